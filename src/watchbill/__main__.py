@@ -1,0 +1,3 @@
+from watchbill.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Runners, which perform one agent turn each, with their models and tools."""

@@ -1,0 +1,124 @@
+"""The runner seam: what goes into one agent turn, and what comes out.
+
+A runner knows nothing of the ledger. It starts a fresh agent with exactly the turn's tools, asks
+the gate before each call, never retries, and reports every foreseen failure in its reply, together
+with whatever was used and done up to then.
+"""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Protocol
+
+from pydantic import JsonValue
+
+from watchbill.cancel import CancelSignal
+from watchbill.config.agents import McpServer, Price
+from watchbill.failures import Failure
+from watchbill.records import Record
+from watchbill.secrets import Secrets
+
+
+class Model(Record):
+    """A model with everything that is needed to reach it, bar the key's value."""
+
+    provider: str
+    name: str
+    api: str
+    base_url: str | None = None
+    api_key_env: str | None = None
+    tool_calls: bool = True
+    price: Price | None = None
+
+    def __str__(self) -> str:
+        return f"{self.provider}:{self.name}"
+
+
+class Agent(Record):
+    """A preset as it was resolved at one moment. Later changes of configuration leave it alone."""
+
+    preset: str
+    runner: str
+    model: Model
+    instructions: str = ""
+    mcp_servers: dict[str, McpServer] = {}
+    extra_tools: tuple[str, ...] = ()
+    """Tools that this runner always adds."""
+    weaker: tuple[str, ...] = ()
+    """One sentence for each guarantee that this runner or model cannot give in full."""
+
+
+class Turn(Record):
+    run_id: str
+    agent: Agent
+    prompt: str
+    workspace: Path
+    tools: tuple[str, ...] = ()
+    fetch_hosts: tuple[str, ...] = ()
+    pass_env: tuple[str, ...] = ()
+    max_tool_calls: int = 0
+    max_output_tokens: int = 512
+    max_total_tokens: int | None = None
+    max_cost: float | None = None
+    output_schema: dict[str, JsonValue] | None = None
+
+
+class Usage(Record):
+    """What a provider reported. None means unknown, which is not zero."""
+
+    requests: int = 0
+    input_tokens: int | None = 0
+    output_tokens: int | None = 0
+    cost: float | None = 0
+    """In US dollars."""
+
+    @property
+    def tokens(self) -> int | None:
+        if self.input_tokens is None or self.output_tokens is None:
+            return None
+        return self.input_tokens + self.output_tokens
+
+
+class ToolCall(Record):
+    tool: str
+    arguments: JsonValue
+    allowed: bool
+    changing: bool
+    """Whether the tool can change anything outside the conversation."""
+    result: str = ""
+
+
+class Entry(Record):
+    """One step of a transcript."""
+
+    role: str
+    """`system`, `user`, `assistant` or `tool`."""
+    text: str
+
+
+class Reply(Record):
+    text: str = ""
+    data: JsonValue = None
+    """The validated value, when the turn had an output schema. `text` is then its JSON."""
+    cut_off: bool = False
+    """Whether the output-token limit ended the text."""
+    prompt_sent: bool = False
+    """False only when it is certain that no request reached the provider."""
+    usage: Usage = Usage()
+    tool_calls: tuple[ToolCall, ...] = ()
+    transcript: tuple[Entry, ...] = ()
+    failure: Failure | None = None
+
+
+Gate = Callable[[str], Awaitable[None]]
+"""Awaited with a tool's name before each call. It raises `Failed` to deny, which ends the turn."""
+
+
+class Runner(Protocol):
+    async def prepare(self, agent: Agent) -> None:
+        """Do slow set-up that sends no prompt, such as a download. May raise `Failed`."""
+
+    async def run(self, turn: Turn, secrets: Secrets, gate: Gate, cancel: CancelSignal) -> Reply:
+        """Perform the turn. A cancel ends it promptly, with no child process left."""
+
+    async def close(self) -> None:
+        """Stop whatever was kept warm between turns."""
