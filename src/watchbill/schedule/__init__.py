@@ -1,0 +1,23 @@
+"""The calendar: when a schedule's slots fall, and what to do about those that were missed.
+
+Nothing here reads the clock or the ledger. Times go in aware and come out in UTC.
+"""
+
+from watchbill.schedule.form import Dst, Schedule
+from watchbill.schedule.misfire import CatchUp, Misfire, Missed, Slot, catch_up, missed_between
+from watchbill.schedule.timetable import Timetable
+from watchbill.schedule.words import clock_change_warning, describe
+
+__all__ = [
+    "CatchUp",
+    "Dst",
+    "Misfire",
+    "Missed",
+    "Schedule",
+    "Slot",
+    "Timetable",
+    "catch_up",
+    "clock_change_warning",
+    "describe",
+    "missed_between",
+]

@@ -1,0 +1,123 @@
+"""Dates, times and hours of the day as people write them. Errors are ValueErrors with a remedy."""
+
+import re
+import unicodedata
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time
+from typing import Self
+from zoneinfo import ZoneInfo
+
+from watchbill.schedule.instants import DAY, END_OF_CALENDAR, HOUR, MINUTE, YEARS, to_instant
+
+_HOW = 'Write the year first, as in "2027-03-01 08:00" or "2027-03-01T08:00:00+01:00".'
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[T ] *(\d\d?)\b(.*))?")
+_YEAR_LAST = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d\d")
+_HOURS = re.compile(r"(\d\d?)(?::([0-5]\d))? *(?:-|–|—|~|TO) *(\d\d?)(?::([0-5]\d))?")
+
+
+def parse_time(value: object, zone: ZoneInfo | None, *, end_of_day: bool = False) -> datetime:
+    """A time in UTC, or a naive one if it has no offset and there is no `zone` to read it in.
+
+    A bare date is the start of that day or, under `end_of_day`, its last second.
+    """
+    written = _read_iso(value) if isinstance(value, str) else value
+    if not isinstance(written, date):
+        raise ValueError(f"This must be a date with a time. {_HOW}")
+    if isinstance(written, datetime):
+        moment = written
+    else:
+        moment = datetime.combine(written, time(23, 59, 59) if end_of_day else time())
+    if moment.tzinfo is None and zone is not None:
+        moment = _place_in_zone(moment, zone)
+    instant = to_instant(moment.replace(tzinfo=moment.tzinfo or UTC))
+    if not 0 <= instant < END_OF_CALENDAR:
+        raise ValueError(
+            f"{moment.date()} is outside the calendar. "
+            f"Use a time in the years {YEARS[0]} to {YEARS[-1]} (UTC), or leave it out."
+        )
+    return moment.astimezone(UTC) if moment.tzinfo else moment
+
+
+def _read_iso(typed: str) -> date:
+    text = re.sub(r" ?(UTC|GMT)$", "Z", _tidy(typed))
+    if _YEAR_LAST.match(text):
+        raise ValueError(f"{text[:40]!r} is ambiguous: day or month may come first. {_HOW}")
+    if parts := _YEAR_FIRST.fullmatch(text):
+        year, month, day, hour, rest = parts.groups()
+        text = f"{year}-{month:0>2}-{day:0>2}"
+        if hour:
+            text += f"T{hour:0>2}{rest.replace(' ', '')}"
+    with suppress(ValueError):
+        return date.fromisoformat(text)
+    # Without a T, Python would read the offset in 2027-03-01+02:00 as a time of day.
+    if "T" in text:
+        with suppress(ValueError):
+            return datetime.fromisoformat(text)
+    raise ValueError(f"{typed.strip()[:40]!r} is not a valid date and time. {_HOW}")
+
+
+def _place_in_zone(naive: datetime, zone: ZoneInfo) -> datetime:
+    earlier = naive.replace(tzinfo=zone, fold=0)
+    later = naive.replace(tzinfo=zone, fold=1)
+    if to_instant(earlier) > to_instant(later):
+        raise ValueError(
+            f"{naive} does not exist in {zone.key}, because the clocks go forward then. "
+            "Choose a time before or after the change."
+        )
+    if to_instant(earlier) < to_instant(later):
+        raise ValueError(
+            f"{naive} occurs twice in {zone.key}, because the clocks go back then. "
+            f'Write "{earlier.isoformat()}" for the first or "{later.isoformat()}" for the second.'
+        )
+    return earlier
+
+
+def _tidy(typed: str) -> str:
+    """Upper case, single spaces, and ASCII for full-width digits and punctuation."""
+    return " ".join(unicodedata.normalize("NFKC", typed).upper().split())
+
+
+@dataclass(frozen=True)
+class ActiveHours:
+    """The part of each local day from `opens` up to, but not including, `closes`."""
+
+    opens: int
+    closes: int
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        how = 'Write two times of the 24-hour clock, such as "08:00-18:00" or "22:00-06:00".'
+        parts = _HOURS.fullmatch(_tidy(str(value)))
+        if not parts:
+            raise ValueError(f"{str(value)[:40]!r} is not a range of hours. {how}")
+        opens = int(parts[1]) * HOUR + int(parts[2] or 0) * MINUTE
+        closes = int(parts[3]) * HOUR + int(parts[4] or 0) * MINUTE
+        if opens >= DAY or closes > DAY:
+            raise ValueError(f"{parts[0]!r} goes past the end of the day. {how}")
+        if opens == closes:
+            raise ValueError("The range begins where it ends. To allow all hours, leave it out.")
+        return cls(opens, closes or DAY)
+
+    @property
+    def length(self) -> int:
+        return (self.closes - self.opens) % DAY or DAY
+
+    def last_opening(self, wall: int) -> int:
+        return wall - (wall - self.opens) % DAY
+
+    def includes(self, local: datetime) -> bool:
+        return local.hour * HOUR + local.minute * MINUTE in self
+
+    def __contains__(self, wall: int) -> bool:
+        return wall - self.last_opening(wall) < self.length
+
+    def __str__(self) -> str:
+        return f"{_clock_face(self.opens)}-{_clock_face(self.closes)}"
+
+
+ALL_DAY = ActiveHours(0, DAY)
+
+
+def _clock_face(time_of_day: int) -> str:
+    return f"{time_of_day // HOUR:02}:{time_of_day % HOUR // MINUTE:02}"
