@@ -1,0 +1,87 @@
+"""How automations run: the terms that an automation's file and `config.toml` have in common."""
+
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Discriminator, Field, Tag
+
+from watchbill.config.delivery import INBOX
+from watchbill.config.policy import Budget, BudgetScope
+from watchbill.durations import Duration
+from watchbill.records import Choice, Form, Name, VariableName
+from watchbill.schedule import Misfire
+
+
+class Overlap(Choice):
+    SKIP = "skip"
+    QUEUE_ONE = "queue-one"
+    CANCEL_PREVIOUS = "cancel-previous"
+
+
+class RetrySafety(Choice):
+    NEVER = "never"
+    IDEMPOTENT = "idempotent"
+
+
+class Limits(Form):
+    timeout: Duration = timedelta(seconds=60)
+    max_tool_calls: int | None = Field(None, ge=0, le=10_000)
+    max_output_tokens: int = Field(512, ge=1, le=1_000_000)
+    max_total_tokens: int | None = Field(None, ge=1, le=10**10)
+    max_cost: float | None = Field(None, gt=0, le=10**6)
+    """In US dollars."""
+
+
+def _budget_kind(value: Any) -> str:
+    return "<name>" if isinstance(value, str) else "<own>"
+
+
+BudgetChoice = Annotated[
+    Annotated[Name, Tag("<name>")] | Annotated[Budget, Tag("<own>")], Discriminator(_budget_kind)
+]
+"""The name of a budget in `config.toml`, or a budget of the automation's own."""
+
+
+class Proposals(Form):
+    """The `[proposals]` table: everything about a proposed automation that no model may choose."""
+
+    model: str | None = None
+    tools: tuple[str, ...] = ()
+    fetch_hosts: tuple[str, ...] = ()
+    pass_env: tuple[VariableName, ...] = ()
+    limits: Limits = Field(default_factory=Limits)
+    misfire: Misfire = Misfire.LATEST
+    replay_limit: int | None = Field(None, ge=1, le=1000)
+    overlap: Overlap = Overlap.SKIP
+    budget: Name = "proposals"
+    deliver_to: Name = INBOX
+    expire_after: Duration = timedelta(hours=24)
+
+
+class Heartbeat(Form):
+    """The `[heartbeat]` table."""
+
+    checklist: Path
+    every: Duration = timedelta(minutes=30)
+    active_hours: str | None = None
+    timezone: str | None = None
+    preset: Name = "default"
+    model: str | None = None
+    tools: tuple[str, ...] = ()
+    fetch_hosts: tuple[str, ...] = ()
+    limits: Limits = Field(default_factory=Limits)
+    budget: BudgetChoice = Field(default_factory=lambda: Budget(runs=48, per="1d"))
+    deliver_to: Name = INBOX
+
+
+PREVIEW_BUDGET = "previews"
+
+
+def built_in_budgets() -> dict[str, Budget]:
+    """The budgets that exist without configuration. A table of the same name replaces each."""
+    return {
+        "shared": Budget(runs=24, per="1d"),
+        "proposals": Budget(runs=8, per="1d", scope=BudgetScope.WORKSPACE),
+        PREVIEW_BUDGET: Budget(runs=20, per="1d", scope=BudgetScope.WORKSPACE),
+    }

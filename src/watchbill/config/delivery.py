@@ -1,0 +1,34 @@
+"""The `[channels]` table: where messages can go, beside the inbox."""
+
+from typing import Annotated, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, model_validator
+
+from watchbill.records import Form, VariableName, key_error
+
+INBOX = "inbox"
+
+
+def _check_url(text: str) -> str:
+    url = urlsplit(text.strip())
+    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
+        raise ValueError("Give a whole address that starts with http:// or https://.")
+    return url.geturl()
+
+
+WebAddress = Annotated[str, AfterValidator(_check_url)]
+
+
+class Channel(Form):
+    webhook: WebAddress | None = None
+    secret_env: VariableName | None = None
+    apprise_env: VariableName | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if bool(self.webhook) == bool(self.apprise_env):
+            raise ValueError("Give exactly one of webhook and apprise_env.")
+        if self.secret_env and not self.webhook:
+            raise key_error("secret_env", "Only a webhook is signed. Remove this key.")
+        return self

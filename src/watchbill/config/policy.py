@@ -1,0 +1,109 @@
+"""The `[[rules]]` and `[budgets]` tables."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from watchbill.durations import format_duration, parse_duration
+from watchbill.records import Choice, Form
+from watchbill.schedule.zones import parse_zone
+
+MONTH = "month"
+
+
+class Effect(Choice):
+    ALLOW = "allow"
+    DENY = "deny"
+
+
+class SubjectKind(Choice):
+    ANY = "*"
+    AUTOMATION = "automation"
+    AGENT = "agent"
+    SYSTEM = "system"
+
+
+class Action(Choice):
+    ANY = "*"
+    RUN = "run"
+    CALL = "call"
+    SEND = "send"
+    READ = "read"
+    PROPOSE = "propose"
+    PREVIEW = "preview"
+    PROBE = "probe"
+
+
+class ResourceKind(Choice):
+    ANY = "*"
+    AUTOMATION = "automation"
+    TOOL = "tool"
+    CHANNEL = "channel"
+
+
+class Initiator(Choice):
+    ANY = "*"
+    FOREGROUND = "foreground"
+    BACKGROUND = "background"
+
+
+def _check_workspace(pattern: str) -> str:
+    if not pattern.startswith(("/", "*")):
+        raise ValueError("Give an absolute path. It may hold `*`.")
+    return pattern.rstrip("/") or "/"
+
+
+Pattern = Annotated[str, AfterValidator(str.strip)]
+
+
+class SubjectPattern(Form):
+    kind: SubjectKind = SubjectKind.ANY
+    id: Pattern = "*"
+    workspace: Annotated[Pattern, AfterValidator(_check_workspace)] = "*"
+
+
+class ResourcePattern(Form):
+    kind: ResourceKind = ResourceKind.ANY
+    id: Pattern = "*"
+
+
+class Rule(Form):
+    effect: Effect
+    subject: SubjectPattern = Field(default_factory=SubjectPattern)
+    actions: tuple[Action, ...] = Field((Action.ANY,), min_length=1)
+    resource: ResourcePattern = Field(default_factory=ResourcePattern)
+    initiators: tuple[Initiator, ...] = Field((Initiator.ANY,), min_length=1)
+
+
+def _parse_period(value: object) -> str:
+    text = str(value).strip().lower()
+    if text.replace(" ", "") in (MONTH, "1month", "1mo", "monthly"):
+        return MONTH
+    try:
+        return format_duration(parse_duration(text if text[:1].isdigit() else f"1{text}"))
+    except ValueError:
+        raise ValueError('Write a period such as "1h", "1d", "1w" or "month".') from None
+
+
+class BudgetScope(Choice):
+    GLOBAL = "global"
+    WORKSPACE = "workspace"
+    SUBJECT = "subject"
+
+
+class Budget(Form):
+    runs: int = Field(ge=0, le=10**12)
+    tokens: int | None = Field(None, ge=0, le=10**15)
+    cost: float | None = Field(None, ge=0, le=10**9)
+    """In US dollars."""
+    per: Annotated[str, BeforeValidator(_parse_period)]
+    timezone: Annotated[str, AfterValidator(parse_zone)] | None = None
+    scope: BudgetScope = BudgetScope.GLOBAL
+
+    def __str__(self) -> str:
+        caps = [f"{self.runs:,} run{'' if self.runs == 1 else 's'}"]
+        if self.tokens is not None:
+            caps.append(f"{self.tokens:,} tokens")
+        if self.cost is not None:
+            caps.append(f"${self.cost:g}")
+        return f"{', '.join(caps)} per {self.per}"

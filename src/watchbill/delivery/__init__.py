@@ -1,0 +1,1 @@
+"""Getting messages to the owner: routes, the inbox, and the outbox for outside channels."""

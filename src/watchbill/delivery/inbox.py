@@ -1,0 +1,96 @@
+"""The local inbox. It is in the ledger, so a message arrives in the transaction that posts it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from watchbill.delivery.messages import Message, MessageKind
+from watchbill.ledger import Tx
+from watchbill.ledger.prefixes import expand
+from watchbill.ledger.schema import Moment, Prose, choice, metadata, required
+
+inbox = sa.Table(
+    "inbox",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    choice("kind", MessageKind),
+    required("about", Prose),
+    required("sender", Prose),
+    required("title", Prose),
+    required("text", Prose),
+    required("revision", sa.Integer),
+    required("updated_at", Moment),
+    required("unread", sa.Boolean),
+    sa.Index(None, "unread", "updated_at"),
+    sa.Index(None, "updated_at"),
+)
+
+
+@dataclass(frozen=True)
+class InboxMessage:
+    id: str
+    kind: MessageKind
+    about: str
+    sender: str
+    title: str
+    text: str
+    revision: int
+    updated_at: datetime
+    unread: bool
+
+
+def put(tx: Tx, messages: Sequence[Message]) -> None:
+    """Add messages. A later revision takes the place of an earlier one, and is unread again."""
+    query = sa.select(inbox.c.id, inbox.c.revision)
+    found = tx.rows_for(query, inbox.c.id, (message.inbox_id for message in messages))
+    stored = {row.id: row.revision for row in found}
+    newest = {
+        message.inbox_id: message
+        for message in sorted(messages, key=lambda message: message.revision)
+        if message.revision > stored.get(message.inbox_id, 0)
+    }
+    replaced = [{"this": message_id} for message_id in newest if message_id in stored]
+    tx.each(inbox.delete().where(inbox.c.id == sa.bindparam("this")), replaced)
+    tx.insert(inbox, [_row(message, tx.now) for message in newest.values()])
+
+
+def messages(tx: Tx, *, unread_only: bool, limit: int) -> list[InboxMessage]:
+    """Newest first."""
+    query = inbox.select().order_by(inbox.c.updated_at.desc(), inbox.c.id).limit(limit)
+    if unread_only:
+        query = query.where(inbox.c.unread == sa.true())
+    return [InboxMessage(*row) for row in tx.rows(query)]
+
+
+def read(tx: Tx, typed: str) -> InboxMessage:
+    """One message, which is marked as read."""
+    message_id = expand(tx, inbox.c.id, typed.lower(), "message", "`watchbill inbox` lists them.")
+    tx.execute(inbox.update().where(inbox.c.id == message_id).values(unread=False))
+    return InboxMessage(*tx.rows(inbox.select().where(inbox.c.id == message_id))[0])
+
+
+def mark_all_read(tx: Tx) -> int:
+    unread = inbox.update().where(inbox.c.unread == sa.true())
+    return tx.execute(unread.values(unread=False)).rowcount
+
+
+def prune(tx: Tx, before: datetime, limit: int) -> int:
+    """Delete up to `limit` old messages that have been read."""
+    old = sa.select(inbox.c.id).where(inbox.c.unread == sa.false(), inbox.c.updated_at < before)
+    return tx.execute(inbox.delete().where(inbox.c.id.in_(old.limit(limit)))).rowcount
+
+
+def _row(message: Message, now: datetime) -> dict[str, object]:
+    return {
+        "id": message.inbox_id,
+        "kind": message.kind,
+        "about": message.about,
+        "sender": message.sender.id,
+        "title": message.title,
+        "text": message.bounded_text,
+        "revision": message.revision,
+        "updated_at": now,
+        "unread": True,
+    }

@@ -1,0 +1,39 @@
+"""Routes, which tie an owner and a scope to a channel."""
+
+from watchbill.config import Config
+from watchbill.config.delivery import INBOX
+from watchbill.digests import derive_id
+from watchbill.errors import BadInput, suggest
+from watchbill.policy.owners import Owner
+from watchbill.records import Record
+
+
+class Route(Record):
+    channel: str
+    workspace: str
+    preset: str
+    authority: str
+    """Changes with the owner and the destination, and not with a secret's value."""
+
+
+def route_to(channel: str, config: Config, owner: Owner, workspace: str, preset: str) -> Route:
+    if channel != INBOX and channel not in config.channels:
+        remedy = suggest(channel, [INBOX, *config.channels])
+        message = f"There is no channel {channel!r} in config.toml."
+        raise BadInput("unknown-channel", message, remedy)
+    authority = _authority(channel, config, owner, workspace, preset)
+    return Route(channel=channel, workspace=workspace, preset=preset, authority=authority)
+
+
+def is_live(route: Route, config: Config, owner: Owner) -> bool:
+    """Whether the route still leads to the same owner at the same destination."""
+    return route.authority == _authority(
+        route.channel, config, owner, route.workspace, route.preset
+    )
+
+
+def _authority(channel: str, config: Config, owner: Owner, workspace: str, preset: str) -> str:
+    settings = config.channels.get(channel)
+    # An Apprise URL is itself a secret, so the name of its variable stands for the destination.
+    destination = f"{settings.webhook} {settings.apprise_env}" if settings else ""
+    return derive_id(str(owner.version), workspace, preset, channel, destination)

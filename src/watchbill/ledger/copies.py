@@ -1,0 +1,32 @@
+"""Consistent copies of a SQLite ledger, taken while others go on writing to it."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from watchbill.errors import BadInput
+
+
+def copy_database(source: Path, target: Path) -> None:
+    """Write `target` whole or not at all, readable by the owner alone."""
+    try:
+        with TemporaryDirectory(dir=target.parent) as folder:
+            draft = Path(folder, target.name)
+            draft.touch(mode=0o600)
+            overwrite_database(source, draft)
+            draft.replace(target)
+    except (OSError, sqlite3.Error) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise BadInput(
+            "copy-failed",
+            f"Cannot copy {source} to {target}: {cause}.",
+            "Check both paths, that the first is a Watchbill ledger, and that the disk has room.",
+        ) from error
+
+
+def overwrite_database(source: Path, target: Path) -> None:
+    """Replace the content of `target` in one transaction, even while others have it open."""
+    reading = closing(sqlite3.connect(f"{source.absolute().as_uri()}?mode=rw", uri=True))
+    with reading as original, closing(sqlite3.connect(target)) as copy:
+        original.backup(copy)

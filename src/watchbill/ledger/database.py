@@ -1,0 +1,200 @@
+"""Transactions on the ledger.
+
+There is one writer at a time: `BEGIN IMMEDIATE` on SQLite, an advisory lock on PostgreSQL. What a
+writer reads therefore stays true until it commits, and a step may read, decide and then write. The
+time is read after the lock is taken, so it never runs backwards from one writer to the next. No
+transaction may stay open across a model call, a subprocess or a send.
+"""
+
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.exc import DBAPIError, IntegrityError, ProgrammingError
+
+from watchbill.clock import Clock
+from watchbill.errors import BadInput, WatchbillError, missing_extra
+
+Row = sa.Row[*tuple[Any, ...]]
+Values = Mapping[str, Any]
+
+_KEYS_PER_QUERY = 1000
+_WRITER_LOCK = 0x7761746368  # "watch"
+
+
+class LedgerUnavailable(WatchbillError):
+    """The database could not be reached, locked or written. The step may be tried again."""
+
+
+@dataclass(frozen=True)
+class Tx:
+    """An open transaction. Operations take the caller's, so that many can commit as one."""
+
+    connection: sa.Connection
+    now: datetime
+
+    def execute(
+        self, statement: sa.Executable, values: Values | None = None
+    ) -> sa.CursorResult[Any]:
+        return self.connection.execute(statement, values)
+
+    def rows(self, query: sa.Executable) -> Sequence[Row]:
+        return self.connection.execute(query).all()
+
+    def row(self, query: sa.Executable) -> Row | None:
+        return self.connection.execute(query).first()
+
+    def value(self, query: sa.Executable) -> Any:
+        return self.connection.execute(query).scalar()
+
+    def rows_for(
+        self, query: sa.Select[*tuple[Any, ...]], column: sa.ColumnElement[Any], keys: Iterable[Any]
+    ) -> list[Row]:
+        """The rows of `query` whose `column` is one of any number of `keys`."""
+        found: list[Row] = []
+        remaining = iter(dict.fromkeys(keys))
+        while batch := list(islice(remaining, _KEYS_PER_QUERY)):
+            found += self.rows(query.where(column.in_(batch)))
+        return found
+
+    def insert(self, table: sa.Table, rows: Sequence[Values]) -> None:
+        if rows:
+            self.connection.execute(table.insert(), rows)
+
+    def each(self, statement: sa.Executable, rows: Sequence[Values]) -> int:
+        """Run one statement for each row of parameters, and count the rows that it changed."""
+        return self.connection.execute(statement, rows).rowcount if rows else 0
+
+    def exactly(self, statement: sa.Executable, rows: Sequence[Values]) -> None:
+        """Like `each`, for a guarded write that was decided under this lock and so cannot miss."""
+        changed = self.each(statement, rows)
+        if changed != len(rows):
+            raise AssertionError(f"A guarded write changed {changed} of {len(rows)} rows.")
+
+
+class Ledger:
+    def __init__(
+        self, where: Path | str, *, lock_timeout: timedelta, clock: Clock | None = None
+    ) -> None:
+        """Connect to a SQLite file or a PostgreSQL URL. `clock` replaces the database's own."""
+        self.file = where if isinstance(where, Path) else None
+        self._clock = clock
+        self._lock_timeout = lock_timeout.total_seconds()
+        # SQLite waits for its lock by polling, so threads of one process queue here instead.
+        self._writer = threading.Lock()
+        if isinstance(where, Path):
+            self._engine = _sqlite(where, lock_timeout)
+        else:
+            self._engine = _postgresql(where, lock_timeout)
+
+    @contextmanager
+    def write(self) -> Iterator[Tx]:
+        if not self._writer.acquire(timeout=self._lock_timeout):
+            raise _unavailable("another thread holds its lock")
+        lock = "BEGIN IMMEDIATE" if self.file else f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})"
+        try:
+            with self._transaction(lock) as tx:
+                yield tx
+        finally:
+            self._writer.release()
+
+    @contextmanager
+    def read(self) -> Iterator[Tx]:
+        """A consistent view that blocks no writer."""
+        snapshot = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        with self._transaction("BEGIN" if self.file else snapshot) as tx:
+            yield tx
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def _transaction(self, opening: str) -> Iterator[Tx]:
+        try:
+            with self._engine.begin() as connection:
+                connection.exec_driver_sql(opening)
+                yield Tx(connection, self._now(connection))
+        except (IntegrityError, ProgrammingError):
+            raise  # A fault of the program, which trying again cannot mend.
+        except DBAPIError as error:
+            raise _unavailable(str(error.orig).partition("\n")[0]) from error
+
+    def _now(self, connection: sa.Connection) -> datetime:
+        if self._clock:
+            return self._clock.now()
+        if self.file:
+            return datetime.now(UTC)  # SQLite runs in this process, so this is its clock.
+        now: datetime = connection.exec_driver_sql("SELECT clock_timestamp()").scalar_one()
+        return now.astimezone(UTC)
+
+
+def _unavailable(cause: str) -> LedgerUnavailable:
+    return LedgerUnavailable(
+        "ledger-unavailable",
+        f"The ledger cannot be used: {cause}.",
+        "Try again. If it persists, check free disk space and other programs that have the"
+        " database open, or restore a backup.",
+    )
+
+
+def _sqlite(file: Path, lock_timeout: timedelta) -> sa.Engine:
+    if not file.exists():
+        _create_sqlite(file)
+    engine = sa.create_engine(
+        sa.URL.create("sqlite", database=str(file)),
+        connect_args={"timeout": lock_timeout.total_seconds(), "isolation_level": None},
+        max_overflow=-1,
+        hide_parameters=True,
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA foreign_keys = ON")
+
+    return engine
+
+
+def _create_sqlite(file: Path) -> None:
+    """Make an empty, private database in WAL mode, which stays with the file.
+
+    It is made aside and linked into place, because SQLite does not wait for its lock when it
+    changes mode, and two first commands may race.
+    """
+    with NamedTemporaryFile(dir=file.parent) as draft, suppress(FileExistsError):
+        with closing(sqlite3.connect(draft.name)) as connection:
+            connection.execute("PRAGMA journal_mode = WAL")
+        file.hardlink_to(draft.name)
+
+
+def _postgresql(url: str, lock_timeout: timedelta) -> sa.Engine:
+    scheme, _, rest = url.strip().partition("://")
+    if scheme not in ("postgres", "postgresql"):
+        raise BadInput(
+            "invalid-database",
+            "database in config.toml is not a PostgreSQL address.",
+            'Write database = "postgresql://USER@HOST/NAME", or remove the key to use SQLite.',
+        )
+    milliseconds = int(lock_timeout / timedelta(milliseconds=1))
+    # The second limit frees the lock when its holder freezes in the middle of a transaction.
+    options = (
+        f"-c lock_timeout={milliseconds} -c idle_in_transaction_session_timeout={3 * milliseconds}"
+    )
+    try:
+        return sa.create_engine(
+            f"postgresql+psycopg://{rest}",
+            connect_args={"options": options, "connect_timeout": 5},
+            pool_pre_ping=True,
+            max_overflow=-1,
+            hide_parameters=True,
+        )
+    except ImportError as error:
+        raise missing_extra("postgres", "A PostgreSQL ledger") from error

@@ -1,0 +1,81 @@
+"""The duty lease, which makes one process the coordinator.
+
+The token only rises. A holder whose lease has lapsed is still the holder until another process
+takes duty, so it renews by token and not by time, and a laptop's sleep costs it nothing.
+"""
+
+import os
+import socket
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+
+from watchbill.errors import Refused
+from watchbill.ledger.database import Tx
+from watchbill.ledger.schema import Moment, metadata, required
+
+duty = sa.Table(
+    "duty",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    required("token", sa.BigInteger),
+    sa.Column("holder", sa.Text),
+    sa.Column("renewed_at", Moment),
+    sa.Column("expires_at", Moment),
+    sa.CheckConstraint("id = 1", name="one_row"),
+)
+
+
+@dataclass(frozen=True)
+class Duty:
+    token: int
+    holder: str | None
+    """The process, in words. None after an orderly stop."""
+    renewed_at: datetime | None
+    expires_at: datetime | None
+
+    def is_held(self, now: datetime) -> bool:
+        return self.expires_at is not None and now < self.expires_at
+
+
+def current(tx: Tx) -> Duty:
+    row = tx.execute(duty.select()).one()
+    return Duty(row.token, row.holder, row.renewed_at, row.expires_at)
+
+
+def take(tx: Tx, lease: timedelta) -> int | None:
+    """Take duty if it is free, and return the new token."""
+    before = current(tx)
+    if before.is_held(tx.now):
+        return None
+    holder = f"process {os.getpid()} on {socket.gethostname()}"
+    tx.execute(duty.update().values(token=before.token + 1, holder=holder))
+    renew(tx, before.token + 1, lease)
+    return before.token + 1
+
+
+def renew(tx: Tx, token: int, lease: timedelta) -> bool:
+    """Extend the lease. False means that the token was superseded."""
+    renewal = duty.update().where(duty.c.token == token)
+    return bool(tx.execute(renewal.values(renewed_at=tx.now, expires_at=tx.now + lease)).rowcount)
+
+
+def release(tx: Tx, token: int) -> None:
+    tx.execute(duty.update().where(duty.c.token == token).values(holder=None, expires_at=None))
+
+
+def supersede(tx: Tx, token: int) -> None:
+    """Leave duty free under a token above `token`, fencing out every earlier holder."""
+    highest = max(token, current(tx).token)
+    tx.execute(duty.update().values(token=highest + 1, holder=None, expires_at=None))
+
+
+def require_free(tx: Tx, act: str) -> None:
+    held = current(tx)
+    if held.is_held(tx.now):
+        raise Refused(
+            "duty-held",
+            f"Cannot {act} while {held.holder} is on duty.",
+            "Stop that `watchbill serve` first. If it has crashed, its lease ends within seconds.",
+        )

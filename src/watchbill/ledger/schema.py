@@ -1,0 +1,95 @@
+"""The shared table registry, and column types that behave alike on SQLite and PostgreSQL."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic import BaseModel
+
+metadata = sa.MetaData(
+    naming_convention={
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ck": "ck_%(table_name)s_%(constraint_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "pk": "pk_%(table_name)s",
+    }
+)
+
+Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+"""A primary key that counts up by itself. SQLite does that only for a plain INTEGER."""
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+def storable(text: str) -> str:
+    """Text without NULs, which PostgreSQL refuses, and lone surrogates, which UTF-8 lacks."""
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+class Moment(sa.TypeDecorator[datetime]):
+    """An instant, kept as microseconds since 1970 so that it compares exactly everywhere."""
+
+    impl = sa.BigInteger
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> int | None:
+        return None if value is None else (value - _EPOCH) // _MICROSECOND
+
+    def process_result_value(self, value: Any, dialect: sa.Dialect) -> datetime | None:
+        return None if value is None else _EPOCH + value * _MICROSECOND
+
+
+class Prose(sa.TypeDecorator[str]):
+    """Text from a user, a model or a file, which may hold any character."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return None if value is None else storable(value)
+
+
+class Stored(sa.TypeDecorator[Any]):
+    """A record, kept as JSON."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def __init__(self, record: type[BaseModel]) -> None:
+        super().__init__()
+        self.record = record
+
+    def process_bind_param(self, value: BaseModel | None, dialect: sa.Dialect) -> str | None:
+        return None if value is None else value.model_dump_json()
+
+    def process_result_value(self, value: Any, dialect: sa.Dialect) -> BaseModel | None:
+        return None if value is None else self.record.model_validate_json(value)
+
+
+def choice(name: str, options: type[StrEnum], *, nullable: bool = False) -> sa.Column[Any]:
+    """A column that a CHECK constraint holds to the values of an enum."""
+    kind = sa.Enum(
+        options,
+        name=name,
+        native_enum=False,
+        create_constraint=True,
+        length=32,
+        values_callable=lambda members: [member.value for member in members],
+    )
+    return sa.Column(name, kind, nullable=nullable)
+
+
+def required(name: str, kind: Any, *constraints: sa.ForeignKey) -> sa.Column[Any]:
+    return sa.Column(name, kind, *constraints, nullable=False)
+
+
+def partial_index(name: str, *columns: str, where: str, unique: bool = False) -> sa.Index:
+    condition = sa.text(where)
+    return sa.Index(
+        name, *columns, unique=unique, sqlite_where=condition, postgresql_where=condition
+    )

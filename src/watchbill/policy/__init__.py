@@ -1,0 +1,1 @@
+"""What may happen: rules and grants, budgets, the halt, the owner, proposals and the audit."""

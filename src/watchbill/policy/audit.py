@@ -1,0 +1,56 @@
+"""The append-only record of each decision that grants, denies or changes authority."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from watchbill.ledger import Tx
+from watchbill.ledger.schema import Moment, Prose, Serial, metadata, required
+
+audit = sa.Table(
+    "audit",
+    metadata,
+    sa.Column("seq", Serial, primary_key=True),
+    required("at", Moment),
+    required("actor", Prose),
+    required("action", sa.Text),
+    required("target", Prose),
+    required("outcome", sa.Text),
+    required("detail", Prose),
+)
+
+OWNER = "owner"
+
+
+@dataclass(frozen=True)
+class Event:
+    """Names, ids and codes only: never a prompt, an output or a secret."""
+
+    actor: str
+    action: str
+    target: str
+    outcome: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class AuditEntry:
+    seq: int
+    at: datetime
+    actor: str
+    action: str
+    target: str
+    outcome: str
+    detail: str
+
+
+def record(tx: Tx, events: Sequence[Event]) -> None:
+    tx.insert(audit, [{"at": tx.now, **vars(event)} for event in events])
+
+
+def entries(tx: Tx, limit: int) -> list[AuditEntry]:
+    """The newest entries, newest first."""
+    query = audit.select().order_by(audit.c.seq.desc()).limit(limit)
+    return [AuditEntry(*row) for row in tx.rows(query)]

@@ -1,0 +1,75 @@
+"""The exact grants that applying, approving or running a file records."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from watchbill.config import Config
+from watchbill.config.policy import Initiator
+from watchbill.ledger import Tx
+from watchbill.ledger.schema import Prose, metadata, required
+from watchbill.policy import audit, halt
+from watchbill.policy.rules import Decision, Grant, Request, Subject, decide
+
+grants = sa.Table(
+    "grants",
+    metadata,
+    sa.Column("subject", sa.Text, primary_key=True),
+    sa.Column("background", sa.Boolean, primary_key=True),
+    required("terms", Prose),
+)
+
+_TERMS = TypeAdapter(Grant)
+
+
+def give(tx: Tx, given: Sequence[Grant], actor: str) -> None:
+    """Record grants. A subject has one for attended work and one for unattended; each replaces."""
+    keys = [
+        {"subject": str(grant.subject), "background": Initiator.BACKGROUND in grant.initiators}
+        for grant in given
+    ]
+    same_key = [column == sa.bindparam(column.name) for column in grants.primary_key]
+    tx.each(grants.delete().where(*same_key), keys)
+    terms = [_TERMS.dump_json(grant).decode() for grant in given]
+    tx.insert(grants, [key | {"terms": text} for key, text in zip(keys, terms, strict=True)])
+    audit.record(tx, [_granted(grant, actor) for grant in given])
+
+
+def revoke(tx: Tx, subject: Subject, actor: str) -> None:
+    tx.execute(grants.delete().where(grants.c.subject == str(subject)))
+    audit.record(tx, [audit.Event(actor, "revoke", str(subject), "done")])
+
+
+def check(tx: Tx, config: Config, requests: Sequence[Request]) -> list[Decision]:
+    """Decide each request. The caller audits the decisions that it acts on."""
+    halted = halt.current(tx) is not None
+    held = _held_by(tx, (request.subject for request in requests))
+    return [
+        decide(request, halted=halted, rules=config.rules, grants=held[str(request.subject)])
+        for request in requests
+    ]
+
+
+def _held_by(tx: Tx, subjects: Iterable[Subject]) -> dict[str, list[Grant]]:
+    held = defaultdict(list)
+    for row in tx.rows_for(grants.select(), grants.c.subject, map(str, subjects)):
+        if grant := _parse(row.terms):
+            held[row.subject].append(grant)
+    return held
+
+
+@lru_cache(maxsize=1024)
+def _parse(terms: str) -> Grant | None:
+    try:
+        return _TERMS.validate_json(terms)
+    except ValueError:
+        return None  # A damaged grant grants nothing.
+
+
+def _granted(grant: Grant, actor: str) -> audit.Event:
+    permissions = ", ".join(sorted(f"{each.action} {each.id}" for each in grant.permissions))
+    detail = f"{permissions} ({', '.join(sorted(grant.initiators))})"
+    return audit.Event(actor, "grant", str(grant.subject), "done", detail)

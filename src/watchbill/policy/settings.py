@@ -1,0 +1,27 @@
+"""Auditing the authority that `config.toml` holds, which changes outside any command."""
+
+import sqlalchemy as sa
+
+from watchbill.config import Config
+from watchbill.digests import digest
+from watchbill.ledger import Tx
+from watchbill.ledger.schema import metadata
+from watchbill.policy import audit
+
+audited_settings = sa.Table(
+    "audited_settings", metadata, sa.Column("digest", sa.Text, primary_key=True)
+)
+
+_AUTHORITY = {"rules", "budgets", "allow_unbudgeted", "proposals", "channels", "approvals_to"}
+
+
+def audit_changes(tx: Tx, config: Config) -> None:
+    """Record that the rules, budgets or channels differ from those that were last in force."""
+    in_force = digest(config.model_dump(mode="json", include=_AUTHORITY))
+    if tx.value(audited_settings.select()) == in_force:
+        return
+    tx.execute(audited_settings.delete())
+    tx.insert(audited_settings, [{"digest": in_force}])
+    budgets = "; ".join(f"{name}: {budget}" for name, budget in sorted(config.budgets.items()))
+    detail = f"digest {in_force[:12]}; {len(config.rules)} rules; {budgets}"
+    audit.record(tx, [audit.Event(audit.OWNER, "configure", "config.toml", "done", detail)])

@@ -1,0 +1,47 @@
+"""One open home: its configuration, ledger and clock. Every feature works from a station."""
+
+import os
+from dataclasses import dataclass
+
+from watchbill.clock import Clock
+from watchbill.config import LiveConfig
+from watchbill.home import Home
+from watchbill.ledger import Ledger
+from watchbill.ledger.migrate import migrate
+from watchbill.secrets import Secrets
+
+
+@dataclass(frozen=True)
+class Station:
+    home: Home
+    config: LiveConfig
+    ledger: Ledger
+    clock: Clock
+
+    @classmethod
+    def open(
+        cls, path: str | os.PathLike[str] | None = None, clock: Clock | None = None
+    ) -> "Station":
+        """Open a home, creating or upgrading its ledger."""
+        home = Home.find(path)
+        home.create()
+        config = LiveConfig(home)
+        settings = config.latest()
+        where = settings.database or home.ledger_file
+        ledger = Ledger(where, lock_timeout=settings.scheduler.lock_timeout, clock=clock)
+        try:
+            migrate(ledger)
+        except BaseException:
+            ledger.close()
+            raise
+        return cls(home, config, ledger, clock or Clock())
+
+    def secrets(self) -> Secrets:
+        """The secrets as they are now, with all that the configuration names marked as hidden."""
+        secrets = Secrets.load(self.home)
+        for name in self.config.latest().secret_names():
+            secrets.get(name)
+        return secrets
+
+    def close(self) -> None:
+        self.ledger.close()

@@ -1,0 +1,158 @@
+"""Fixtures for every test: a private home, a clock, a scripted model and a real database.
+
+With `--postgres URL`, each test that uses a ledger gets a new database on that server in place of
+SQLite.
+"""
+
+import os
+import shutil
+import textwrap
+import uuid
+from datetime import timedelta
+
+import pytest
+import sqlalchemy as sa
+
+from tests.support.clock import TestClock
+from watchbill.home import Home
+from watchbill.ledger import Ledger
+from watchbill.ledger.migrate import migrate
+from watchbill.station import Station
+
+LOCK_TIMEOUT = timedelta(seconds=5)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--postgres", metavar="URL", help="run the ledger's tests on this server")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("postgres"):
+        items[:] = [
+            item
+            for item in items
+            if "database" in item.fixturenames and not item.get_closest_marker("sqlite")
+        ]
+
+
+@pytest.fixture(autouse=True)
+def _private_environment(monkeypatch, tmp_path):
+    """No test sees the developer's own home, model or keys."""
+    for name in list(os.environ):
+        if name.endswith("_API_KEY") or name in ("WATCHBILL_MODEL", "WATCHBILL_RUN"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("WATCHBILL_HOME", str(tmp_path / "home"))
+
+
+@pytest.fixture
+def home(tmp_path):
+    home = Home(tmp_path / "home")
+    home.create()
+    return home
+
+
+@pytest.fixture
+def clock():
+    return TestClock()
+
+
+@pytest.fixture
+def model():
+    from tests.support.model_server import ModelServer
+
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def _databases(request, tmp_path_factory):
+    server = request.config.getoption("postgres")
+    databases = PostgresDatabases(server) if server else SqliteDatabases(tmp_path_factory)
+    ledger = Ledger(databases.template, lock_timeout=LOCK_TIMEOUT)
+    migrate(ledger)
+    ledger.close()
+    yield databases
+    databases.drop(databases.template)
+
+
+@pytest.fixture
+def database(_databases, home):
+    """Where this test's ledger is, already migrated: the home's file, or a PostgreSQL URL."""
+    where = _databases.copy(home)
+    yield where
+    _databases.drop(where)
+
+
+@pytest.fixture
+def empty_database(_databases, database, tmp_path):
+    where = _databases.empty(tmp_path)
+    yield where
+    _databases.drop(where)
+
+
+@pytest.fixture
+def ledger(database, clock):
+    ledger = Ledger(database, lock_timeout=LOCK_TIMEOUT, clock=clock)
+    yield ledger
+    ledger.close()
+
+
+@pytest.fixture
+def configure(home, database):
+    """Write config.toml. Each call replaces the text of the last."""
+
+    def write(text=""):
+        location = f'database = "{database}"\n' if isinstance(database, str) else ""
+        draft = home.path / "config.draft"
+        draft.write_text(location + textwrap.dedent(text))
+        draft.replace(home.config_file)
+
+    write()
+    return write
+
+
+@pytest.fixture
+def station(home, configure, clock):
+    station = Station.open(home.path, clock)
+    yield station
+    station.close()
+
+
+class SqliteDatabases:
+    def __init__(self, tmp_path_factory):
+        self.template = self.empty(tmp_path_factory.mktemp("template"))
+
+    def empty(self, folder):
+        return folder / "ledger.db"
+
+    def copy(self, home):
+        return shutil.copy(self.template, home.ledger_file)
+
+    def drop(self, where):
+        where.unlink(missing_ok=True)
+
+
+class PostgresDatabases:
+    def __init__(self, server):
+        self._server = sa.make_url(server)
+        self.template = self.empty()
+
+    def empty(self, folder=None):
+        return self._create("template0")
+
+    def copy(self, home):
+        return self._create(sa.make_url(self.template).database)
+
+    def drop(self, where):
+        self._administer(f"DROP DATABASE {sa.make_url(where).database} WITH (FORCE)")
+
+    def _create(self, template):
+        name = f"watchbill_{uuid.uuid4().hex}"
+        self._administer(f"CREATE DATABASE {name} TEMPLATE {template}")
+        return self._server.set(database=name).render_as_string(hide_password=False)
+
+    def _administer(self, statement):
+        url = self._server.set(drivername="postgresql+psycopg")
+        engine = sa.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
+        with engine.connect() as connection:
+            connection.exec_driver_sql(statement)
