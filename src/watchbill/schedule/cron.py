@@ -65,7 +65,14 @@ class Cron:
         return None if batch is None else batch.origin + batch.steps[0]
 
     def explain(self) -> str:
-        return self._fields.explain()
+        fields = self._fields
+        every_date = fields.days >= set(range(1, 32))
+        every_weekday = fields.weekdays >= set(range(7)) or fields.weekdays >= set(range(1, 8))
+        if fields.day_and or not (every_date or every_weekday):
+            return fields.explain()
+        # "1-31 or Monday" is every day, but cronsim would explain it as "on Monday".
+        _, minute, hour, _, month, _ = fields.parts
+        return CronSim(f"{minute} {hour} * {month} *", EPOCH).explain()
 
     def _fires_on(self, day: date) -> bool:
         return day.month in self._fields.months and self._fields.match_day(day)
