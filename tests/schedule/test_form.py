@@ -158,3 +158,9 @@ class TestResolving:
         schedule = read(DAILY + "starts = 2027-01-01T01:00:00Z\nends = 2027-01-01T09:00:00")
         with pytest.raises(BadInput, match="ends: This is before starts"):
             schedule.resolved()
+
+
+def test_a_machine_whose_zone_has_no_iana_name_asks_for_one(monkeypatch):
+    monkeypatch.setattr("tzlocal.get_localzone_name", lambda: "Mars/Olympus")
+    with pytest.raises(BadInput, match="Name the zone"):
+        read(DAILY).resolved()
