@@ -130,7 +130,7 @@ def _not_installed(error: ImportError) -> Failed:
         return unusable(
             "missing-library",
             "The embedded model needs the system library libgomp, which is not installed.",
-            "Run: sudo apt-get install libgomp1 (Debian, Ubuntu) or sudo dnf install libgomp (Fedora).",
+            "Run: sudo apt-get install libgomp1 (on Fedora: sudo dnf install libgomp)",
         )
     missing = missing_extra("local", "The embedded model")
     return unusable(missing.code, f"{missing.message} ({error})", missing.remedy)

@@ -6,12 +6,14 @@ whoever holds it may clear what an earlier holder left behind.
 """
 
 import fcntl
+import fnmatch
 import os
 import shutil
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 
 from watchbill.agents.local.child import OnProgress, Parent, unusable
@@ -25,11 +27,11 @@ def main() -> None:
     parent = Parent()
     model = HubModel(parent.request["repo"], parent.request["file"])
     parent.answer(lambda: _fetch(model, Path(parent.request["target"]), parent.progress))
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _fetch(model: HubModel, target: Path, on_progress: OnProgress) -> str:
-    import xllamacpp  # noqa: F401 - If the model could not be served, say so before the download.
-
+    import_module("xllamacpp")  # If the model could not be served, say so before the download.
     try:
         with _workshop(target, on_progress) as folder:
             if not target.exists():
@@ -73,13 +75,9 @@ def _make(model: HubModel, folder: Path, on_progress: OnProgress) -> Path:
 
     repository = Repository(model.repo, folder)
     ready_made = [name for name in repository.files if name.lower().endswith(".gguf")]
-    weights = [
-        name
-        for name in repository.files
-        if Path(name).match("model*.safetensors") and "/" not in name
-    ]
+    weights = fnmatch.filter(repository.files, "model*.safetensors")
     if model.file in ready_made:
-        if Path(model.file).match("*-?????-of-?????.gguf"):
+        if fnmatch.fnmatch(model.file, "*-?????-of-?????.gguf"):
             raise unusable(
                 "split-model",
                 f"{model} is one part of a split model.",
@@ -87,9 +85,10 @@ def _make(model: HubModel, folder: Path, on_progress: OnProgress) -> Path:
             )
         return repository.download(model.file, on_progress)
     if model.file or (ready_made and not weights):
+        choices = ", ".join(ready_made[:30]) or "none"
         raise unusable(
             "unknown-model-file",
-            f"{model} names no GGUF file. The repository has: {', '.join(ready_made[:30]) or 'none'}.",
+            f"{model} names no GGUF file. The repository has: {choices}.",
             "Name one of the repository's GGUF files: local:OWNER/REPO:FILE.gguf.",
         )
     if not weights:

@@ -47,15 +47,15 @@ class Repository:
         try:
             yield
         except Exception as error:
-            # The library has three transports and no common error, so sort out the exceptions:
-            # the disk's errors, which carry a number, and the hub's refusals.
-            if isinstance(error, OSError) and error.errno:
+            # The library's transports share no error type. Whatever is not the disk's error or
+            # the hub's refusal is taken for a fault of the network.
+            if _is_disk_error(error):
                 raise
             if _is_refusal(error):
                 raise unusable(
                     "unknown-model",
                     f"huggingface.co has no model {self._name} that you may read.",
-                    "Check the name. For a private or gated model, set HF_TOKEN in the environment.",
+                    "Check the name. For a private or gated model, set HF_TOKEN.",
                 ) from error
             raise Failed(
                 FailureClass.PROVIDER,
@@ -67,7 +67,13 @@ class Repository:
             ) from error
 
 
+def _is_disk_error(error: Exception) -> bool:
+    """The library raises OSErrors of its own too, but with no error number."""
+    return isinstance(error, OSError) and error.errno is not None
+
+
 def _is_refusal(error: Exception) -> bool:
-    if isinstance(error, HfHubHTTPError):
-        return error.response.status_code in (401, 403, 404)
+    for cause in (error, error.__cause__):  # A download wraps some refusals in a cache miss.
+        if isinstance(cause, HfHubHTTPError):
+            return cause.response.status_code in (401, 403, 404)
     return isinstance(error, HFValidationError)

@@ -6,6 +6,7 @@ download leaves that download going for the next run. Only `close` ends it.
 """
 
 import asyncio
+import math
 import secrets
 import threading
 from concurrent.futures import Future
@@ -101,7 +102,11 @@ class _Server:
 
     def _serve(self) -> Endpoint:
         key = secrets.token_urlsafe(32)
-        request = {"file": str(self._file), "key": key, "idle": int(self._idle.total_seconds())}
+        request = {
+            "file": str(self._file),
+            "key": key,
+            "idle": math.ceil(self._idle.total_seconds()),
+        }
         address = self._spawn("serve").ask(request, on_progress=lambda *_: None)
         return Endpoint(f"{address}/v1", key)
 

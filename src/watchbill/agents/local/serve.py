@@ -1,30 +1,76 @@
-"""The child process that serves one GGUF file on loopback, with llama.cpp."""
+"""The child process that serves one GGUF file on loopback, with llama.cpp.
 
+When it has been idle for a while, llama.cpp frees the model and loads it again for the next
+request. The port stays open, so an agent that comes back from a long tool call finds it there.
+"""
+
+import mmap
+import re
 import signal
+from pathlib import Path
+from typing import Any
 
-from watchbill.agents.local.child import Parent
+from watchbill.agents.local.child import Parent, unusable
 
-SLOTS = 2
+_SLOTS = 2
+_LONGEST_CONTEXT = 32_768  # Memory is set aside for all of it, and some models allow a million.
+_WARNINGS_ONLY = 2
+
+# The header's entry ARCHITECTURE.context_length, of type 4 (uint32). The `gguf` library's reader
+# would take seconds to parse the whole vocabulary first.
+_CONTEXT_ENTRY = re.compile(rb"\.context_length\x04\0\0\0(.{4})", re.DOTALL)
+_HEADER_BYTES = 64 * 2**20
 
 
 def main() -> None:
     parent = Parent()
-    running = []
+    server = None
 
     def start() -> str:
-        import xllamacpp
-
-        params = xllamacpp.CommonParams()
-        params.model.path = parent.request["file"]
-        params.api_keys = [parent.request["key"]]
-        params.sleep_idle_seconds = parent.request["idle"]
-        params.n_parallel = SLOTS
-        params.cache_ram_mib = 0
-        running.append(xllamacpp.Server(params))
-        return str(running[0].listening_address)
+        nonlocal server
+        server = _start(Path(parent.request["file"]), parent.request["key"], parent.request["idle"])
+        return str(server.listening_address)
 
     if parent.answer(start):
-        signal.pause()
+        while True:
+            signal.pause()
+
+
+def _start(file: Path, key: str, idle_seconds: int) -> Any:
+    import xllamacpp  # type: ignore[import-untyped]
+
+    params = xllamacpp.CommonParams()
+    params.model.path = str(file)
+    params.model_alias = {file.stem}
+    params.hostnames = ["127.0.0.1"]
+    params.port = 0
+    params.api_keys = [key]
+    params.n_parallel = _SLOTS
+    params.ctx_shift = False  # Shifting would drop the start of a prompt without a word.
+    params.cache_ram_mib = 0  # Old prompts would otherwise pile up to 8 GB.
+    params.cache_idle_slots = False
+    params.sleep_idle_seconds = idle_seconds
+    params.ui = False
+    params.endpoint_slots = False
+    params.verbosity = _WARNINGS_ONLY
+    try:
+        params.n_ctx = _SLOTS * min(_context_length(file), _LONGEST_CONTEXT)
+        return xllamacpp.Server(params)
+    except (RuntimeError, ValueError, OSError) as error:
+        raise unusable(
+            "model-not-loaded",
+            f"llama.cpp cannot load {file}: {error}",
+            "Check that it is a whole GGUF chat model that fits in memory. If it is a damaged "
+            "download, delete it. The logs folder in Watchbill's home has the details.",
+        ) from error
+
+
+def _context_length(file: Path) -> int:
+    with file.open("rb") as opened, mmap.mmap(opened.fileno(), 0, prot=mmap.PROT_READ) as data:
+        found = _CONTEXT_ENTRY.search(data, 0, _HEADER_BYTES)
+        if not found:
+            raise ValueError("it states no context length")
+        return int.from_bytes(found[1], "little")
 
 
 if __name__ == "__main__":
