@@ -5,6 +5,7 @@ request. The port stays open, so an agent that comes back from a long tool call 
 """
 
 import mmap
+import os
 import re
 import signal
 from pathlib import Path
@@ -23,6 +24,9 @@ _HEADER_BYTES = 64 * 2**20
 
 
 def main() -> None:
+    # By default OpenMP's threads spin for long while they wait for each other, which makes the
+    # model a hundred times slower as soon as another program takes one of its cores.
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     parent = Parent()
     server = None
 
