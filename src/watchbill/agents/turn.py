@@ -27,7 +27,14 @@ class Model(Record):
     base_url: str | None = None
     api_key_env: str | None = None
     tool_calls: bool = True
+    json_schema: bool | None = None
+    """Whether the server can hold a reply to a JSON Schema. None leaves it to the model library."""
     price: Price | None = None
+
+    @property
+    def embedded(self) -> bool:
+        """Whether Watchbill serves this model itself, at an address that is not known yet."""
+        return self.base_url is None
 
     def __str__(self) -> str:
         return f"{self.provider}:{self.name}"
@@ -40,6 +47,8 @@ class Agent(Record):
     runner: str
     model: Model
     instructions: str = ""
+    thinking: bool | None = None
+    """Whether a model that can reason before it answers should. None leaves it to the runner."""
     mcp_servers: dict[str, McpServer] = {}
     extra_tools: tuple[str, ...] = ()
     """Tools that this runner always adds."""
@@ -104,6 +113,8 @@ class Reply(Record):
     prompt_sent: bool = False
     """False only when it is certain that no request reached the provider."""
     usage: Usage = Usage()
+    reported: Usage = Usage()
+    """The sum over only those requests that reported usage: a floor when `usage` is unknown."""
     tool_calls: tuple[ToolCall, ...] = ()
     transcript: tuple[Entry, ...] = ()
     failure: Failure | None = None

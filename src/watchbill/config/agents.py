@@ -1,6 +1,9 @@
 """The `[providers]` and `[presets]` tables: which models and agents exist."""
 
-from pydantic import Field
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field
 
 from watchbill.records import Choice, Form, Name, VariableName
 
@@ -17,16 +20,38 @@ class Price(Form):
     output: float = Field(ge=0)
 
 
+def _check_base_url(text: str) -> str:
+    # No message repeats the address, because a wrong one may hold a key.
+    url = text.strip()
+    try:
+        parts = urlsplit(url)
+        well_formed = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        well_formed = False
+    if not well_formed or " " in url or not url.isprintable():
+        raise ValueError('Give a whole web address, such as "http://127.0.0.1:8080/v1".')
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise ValueError(
+            "This address is stored in the ledger, so it cannot hold a user, a password or a "
+            "query. Put the key in a variable, and name that in api_key_env."
+        )
+    return parts.geturl().rstrip("/").removesuffix("/chat/completions").removesuffix("/messages")
+
+
 class Provider(Form):
-    base_url: str | None = None
+    """A model server. For a built-in provider, a key that is left out keeps its built-in value."""
+
+    base_url: Annotated[str, AfterValidator(_check_base_url)] | None = None
     api: Api | None = None
     api_key_env: VariableName | None = None
     tool_calls: bool = True
+    json_schema: bool | None = None
+    """Whether the server can hold a reply to a JSON Schema. Left out, it depends on the model."""
     prices: dict[str, Price] = {}
 
 
 class McpServer(Form):
-    command: str
+    command: str = Field(min_length=1)
     args: tuple[str, ...] = ()
     pass_env: tuple[VariableName, ...] = ()
 
@@ -35,4 +60,5 @@ class Preset(Form):
     runner: str = "builtin"
     model: str | None = None
     instructions: str = ""
+    thinking: bool | None = None
     mcp_servers: dict[Name, McpServer] = {}

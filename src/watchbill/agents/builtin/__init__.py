@@ -1,0 +1,83 @@
+"""The built-in runner. It loads a model library only when a turn needs that one."""
+
+import asyncio
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from watchbill.agents.turn import Agent, Gate, Reply, Turn
+from watchbill.cancel import CancelSignal
+from watchbill.failures import Failed, Phase
+from watchbill.home import Home
+from watchbill.secrets import Secrets
+
+if TYPE_CHECKING:
+    from watchbill.agents.builtin.connections import Connections
+    from watchbill.agents.local import LocalModels
+
+
+class BuiltinRunner:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._loading = asyncio.Lock()
+        self._loaded: set[str] = set()
+        self._connections: Connections | None = None
+        self._local_models: LocalModels | None = None
+
+    async def prepare(self, agent: Agent) -> None:
+        await self._load_libraries(agent)
+        if agent.model.embedded:
+            await self._local().endpoint(agent.model.name)
+
+    async def run(self, turn: Turn, secrets: Secrets, gate: Gate, cancel: CancelSignal) -> Reply:
+        model = turn.agent.model
+        try:
+            cancel.check(Phase.SETUP)
+            connections = await cancel.guard(self._load_libraries(turn.agent), Phase.SETUP)
+            if model.embedded:
+                endpoint = await cancel.guard(self._local().endpoint(model.name), Phase.SETUP)
+                connection = connections.to(model, endpoint.base_url, endpoint.api_key)
+            else:
+                connection = connections.configured(model, secrets)
+        except Failed as failed:
+            return Reply(failure=failed.failure)
+
+        from watchbill.agents.builtin.conversation import Conversation
+
+        return await Conversation(turn, connection, self._home, secrets, gate, cancel).hold()
+
+    async def close(self) -> None:
+        connections, self._connections = self._connections, None
+        local_models, self._local_models = self._local_models, None
+        try:
+            if local_models is not None:
+                await local_models.close()
+        finally:
+            if connections is not None:
+                await connections.close()
+
+    async def _load_libraries(self, agent: Agent) -> "Connections":
+        """Imports take seconds, during which the loop must go on renewing leases."""
+        modules = ["builtin.conversation", f"builtin.{agent.model.api}_api"]
+        if agent.mcp_servers:
+            modules.append("tools.mcp_servers")
+        if agent.model.embedded:
+            modules.append("local")
+        if self._connections is not None and self._loaded.issuperset(modules):
+            return self._connections
+        async with self._loading:
+            for name in modules:
+                if name not in self._loaded:
+                    await asyncio.to_thread(import_module, f"watchbill.agents.{name}")
+                    self._loaded.add(name)
+            if self._connections is None:
+                from watchbill.agents.builtin.connections import Connections
+
+                self._connections = await asyncio.to_thread(Connections)
+            return self._connections
+
+    def _local(self) -> "LocalModels":
+        if self._local_models is None:
+            from watchbill.agents.local import LocalModels
+
+            self._local_models = LocalModels(self._home)
+        return self._local_models

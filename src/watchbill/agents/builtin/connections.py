@@ -1,0 +1,149 @@
+"""Warm clients for model servers.
+
+A request goes to the resolved address with the resolved key, whatever the environment says. The
+providers' SDKs read keys, account ids and extra headers from it, so they are given a placeholder
+for a key, and each request's headers are rebuilt on the way out. Redirects are not followed.
+"""
+
+from collections.abc import Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import lru_cache
+from importlib import import_module
+from typing import Protocol, cast
+
+import httpx2
+from pydantic_ai import ModelMessage, ModelResponse, ModelSettings
+from pydantic_ai.direct import model_request
+from pydantic_ai.models import Model as LibraryModel
+from pydantic_ai.models import ModelRequestParameters
+
+from watchbill.agents.network import may_use_proxy, tls_context, unusable_proxy
+from watchbill.agents.turn import Model
+from watchbill.failures import Failed, FailureClass, Phase
+from watchbill.secrets import Secrets
+
+MAX_WARM_MODELS = 64
+PLACEHOLDER_KEY = "unused"
+
+# Only connecting has a limit of its own. The run's deadline bounds the rest.
+TIMEOUT = httpx2.Timeout(None, connect=15)
+# Idle connections are dropped before servers commonly drop them (5 s): a request that meets a
+# closing connection fails, and nothing here retries.
+_POOL = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=3)
+_PROTOCOL_HEADERS = frozenset(
+    {
+        "accept",
+        "accept-encoding",
+        "anthropic-beta",
+        "anthropic-version",
+        "content-length",
+        "content-type",
+        "host",
+        "user-agent",
+    }
+)
+_key_headers: ContextVar[dict[str, str]] = ContextVar("key_headers")
+
+
+class _Api(Protocol):
+    """What `openai_api` and `anthropic_api` each provide."""
+
+    def build(self, model: Model, base_url: str, http: httpx2.AsyncClient) -> LibraryModel: ...
+
+    def key_headers(self, key: str) -> dict[str, str]: ...
+
+
+@dataclass(frozen=True)
+class Connection:
+    """One model, and one turn's key for it."""
+
+    model: LibraryModel
+    key_headers: dict[str, str] = field(repr=False)
+
+    async def ask(
+        self,
+        messages: Sequence[ModelMessage],
+        settings: ModelSettings,
+        parameters: ModelRequestParameters,
+    ) -> ModelResponse:
+        token = _key_headers.set(self.key_headers)
+        try:
+            return await model_request(
+                self.model,
+                messages,
+                model_settings=settings,
+                model_request_parameters=parameters,
+                instrument=False,
+            )
+        finally:
+            _key_headers.reset(token)
+
+
+class Connections:
+    def __init__(self) -> None:
+        self._tls = tls_context()
+        self._clients: dict[bool, httpx2.AsyncClient] = {}
+        self._warm_model = lru_cache(MAX_WARM_MODELS)(self._build_model)
+
+    def configured(self, model: Model, secrets: Secrets) -> Connection:
+        assert model.base_url is not None
+        return self.to(model, model.base_url, _read_key(model, secrets))
+
+    def to(self, model: Model, base_url: str, key: str | None) -> Connection:
+        headers = _api_of(model).key_headers(key) if key else {}
+        return Connection(self._warm_model(model, base_url), headers)
+
+    async def close(self) -> None:
+        for client in self._clients.values():
+            await client.aclose()
+
+    def _build_model(self, model: Model, base_url: str) -> LibraryModel:
+        try:
+            return _api_of(model).build(model, base_url, self._client(may_use_proxy(base_url)))
+        except (httpx2.InvalidURL, UnicodeError) as error:
+            message = f"The base_url of provider {model.provider!r} is not usable: {error}"
+            remedy = "Mend base_url in config.toml and apply again."
+            raise _misconfigured("invalid-base-url", message, remedy) from error
+
+    def _client(self, proxied: bool) -> httpx2.AsyncClient:
+        if proxied not in self._clients:
+            try:
+                self._clients[proxied] = httpx2.AsyncClient(
+                    verify=self._tls,
+                    trust_env=proxied,
+                    timeout=TIMEOUT,
+                    limits=_POOL,
+                    event_hooks={"request": [_rebuild_headers]},
+                )
+            except (ImportError, ValueError, httpx2.InvalidURL) as error:
+                raise unusable_proxy(Phase.SETUP) from error
+        return self._clients[proxied]
+
+
+def _api_of(model: Model) -> _Api:
+    return cast(_Api, import_module(f"watchbill.agents.builtin.{model.api}_api"))
+
+
+async def _rebuild_headers(request: httpx2.Request) -> None:
+    for name in request.headers.keys() - _PROTOCOL_HEADERS:
+        del request.headers[name]
+    request.headers.update(_key_headers.get())
+
+
+def _read_key(model: Model, secrets: Secrets) -> str | None:
+    variable = model.api_key_env
+    if variable is None:
+        return None
+    key = secrets.get(variable)
+    remedy = f"Set {variable} in the environment, or in secrets.env in Watchbill's home."
+    if key is None:
+        raise _misconfigured("missing-key", f"{model} needs a key, and none is set.", remedy)
+    if not (key.isascii() and key.isprintable()):
+        message = f"{variable} holds a line break, a curly quote or the like, so it is no key."
+        raise _misconfigured("rejected-key", message, remedy)
+    return key
+
+
+def _misconfigured(code: str, message: str, remedy: str) -> Failed:
+    return Failed(FailureClass.CONFIGURATION, Phase.SETUP, code, message, remedy)

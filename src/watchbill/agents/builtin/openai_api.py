@@ -1,0 +1,49 @@
+"""Models that are reached through OpenAI's chat completions, in each vendor's dialect."""
+
+import httpx2
+from openai import AsyncOpenAI
+from openai.resources import chat  # noqa: F401  The SDK would load it in the first request.
+from pydantic_ai.models import Model as LibraryModel
+from pydantic_ai.models.deepseek import DeepSeekChatModel
+from pydantic_ai.models.ollama import OllamaModel
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.profiles.openai import OpenAIModelProfile
+from pydantic_ai.providers.deepseek import DeepSeekProvider
+from pydantic_ai.providers.ollama import OllamaProvider
+from pydantic_ai.providers.openai import OpenAIProvider
+from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
+
+from watchbill.agents.builtin.connections import PLACEHOLDER_KEY, TIMEOUT
+from watchbill.agents.builtin.request import vendor_of
+from watchbill.agents.turn import Model
+
+
+def key_headers(key: str) -> dict[str, str]:
+    return {"Authorization": f"Bearer {key}"}
+
+
+def build(model: Model, base_url: str, http: httpx2.AsyncClient) -> LibraryModel:
+    client = AsyncOpenAI(
+        base_url=base_url, api_key=PLACEHOLDER_KEY, http_client=http, max_retries=0, timeout=TIMEOUT
+    )
+    profile = OpenAIModelProfile()
+    if model.json_schema is not None:
+        profile["supports_json_schema_output"] = model.json_schema
+    match vendor_of(model):
+        case "openai":
+            openai = OpenAIProvider(openai_client=client)
+            return OpenAIChatModel(model.name, provider=openai, profile=profile)
+        case "deepseek":
+            deepseek = DeepSeekProvider(openai_client=client)
+            return DeepSeekChatModel(model.name, provider=deepseek, profile=profile)
+        case "ollama":
+            ollama = OllamaProvider(openai_client=client)
+            return OllamaModel(model.name, provider=ollama, profile=profile)
+    # An unknown server gets the oldest form of everything. Some ignore `max_completion_tokens`,
+    # which would leave the output without a limit.
+    profile["json_schema_transformer"] = None
+    profile["supports_json_object_output"] = False
+    profile["openai_chat_supports_max_completion_tokens"] = False
+    profile["openai_supports_strict_tool_definition"] = False
+    provider = OpenAICompatibleProvider(model.provider, openai_client=client)
+    return OpenAIChatModel(model.name, provider=provider, profile=profile)

@@ -1,0 +1,99 @@
+"""What goes with each request of a turn: instructions, tools, settings and the form of output."""
+
+import json
+from collections.abc import Iterable
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic_ai import ModelProfile, ModelSettings, ToolDefinition
+from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.output import OutputObjectDefinition
+
+from watchbill.agents.tools.tool import Tool
+from watchbill.agents.turn import Model, Turn
+
+_VENDOR_HOSTS = {
+    "api.anthropic.com": "anthropic",
+    "api.deepseek.com": "deepseek",
+    "api.openai.com": "openai",
+}
+
+
+def vendor_of(model: Model) -> str:
+    """Whose dialect a server speaks. A second table for a known vendor is known by its address."""
+    return _VENDOR_HOSTS.get(urlsplit(model.base_url or "").hostname or "", model.provider)
+
+
+def instructions_for(turn: Turn) -> str:
+    # The embedded model is held to the schema token by token, and has little context to spare.
+    if turn.output_schema is None or turn.agent.model.embedded:
+        return turn.agent.instructions
+    schema = json.dumps(turn.output_schema, ensure_ascii=False)
+    form = f"Give your final answer as JSON alone, fitting this JSON Schema:\n{schema}"
+    return f"{turn.agent.instructions}\n\n{form}".strip()
+
+
+def settings_for(turn: Turn, max_tokens: int) -> ModelSettings:
+    settings = ModelSettings(max_tokens=max_tokens)
+    if turn.agent.model.provider == "local":
+        settings["temperature"] = 0
+    if turn.agent.thinking is not None:
+        settings["thinking"] = turn.agent.thinking
+    elif vendor_of(turn.agent.model) == "deepseek":
+        # It reasons unless told not to, which can use up the default limit before it answers.
+        settings["thinking"] = False
+    return settings
+
+
+def parameters_for(
+    turn: Turn, tools: Iterable[Tool], profile: ModelProfile
+) -> ModelRequestParameters:
+    definitions = [
+        ToolDefinition(
+            name=tool.wire_name,
+            description=tool.description,
+            parameters_json_schema=tool.parameters,
+            strict=False,
+        )
+        for tool in tools
+    ]
+    schema = turn.output_schema
+    if schema is None or (mode := _output_mode(turn, schema, profile)) == "text":
+        return ModelRequestParameters(function_tools=definitions)
+    return ModelRequestParameters(
+        function_tools=definitions,
+        output_mode=mode,
+        output_object=OutputObjectDefinition(schema, name="answer"),
+        prompted_output_template=False,
+    )
+
+
+def _output_mode(
+    turn: Turn, schema: dict[str, Any], profile: ModelProfile
+) -> Literal["native", "prompted", "text"]:
+    """How much the server can help: it follows the schema, or ensures an object, or neither."""
+    model = turn.agent.model
+    native = profile.get("supports_json_schema_output", False)
+    if model.api == "anthropic":
+        return "native" if native and _is_closed(schema) else "text"
+    vendor = vendor_of(model)
+    if turn.tools and vendor != "openai":
+        return "text"  # A server that constrains every token leaves no way to call a tool.
+    is_object = schema.get("type") == "object"
+    if native and (is_object or vendor in ("local", "ollama")):
+        return "native"
+    return "prompted" if is_object and profile.get("supports_json_object_output") else "text"
+
+
+def _is_closed(schema: object) -> bool:
+    """Whether Anthropic can follow a schema, which it does only if every part is spelt out."""
+    if not isinstance(schema, dict) or schema.keys() & {"$ref", "anyOf", "oneOf", "allOf"}:
+        return False
+    if schema.get("type") == "array":
+        return _is_closed(schema.get("items"))
+    if schema.get("type") == "object":
+        properties = schema.get("properties", {})
+        listed = properties and properties.keys() >= set(schema.get("required", ()))
+        open_ended = schema.get("additionalProperties") or schema.get("patternProperties")
+        return bool(listed) and not open_ended and all(map(_is_closed, properties.values()))
+    return isinstance(schema.get("type"), str)

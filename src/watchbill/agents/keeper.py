@@ -1,0 +1,126 @@
+"""A small program that runs one command, and leaves none of its processes behind.
+
+    python -I -S keeper.py PARENT_PID PSUTIL_FOLDER PROGRAM [ARGUMENT...]
+
+It kills the command's whole tree when the command ends, when it gets SIGTERM, or when its parent
+is gone. It is a process of its own because a parent that is killed cannot clean up.
+
+A process can leave its group and outlive its parent. Linux hands such an orphan to the keeper, so
+there the tree is exactly the keeper's descendants. Elsewhere orphans are recognised by a tag in
+their environment, and one that also clears its environment escapes.
+
+Every command pays for this program's start, so it imports almost nothing.
+"""
+
+import os
+import select
+import signal
+import sys
+import time
+from contextlib import suppress
+
+TREE_TAG = "WATCHBILL_TREE"
+PARENT_CHECK_SECONDS = 0.1
+SWEEP_SECONDS = 3
+
+_PR_SET_CHILD_SUBREAPER = 36
+_STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
+
+
+def main(parent: int, argv: list[str]) -> int:
+    adopts = _adopt_orphans()
+    signals = _signal_pipe()
+    tag = os.urandom(12).hex()
+    try:
+        child = os.posix_spawnp(
+            argv[0],
+            argv,
+            {**os.environ, TREE_TAG: tag},
+            setpgroup=0,  # So that a script's `kill 0` spares the keeper.
+            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these.
+        )
+    except OSError as error:
+        print(f"Cannot start {argv[0]}: {error.strerror}.", file=sys.stderr)
+        return 127
+    try:
+        return _wait(child, parent, signals)
+    finally:
+        _sweep(child, None if adopts else tag)
+
+
+def _adopt_orphans() -> bool:
+    if sys.platform != "linux":
+        return False
+    import ctypes
+
+    return bool(ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0)
+
+
+def _signal_pipe() -> int:
+    """A pipe that yields the number of each signal, so none is missed between two waits."""
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    for number in (signal.SIGCHLD, *_STOP_SIGNALS):
+        signal.signal(number, lambda *_: None)
+    return reader
+
+
+def _wait(child: int, parent: int, signals: int) -> int:
+    """The command's exit code, as a shell would give it."""
+    while os.getppid() == parent:
+        ready, _, _ = select.select([signals], [], [], PARENT_CHECK_SECONDS)
+        if ready and _STOP_SIGNALS.intersection(os.read(signals, 4096)):
+            break
+        ended, _ = _reap()
+        if child in ended:
+            code = os.waitstatus_to_exitcode(ended[child])
+            return code if code >= 0 else 128 - code
+    return 128 + signal.SIGKILL
+
+
+def _reap() -> tuple[dict[int, int], bool]:
+    """The status of each child that has ended, and whether any other is left."""
+    ended: dict[int, int] = {}
+    while True:
+        try:
+            pid, status = os.waitpid(-1, os.WNOHANG)
+        except ChildProcessError:
+            return ended, False
+        if pid == 0:
+            return ended, True
+        ended[pid] = status
+
+
+def _sweep(group: int, tag: str | None) -> None:
+    """Kill until nothing is left, since a process may fork while its tree is being listed."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, signal.SIGKILL)
+    give_up = time.monotonic() + SWEEP_SECONDS
+    while time.monotonic() < give_up:
+        _, children_left = _reap()
+        if tag is None and not children_left:
+            return
+        if not _kill_strays(tag) and not children_left:
+            return
+        time.sleep(0.005)
+
+
+def _kill_strays(tag: str | None) -> bool:
+    import psutil
+
+    strays = psutil.Process().children(recursive=True)
+    if tag is not None:
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.environ().get(TREE_TAG) == tag:
+                    strays += [process, *process.children(recursive=True)]
+    for process in strays:
+        with suppress(psutil.Error):
+            process.kill()
+    return bool(strays)
+
+
+if __name__ == "__main__":
+    sys.path.append(sys.argv[2])
+    sys.exit(main(int(sys.argv[1]), sys.argv[3:]))

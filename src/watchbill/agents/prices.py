@@ -1,0 +1,40 @@
+"""What a request cost: by the configured price, or else by the list that genai-prices ships."""
+
+from watchbill.agents.turn import Model
+
+_LISTED_PROVIDERS = ("anthropic", "deepseek", "openai")
+
+
+def is_priced(model: Model) -> bool:
+    return cost_of(model, input_tokens=1, output_tokens=1) is not None
+
+
+def cost_of(
+    model: Model,
+    *,
+    input_tokens: int,
+    output_tokens: int,
+    cache_read_tokens: int = 0,
+    cache_write_tokens: int = 0,
+) -> float | None:
+    """US dollars, or None for a model with no known price. Cached tokens are part of the input."""
+    if model.price is not None:
+        return (input_tokens * model.price.input + output_tokens * model.price.output) / 1_000_000
+
+    from genai_prices import Usage, calc_price
+
+    try:
+        usage = Usage(
+            input_tokens=input_tokens,
+            output_tokens=output_tokens,
+            cache_read_tokens=cache_read_tokens,
+            cache_write_tokens=cache_write_tokens,
+        )
+        if model.provider in _LISTED_PROVIDERS:
+            price = calc_price(usage, model.name, provider_id=model.provider)
+        else:
+            # Never by the name alone: one model has another price on each server.
+            price = calc_price(usage, model.name, provider_api_url=model.base_url or "embedded")
+    except (LookupError, ValueError):  # Not listed, or counts that do not add up.
+        return None
+    return float(price.total_price)

@@ -1,0 +1,146 @@
+"""From the names in a definition to a frozen agent. Nothing here loads a model library."""
+
+from collections.abc import Iterable, Sequence
+
+from watchbill.agents.output_schema import check_output_schema
+from watchbill.agents.prices import is_priced
+from watchbill.agents.runners import RUNNER_NAMES
+from watchbill.agents.tools import BUILTIN_TOOLS, split_mcp_name
+from watchbill.agents.tools.hosts import parse_host
+from watchbill.agents.turn import Agent, Model
+from watchbill.config import Config
+from watchbill.config.agents import Api, Preset, Price, Provider
+from watchbill.errors import BadInput, suggest
+
+__all__ = ["check_output_schema", "check_tools", "is_priced", "resolve_agent"]
+
+LONGEST_MODEL_NAME = 1000
+
+_BUILTIN_PROVIDERS = {
+    "anthropic": Provider(
+        base_url="https://api.anthropic.com", api=Api.ANTHROPIC, api_key_env="ANTHROPIC_API_KEY"
+    ),
+    "deepseek": Provider(base_url="https://api.deepseek.com", api_key_env="DEEPSEEK_API_KEY"),
+    "local": Provider(tool_calls=False, json_schema=True),
+    "ollama": Provider(base_url="http://127.0.0.1:11434/v1"),
+    "openai": Provider(base_url="https://api.openai.com/v1", api_key_env="OPENAI_API_KEY"),
+}
+_FREE = Price(input=0, output=0)
+
+
+def resolve_agent(config: Config, *, preset: str = "default", model: str | None = None) -> Agent:
+    """Freeze a preset and a model. Whether the key is set matters only when the agent runs."""
+    presets = {"default": Preset(), **config.presets}
+    preset = _find("preset", preset, presets, "Presets are [presets.NAME] tables in config.toml.")
+    settings = presets[preset]
+    runner = _find("runner", settings.runner, RUNNER_NAMES, f"Mend [presets.{preset}].")
+    choices = (model, settings.model, config.default_model)
+    chosen = next((choice for choice in choices if choice is not None), None)
+    resolved = _resolve_model(config, _embedded_default() if chosen is None else chosen)
+    return Agent(
+        preset=preset,
+        runner=runner,
+        model=resolved,
+        instructions=settings.instructions,
+        thinking=settings.thinking,
+        mcp_servers=settings.mcp_servers,
+        weaker=_weaker(resolved, settings),
+    )
+
+
+def check_tools(agent: Agent, tools: Sequence[str], fetch_hosts: Sequence[str]) -> None:
+    """Refuse an allowlist that cannot work. An MCP server is asked for its tools only in a run."""
+    for name in tools:
+        if name not in BUILTIN_TOOLS and split_mcp_name(name, agent.mcp_servers) is None:
+            servers = ", ".join(agent.mcp_servers) or "none"
+            raise BadInput(
+                "unknown-tool",
+                f"There is no tool named {name[:100]!r}.",
+                f"{suggest(name, BUILTIN_TOOLS)} An MCP server's tool is named mcp__SERVER__TOOL "
+                f"(servers of preset {agent.preset!r}: {servers}).",
+            )
+    if "fetch_url" in tools and not fetch_hosts:
+        raise BadInput(
+            "no-fetch-hosts",
+            "fetch_url reaches only the hosts in fetch_hosts, and none is listed.",
+            'List them, as in: fetch_hosts = ["example.com"]',
+        )
+    for host in fetch_hosts:
+        parse_host(host)
+
+
+def _embedded_default() -> str:
+    from watchbill.agents.local import DEFAULT_MODEL
+
+    return f"local:{DEFAULT_MODEL.removeprefix('local:')}"
+
+
+def _resolve_model(config: Config, typed: str) -> Model:
+    prefix, _, name = (part.strip() for part in typed.partition(":"))
+    if not (prefix and name and name.isprintable()) or len(name) > LONGEST_MODEL_NAME:
+        raise BadInput(
+            "invalid-model",
+            f"{typed[:100]!r} is not a model's name.",
+            'Write PROVIDER:MODEL, such as "deepseek:deepseek-flash" or "ollama:qwen3:8b".',
+        )
+    how = "Another server needs a [providers.NAME] table in config.toml."
+    provider = _find("provider", prefix, {**_BUILTIN_PROVIDERS, **config.providers}, how)
+    settings = _provider_settings(config, provider)
+    price = settings.prices.get(name)
+    if settings.base_url is None:
+        from watchbill.agents.local import check_name
+
+        name = check_name(name)
+    if price is None and _runs_here(provider, name, settings):
+        price = _FREE
+    return Model(
+        provider=provider,
+        name=name,
+        api=(settings.api or Api.OPENAI).value,
+        base_url=settings.base_url,
+        api_key_env=settings.api_key_env,
+        tool_calls=settings.tool_calls,
+        json_schema=settings.json_schema,
+        price=price,
+    )
+
+
+def _provider_settings(config: Config, provider: str) -> Provider:
+    table = config.providers.get(provider, Provider())
+    overrides = {key: getattr(table, key) for key in table.model_fields_set}
+    settings = _BUILTIN_PROVIDERS.get(provider, Provider()).model_copy(update=overrides)
+    if settings.base_url is None and provider != "local":
+        raise BadInput(
+            "incomplete-provider",
+            f"[providers.{provider}] in config.toml has no base_url.",
+            'Add one, such as: base_url = "http://127.0.0.1:8080/v1"',
+        )
+    return settings
+
+
+def _runs_here(provider: str, name: str, settings: Provider) -> bool:
+    if provider not in ("local", "ollama"):
+        return False
+    # Ollama forwards a model tagged `cloud` to its paid service.
+    forwarded = provider == "ollama" and name.endswith("cloud")
+    return settings.base_url == _BUILTIN_PROVIDERS[provider].base_url and not forwarded
+
+
+def _find(kind: str, typed: str, known: Iterable[str], how: str) -> str:
+    """The known name that was meant, in whatever letter case it was typed."""
+    names = list(known)
+    wanted = typed.strip()
+    for name in (wanted, *names):
+        if name in names and name.casefold() == wanted.casefold():
+            return name
+    message = f"There is no {kind} named {wanted[:100]!r}."
+    raise BadInput(f"unknown-{kind}", message, f"{suggest(wanted, names)} {how}")
+
+
+def _weaker(model: Model, preset: Preset) -> tuple[str, ...]:
+    notes = ["A cap on total tokens or cost is checked between requests, so one can overshoot it."]
+    if not model.tool_calls:
+        notes.append("This model cannot call tools, so a run that lists any fails.")
+    if preset.mcp_servers:
+        notes.append("MCP servers are not confined to the workspace.")
+    return tuple(notes)

@@ -1,0 +1,41 @@
+"""The runners that exist, each loaded when it is first needed."""
+
+from collections.abc import Callable
+
+from watchbill.agents.turn import Agent, Runner
+from watchbill.errors import suggest
+from watchbill.failures import Failed, FailureClass, Phase
+from watchbill.home import Home
+
+
+def _builtin(home: Home) -> Runner:
+    from watchbill.agents.builtin import BuiltinRunner
+
+    return BuiltinRunner(home)
+
+
+_FACTORIES: dict[str, Callable[[Home], Runner]] = {"builtin": _builtin}
+RUNNER_NAMES = tuple(_FACTORIES)
+
+
+class Runners:
+    """Keeps runners warm for any number of concurrent turns on one event loop."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._runners: dict[str, Runner] = {}
+
+    def get(self, agent: Agent) -> Runner:
+        name = agent.runner
+        if name not in _FACTORIES:
+            message = f"This version of Watchbill has no runner named {name!r}."
+            remedy = f"Change the preset's runner and apply again. {suggest(name, RUNNER_NAMES)}"
+            raise Failed(FailureClass.CONFIGURATION, Phase.SETUP, "unknown-runner", message, remedy)
+        if name not in self._runners:
+            self._runners[name] = _FACTORIES[name](self._home)
+        return self._runners[name]
+
+    async def close(self) -> None:
+        while self._runners:
+            _, runner = self._runners.popitem()
+            await runner.close()

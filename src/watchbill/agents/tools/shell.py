@@ -1,0 +1,46 @@
+"""`shell`: any command, with the owner's rights. It starts in the workspace but can leave it."""
+
+from pydantic import Field
+
+from watchbill.agents.processes import run_command
+from watchbill.agents.tools.tool import Tool, ToolError, define
+from watchbill.agents.turn import Turn
+from watchbill.records import Record
+from watchbill.secrets import Secrets
+
+MAX_COMMAND_BYTES = 100_000
+MAX_STREAM_BYTES = 1024 * 1024
+
+
+class Shell(Record):
+    """Run a command with /bin/sh in the workspace. It gets no input.
+
+    Each call is a new shell, and background processes end with it.
+    """
+
+    command: str = Field(min_length=1)
+
+
+def shell_tool(turn: Turn, secrets: Secrets) -> Tool:
+    async def perform(arguments: Shell) -> str:
+        command = arguments.command
+        if "\0" in command or len(command.encode()) > MAX_COMMAND_BYTES:
+            raise ToolError(f"A command has no NUL and at most {MAX_COMMAND_BYTES:,} bytes.")
+        done = await run_command(
+            command,
+            cwd=turn.workspace,
+            run_id=turn.run_id,
+            env=secrets.passed(turn.pass_env),
+            max_bytes=MAX_STREAM_BYTES,
+            keep_end=True,
+        )
+        sections = [f"Exit code {done.exit_code}."]
+        if done.truncated:
+            sections.append("[The start of the output is left out.]")
+        if done.stdout:
+            sections.append(done.stdout)
+        if done.stderr:
+            sections.append(f"Standard error:\n{done.stderr}")
+        return "\n".join(sections)
+
+    return define("shell", Shell, perform, changing=True)

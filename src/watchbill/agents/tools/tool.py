@@ -1,0 +1,70 @@
+"""What every tool is, wherever it comes from."""
+
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from watchbill.digests import derive_id
+from watchbill.records import Record
+
+PAGE_CHARACTERS = 30_000
+"""About how much a tool returns at once."""
+
+ArgumentsT = TypeVar("ArgumentsT", bound=Record)
+
+_LONGEST_WIRE_NAME = 64
+
+
+class ToolError(Exception):
+    """An ordinary error. It goes back to the model as the call's result, and the turn goes on."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    changing: bool
+    call: Callable[[dict[str, Any]], Awaitable[str]]
+
+    @property
+    def wire_name(self) -> str:
+        """The name that the model sees. Providers allow fewer names than MCP does."""
+        plain = re.sub(r"[^A-Za-z0-9_-]", "_", self.name)[:_LONGEST_WIRE_NAME]
+        return plain if plain == self.name else f"{plain[:55]}_{derive_id(self.name)[:8]}"
+
+
+def define(
+    name: str,
+    arguments: type[ArgumentsT],
+    perform: Callable[[ArgumentsT], Awaitable[str]],
+    *,
+    changing: bool,
+) -> Tool:
+    """A tool that the model knows by the docstring and the fields of its record of arguments."""
+
+    async def call(given: dict[str, Any]) -> str:
+        try:
+            checked = arguments.model_validate(given)
+        except ValidationError as error:
+            problems = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()]
+            raise ToolError(f"Bad arguments. {'; '.join(problems)}.") from None
+        return await perform(checked)
+
+    parameters = dict(_schema_of(arguments))
+    description = parameters.pop("description")
+    return Tool(name, description, parameters, changing, call)
+
+
+def well_formed(text: str) -> str:
+    """`text` without the lone surrogates that JSON and file names can bring and UTF-8 cannot."""
+    return text.encode(errors="replace").decode()
+
+
+@cache
+def _schema_of(arguments: type[Record]) -> dict[str, Any]:
+    return arguments.model_json_schema()

@@ -1,0 +1,205 @@
+"""One turn's tools, and the checks that stand between a model's request and a call.
+
+The model is offered exactly the allowlist. Calls that arrive together are checked together against
+the allowlist and the cap, so none is made if the turn is going to fail for one of them. They then
+run one by one, each just after the gate has let it through. A call is recorded before it starts.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
+from pydantic import JsonValue
+
+from watchbill.agents.output_schema import parse_json
+from watchbill.agents.tools import BUILTIN_TOOLS, split_mcp_name
+from watchbill.agents.tools.fetch import fetch_tool
+from watchbill.agents.tools.reading import read_tool
+from watchbill.agents.tools.searching import list_tool, search_tool
+from watchbill.agents.tools.shell import shell_tool
+from watchbill.agents.tools.tool import PAGE_CHARACTERS, Tool, ToolError, well_formed
+from watchbill.agents.tools.workspace import Workspace
+from watchbill.agents.tools.writing import edit_tool, write_tool
+from watchbill.agents.turn import Gate, ToolCall, Turn
+from watchbill.cancel import CancelSignal
+from watchbill.errors import BadInput
+from watchbill.failures import Failed, FailureClass, Phase
+from watchbill.home import Home
+from watchbill.secrets import Secrets
+
+MAX_RESULT_CHARACTERS = PAGE_CHARACTERS + 2000
+MAX_REFUSALS_RECORDED = 100
+
+_UNFINISHED = "The run ended before this call returned."
+
+
+@dataclass(frozen=True)
+class Request:
+    """A call as the model asked for it. Neither part has been checked."""
+
+    wire_name: str
+    arguments: str
+
+
+class Toolbox:
+    def __init__(
+        self,
+        turn: Turn,
+        home: Home,
+        secrets: Secrets,
+        gate: Gate,
+        cancel: CancelSignal,
+        note: Callable[[str, str], None],
+    ) -> None:
+        self.calls: list[ToolCall] = []
+        self._turn = turn
+        self._home = home
+        self._secrets = secrets
+        self._gate = gate
+        self._cancel = cancel
+        self._note = note
+        self._offered: dict[str, Tool] = {}
+        self._servers = AsyncExitStack()
+
+    @property
+    def tools(self) -> list[Tool]:
+        return list(self._offered.values())
+
+    async def open(self) -> None:
+        """Gather the allowlist's tools, starting the MCP servers that it draws on."""
+        wanted = self._turn.tools
+        if not wanted:
+            return
+        model = self._turn.agent.model
+        if not model.tool_calls:
+            message = f"{model} cannot call tools, and some are listed."
+            remedy = "Use a model that can, or remove tools and bring the data in with context."
+            raise _bad_setup("no-tool-calls", message, remedy)
+        available = {tool.name: tool for tool in self._builtin_tools() + await self._mcp_tools()}
+        self._offered = {available[n].wire_name: available[n] for n in wanted if n in available}
+        if missing := set(wanted) - {tool.name for tool in self.tools}:
+            message = (
+                f"Listed but not available: {', '.join(sorted(missing))}. "
+                f"Available: {', '.join(sorted(available)[:100])}."
+            )
+            remedy = "Mend tools, or the preset's MCP servers, and apply again."
+            raise _bad_setup("missing-tool", message, remedy)
+
+    async def close(self) -> None:
+        await self._servers.aclose()
+
+    async def perform(self, requests: Sequence[Request]) -> list[str]:
+        """The result of each call. Raises `Failed` if one is refused or the turn is cancelled."""
+        already_recorded = len(self.calls)
+        try:
+            self._check_together(requests)
+            return [await self._cancel.guard(self._call(each), Phase.TOOL) for each in requests]
+        except Failed as failed:
+            self.refuse(requests[len(self.calls) - already_recorded :], failed)
+            raise
+
+    def refuse(self, requests: Sequence[Request], why: Failed) -> None:
+        """Record calls that were asked for and not made."""
+        result = f"Not called. {why.failure.message}"
+        for request in requests[:MAX_REFUSALS_RECORDED]:
+            self._record(request, allowed=False, result=result)
+            self._note("tool", result)
+
+    def _builtin_tools(self) -> list[Tool]:
+        turn = self._turn
+        if not turn.workspace.is_dir():
+            message = f"The workspace {turn.workspace} is not a folder."
+            remedy = "Restore the folder, or change workspace and apply again."
+            raise _bad_setup("missing-workspace", message, remedy)
+        workspace = Workspace(turn.workspace, self._home)
+        try:
+            fetch = fetch_tool(turn.fetch_hosts, self._secrets)
+        except BadInput as error:
+            raise _bad_setup(error.code, error.message, error.remedy) from error
+        return [
+            read_tool(workspace),
+            list_tool(workspace),
+            search_tool(workspace, self._secrets),
+            write_tool(workspace),
+            edit_tool(workspace),
+            fetch,
+            shell_tool(turn, self._secrets),
+        ]
+
+    async def _mcp_tools(self) -> list[Tool]:
+        others = [name for name in self._turn.tools if name not in BUILTIN_TOOLS]
+        named = [split_mcp_name(name, self._turn.agent.mcp_servers) for name in others]
+        needed = sorted({server for server, _ in filter(None, named)})
+        if not needed:
+            return []
+
+        from watchbill.agents.tools.mcp_servers import RunningServers
+
+        servers = RunningServers(needed, self._turn, self._secrets)
+        self._servers.push_async_callback(servers.stop)
+        return await servers.tools()
+
+    def _check_together(self, requests: Sequence[Request]) -> None:
+        for request in requests:
+            if request.wire_name not in self._offered:
+                message = f"The model called {request.wire_name[:100]!r}, which is not listed."
+                remedy = "Add the tool to tools if it should be allowed, or reword the prompt."
+                raise Failed(FailureClass.EXECUTION, Phase.TOOL, "unlisted-tool", message, remedy)
+        cap = self._turn.max_tool_calls
+        if len(self.calls) + len(requests) > cap:
+            message = f"The model tried to go beyond its cap on tool calls, which is {cap}."
+            remedy = "Raise max_tool_calls under [limits], or ask for less work."
+            raise Failed(FailureClass.EXECUTION, Phase.TOOL, "tool-cap", message, remedy)
+
+    async def _call(self, request: Request) -> str:
+        tool = self._offered[request.wire_name]
+        await self._gate(tool.name)
+        self._cancel.check(Phase.TOOL)
+        self._record(request, allowed=True, result=_UNFINISHED)
+        try:
+            result = await tool.call(_parse_arguments(request.arguments))
+        except ToolError as error:
+            result = f"Error: {error}"
+        # Redacted first, because half of a secret would not be recognised.
+        result = _clip(well_formed(self._secrets.redact(result))) or "(empty)"
+        self.calls[-1] = self.calls[-1].model_copy(update={"result": result})
+        self._note("tool", result)
+        return result
+
+    def _record(self, request: Request, *, allowed: bool, result: str) -> None:
+        tool = self._offered.get(request.wire_name)
+        name = tool.name if tool else well_formed(request.wire_name[:200])
+        text = well_formed(request.arguments)
+        try:
+            arguments: JsonValue = parse_json(text)
+        except ValueError:
+            arguments = text
+        changing = tool is None or tool.changing
+        self.calls.append(
+            ToolCall(
+                tool=name, arguments=arguments, allowed=allowed, changing=changing, result=result
+            )
+        )
+        self._note("assistant", f"{name}({text})")
+
+
+def _parse_arguments(text: str) -> dict[str, JsonValue]:
+    try:
+        arguments = parse_json(text)
+    except ValueError as error:
+        raise ToolError(f"The arguments are not valid JSON: {error}.") from None
+    if not isinstance(arguments, dict):
+        raise ToolError("The arguments must be a JSON object.")
+    return arguments
+
+
+def _clip(result: str) -> str:
+    """Both ends are kept: one says what this is, and the other how it ended or how to go on."""
+    if len(result) <= MAX_RESULT_CHARACTERS:
+        return result
+    half = PAGE_CHARACTERS // 2
+    return f"{result[:half]}\n[{len(result) - 2 * half:,} characters left out]\n{result[-half:]}"
+
+
+def _bad_setup(code: str, message: str, remedy: str) -> Failed:
+    return Failed(FailureClass.CONFIGURATION, Phase.SETUP, code, message, remedy)

@@ -1,0 +1,119 @@
+"""The only way in which the file tools reach the disk.
+
+A path is judged after its symlinks are resolved, and the resolved path is the one that is used. It
+must lie in the workspace and outside Watchbill's home. (A workspace that was itself put inside the
+home, such as a run's worktree, is usable.) Nothing named `.git` is written, since hooks and
+settings there are code that the owner would run. Only regular files are opened, so none can block.
+"""
+
+import asyncio
+import os
+import stat
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO, TypeVar
+
+from watchbill.agents.tools.tool import ToolError
+from watchbill.home import Home
+
+MAX_PATH_CHARACTERS = 4096
+MAX_LINE_BYTES = 1024 * 1024
+
+T = TypeVar("T")
+
+_SNIFFED_BYTES = 8192
+# Not the loop's own pool, where long searches would hold up name lookups and the ledger.
+_THREADS = ThreadPoolExecutor(max_workers=16, thread_name_prefix="watchbill-files")
+
+
+class Workspace:
+    def __init__(self, root: Path, home: Home) -> None:
+        self.root = Path(os.path.realpath(root))
+        self._home = home.path
+        self._abandoned = threading.Event()
+
+    def locate(self, typed: str) -> Path:
+        if "\0" in typed or len(typed) > MAX_PATH_CHARACTERS:
+            raise ToolError("That is not a usable path.")
+        path = Path(os.path.realpath(self.root / typed))
+        if not path.is_relative_to(self.root):
+            raise ToolError(f"{typed} is outside the workspace.")
+        for step in (path, *path.parents):
+            # At a loop, realpath gives up and leaves the links after it unresolved.
+            if step.is_symlink():
+                raise ToolError(f"{typed} goes through a loop of links.")
+            if self.is_home(step):
+                raise ToolError(f"{typed} is in Watchbill's own folder, which is off limits.")
+            if step == self.root:
+                break
+        return path
+
+    def locate_for_writing(self, typed: str) -> Path:
+        path = self.locate(typed)
+        named = any(part.casefold() == ".git" for part in (*path.parts, *Path(typed).parts))
+        if named or path.is_relative_to(os.path.realpath(self.root / ".git")):
+            raise ToolError(f"{typed} is part of .git, which cannot be written.")
+        return path
+
+    def is_home(self, path: Path) -> bool:
+        # By identity as well as by name, for a disk that ignores letter case.
+        with suppress(OSError):
+            return path.samefile(self._home)
+        return path == self._home
+
+    def name_of(self, path: Path) -> str:
+        return str(path.relative_to(self.root))
+
+    def open_text(self, path: Path) -> BinaryIO:
+        """Open a located path, if it is a regular file that looks like text."""
+        if not stat.S_ISREG(path.lstat().st_mode):
+            kind = "a folder" if path.is_dir() else "not a regular file"
+            raise ToolError(f"{self.name_of(path)} is {kind}.")
+        # The flags matter only if the file is swapped for a link or a pipe at this very moment.
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        try:
+            if b"\0" in os.pread(descriptor, _SNIFFED_BYTES, 0):
+                raise ToolError(f"{self.name_of(path)} is binary, or text that is not UTF-8.")
+        except BaseException:
+            os.close(descriptor)
+            raise
+        return os.fdopen(descriptor, "rb")
+
+    def lines(self, file: BinaryIO) -> Iterator[str]:
+        """Each line without its ending, and without whatever lies beyond `MAX_LINE_BYTES`."""
+        while line := file.readline(MAX_LINE_BYTES):
+            self.check_wanted()
+            rest = line
+            while len(rest) == MAX_LINE_BYTES and not rest.endswith(b"\n"):
+                self.check_wanted()
+                rest = file.readline(MAX_LINE_BYTES)
+            yield line.decode(errors="replace").removeprefix("\ufeff").rstrip("\r\n")
+
+    def check_wanted(self) -> None:
+        """Long work calls this often, because a thread cannot be cancelled from outside."""
+        if self._abandoned.is_set():
+            raise asyncio.CancelledError
+
+    def off_loop(self, work: Callable[["Workspace", T], str]) -> Callable[[T], Awaitable[str]]:
+        """`work`, run in a thread. A cancel waits for it, so that no write lands after the run."""
+
+        def attempt(arguments: T) -> str:
+            self.check_wanted()
+            try:
+                return work(self, arguments)
+            except OSError as error:
+                raise ToolError(f"{error.strerror}.") from error
+
+        async def perform(arguments: T) -> str:
+            thread = asyncio.get_running_loop().run_in_executor(_THREADS, attempt, arguments)
+            try:
+                return await asyncio.shield(thread)
+            except asyncio.CancelledError:
+                self._abandoned.set()
+                await asyncio.gather(thread, return_exceptions=True)
+                raise
+
+        return perform

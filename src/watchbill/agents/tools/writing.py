@@ -1,0 +1,98 @@
+"""`write_file` and `edit_file`. A file is replaced in one step, so it is never half written."""
+
+import os
+import re
+import stat
+from pathlib import Path
+
+from pydantic import Field
+
+from watchbill.agents.tools.tool import Tool, ToolError, define
+from watchbill.agents.tools.workspace import Workspace
+from watchbill.records import Record
+
+MAX_FILE_BYTES = 16 * 1024 * 1024
+
+
+class WriteFile(Record):
+    """Create a text file in the workspace, with its folders, or replace one whole."""
+
+    path: str = Field(description="Relative to the workspace.")
+    content: str
+
+
+class EditFile(Record):
+    """Replace an exact piece of text in a file in the workspace."""
+
+    path: str = Field(description="Relative to the workspace.")
+    old_text: str = Field(min_length=1, description="Must occur once, unless replace_all is set.")
+    new_text: str
+    replace_all: bool = False
+
+
+def write_tool(workspace: Workspace) -> Tool:
+    return define("write_file", WriteFile, workspace.off_loop(_write), changing=True)
+
+
+def edit_tool(workspace: Workspace) -> Tool:
+    return define("edit_file", EditFile, workspace.off_loop(_edit), changing=True)
+
+
+def _write(workspace: Workspace, arguments: WriteFile) -> str:
+    path = workspace.locate_for_writing(arguments.path)
+    data = arguments.content.encode()
+    _check_size(len(data))
+    _replace(path, data)
+    return f"Wrote {len(data):,} bytes to {workspace.name_of(path)}."
+
+
+def _edit(workspace: Workspace, arguments: EditFile) -> str:
+    """Works on bytes, so that all outside the replaced text stays exactly as it was."""
+    path = workspace.locate_for_writing(arguments.path)
+    with workspace.open_text(path) as file:
+        data = file.read(MAX_FILE_BYTES + 1)
+    _check_size(len(data))
+    old, new = _in_line_endings_of(data, arguments.old_text, arguments.new_text)
+    count = data.count(old)
+    if count == 0:
+        raise ToolError("old_text is not in the file. Read the file, and copy the text exactly.")
+    ambiguous = data.find(old, data.find(old) + 1) >= 0
+    if ambiguous and not arguments.replace_all:
+        raise ToolError("old_text occurs more than once. Give more of it, or set replace_all.")
+    _check_size(len(data) + count * (len(new) - len(old)))
+    _replace(path, data.replace(old, new))
+    return f"Replaced {count} {'place' if count == 1 else 'places'} in {workspace.name_of(path)}."
+
+
+def _in_line_endings_of(data: bytes, old: str, new: str) -> tuple[bytes, bytes]:
+    """The model reads every line ending as LF, whichever the file has."""
+    mostly_crlf = 2 * data.count(b"\r\n") > data.count(b"\n")
+    endings = (b"\r\n", b"\n") if mostly_crlf else (b"\n", b"\r\n")
+    old_lines, new_lines = (re.split(rb"\r?\n", text.encode()) for text in (old, new))
+    ending = next((each for each in endings if each.join(old_lines) in data), endings[0])
+    return ending.join(old_lines), ending.join(new_lines)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise ToolError(f"A file of more than {MAX_FILE_BYTES:,} bytes cannot be written.")
+
+
+def _replace(path: Path, data: bytes) -> None:
+    existed = path.exists()
+    if existed and not path.is_file():
+        raise ToolError(f"{path.name} is not a regular file.")
+    if existed and not os.access(path, os.W_OK):
+        raise ToolError(f"{path.name} is read-only.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".watchbill-{os.urandom(8).hex()}")
+    try:
+        with draft.open("xb") as file:
+            if existed:
+                draft.chmod(stat.S_IMODE(path.stat().st_mode))
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
