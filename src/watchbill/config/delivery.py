@@ -1,13 +1,16 @@
 """The `[channels]` table: where messages can go, beside the inbox."""
 
+from datetime import timedelta
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, model_validator
 
+from watchbill.durations import Duration
 from watchbill.records import Form, VariableName, key_error
 
 INBOX = "inbox"
+LONGEST_TIMEOUT = timedelta(minutes=5)
 
 
 def _check_url(text: str) -> str:
@@ -24,6 +27,7 @@ class Channel(Form):
     webhook: WebAddress | None = None
     secret_env: VariableName | None = None
     apprise_env: VariableName | None = None
+    timeout: Duration = timedelta(seconds=15)
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -31,4 +35,6 @@ class Channel(Form):
             raise ValueError("Give exactly one of webhook and apprise_env.")
         if self.secret_env and not self.webhook:
             raise key_error("secret_env", "Only a webhook is signed. Remove this key.")
+        if self.timeout > LONGEST_TIMEOUT:
+            raise key_error("timeout", "Use 5m or less.")
         return self

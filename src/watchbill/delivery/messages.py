@@ -1,6 +1,7 @@
 """What a feature hands over to be delivered."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from enum import StrEnum
 
 from watchbill.delivery.routes import Route
@@ -44,6 +45,25 @@ class Message:
         encoded = self.text.encode(errors="replace")
         if len(encoded) <= MAX_TEXT_BYTES:
             return self.text
-        pointer = f" For all of it, run: watchbill result {self.about}"
-        ending = f"\n\n[Cut at 64 KiB.{pointer if self.kind is MessageKind.RESULT else ''}]"
-        return encoded[:MAX_TEXT_BYTES].decode(errors="ignore") + ending
+        kept = encoded[:MAX_TEXT_BYTES].decode(errors="ignore")
+        return kept + cut_note("at 64 KiB", self.kind, self.about)
+
+
+@dataclass(frozen=True)
+class Letter:
+    """A message as a channel gets it. Every attempt at one delivery has the same letter."""
+
+    id: str
+    kind: MessageKind
+    about: str
+    sender: Subject
+    title: str
+    text: str
+    revision: int
+    posted_at: datetime
+
+
+def cut_note(where: str, kind: MessageKind, about: str) -> str:
+    """The ending of a text that was cut short, which says where the rest is."""
+    pointer = f" For all of it, run: watchbill result {about}" if kind is MessageKind.RESULT else ""
+    return f"\n\n[Cut {where}.{pointer}]"

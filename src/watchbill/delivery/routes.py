@@ -2,9 +2,13 @@
 
 from watchbill.config import Config
 from watchbill.config.delivery import INBOX
+from watchbill.config.policy import Action, Initiator, ResourceKind
 from watchbill.digests import derive_id
 from watchbill.errors import BadInput, suggest
+from watchbill.ledger import Tx
+from watchbill.policy import halt
 from watchbill.policy.owners import Owner
+from watchbill.policy.rules import Decision, Permission, Request, Subject, decide_granted
 from watchbill.records import Record
 
 
@@ -30,6 +34,18 @@ def is_live(route: Route, config: Config, owner: Owner) -> bool:
     return route.authority == _authority(
         route.channel, config, owner, route.workspace, route.preset
     )
+
+
+def may_send(
+    tx: Tx,
+    config: Config,
+    sender: Subject,
+    channel: str,
+    initiator: Initiator = Initiator.BACKGROUND,
+) -> Decision:
+    """Setting up a channel grants its use, so only the halt or a deny rule says no."""
+    request = Request(sender, Permission(Action.SEND, ResourceKind.CHANNEL, channel), initiator)
+    return decide_granted(request, halted=halt.current(tx) is not None, rules=config.rules)
 
 
 def _authority(channel: str, config: Config, owner: Owner, workspace: str, preset: str) -> str:

@@ -1,0 +1,195 @@
+"""`watchbill deliveries` and `watchbill channel`: messages on their way out, and where they go."""
+
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from watchbill import unattended
+from watchbill.cli.output import Json, local, note, say, show, table
+from watchbill.errors import BadInput, suggest
+
+if TYPE_CHECKING:
+    from watchbill.delivery.checks import ChannelSummary, ChannelTest
+    from watchbill.delivery.outbox import DeliveryState
+    from watchbill.delivery.review import Delivery
+    from watchbill.ledger import Tx
+    from watchbill.station import Station
+
+commands = typer.Typer()
+deliveries = typer.Typer(help="List, retry and cancel messages to outside channels.")
+channel = typer.Typer(help="List the channels, and test one.", no_args_is_help=True)
+commands.add_typer(deliveries, name="deliveries")
+commands.add_typer(channel, name="channel")
+
+Ids = Annotated[
+    list[str] | None, typer.Argument(metavar="[ID]...", help="Delivery ids, or their beginnings.")
+]
+States = Annotated[
+    list[str] | None,
+    typer.Option("--state", metavar="STATE", help="Those in this state, such as dead or unknown."),
+]
+OnChannel = Annotated[
+    str | None, typer.Option("--channel", metavar="NAME", help="Only those to this channel.")
+]
+Limit = Annotated[int, typer.Option(metavar="N", min=1, max=100_000, help="How many to list.")]
+
+
+@deliveries.command("list")
+def list_deliveries(
+    states: States = None, channel: OnChannel = None, limit: Limit = 50, as_json: Json = False
+) -> None:
+    """List deliveries, newest first, with the remedy for each failure."""
+    from watchbill.delivery import review
+
+    with _station() as station, station.ledger.read() as tx:
+        found = review.listing(tx, states=_states(states), channel=channel, limit=limit)
+    show(found, as_json, _print_deliveries)
+
+
+@deliveries.callback(invoke_without_command=True)
+def list_by_default(
+    context: typer.Context,
+    states: States = None,
+    channel: OnChannel = None,
+    limit: Limit = 50,
+    as_json: Json = False,
+) -> None:
+    if context.invoked_subcommand is None:
+        list_deliveries(states, channel, limit, as_json)
+    elif states or channel or as_json:
+        message = f"An option stands before {context.invoked_subcommand!r}."
+        raise BadInput("invalid-input", message, "Put the options after it.")
+
+
+@deliveries.command()
+def retry(
+    ids: Ids = None, states: States = None, channel: OnChannel = None, as_json: Json = False
+) -> None:
+    """Send deliveries again now, to their channels as they are now."""
+    from watchbill.delivery import review
+    from watchbill.delivery.courier import Courier
+
+    unattended.require_owner("retry a delivery")
+    with _station() as station:
+        config = station.config.load()
+        with station.ledger.write() as tx:
+            chosen = _choose(tx, ids, states, channel)
+            queued = review.retry_each(tx, config, chosen, skip_refused=not ids)
+        if skipped := len(chosen) - len(queued):
+            note(f"{skipped} cannot be retried. Retry one by its id to see why.")
+        Courier(station).flush({delivery.about for delivery in queued})
+        with station.ledger.read() as tx:
+            after = [review.find(tx, delivery.id) for delivery in queued]
+    show(after, as_json, _print_deliveries)
+    if any(delivery.reason for delivery in after):
+        raise typer.Exit(1)
+
+
+@deliveries.command()
+def cancel(
+    ids: Ids = None, states: States = None, channel: OnChannel = None, as_json: Json = False
+) -> None:
+    """Give up on deliveries, so that they are not sent and no longer count as faults."""
+    from watchbill.delivery import review
+
+    unattended.require_owner("cancel a delivery")
+    with _station() as station:
+        config = station.config.load()
+        with station.ledger.write() as tx:
+            chosen = _choose(tx, ids, states, channel)
+            cancelled = [review.cancel(tx, config, delivery_id) for delivery_id in chosen]
+    show(cancelled, as_json, _print_deliveries)
+
+
+@channel.command("list")
+def list_channels(as_json: Json = False) -> None:
+    """List the channels, and say whether their secrets are set."""
+    from watchbill.delivery import checks
+
+    with _station() as station:
+        show(checks.list_channels(station), as_json, _print_channels)
+
+
+@channel.command("test")
+def try_channel(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A channel in config.toml.")],
+    as_json: Json = False,
+) -> None:
+    """Send a test message, and say whether the channel accepted it."""
+    from watchbill.delivery import checks
+
+    unattended.require_owner("test a channel")
+    with _station() as station:
+        result = checks.try_channel(station, name.strip())
+    show(result, as_json, _print_test)
+    if not result.accepted:
+        raise typer.Exit(1)
+
+
+def _station() -> "closing[Station]":
+    from watchbill.station import Station
+
+    return closing(Station.open())
+
+
+def _states(typed: list[str] | None) -> "list[DeliveryState]":
+    from watchbill.delivery.outbox import DeliveryState
+
+    known = [state.value for state in DeliveryState]
+    names = [name.strip().lower().replace("-", "_") for name in typed or []]
+    for name in names:
+        if name not in known:
+            message = f"--state: {name[:40]!r} is not a delivery's state."
+            raise BadInput("invalid-input", message, suggest(name, known))
+    return [DeliveryState(name) for name in names]
+
+
+def _choose(
+    tx: "Tx", ids: list[str] | None, states: list[str] | None, channel: str | None
+) -> list[str]:
+    from watchbill.delivery import review
+
+    if ids and not (states or channel):
+        return list(dict.fromkeys(review.find(tx, typed).id for typed in ids))
+    if states and not ids:
+        return [found.id for found in review.listing(tx, states=_states(states), channel=channel)]
+    raise BadInput(
+        "invalid-input",
+        "Say which deliveries you mean, in one way.",
+        "Give ids, or else --state, such as `--state dead`, with --channel if you like.",
+    )
+
+
+def _print_deliveries(found: "list[Delivery]") -> None:
+    rows = [
+        (
+            one.id[:12],
+            local(one.posted_at),
+            one.channel,
+            f"{one.state} ({one.reason})" if one.reason else one.state,
+            one.attempts,
+            one.title or f"{one.kind} from {one.sender}",
+        )
+        for one in found
+    ]
+    table(["ID", "Posted", "Channel", "State", "Tries", "Title"], rows, empty="No deliveries.")
+    for reason, remedy in {one.reason: one.remedy for one in found if one.remedy}.items():
+        say(f"\n{reason}: {remedy}")
+
+
+def _print_channels(found: "list[ChannelSummary]") -> None:
+    def secret(one: "ChannelSummary") -> str:
+        if one.variable is None:
+            return "-"
+        return f"{one.variable} ({'set' if one.variable_is_set else 'not set'})"
+
+    rows = [(one.name, one.kind, one.host or "-", secret(one)) for one in found]
+    table(["Name", "Kind", "Host", "Secret"], rows, empty="No channels.")
+
+
+def _print_test(result: "ChannelTest") -> None:
+    if result.accepted:
+        say(f"{result.channel} accepted the test message.")
+    else:
+        say(f"The test of {result.channel} failed: {result.error}.\n{result.remedy}")

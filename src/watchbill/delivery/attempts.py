@@ -1,0 +1,208 @@
+"""The ledger's side of sending: what is due, claiming it, and recording how the attempt went.
+
+An attempt is committed before its send begins, so a crash leaves a lease to lapse and never an
+unrecorded send. Its outcome counts only under the attempt's own token. The route, the halt and the
+rules are checked in the transaction that claims. A blocked delivery is held under a digest of the
+policy that blocked it, and costs nothing more until that digest changes.
+"""
+
+import uuid
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+
+from watchbill.config import Config
+from watchbill.config.delivery import Channel
+from watchbill.delivery import routes
+from watchbill.delivery.messages import Letter
+from watchbill.delivery.outbox import (
+    UNFINISHED,
+    DeliveryState,
+    deliveries,
+    move,
+    route_of,
+    sender_of,
+)
+from watchbill.delivery.reasons import HOPELESS, UNCLEAR, Failure, Reason
+from watchbill.digests import derive_id
+from watchbill.ledger import Tx
+from watchbill.ledger.database import Row
+from watchbill.policy import audit, halt, owners
+
+BACKOFF = tuple(timedelta(seconds=seconds) for seconds in (1, 10, 60, 300))
+MAX_ATTEMPTS = len(BACKOFF) + 1
+LONGEST_RETRY_AFTER = timedelta(hours=1)
+
+_PASSED_OVER_PER_CLAIM = 100
+"""Bounds the time for which a long run of blocked deliveries keeps the ledger's lock."""
+
+_earlier = deliveries.alias("earlier")
+_AWAITS_EARLIER_REVISION = sa.exists().where(
+    _earlier.c.about == deliveries.c.about,
+    _earlier.c.kind == deliveries.c.kind,
+    _earlier.c.revision < deliveries.c.revision,
+    # Concatenation keeps the planner on the index of `about`, and off those of the whole queue.
+    _earlier.c.channel + "" == deliveries.c.channel,
+    sa.or_(_earlier.c.due_at.is_not(None), _earlier.c.held_under.is_not(None)),
+)
+_IS_DUE = deliveries.c.due_at <= sa.bindparam("now")
+_IS_HELD = deliveries.c.held_under.is_not(None)
+_IS_LAPSED = sa.and_(deliveries.c.state == DeliveryState.ATTEMPTING, _IS_DUE)
+_GLANCE = sa.select(
+    sa.exists().where(deliveries.c.state.in_(UNFINISHED), _IS_DUE), sa.exists().where(_IS_HELD)
+)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which deliveries to attempt: those due by a time, and perhaps only about certain ids."""
+
+    due_by: datetime
+    about: Collection[str] | None = None
+
+    def condition(self) -> sa.ColumnElement[bool]:
+        return sa.and_(
+            deliveries.c.due_at <= self.due_by,
+            deliveries.c.token.is_(None),
+            sa.true() if self.about is None else deliveries.c.about.in_(self.about),
+            ~_AWAITS_EARLIER_REVISION,
+        )
+
+
+@dataclass(frozen=True)
+class Attempt:
+    letter: Letter
+    channel: str
+    settings: Channel
+    number: int
+    token: str
+
+
+def has_work(tx: Tx, config: Config, busy: Collection[str]) -> bool:
+    """Whether a write would achieve anything, leaving aside the queues of `busy` channels."""
+    any_due, any_held = tuple(tx.execute(_GLANCE, {"now": tx.now}).one())
+    if any_held and tx.value(sa.select(sa.exists().where(_held_under_old_policy(tx, config)))):
+        return True
+    if not any_due:
+        return False
+    lapsed = tx.execute(sa.select(sa.exists().where(_IS_LAPSED)), {"now": tx.now}).scalar()
+    return lapsed or any(name not in busy for name in due_channels(tx, Selection(tx.now)))
+
+
+def reap(tx: Tx, config: Config) -> None:
+    """Settle each attempt whose lease has lapsed. Nobody knows whether it arrived."""
+    owner = owners.current(tx)
+    for row in tx.execute(deliveries.select().where(_IS_LAPSED), {"now": tx.now}).all():
+        settings = config.channels.get(row.channel)
+        same_webhook = bool(
+            settings and settings.webhook and routes.is_live(route_of(row), config, owner)
+        )
+        failure = Failure(Reason.INTERRUPTED)
+        _fail(tx, row.id, row.token, row.attempts, failure, repeatable=same_webhook)
+
+
+def release_held(tx: Tx, config: Config) -> None:
+    """Make due again whatever was blocked by a halt or by rules that have since changed."""
+    release = move(tx, DeliveryState.PENDING, due_at=tx.now)
+    tx.execute(release.where(_held_under_old_policy(tx, config)))
+
+
+def due_channels(tx: Tx, selection: Selection) -> list[str]:
+    query = sa.select(deliveries.c.channel).where(selection.condition()).distinct()
+    return [row.channel for row in tx.rows(query)]
+
+
+def claim(tx: Tx, config: Config, channel: str, selection: Selection) -> Attempt | None:
+    """Begin an attempt at the channel's oldest delivery that may be sent.
+
+    Those before it are suppressed or held on the way. None does not mean that nothing is due.
+    """
+    due = deliveries.select().where(deliveries.c.channel == channel, selection.condition())
+    oldest = due.order_by(deliveries.c.seq).limit(1)
+    for _ in range(_PASSED_OVER_PER_CLAIM):
+        row = tx.row(oldest)
+        if row is None:
+            break
+        if attempt := _admit(tx, config, row):
+            return attempt
+    return None
+
+
+def record(tx: Tx, attempt: Attempt, failure: Failure | None) -> None:
+    """Store an attempt's outcome, unless its lease was reaped in the meantime."""
+    delivery_id = attempt.letter.id
+    if failure:
+        repeatable = bool(attempt.settings.webhook)
+        _fail(tx, delivery_id, attempt.token, attempt.number, failure, repeatable=repeatable)
+    else:
+        accept = move(tx, DeliveryState.ACCEPTED, reason=None)
+        tx.execute(
+            accept.where(deliveries.c.id == delivery_id, deliveries.c.token == attempt.token)
+        )
+
+
+def _admit(tx: Tx, config: Config, row: Row) -> Attempt | None:
+    def become(state: DeliveryState, **values: object) -> None:
+        tx.execute(move(tx, state, **values).where(deliveries.c.id == row.id))
+
+    try:
+        route, letter = route_of(row), _letter(row)
+    except ValueError:
+        become(DeliveryState.DEAD, reason=Reason.CORRUPT)
+        return None
+    settings = config.channels.get(row.channel)
+    if settings is None or not routes.is_live(route, config, owners.current(tx)):
+        become(DeliveryState.SUPPRESSED, reason=Reason.ROUTE_GONE)
+        return None
+    decision = routes.may_send(tx, config, letter.sender, row.channel)
+    if not decision.allowed:
+        if row.reason != decision.ground:
+            audit.record(tx, [decision.event(f"delivery {row.id}")])
+        become(DeliveryState.PENDING, reason=decision.ground, held_under=_policy(tx, config))
+        return None
+    attempt = Attempt(letter, row.channel, settings, row.attempts + 1, uuid.uuid4().hex)
+    become(
+        DeliveryState.ATTEMPTING,
+        attempts=attempt.number,
+        token=attempt.token,
+        due_at=tx.now + settings.timeout + config.scheduler.task_lease,
+        reason=None if row.reason in (Reason.HALTED, Reason.DENIED_BY_RULE) else row.reason,
+    )
+    return attempt
+
+
+def _fail(
+    tx: Tx, delivery_id: str, token: str, number: int, failure: Failure, *, repeatable: bool
+) -> None:
+    """`repeatable` says that the receiver can drop a duplicate."""
+    unclear = failure.reason in UNCLEAR
+    hopeless = failure.reason in HOPELESS or (unclear and not repeatable)
+    if hopeless or number >= MAX_ATTEMPTS:
+        change = move(tx, DeliveryState.UNKNOWN if unclear else DeliveryState.DEAD)
+    else:
+        wait = max(BACKOFF[number - 1], min(failure.retry_after, LONGEST_RETRY_AFTER))
+        change = move(tx, DeliveryState.RETRY_WAIT, due_at=tx.now + wait)
+    fenced = change.where(deliveries.c.id == delivery_id, deliveries.c.token == token)
+    tx.execute(fenced.values(reason=failure.reason))
+
+
+def _letter(row: Row) -> Letter:
+    if row.text is None:
+        raise ValueError("A waiting delivery has no text.")
+    sender = sender_of(row)
+    return Letter(
+        row.id, row.kind, row.about, sender, row.title, row.text, row.revision, row.posted_at
+    )
+
+
+def _policy(tx: Tx, config: Config) -> str:
+    halted = halt.current(tx) is not None
+    return derive_id(str(halted), *(rule.model_dump_json() for rule in config.rules))
+
+
+def _held_under_old_policy(tx: Tx, config: Config) -> sa.ColumnElement[bool]:
+    policy = _policy(tx, config)
+    # Two ranges can be read from the index, where `!=` would visit every held row.
+    return sa.or_(deliveries.c.held_under < policy, deliveries.c.held_under > policy)

@@ -1,0 +1,41 @@
+"""The outside channels. Each kind's library is imported when its first message is sent."""
+
+import logging
+from dataclasses import replace
+
+from watchbill.config.delivery import Channel
+from watchbill.delivery.messages import Letter
+from watchbill.delivery.reasons import Failure, Reason
+from watchbill.errors import BadInput
+from watchbill.station import Station
+
+logger = logging.getLogger(__name__)
+
+
+def send(station: Station, channel: Channel, letter: Letter) -> Failure | None:
+    """Make one attempt within the channel's timeout. None means that the receiver accepted it."""
+    try:
+        return _send(station, channel, letter)
+    except Exception as error:
+        # A library's own words may quote the address or a token.
+        logger.error("Sending delivery %s raised %s.", letter.id, type(error).__name__)
+        return Failure(Reason.INTERNAL_ERROR)
+
+
+def _send(station: Station, channel: Channel, letter: Letter) -> Failure | None:
+    try:
+        secrets = station.secrets()
+    except BadInput:
+        return Failure(Reason.SECRETS_UNREADABLE)
+    variable = channel.secret_env or channel.apprise_env
+    secret = secrets.get(variable) if variable else None
+    if variable and not secret:
+        return Failure(Reason.SECRET_MISSING)
+    letter = replace(letter, title=secrets.redact(letter.title), text=secrets.redact(letter.text))
+    if channel.webhook:
+        from watchbill.delivery.channels import webhook
+
+        return webhook.send(letter, channel.webhook, secret, channel.timeout, station.clock.now())
+    from watchbill.delivery.channels import services
+
+    return services.send(letter, secret or "", channel.timeout)

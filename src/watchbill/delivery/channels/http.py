@@ -1,0 +1,88 @@
+"""One HTTP request, bounded in time and size, whose every ending is an error class."""
+
+import asyncio
+import ssl
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+from functools import cache
+
+import httpx
+
+from watchbill.delivery.channels.logs import muted
+from watchbill.delivery.reasons import Failure, Reason
+
+_STATUS_REASONS = {
+    401: Reason.UNAUTHORIZED,
+    403: Reason.UNAUTHORIZED,
+    404: Reason.NOT_FOUND,
+    408: Reason.SERVER_ERROR,
+    425: Reason.RATE_LIMITED,
+    429: Reason.RATE_LIMITED,
+}
+_STATUS_CLASS_REASONS = {3: Reason.REDIRECTED, 4: Reason.REJECTED}
+
+
+def request(
+    method: str,
+    url: str,
+    *,
+    timeout: timedelta,
+    now: datetime,
+    headers: Mapping[str, str] | None = None,
+    body: bytes | None = None,
+) -> Failure | None:
+    """None for a 2xx answer. No redirect is followed, and the answer's body is never read."""
+
+    async def exchange() -> httpx.Response:
+        # httpx's own timeouts start again with each byte, so only a cancellation bounds the whole.
+        client = httpx.AsyncClient(verify=_tls(), timeout=None, headers={"user-agent": "watchbill"})
+        with muted():
+            async with (
+                asyncio.timeout(timeout.total_seconds()),
+                client,
+                client.stream(method, url, headers=headers, content=body) as response,
+            ):
+                return response
+
+    try:
+        response = asyncio.run(exchange())
+    except TimeoutError:
+        return Failure(Reason.TIMEOUT)
+    except (httpx.InvalidURL, UnicodeError):
+        return Failure(Reason.INVALID_URL)
+    except (httpx.ConnectError, httpx.ProxyError, ssl.SSLError) as error:
+        insecure = any(isinstance(cause, ssl.SSLError) for cause in causes(error))
+        return Failure(Reason.TLS_ERROR if insecure else Reason.UNREACHABLE)
+    except httpx.TransportError:
+        return Failure(Reason.CONNECTION_LOST)
+    if response.is_success:
+        return None
+    status = response.status_code
+    by_class = _STATUS_CLASS_REASONS.get(status // 100, Reason.SERVER_ERROR)
+    wait = _retry_after(response.headers.get("retry-after", ""), now)
+    return Failure(_STATUS_REASONS.get(status, by_class), wait)
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """An error, then the one that led to it, and so on."""
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    """Loading the certificates takes longer than most sends."""
+    return httpx.create_ssl_context()
+
+
+def _retry_after(header: str, now: datetime) -> timedelta:
+    """Seconds or an HTTP date. Anything else asks for no wait."""
+    with suppress(ValueError, OverflowError):
+        if header.isdecimal():
+            return timedelta(seconds=min(float(header), 1e9))
+        moment = parsedate_to_datetime(header)
+        return moment.replace(tzinfo=moment.tzinfo or UTC) - now
+    return timedelta(0)

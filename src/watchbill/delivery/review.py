@@ -1,0 +1,178 @@
+"""What the owner can do with deliveries: look at them, retry them and cancel them."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from watchbill.config import Config
+from watchbill.config.delivery import INBOX
+from watchbill.delivery import attempts, inbox, routes
+from watchbill.delivery.messages import Message, MessageKind
+from watchbill.delivery.outbox import DeliveryState, deliveries, move, sender_of
+from watchbill.delivery.reasons import UNCLEAR, Reason, remedy_for
+from watchbill.errors import Refused, WatchbillError
+from watchbill.ledger import Tx
+from watchbill.ledger.database import Row
+from watchbill.ledger.prefixes import expand
+from watchbill.ledger.schema import storable
+from watchbill.policy import audit, owners
+
+_WITHOUT_TEXT = sa.select(*(column for column in deliveries.c if column.name != "text"))
+
+
+@dataclass(frozen=True)
+class Delivery:
+    id: str
+    state: DeliveryState
+    channel: str
+    kind: MessageKind
+    about: str
+    revision: int
+    sender: str
+    title: str
+    attempts: int
+    posted_at: datetime
+    next_attempt_at: datetime | None
+    reason: str | None
+    remedy: str | None
+
+
+def listing(
+    tx: Tx,
+    *,
+    states: Collection[DeliveryState] = (),
+    channel: str | None = None,
+    limit: int | None = None,
+) -> list[Delivery]:
+    """Newest first. The inbox's own are left out unless it is named or a state is asked for."""
+    query = _WITHOUT_TEXT.order_by(deliveries.c.seq.desc()).limit(limit)
+    if states:
+        query = query.where(deliveries.c.state.in_(states))
+    if channel is not None:
+        query = query.where(deliveries.c.channel == storable(channel))
+    elif not states:
+        query = query.where(
+            sa.or_(deliveries.c.channel != INBOX, deliveries.c.reason == Reason.ROUTE_GONE)
+        )
+    return [_delivery(row) for row in tx.rows(query)]
+
+
+def find(tx: Tx, typed: str) -> Delivery:
+    return _delivery(_row(tx, typed))
+
+
+def retry(tx: Tx, config: Config, typed: str) -> Delivery:
+    """Queue a delivery with all its attempts anew, for the owner and channel as they are now."""
+    row = _at_rest(tx, config, typed)
+    _require_text(row)
+    _require_newest(tx, row)
+    owner = owners.require_paired(tx)
+    route = routes.route_to(row.channel, config, owner, row.workspace, row.preset)
+    if row.channel == INBOX:
+        sender = sender_of(row)
+        message = Message(row.kind, row.about, sender, route, row.title, row.text, row.revision)
+        inbox.put(tx, [message])
+        change = move(tx, DeliveryState.ACCEPTED)
+    else:
+        change = move(tx, DeliveryState.PENDING, due_at=tx.now)
+    afresh = change.values(authority=route.authority, attempts=0, reason=None)
+    return _apply(tx, row, "retry", afresh)
+
+
+def retry_each(
+    tx: Tx, config: Config, delivery_ids: Iterable[str], *, skip_refused: bool
+) -> list[Delivery]:
+    """With `skip_refused`, one that is out of date or has lost its channel stops no other."""
+    queued = []
+    for delivery_id in delivery_ids:
+        try:
+            queued.append(retry(tx, config, delivery_id))
+        except WatchbillError:
+            if not skip_refused:
+                raise
+    return queued
+
+
+def cancel(tx: Tx, config: Config, typed: str) -> Delivery:
+    """Give up on a delivery. Its text is kept, so a retry can undo this."""
+    row = _at_rest(tx, config, typed)
+    if row.state is DeliveryState.SUPPRESSED:
+        return _delivery(row)
+    return _apply(tx, row, "cancel", move(tx, DeliveryState.SUPPRESSED, reason=Reason.CANCELLED))
+
+
+def _row(tx: Tx, typed: str) -> Row:
+    remedy = "`watchbill deliveries` lists them."
+    delivery_id = expand(tx, deliveries.c.id, typed.lower(), "delivery", remedy)
+    return tx.rows(deliveries.select().where(deliveries.c.id == delivery_id))[0]
+
+
+def _at_rest(tx: Tx, config: Config, typed: str) -> Row:
+    """A delivery that has not arrived and is not on its way."""
+    attempts.reap(tx, config)
+    row = _row(tx, typed)
+    if row.state is DeliveryState.ATTEMPTING:
+        raise Refused(
+            "delivery-in-flight",
+            f"Delivery {row.id} is being sent.",
+            "Try again when the attempt has ended, which is within a minute by default.",
+        )
+    if row.state is DeliveryState.ACCEPTED:
+        message = f"Delivery {row.id} has arrived."
+        raise Refused("already-delivered", message, "There is nothing to retry or cancel.")
+    return row
+
+
+def _require_text(row: Row) -> None:
+    if row.text is None:
+        is_result = row.kind is MessageKind.RESULT
+        raise Refused(
+            "text-not-kept",
+            f"Delivery {row.id} has no text: its sender suppressed it, or it was pruned.",
+            f"Look at `watchbill {f'result {row.about}' if is_result else 'inbox'}`.",
+        )
+
+
+def _require_newest(tx: Tx, row: Row) -> None:
+    """An old revision must not arrive after a later one that the receiver may have."""
+    left = [DeliveryState.ATTEMPTING, DeliveryState.ACCEPTED, DeliveryState.UNKNOWN]
+    later = sa.select(deliveries.c.revision).where(
+        deliveries.c.about == row.about,
+        deliveries.c.kind == row.kind,
+        deliveries.c.channel == row.channel,
+        deliveries.c.revision > row.revision,
+        sa.or_(deliveries.c.state.in_(left), deliveries.c.reason.in_(UNCLEAR)),
+    )
+    if revision := tx.value(later):
+        raise Refused(
+            "superseded",
+            f"Delivery {row.id} is revision {row.revision}, and {revision} has been sent since.",
+            f"It is out of date. Run `watchbill deliveries cancel {row.id}`.",
+        )
+
+
+def _apply(tx: Tx, row: Row, action: str, change: sa.Update) -> Delivery:
+    tx.execute(change.where(deliveries.c.id == row.id))
+    before = ", ".join(filter(None, [f"to {row.channel}", f"was {row.state}", row.reason]))
+    audit.record(tx, [audit.Event(audit.OWNER, action, f"delivery:{row.id}", "done", before)])
+    return find(tx, row.id)
+
+
+def _delivery(row: Row) -> Delivery:
+    return Delivery(
+        id=row.id,
+        state=row.state,
+        channel=row.channel,
+        kind=row.kind,
+        about=row.about,
+        revision=row.revision,
+        sender=row.sender,
+        title=row.title,
+        attempts=row.attempts,
+        posted_at=row.posted_at,
+        next_attempt_at=None if row.token else row.due_at,
+        reason=row.reason,
+        remedy=remedy_for(row.reason),
+    )

@@ -1,0 +1,19 @@
+import pytest
+
+from tests.delivery.office import Office
+from tests.support.receiver import Receiver
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as receiver:
+        yield receiver
+
+
+@pytest.fixture
+def office(station, configure, receiver):
+    """A home with two channels to the one receiver: the webhook `ops`, and `chat` by Apprise."""
+    office = Office(station, configure, receiver)
+    yield office
+    receiver.release()
+    office.courier.stop()
