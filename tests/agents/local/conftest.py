@@ -6,12 +6,11 @@ import pytest
 from tests.agents.local.hub import Hub, tiny_llama
 from watchbill.agents.local import LocalModels
 from watchbill.agents.local.convert import Source, convert
-from watchbill.home import Home
 
 
 @pytest.fixture
-def models(tmp_path):
-    models = LocalModels(Home(tmp_path / "home"))
+def models(home):
+    models = LocalModels(home)
     yield models
     asyncio.run(models.close())
 
