@@ -1,0 +1,22 @@
+"""The `[runbooks]` table: everything about a runbook that no model may choose."""
+
+from datetime import timedelta
+
+from watchbill.config.delivery import INBOX
+from watchbill.durations import Duration
+from watchbill.records import Form, Name, VariableName
+
+
+class Runbooks(Form):
+    deliver_to: Name = INBOX
+    notification_tools: tuple[str, ...] = ()
+    """A host's tools that carry notices when no outside channel does. They work while paused."""
+    reading_tools: tuple[str, ...] = ()
+    """More tools that change nothing, and so may be used while paused."""
+    pass_env: tuple[VariableName, ...] = ()
+    """Variables that checks get, beside the minimal environment."""
+    check_timeout: Duration = timedelta(minutes=10)
+    """The deadline of a check that has none of its own."""
+    settle_timeout: Duration = timedelta(seconds=30)
+    """How long finishing waits for jobs and subagents."""
+    approve_within: Duration = timedelta(hours=24)
