@@ -1,0 +1,53 @@
+"""The owner's word on whether a finding is supported. It never touches the structural checks."""
+
+from contextlib import suppress
+
+from watchbill.errors import BadInput, Refused, WatchbillError, suggest
+from watchbill.home import Home
+from watchbill.workflows.brief import outputs
+from watchbill.workflows.brief.findings import findings_of
+from watchbill.workflows.endings import write_failure
+from watchbill.workflows.records import Judge, Mark, Support, WorkflowRun
+from watchbill.workflows.store import find_folder
+
+
+def mark_support(
+    home: Home, run_id: str, finding_id: str, support: Support, note: str = ""
+) -> WorkflowRun:
+    """Replace the owner's mark on one finding, and write the run's outputs again."""
+    folder = find_folder(home, run_id)
+    finding = _known_finding(folder.run(), finding_id)
+    with folder.locked():
+        run = folder.stored_run()
+        marks = [mark for mark in run.marks if (mark.finding, mark.by) != (finding, Judge.OWNER)]
+        if support is not Support.NOT_REVIEWED:
+            marks.append(Mark(finding=finding, support=support, by=Judge.OWNER, note=note.strip()))
+        run = run.but(marks=tuple(marks), out=run.out if _still_holds(run) else None)
+        try:
+            run = outputs.write(run, folder.stored_input(), folder.path)
+            folder.save(run)
+        except OSError as error:
+            failure = write_failure(error)
+            raise WatchbillError(failure.code, failure.message, failure.remedy) from error
+    return run
+
+
+def _known_finding(run: WorkflowRun, typed: str) -> str:
+    known = [finding.id for finding in findings_of(run.value)]
+    if not known:
+        message = f"Run {run.run_id} is {run.status} and has no report."
+        raise Refused("no-report", message, "Choose a run that succeeded.")
+    finding = typed.strip().lower()
+    if finding not in known:
+        message = f"Run {run.run_id} has no finding {typed[:40]!r}."
+        raise BadInput("unknown-finding", message, suggest("", known))
+    return finding
+
+
+def _still_holds(run: WorkflowRun) -> bool:
+    """Whether the output folder has this run's report still, and not a later one's."""
+    with suppress(OSError, ValueError):
+        if run.out is not None:
+            copy = WorkflowRun.model_validate_json((run.out / outputs.JSON).read_bytes())
+            return copy.run_id == run.run_id
+    return False

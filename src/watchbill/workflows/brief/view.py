@@ -1,0 +1,141 @@
+"""What every form of a report says, worked out once."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from watchbill.workflows.brief.findings import Brief, Evidence, Finding, Material, findings_of
+from watchbill.workflows.kernel.contracts import Json
+from watchbill.workflows.records import Judge, Mark, Support, WorkflowRun
+
+CONTEXT = 400
+"""The most characters of a paragraph shown on each side of a quote."""
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A quote in its paragraph."""
+
+    evidence: Evidence
+    before: str
+    after: str
+
+
+class View:
+    def __init__(self, run: WorkflowRun, snapshot: Json) -> None:
+        self.run = run
+        self.brief = None if run.value is None else Brief.model_validate(run.value)
+        self.report = self.brief.report if self.brief else None
+        self.topic: str = snapshot["topic"] if snapshot else ""
+        self.title = self.report.title if self.report else self.topic or "Source brief"
+        self.materials = self.brief.materials if self.brief else ()
+        self.evidence = {each.id: each for each in self.brief.evidence} if self.brief else {}
+        self._snapshot = snapshot
+        self._findings = findings_of(run.value)
+
+    @property
+    def coverage(self) -> str:
+        if self.brief is None:
+            return "No report was made, so no material is covered."
+        coverage = self.brief.coverage
+        missing = f" Missing: {', '.join(coverage.missing)}." if coverage.missing else ""
+        return f"{coverage.used} of {coverage.total} materials used.{missing}"
+
+    @property
+    def checks(self) -> str:
+        if failed := [check.name for check in self.run.checks if not check.passed]:
+            return f"Failed: {', '.join(failed)}."
+        if self.report is None:
+            return "Not reached."
+        return "Passed. Every quote is in its source, and every fact cites one."
+
+    @property
+    def support(self) -> str:
+        total = len(self._findings)
+        judges = [mark.by for mark in self.run.marks]
+        parts = []
+        if Judge.OWNER in judges:
+            parts.append(f"The owner marked {judges.count(Judge.OWNER)} of {total} findings.")
+        if Judge.MODEL in judges:
+            parts.append(f"A model labelled {judges.count(Judge.MODEL)} of {total} findings.")
+        if not parts:
+            parts.append("Not reviewed. A real quote may still not support its claim.")
+        if self.run.review_error:
+            parts.append(f"The review failed: {self.run.review_error}")
+        return " ".join(parts)
+
+    @property
+    def summary(self) -> list[tuple[str, str]]:
+        rows = [("Topic", self.topic), ("Coverage", self.coverage), ("Checks", self.checks)]
+        if self.report:
+            rows.append(("Support", self.support))
+        return [(label, text) for label, text in rows if text]
+
+    @property
+    def sections(self) -> list[tuple[str, tuple[Finding, ...]]]:
+        if self.report is None:
+            return []
+        dimensions = [(each.name, each.findings) for each in self.report.dimensions]
+        return [("Conclusions", self.report.conclusions), *dimensions]
+
+    @property
+    def has_general_findings(self) -> bool:
+        """Whether some finding of a dimension belongs in no one material's row."""
+        return any(not self.only_source(each) for _, part in self.sections[1:] for each in part)
+
+    @property
+    def gaps(self) -> list[Material]:
+        """The materials of which all or part is not covered."""
+        return [each for each in self.materials if each.reason or each.rejected or each.blank_pages]
+
+    @cached_property
+    def passages(self) -> list[Passage]:
+        """All evidence, cited or not, in its surroundings."""
+        if not self.evidence:
+            return []
+        paragraphs = {
+            (material["id"], paragraph["id"]): paragraph["text"]
+            for material in self._snapshot["materials"]
+            for paragraph in material["paragraphs"]
+        }
+        return [
+            _passage(each, paragraphs[each.material_id, each.paragraph_id])
+            for each in self.evidence.values()
+        ]
+
+    def cited(self, finding: Finding) -> list[Evidence]:
+        return [self.evidence[each] for each in finding.evidence_ids]
+
+    def only_source(self, finding: Finding) -> str | None:
+        """The material that a finding rests on, if it is just one."""
+        sources = {each.material_id for each in self.cited(finding)}
+        return sources.pop() if len(sources) == 1 else None
+
+    def remarks(self, finding: Finding) -> list[tuple[str, str]]:
+        """What the program and the judges say of a finding, each with its tone."""
+        remarks = []
+        if finding.unquoted_numbers:
+            remarks.append(("doubt", f"Not in its quotes: {', '.join(finding.unquoted_numbers)}"))
+        marks = [mark for mark in self.run.marks if mark.finding == finding.id]
+        remarks += [_remark(mark) for mark in marks]
+        if self.run.marks and not marks:
+            remarks.append(("plain", "Not reviewed"))
+        return remarks
+
+
+def _remark(mark: Mark) -> tuple[str, str]:
+    label = mark.support.replace("-", " ")
+    note = f" ({mark.note})" if mark.note else ""
+    who = "Owner" if mark.by is Judge.OWNER else "A model's label"
+    if mark.support is not Support.SUPPORTED:
+        tone = "doubt"
+    else:
+        tone = "sure" if mark.by is Judge.OWNER else "plain"
+    return tone, f"{who}: {label}{note}"
+
+
+def _passage(evidence: Evidence, paragraph: str) -> Passage:
+    first = max(0, evidence.start - CONTEXT)
+    last = evidence.end + CONTEXT
+    before = ("…" if first else "") + paragraph[first : evidence.start]
+    after = paragraph[evidence.end : last] + ("…" if last < len(paragraph) else "")
+    return Passage(evidence, before, after)

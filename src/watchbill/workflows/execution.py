@@ -1,0 +1,208 @@
+"""One run, from its first record to its last: work, clean up, decide, write.
+
+- No model is called before a record exists, and clean-up happens whatever came before it.
+- The decision is made once, with no await between the last look at the signal and the choice.
+- After that only a failed write changes the status, and only to `failed`.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack, suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from watchbill.cancel import CancelReason, CancelSignal, stopped
+from watchbill.clock import Clock
+from watchbill.digests import digest
+from watchbill.errors import WatchbillError
+from watchbill.failures import Failed, Failure, FailureClass, Phase
+from watchbill.home import Home
+from watchbill.records import Record
+from watchbill.workflows.brief import outputs
+from watchbill.workflows.brief.review import review
+from watchbill.workflows.calls import MeteredHost, ModelAccess, redacted
+from watchbill.workflows.endings import explain_error, explain_result, write_failure
+from watchbill.workflows.inputs import load_inputs
+from watchbill.workflows.kernel.contracts import Json
+from watchbill.workflows.kernel.runtime import SUCCEEDED, Cancelled, Runtime
+from watchbill.workflows.progress import Event, Listener, Stage
+from watchbill.workflows.records import CheckResult, Engine, Outcome, RunStatus, WorkflowRun
+from watchbill.workflows.registry import find_workflow
+from watchbill.workflows.store import RunFolder
+
+
+class RunRequest(Record):
+    workflow: str
+    inputs: dict[str, Any]
+    workspace: Path
+    pinned_hash: str | None = None
+    """The run fails, before any call, if the workflow no longer has this hash."""
+    review: bool = False
+    timeout: timedelta | None = None
+    out: Path | None = None
+    """A folder that gets a copy of the outputs."""
+
+
+class Execution:
+    def __init__(
+        self,
+        home: Home,
+        clock: Clock,
+        request: RunRequest,
+        access: ModelAccess,
+        cancel: CancelSignal,
+        listener: Listener | None,
+    ) -> None:
+        self._clock = clock
+        self._request = request
+        self._access = access
+        self._cancel = cancel
+        self._listener = listener
+        self._workflow = find_workflow(request.workflow)
+        self._run = WorkflowRun(
+            run_id=uuid4().hex[:16],
+            workflow=self._workflow.name,
+            candidate=self._workflow.hash,
+            preset=access.agent.preset,
+            model=str(access.agent.model),
+            started_at=clock.now(),
+            out=request.out and request.out.absolute(),
+        )
+        self._folder = RunFolder(home, self._run.run_id)
+        self._host = MeteredHost(access, self._run.run_id, request.workspace, cancel, self._tell)
+        self._runtime = Runtime(self._host, self._workflow.max_calls)
+        self._snapshot: Json = None
+
+    async def settle(self, clean_up: Callable[[], Awaitable[None]] | None) -> Outcome:
+        with ExitStack() as ownership:
+            try:
+                self._open(ownership)
+                await self._work()
+            except Exception as error:
+                self._note_error(error)
+            if clean_up is not None:
+                await self._clean_up(clean_up)
+            self._decide()
+            self._tell(Event(stage=Stage.WRITING))
+            outcome = await asyncio.to_thread(self._write)
+        self._tell(Event(stage=Stage.DONE))
+        return outcome
+
+    def _open(self, ownership: ExitStack) -> None:
+        if (timeout := self._request.timeout) is not None:
+            deadline = asyncio.get_running_loop().call_later(
+                timeout.total_seconds(), self._cancel.set, CancelReason.DEADLINE
+            )
+            ownership.callback(deadline.cancel)
+        self._folder.create()
+        ownership.enter_context(self._folder.locked())
+        self._folder.save(self._run)
+
+    async def _work(self) -> None:
+        self._cancel.check(Phase.ADMISSION)
+        self._check_pin()
+        self._tell(Event(stage=Stage.LOADING))
+        self._snapshot = await self._cancel.guard(asyncio.to_thread(self._load), Phase.CONTEXT)
+        await asyncio.to_thread(self._record_input)
+        self._tell(Event(stage=Stage.PREPARING))
+        await self._cancel.guard(self._access.runner.prepare(self._access.agent), Phase.SETUP)
+
+        result = await self._runtime.execute(self._workflow.program, self._snapshot)
+        self._run = self._run.but(
+            engine=Engine.COMPLETED,
+            business_status=result.status,
+            value=result.value,
+            failure=explain_result(result, self._host.calls),
+        )
+        if self._request.review and result.status == SUCCEEDED:
+            marks, error = await review(self._host, result.value)
+            self._run = self._run.but(marks=marks, review_error=error)
+
+    def _check_pin(self) -> None:
+        if self._request.pinned_hash not in (None, self._workflow.hash):
+            message = f"The workflow {self._workflow.name} has changed since it was approved."
+            remedy = "Apply the automation again to accept the new version."
+            raise Failed(
+                FailureClass.CONFIGURATION, Phase.ADMISSION, "workflow-changed", message, remedy
+            )
+
+    def _load(self) -> Json:
+        secrets = self._access.secrets
+        if key_name := self._access.agent.model.api_key_env:
+            secrets.get(key_name)  # From now on it is redacted, whatever its name.
+        return load_inputs(self._workflow, self._request.inputs, self._request.workspace, secrets)
+
+    def _record_input(self) -> None:
+        self._run = self._run.but(input_hash=digest(self._snapshot))
+        self._folder.save_input(self._snapshot)
+        self._folder.save(self._run)
+
+    def _note_error(self, error: Exception) -> None:
+        failure = explain_error(error, self._host.calls)
+        obeyed = isinstance(error, Cancelled | Failed) and self._host.cancelled
+        engine = self._run.engine or (Engine.CANCELLED if obeyed else Engine.ERROR)
+        self._run = self._run.but(engine=engine, failure=failure)
+
+    async def _clean_up(self, clean_up: Callable[[], Awaitable[None]]) -> None:
+        self._tell(Event(stage=Stage.CLEANING))
+        try:
+            await clean_up()
+        except Exception as error:
+            message = self._access.secrets.redact(f"{type(error).__name__}: {error}")
+            self._run = self._run.but(cleanup_errors=(message,))
+
+    def _decide(self) -> None:
+        failure: Failure | None = self._run.failure
+        status = RunStatus.FAILED if failure else RunStatus.SUCCEEDED
+        if (reason := self._cancel.reason) is not None:
+            status = RunStatus.CANCELLED
+            failure = stopped(reason, Phase.WORK).failure
+        checks = [
+            CheckResult(name=check.name, passed=not check.problems, problems=check.problems)
+            for check in self._runtime.checks
+        ]
+        self._run = self._run.but(
+            status=status,
+            failure=failure and redacted(failure, self._access.secrets),
+            finished_at=self._clock.now(),
+            checks=tuple(checks),
+            calls=tuple(self._host.calls),
+            usage=self._host.usage,
+            reported=self._host.reported,
+            prompt_sent=any(call.prompt_sent for call in self._host.calls),
+        )
+
+    def _write(self) -> Outcome:
+        run = self._run
+        if run.status is not RunStatus.CANCELLED:
+            run = run.but(late_cancel=self._cancel.reason)
+        try:
+            run = self._save(run)
+        except (OSError, WatchbillError) as error:
+            failure = write_failure(error)
+            run = run.but(status=RunStatus.FAILED, failure=failure, write_error=failure.message)
+            run = self._save_what_can_be(run)
+        return Outcome(run=run, markdown=outputs.markdown(run, self._snapshot))
+
+    def _save(self, run: WorkflowRun) -> WorkflowRun:
+        self._folder.save_answers(self._host.answers)
+        run = outputs.write(run, self._snapshot, self._folder.path)
+        if run.status is not RunStatus.CANCELLED:
+            run = run.but(late_cancel=self._cancel.reason)
+        self._folder.save(run)
+        return run
+
+    def _save_what_can_be(self, run: WorkflowRun) -> WorkflowRun:
+        """The report was paid for, so keep it if there is any way, under the failed status."""
+        with suppress(OSError):
+            run = outputs.write(run.but(out=None), self._snapshot, self._folder.path)
+        with suppress(OSError):
+            self._folder.save(run)
+        return run
+
+    def _tell(self, event: Event) -> None:
+        if self._listener is not None:
+            with suppress(Exception):  # A closed terminal must not cost the run its record.
+                self._listener(event)

@@ -1,0 +1,163 @@
+"""What a program runs on: bounded agent calls, checks, and one way to end.
+
+- A call is counted before it is made, and none is made past the limit or after a cancel.
+- A batch is always awaited whole, so no call outlives the program, whatever its neighbour raised.
+- Nothing is retried or repaired. Each answer is validated here, whatever the host promised.
+"""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from .contracts import Json, violations
+
+SUCCEEDED = "succeeded"
+INVALID_OUTPUT = "invalid_output"
+
+
+@dataclass(frozen=True)
+class Task:
+    """The fixed part of an agent call."""
+
+    name: str
+    prompt: str
+    schema: Json
+    max_output_tokens: int
+    narrow: Callable[[Mapping[str, Json]], Json] | None = None
+    """Makes a stricter schema from the call's inputs, for a host that constrains decoding."""
+
+
+@dataclass(frozen=True)
+class Call:
+    label: str
+    prompt: str
+    schema: Json
+    max_output_tokens: int
+
+
+@dataclass(frozen=True)
+class Answer:
+    value: Json = None
+    error: str | None = None
+    """Why there is no value."""
+    answered: bool = True
+    """False when the model gave nothing at all, so that the fault is not in its output."""
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    problems: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Result:
+    """How a program ended by its own rules. Only `SUCCEEDED` is a success."""
+
+    status: str
+    value: Json = None
+    message: str = ""
+    """For any other status: what is wrong, and what to supply."""
+
+
+class Host(Protocol):
+    """The way to a model."""
+
+    @property
+    def constrains_decoding(self) -> bool: ...
+
+    @property
+    def cancelled(self) -> bool: ...
+
+    async def ask(self, call: Call) -> Answer:
+        """Make one call with no tools. Raise only for what must end the whole run."""
+
+
+class Cancelled(Exception):
+    """The host's cancel signal was set."""
+
+
+class CallLimitExceeded(Exception):
+    """The program asked for more calls than it declared."""
+
+
+class NoAnswer(Exception):
+    """A call that the program cannot do without gave nothing."""
+
+
+class _Rejected(Exception):
+    """Model output broke its schema or a check, which ends the program as a business failure."""
+
+
+class Runtime:
+    def __init__(self, host: Host, max_calls: int) -> None:
+        self.checks: list[Check] = []
+        self._host = host
+        self._max_calls = max_calls
+        self._calls = 0
+
+    async def execute(self, program: "Program", inputs: Json) -> Result:
+        try:
+            return await program(self, inputs)
+        except _Rejected as rejection:
+            return Result(INVALID_OUTPUT, message=str(rejection))
+
+    async def agent(self, task: Task, inputs: Mapping[str, Json]) -> Json:
+        """One call, whose valid answer the program needs in order to go on."""
+        answer = await self._ask(task, inputs, task.name)
+        if answer.error is not None and not answer.answered:
+            raise NoAnswer(answer.error)
+        self.require({f"{task.name}_schema": [] if answer.error is None else [answer.error]})
+        return answer.value
+
+    async def agent_map(
+        self, task: Task, each_inputs: Sequence[Mapping[str, Json]], *, batch_size: int
+    ) -> list[Json]:
+        """One call for each item. Row `i` is item `i`'s `{"value", "error"}`, one of them null."""
+        rows = []
+        total = len(each_inputs)
+        for offset in range(0, total, batch_size):
+            batch = enumerate(each_inputs[offset : offset + batch_size], start=offset + 1)
+            calls = [self._ask(task, inputs, f"{task.name} {n}/{total}") for n, inputs in batch]
+            for answer in await asyncio.gather(*calls, return_exceptions=True):
+                if isinstance(answer, BaseException):
+                    raise answer
+                rows.append({"value": answer.value, "error": answer.error})
+        return rows
+
+    def require(self, problems_by_check: Mapping[str, Sequence[str]]) -> None:
+        """Record these checks, and end the program if any of them found a problem."""
+        checks = [Check(name, tuple(problems)) for name, problems in problems_by_check.items()]
+        self.checks += checks
+        if problems := [problem for check in checks for problem in check.problems]:
+            raise _Rejected(" ".join(problems))
+
+    async def _ask(self, task: Task, inputs: Mapping[str, Json], label: str) -> Answer:
+        self._obey_cancel()
+        if self._calls >= self._max_calls:
+            raise CallLimitExceeded(f"The workflow may make only {self._max_calls} agent calls.")
+        self._calls += 1
+        schema = task.schema
+        if task.narrow is not None and self._host.constrains_decoding:
+            schema = task.narrow(inputs)
+        call = Call(label, _render(task.prompt, inputs), schema, task.max_output_tokens)
+        answer = await self._host.ask(call)
+        self._obey_cancel()
+        if answer.error is None and (lines := violations(task.schema, answer.value)):
+            return Answer(error=f"The answer does not fit its schema: {'; '.join(lines)}.")
+        return answer
+
+    def _obey_cancel(self) -> None:
+        if self._host.cancelled:
+            raise Cancelled
+
+
+Program = Callable[[Runtime, Json], Awaitable[Result]]
+
+
+def _render(prompt: str, inputs: Mapping[str, Json]) -> str:
+    """Each input as one line of JSON, so that no text can pose as another part, then the task."""
+    lines = [f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in inputs.items()]
+    return "\n".join([*lines, "", prompt])

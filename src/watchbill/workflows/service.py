@@ -1,0 +1,58 @@
+"""Admitting workflow runs, and answering for each until its terminal record is written."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from watchbill.cancel import CancelReason, CancelSignal
+from watchbill.clock import Clock
+from watchbill.errors import Refused
+from watchbill.home import Home
+from watchbill.workflows.calls import ModelAccess
+from watchbill.workflows.execution import Execution, RunRequest
+from watchbill.workflows.progress import Listener
+from watchbill.workflows.records import Outcome
+
+
+class Workflows:
+    """The runs of one event loop."""
+
+    def __init__(self, home: Home, clock: Clock | None = None) -> None:
+        self._home = home
+        self._clock = clock or Clock()
+        self._owned: dict[asyncio.Task[Outcome], CancelSignal] = {}
+        self._admitting = True
+
+    async def run(
+        self,
+        request: RunRequest,
+        access: ModelAccess,
+        cancel: CancelSignal,
+        *,
+        listener: Listener | None = None,
+        clean_up: Callable[[], Awaitable[None]] | None = None,
+    ) -> Outcome:
+        """Run a workflow to its terminal record.
+
+        An unknown workflow raises `BadInput`, and a run after shutdown `Refused`. Whatever goes
+        wrong once a run is admitted, bad input included, is in the record that is returned.
+        """
+        if not self._admitting:
+            raise Refused("shutting-down", "Watchbill is stopping.", "Run it again afterwards.")
+        execution = Execution(self._home, self._clock, request, access, cancel, listener)
+        task = asyncio.create_task(execution.settle(clean_up))
+        self._owned[task] = cancel
+        task.add_done_callback(self._owned.pop)
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            cancel.set(CancelReason.OWNER)
+            await asyncio.wait([task])
+            raise
+
+    async def shutdown(self) -> None:
+        """Admit no more, cancel every run, and wait until each has told its listener the end."""
+        self._admitting = False
+        for cancel in self._owned.values():
+            cancel.set(CancelReason.SHUTDOWN)
+        if self._owned:
+            await asyncio.wait(list(self._owned))

@@ -1,0 +1,128 @@
+"""A workspace with three materials, and a scripted model that writes a sound brief of them."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+
+from tests.support.model_server import say
+from watchbill.agents.resolve import resolve_agent
+from watchbill.agents.runners import Runners
+from watchbill.cancel import CancelSignal
+from watchbill.config import load_config
+from watchbill.secrets import Secrets
+from watchbill.workflows.calls import ModelAccess
+from watchbill.workflows.execution import RunRequest
+from watchbill.workflows.service import Workflows
+
+TEXTS = {
+    "alpha.md": "# Alpha\n\nAlpha costs 12 euros\na month.\n\nIt worked in three test cases.\n",
+    "beta.md": "# Beta\n\nBeta is free of charge.\n",
+    "gamma.txt": "Gamma costs 1,200 euros a year.\n",
+}
+
+
+def fact(paragraph, quote):
+    return {"paragraphId": paragraph, "quote": quote, "statement": f"It says: {quote}"}
+
+
+def finding(text, *evidence, kind="fact"):
+    return {"kind": kind, "text": text, "evidenceIds": list(evidence)}
+
+
+def report(**changes):
+    return {
+        "title": "Plans compared",
+        "conclusions": [finding("Alpha costs 12 euros a month.", "e1")],
+        "dimensions": [
+            {"name": "cost", "findings": [finding("Alpha is paid monthly.", "e1")]},
+            {"name": "risk", "findings": [finding("Ask for more tests.", kind="recommendation")]},
+        ],
+        **changes,
+    }
+
+
+def kind_of(request):
+    """Which task a request is, by the schema that came with it."""
+    if '"paragraphId"' in request.text:
+        return "extract"
+    return "synthesise" if '"conclusions"' in request.text else "review"
+
+
+class Desk:
+    """Each of `facts`, `report` and `labels` may hold a step of the server's in place of data."""
+
+    def __init__(self, home, model, workspace):
+        self.home = home
+        self.model = model
+        self.workspace = workspace
+        self.workflows = Workflows(home)
+        self.cancel = CancelSignal()
+        self.facts = {
+            "Alpha costs": [
+                fact("p2", "Alpha costs 12 euros a month."),
+                fact("p3", "It worked in three test cases."),
+            ],
+            "Beta is": [fact("p2", "Beta is free of charge.")],
+            "Gamma costs": [fact("p1", "Gamma costs 1,200 euros a year.")],
+        }
+        self.report = report()
+        self.labels = []
+        self.inputs = {
+            "topic": "Which plan?",
+            "materials": list(TEXTS),
+            "dimensions": ["cost", "risk"],
+        }
+        workspace.mkdir()
+        for name, text in TEXTS.items():
+            (workspace / name).write_text(text)
+        self.configure()
+        model.script(self._answer)
+
+    def configure(self, more=""):
+        lab = f'[providers.lab]\nbase_url = "{self.model.url}"\n{more}'
+        self.home.config_file.write_text(f'default_model = "lab:scripted"\n{lab}')
+
+    @property
+    def asked(self):
+        return [kind_of(request) for request in self.model.requests]
+
+    def run(self, **options):
+        return asyncio.run(self.perform(**options))
+
+    async def perform(self, *, listener=None, after_closing=None, caps=None, **options):
+        agent = resolve_agent(load_config(self.home))
+        runners = Runners(self.home)
+        access = ModelAccess(agent, runners.get(agent), Secrets.load(self.home), **(caps or {}))
+        options = {"workflow": "source-brief", **options}
+        request = RunRequest(inputs=self.inputs, workspace=self.workspace, **options)
+
+        async def clean_up():
+            await runners.close()
+            if after_closing:
+                await after_closing()
+
+        return await self.workflows.run(
+            request, access, self.cancel, listener=listener, clean_up=clean_up
+        )
+
+    def start_command(self, *arguments):
+        return subprocess.Popen(
+            [sys.executable, os.environ.get("WFB", "-mwatchbill"), *arguments],
+            cwd=self.workspace,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def _answer(self, request):
+        match kind_of(request):
+            case "extract":
+                facts = next(facts for mark, facts in self.facts.items() if mark in request.prompt)
+                answer = {"facts": facts} if isinstance(facts, list) else facts
+            case "synthesise":
+                answer = self.report
+            case _:
+                answer = {"labels": self.labels} if isinstance(self.labels, list) else self.labels
+        return say(json.dumps(answer)) if isinstance(answer, dict) else answer

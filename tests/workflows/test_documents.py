@@ -1,0 +1,123 @@
+import sys
+
+import pytest
+
+from tests.workflows.scripted import fact
+from watchbill.errors import BadInput, WatchbillError
+from watchbill.workflows.documents import read_document
+
+
+def write_pdf(path, pages, password=None):
+    """Each page is a list of paragraphs, or None for a picture."""
+    from fpdf import FPDF
+    from PIL import Image
+
+    pdf = FPDF()
+    pdf.set_font("Helvetica", size=11)
+    if password:
+        pdf.set_encryption(owner_password=password, user_password=password)
+    for paragraphs in pages:
+        pdf.add_page()
+        if paragraphs is None:
+            pdf.image(Image.new("L", (40, 40)))
+        for paragraph in paragraphs or ():
+            pdf.multi_cell(0, 5, paragraph, align="L")
+            pdf.ln(8)
+    pdf.output(path)
+
+
+def test_a_citation_of_a_pdf_gives_the_page_and_a_scanned_page_is_reported(desk):
+    write_pdf(desk.workspace / "a.PDF", [["Preface."], None, ["Alpha costs 12 euros a month."]])
+    desk.inputs["materials"] = ["a.PDF"]
+    desk.facts["Alpha costs"].pop()
+
+    outcome = desk.run()
+
+    assert "(a.PDF, page 3)" in outcome.markdown
+    assert "No text could be read on page 2" in outcome.markdown
+
+
+@pytest.mark.slow
+def test_three_pdfs_of_twenty_pages_need_the_long_workflow(desk):
+    filler = "The committee met again and noted that the work was going on as planned. " * 6
+    desk.facts = {}
+    for name in ("North", "South", "West"):
+        claim = f"{name} costs 12 euros a month."
+        pages = [[filler] * 6 for _ in range(20)]
+        pages[16][0] = claim
+        write_pdf(desk.workspace / f"{name}.pdf", pages)
+        desk.facts[claim] = [fact("p97", claim), fact("p2", "An invented quote.")]
+    desk.inputs["materials"] = ["*.pdf"]
+
+    assert desk.run().run.failure.code == "input-too-large"
+    run = desk.run(workflow="source-brief-long").run
+
+    assert run.status == "succeeded"
+    assert [each["page"] for each in run.value["evidence"]] == [17, 17, 17]
+    assert [len(each["rejected"]) for each in run.value["materials"]] == [1, 1, 1]
+
+
+def test_a_docx_is_quoted_without_its_formatting(desk):
+    from docx import Document
+
+    document = Document()
+    document.add_heading("Alpha plan")
+    paragraph = document.add_paragraph("Alpha costs ")
+    paragraph.add_run("12 euros").bold = True
+    paragraph.add_run(" a month.")
+    document.add_paragraph("It worked in three test cases.")
+    document.save(desk.workspace / "a.docx")
+    desk.inputs["materials"] = ["a.docx"]
+
+    run = desk.run(workflow="source-brief-long").run
+
+    (material,) = run.value["materials"]
+    assert (run.status, material["title"], material["rejected"]) == ("succeeded", "Alpha plan", [])
+
+
+def test_html_keeps_what_a_reader_sees(tmp_path):
+    (tmp_path / "a.html").write_text(
+        "<title>Tab</title><style>p {}</style><script>run()</script><h1>Plan</h1>"
+        "<p>A <a href='x'>big_one</a> &amp; 10<sup>2</sup>.</p>"
+        "<table><tr><td>Cost</td><td>12</td></tr></table>"
+    )
+
+    text = read_document(tmp_path / "a.html")
+
+    assert text == "# Plan\n\nA big_one & 10^2^.\n\n| Cost | 12 |\n| --- | --- |"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "code"),
+    [
+        ("a.txt", b"", "empty-file"),
+        ("a.md", b"\xef\xbb\xbf \r\n", "empty-file"),
+        ("a.pdf", b"", "empty-file"),
+        ("a.docx", b"", "empty-file"),
+        ("a.txt", "成本".encode("gbk"), "not-utf-8"),
+        ("a.txt", "cost".encode("utf-16-le"), "not-utf-8"),
+        ("a.html", "café".encode("latin-1"), "not-utf-8"),
+        ("a.pdf", b"Not a PDF.", "damaged-file"),
+        ("a.docx", b"Not a ZIP.", "damaged-file"),
+        ("a.docx", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "encrypted-file"),
+        ("a.pdf", lambda path: write_pdf(path, [None]), "scanned-file"),
+        ("a.pdf", lambda path: write_pdf(path, [["Text."]], "sesame"), "encrypted-file"),
+        ("a.pdf", lambda path: None, "unreadable-file"),
+        ("a.md", lambda path: path.mkdir(), "unreadable-file"),
+    ],
+)
+def test_an_unusable_file_is_refused_by_name_and_cause(tmp_path, name, content, code):
+    path = tmp_path / name
+    content(path) if callable(content) else path.write_bytes(content)
+
+    with pytest.raises(BadInput, match=name) as refusal:
+        read_document(path)
+
+    assert refusal.value.code == code
+
+
+def test_a_missing_extra_gives_the_install_command(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pdfminer.high_level", None)
+
+    with pytest.raises(WatchbillError, match=r"pip install .*\[documents\]"):
+        read_document(tmp_path / "a.pdf")
