@@ -1,5 +1,6 @@
 """Why a delivery has not arrived. The ledger keeps one of these classes, never an error's text."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import StrEnum
@@ -27,6 +28,7 @@ class Reason(StrEnum):
     CONNECTION_LOST = "connection-lost"
     INTERRUPTED = "interrupted"
     PARTLY_SENT = "partly-sent"
+    UNCONFIRMED = "unconfirmed"
     INTERNAL_ERROR = "internal-error"
     RESTORED = "restored"
     # Nothing was tried.
@@ -45,6 +47,7 @@ UNCLEAR = frozenset(
         Reason.CONNECTION_LOST,
         Reason.INTERRUPTED,
         Reason.PARTLY_SENT,
+        Reason.UNCONFIRMED,
         Reason.INTERNAL_ERROR,
         Reason.RESTORED,
     }
@@ -59,7 +62,7 @@ class Failure:
     retry_after: timedelta = timedelta(0)
 
 
-_LOOK_FIRST = "The message may have arrived."
+_MAY_HAVE_ARRIVED = "The message may have arrived, so look before you retry it."
 
 _REMEDIES: dict[str, str] = {
     Reason.UNREACHABLE: "No connection could be made. Start the receiver, or check its address.",
@@ -83,13 +86,15 @@ _REMEDIES: dict[str, str] = {
     " URL in its variable.",
     Reason.CORRUPT: "The delivery's record is damaged. Cancel it.",
     Reason.TIMEOUT: "The receiver did not answer in time. Check it, or raise the channel's"
-    f" timeout. {_LOOK_FIRST}",
-    Reason.CONNECTION_LOST: f"The connection broke before an answer came. {_LOOK_FIRST}",
-    Reason.INTERRUPTED: f"Watchbill stopped in the middle of the send. {_LOOK_FIRST}",
+    f" timeout. {_MAY_HAVE_ARRIVED}",
+    Reason.CONNECTION_LOST: f"The connection broke. Check the receiver. {_MAY_HAVE_ARRIVED}",
+    Reason.INTERRUPTED: f"Watchbill stopped in the middle of the send. {_MAY_HAVE_ARRIVED}",
     Reason.PARTLY_SENT: "Some targets or parts failed, and a retry repeats them all. Check each"
     " target in the Apprise URL, or give each its own channel.",
-    Reason.INTERNAL_ERROR: f"The send broke off; the log names the kind of error. {_LOOK_FIRST}",
-    Reason.RESTORED: f"It may have been sent after the backup was made. {_LOOK_FIRST}",
+    Reason.UNCONFIRMED: "Apprise failed without saying how; `apprise -vv -b test URL` may show it."
+    f" {_MAY_HAVE_ARRIVED}",
+    Reason.INTERNAL_ERROR: f"The log names the unexpected error. {_MAY_HAVE_ARRIVED}",
+    Reason.RESTORED: f"The ledger was restored from a backup. {_MAY_HAVE_ARRIVED}",
     Reason.HALTED: "Watchbill is halted. Run `watchbill unhalt` when it is safe.",
     Reason.DENIED_BY_RULE: "A rule in config.toml denies the send. Change or remove that rule.",
     Reason.ROUTE_GONE: "The owner or the channel's destination has changed. Retry it to send it to"
@@ -100,3 +105,10 @@ _REMEDIES: dict[str, str] = {
 def remedy_for(reason: str | None) -> str | None:
     """What the owner can do, or None for a reason that needs nothing, such as `cancelled`."""
     return _REMEDIES.get(reason or "")
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """An error, then the one that led to it, and so on."""
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__

@@ -2,7 +2,7 @@
 
 import asyncio
 import ssl
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
@@ -11,7 +11,7 @@ from functools import cache
 import httpx
 
 from watchbill.delivery.channels.logs import muted
-from watchbill.delivery.reasons import Failure, Reason
+from watchbill.delivery.reasons import Failure, Reason, causes
 
 _STATUS_REASONS = {
     401: Reason.UNAUTHORIZED,
@@ -63,13 +63,6 @@ def request(
     by_class = _STATUS_CLASS_REASONS.get(status // 100, Reason.SERVER_ERROR)
     wait = _retry_after(response.headers.get("retry-after", ""), now)
     return Failure(_STATUS_REASONS.get(status, by_class), wait)
-
-
-def causes(error: BaseException | None) -> Iterator[BaseException]:
-    """An error, then the one that led to it, and so on."""
-    while error is not None:
-        yield error
-        error = error.__cause__ or error.__context__
 
 
 @cache
