@@ -108,6 +108,13 @@ def test_bad_arguments_go_back_to_the_model_and_count(bench, arguments):
         ({"tools": ["read_file"], "workspace": "/no/such/folder"}, "missing-workspace"),
         ({"provider": {"api_key_env": "NOT_SET_ANYWHERE"}}, "missing-key"),
         ({"max_cost": 1}, "unpriced-model"),
+        (
+            {
+                "model": "ollama:llama3",
+                "output_schema": {"type": "object", "properties": {"a": {"$ref": "#"}}},
+            },
+            "unsupported-request",
+        ),
     ],
 )
 def test_a_bad_setup_sends_nothing(bench, options, code):
@@ -177,6 +184,16 @@ def test_a_cancel_during_a_request_keeps_the_record_and_leaves_usage_unknown(ben
     assert (*kind(reply), reply.failure.phase) == ("timeout", "deadline", "model")
     assert (reply.prompt_sent, reply.usage.tokens, reply.reported.tokens) == (True, None, 15)
     assert (len(reply.tool_calls), len(reply.transcript)) == (1, 3)
+
+
+def test_a_gate_that_breaks_denies_and_the_record_is_kept(bench):
+    async def gate(tool):
+        raise OSError("disk full")
+
+    bench.gate = gate
+    reply = bench.run(call(write("a")), tools=["write_file"])
+    assert (kind(reply), written(bench)) == (("infrastructure", "runner-error"), [])
+    assert (reply.prompt_sent, reply.usage.tokens) == (True, 15)
 
 
 def test_a_cancel_beforehand_sends_nothing(bench):

@@ -1,4 +1,4 @@
-"""A scripted model on loopback that speaks OpenAI chat completions and Anthropic messages.
+"""A scripted model on loopback that speaks OpenAI's two protocols and Anthropic's, unstreamed.
 
     with ModelServer() as server:
         server.script(call(("read_file", {"path": "a.txt"})), say("Done."))
@@ -36,13 +36,14 @@ class Request(dict):
     @property
     def text(self):
         """All the text that the model was shown, instructions included."""
-        contents = [self.get("system"), *(each.get("content") for each in self["messages"])]
+        contents = [self.get("system") or self.get("instructions")]
+        contents += [each.get("content") or each.get("output") for each in self._history]
         return "\n".join(filter(None, map(_text_of, contents)))
 
     @property
     def prompt(self):
         """The first user message."""
-        return next(_text_of(m["content"]) for m in self["messages"] if m["role"] == "user")
+        return next(_text_of(m["content"]) for m in self._history if m.get("role") == "user")
 
     @property
     def tool_names(self):
@@ -51,13 +52,19 @@ class Request(dict):
     @property
     def tool_results(self):
         results = []
-        for message in self["messages"]:
+        for message in self._history:
             content = message.get("content")
-            if message["role"] == "tool":
+            if message.get("type") == "function_call_output":
+                results.append(_text_of(message["output"]))
+            elif message.get("role") == "tool":
                 results.append(_text_of(content))
             elif isinstance(content, list):
                 results += [_text_of([each]) for each in content if each["type"] == "tool_result"]
         return results
+
+    @property
+    def _history(self):
+        return self.get("messages") or self["input"]
 
 
 def _text_of(content):
@@ -174,11 +181,15 @@ class ModelServer:
         return raw(json.dumps(_PROTOCOLS[request.path](step, request["model"], number)))
 
 
+def _function(name, arguments):
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+    return {"name": name, "arguments": text}
+
+
 def _chat_completion(answer, model, number):
     message = {"role": "assistant", "content": answer.text}
     for index, (name, arguments) in enumerate(answer.calls):
-        text = arguments if isinstance(arguments, str) else json.dumps(arguments)
-        function = {"name": name, "arguments": text}
+        function = _function(name, arguments)
         entry = {"id": f"call_{number}_{index}", "type": "function", "function": function}
         message.setdefault("tool_calls", []).append(entry)
     body = {
@@ -192,6 +203,34 @@ def _chat_completion(answer, model, number):
         body["usage"] = {
             "prompt_tokens": answer.usage[0],
             "completion_tokens": answer.usage[1],
+            "total_tokens": sum(answer.usage),
+        }
+    return body
+
+
+def _response(answer, model, number):
+    output = [
+        {"type": "function_call", "call_id": f"call_{number}_{index}", **_function(*each)}
+        for index, each in enumerate(answer.calls)
+    ]
+    if answer.text:
+        content = [{"type": "output_text", "text": answer.text, "annotations": []}]
+        message = {"id": f"msg_{number}", "role": "assistant", "status": "completed"}
+        output.append({"type": "message", "content": content, **message})
+    reason = {"length": "max_output_tokens", "content_filter": "content_filter"}.get(answer.finish)
+    body = {
+        "id": f"resp_{number}",
+        "object": "response",
+        "created_at": 1_800_000_000,
+        "model": model,
+        "output": output,
+        "status": "incomplete" if reason else "completed",
+        "incomplete_details": reason and {"reason": reason},
+    }
+    if answer.usage is not None:
+        body["usage"] = {
+            "input_tokens": answer.usage[0],
+            "output_tokens": answer.usage[1],
             "total_tokens": sum(answer.usage),
         }
     return body
@@ -215,7 +254,11 @@ def _anthropic_message(answer, model, number):
     }
 
 
-_PROTOCOLS = {"/v1/chat/completions": _chat_completion, "/v1/messages": _anthropic_message}
+_PROTOCOLS = {
+    "/v1/chat/completions": _chat_completion,
+    "/v1/responses": _response,
+    "/v1/messages": _anthropic_message,
+}
 
 
 class _HttpServer(ThreadingHTTPServer):

@@ -3,7 +3,8 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from pydantic import JsonValue
@@ -23,22 +24,28 @@ _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def check_output_schema(schema: Mapping[str, Any]) -> None:
+    try:
+        _check_value(schema)
+        text = json.dumps(schema, ensure_ascii=False)
+    except (TypeError, ValueError) as error:
+        raise _invalid(f"is not usable JSON: {error}") from None
+    if len(text.encode()) > MAX_SCHEMA_BYTES:
+        raise _invalid(f"is larger than the limit of {MAX_SCHEMA_BYTES:,} bytes")
+    _check_keywords(text)
+
+
+@lru_cache(maxsize=64)  # A workflow brings one schema to hundreds of turns.
+def _check_keywords(text: str) -> None:
     from jsonschema import Draft202012Validator, SchemaError
     from jsonschema.validators import validator_for
     from referencing import Registry, Resource
     from referencing.jsonschema import DRAFT202012
 
-    try:
-        _check_value(schema)
-        size = len(json.dumps(schema, ensure_ascii=False).encode())
-    except (TypeError, ValueError) as error:
-        raise _invalid(f"is not usable JSON: {error}") from None
-    if size > MAX_SCHEMA_BYTES:
-        raise _invalid(f"is larger than the limit of {MAX_SCHEMA_BYTES:,} bytes")
+    schema = json.loads(text)
     if not isinstance(schema.get("$schema", ""), str):
         raise _invalid("has a $schema that is not text")
     try:
-        validator_for(schema, Draft202012Validator).check_schema(dict(schema))
+        validator_for(schema, Draft202012Validator).check_schema(schema)
     except SchemaError as error:
         raise _invalid(f"is wrong at {error.json_path}: {error.message[:200]}") from None
     root = Resource.from_contents(schema, default_specification=DRAFT202012)
@@ -53,7 +60,7 @@ def parse_output(text: str, schema: Mapping[str, Any]) -> JsonValue:
     except ValueError as error:
         problem: str | None = f"it is not JSON ({error})"
     else:
-        problem = mismatch(value, schema)
+        problem = _mismatch(value, schema)
     if problem is not None:
         message = f"The reply does not fit the output schema: {problem}."
         remedy = "Describe the wanted form in the prompt, simplify it, or use a stronger model."
@@ -71,19 +78,40 @@ def parse_json(text: str) -> JsonValue:
     return value
 
 
-def mismatch(value: JsonValue, schema: Mapping[str, Any]) -> str | None:
+def _mismatch(value: JsonValue, schema: Mapping[str, Any]) -> str | None:
     """What is wrong with `value`, or None if it fits."""
     from jsonschema import Draft202012Validator
     from jsonschema.exceptions import best_match
     from jsonschema.validators import validator_for
     from referencing import Registry
 
-    validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+    draft: type = validator_for(schema, Draft202012Validator)
+    validator = _with_linear_patterns(draft)(schema, registry=Registry())
     try:
         error = best_match(validator.iter_errors(value))
     except RecursionError:
         return "the schema refers to itself without end"
     return None if error is None else f"at {error.json_path}, {error.message[:300]}"
+
+
+@cache
+def _with_linear_patterns(draft: Any) -> Any:
+    """Python's engine can spend hours on one string, and would stop every other run meanwhile."""
+    from jsonschema import ValidationError
+    from jsonschema.validators import extend
+
+    from watchbill.agents.patterns import compile_linear
+
+    def check(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
+        try:
+            linear = compile_linear(pattern)
+        except ValueError:  # It has a lookaround or the like, which only Python's engine knows.
+            yield from draft.VALIDATORS["pattern"](validator, pattern, value, schema)
+        else:
+            if isinstance(value, str) and not linear.search(value):
+                yield ValidationError(f"{value[:100]!r} does not match {pattern!r}")
+
+    return extend(draft, {"pattern": check})  # type: ignore[no-untyped-call]
 
 
 def _check_value(value: object, depth: int = 0) -> None:

@@ -51,6 +51,14 @@ def kept(argv: Sequence[str]) -> list[str]:
     return [sys.executable, "-I", "-S", str(_KEEPER), str(os.getpid()), str(_PSUTIL_FOLDER), *argv]
 
 
+def kill_kept(variable: str, value: str) -> None:
+    """Kill a kept tree that a library started, finding its keeper by a variable of its own."""
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if child.environ().get(variable) == value:
+                child.terminate()
+
+
 async def run_command(
     command: str,
     *,

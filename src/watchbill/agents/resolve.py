@@ -84,8 +84,12 @@ def _resolve_model(config: Config, typed: str) -> Model:
             'Write PROVIDER:MODEL, such as "deepseek:deepseek-flash" or "ollama:qwen3:8b".',
         )
     how = "Another server needs a [providers.NAME] table in config.toml."
-    provider = _find("provider", prefix, {**_BUILTIN_PROVIDERS, **config.providers}, how)
-    settings = _provider_settings(config, provider)
+    tables = {
+        name.lower() if name.lower() in _BUILTIN_PROVIDERS else name: table
+        for name, table in config.providers.items()
+    }
+    provider = _find("provider", prefix, {**_BUILTIN_PROVIDERS, **tables}, how)
+    settings = _provider_settings(provider, tables.get(provider, Provider()))
     price = settings.prices.get(name)
     if settings.base_url is None:
         from watchbill.agents.local import check_name
@@ -105,8 +109,7 @@ def _resolve_model(config: Config, typed: str) -> Model:
     )
 
 
-def _provider_settings(config: Config, provider: str) -> Provider:
-    table = config.providers.get(provider, Provider())
+def _provider_settings(provider: str, table: Provider) -> Provider:
     overrides = {key: getattr(table, key) for key in table.model_fields_set}
     settings = _BUILTIN_PROVIDERS.get(provider, Provider()).model_copy(update=overrides)
     if settings.base_url is None and provider != "local":

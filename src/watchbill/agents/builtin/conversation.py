@@ -22,7 +22,12 @@ from pydantic_ai.models import ModelRequestParameters
 from watchbill.agents.builtin import provider_errors
 from watchbill.agents.builtin.connections import Connection
 from watchbill.agents.builtin.meter import Meter
-from watchbill.agents.builtin.request import instructions_for, parameters_for, settings_for
+from watchbill.agents.builtin.request import (
+    check_schema_of,
+    instructions_for,
+    parameters_for,
+    settings_for,
+)
 from watchbill.agents.output_schema import parse_output
 from watchbill.agents.tools.tool import well_formed
 from watchbill.agents.tools.toolbox import Request, Toolbox
@@ -31,6 +36,8 @@ from watchbill.cancel import CancelSignal
 from watchbill.failures import Failed, FailureClass, Phase
 from watchbill.home import Home
 from watchbill.secrets import Secrets
+
+MAX_QUOTED_CHARACTERS = 2000
 
 
 class Conversation:
@@ -60,10 +67,13 @@ class Conversation:
         failure = None
         try:
             self._meter.check_setup()
+            check_schema_of(self._turn)
             await self._cancel.guard(self._toolbox.open(), Phase.SETUP)
             await self._converse()
         except Failed as failed:
             failure = failed.failure
+        except Exception as error:  # Even after a bug, the owner must learn what was done.
+            failure = _unforeseen(self._quote(repr(error))).failure
         finally:
             await self._toolbox.close()
         usage = self._meter.usage
@@ -104,7 +114,7 @@ class Conversation:
                 self._meter.not_sent()
             elif provider_errors.was_refused(error):
                 self._meter.refused()
-            said = well_formed(self._secrets.redact(str(error)))
+            said = self._quote(str(error))
             raise provider_errors.explain(error, self._turn.agent.model, said) from error
         self._meter.answered(response.usage)
         self._messages.append(response)
@@ -154,6 +164,9 @@ class Conversation:
             self._data = parse_output(self._text, self._turn.output_schema)
             self._text = json.dumps(self._data, ensure_ascii=False)
 
+    def _quote(self, error_text: str) -> str:
+        return well_formed(self._secrets.redact(error_text))[:MAX_QUOTED_CHARACTERS]
+
     def _note(self, role: str, text: str) -> None:
         if text:
             self._transcript.append(Entry(role=role, text=text))
@@ -163,6 +176,12 @@ def _arguments_text(call: ToolCallPart) -> str:
     if isinstance(call.args, str):
         return call.args.strip() or "{}"
     return json.dumps(call.args or {}, ensure_ascii=False)
+
+
+def _unforeseen(said: str) -> Failed:
+    message = f"The runner met an error that it does not know: {said}"
+    remedy = "Check the run's tool calls, and report the error if it recurs."
+    return Failed(FailureClass.INFRASTRUCTURE, Phase.WORK, "runner-error", message, remedy)
 
 
 def _out_of_tokens(when: str) -> Failed:

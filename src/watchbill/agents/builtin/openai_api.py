@@ -1,12 +1,16 @@
-"""Models that are reached through OpenAI's chat completions, in each vendor's dialect."""
+"""Models that are reached through OpenAI's API, in each vendor's dialect."""
 
 import httpx2
 from openai import AsyncOpenAI
-from openai.resources import chat  # noqa: F401  The SDK would load it in the first request.
+from openai.resources import chat, responses  # noqa: F401  Or the first request loads them.
 from pydantic_ai.models import Model as LibraryModel
 from pydantic_ai.models.deepseek import DeepSeekChatModel
 from pydantic_ai.models.ollama import OllamaModel
-from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.models.openai import (
+    OpenAIChatModel,
+    OpenAIResponsesModel,
+    OpenAIResponsesModelSettings,
+)
 from pydantic_ai.profiles.openai import OpenAIModelProfile
 from pydantic_ai.providers.deepseek import DeepSeekProvider
 from pydantic_ai.providers.ollama import OllamaProvider
@@ -32,7 +36,7 @@ def build(model: Model, base_url: str, http: httpx2.AsyncClient) -> LibraryModel
     match vendor_of(model):
         case "openai":
             openai = OpenAIProvider(openai_client=client)
-            return OpenAIChatModel(model.name, provider=openai, profile=profile)
+            return _openai_model(model.name, openai, profile)
         case "deepseek":
             deepseek = DeepSeekProvider(openai_client=client)
             return DeepSeekChatModel(model.name, provider=deepseek, profile=profile)
@@ -47,3 +51,12 @@ def build(model: Model, base_url: str, http: httpx2.AsyncClient) -> LibraryModel
     profile["openai_supports_strict_tool_definition"] = False
     provider = OpenAICompatibleProvider(model.provider, openai_client=client)
     return OpenAIChatModel(model.name, provider=provider, profile=profile)
+
+
+def _openai_model(name: str, provider: OpenAIProvider, profile: OpenAIModelProfile) -> LibraryModel:
+    chat_model = OpenAIChatModel(name, provider=provider, profile=profile)
+    if not chat_model.profile.get("openai_chat_function_tools_require_reasoning_off"):
+        return chat_model
+    # Only the responses API lets these models reason and call tools. It stores unless told not to.
+    settings = OpenAIResponsesModelSettings(openai_store=False)
+    return OpenAIResponsesModel(name, provider=provider, profile=profile, settings=settings)

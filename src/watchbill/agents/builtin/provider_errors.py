@@ -4,17 +4,16 @@ from pydantic_ai.exceptions import (
     ModelConnectionError,
     ModelContextWindowExceededError,
     ModelEmptyResponseError,
-    ModelHTTPError,
     ModelNotFoundError,
     ModelQuotaExceededError,
+    ModelRequestRejectedError,
     UserError,
 )
 
 from watchbill.agents.turn import Model
 from watchbill.failures import Failed, FailureClass, Phase
 
-MAX_QUOTED_CHARACTERS = 2000
-
+_LLAMA_CPP_OVERFLOW = "exceed_context_size_error"
 _TRY_LATER = "Try again later. Set max_retries to have Watchbill do so."
 _CHECK_ADDRESS = "Check the provider's base_url and api in config.toml. Most addresses end in /v1."
 
@@ -23,20 +22,19 @@ def was_sent(error: Exception) -> bool:
     """False only when it is certain that the request never left."""
     if isinstance(error, ModelConnectionError):
         return error.phase not in ("pool", "connect")
-    return not isinstance(error, UserError) or isinstance(error, ModelHTTPError)
+    return not isinstance(error, UserError) or _status_of(error) != 0
 
 
 def was_refused(error: Exception) -> bool:
     """Whether the provider turned the request down, and so used no tokens on it."""
-    return (
-        isinstance(error, ModelHTTPError) and error.status_code < 500 and error.status_code != 408
-    )
+    status = _status_of(error)
+    return 300 <= status < 500 and status != 408
 
 
 def explain(error: Exception, model: Model, said: str) -> Failed:
     """`said` is the error's text without secrets. It is quoted, and decides nothing."""
     failure_class, code, problem, remedy = _classify(error, model)
-    message = f"{model} {problem}: {said[:MAX_QUOTED_CHARACTERS] or type(error).__name__}"
+    message = f"{model} {problem}: {said or type(error).__name__}"
     transient = code in ("provider-unreachable", "rate-limited", "provider-error")
     return Failed(failure_class, Phase.MODEL, code, message, remedy, retryable=transient)
 
@@ -47,8 +45,13 @@ def empty_reply(model: Model) -> Failed:
     return Failed(FailureClass.PROVIDER, Phase.MODEL, "empty-reply", message, remedy)
 
 
+def _status_of(error: Exception) -> int:
+    """Zero if there is none. For a redirect, only the SDK's own exception has it."""
+    return int(getattr(error, "status_code", 0) or getattr(error.__cause__, "status_code", 0))
+
+
 def _classify(error: Exception, model: Model) -> tuple[FailureClass, str, str, str]:
-    status = error.status_code if isinstance(error, ModelHTTPError) else 0
+    status = _status_of(error)
     if isinstance(error, ModelQuotaExceededError):
         # Not configuration: a top-up changes nothing here that would close a circuit again.
         remedy = "Top up the account, or raise its spending limit."
@@ -62,20 +65,21 @@ def _classify(error: Exception, model: Model) -> tuple[FailureClass, str, str, s
         return FailureClass.CONFIGURATION, "unknown-model", "was not found", remedy
     if 300 <= status < 400:
         return FailureClass.CONFIGURATION, "provider-moved", "redirected it", _CHECK_ADDRESS
-    if isinstance(error, ModelContextWindowExceededError) or status == 413:
+    overflowed = getattr(error, "provider_error_type", None) == _LLAMA_CPP_OVERFLOW
+    if isinstance(error, ModelContextWindowExceededError) or status == 413 or overflowed:
         remedy = "Shorten the prompt or its context, or use a model with a longer context."
         return FailureClass.EXECUTION, "prompt-too-long", "cannot take this much text", remedy
     if status == 429:
         return FailureClass.PROVIDER, "rate-limited", "is limiting requests", _TRY_LATER
     if status == 408 or status >= 500:
         return FailureClass.PROVIDER, "provider-error", f"failed with HTTP {status}", _TRY_LATER
-    if status:
+    if status >= 400:
         remedy = "Read the provider's reason in the run's result, and change what it objects to."
         return FailureClass.PROVIDER, "rejected-request", "refused the request", remedy
     if isinstance(error, ModelConnectionError):
         remedy = "Check the network, the provider's base_url, and that its server is running."
         return FailureClass.PROVIDER, "provider-unreachable", "could not be reached", remedy
-    if isinstance(error, UserError):
+    if isinstance(error, UserError | ModelRequestRejectedError):
         remedy = "Choose another model, or leave out the tool, schema or setting in question."
         return FailureClass.CONFIGURATION, "unsupported-request", "cannot do this", remedy
     if isinstance(error, ModelEmptyResponseError):

@@ -9,8 +9,11 @@ from pydantic_ai import ModelProfile, ModelSettings, ToolDefinition
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 
+from watchbill.agents.output_schema import check_output_schema
 from watchbill.agents.tools.tool import Tool
 from watchbill.agents.turn import Model, Turn
+from watchbill.errors import BadInput
+from watchbill.failures import Failed, FailureClass, Phase
 
 _VENDOR_HOSTS = {
     "api.anthropic.com": "anthropic",
@@ -22,6 +25,16 @@ _VENDOR_HOSTS = {
 def vendor_of(model: Model) -> str:
     """Whose dialect a server speaks. A second table for a known vendor is known by its address."""
     return _VENDOR_HOSTS.get(urlsplit(model.base_url or "").hostname or "", model.provider)
+
+
+def check_schema_of(turn: Turn) -> None:
+    try:
+        if turn.output_schema is not None:
+            check_output_schema(turn.output_schema)
+    except BadInput as error:
+        raise Failed(
+            FailureClass.CONFIGURATION, Phase.SETUP, error.code, error.message, error.remedy
+        ) from error
 
 
 def instructions_for(turn: Turn) -> str:

@@ -7,6 +7,7 @@ that a tool only reads is not taken: every MCP tool counts as changing.
 
 import asyncio
 import json
+import logging
 import os
 from collections.abc import Sequence
 from functools import partial
@@ -16,7 +17,7 @@ import anyio
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from pydantic import ValidationError
 
-from watchbill.agents.processes import child_environment, kept
+from watchbill.agents.processes import child_environment, kept, kill_kept
 from watchbill.agents.tools.tool import Tool, ToolError, well_formed
 from watchbill.agents.turn import Turn
 from watchbill.failures import Failed, FailureClass, Phase
@@ -26,6 +27,10 @@ MAX_TOOL_PAGES = 100
 QUOTED_CHARACTERS = 1000
 
 _KEPT_ERROR_BYTES = 64 * 1024
+_SERVER_TAG = "WATCHBILL_MCP_SERVER"
+
+# The client would log each stray line that a server prints, with a traceback and any secret in it.
+logging.getLogger("mcp.client.stdio").addFilter(lambda record: record.exc_info is None)
 
 
 class RunningServers:
@@ -47,13 +52,15 @@ class _Server:
         self._settled = asyncio.Event()
         self._error: Exception | None = None
         self._stderr = _ErrorTail()
+        self._tag = os.urandom(12).hex()
+        self._interrupted = False
         settings = turn.agent.mcp_servers[name]
         program, *arguments = kept([settings.command, *settings.args])
         passed = secrets.passed([*turn.pass_env, *settings.pass_env])
         parameters = StdioServerParameters(
             command=program,
             args=arguments,
-            env=child_environment(turn.run_id, passed),
+            env=child_environment(turn.run_id, {**passed, _SERVER_TAG: self._tag}),
             cwd=turn.workspace,
         )
         self._scope = anyio.CancelScope()
@@ -70,8 +77,12 @@ class _Server:
         return self._tools
 
     async def stop(self) -> None:
+        """An idle server gets the client's two seconds to end by itself. A busy one gets none."""
+        busy = self._interrupted or not self._settled.is_set()
         self._scope.cancel()
         try:
+            if busy:
+                await asyncio.to_thread(kill_kept, _SERVER_TAG, self._tag)
             await asyncio.shield(self._task)
         finally:
             self._stderr.close()
@@ -112,6 +123,9 @@ class _Server:
     async def _call(self, client: Client, tool: str, arguments: dict[str, Any]) -> str:
         try:
             result = await client.call_tool(tool, arguments)
+        except asyncio.CancelledError:
+            self._interrupted = True
+            raise
         except (MCPError, RuntimeError, ValidationError) as error:
             closed = isinstance(error, MCPError) and error.code == types.CONNECTION_CLOSED
             if not closed and not self._task.done():

@@ -1,8 +1,4 @@
-"""`list_files` and `search_files`.
-
-Patterns come from a model, so they are matched by RE2, whose time is linear in the text whatever
-the pattern.
-"""
+"""`list_files` and `search_files`: bounded walks of the workspace."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -11,11 +7,10 @@ from fnmatch import fnmatchcase
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
-import re2  # type: ignore[import-untyped]
 from pydantic import Field
 
+from watchbill.agents.patterns import compile_linear
 from watchbill.agents.tools.tool import PAGE_CHARACTERS, Tool, ToolError, define
 from watchbill.agents.tools.workspace import Workspace
 from watchbill.records import Record
@@ -74,7 +69,10 @@ def _list(workspace: Workspace, arguments: ListFiles) -> str:
 
 
 def _search(workspace: Workspace, arguments: SearchFiles, secrets: Secrets) -> str:
-    pattern = _compile(arguments)
+    try:
+        pattern = compile_linear(arguments.pattern, ignore_case=arguments.ignore_case)
+    except ValueError as error:
+        raise ToolError(f"The pattern cannot be used: {error}.") from None
     start = workspace.locate(arguments.path)
 
     def matches_in(path: Path) -> Iterator[str]:
@@ -90,17 +88,6 @@ def _search(workspace: Workspace, arguments: SearchFiles, secrets: Secrets) -> s
                 yield from matches_in(Path(entry))
 
     return _page(matches_below(start) if start.is_dir() else matches_in(start)) or "No matches."
-
-
-def _compile(arguments: SearchFiles) -> Any:
-    options = re2.Options()
-    options.case_sensitive = not arguments.ignore_case
-    options.log_errors = False
-    options.never_capture = True
-    try:
-        return re2.compile(arguments.pattern, options)
-    except re2.error as error:
-        raise ToolError(f"The pattern cannot be used: {os.fsdecode(error.args[0])}.") from None
 
 
 def _excerpt(line: str, position: int) -> str:
