@@ -5,7 +5,7 @@ from watchbill.delivery import outbox, review, routes
 from watchbill.delivery.backlog import backlog
 from watchbill.delivery.courier import Courier
 from watchbill.delivery.messages import Message, MessageKind
-from watchbill.policy import owners
+from watchbill.policy import audit, owners
 from watchbill.policy.rules import Subject
 
 SENDER = Subject(SubjectKind.AUTOMATION, "log-watch", "/srv/app")
@@ -41,13 +41,16 @@ class Office:
         with self.station.ledger.write() as tx:
             return operation(tx, *arguments, **options)
 
-    def post(self, about="run-1", to="ops", kind=MessageKind.RESULT, **fields):
-        """Post a message, and return its delivery's id."""
+    def message(self, about="run-1", to="ops", kind=MessageKind.RESULT, **fields):
         config = self.station.config.latest()
         route = routes.route_to(to, config, self.do(owners.current), SENDER.workspace, "default")
         fields = {"sender": SENDER, "title": "log-watch", "text": "Disk is full.", **fields}
-        message = Message(kind, about, route=route, **fields)
-        self.do(outbox.post, config, [message])
+        return Message(kind, about, route=route, **fields)
+
+    def post(self, *arguments, **options):
+        """Post a message, and return its delivery's id."""
+        message = self.message(*arguments, **options)
+        self.do(outbox.post, self.station.config.latest(), [message])
         return message.delivery_id
 
     def incident(self, revision, to="ops"):
@@ -64,8 +67,17 @@ class Office:
     def cancel(self, delivery_id):
         return self.do(review.cancel, self.station.config.latest(), delivery_id)
 
+    def find(self, delivery_id):
+        return self.do(review.find, delivery_id)
+
+    def stored(self):
+        """All that the outbox and the audit hold, as one text."""
+        tables = (outbox.deliveries, audit.audit)
+        with self.station.ledger.read() as tx:
+            return repr([list(row) for table in tables for row in tx.rows(table.select())])
+
     def fate(self, delivery_id):
-        found = self.do(review.find, delivery_id)
+        found = self.find(delivery_id)
         return found.state, found.reason, found.attempts
 
     def backlog(self):

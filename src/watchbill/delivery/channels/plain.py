@@ -1,10 +1,9 @@
 """Making a text fit an Apprise service, and stay text there.
 
-Apprise escapes text for a service that it knows to read only HTML or Markdown. It passes text
-unchanged to the chat services below, which act on mentions and links in it all the same.
+Apprise escapes text for Slack, and for services that read only HTML or Markdown. The chat services
+below would still act on a mention or a link in what it sends them.
 """
 
-import html
 import re
 from bisect import bisect_right
 
@@ -28,8 +27,7 @@ _TITLE_MARKUP = 32
 
 def title_for(service: NotifyBase, letter: Letter) -> str:
     """One line, since it may become a header."""
-    title = " ".join(letter.title.split())
-    return title if _plugin(service) == "slack" else _disarm(service, title)
+    return _disarm(service, " ".join(letter.title.split()))
 
 
 def text_for(service: NotifyBase, letter: Letter) -> str:
@@ -51,8 +49,6 @@ def text_for(service: NotifyBase, letter: Letter) -> str:
 def _disarm(service: NotifyBase, text: str) -> str:
     plugin = _plugin(service)
     unescaped = service.resolve_format(NotifyFormat.TEXT) is NotifyFormat.TEXT
-    if plugin == "slack" and unescaped:
-        return html.escape(text, quote=False)
     if plugin in _HAVE_MENTIONS:
         text = _MARKUP_JOINTS.sub(_ZERO_WIDTH_SPACE, text)
     if plugin in _RENDER_MARKDOWN and unescaped:
@@ -61,7 +57,10 @@ def _disarm(service: NotifyBase, text: str) -> str:
 
 
 def _size(service: NotifyBase, text: str) -> int:
-    return len(_convert(text, service.resolve_format(NotifyFormat.TEXT)))
+    """Apprise applies the limit both before and after its conversion to the service's dialect."""
+    target = service.resolve_format(NotifyFormat.TEXT)
+    converted = _convert(text, target)
+    return max(len(converted), len(service.dialect_convert(converted, target)))
 
 
 def _convert(text: str, target: NotifyFormat) -> str:

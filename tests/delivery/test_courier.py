@@ -1,0 +1,303 @@
+import subprocess
+import sys
+import threading
+from contextlib import closing
+
+import pytest
+import sqlalchemy as sa
+
+from tests.delivery.office import DENY_OPS
+from tests.support.receiver import HANG_UP, HOLD, Receiver
+from watchbill.delivery.courier import Courier
+from watchbill.delivery.outbox import deliveries
+from watchbill.policy import audit, halt, owners
+from watchbill.station import Station
+
+
+def sent(receiver, field="about"):
+    return [request.json["data"][field] for request in receiver.requests]
+
+
+def denials(office):
+    return [entry.detail for entry in office.do(audit.entries, 500) if entry.outcome == "denied"]
+
+
+def test_five_attempts_back_off_from_a_second_to_five_minutes(office, receiver, clock):
+    receiver.script(*[502] * 6)
+    delivery = office.send()
+
+    for attempts, seconds in enumerate([1, 10, 60, 300], 1):
+        clock.advance(f"{seconds * 1000 - 1}ms")
+        office.courier.flush()
+        assert office.fate(delivery) == ("retry_wait", "server-error", attempts)
+        clock.advance("1ms")
+        office.courier.flush()
+    clock.advance("1d")
+    office.courier.flush()
+
+    assert office.fate(delivery) == ("dead", "server-error", 5)
+    assert len(receiver.requests) == 5
+
+
+def test_a_last_attempt_that_is_unclear_ends_unknown(office, receiver, clock):
+    receiver.script(*[HANG_UP] * 5)
+    delivery = office.post()
+
+    for _ in range(5):
+        office.courier.flush()
+        clock.advance("5m")
+
+    assert office.fate(delivery) == ("unknown", "connection-lost", 5)
+
+
+def test_a_channel_keeps_its_order_and_passes_a_failed_message(office, receiver):
+    receiver.script(502)
+    runs = [f"run-{number}" for number in (3, 1, 4, 2)]
+    for run in runs:
+        office.post(run)
+
+    office.courier.flush()
+
+    assert sent(receiver) == runs
+
+
+def test_a_slow_channel_holds_up_neither_the_tick_nor_another_channel(office, receiver):
+    receiver.script(HOLD)
+    with Receiver() as other:
+        office.configure(f'[channels.other]\nwebhook = "{other.url}"')
+        slow, behind = office.post("slow"), office.post("behind")
+        office.courier.tick()
+        receiver.wait_for(1)
+
+        office.post("quick", to="other")
+        office.courier.tick()
+        other.wait_for(1)
+
+    assert office.fate(slow) == ("attempting", None, 1)
+    assert office.fate(behind) == ("pending", None, 0)
+
+
+def test_a_damaged_row_dies_alone(office):
+    damaged, sound = office.post("damaged"), office.post("sound")
+    damage = deliveries.update().where(deliveries.c.id == damaged).values(sender_kind="?")
+    office.do(lambda tx: tx.execute(damage))
+
+    office.courier.flush()
+
+    assert office.fate(damaged) == ("dead", "corrupt", 0)
+    assert office.fate(sound) == ("accepted", None, 1)
+
+
+def test_an_incidents_revision_waits_for_the_one_before(office, receiver, clock):
+    receiver.script(502)
+    office.incident(1)
+    resolved = office.incident(2)
+    office.courier.flush()
+    assert office.fate(resolved) == ("pending", None, 0)
+
+    clock.advance("1s")
+    office.courier.flush()
+
+    assert sent(receiver, "revision") == [1, 1, 2]
+    assert len({request.headers["webhook-id"] for request in receiver.requests}) == 2
+
+
+def test_flush_can_be_limited_to_some_runs(office, receiver):
+    office.post("theirs")
+    office.post("mine")
+
+    office.courier.flush([])
+    office.courier.flush(["mine"])
+
+    assert sent(receiver) == ["mine"]
+
+
+def test_flush_waits_for_an_attempt_that_a_tick_began(office):
+    delivery = office.post()
+
+    office.courier.tick()
+    office.courier.flush(["run-1"])
+
+    assert office.fate(delivery) == ("accepted", None, 1)
+
+
+@pytest.mark.parametrize("change", ["destination", "removed", "owner"])
+def test_a_message_whose_route_is_gone_is_suppressed(office, receiver, configure, change):
+    delivery = office.post()
+    if change == "destination":
+        office.configure(url=f"{receiver.url}/new")
+    elif change == "removed":
+        configure()
+    else:
+        office.do(owners.pair, "someone")
+
+    office.courier.flush()
+
+    assert office.fate(delivery) == ("suppressed", "route-gone", 0)
+    assert receiver.requests == []
+
+
+def test_a_halt_holds_messages_at_no_cost_and_is_audited_once(office, receiver):
+    office.do(halt.engage, "drill")
+    delivery = office.post()
+
+    for _ in range(3):
+        office.courier.tick()
+    assert office.fate(delivery) == ("pending", "halted", 0)
+    assert denials(office) == [f"halted, background, delivery {delivery}"]
+
+    office.do(halt.lift)
+    Courier(office.station).tick()
+    assert len(receiver.wait_for(1)) == 1
+
+
+def test_a_deny_rule_holds_one_channel_until_it_is_removed(office):
+    office.configure(DENY_OPS)
+    denied, allowed = office.post(), office.post(to="chat")
+    office.courier.flush()
+    office.configure(DENY_OPS + DENY_OPS.replace("ops", "unrelated"))
+    office.courier.flush()
+    assert office.fate(denied) == ("pending", "denied-by-rule", 0)
+    assert office.fate(allowed) == ("accepted", None, 1)
+    assert len(denials(office)) == 1
+
+    office.configure()
+    office.courier.flush()
+
+    assert office.fate(denied) == ("accepted", None, 1)
+
+
+def test_couriers_that_race_send_each_message_once(office, receiver, home, clock):
+    runs = [f"run-{number:02}" for number in range(15)]
+    for run in runs:
+        office.post(run)
+
+    def flush():
+        with closing(Station.open(home.path, clock)) as station:
+            Courier(station).flush()
+
+    racers = [threading.Thread(target=flush) for _ in range(3)]
+    for racer in racers:
+        racer.start()
+    for racer in racers:
+        racer.join()
+
+    assert sorted(sent(receiver)) == runs
+
+
+def test_an_attempt_that_outlived_its_lease_cannot_overwrite_the_next(office, receiver, clock):
+    receiver.script(HOLD)
+    delivery = office.post()
+    office.courier.tick()
+    receiver.wait_for(1)
+    with Receiver() as moved:
+        clock.advance("45s")
+        Courier(office.station).flush()
+        office.configure(url=moved.url)
+        office.retry(delivery)
+        moved.script(HOLD)
+        second = Courier(office.station)
+        second.tick()
+        moved.wait_for(1)
+
+        receiver.release()
+        office.courier.stop()
+        assert office.fate(delivery) == ("attempting", None, 1)
+    second.stop()
+
+
+def test_the_loop_sends_by_itself_and_stop_waits_for_the_send(office, receiver):
+    receiver.script(HOLD)
+    office.courier.start()
+    first, second = office.post("first"), office.post("second")
+    office.courier.wake()
+    receiver.wait_for(1)
+
+    threading.Timer(0.1, receiver.release).start()
+    office.courier.stop()
+
+    assert office.fate(first) == ("accepted", None, 1)
+    assert office.fate(second) == ("pending", None, 0)
+
+
+def test_stop_gives_up_on_a_send_after_the_grace(office, receiver):
+    office.configure('[scheduler]\nshutdown_grace = "10ms"')
+    receiver.script(HOLD)
+    delivery = office.post()
+    office.courier.start()
+    receiver.wait_for(1)
+
+    office.courier.stop()
+
+    assert office.fate(delivery) == ("attempting", None, 1)
+    office.configure()
+
+
+def test_the_loop_outlives_a_locked_ledger(office, receiver, home, clock, monkeypatch):
+    office.configure('[scheduler]\nduty_lease = "1s"')
+    office.post()
+    complained = threading.Event()
+    monkeypatch.setattr("watchbill.delivery.courier.logger.warning", lambda *_: complained.set())
+
+    with closing(Station.open(home.path, clock)) as station:
+        courier = Courier(station)
+        with office.station.ledger.write():
+            courier.start()
+            assert complained.wait(20)
+        assert len(receiver.wait_for(1)) == 1
+        courier.stop()
+
+
+def test_an_idle_tick_is_one_read(office):
+    office.send()
+    statements = []
+
+    def note(connection, cursor, statement, *_):
+        statements.append(statement)
+
+    sa.event.listen(sa.Engine, "before_cursor_execute", note)
+    office.courier.tick()
+    sa.event.remove(sa.Engine, "before_cursor_execute", note)
+
+    assert [one.split()[0] for one in statements if "deliveries" in one] == ["SELECT"]
+
+
+TICK_TWICE = """
+import sys
+from watchbill.delivery.courier import Courier
+from watchbill.delivery.deadman import DeadMan
+from watchbill.station import Station
+
+station = Station.open()
+Courier(station).tick()
+DeadMan(station).ping()
+print(sorted({"httpx", "apprise"} & sys.modules.keys()), flush=True)
+input()
+Courier(station).flush()
+"""
+
+
+def test_after_a_kill_mid_send_only_the_webhook_is_sent_again(office, receiver, clock):
+    """The same process first shows that an idle tick loads no library for sending."""
+    receiver.script(HOLD, HOLD)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", TICK_TWICE], **pipes) as process:
+        try:
+            assert process.stdout.readline() == "[]\n"
+            clock.jump_to("2020-01-01T00:00:00Z")
+            hook, chat = office.post(), office.post(to="chat")
+            print(file=process.stdin, flush=True)
+            receiver.wait_for(2)
+        finally:
+            process.kill()
+    assert office.fate(hook) == office.fate(chat) == ("attempting", None, 1)
+
+    clock.jump_to("2200-01-01T00:00:00Z")
+    office.courier.tick()
+    clock.advance("1s")
+    office.courier.flush()
+
+    assert office.fate(hook) == ("accepted", None, 2)
+    assert office.fate(chat) == ("unknown", "interrupted", 1)
+    ids = [request.headers.get("webhook-id", "") for request in receiver.requests]
+    assert sorted(ids) == ["", f"msg_{hook}", f"msg_{hook}"]
