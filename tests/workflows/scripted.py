@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import subprocess
 import sys
 
@@ -16,6 +15,7 @@ from watchbill.workflows.calls import ModelAccess
 from watchbill.workflows.execution import RunRequest
 from watchbill.workflows.service import Workflows
 
+ENTRY = "from watchbill.cli import brief, main; main.app.add_typer(brief.commands); main.main()"
 TEXTS = {
     "alpha.md": "# Alpha\n\nAlpha costs 12 euros\na month.\n\nIt worked in three test cases.\n",
     "beta.md": "# Beta\n\nBeta is free of charge.\n",
@@ -109,7 +109,7 @@ class Desk:
 
     def start_command(self, *arguments):
         return subprocess.Popen(
-            [sys.executable, os.environ.get("WFB", "-mwatchbill"), *arguments],
+            [sys.executable, "-c", ENTRY, *arguments],
             cwd=self.workspace,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

@@ -7,7 +7,7 @@ from watchbill.errors import BadInput, WatchbillError
 from watchbill.workflows.documents import read_document
 
 
-def write_pdf(path, pages, password=None):
+def write_pdf(path, pages, password=None, leading=5):
     """Each page is a list of paragraphs, or None for a picture."""
     from fpdf import FPDF
     from PIL import Image
@@ -21,7 +21,7 @@ def write_pdf(path, pages, password=None):
         if paragraphs is None:
             pdf.image(Image.new("L", (40, 40)))
         for paragraph in paragraphs or ():
-            pdf.multi_cell(0, 5, paragraph, align="L")
+            pdf.multi_cell(0, leading, paragraph, align="L")
             pdf.ln(8)
     pdf.output(path)
 
@@ -35,6 +35,12 @@ def test_a_citation_of_a_pdf_gives_the_page_and_a_scanned_page_is_reported(desk)
 
     assert "(a.PDF, page 3)" in outcome.markdown
     assert "No text could be read on page 2" in outcome.markdown
+
+
+def test_a_double_spaced_paragraph_of_a_pdf_is_one_paragraph(tmp_path):
+    write_pdf(tmp_path / "a.pdf", [["It runs\nOn and on.", "Next."]], leading=10)
+
+    assert read_document(tmp_path / "a.pdf") == "It runs\nOn and on.\n\nNext.\n\n\f"
 
 
 @pytest.mark.slow

@@ -35,8 +35,8 @@ class Host:
 def first_allowed(schema):
     if "const" in schema:
         return schema["const"]
-    if "anyOf" in schema:
-        return first_allowed(schema["anyOf"][0])
+    if "enum" in schema:
+        return schema["enum"][0]
     if "prefixItems" in schema:
         return [first_allowed(each) for each in schema["prefixItems"]]
     return {key: first_allowed(each) for key, each in schema.get("properties", {}).items()}

@@ -1,5 +1,7 @@
+import doctest
 import sys
 import unicodedata
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -162,3 +164,9 @@ def test_the_work_grows_linearly_on_repetitive_text(unit, end):
         return count
 
     assert steps(1600) < 4.2 * steps(400)
+
+
+def test_the_manuals_examples_hold():
+    manual = Path(__file__).parents[2] / "docs" / "brief.md"
+
+    assert doctest.testfile(str(manual), module_relative=False, encoding="utf-8") == (0, 3)

@@ -1,5 +1,6 @@
 """`watchbill brief`, which makes a source brief, and `watchbill briefs`, which keeps them."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -81,7 +82,7 @@ def brief(
         _check_out(out, files)
 
     outcome = asyncio.run(_run(request, preset, model))
-    show(outcome.run, as_json, lambda _: say(outcome.markdown))
+    show(outcome.run, as_json, lambda _: _print_report(outcome.markdown))
     _conclude(outcome.run)
 
 
@@ -113,7 +114,7 @@ def show_brief(run_id: RunId, as_json: Json = False) -> None:
 
     def render(run: "WorkflowRun") -> None:
         if run.value is not None:
-            say(markdown(run, folder.stored_input()))
+            _print_report(markdown(run, folder.stored_input()))
         _describe(run, folder.path)
 
     show(folder.run(), as_json, render)
@@ -199,6 +200,16 @@ def _progress(event: "Event") -> None:
         note(f"{event.label}: {event.problem or 'answered'}")
 
 
+def _print_report(markdown: str) -> None:
+    from rich.console import Console
+    from rich.markdown import Markdown
+
+    if sys.stdout.isatty():
+        Console().print(Markdown(markdown))
+    else:
+        say(markdown)
+
+
 def _conclude(run: "WorkflowRun") -> None:
     note(f"Used {_usage(run)}.")
     for error in run.cleanup_errors:
@@ -216,8 +227,7 @@ def _list(runs: "list[WorkflowRun]") -> None:
 
 
 def _gist(run: "WorkflowRun") -> str:
-    topic = run.value["topic"] if run.value else ""
-    return f"[{run.failure.code}] {topic}" if run.failure else topic
+    return f"[{run.failure.code}] {run.topic}" if run.failure else run.topic
 
 
 def _describe(run: "WorkflowRun", folder: Path) -> None:

@@ -17,7 +17,7 @@ from watchbill.workflows.records import CallRecord
 
 N = TypeVar("N", int, float)
 
-_UNKNOWN = Usage(requests=1, input_tokens=None, output_tokens=None, cost=None)
+UNKNOWN_USAGE = Usage(requests=1, input_tokens=None, output_tokens=None, cost=None)
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class MeteredHost:
             output_schema=call.schema,
         )
         self._tell(Event(stage=Stage.ASKING, label=call.label))
-        reply = Reply(prompt_sent=True, usage=_UNKNOWN)  # All that is known if the runner breaks.
+        reply = Reply(prompt_sent=True, usage=UNKNOWN_USAGE)  # In case the runner breaks.
         try:
             reply = await access.runner.run(turn, access.secrets, _deny, self._cancel)
         finally:

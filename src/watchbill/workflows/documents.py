@@ -73,7 +73,7 @@ def _read_pdf(path: Path) -> str:
     text = ""
     try:
         for page in extract_pages(path, laparams=LAParams(all_texts=True)):
-            text += "\n".join(_text_boxes(page)) + PAGE_END
+            text += "".join(map(_end_box, _text_boxes(page))) + PAGE_END
             if len(text) > MAX_PDF_CHARACTERS:
                 message = f"{path} has over {MAX_PDF_CHARACTERS:,} characters."
                 raise BadInput("input-too-large", message, "Split it, or give the relevant part.")
@@ -96,6 +96,12 @@ def _text_boxes(item: object) -> list[str]:
     if isinstance(item, LTContainer):
         return [text for child in item for text in _text_boxes(child)]
     return []
+
+
+def _end_box(text: str) -> str:
+    """Widely spaced lines come as a box each, so only a sentence's end may end a paragraph."""
+    ends_sentence = text.rstrip().rstrip("\"'”’)」）").endswith(tuple(".!?。！？"))
+    return text.rstrip() + ("\n\n" if ends_sentence else "\n")
 
 
 def _read_docx(path: Path) -> str:

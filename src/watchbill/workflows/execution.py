@@ -16,13 +16,12 @@ from uuid import uuid4
 from watchbill.cancel import CancelReason, CancelSignal, stopped
 from watchbill.clock import Clock
 from watchbill.digests import digest
-from watchbill.errors import WatchbillError
 from watchbill.failures import Failed, Failure, FailureClass, Phase
 from watchbill.home import Home
 from watchbill.records import Record
 from watchbill.workflows.brief import outputs
 from watchbill.workflows.brief.review import review
-from watchbill.workflows.calls import MeteredHost, ModelAccess, redacted
+from watchbill.workflows.calls import UNKNOWN_USAGE, MeteredHost, ModelAccess, redacted
 from watchbill.workflows.endings import explain_error, explain_result, write_failure
 from watchbill.workflows.inputs import load_inputs
 from watchbill.workflows.kernel.contracts import Json
@@ -61,17 +60,19 @@ class Execution:
         self._cancel = cancel
         self._listener = listener
         self._workflow = find_workflow(request.workflow)
+        run_id = uuid4().hex[:16]
+        self._folder = RunFolder(home, run_id)
+        self._host = MeteredHost(access, run_id, request.workspace, cancel, self._tell)
         self._run = WorkflowRun(
-            run_id=uuid4().hex[:16],
+            run_id=run_id,
             workflow=self._workflow.name,
             candidate=self._workflow.hash,
             preset=access.agent.preset,
             model=str(access.agent.model),
+            narrowed=self._host.constrains_decoding,
             started_at=clock.now(),
             out=request.out and request.out.absolute(),
         )
-        self._folder = RunFolder(home, self._run.run_id)
-        self._host = MeteredHost(access, self._run.run_id, request.workspace, cancel, self._tell)
         self._runtime = Runtime(self._host, self._workflow.max_calls)
         self._snapshot: Json = None
 
@@ -135,9 +136,10 @@ class Execution:
         return load_inputs(self._workflow, self._request.inputs, self._request.workspace, secrets)
 
     def _record_input(self) -> None:
-        self._run = self._run.but(input_hash=digest(self._snapshot))
+        self._run = self._run.but(input_hash=digest(self._snapshot), topic=self._snapshot["topic"])
         self._folder.save_input(self._snapshot)
-        self._folder.save(self._run)
+        # If the process dies from here on, nobody can say that nothing was sent or spent.
+        self._folder.save(self._run.but(prompt_sent=True, usage=UNKNOWN_USAGE))
 
     def _note_error(self, error: Exception) -> None:
         failure = explain_error(error, self._host.calls)
@@ -175,30 +177,28 @@ class Execution:
         )
 
     def _write(self) -> Outcome:
-        run = self._run
-        if run.status is not RunStatus.CANCELLED:
-            run = run.but(late_cancel=self._cancel.reason)
         try:
-            run = self._save(run)
-        except (OSError, WatchbillError) as error:
+            self._folder.save_answers(self._host.answers)
+            run = outputs.write(self._run, self._snapshot, self._folder.path)
+            run = self._with_late_cancel(run)
+            self._folder.save(run)
+        except (OSError, ValueError) as error:
             failure = write_failure(error)
+            run = self._with_late_cancel(self._run)
             run = run.but(status=RunStatus.FAILED, failure=failure, write_error=failure.message)
             run = self._save_what_can_be(run)
         return Outcome(run=run, markdown=outputs.markdown(run, self._snapshot))
 
-    def _save(self, run: WorkflowRun) -> WorkflowRun:
-        self._folder.save_answers(self._host.answers)
-        run = outputs.write(run, self._snapshot, self._folder.path)
-        if run.status is not RunStatus.CANCELLED:
-            run = run.but(late_cancel=self._cancel.reason)
-        self._folder.save(run)
-        return run
+    def _with_late_cancel(self, run: WorkflowRun) -> WorkflowRun:
+        if run.status is RunStatus.CANCELLED:
+            return run
+        return run.but(late_cancel=self._cancel.reason)
 
     def _save_what_can_be(self, run: WorkflowRun) -> WorkflowRun:
         """The report was paid for, so keep it if there is any way, under the failed status."""
-        with suppress(OSError):
+        with suppress(OSError, ValueError):
             run = outputs.write(run.but(out=None), self._snapshot, self._folder.path)
-        with suppress(OSError):
+        with suppress(OSError, ValueError):
             self._folder.save(run)
         return run
 

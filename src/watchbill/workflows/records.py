@@ -68,8 +68,11 @@ class WorkflowRun(Record):
     candidate: str
     """The hash of the workflow that ran."""
     input_hash: str | None = None
+    topic: str = ""
     preset: str
     model: str
+    narrowed: bool
+    """Whether the model could only choose among sentences of the materials."""
     started_at: datetime
     finished_at: datetime | None = None
 

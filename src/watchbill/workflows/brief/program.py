@@ -39,13 +39,14 @@ LONG = Variant(
     keep_verified=True,
 )
 
+_LINE = {"type": "string", "maxLength": 2_000}
 _MATERIAL = record(
-    {"id": {"type": "string", "pattern": r"\S"}, "title": TEXT, "text": TEXT},
-    optional={"sourceRef": TEXT},
+    {"id": {**_LINE, "pattern": r"\S"}, "title": _LINE, "text": TEXT},
+    optional={"sourceRef": _LINE},
 )
 INPUT_CONTRACT = record(
-    {"topic": TEXT, "materials": array(_MATERIAL), "dimensions": array(TEXT)},
-    optional={"language": TEXT, "minSuccessful": {"type": "integer"}},
+    {"topic": _LINE, "materials": array(_MATERIAL), "dimensions": array(_LINE)},
+    optional={"language": _LINE, "minSuccessful": {"type": "integer"}},
 )
 
 _FINDINGS = array(

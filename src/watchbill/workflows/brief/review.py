@@ -1,11 +1,17 @@
 """Asking a model whether each finding is borne out by its quotes. Its labels stay a model's."""
 
-from collections.abc import Mapping
-
 from watchbill.failures import Failed
 from watchbill.workflows.brief.findings import findings_of
 from watchbill.workflows.kernel.contracts import Json
-from watchbill.workflows.kernel.runtime import SUCCEEDED, Host, NoAnswer, Result, Runtime, Task
+from watchbill.workflows.kernel.runtime import (
+    SUCCEEDED,
+    Host,
+    Inputs,
+    NoAnswer,
+    Result,
+    Runtime,
+    Task,
+)
 from watchbill.workflows.kernel.schemas import TEXT, array, exactly, record
 from watchbill.workflows.records import Judge, Mark, Support
 
@@ -15,12 +21,12 @@ _LABEL = {
 }
 
 
-def _one_label_each(inputs: Mapping[str, Json]) -> Json:
+def _one_label_each(inputs: Inputs) -> tuple[Inputs, Json]:
     labels = [
         record({"id": {"const": each["id"]}, "support": _LABEL, "reason": {"const": ""}})
         for each in inputs["findings"]
     ]
-    return record({"labels": exactly(labels)})
+    return inputs, record({"labels": exactly(labels)})
 
 
 _REVIEW = Task(

@@ -21,7 +21,8 @@ def mark_support(
         run = folder.stored_run()
         marks = [mark for mark in run.marks if (mark.finding, mark.by) != (finding, Judge.OWNER)]
         if support is not Support.NOT_REVIEWED:
-            marks.append(Mark(finding=finding, support=support, by=Judge.OWNER, note=note.strip()))
+            note = note.encode(errors="replace").decode().strip()
+            marks.append(Mark(finding=finding, support=support, by=Judge.OWNER, note=note))
         run = run.but(marks=tuple(marks), out=run.out if _still_holds(run) else None)
         try:
             run = outputs.write(run, folder.stored_input(), folder.path)

@@ -10,6 +10,11 @@ from watchbill.workflows.records import Judge, Mark, Support, WorkflowRun
 CONTEXT = 400
 """The most characters of a paragraph shown on each side of a quote."""
 
+_NARROWED = (
+    "The embedded model only chose among sentences that share a word with the topic or a "
+    "dimension. Another model would read for meaning, and compare."
+)
+
 
 @dataclass(frozen=True)
 class Passage:
@@ -25,8 +30,7 @@ class View:
         self.run = run
         self.brief = None if run.value is None else Brief.model_validate(run.value)
         self.report = self.brief.report if self.brief else None
-        self.topic: str = snapshot["topic"] if snapshot else ""
-        self.title = self.report.title if self.report else self.topic or "Source brief"
+        self.title = self.report.title if self.report else run.topic or "Source brief"
         self.materials = self.brief.materials if self.brief else ()
         self.evidence = {each.id: each for each in self.brief.evidence} if self.brief else {}
         self._snapshot = snapshot
@@ -65,10 +69,14 @@ class View:
 
     @property
     def summary(self) -> list[tuple[str, str]]:
-        rows = [("Topic", self.topic), ("Coverage", self.coverage), ("Checks", self.checks)]
+        rows = [("Coverage", self.coverage), ("Checks", self.checks)]
+        if self.run.topic not in ("", self.title):
+            rows.insert(0, ("Topic", self.run.topic))
         if self.report:
             rows.append(("Support", self.support))
-        return [(label, text) for label, text in rows if text]
+        if self.brief and self.run.narrowed:
+            rows.append(("Method", _NARROWED))
+        return rows
 
     @property
     def sections(self) -> list[tuple[str, tuple[Finding, ...]]]:

@@ -2,17 +2,20 @@
 
 Such a model invents whenever it may write freely, and offered every sentence it takes the first
 few. So it writes nothing: it chooses among the sentences that share most words with a dimension or
-the topic. Whatever fits a narrowed schema fits the task's own, and is checked like any answer.
+the topic. Every sentence is scored, and the model is shown those it may choose, so a long material
+fits its context. Whatever fits a narrowed schema fits the task's own, and is checked all the same.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
+from operator import itemgetter
 
 from .contracts import Json
+from .runtime import Inputs
 from .schemas import exactly, record
 
-_MOST_OFFERED = 8
+_MOST_OFFERED = 5
 _MOST_CONCLUSIONS = 4
 _LONGEST_SENTENCE = 500
 _STEM = 4
@@ -26,37 +29,45 @@ _FILLER = re.compile(
 )
 
 
-def own_sentences(inputs: Mapping[str, Json]) -> Json:
+def own_sentences(inputs: Inputs) -> tuple[Inputs, Json]:
     """For extraction: a sentence for each dimension that is mentioned, and one for the topic."""
     facts = list(_facts(inputs["paragraphs"]))
     facts = [fact for fact in facts if len(fact["quote"]) <= _LONGEST_SENTENCE] or facts
-    offers = [_closest(facts, dimension) for dimension in inputs["dimensions"]]
-    offers.append(_closest(facts, inputs["topic"]))
-    return record({"facts": exactly([_one_of(offer) for offer in offers if offer])})
+    offers: list[list[Json]] = []
+    for subject in (*inputs["dimensions"], inputs["topic"]):
+        offer = _closest(facts, subject)
+        if offer and offer not in offers:
+            offers.append(offer)
+    shown = [
+        {"id": fact["paragraphId"], "text": fact["quote"]} for offer in offers for fact in offer
+    ]
+    schema = record({"facts": exactly([{"enum": offer} for offer in offers])})
+    return {**inputs, "paragraphs": shown}, schema
 
 
-def real_evidence(inputs: Mapping[str, Json]) -> Json:
+def real_evidence(inputs: Inputs) -> tuple[Inputs, Json]:
     """For synthesis: each finding is one piece of evidence, word for word, under its own id."""
-    grouped = groupby(inputs["evidence"], key=lambda each: each["material_id"])
-    by_material = [list(evidence) for _, evidence in grouped]
+    evidence = inputs["evidence"]
+    by_material = [list(group) for _, group in groupby(evidence, itemgetter("material_id"))]
 
     def one_for_each_material(subject: str) -> list[Json]:
-        offers = [_closest(evidence, subject) for evidence in by_material]
-        return [_one_of([_finding(each) for each in offer]) for offer in offers if offer]
+        offers = [_closest(group, subject) for group in by_material]
+        return [_one_finding_of(offer) for offer in offers if offer]
 
     dimensions = []
     for name in inputs["dimensions"]:
-        findings = one_for_each_material(name) or [_one_of([_gap(name)])]
+        findings = one_for_each_material(name) or [{"const": _gap(name)}]
         dimensions.append(record({"name": {"const": name}, "findings": exactly(findings)}))
-    anything = _one_of([_finding(each) for each in inputs["evidence"][:_MOST_OFFERED]])
-    conclusions = one_for_each_material(inputs["topic"])[:_MOST_CONCLUSIONS] or [anything]
-    return record(
+    conclusions = one_for_each_material(inputs["topic"]) or [_one_finding_of(evidence)]
+    schema = record(
         {
             "dimensions": exactly(dimensions),
-            "conclusions": exactly(conclusions),
+            "conclusions": exactly(conclusions[:_MOST_CONCLUSIONS]),
             "title": {"const": inputs["topic"]},
         }
     )
+    shown = [{"id": each["id"], "text": each["statement"]} for each in evidence]
+    return {**inputs, "evidence": shown}, schema
 
 
 def _facts(paragraphs: Sequence[Json]) -> Iterator[Json]:
@@ -82,18 +93,19 @@ def _closest(facts: Sequence[Json], subject: str) -> list[Json]:
     ]
     best = max([1, *scores])
     closest = [fact for fact, score in zip(facts, scores, strict=True) if score == best]
+    # A whole sentence says more than a heading or a line of the contents.
+    closest.sort(key=lambda fact: not fact["statement"].endswith((".", "。")))
     return closest[:_MOST_OFFERED]
 
 
-def _finding(evidence: Json) -> Json:
-    return {"kind": "fact", "text": evidence["statement"], "evidenceIds": [evidence["id"]]}
+def _one_finding_of(evidence: Sequence[Json]) -> Json:
+    findings = [
+        {"kind": "fact", "text": each["statement"], "evidenceIds": [each["id"]]}
+        for each in evidence
+    ]
+    return {"enum": findings}
 
 
 def _gap(dimension: str) -> Json:
     text = f"No quote mentions “{dimension}”. Add a material that does, or try the sources' word."
     return {"kind": "recommendation", "text": text, "evidenceIds": []}
-
-
-def _one_of(choices: Sequence[Json]) -> Json:
-    constants = [{key: {"const": value} for key, value in each.items()} for each in choices]
-    return {"anyOf": [record(fields) for fields in constants]}

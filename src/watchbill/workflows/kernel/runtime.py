@@ -13,6 +13,8 @@ from typing import Protocol
 
 from .contracts import Json, violations
 
+Inputs = Mapping[str, Json]
+
 SUCCEEDED = "succeeded"
 INVALID_OUTPUT = "invalid_output"
 
@@ -25,8 +27,8 @@ class Task:
     prompt: str
     schema: Json
     max_output_tokens: int
-    narrow: Callable[[Mapping[str, Json]], Json] | None = None
-    """Makes a stricter schema from the call's inputs, for a host that constrains decoding."""
+    narrow: Callable[[Inputs], tuple[Inputs, Json]] | None = None
+    """For a host that constrains decoding: the inputs to show, and a stricter schema."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,7 @@ class Runtime:
         except _Rejected as rejection:
             return Result(INVALID_OUTPUT, message=str(rejection))
 
-    async def agent(self, task: Task, inputs: Mapping[str, Json]) -> Json:
+    async def agent(self, task: Task, inputs: Inputs) -> Json:
         """One call, whose valid answer the program needs in order to go on."""
         answer = await self._ask(task, inputs, task.name)
         if answer.error is not None and not answer.answered:
@@ -113,7 +115,7 @@ class Runtime:
         return answer.value
 
     async def agent_map(
-        self, task: Task, each_inputs: Sequence[Mapping[str, Json]], *, batch_size: int
+        self, task: Task, each_inputs: Sequence[Inputs], *, batch_size: int
     ) -> list[Json]:
         """One call for each item. Row `i` is item `i`'s `{"value", "error"}`, one of them null."""
         rows = []
@@ -134,14 +136,14 @@ class Runtime:
         if problems := [problem for check in checks for problem in check.problems]:
             raise _Rejected(" ".join(problems))
 
-    async def _ask(self, task: Task, inputs: Mapping[str, Json], label: str) -> Answer:
+    async def _ask(self, task: Task, inputs: Inputs, label: str) -> Answer:
         self._obey_cancel()
         if self._calls >= self._max_calls:
             raise CallLimitExceeded(f"The workflow may make only {self._max_calls} agent calls.")
         self._calls += 1
         schema = task.schema
         if task.narrow is not None and self._host.constrains_decoding:
-            schema = task.narrow(inputs)
+            inputs, schema = task.narrow(inputs)
         call = Call(label, _render(task.prompt, inputs), schema, task.max_output_tokens)
         answer = await self._host.ask(call)
         self._obey_cancel()
@@ -157,7 +159,7 @@ class Runtime:
 Program = Callable[[Runtime, Json], Awaitable[Result]]
 
 
-def _render(prompt: str, inputs: Mapping[str, Json]) -> str:
+def _render(prompt: str, inputs: Inputs) -> str:
     """Each input as one line of JSON, so that no text can pose as another part, then the task."""
     lines = [f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in inputs.items()]
     return "\n".join([*lines, "", prompt])
