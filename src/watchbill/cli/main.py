@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from watchbill.cli import brief, calendar, deliveries, install
 from watchbill.cli.output import note, print_json
 from watchbill.errors import WatchbillError
 
@@ -13,6 +14,10 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+app.add_typer(calendar.commands)
+app.add_typer(deliveries.commands)
+app.add_typer(brief.commands)
+app.add_typer(install.commands)
 
 
 def main() -> None:
