@@ -11,6 +11,7 @@ from watchbill.config.agents import Preset, Provider
 from watchbill.config.automations import Heartbeat, Proposals, built_in_budgets
 from watchbill.config.delivery import INBOX, Channel, WebAddress
 from watchbill.config.policy import Budget, Rule
+from watchbill.config.runbooks import Runbooks
 from watchbill.config.scheduler import Scheduler
 from watchbill.errors import BadInput, suggest
 from watchbill.home import Home
@@ -34,6 +35,7 @@ class Config(Form):
     channels: dict[Name, Channel] = {}
     proposals: Proposals = Field(default_factory=Proposals)
     heartbeat: Heartbeat | None = None
+    runbooks: Runbooks = Field(default_factory=Runbooks)
 
     @field_validator("budgets")
     @classmethod
@@ -48,6 +50,7 @@ class Config(Form):
         references = [
             ("approvals_to", self.approvals_to, channels),
             ("proposals.deliver_to", self.proposals.deliver_to, channels),
+            ("runbooks.deliver_to", self.runbooks.deliver_to, channels),
             ("proposals.budget", self.proposals.budget, list(self.budgets)),
         ]
         for key, name, known in references:
@@ -75,10 +78,17 @@ def load_config(home: Home) -> Config:
 class LiveConfig:
     """The configuration for a long-lived process: it is read again whenever the file changes."""
 
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, *, forgiving: bool = False) -> None:
+        """When `forgiving`, defaults stand in for a broken file, unless it may name a database."""
         self._home = home
         self._stamp = self._file_stamp()
-        self._config = load_config(home)
+        try:
+            self._config = load_config(home)
+        except BadInput as error:
+            readable = error.code != "unreadable-file"
+            if not (forgiving and readable) or b"postgres" in home.config_file.read_bytes():
+                raise
+            self._config = Config()
 
     def load(self) -> Config:
         """The file as it is now, for an act of the owner's. A broken file raises."""

@@ -1,0 +1,88 @@
+"""Drafts: prose with exactly one fenced block of JSON, which is the contract."""
+
+import json
+from typing import Any
+
+from markdown_it import MarkdownIt
+
+from watchbill.digests import digest_bytes
+from watchbill.errors import BadInput
+from watchbill.records import Record
+from watchbill.runbooks.contract import Contract
+from watchbill.secrets import Secrets
+from watchbill.userfiles import Source
+
+MAX_DRAFT_BYTES = 256 * 1024
+TAGS = ("runbook-contract", "revision-contract")
+PLACEHOLDER = "TODO:"
+
+
+class Draft(Record):
+    text: str
+    sha256: str
+    """Of the file's bytes, so that `sha256sum` gives the same."""
+    contract: Contract
+
+
+def parse(data: bytes, name: str, run_id: str, secrets: Secrets) -> Draft:
+    text = _decode(data, name)
+    if secrets.redact(text) != text:
+        message = f"{name} holds the value of a secret."
+        remedy = "Name its variable instead, and list that in pass_env under [runbooks]."
+        raise BadInput("secret-in-draft", message, remedy)
+    contract = Source(name).validate(Contract, _contract_block(text, name))
+    if contract.run_id != run_id:
+        message = f"{name} has the run_id {contract.run_id!r}, but belongs to {run_id!r}."
+        raise BadInput("wrong-run-id", message, f'Write "run_id": "{run_id}".')
+    if f'"{PLACEHOLDER}' in contract.model_dump_json():
+        message = f"The contract in {name} still has text that starts with {PLACEHOLDER}"
+        raise BadInput("unfinished-draft", message, "Fill it in.")
+    return Draft(text=text, sha256=digest_bytes(data), contract=contract)
+
+
+def as_json(contract: Contract) -> str:
+    return contract.model_dump_json(indent=2, exclude_none=True)
+
+
+def _decode(data: bytes, name: str) -> str:
+    if len(data) > MAX_DRAFT_BYTES:
+        message = f"{name} is larger than the limit of {MAX_DRAFT_BYTES:,} bytes."
+        raise BadInput("file-too-large", message, "Move the background to another file.")
+    try:
+        return data.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        raise BadInput("not-utf-8", f"{name} is not UTF-8 text.", "Save it as UTF-8.") from error
+
+
+def _contract_block(text: str, name: str) -> Any:
+    fences = [token for token in MarkdownIt().parse(text) if token.type == "fence"]
+    blocks = [each for each in fences if set(each.info.lower().split()) & set(TAGS)]
+    if len(blocks) != 1:
+        message = f"{name} has {len(blocks)} contract blocks, and needs exactly one."
+        remedy = f"Put the contract's JSON between a line ```{TAGS[0]} and a line ```."
+        raise BadInput("contract-block", message, remedy)
+    opening_line = (blocks[0].map or [0])[0] + 1
+    try:
+        value = json.loads(blocks[0].content, object_pairs_hook=_without_duplicates)
+    except json.JSONDecodeError as error:
+        message = f"{name}:{opening_line + error.lineno}: The contract is not JSON: {error.msg}."
+        remedy = "JSON needs straight double quotes, and allows no comments or trailing commas."
+        raise BadInput("invalid-json", message, remedy) from error
+    except ValueError as error:
+        raise BadInput("invalid-json", f"{name}: {error}", "Mend the contract.") from error
+    except RecursionError:
+        message = f"The contract in {name} is nested too deeply."
+        raise BadInput("invalid-json", message, "Flatten it.") from None
+    if not isinstance(value, dict):
+        message = f"The contract in {name} is not a JSON object."
+        raise BadInput("invalid-json", message, "Put its keys between { and }.")
+    return value
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f"The key {key[:100]!r} is given twice.")
+        found[key] = value
+    return found

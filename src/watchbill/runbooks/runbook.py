@@ -1,0 +1,132 @@
+"""A runbook as the ledger has it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Self
+
+from watchbill.digests import derive_id
+from watchbill.policy.proposals import Proposal
+from watchbill.records import Record
+from watchbill.runbooks.contract import Contract
+from watchbill.runbooks.evidence import Proofs
+from watchbill.runbooks.requests import Checkpoint
+from watchbill.runbooks.revisions import Revision, Terms
+from watchbill.runbooks.states import State
+
+
+def key_of(workspace: str, run_id: str) -> str:
+    return derive_id("runbook", workspace, run_id)
+
+
+class Option(Record):
+    id: str
+    summary: str
+    terms: Terms
+    reopen: tuple[str, ...] = ()
+
+
+class Decision(Record):
+    id: str
+    reason: str
+    question: str | None = None
+    options: tuple[Option, ...] = ()
+    recommendation: str | None = None
+    subject: str
+    """The workspace's digest at the pause."""
+    idea: str | None = None
+    """What the owner wants in place of the options. It opens the revision draft."""
+    draft: str | None = None
+
+
+class FileChanges(Record):
+    added: tuple[str, ...] = ()
+    modified: tuple[str, ...] = ()
+    deleted: tuple[str, ...] = ()
+    unknown: bool = False
+    """Something changed, but the earlier listing is gone, as after a move to another machine."""
+
+    def __bool__(self) -> bool:
+        return bool(self.added or self.modified or self.deleted or self.unknown)
+
+
+class Resolution(Record):
+    decision: str
+    choice: str
+    summary: str
+    revision: str
+    reopened: str | None = None
+    changed_while_paused: FileChanges
+
+
+class Runbook(Record):
+    run_id: str
+    workspace: str
+    title: str
+    state: State = State.DEFINING
+    generation: int = 0
+    """Rises with every change, so that a call which read an older one loses."""
+    revision: int = 0
+    challenge: str | None = None
+    """The one proposal that can begin or revise it now."""
+    active: str | None = None
+    verified: tuple[str, ...] = ()
+    decision: Decision | None = None
+    resolution: Resolution | None = None
+    first_subject: str | None = None
+    last_subject: str | None = None
+    """The workspace's digest at the last milestone."""
+
+    @property
+    def key(self) -> str:
+        return key_of(self.workspace, self.run_id)
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Report(Record):
+    name: str
+    headline: str
+    text: str
+    at: datetime
+    checkpoint: Checkpoint | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """Work in the background, as its host reported it."""
+
+    id: str
+    label: str
+    subagent: bool
+
+    def __str__(self) -> str:
+        return f"{'subagent' if self.subagent else 'job'} {self.id} ({self.label})"
+
+
+@dataclass(frozen=True)
+class Dossier:
+    """Everything about one runbook, read in one transaction."""
+
+    runbook: Runbook
+    revisions: list[Revision]
+    proofs: Proofs
+    reports: list[Report]
+    jobs: list[Job]
+    proposal: Proposal | None
+    conversations: int
+    checking: bool
+    """Whether a process holds the lease, and so is running checks."""
+
+    @property
+    def revision(self) -> Revision:
+        return self.revisions[-1]
+
+    @property
+    def contract(self) -> Contract:
+        return self.revision.contract
+
+    @property
+    def open_milestones(self) -> list[str]:
+        planned = [each.id for each in self.contract.milestones]
+        return [each for each in planned if each not in self.runbook.verified]
