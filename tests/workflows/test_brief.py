@@ -107,6 +107,16 @@ def test_the_same_sentence_in_two_materials_is_two_pieces_of_evidence(desk):
     ]
 
 
+def test_a_finding_on_two_materials_has_a_row_of_its_own(desk):
+    desk.report["dimensions"][0]["findings"] = [finding("Gamma costs more.", "e1", "e4")]
+
+    page = desk.run().run.outputs[2].read_text()
+
+    materials, across = page.split(">Across materials</th>")
+    assert materials.count("See “Across materials”") == 2
+    assert "Gamma costs more." in across
+
+
 def test_a_new_topic_in_chinese(desk):
     text = "甲方案每月花费十二元，\n风险很低。"
     material = {"id": "甲", "title": "甲方案", "text": text}

@@ -54,6 +54,7 @@ def test_presentation_is_forgiven_and_the_original_span_returned(paragraph, quot
         ("fell to -5 degrees", "5 degrees"),
         ("fell to −5 degrees", "to 5 degrees"),
         ("a net of -$5 million", "$5 million"),
+        ("a spin of −½", "½"),
         ("温度为-5度", "5度"),
         ("a dose of 0.5 mg", "5 mg"),
         ("a dose of .5 mg", "5 mg"),

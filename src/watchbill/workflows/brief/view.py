@@ -113,6 +113,9 @@ class View:
     def cited(self, finding: Finding) -> list[Evidence]:
         return [self.evidence[each] for each in finding.evidence_ids]
 
+    def cites(self, findings: tuple[Finding, ...], material_id: str | None) -> bool:
+        return any(each.material_id == material_id for f in findings for each in self.cited(f))
+
     def only_source(self, finding: Finding) -> str | None:
         """The material that a finding rests on, if it is just one."""
         sources = {each.material_id for each in self.cited(finding)}

@@ -55,7 +55,7 @@ _TOKEN = re.compile(
 )
 _UNBREAKABLE = (
     re.compile(r"[a0nm]++(?:(?:-[ ]*+\n\s*+|\^-?|[-'])[a0nm]++)*+"),
-    re.compile(r"[0c]++"),
+    re.compile(r"[0c]++|-n"),
 )
 _SHAPE_RUN = re.compile(r"-|[am]+")
 
