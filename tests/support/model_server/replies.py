@@ -1,0 +1,90 @@
+"""An answer as each protocol's whole reply."""
+
+import json
+
+_STOP_REASONS = {
+    "stop": "end_turn",
+    "length": "max_tokens",
+    "tool_calls": "tool_use",
+    "content_filter": "refusal",
+}
+
+
+def _function(name, arguments):
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+    return {"name": name, "arguments": text}
+
+
+def _chat_completion(answer, model, number):
+    message = {"role": "assistant", "content": answer.text}
+    for index, (name, arguments) in enumerate(answer.calls):
+        function = _function(name, arguments)
+        entry = {"id": f"call_{number}_{index}", "type": "function", "function": function}
+        message.setdefault("tool_calls", []).append(entry)
+    body = {
+        "id": f"chatcmpl-{number}",
+        "object": "chat.completion",
+        "created": 1_800_000_000,
+        "model": model,
+        "choices": [{"index": 0, "message": message, "finish_reason": answer.finish}],
+    }
+    if answer.usage is not None:
+        body["usage"] = {
+            "prompt_tokens": answer.usage[0],
+            "completion_tokens": answer.usage[1],
+            "total_tokens": sum(answer.usage),
+        }
+    return body
+
+
+def _response(answer, model, number):
+    output = [
+        {"type": "function_call", "call_id": f"call_{number}_{index}", **_function(*each)}
+        for index, each in enumerate(answer.calls)
+    ]
+    if answer.text:
+        content = [{"type": "output_text", "text": answer.text, "annotations": []}]
+        message = {"id": f"msg_{number}", "role": "assistant", "status": "completed"}
+        output.append({"type": "message", "content": content, **message})
+    reason = {"length": "max_output_tokens", "content_filter": "content_filter"}.get(answer.finish)
+    body = {
+        "id": f"resp_{number}",
+        "object": "response",
+        "created_at": 1_800_000_000,
+        "model": model,
+        "output": output,
+        "status": "incomplete" if reason else "completed",
+        "incomplete_details": reason and {"reason": reason},
+    }
+    if answer.usage is not None:
+        body["usage"] = {
+            "input_tokens": answer.usage[0],
+            "output_tokens": answer.usage[1],
+            "total_tokens": sum(answer.usage),
+        }
+    return body
+
+
+def _anthropic_message(answer, model, number):
+    content = [{"type": "text", "text": answer.text}] if answer.text else []
+    for index, (name, arguments) in enumerate(answer.calls):
+        call_id = f"toolu_{number}_{index}"
+        content.append({"type": "tool_use", "id": call_id, "name": name, "input": arguments})
+    input_tokens, output_tokens = answer.usage or (0, 0)
+    return {
+        "id": f"msg_{number}",
+        "type": "message",
+        "role": "assistant",
+        "model": model,
+        "content": content,
+        "stop_reason": _STOP_REASONS[answer.finish],
+        "stop_sequence": None,
+        "usage": {"input_tokens": input_tokens, "output_tokens": output_tokens},
+    }
+
+
+PROTOCOLS = {
+    "/v1/chat/completions": _chat_completion,
+    "/v1/responses": _response,
+    "/v1/messages": _anthropic_message,
+}

@@ -1,0 +1,49 @@
+"""What a client sent, read the same way in each protocol."""
+
+
+class Request(dict):
+    """A request's JSON body, with its path and its headers (whose names ignore case)."""
+
+    def __init__(self, body, path, headers):
+        super().__init__(body)
+        self.path = path
+        self.headers = headers
+
+    @property
+    def text(self):
+        """All the text that the model was shown, instructions included."""
+        contents = [self.get("system") or self.get("instructions")]
+        contents += [each.get("content") or each.get("output") for each in self._history]
+        return "\n".join(filter(None, map(_text_of, contents)))
+
+    @property
+    def prompt(self):
+        """The first user message."""
+        return next(_text_of(m["content"]) for m in self._history if m.get("role") == "user")
+
+    @property
+    def tool_names(self):
+        return [tool.get("function", tool)["name"] for tool in self.get("tools", [])]
+
+    @property
+    def tool_results(self):
+        results = []
+        for message in self._history:
+            content = message.get("content")
+            if message.get("type") == "function_call_output":
+                results.append(_text_of(message["output"]))
+            elif message.get("role") == "tool":
+                results.append(_text_of(content))
+            elif isinstance(content, list):
+                results += [_text_of([each]) for each in content if each["type"] == "tool_result"]
+        return results
+
+    @property
+    def _history(self):
+        return self.get("messages") or self["input"]
+
+
+def _text_of(content):
+    if isinstance(content, list):
+        return "\n".join(each.get("text") or _text_of(each.get("content")) for each in content)
+    return content or ""

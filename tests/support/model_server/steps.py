@@ -1,0 +1,57 @@
+"""The steps of a script."""
+
+import json
+from dataclasses import dataclass
+
+USAGE = (10, 5)
+"""The input and output tokens that a reply reports unless told otherwise."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str | None
+    calls: tuple
+    usage: tuple | None
+    finish: str
+
+
+@dataclass(frozen=True)
+class Raw:
+    status: int | None
+    body: bytes
+    headers: dict
+
+
+@dataclass(frozen=True)
+class Hold:
+    then: object
+
+
+def say(text, usage=USAGE, finish="stop"):
+    """Answer in text. `usage` is (input, output) tokens, or None; "length" marks a cut-off."""
+    return Answer(text, (), usage, finish)
+
+
+def call(*calls, usage=USAGE, finish="tool_calls"):
+    """Call tools, each given as (name, arguments). Arguments in a string are sent as they are."""
+    return Answer(None, calls, usage, finish)
+
+
+def fail(status, message="Scripted failure.", code=None):
+    error = {"type": code or "api_error", "code": code, "message": message}
+    return raw(json.dumps({"type": "error", "error": error}), status)
+
+
+def raw(body, status=200, headers=None):
+    """Send exactly this body."""
+    return Raw(status, body.encode(), {"Content-Type": "application/json", **(headers or {})})
+
+
+def drop():
+    """Read the request, and hang up without a reply."""
+    return Raw(None, b"", {})
+
+
+def hold(then=None):
+    """Keep the client waiting until `release()`, and then take that step."""
+    return Hold(then or say("ok"))
