@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL
+from typing import IO
 
 import psutil
 
@@ -72,12 +73,29 @@ async def run_command(
 
     Raises `Failed` if it cannot be started. Cancelling the task kills it.
     """
+    argv = ["/bin/sh", "-c", command]
+    return await run_program(
+        argv, cwd=cwd, run_id=run_id, env=env, max_bytes=max_bytes, keep_end=keep_end
+    )
+
+
+async def run_program(
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    run_id: str,
+    env: Mapping[str, str],
+    max_bytes: int,
+    keep_end: bool = False,
+    stdin: IO[bytes] | int = DEVNULL,
+) -> Completed:
+    """`run_command` without a shell."""
     watcher = _Watcher(max_bytes, keep_end)
     starting = asyncio.ensure_future(
         asyncio.get_running_loop().subprocess_exec(
             lambda: watcher,
-            *kept(["/bin/sh", "-c", command]),
-            stdin=DEVNULL,
+            *kept(argv),
+            stdin=stdin,
             cwd=cwd,
             env=child_environment(run_id, env),
             start_new_session=True,

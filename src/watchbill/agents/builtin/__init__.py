@@ -42,8 +42,10 @@ class BuiltinRunner:
             return Reply(failure=failed.failure)
 
         from watchbill.agents.builtin.conversation import Conversation
+        from watchbill.agents.proceedings import Proceedings
 
-        return await Conversation(turn, connection, self._home, secrets, gate, cancel).hold()
+        proceedings = Proceedings(turn, self._home, secrets, gate, cancel)
+        return await proceedings.hold(Conversation(proceedings, connection).converse)
 
     async def close(self) -> None:
         connections, self._connections = self._connections, None

@@ -19,8 +19,9 @@ from pydantic_ai.models import Model as LibraryModel
 from pydantic_ai.models import ModelRequestParameters
 
 from watchbill.agents.network import may_use_proxy, tls_context, unusable_proxy
+from watchbill.agents.provider_failures import read_key, unusable_address
 from watchbill.agents.turn import Model
-from watchbill.failures import Failed, FailureClass, Phase
+from watchbill.failures import Phase
 from watchbill.secrets import Secrets
 
 MAX_WARM_MODELS = 64
@@ -88,7 +89,7 @@ class Connections:
 
     def configured(self, model: Model, secrets: Secrets) -> Connection:
         assert model.base_url is not None
-        return self.to(model, model.base_url, _read_key(model, secrets))
+        return self.to(model, model.base_url, read_key(model, secrets))
 
     def to(self, model: Model, base_url: str, key: str | None) -> Connection:
         headers = _api_of(model).key_headers(key) if key else {}
@@ -102,9 +103,7 @@ class Connections:
         try:
             return _api_of(model).build(model, base_url, self._client(may_use_proxy(base_url)))
         except (httpx2.InvalidURL, UnicodeError) as error:
-            message = f"The base_url of provider {model.provider!r} is not usable: {error}"
-            remedy = "Mend base_url in config.toml and apply again."
-            raise _misconfigured("invalid-base-url", message, remedy) from error
+            raise unusable_address(model, error) from error
 
     def _client(self, proxied: bool) -> httpx2.AsyncClient:
         if proxied not in self._clients:
@@ -129,21 +128,3 @@ async def _rebuild_headers(request: httpx2.Request) -> None:
     for name in request.headers.keys() - _PROTOCOL_HEADERS:
         del request.headers[name]
     request.headers.update(_key_headers.get())
-
-
-def _read_key(model: Model, secrets: Secrets) -> str | None:
-    variable = model.api_key_env
-    if variable is None:
-        return None
-    key = secrets.get(variable)
-    remedy = f"Set {variable} in the environment, or in secrets.env in Watchbill's home."
-    if key is None:
-        raise _misconfigured("missing-key", f"{model} needs a key, and none is set.", remedy)
-    if not (key.isascii() and key.isprintable()):
-        message = f"{variable} holds a line break, a curly quote or the like, so it is no key."
-        raise _misconfigured("rejected-key", message, remedy)
-    return key
-
-
-def _misconfigured(code: str, message: str, remedy: str) -> Failed:
-    return Failed(FailureClass.CONFIGURATION, Phase.SETUP, code, message, remedy)

@@ -18,8 +18,8 @@ from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 
 from watchbill.agents.builtin.connections import PLACEHOLDER_KEY, TIMEOUT
-from watchbill.agents.builtin.request import vendor_of
 from watchbill.agents.turn import Model
+from watchbill.agents.vendors import vendor_of
 
 
 def key_headers(key: str) -> dict[str, str]:

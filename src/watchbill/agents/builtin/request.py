@@ -1,49 +1,15 @@
-"""What goes with each request of a turn: instructions, tools, settings and the form of output."""
+"""What goes with each request of a turn: tools, settings and the form of output."""
 
-import json
 from collections.abc import Iterable
 from typing import Any, Literal
-from urllib.parse import urlsplit
 
 from pydantic_ai import ModelProfile, ModelSettings, ToolDefinition
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 
-from watchbill.agents.output_schema import check_output_schema
 from watchbill.agents.tools.tool import Tool
-from watchbill.agents.turn import Model, Turn
-from watchbill.errors import BadInput
-from watchbill.failures import Failed, FailureClass, Phase
-
-_VENDOR_HOSTS = {
-    "api.anthropic.com": "anthropic",
-    "api.deepseek.com": "deepseek",
-    "api.openai.com": "openai",
-}
-
-
-def vendor_of(model: Model) -> str:
-    """Whose dialect a server speaks. A second table for a known vendor is known by its address."""
-    return _VENDOR_HOSTS.get(urlsplit(model.base_url or "").hostname or "", model.provider)
-
-
-def check_schema_of(turn: Turn) -> None:
-    try:
-        if turn.output_schema is not None:
-            check_output_schema(turn.output_schema)
-    except BadInput as error:
-        raise Failed(
-            FailureClass.CONFIGURATION, Phase.SETUP, error.code, error.message, error.remedy
-        ) from error
-
-
-def instructions_for(turn: Turn) -> str:
-    # The embedded model is held to the schema token by token, and has little context to spare.
-    if turn.output_schema is None or turn.agent.model.embedded:
-        return turn.agent.instructions
-    schema = json.dumps(turn.output_schema, ensure_ascii=False)
-    form = f"Give your final answer as JSON alone, fitting this JSON Schema:\n{schema}"
-    return f"{turn.agent.instructions}\n\n{form}".strip()
+from watchbill.agents.turn import Turn
+from watchbill.agents.vendors import vendor_of
 
 
 def settings_for(turn: Turn, max_tokens: int) -> ModelSettings:

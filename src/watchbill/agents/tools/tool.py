@@ -29,7 +29,8 @@ class Tool:
     description: str
     parameters: dict[str, Any]
     changing: bool
-    call: Callable[[dict[str, Any]], Awaitable[str]]
+    call: Callable[[dict[str, Any]], Awaitable[str]] | None
+    """None for a host's own tool, which the host carries out."""
 
     @property
     def wire_name(self) -> str:

@@ -5,9 +5,10 @@ the allowlist and the cap, so none is made if the turn is going to fail for one 
 run one by one, each just after the gate has let it through. A call is recorded before it starts.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from operator import attrgetter
 
 from pydantic import JsonValue
 
@@ -65,7 +66,16 @@ class Toolbox:
     def tools(self) -> list[Tool]:
         return list(self._offered.values())
 
-    async def open(self) -> None:
+    @property
+    def offered(self) -> Mapping[str, Tool]:
+        """Each tool by the name that the model sees."""
+        return self._offered
+
+    async def open(
+        self,
+        host_tools: Sequence[Tool] = (),
+        wire_name: Callable[[Tool], str] = attrgetter("wire_name"),
+    ) -> None:
         """Gather the allowlist's tools, starting the MCP servers that it draws on."""
         wanted = self._turn.tools
         if not wanted:
@@ -75,8 +85,9 @@ class Toolbox:
             message = f"{model} cannot call tools, and some are listed."
             remedy = "Use a model that can, or remove tools and bring the data in with context."
             raise _bad_setup("no-tool-calls", message, remedy)
-        available = {tool.name: tool for tool in self._builtin_tools() + await self._mcp_tools()}
-        self._offered = {available[n].wire_name: available[n] for n in wanted if n in available}
+        tools = [*self._builtin_tools(), *host_tools, *await self._mcp_tools()]
+        available = {tool.name: tool for tool in tools}
+        self._offered = {wire_name(available[n]): available[n] for n in wanted if n in available}
         if missing := set(wanted) - {tool.name for tool in self.tools}:
             message = (
                 f"Listed but not available: {', '.join(sorted(missing))}. "
@@ -88,19 +99,50 @@ class Toolbox:
     async def close(self) -> None:
         await self._servers.aclose()
 
+    def check_together(self, requests: Sequence[Request]) -> None:
+        for request in requests:
+            if request.wire_name not in self._offered:
+                message = f"The model called {request.wire_name[:100]!r}, which is not listed."
+                remedy = "Add the tool to tools if it should be allowed, or reword the prompt."
+                raise Failed(FailureClass.EXECUTION, Phase.TOOL, "unlisted-tool", message, remedy)
+        cap = self._turn.max_tool_calls
+        if len(self.calls) + len(requests) > cap:
+            message = f"The model tried to go beyond its cap on tool calls, which is {cap}."
+            remedy = "Raise max_tool_calls under [limits], or ask for less work."
+            raise Failed(FailureClass.EXECUTION, Phase.TOOL, "tool-cap", message, remedy)
+
     async def perform(self, requests: Sequence[Request]) -> list[str]:
-        """The result of each call. Raises `Failed` if one is refused or the turn is cancelled."""
+        """The result of each checked call. Raises `Failed` on a denial or a cancel."""
         already_recorded = len(self.calls)
         try:
-            self._check_together(requests)
             return [await self._cancel.guard(self._call(each), Phase.TOOL) for each in requests]
         except Failed as failed:
             self.refuse(requests[len(self.calls) - already_recorded :], failed)
             raise
 
-    def refuse(self, requests: Sequence[Request], why: Failed) -> None:
+    async def release(self, requests: Sequence[Request]) -> range:
+        """Gate and record calls that a host will make. Returns their places in `calls`."""
+        try:
+            for request in requests:
+                await self._cancel.guard(self._ask_gate(request), Phase.TOOL)
+        except Failed as failed:
+            self.refuse(requests, failed)
+            raise
+        for request in requests:
+            self._record(request, allowed=True, result=_UNFINISHED)
+        return range(len(self.calls) - len(requests), len(self.calls))
+
+    def settle(self, place: int, result: str) -> str:
+        """Record a call's result, and return it as it was recorded."""
+        # Redacted first, because half of a secret would not be recognised.
+        result = _clip(well_formed(self._secrets.redact(result))) or "(empty)"
+        self.calls[place] = self.calls[place].model_copy(update={"result": result})
+        self._note("tool", result)
+        return result
+
+    def refuse(self, requests: Sequence[Request], why: Failed | str) -> None:
         """Record calls that were asked for and not made."""
-        result = f"Not called. {why.failure.message}"
+        result = f"Not called. {why if isinstance(why, str) else why.failure.message}"
         for request in requests[:MAX_REFUSALS_RECORDED]:
             self._record(request, allowed=False, result=result)
             self._note("tool", result)
@@ -139,32 +181,20 @@ class Toolbox:
         self._servers.push_async_callback(servers.stop)
         return await servers.tools()
 
-    def _check_together(self, requests: Sequence[Request]) -> None:
-        for request in requests:
-            if request.wire_name not in self._offered:
-                message = f"The model called {request.wire_name[:100]!r}, which is not listed."
-                remedy = "Add the tool to tools if it should be allowed, or reword the prompt."
-                raise Failed(FailureClass.EXECUTION, Phase.TOOL, "unlisted-tool", message, remedy)
-        cap = self._turn.max_tool_calls
-        if len(self.calls) + len(requests) > cap:
-            message = f"The model tried to go beyond its cap on tool calls, which is {cap}."
-            remedy = "Raise max_tool_calls under [limits], or ask for less work."
-            raise Failed(FailureClass.EXECUTION, Phase.TOOL, "tool-cap", message, remedy)
+    async def _ask_gate(self, request: Request) -> None:
+        await self._gate(self._offered[request.wire_name].name)
+        self._cancel.check(Phase.TOOL)
 
     async def _call(self, request: Request) -> str:
-        tool = self._offered[request.wire_name]
-        await self._gate(tool.name)
-        self._cancel.check(Phase.TOOL)
+        call = self._offered[request.wire_name].call
+        assert call is not None
+        await self._ask_gate(request)
         self._record(request, allowed=True, result=_UNFINISHED)
         try:
-            result = await tool.call(_parse_arguments(request.arguments))
+            result = await call(_parse_arguments(request.arguments))
         except ToolError as error:
             result = f"Error: {error}"
-        # Redacted first, because half of a secret would not be recognised.
-        result = _clip(well_formed(self._secrets.redact(result))) or "(empty)"
-        self.calls[-1] = self.calls[-1].model_copy(update={"result": result})
-        self._note("tool", result)
-        return result
+        return self.settle(-1, result)
 
     def _record(self, request: Request, *, allowed: bool, result: str) -> None:
         tool = self._offered.get(request.wire_name)

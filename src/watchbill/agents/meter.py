@@ -4,11 +4,20 @@ A request counts as unknown from just before it is sent until its usage is repor
 is interrupted at any point is never recorded as cheaper than it was.
 """
 
-from pydantic_ai import RequestUsage
+from typing import Protocol
 
 from watchbill.agents.prices import cost_of, is_priced
 from watchbill.agents.turn import Turn, Usage
 from watchbill.failures import Failed, FailureClass, Phase
+
+
+class Tokens(Protocol):
+    """What one request used. Cached tokens are part of the input."""
+
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
 
 
 class Meter:
@@ -47,8 +56,8 @@ class Meter:
     def refused(self) -> None:
         self._unreported -= 1
 
-    def answered(self, used: RequestUsage) -> None:
-        # The library gives zeros where a server gave nothing, and no real prompt has no tokens.
+    def answered(self, used: Tokens) -> None:
+        # Zeros stand where a server gave nothing, and no real prompt has no tokens.
         if used.input_tokens <= 0 or used.output_tokens < 0:
             return
         cost = cost_of(
