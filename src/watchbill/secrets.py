@@ -29,9 +29,7 @@ class Secrets:
 
     @classmethod
     def load(cls, home: Home) -> "Secrets":
-        text = read_text(home.secrets_file) if home.secrets_file.exists() else ""
-        parsed = dotenv_values(stream=io.StringIO(text), interpolate=False)
-        return cls(os.environ, {name: value for name, value in parsed.items() if value})
+        return cls(os.environ, _read_file(home))
 
     def get(self, name: str) -> str | None:
         """The secret of that name, which `redact` hides from now on. Empty counts as missing."""
@@ -49,6 +47,16 @@ class Secrets:
         return _replace(
             value, [item for item in longest_first if len(item[0]) >= SHORTEST_REDACTED]
         )
+
+
+def names_in_file(home: Home) -> set[str]:
+    return set(_read_file(home))
+
+
+def _read_file(home: Home) -> dict[str, str]:
+    text = read_text(home.secrets_file) if home.secrets_file.exists() else ""
+    parsed = dotenv_values(stream=io.StringIO(text), interpolate=False)
+    return {name: value for name, value in parsed.items() if value}
 
 
 def _sounds_secret(name: str) -> bool:

@@ -20,12 +20,16 @@ class Station:
 
     @classmethod
     def open(
-        cls, path: str | os.PathLike[str] | None = None, clock: Clock | None = None
+        cls,
+        path: str | os.PathLike[str] | None = None,
+        clock: Clock | None = None,
+        *,
+        forgiving: bool = False,
     ) -> "Station":
-        """Open a home, creating or upgrading its ledger."""
+        """Open a home, creating or upgrading its ledger. See `LiveConfig` for `forgiving`."""
         home = Home.find(path)
         home.create()
-        config = LiveConfig(home)
+        config = LiveConfig(home, forgiving=forgiving)
         settings = config.latest()
         where = settings.database or home.ledger_file
         ledger = Ledger(where, lock_timeout=settings.scheduler.lock_timeout, clock=clock)

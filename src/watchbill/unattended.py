@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import cache
 
 from watchbill.errors import Refused
 
@@ -19,6 +20,7 @@ def require_owner(act: str) -> None:
         )
 
 
+@cache
 def _an_ancestor_is_marked() -> bool:
     import psutil
 

@@ -62,6 +62,8 @@ class Source:
             key.append(error["ctx"]["key"])
         elif error["type"] == "missing":
             problem = "This key is required. Add it."
+        elif error["type"] == "extra_forbidden":
+            problem = "There is no such key. Remove it."
         elif error["type"] in ("model_type", "dict_type"):
             problem = f"This must be a table, such as [{'.'.join(map(str, key))}] with its keys."
         elif error["type"] in ("tuple_type", "list_type"):

@@ -1,36 +1,92 @@
 """The entry point: assembles the commands, and turns every error into words and an exit code."""
 
+import os
 import sys
+from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
-from watchbill.cli import brief, calendar, deliveries, install
-from watchbill.cli.output import note, print_json
-from watchbill.errors import WatchbillError
-
-app = typer.Typer(
-    name="watchbill",
-    help="Leave AI agents working unattended, and know what each was allowed to do and did.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
+from watchbill.cli import (
+    automations,
+    brief,
+    calendar,
+    decisions,
+    deliveries,
+    inbox,
+    install,
+    ledger,
+    oversight,
+    runbook,
+    runs,
+    serve,
 )
-app.add_typer(calendar.commands)
-app.add_typer(deliveries.commands)
-app.add_typer(brief.commands)
-app.add_typer(install.commands)
+from watchbill.cli.logs import logging_to_stderr
+from watchbill.cli.output import note, print_json, say
+from watchbill.errors import BadInput, WatchbillError
+
+_PANELS = {
+    "Automations": [automations, runs, calendar],
+    "The owner": [inbox, decisions, oversight, deliveries],
+    "Runbooks": [runbook],
+    "Workflows": [brief],
+    "Setting up and looking after": [serve, install, ledger],
+}
+
+app = typer.Typer(name="watchbill", no_args_is_help=True, pretty_exceptions_enable=False)
+for _panel, _modules in _PANELS.items():
+    for _commands in (module.commands for module in _modules):
+        for _entry in (*_commands.registered_commands, *_commands.registered_groups):
+            _entry.rich_help_panel = _panel
+        app.add_typer(_commands)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"watchbill {version('watchbill')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Leave AI agents working unattended, and know what each was allowed to do and did."""
 
 
 def main() -> None:
     try:
-        app()
+        sys.exit(invoke(sys.argv[1:]))
+    except BrokenPipeError:  # As in `watchbill history | head`. Python would flush again on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+
+
+def invoke(arguments: Sequence[str]) -> int:
+    """Run one command line, and return its exit code."""
+    try:
+        with logging_to_stderr():
+            code = app(arguments, prog_name="watchbill", standalone_mode=False)
+    except typer.TyperException as error:
+        if not (message := error.format_message()):
+            return error.exit_code  # No arguments: the help has been printed.
+        context = getattr(error, "ctx", None)
+        remedy = f"See: {context.command_path if context else 'watchbill'} --help"
+        return _report(BadInput("usage", message, remedy), arguments)
     except WatchbillError as error:
-        _report(error)
-        sys.exit(error.exit_code)
+        return _report(error, arguments)
+    except typer.Abort:
+        return 1
+    return code if isinstance(code, int) else 0
 
 
-def _report(error: WatchbillError) -> None:
-    if "--json" in sys.argv:
-        print_json(
-            {"error": {"code": error.code, "message": error.message, "remedy": error.remedy}}
-        )
-    note(f"Error [{error.code}]: {error.message}\n{error.remedy}")
+def _report(error: WatchbillError, arguments: Sequence[str]) -> int:
+    if "--json" in arguments:
+        details = {"code": error.code, "message": error.message, "remedy": error.remedy}
+        print_json({"error": details})
+    note(f"Error [{error.code}]: {error.message}\n{error.remedy}".rstrip())
+    return error.exit_code

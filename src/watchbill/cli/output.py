@@ -70,3 +70,8 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: s
         Console(width=None if sys.stdout.isatty() else 200).print(grid)
     else:
         say(empty)
+
+
+def one_line(text: str, width: int) -> str:
+    line = " ".join(text[: 10 * width].split())
+    return line if len(line) <= width else f"{line[: width - 1]}…"

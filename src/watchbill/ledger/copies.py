@@ -1,7 +1,7 @@
 """Consistent copies of a SQLite ledger, taken while others go on writing to it."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -30,3 +30,31 @@ def overwrite_database(source: Path, target: Path) -> None:
     reading = closing(sqlite3.connect(f"{source.absolute().as_uri()}?mode=rw", uri=True))
     with reading as original, closing(sqlite3.connect(target)) as copy:
         original.backup(copy)
+
+
+def replace_database(source: Path, target: Path, *, keep_as: Path) -> None:
+    """Put `source` in the place of `target`, which is kept under another name if it exists."""
+    if target.exists():
+        try:
+            require_sound(target, target)
+        except BadInput:
+            # SQLite can neither copy from a damaged file nor write over it.
+            for suffix in ("", "-wal", "-shm"):
+                with suppress(FileNotFoundError):
+                    Path(f"{target}{suffix}").replace(f"{keep_as}{suffix}")
+        else:
+            copy_database(target, keep_as)
+            overwrite_database(source, target)
+            return
+    copy_database(source, target)
+
+
+def require_sound(file: Path, known_as: Path) -> None:
+    try:
+        with closing(sqlite3.connect(file)) as connection:
+            (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+    except sqlite3.Error as error:
+        verdict = str(error)
+    if verdict != "ok":
+        message = f"{known_as} is damaged: {verdict.splitlines()[-1]}."
+        raise BadInput("damaged-ledger", message, "Use another backup.")

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from watchbill.errors import Refused
 from watchbill.ledger.database import Tx
-from watchbill.ledger.schema import Moment, metadata, required
+from watchbill.ledger.schema import Moment, Prose, metadata, required
 
 duty = sa.Table(
     "duty",
@@ -23,6 +23,7 @@ duty = sa.Table(
     sa.Column("holder", sa.Text),
     sa.Column("renewed_at", Moment),
     sa.Column("expires_at", Moment),
+    sa.Column("variables", Prose),
     sa.CheckConstraint("id = 1", name="one_row"),
 )
 
@@ -34,14 +35,20 @@ class Duty:
     """The process, in words. None after an orderly stop."""
     renewed_at: datetime | None
     expires_at: datetime | None
+    variables: frozenset[str]
+    """The names in the holder's environment, so that `doctor` can tell which keys it has."""
 
     def is_held(self, now: datetime) -> bool:
-        return self.expires_at is not None and now < self.expires_at
+        if self.expires_at is None or self.renewed_at is None:
+            return False
+        # Measured both ways, or a clock that is set back would keep a dead holder on duty.
+        return abs(now - self.renewed_at) < self.expires_at - self.renewed_at
 
 
 def current(tx: Tx) -> Duty:
     row = tx.execute(duty.select()).one()
-    return Duty(row.token, row.holder, row.renewed_at, row.expires_at)
+    variables = frozenset((row.variables or "").split())
+    return Duty(row.token, row.holder, row.renewed_at, row.expires_at, variables)
 
 
 def take(tx: Tx, lease: timedelta) -> int | None:
@@ -50,7 +57,8 @@ def take(tx: Tx, lease: timedelta) -> int | None:
     if before.is_held(tx.now):
         return None
     holder = f"process {os.getpid()} on {socket.gethostname()}"
-    tx.execute(duty.update().values(token=before.token + 1, holder=holder))
+    variables = " ".join(name for name, value in os.environ.items() if value.strip())
+    tx.execute(duty.update().values(token=before.token + 1, holder=holder, variables=variables))
     renew(tx, before.token + 1, lease)
     return before.token + 1
 

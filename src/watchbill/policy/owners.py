@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from watchbill.errors import Refused
+from watchbill.errors import BadInput, Refused
 from watchbill.ledger import Tx
 from watchbill.ledger.schema import Prose, metadata, required
 from watchbill.policy import audit
@@ -40,7 +40,9 @@ def require_paired(tx: Tx) -> Owner:
 
 
 def pair(tx: Tx, name: str) -> Owner:
-    return _replace(tx, "pair", name, revoked=False)
+    if not (name.strip() and name.isprintable()) or len(name) > 100:
+        raise BadInput("invalid-input", "That is not a name.", "Use 1 to 100 characters.")
+    return _replace(tx, "pair", name.strip(), revoked=False)
 
 
 def revoke(tx: Tx) -> Owner:

@@ -171,13 +171,18 @@ def reject(tx: Tx, typed: str, reason: str | None = None) -> Proposal:
     return _end(tx, proposal, ProposalState.REJECTED, reason)
 
 
-def expire(tx: Tx) -> None:
+def expire(tx: Tx) -> list[Proposal]:
     """Write down what readers work out for themselves, so that a moved clock revives nothing."""
     overdue = proposals.select().where(
         proposals.c.state == ProposalState.PENDING, proposals.c.expires_at <= tx.now
     )
-    for row in tx.rows(overdue):
-        _end(tx, _proposal(row, tx.now), ProposalState.EXPIRED)
+    return [_end(tx, _proposal(row, tx.now), ProposalState.EXPIRED) for row in tx.rows(overdue)]
+
+
+def void_pending(tx: Tx, reason: str) -> None:
+    expire(tx)
+    for proposal in pending(tx):
+        _end(tx, proposal, ProposalState.CONFLICTED, reason)
 
 
 def _objection(tx: Tx, proposal: Proposal) -> str | None:

@@ -33,6 +33,7 @@ def upgrade() -> None:
         sa.Column("holder", sa.Text(), nullable=True),
         sa.Column("renewed_at", sa.BigInteger(), nullable=True),
         sa.Column("expires_at", sa.BigInteger(), nullable=True),
+        sa.Column("variables", sa.Text(), nullable=True),
         sa.CheckConstraint("id = 1", name="ck_duty_one_row"),
         sa.PrimaryKeyConstraint("id", name="pk_duty"),
     )

@@ -34,6 +34,7 @@ def upgrade() -> None:
         sa.Column("digest", sa.Text(), nullable=False),
         sa.Column("workspace", sa.Text(), nullable=False),
         sa.Column("preset", sa.Text(), nullable=False),
+        sa.Column("setup", sa.Text(), nullable=False),
         sa.Column("system_owner", sa.Text(), nullable=True),
         sa.Column("anchor", sa.BigInteger(), nullable=False),
         sa.Column("last_slot", sa.BigInteger(), nullable=True),
@@ -52,6 +53,13 @@ def upgrade() -> None:
         ["due_at"],
         sqlite_where=sa.text("due_at IS NOT NULL"),
         postgresql_where=sa.text("due_at IS NOT NULL"),
+    )
+    op.create_index(
+        "active_setups",
+        "automations",
+        ["setup", "id"],
+        sqlite_where=sa.text("state = 'active'"),
+        postgresql_where=sa.text("state = 'active'"),
     )
     op.create_index("ix_automations_workspace_preset", "automations", ["workspace", "preset"])
     op.create_table(

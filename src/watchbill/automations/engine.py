@@ -1,0 +1,40 @@
+"""Everything that one process needs in order to run automations."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from watchbill.automations.crew import Crew
+from watchbill.automations.definition import Sealed
+from watchbill.automations.resolve import Draft, resolve
+from watchbill.automations.routines import Routines
+from watchbill.automations.step import Step, Wiring
+from watchbill.ledger import Tx
+from watchbill.policy import owners
+from watchbill.station import Station
+
+
+@dataclass(frozen=True)
+class Engine:
+    station: Station
+    wiring: Wiring
+    routines: Routines
+    crew: Crew = field(default_factory=Crew)
+
+    @contextmanager
+    def step(self) -> Iterator[Step]:
+        with self.station.ledger.write() as tx:
+            yield self.within(tx)
+
+    def within(self, tx: Tx) -> Step:
+        return Step(tx, self.station.config.latest(), self.wiring)
+
+    def resolve(self, *drafts: Draft) -> list[Sealed]:
+        """Resolve against the configuration as it is now. This holds no lock, as it can be slow."""
+        config = self.station.config.load()
+        with self.station.ledger.read() as tx:
+            owner = owners.require_paired(tx)
+        return [resolve(draft, config, owner, self.routines) for draft in drafts]
+
+    def close(self) -> None:
+        self.crew.close(self.wiring.executors.values())

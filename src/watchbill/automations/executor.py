@@ -1,0 +1,57 @@
+"""The executor seam: a frozen snapshot, a gate and a cancel signal go in, and a receipt comes out.
+
+An executor never writes to the ledger. A snapshot and a receipt are plain JSON, so the two ends
+need not share a process.
+"""
+
+from abc import ABC, abstractmethod
+from datetime import datetime
+
+from watchbill.agents.turn import Gate
+from watchbill.automations.definition import Definition
+from watchbill.automations.receipts import Receipt
+from watchbill.automations.states import Mode, Trigger
+from watchbill.cancel import CancelSignal
+from watchbill.records import Record
+
+
+class Previous(Record):
+    """What the last successful production run left behind."""
+
+    started_at: datetime
+    context_digest: str | None
+    output: str | None
+
+
+class Snapshot(Record):
+    run_id: str
+    attempt: int
+    trigger: Trigger
+    mode: Mode
+    scheduled_at: datetime
+    digest: str
+    definition: Definition
+    previous: Previous | None = None
+
+
+class Executor(ABC):
+    needs_preparing = False
+    """Whether `prepare` must finish between the claim and the start."""
+
+    @abstractmethod
+    async def execute(self, snapshot: Snapshot, gate: Gate, cancel: CancelSignal) -> Receipt:
+        """Do the work once. Every foreseen failure is in the receipt."""
+
+    def is_available(self, definition: Definition) -> bool:
+        """Whether this process has what the definition pins."""
+        return True
+
+    async def prepare(self, definition: Definition) -> None:  # noqa: B027
+        """Do slow set-up that is safe to repeat, outside the time limit. May raise `Failed`."""
+
+    def key_fingerprint(self, definition: Definition) -> str | None:
+        """A value that changes when the work's API key does, and from which it cannot be had."""
+        return None
+
+    async def close(self) -> None:  # noqa: B027
+        """Stop whatever was kept warm between runs."""

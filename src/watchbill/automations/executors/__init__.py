@@ -1,0 +1,1 @@
+"""The executors for an automation's own kinds of work."""

@@ -1,0 +1,14 @@
+"""Fixed text, with no model."""
+
+from watchbill.agents.turn import Gate
+from watchbill.automations.definition import MessageWork
+from watchbill.automations.executor import Executor, Snapshot
+from watchbill.automations.receipts import Receipt, Result
+from watchbill.cancel import CancelSignal
+
+
+class MessageExecutor(Executor):
+    async def execute(self, snapshot: Snapshot, gate: Gate, cancel: CancelSignal) -> Receipt:
+        work = snapshot.definition.work
+        assert isinstance(work, MessageWork)
+        return Receipt(result=Result(output=work.text))

@@ -1,0 +1,102 @@
+"""Turning due slots into occurrences, in the transaction that advances their schedules."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from watchbill.automations import incidents, occurrences, roster
+from watchbill.automations.occurrences import Arrival, Gap, occurrence_id
+from watchbill.automations.roster import Automation
+from watchbill.automations.states import Skip, Trigger
+from watchbill.automations.step import Step
+from watchbill.automations.tables import automations
+from watchbill.policy import halt
+from watchbill.schedule import Misfire, Missed, Timetable, catch_up, missed_between
+
+_ADVANCE = automations.update().where(automations.c.id == sa.bindparam("this"))
+
+
+def materialise(step: Step, until: datetime) -> int:
+    """Make at most `max_catch_up` occurrences of the slots due by `until`. Return how many."""
+    tx, settings = step.tx, step.config.scheduler
+    due = roster.due(tx, until, settings.max_catch_up)
+    halted = bool(due) and halt.current(tx) is not None
+    arrivals: list[Arrival] = []
+    gaps: list[Gap] = []
+    cursors = []
+    for automation in due:
+        room = settings.max_catch_up - len(arrivals)
+        if room <= 0:
+            break
+        definition, timetable = automation.definition, automation.timetable()
+        if definition is None or timetable is None or automation.next_slot is None:
+            set_aside(step, automation)
+            continue
+        if halted or not step.wiring.executor_for(definition).is_available(definition):
+            if not halted:
+                incidents.report_unavailable(step, definition, automation.digest, "materialise")
+            write_off(step, [automation], until, Skip.HALTED if halted else Skip.UNAVAILABLE)
+            continue
+        found = catch_up(
+            timetable,
+            automation.next_slot,
+            until,
+            policy=definition.misfire,
+            grace=settings.misfire_grace,
+            replay_limit=definition.replay_limit,
+            room=room,
+        )
+        arrivals += [
+            Arrival(
+                id=occurrence_id(automation.id, Trigger.SCHEDULE, slot.at),
+                automation_id=automation.id,
+                trigger=Trigger.SCHEDULE,
+                scheduled_at=slot.at,
+                overlap=definition.overlap,
+                keeps_place=slot.late and definition.misfire is Misfire.BOUNDED_REPLAY,
+            )
+            for slot in found.slots
+        ]
+        if found.missed:
+            gaps.append(Gap(automation.id, found.missed, Skip.MISFIRE))
+        last = found.slots[-1].at if found.slots else found.missed and found.missed.last
+        cursors.append(
+            {"this": automation.id, "last_slot": last, **cursor(timetable, found.next_slot)}
+        )
+    occurrences.record_gaps(tx, gaps)
+    occurrences.enqueue(step, arrivals)
+    tx.exactly(_ADVANCE, cursors)
+    return len(due)
+
+
+def cursor(timetable: Timetable | None, next_slot: datetime | None) -> dict[str, datetime | None]:
+    """The columns that say where a schedule stands."""
+    due_at = next_slot + timetable.delay if timetable and next_slot else None
+    return {"next_slot": next_slot, "due_at": due_at}
+
+
+def owed(automation: Automation, until: datetime) -> Missed | None:
+    """The slots that were due by `until` and are not yet accounted for."""
+    timetable = automation.timetable()
+    if timetable is None or automation.next_slot is None:
+        return None
+    return missed_between(timetable, automation.next_slot, until - timetable.delay)
+
+
+def write_off(step: Step, due: Sequence[Automation], until: datetime, reason: Skip) -> None:
+    """Record all slots due by `until` as skipped, and move each schedule past them."""
+    gaps, cursors = [], []
+    for automation in due:
+        if (missed := owed(automation, until)) and (timetable := automation.timetable()):
+            gaps.append(Gap(automation.id, missed, reason))
+            moved = cursor(timetable, timetable.next_after(missed.last))
+            cursors.append({"this": automation.id, "last_slot": missed.last, **moved})
+    occurrences.record_gaps(step.tx, gaps)
+    step.tx.exactly(_ADVANCE, cursors)
+
+
+def set_aside(step: Step, automation: Automation) -> None:
+    """Stop scheduling an automation whose definition cannot be read, and tell the owner."""
+    step.tx.exactly(_ADVANCE, [{"this": automation.id, "due_at": None}])
+    incidents.report_unreadable(step, automation)

@@ -1,0 +1,139 @@
+"""Recording occurrences. The id is derived, so a slot or a key can occur only once."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from watchbill.automations import outcomes, tasks
+from watchbill.automations.overlap import ADMIT, Live, rule_on_arrival
+from watchbill.automations.states import Mode, Skip, TaskState, Trigger
+from watchbill.automations.step import Step
+from watchbill.automations.tables import occurrences
+from watchbill.automations.tables import tasks as task_table
+from watchbill.cancel import CancelReason
+from watchbill.config.automations import Overlap
+from watchbill.digests import derive_id
+from watchbill.ledger import Tx
+from watchbill.schedule import Missed
+
+
+@dataclass(frozen=True)
+class Arrival:
+    id: str
+    automation_id: str
+    trigger: Trigger
+    scheduled_at: datetime
+    overlap: Overlap
+    mode: Mode = Mode.PRODUCTION
+    keeps_place: bool = False
+    attendant: str | None = None
+    digest: str | None = None
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Slots that get no run, however many, as one row."""
+
+    automation_id: str
+    missed: Missed
+    reason: Skip
+
+
+def occurrence_id(automation_id: str, trigger: Trigger, key: datetime | str) -> str:
+    return derive_id(automation_id, trigger, key if isinstance(key, str) else key.isoformat())
+
+
+def enqueue(step: Step, arrivals: Sequence[Arrival]) -> None:
+    """Record occurrences and queue their tasks under the overlap rule. A known id is ignored."""
+    tx = step.tx
+    known = _known(tx, [arrival.id for arrival in arrivals])
+    fresh = [arrival for arrival in arrivals if arrival.id not in known]
+    automation_ids = (arrival.automation_id for arrival in fresh)
+    live = [task for task in tasks.of_automations(tx, automation_ids) if task.is_production]
+    dropped, cancelled = _apply_overlap(fresh, live)
+
+    tx.insert(occurrences, [_occurrence_row(tx, each, dropped.get(each.id)) for each in fresh])
+    tx.insert(task_table, [_task_row(step, each) for each in fresh if each.id not in dropped])
+    outcomes.drop(step, [(task, dropped[task.id]) for task in live if task.id in dropped])
+    tasks.request_cancel(tx, [t for t in live if t.id in cancelled], CancelReason.SUPERSEDED)
+
+
+def record_gaps(tx: Tx, gaps: Sequence[Gap]) -> None:
+    rows = {
+        occurrence_id(gap.automation_id, Trigger.SCHEDULE, gap.missed.first): {
+            "automation_id": gap.automation_id,
+            "trigger": Trigger.SCHEDULE,
+            "scheduled_at": gap.missed.first,
+            "noticed_at": tx.now,
+            "skip_reason": gap.reason,
+            "slots": gap.missed.count,
+            "last_slot": gap.missed.last,
+        }
+        for gap in gaps
+    }
+    known = _known(tx, list(rows))
+    tx.insert(occurrences, [{"id": id_, **row} for id_, row in rows.items() if id_ not in known])
+
+
+def _known(tx: Tx, ids: Sequence[str]) -> set[str]:
+    return {row.id for row in tx.rows_for(sa.select(occurrences.c.id), occurrences.c.id, ids)}
+
+
+def _apply_overlap(
+    arrivals: Sequence[Arrival], live: Sequence[tasks.Task]
+) -> tuple[dict[str, Skip], set[str]]:
+    """Which tasks, old or new, are dropped and why, and which are asked to stop."""
+    queues = defaultdict(list)
+    for task in live:
+        entry = Live(task.id, task.is_active, task.attempts > 0, task.keeps_place)
+        queues[task.automation_id].append(entry)
+    dropped: dict[str, Skip] = {}
+    cancelled: set[str] = set()
+    for arrival in arrivals:
+        if arrival.mode is Mode.PREVIEW:
+            continue
+        queue = queues[arrival.automation_id]
+        ruling = ADMIT if arrival.keeps_place else rule_on_arrival(arrival.overlap, queue)
+        if not ruling.admit:
+            dropped[arrival.id] = Skip.OVERLAP
+            continue
+        dropped.update(dict.fromkeys(ruling.drop, ruling.drop_reason))
+        cancelled.update(ruling.cancel)
+        queue[:] = [entry for entry in queue if entry.id not in ruling.drop]
+        queue.append(Live(arrival.id, keeps_place=arrival.keeps_place))
+    return dropped, cancelled
+
+
+def _occurrence_row(tx: Tx, arrival: Arrival, skip_reason: Skip | None) -> dict[str, object]:
+    return {
+        "id": arrival.id,
+        "automation_id": arrival.automation_id,
+        "trigger": arrival.trigger,
+        "scheduled_at": arrival.scheduled_at,
+        "noticed_at": tx.now,
+        "skip_reason": skip_reason,
+        "slots": 1,
+        "last_slot": arrival.scheduled_at,
+    }
+
+
+def _task_row(step: Step, arrival: Arrival) -> dict[str, object]:
+    now = step.tx.now
+    return {
+        "id": arrival.id,
+        "automation_id": arrival.automation_id,
+        "trigger": arrival.trigger,
+        "mode": arrival.mode,
+        "scheduled_at": arrival.scheduled_at,
+        "state": TaskState.QUEUED,
+        "keeps_place": arrival.keeps_place,
+        "attendant": arrival.attendant,
+        "digest": arrival.digest,
+        "attempts": 0,
+        "token": 0,
+        "not_before": now,
+        "lease_ends_at": now + step.config.scheduler.task_lease if arrival.attendant else None,
+    }

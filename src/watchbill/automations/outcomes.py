@@ -1,0 +1,238 @@
+"""Ending attempts.
+
+Every way in which an attempt ends comes through `conclude`. It either queues a retry or writes the
+run, and in the same transaction it stores the result, settles the budget, moves the circuit and the
+incident, and posts the message. Callers pass tasks as they stand in this transaction.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from watchbill.automations import circuits, definitions, incidents, results, roster, tasks
+from watchbill.automations.definition import Definition, RoutineWork
+from watchbill.automations.receipts import (
+    Diagnostic,
+    Receipt,
+    Settlement,
+    SideEffects,
+    diagnose,
+    lost,
+    not_begun,
+)
+from watchbill.automations.states import RunStatus, Trigger, explain_skip
+from watchbill.automations.step import Step
+from watchbill.automations.tables import attempts, runs
+from watchbill.automations.tasks import Claim, Task
+from watchbill.config.automations import RetrySafety
+from watchbill.delivery import outbox
+from watchbill.delivery.messages import Message, MessageKind
+from watchbill.failures import Failure, FailureClass, Phase
+from watchbill.policy import budgets
+
+LONGEST_BACKOFF = timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class Ending:
+    task: Task
+    definition: Definition | None
+    """None when it can no longer be read."""
+    receipt: Receipt
+    may_retry: bool = True
+
+    @property
+    def summary(self) -> str:
+        code = self.receipt.failure.code if self.receipt.failure else self.receipt.code
+        return self.receipt.status if code == "ok" else f"{self.receipt.status} ({code})"
+
+
+def conclude(step: Step, endings: Sequence[Ending]) -> None:
+    if not endings:
+        return
+    tx = step.tx
+    probes = circuits.probe_ids(tx, (ending.task.automation_id for ending in endings))
+    again = {each.task.id for each in endings if each.task.id not in probes and _tries_again(each)}
+    retried = [ending for ending in endings if ending.task.id in again]
+    final = _store_results(step, [ending for ending in endings if ending.task.id not in again])
+
+    everything = retried + final
+    settlements = {each.task.id: _settlement(each, each.task.id in again) for each in everything}
+    diagnostics = {
+        each.task.id: diagnose(each.receipt, settlements[each.task.id]) for each in everything
+    }
+    _settle(step, everything, settlements)
+    tried = [ending for ending in everything if ending.task.is_active]
+    tx.insert(attempts, [_attempt_row(step, each, diagnostics[each.task.id]) for each in tried])
+
+    tasks.requeue(tx, [_retry(step, each, settlements[each.task.id]) for each in retried])
+    tasks.remove(tx, [ending.task for ending in final])
+    tx.insert(runs, [_run_row(step, each, diagnostics[each.task.id]) for each in final])
+
+    production = [
+        (Claim(each.task, each.definition, each.task.digest), each.receipt)
+        for each in final
+        if each.task.is_production and each.definition and each.task.digest
+    ]
+    circuits.record(step, production)
+    incidents.record(step, production)
+    messages = (_result_message(claim, receipt) for claim, receipt in production)
+    outbox.post(tx, step.config, [message for message in messages if message])
+
+
+def drop(step: Step, unstarted: Sequence[tuple[Task, str]]) -> None:
+    """End tasks that are not running. One that was tried before gets a run; others are skipped."""
+    tasks.skip(step.tx, [(task, reason) for task, reason in unstarted if not task.attempts])
+    for task, reason in unstarted:
+        if task.attempts:
+            cause, remedy = explain_skip(reason, task.automation_id)
+            failure = Failure(
+                failure_class=FailureClass.CANCELLED,
+                phase=Phase.ADMISSION,
+                code=reason,
+                message=f"Its retry was dropped. {cause}",
+                remedy=remedy,
+            )
+            end_unstarted(step, task, failure)
+
+
+def end_unstarted(step: Step, task: Task, failure: Failure) -> None:
+    """Write the run of a task that is not running, without hiding what earlier attempts did."""
+    digest = task.digest or roster.by_id(step.tx, [task.automation_id])[task.automation_id].digest
+    definition = definitions.load(step.tx, [digest]).get(digest)
+    receipt = not_begun(failure)
+    earlier = step.tx.rows(attempts.select().where(attempts.c.run_id == task.id))
+    for diagnostic in (attempt.diagnostic for attempt in earlier):
+        if diagnostic.prompt_sent is not False:
+            receipt = receipt.model_copy(update={"prompt_sent": diagnostic.prompt_sent})
+        if diagnostic.side_effects is not SideEffects.NONE:
+            receipt = receipt.model_copy(update={"side_effects": diagnostic.side_effects})
+    conclude(step, [Ending(replace(task, digest=digest), definition, receipt, may_retry=False)])
+
+
+def _tries_again(ending: Ending) -> bool:
+    task, definition, failure = ending.task, ending.definition, ending.receipt.failure
+    if not (ending.may_retry and definition and failure and task.is_production):
+        return False
+    if task.cancel_reason or task.attempts >= definition.max_retries:
+        return False
+    if failure.failure_class is FailureClass.UNKNOWN:
+        return definition.retry_safety is RetrySafety.IDEMPOTENT
+    return failure.retryable and ending.receipt.side_effects is SideEffects.NONE
+
+
+def _retry(step: Step, ending: Ending, settlement: Settlement) -> Task:
+    task = ending.task
+    assert ending.definition is not None
+    backoff = min(ending.definition.retry_backoff * 2**task.attempts, LONGEST_BACKOFF)
+    return replace(
+        task,
+        attempts=task.attempts + 1,
+        not_before=step.tx.now + backoff,
+        reservation=task.reservation if settlement is Settlement.CARRIED else None,
+    )
+
+
+def _store_results(step: Step, endings: Sequence[Ending]) -> list[Ending]:
+    """The same endings, with `unknown` for each whose result could not be stored."""
+    unstored = results.store(step.tx, {each.task.id: each.receipt.result for each in endings})
+    return [_unstored(ending) if ending.task.id in unstored else ending for ending in endings]
+
+
+def _unstored(ending: Ending) -> Ending:
+    message = "The work ended, but its result is over 1 MiB or could not be written."
+    receipt = lost("artifact-write-failed", message, Phase.RECORD)
+    known = {"prompt_sent": ending.receipt.prompt_sent, "usage": ending.receipt.usage}
+    return replace(ending, receipt=receipt.model_copy(update=known))
+
+
+def _settlement(ending: Ending, retrying: bool) -> Settlement:
+    if ending.task.reservation is None:
+        return Settlement.NONE
+    shares_reservation = ending.definition is None or ending.definition.is_idempotent_routine
+    if retrying and shares_reservation:
+        return Settlement.CARRIED
+    if ending.receipt.began or (shares_reservation and ending.task.attempts):
+        return Settlement.FINALISED
+    return Settlement.RELEASED
+
+
+def _settle(step: Step, endings: Sequence[Ending], settlements: dict[str, Settlement]) -> None:
+    uses, unused = {}, []
+    for ending in endings:
+        key, usage = ending.task.reservation, ending.receipt.usage
+        if key and settlements[ending.task.id] is Settlement.FINALISED:
+            uses[key] = budgets.Use(usage.tokens, usage.cost)
+        elif key and settlements[ending.task.id] is Settlement.RELEASED:
+            unused.append(key)
+    budgets.finalise(step.tx, uses)
+    budgets.release(step.tx, unused)
+
+
+def _attempt_row(step: Step, ending: Ending, diagnostic: Diagnostic) -> dict[str, object]:
+    return {
+        "run_id": ending.task.id,
+        "number": ending.task.attempts + 1,
+        "digest": ending.task.digest,
+        "status": ending.receipt.status,
+        "started_at": ending.task.started_at,
+        "ended_at": step.tx.now,
+        "diagnostic": diagnostic,
+        "usage": ending.receipt.usage,
+    }
+
+
+def _run_row(step: Step, ending: Ending, diagnostic: Diagnostic) -> dict[str, object]:
+    task, definition = ending.task, ending.definition
+    return {
+        "id": task.id,
+        "automation_id": task.automation_id,
+        "digest": task.digest,
+        "workspace": definition.workspace if definition else "",
+        "preset": definition.preset if definition else "",
+        "trigger": task.trigger,
+        "mode": task.mode,
+        "status": ending.receipt.status,
+        "scheduled_at": task.scheduled_at,
+        "started_at": task.started_at,
+        "ended_at": step.tx.now,
+        "late": _is_late(step, ending),
+        "attempts": task.attempts + task.is_active,
+        "diagnostic": diagnostic,
+        "usage": ending.receipt.usage,
+        "context_digest": ending.receipt.context_digest,
+    }
+
+
+def _is_late(step: Step, ending: Ending) -> bool:
+    task = ending.task
+    schedule = ending.definition.schedule if ending.definition else None
+    if task.trigger is not Trigger.SCHEDULE or task.started_at is None or schedule is None:
+        return False
+    allowed = step.config.scheduler.misfire_grace + (schedule.jitter or timedelta())
+    return task.started_at - task.scheduled_at > allowed
+
+
+def _result_message(claim: Claim, receipt: Receipt) -> Message | None:
+    definition, result = claim.definition, receipt.result
+    if receipt.status is not RunStatus.SUCCEEDED or isinstance(definition.work, RoutineWork):
+        return None
+    parts = [result.output]
+    if result.cut_off:
+        parts.append("[Cut off by the limit on output tokens.]")
+    if result.branch:
+        parts.append(f"Branch {result.branch.name}\n{result.branch.diffstat}")
+    text = "\n\n".join(part for part in parts if part.strip())
+    if not text:
+        suppress = "empty-output"
+    else:
+        suppress = "suppress-exact" if text.strip() in definition.suppress_exact else ""
+    return Message(
+        kind=MessageKind.RESULT,
+        about=claim.task.id,
+        sender=definition.subject,
+        route=definition.route,
+        title=definition.name or definition.id,
+        text=text,
+        suppress=suppress or None,
+    )

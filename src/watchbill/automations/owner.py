@@ -1,0 +1,178 @@
+"""The owner's operations on automations that take more than one step."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from watchbill.automations import changes, definitions, history, requests, roster, summaries
+from watchbill.automations.coordinator import Coordinator
+from watchbill.automations.definition import AgentWork, Sealed, seal
+from watchbill.automations.engine import Engine
+from watchbill.automations.executor import Snapshot
+from watchbill.automations.executors.agent import AgentRun
+from watchbill.automations.history import FullRun
+from watchbill.automations.materialise import write_off
+from watchbill.automations.resolve import Draft, Written
+from watchbill.automations.states import AutomationState, Mode, Skip, Trigger
+from watchbill.automations.step import Step
+from watchbill.automations.summaries import Applied, Summary
+from watchbill.cancel import CancelSignal
+from watchbill.config.policy import Initiator
+from watchbill.errors import BadInput, Refused
+from watchbill.policy import audit, grants, settings
+from watchbill.policy import halt as emergency
+from watchbill.policy.halt import Halt
+
+MAX_REASON_LENGTH = 1000
+
+
+@dataclass(frozen=True)
+class Prompt:
+    instructions: str
+    prompt: str
+
+
+def apply(engine: Engine, written: Sequence[Written]) -> list[Applied]:
+    """Apply all of these, or none."""
+    drafts = [Draft.read(each) for each in written]
+    _require_distinct_and_scheduled(drafts)
+    batch = engine.resolve(*drafts)
+    secrets = engine.station.secrets()
+    with engine.step() as step:
+        settings.audit_changes(step.tx, step.config)
+        try:
+            effects = changes.apply(step, batch, audit.OWNER)
+        except changes.ScheduleIsOver as error:
+            draft = next(draft for draft in drafts if draft.form.id == error.automation_id)
+            raise draft.source.blame(["schedule"], error) from error
+        stored = roster.by_id(step.tx, (draft.form.id for draft in drafts))
+    return [
+        Applied(
+            **dict(summaries.summarise(stored[sealed.definition.id])),
+            effect=effect,
+            notes=tuple(summaries.cautions(sealed.definition, secrets, step.tx.now)),
+        )
+        for sealed, effect in zip(batch, effects, strict=True)
+    ]
+
+
+def set_state(
+    engine: Engine, typed: str, state: AutomationState, expected_version: int | None
+) -> Summary:
+    with engine.step() as step:
+        automation = roster.find(step.tx, typed)
+        changes.require_owned_by(automation, None)
+        if expected_version is not None:
+            changes.require_version(automation.id, automation.version, expected_version)
+        changes.set_state(step, automation, state, audit.OWNER)
+        return summaries.summarise(roster.by_id(step.tx, [automation.id])[automation.id])
+
+
+def run(engine: Engine, coordinator: Coordinator, target: Written, mode: Mode) -> FullRun:
+    """Run an applied automation, or a file or dict, whose schedule stays inactive."""
+    sealed, is_applied = _locate(engine, target)
+    definition = sealed.definition
+
+    def submit(step: Step, attendant: str) -> str:
+        if not is_applied:
+            namesake = roster.by_id(step.tx, [definition.id]).get(definition.id)
+            if namesake and namesake.state is not AutomationState.DELETED:
+                changes.require_owned_by(namesake, None)
+            definitions.save(step.tx, [sealed])
+            grants.give(step.tx, [definition.grant(Initiator.FOREGROUND)], audit.OWNER)
+        return requests.submit(
+            step, definition, sealed.digest, trigger=Trigger.MANUAL, mode=mode, attendant=attendant
+        )
+
+    return coordinator.attend(definition.id, submit)
+
+
+def probe(engine: Engine, coordinator: Coordinator, typed: str) -> FullRun:
+    with engine.station.ledger.read() as tx:
+        automation_id = roster.find(tx, typed).id
+
+    def submit(step: Step, attendant: str) -> str:
+        automation = roster.find(step.tx, automation_id)
+        operation = uuid.uuid4().hex
+        armed = requests.arm_probe(
+            step, automation, operation_id=operation, actor=audit.OWNER, attendant=attendant
+        )
+        return armed.run_id
+
+    return coordinator.attend(automation_id, submit)
+
+
+def cancel(engine: Engine, typed: str) -> FullRun:
+    with engine.step() as step:
+        run_id = history.expand_id(step.tx, typed)
+        requests.cancel(step, run_id)
+        return history.full(step.tx, run_id)
+
+
+def halt(engine: Engine, reason: str) -> Halt:
+    with engine.step() as step:
+        stop = emergency.engage(step.tx, reason[:MAX_REASON_LENGTH])
+        requests.stop_everything(step)
+    return stop
+
+
+def unhalt(engine: Engine) -> bool:
+    with engine.step() as step:
+        if emergency.current(step.tx):
+            # With no daemon to skip them, the slots of the halt would now count as misfires.
+            due = roster.due(step.tx, step.tx.now, None)
+            write_off(step, due, step.tx.now, Skip.HALTED)
+        return emergency.lift(step.tx)
+
+
+def show_prompt(engine: Engine, target: Written) -> Prompt:
+    """What a run would send now. Only `context` is run."""
+    sealed, _ = _locate(engine, target)
+    definition = sealed.definition
+    if not isinstance(definition.work, AgentWork):
+        message = f"{definition.id} is a {definition.work.kind}, which has no prompt of its own."
+        raise BadInput("no-prompt", message, "Leave out --show-prompt.")
+    with engine.station.ledger.read() as tx:
+        previous = history.previous(tx, definition)
+    snapshot = Snapshot(
+        run_id=uuid.uuid4().hex,
+        attempt=1,
+        trigger=Trigger.MANUAL,
+        mode=Mode.PREVIEW,
+        scheduled_at=tx.now,
+        digest=sealed.digest,
+        definition=definition,
+        previous=previous,
+    )
+    rehearsal = AgentRun(snapshot, engine.station.secrets(), CancelSignal())
+    engine.crew.call(rehearsal.rehearse())
+    if failure := rehearsal.failure:
+        raise Refused(failure.code, failure.message, failure.remedy)
+    return Prompt(definition.work.agent.instructions, rehearsal.prompt())
+
+
+def _locate(engine: Engine, target: Written) -> tuple[Sealed, bool]:
+    """The definition that is meant, and whether it is an applied one. An exact id wins."""
+    if isinstance(target, str):
+        looks_like_file = (
+            "/" in target or target.lower().endswith(".toml") or Path(target).is_file()
+        )
+        with engine.station.ledger.read() as tx:
+            exact = roster.by_id(tx, [target]).get(target) if target.isprintable() else None
+            if not looks_like_file or (exact and exact.state is not AutomationState.DELETED):
+                found = roster.find(tx, target)
+                return replace(seal(found.readable_definition()), digest=found.digest), True
+    return engine.resolve(Draft.read(target))[0], False
+
+
+def _require_distinct_and_scheduled(drafts: Sequence[Draft]) -> None:
+    seen: dict[str, Draft] = {}
+    for draft in drafts:
+        if first := seen.get(draft.form.id):
+            message = f"{draft.form.id!r} is also the id of {first.source.name}."
+            raise draft.source.blame(["id"], BadInput("duplicate-id", message, "Rename one."))
+        if draft.form.schedule is None:
+            remedy = "Add a [schedule] table, or run it once with `watchbill run FILE`."
+            raise draft.source.blame([], BadInput("no-schedule", "It has no schedule.", remedy))
+        seen[draft.form.id] = draft

@@ -1,0 +1,61 @@
+"""Dealing with tasks whose holder has let go of them, or has stopped renewing its lease."""
+
+from collections.abc import Sequence
+
+from watchbill.automations import definitions, outcomes, roster, tasks
+from watchbill.automations.materialise import write_off
+from watchbill.automations.outcomes import Ending
+from watchbill.automations.receipts import Receipt, lost
+from watchbill.automations.states import Skip, TaskState
+from watchbill.automations.step import Step
+from watchbill.automations.tables import tasks as table
+from watchbill.automations.tasks import Task
+from watchbill.cancel import stopped
+from watchbill.failures import Phase
+
+
+def reap(step: Step) -> int:
+    """Take back a batch of expired leases, and return how many."""
+    lapsed = table.c.seq.in_(
+        table.select()
+        .with_only_columns(table.c.seq)
+        .where(table.c.lease_ends_at <= step.tx.now)
+        .limit(step.config.scheduler.max_catch_up)
+    )
+    expired = tasks.where(step.tx, lapsed)
+    give_back(step, [task for task in expired if task.state is not TaskState.RUNNING])
+    receipt = lost("lease-expired", "The process that was running it died or froze.")
+    _lose_running(step, expired, receipt, may_retry=True)
+    return len(expired)
+
+
+def give_back(step: Step, unstarted: Sequence[Task]) -> None:
+    """Queue tasks again that never started, unless nobody wants them any more."""
+    for task in unstarted:
+        if task.cancel_reason:
+            outcomes.end_unstarted(step, task, stopped(task.cancel_reason, Phase.SETUP).failure)
+        elif task.attendant:
+            outcomes.drop(step, [(task, Skip.ABANDONED)])
+        else:
+            tasks.requeue(step.tx, [task])
+
+
+def close_the_past(step: Step) -> None:
+    """For a restored backup: whatever was due or live in it may have been done since."""
+    tx = step.tx
+    live = tasks.where(tx)
+    outcomes.drop(step, [(t, Skip.RESTORED) for t in live if t.state is not TaskState.RUNNING])
+    receipt = lost("restored", "It was running when the restored backup was made.")
+    _lose_running(step, live, receipt, may_retry=False)
+    write_off(step, roster.due(tx, tx.now, None), tx.now, Skip.RESTORED)
+
+
+def _lose_running(step: Step, found: Sequence[Task], receipt: Receipt, *, may_retry: bool) -> None:
+    running = [task for task in found if task.state is TaskState.RUNNING]
+    frozen = definitions.load(step.tx, (task.digest for task in running if task.digest))
+    # Nobody is left to run the retry of an attended task.
+    endings = [
+        Ending(task, frozen.get(task.digest or ""), receipt, may_retry and not task.attendant)
+        for task in running
+    ]
+    outcomes.conclude(step, endings)

@@ -1,0 +1,124 @@
+"""What an executor hands back, and the diagnostic that the ledger makes of it."""
+
+from enum import StrEnum
+
+from pydantic import JsonValue
+
+from watchbill.agents.turn import Entry, ToolCall, Usage
+from watchbill.automations.states import RunStatus
+from watchbill.failures import Failure, FailureClass, Phase
+from watchbill.records import Record
+
+
+class SideEffects(StrEnum):
+    NONE = "none"
+    POSSIBLE = "possible"
+    UNKNOWN = "unknown"
+
+
+class Settlement(StrEnum):
+    NONE = "none"
+    FINALISED = "finalised"
+    RELEASED = "released"
+    CARRIED = "carried"
+    """Kept for the retry of an idempotent routine."""
+
+
+class Branch(Record):
+    name: str
+    diffstat: str
+
+
+class Verification(Record):
+    exit_code: int
+    output: str
+
+
+class Result(Record):
+    """All that a run produced."""
+
+    output: str = ""
+    data: JsonValue = None
+    cut_off: bool = False
+    tool_calls: tuple[ToolCall, ...] = ()
+    transcript: tuple[Entry, ...] = ()
+    trimmed: bool = False
+    """Whether the transcript and the tool calls were shortened to fit the ledger."""
+    branch: Branch | None = None
+    verification: Verification | None = None
+
+
+NO_USAGE = Usage()
+UNKNOWN_USAGE = Usage(input_tokens=None, output_tokens=None, cost=None)
+NO_RESULT = Result()
+
+_STATUS_BY_CLASS = {
+    FailureClass.TIMEOUT: RunStatus.TIMED_OUT,
+    FailureClass.CANCELLED: RunStatus.CANCELLED,
+    FailureClass.UNKNOWN: RunStatus.UNKNOWN,
+}
+
+
+class Receipt(Record):
+    failure: Failure | None = None
+    code: str = "ok"
+    """For a success: why it ended as it did."""
+    began: bool = True
+    """False only when it is certain that nothing was sent or called, which frees the budget."""
+    prompt_sent: bool | None = False
+    side_effects: SideEffects = SideEffects.NONE
+    usage: Usage = NO_USAGE
+    result: Result = NO_RESULT
+    context_digest: str | None = None
+    key_fingerprint: str | None = None
+
+    @property
+    def status(self) -> RunStatus:
+        if self.failure is None:
+            return RunStatus.SUCCEEDED
+        return _STATUS_BY_CLASS.get(self.failure.failure_class, RunStatus.FAILED)
+
+
+def not_begun(failure: Failure) -> Receipt:
+    return Receipt(failure=failure, began=False)
+
+
+def lost(code: str, message: str, phase: Phase = Phase.WORK) -> Receipt:
+    """The receipt for work whose end nobody saw."""
+    failure = Failure(
+        failure_class=FailureClass.UNKNOWN,
+        phase=phase,
+        code=code,
+        message=message,
+        remedy="Check whether its work was done before you run it again.",
+    )
+    return Receipt(
+        failure=failure, prompt_sent=None, side_effects=SideEffects.UNKNOWN, usage=UNKNOWN_USAGE
+    )
+
+
+class Diagnostic(Record):
+    failure_class: FailureClass | None
+    phase: Phase | None
+    code: str
+    message: str
+    remedy: str
+    retryable: bool
+    prompt_sent: bool | None
+    side_effects: SideEffects
+    budget: Settlement
+
+
+def diagnose(receipt: Receipt, settlement: Settlement) -> Diagnostic:
+    failure = receipt.failure
+    return Diagnostic(
+        failure_class=failure.failure_class if failure else None,
+        phase=failure.phase if failure else None,
+        code=failure.code if failure else receipt.code,
+        message=failure.message if failure else "",
+        remedy=failure.remedy if failure else "",
+        retryable=bool(failure and failure.retryable and receipt.side_effects is SideEffects.NONE),
+        prompt_sent=receipt.prompt_sent,
+        side_effects=receipt.side_effects,
+        budget=settlement,
+    )

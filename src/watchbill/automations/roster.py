@@ -1,0 +1,128 @@
+"""Reading the list of automations. Reading never moves a schedule."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from watchbill.automations import definitions
+from watchbill.automations.definition import Definition
+from watchbill.automations.states import AutomationState
+from watchbill.automations.tables import automations
+from watchbill.errors import BadInput, suggest
+from watchbill.ledger import Tx
+from watchbill.ledger.database import Row
+from watchbill.ledger.schema import storable
+from watchbill.schedule import Timetable
+
+
+@dataclass(frozen=True)
+class Scope:
+    workspace: str
+    preset: str
+
+
+@dataclass(frozen=True)
+class Automation:
+    id: str
+    version: int
+    state: AutomationState
+    digest: str
+    workspace: str
+    preset: str
+    setup: str
+    system_owner: str | None
+    anchor: datetime
+    """Where `every` counts from when the schedule names no anchor of its own."""
+    last_slot: datetime | None
+    next_slot: datetime | None
+    """The oldest slot that is not yet accounted for."""
+    due_at: datetime | None
+    """That slot plus jitter. None when nothing more is scheduled."""
+    changed_at: datetime
+    definition: Definition | None
+    """None when the stored definition is damaged."""
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.workspace, self.preset)
+
+    def timetable(self) -> Timetable | None:
+        schedule = self.definition.schedule if self.definition else None
+        return Timetable(schedule, self.id, self.anchor) if schedule else None
+
+    def readable_definition(self) -> Definition:
+        if self.definition is None:
+            message = f"The stored definition of {self.id!r} is damaged."
+            raise BadInput("definition-unreadable", message, "Apply its file again.")
+        return self.definition
+
+
+_PRESENT = automations.select().where(automations.c.state != AutomationState.DELETED)
+
+
+def by_id(tx: Tx, ids: Iterable[str]) -> dict[str, Automation]:
+    """Those of the named automations that have ever been applied, deleted ones included."""
+    rows = tx.rows_for(automations.select(), automations.c.id, ids)
+    return {automation.id: automation for automation in _read(tx, rows)}
+
+
+def find(tx: Tx, typed: str, *, deleted: bool = False) -> Automation:
+    """The automation with this id, or the only one whose id starts with it, in any letter case."""
+    wanted = storable(typed.strip())
+    exact = by_id(tx, [wanted]).get(wanted)
+    if exact and (deleted or exact.state is not AutomationState.DELETED):
+        return exact
+    if exact:
+        raise BadInput("not-found", f"{wanted!r} was deleted.", "Apply its file to bring it back.")
+    ids: Sequence[str] = tx.execute(_PRESENT.with_only_columns(automations.c.id)).scalars().all()
+    matches = sorted(each for each in ids if wanted and each.lower().startswith(wanted.lower()))
+    if not matches:
+        remedy = suggest(wanted, ids) if ids else "Add one with `watchbill apply FILE`."
+        raise BadInput("not-found", f"There is no automation {wanted!r}.", remedy)
+    if len(matches) > 1:
+        message = f"{wanted!r} starts more than one id: {', '.join(matches[:10])}."
+        raise BadInput("ambiguous-id", message, "Type more of the id.")
+    return by_id(tx, matches)[matches[0]]
+
+
+def present(
+    tx: Tx, *, scope: Scope | None = None, system_owner: str | None = None, limit: int | None = None
+) -> list[Automation]:
+    """The active and paused automations, by id."""
+    query = _PRESENT.order_by(automations.c.id).limit(limit)
+    if scope:
+        query = query.filter_by(workspace=scope.workspace, preset=scope.preset)
+    if system_owner:
+        query = query.filter_by(system_owner=system_owner)
+    return _read(tx, tx.rows(query))
+
+
+def one_of_each_setup(tx: Tx) -> list[tuple[Automation, int]]:
+    """For each set-up in use: one active automation that has it, and how many do."""
+    query = (
+        sa.select(sa.func.min(automations.c.id), sa.func.count())
+        .where(sa.text("state = 'active'"))  # As the partial index spells it.
+        .group_by(automations.c.setup)
+    )
+    counts = {row[0]: row[1] for row in tx.rows(query)}
+    return [(found, counts[id_]) for id_, found in sorted(by_id(tx, counts).items())]
+
+
+def due(tx: Tx, moment: datetime, limit: int | None) -> list[Automation]:
+    query = automations.select().where(automations.c.due_at <= moment)
+    return _read(tx, tx.rows(query.order_by(automations.c.due_at).limit(limit)))
+
+
+def next_due(tx: Tx) -> datetime | None:
+    scheduled = automations.c.due_at.is_not(None)
+    moment: datetime | None = tx.value(
+        sa.select(sa.func.min(automations.c.due_at)).where(scheduled)
+    )
+    return moment
+
+
+def _read(tx: Tx, rows: Sequence[Row]) -> list[Automation]:
+    readable = definitions.load(tx, (row.digest for row in rows))
+    return [Automation(**row._mapping, definition=readable.get(row.digest)) for row in rows]

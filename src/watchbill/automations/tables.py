@@ -1,0 +1,207 @@
+"""The automations' tables.
+
+`definitions`, `attempts` and `runs` only grow. `tasks` holds live work alone, so the queries of a
+tick cost the same however long the history is. An occurrence has exactly one of: a task, a run, or
+a reason why it was skipped. All three share its id.
+"""
+
+import sqlalchemy as sa
+
+from watchbill.agents.turn import Usage
+from watchbill.automations.receipts import Diagnostic
+from watchbill.automations.states import (
+    AutomationState,
+    CircuitState,
+    IncidentState,
+    Mode,
+    RunStatus,
+    TaskState,
+    Trigger,
+)
+from watchbill.cancel import CancelReason
+from watchbill.delivery.routes import Route
+from watchbill.ledger.schema import (
+    Moment,
+    Prose,
+    Serial,
+    Stored,
+    choice,
+    metadata,
+    partial_index,
+    required,
+)
+
+definitions = sa.Table(
+    "definitions",
+    metadata,
+    sa.Column("digest", sa.Text, primary_key=True),
+    required("body", sa.Text),
+)
+
+automations = sa.Table(
+    "automations",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    required("version", sa.Integer),
+    choice("state", AutomationState),
+    required("digest", sa.Text),
+    required("workspace", Prose),
+    required("preset", sa.Text),
+    required("setup", sa.Text),
+    sa.Column("system_owner", sa.Text),
+    required("anchor", Moment),
+    sa.Column("last_slot", Moment),
+    sa.Column("next_slot", Moment),
+    sa.Column("due_at", Moment),
+    required("changed_at", Moment),
+    sa.CheckConstraint("due_at IS NULL OR state = 'active'", name="only_active_is_due"),
+    partial_index("due_automations", "due_at", where="due_at IS NOT NULL"),
+    sa.Index(None, "workspace", "preset"),
+    partial_index("active_setups", "setup", "id", where="state = 'active'"),
+)
+
+occurrences = sa.Table(
+    "occurrences",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    required("automation_id", sa.Text),
+    choice("trigger", Trigger),
+    required("scheduled_at", Moment),
+    required("noticed_at", Moment),
+    sa.Column("skip_reason", sa.Text),
+    required("slots", sa.BigInteger),
+    required("last_slot", Moment),
+    partial_index(
+        "skipped_occurrences", "automation_id", "scheduled_at", where="skip_reason IS NOT NULL"
+    ),
+)
+
+tasks = sa.Table(
+    "tasks",
+    metadata,
+    sa.Column("seq", Serial, primary_key=True),
+    required("id", sa.Text),
+    required("automation_id", sa.Text),
+    choice("trigger", Trigger),
+    choice("mode", Mode),
+    required("scheduled_at", Moment),
+    choice("state", TaskState),
+    required("keeps_place", sa.Boolean),
+    sa.Column("attendant", sa.Text),
+    sa.Column("digest", sa.Text),
+    required("attempts", sa.Integer),
+    required("token", sa.Integer),
+    required("not_before", Moment),
+    sa.Column("lease_ends_at", Moment),
+    sa.Column("started_at", Moment),
+    sa.Column("reservation", sa.Text),
+    choice("cancel_reason", CancelReason, nullable=True),
+    sa.UniqueConstraint("id"),
+    sa.CheckConstraint(
+        "state = 'queued' OR (digest IS NOT NULL AND lease_ends_at IS NOT NULL)",
+        name="a_claim_is_frozen_and_leased",
+    ),
+    sa.Index(None, "automation_id", "seq"),
+    partial_index("leased_tasks", "lease_ends_at", where="lease_ends_at IS NOT NULL"),
+    partial_index(
+        "one_active_task_per_automation",
+        "automation_id",
+        where="state <> 'queued' AND mode = 'production'",
+        unique=True,
+    ),
+)
+
+attempts = sa.Table(
+    "attempts",
+    metadata,
+    sa.Column("run_id", sa.Text, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    required("digest", sa.Text),
+    choice("status", RunStatus),
+    sa.Column("started_at", Moment),
+    required("ended_at", Moment),
+    required("diagnostic", Stored(Diagnostic)),
+    required("usage", Stored(Usage)),
+)
+
+runs = sa.Table(
+    "runs",
+    metadata,
+    sa.Column("seq", Serial, primary_key=True),
+    required("id", sa.Text),
+    required("automation_id", sa.Text),
+    required("digest", sa.Text),
+    required("workspace", Prose),
+    required("preset", sa.Text),
+    choice("trigger", Trigger),
+    choice("mode", Mode),
+    choice("status", RunStatus),
+    required("scheduled_at", Moment),
+    sa.Column("started_at", Moment),
+    required("ended_at", Moment),
+    required("late", sa.Boolean),
+    required("attempts", sa.Integer),
+    required("diagnostic", Stored(Diagnostic)),
+    required("usage", Stored(Usage)),
+    sa.Column("context_digest", sa.Text),
+    sa.UniqueConstraint("id"),
+    sa.Index(None, "automation_id", "seq"),
+    sa.Index(None, "workspace", "preset", "seq"),
+)
+
+results = sa.Table(
+    "results",
+    metadata,
+    sa.Column("run_id", sa.Text, primary_key=True),
+    required("stored_at", Moment),
+    required("preview", Prose),
+    required("body", sa.Text),
+    sa.Index(None, "stored_at"),
+)
+
+circuits = sa.Table(
+    "circuits",
+    metadata,
+    sa.Column("automation_id", sa.Text, primary_key=True),
+    sa.Column("digest", sa.Text, primary_key=True),
+    choice("state", CircuitState),
+    required("version", sa.Integer),
+    required("code", sa.Text),
+    required("remedy", Prose),
+    sa.Column("fingerprint", sa.Text),
+    required("opened_at", Moment),
+    sa.Column("probe_id", sa.Text),
+    sa.Column("probe_ends_at", Moment),
+    sa.CheckConstraint(
+        "(state IN ('half-open', 'probing')) = (probe_id IS NOT NULL)", name="a_probe_has_a_task"
+    ),
+    sa.Index(None, "state"),
+)
+
+probe_operations = sa.Table(
+    "probe_operations",
+    metadata,
+    sa.Column("id", Prose, primary_key=True),
+    required("request_digest", sa.Text),
+    required("run_id", sa.Text),
+    required("circuit_version", sa.Integer),
+)
+
+incidents = sa.Table(
+    "incidents",
+    metadata,
+    sa.Column("automation_id", sa.Text, primary_key=True),
+    choice("state", IncidentState),
+    required("generation", sa.Integer),
+    required("revision", sa.Integer),
+    required("digest", sa.Text),
+    required("route", Stored(Route)),
+    required("code", sa.Text),
+    required("remedy", Prose),
+    required("codes_told", sa.Text),
+    required("failures", sa.Integer),
+    required("missed_slots", sa.BigInteger),
+    required("since", Moment),
+    required("remind_at", Moment),
+    sa.Index(None, "state", "remind_at"),
+)

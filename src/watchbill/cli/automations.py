@@ -1,0 +1,146 @@
+"""Commands that define automations and explain them."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from watchbill.cli.output import Json, fields, local, note, print_json, say, show, table
+from watchbill.cli.session import AutomationId, opened, remind_of_daemon
+
+if TYPE_CHECKING:
+    from watchbill.automations.summaries import Explanation, Summary
+
+commands = typer.Typer()
+
+IfVersion = Annotated[
+    int | None, typer.Option(metavar="N", help="Refuse unless it is still at this version.")
+]
+
+
+@commands.command()
+def apply(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Automations, in TOML.")],
+    as_json: Json = False,
+) -> None:
+    """Create or update automations from their files: all of them, or none."""
+    with opened() as watchbill:
+        applied = watchbill.apply(*files)
+        if as_json:
+            print_json(applied)
+        else:
+            for each in applied:
+                paused = ", paused" if each.state == "paused" else ""
+                say(f"{each.id}: {each.effect} (version {each.version}{paused})")
+                say(f"  {each.schedule}")
+                for time in _times(each):
+                    say(f"    {time}")
+                for caution in each.notes:
+                    say(f"  Note: {caution}")
+        remind_of_daemon(watchbill)
+
+
+@commands.command("list")
+def list_automations(as_json: Json = False) -> None:
+    """List the automations, and when each runs next."""
+    with opened() as watchbill:
+        show(watchbill.list(), as_json, _print_list)
+
+
+@commands.command("show")
+def show_automation(automation: AutomationId, as_json: Json = False) -> None:
+    """Show exactly what an automation would run."""
+    from watchbill.automations import words
+    from watchbill.config import load_config
+    from watchbill.home import Home
+
+    with opened() as watchbill:
+        summary = watchbill.show(automation)
+    if as_json:
+        print_json(summary)
+        return
+    definition, config = summary.definition, load_config(Home.find())
+    settings = words.rows(definition, config) if definition else [("definition", "damaged")]
+    fields(
+        [
+            ("id", summary.id),
+            ("state", f"{summary.state}, version {summary.version}"),
+            ("kept by", summary.system_owner),
+            *settings,
+            ("next", "\n".join(_times(summary))),
+            ("digest", summary.digest),
+        ]
+    )
+
+
+@commands.command()
+def pause(automation: AutomationId, if_version: IfVersion = None, as_json: Json = False) -> None:
+    """Stop scheduling an automation. A run that is under way finishes."""
+    with opened() as watchbill:
+        show(watchbill.pause(automation, expected_version=if_version), as_json, _print_state)
+
+
+@commands.command()
+def resume(automation: AutomationId, if_version: IfVersion = None, as_json: Json = False) -> None:
+    """Schedule a paused automation again, from now on."""
+    with opened() as watchbill:
+        show(watchbill.resume(automation, expected_version=if_version), as_json, _print_state)
+        remind_of_daemon(watchbill)
+
+
+@commands.command()
+def delete(automation: AutomationId, if_version: IfVersion = None, as_json: Json = False) -> None:
+    """Delete an automation and cancel its work. Its history stays."""
+    with opened() as watchbill:
+        show(watchbill.delete(automation, expected_version=if_version), as_json, _print_state)
+
+
+@commands.command()
+def why(automation: AutomationId, as_json: Json = False) -> None:
+    """Explain why an automation did or did not run, and what to do about it."""
+    with opened() as watchbill:
+        show(watchbill.why(automation), as_json, _print_explanation)
+
+
+def _times(summary: "Summary") -> list[str]:
+    """The next times in the schedule's own zone, and in this machine's where that differs."""
+    from zoneinfo import ZoneInfo
+
+    lines = []
+    for moment in summary.next_times:
+        there = moment.astimezone(ZoneInfo(summary.timezone or "UTC"))
+        same = there.utcoffset() == moment.astimezone().utcoffset()
+        lines.append(f"{there:%a %Y-%m-%d %H:%M:%S %Z}{'' if same else f' ({local(moment)} here)'}")
+    return lines
+
+
+def _print_list(summaries: "list[Summary]") -> None:
+    rows = [
+        (
+            each.id,
+            each.state,
+            each.kind or "damaged",
+            local(next(iter(each.next_times), None)),
+            each.schedule or "-",
+        )
+        for each in summaries
+    ]
+    empty = "There are no automations. Add one with `watchbill apply FILE`."
+    table(("ID", "STATE", "WORK", "NEXT", "SCHEDULE"), rows, empty=empty)
+
+
+def _print_state(summary: "Summary") -> None:
+    say(f"{summary.id} is {summary.state} (version {summary.version}).")
+    if summary.next_times:
+        say(f"Next: {_times(summary)[0]}")
+    elif summary.state == "active":
+        note("Its schedule has no more times.")
+
+
+def _print_explanation(explanation: "Explanation") -> None:
+    for reason in explanation.reasons:
+        say(f"{reason.message} ({local(reason.at)})" if reason.at else reason.message)
+        if reason.remedy:
+            say(f"  {reason.remedy}")
+    if explanation.next_at:
+        say(f"Its next slot is {local(explanation.next_at)}.")

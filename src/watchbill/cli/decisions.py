@@ -1,0 +1,140 @@
+"""Commands for the owner's decisions, and for saying who the owner is."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from watchbill.cli.output import Json, fields, local, say, show
+from watchbill.cli.session import assembled, opened, remind_of_daemon
+from watchbill.unattended import require_owner
+
+if TYPE_CHECKING:
+    from watchbill.decisions import ProposalView
+    from watchbill.policy.owners import Owner
+
+commands = typer.Typer()
+owner = typer.Typer(help="Show, replace or revoke the owner.", no_args_is_help=True)
+commands.add_typer(owner, name="owner")
+
+ProposalId = Annotated[str, typer.Argument(metavar="ID", help="A proposal's id, or its start.")]
+
+
+@commands.command()
+def pending(
+    proposal: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="Show this one, even if it has ended.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show the proposals that wait for you, each with exactly what would run."""
+    with opened() as watchbill:
+        if proposal is None:
+            show(watchbill.pending(), as_json, _print_all)
+        else:
+            show(watchbill.proposal(proposal), as_json, _print_proposal)
+
+
+@commands.command()
+def approve(
+    proposal: ProposalId,
+    digest: Annotated[
+        str | None, typer.Option(metavar="SHA256", help="Refuse unless it has this digest.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Approve a proposal, which makes its change."""
+    with opened() as watchbill:
+        decided = watchbill.approve(proposal, digest=digest)
+        show(decided, as_json, _print_decision)
+        if decided.next_times:
+            remind_of_daemon(watchbill)
+    if decided.state != "approved":
+        raise typer.Exit(1)
+
+
+@commands.command()
+def reject(
+    proposal: ProposalId,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Kept in the record.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Reject a proposal."""
+    with opened() as watchbill:
+        decided = watchbill.reject(proposal, reason=reason)
+    show(decided, as_json, _print_decision)
+    if decided.state != "rejected":
+        raise typer.Exit(1)
+
+
+@owner.command("show")
+def show_owner(as_json: Json = False) -> None:
+    """Show who the owner is."""
+    from watchbill.policy import owners
+
+    with assembled() as assembly, assembly.station.ledger.read() as tx:
+        found = owners.current(tx)
+    show(found, as_json, _print_owner)
+
+
+@owner.command()
+def pair(name: Annotated[str, typer.Argument(metavar="NAME")], as_json: Json = False) -> None:
+    """Hand over to a new owner. Pending proposals and the old owner's routes lapse."""
+    from watchbill.policy import owners
+
+    require_owner("replace the owner")
+    with assembled() as assembly, assembly.station.ledger.write() as tx:
+        paired = owners.pair(tx, name)
+    show(paired, as_json, _print_owner)
+    if not as_json:
+        say("Apply each automation again, so that its results reach this owner.")
+
+
+@owner.command()
+def revoke(as_json: Json = False) -> None:
+    """Leave Watchbill without an owner: nothing is applied, approved or delivered."""
+    from watchbill.policy import owners
+
+    require_owner("revoke the owner")
+    with assembled() as assembly, assembly.station.ledger.write() as tx:
+        revoked = owners.revoke(tx)
+    show(revoked, as_json, _print_owner)
+
+
+def _print_all(proposals: "list[ProposalView]") -> None:
+    if not proposals:
+        say("Nothing is waiting for a decision.")
+    for number, proposal in enumerate(proposals):
+        if number:
+            say(f"\n{'-' * 72}\n")
+        _print_proposal(proposal)
+
+
+def _print_proposal(proposal: "ProposalView") -> None:
+    waiting = proposal.state == "pending"
+    fields(
+        [
+            ("proposal", f"{proposal.id}: {proposal.summary}"),
+            ("from", f"{proposal.requester} in {proposal.workspace}"),
+            ("expires", local(proposal.expires_at) if waiting else None),
+            ("state", None if waiting else proposal.state),
+            ("reason", proposal.reason),
+            ("would run", "\n".join(map(local, proposal.next_times))),
+        ]
+    )
+    say(f"\n{proposal.diff}")
+    if waiting:
+        say(f"\nwatchbill approve {proposal.id}    or    watchbill reject {proposal.id}")
+
+
+def _print_decision(proposal: "ProposalView") -> None:
+    say(f"{proposal.id} is {proposal.state}: {proposal.summary}.")
+    if proposal.state in ("conflicted", "expired"):
+        cause = proposal.reason or f"Its time ran out at {local(proposal.expires_at)}."
+        say(f"{cause} Nothing was changed. If it is still wanted, have it proposed again.")
+    if proposal.next_times:
+        fields([("Next:", "\n".join(map(local, proposal.next_times)))])
+
+
+def _print_owner(found: "Owner") -> None:
+    state = "was revoked as the owner" if found.revoked else "is the owner"
+    say(f"{found.name} {state} (version {found.version}).")

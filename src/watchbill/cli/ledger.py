@@ -1,0 +1,64 @@
+"""Commands that look after the ledger."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from watchbill.cli.output import Json, local, print_json, say
+from watchbill.cli.session import opened
+from watchbill.unattended import require_owner
+
+commands = typer.Typer()
+
+
+@commands.command()
+def backup(
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="A new file, or a folder.")],
+    force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Write a consistent copy of the ledger, even while the daemon runs."""
+    with opened() as watchbill:
+        written = watchbill.backup(path, overwrite=force)
+    if as_json:
+        print_json({"path": written})
+    else:
+        say(f"Wrote {written}")
+
+
+@commands.command()
+def restore(
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="A file that `backup` wrote.")],
+    as_json: Json = False,
+) -> None:
+    """Go back to a backup. Nothing that may have happened since is repeated."""
+    from watchbill import backups
+    from watchbill.home import Home
+
+    require_owner("restore a backup")
+    restored = backups.restore(Home.find(), path)
+    if as_json:
+        print_json(restored)
+        return
+    say(f"Restored {restored.restored_from}")
+    if restored.replaced:
+        say(f"The ledger that it replaced is kept as {restored.replaced}")
+    say("Watchbill is halted. Check `watchbill list`, then run `watchbill unhalt`.")
+
+
+@commands.command()
+def prune(
+    older_than: Annotated[
+        str, typer.Option(metavar="DURATION", help="Such as 30d or 12h.")
+    ] = "90d",
+    as_json: Json = False,
+) -> None:
+    """Delete the text of old results and of read messages. Outcomes and the audit stay."""
+    with opened() as watchbill:
+        pruned = watchbill.prune(older_than)
+    if as_json:
+        print_json(pruned)
+    else:
+        say(f"Pruned what was stored before {local(pruned.before)}.")
+        say(f"Results: {pruned.results:,}. Read messages: {pruned.messages:,}.")

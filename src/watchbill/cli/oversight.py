@@ -1,0 +1,90 @@
+"""Commands for keeping watch: the emergency stop, the audit, and the check-up."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from watchbill.cli.output import Json, local, print_json, say, show, table
+from watchbill.cli.session import Limit, assembled, opened
+from watchbill.unattended import require_owner
+
+if TYPE_CHECKING:
+    from watchbill.health import Health
+    from watchbill.policy.audit import AuditEntry
+
+commands = typer.Typer()
+
+
+@commands.command()
+def halt(
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Kept in the audit.")] = "",
+    as_json: Json = False,
+) -> None:
+    """Cancel running work, and stop new runs and outside sends until `unhalt`."""
+    from watchbill.automations import owner
+
+    require_owner("halt Watchbill")
+    with assembled(forgiving=True) as assembly:
+        stop = owner.halt(assembly.engine, reason)
+    if as_json:
+        print_json({"halted": True, **vars(stop)})
+    else:
+        say(f"Halted since {local(stop.since)}. Running work is being cancelled.")
+        say("Nothing runs and nothing is sent until `watchbill unhalt`.")
+
+
+@commands.command()
+def unhalt(as_json: Json = False) -> None:
+    """Lift the halt. Slots that passed during it stay skipped."""
+    with opened() as watchbill:
+        lifted = watchbill.unhalt()
+    if as_json:
+        print_json({"halted": False, "changed": lifted})
+    else:
+        say("The halt is lifted." if lifted else "Watchbill was not halted.")
+
+
+@commands.command()
+def audit(limit: Limit = 100, as_json: Json = False) -> None:
+    """List each decision that granted, denied or changed authority, newest first."""
+    with opened() as watchbill:
+        show(watchbill.audit(limit=limit), as_json, _print_audit)
+
+
+@commands.command()
+def doctor(as_json: Json = False) -> None:
+    """Check the daemon, keys, circuits, deliveries and set-up, and name each remedy."""
+    from watchbill.doctor import examine
+
+    with assembled(forgiving=True) as assembly:
+        _conclude(examine(assembly), as_json)
+
+
+@commands.command()
+def health(as_json: Json = False) -> None:
+    """The part of `doctor` that holds no path or content, for a monitor."""
+    with opened() as watchbill:
+        _conclude(watchbill.health(), as_json)
+
+
+def _conclude(report: "Health", as_json: bool) -> None:
+    show(report, as_json, _print_health)
+    if not report.ready:
+        raise typer.Exit(1)
+
+
+def _print_health(report: "Health") -> None:
+    for finding in report.findings:
+        say(f"{'Problem' if finding.needs_owner else 'Note'} [{finding.code}]: {finding.message}")
+        say(f"  {finding.remedy}\n")
+    scheduler = report.scheduler
+    if scheduler.daemon_alive:
+        due = f" Next slot: {local(scheduler.next_due_at)}." if scheduler.next_due_at else ""
+        say(f"The daemon is alive: {scheduler.active} running, {scheduler.queued} queued.{due}")
+    say("Nothing needs you." if report.ready else "Something needs you.")
+
+
+def _print_audit(entries: "list[AuditEntry]") -> None:
+    rows = [(local(e.at), e.actor, e.action, e.target, e.outcome, e.detail) for e in entries]
+    headings = ("WHEN", "WHO", "ACTION", "TARGET", "OUTCOME", "DETAIL")
+    table(headings, rows, empty="Nothing has been decided yet.")

@@ -1,0 +1,115 @@
+"""Runs, as people read them."""
+
+import json
+import textwrap
+from typing import TYPE_CHECKING
+
+from watchbill.cli.output import fields, local, one_line, say, table
+
+if TYPE_CHECKING:
+    from watchbill.agents.turn import ToolCall, Usage
+    from watchbill.automations.history import FullRun, Run
+
+
+def print_history(runs: "list[Run]") -> None:
+    rows = [
+        (run.run_id[:8], run.automation_id, local(run.scheduled_at), _status(run), _gist(run))
+        for run in runs
+    ]
+    empty = "Nothing has run yet. `watchbill why ID` says why."
+    table(("RUN", "AUTOMATION", "SCHEDULED", "STATUS", "RESULT"), rows, empty=empty)
+
+
+def print_run(run: "FullRun") -> None:
+    from watchbill.automations.summaries import outcome_words
+
+    agent = run.definition.agent if run.definition else None
+    diagnostic = run.diagnostic
+    failed = diagnostic and diagnostic.failure_class
+    delivery = f"{run.delivery} ({run.delivery_reason})" if run.delivery_reason else run.delivery
+    channel = run.definition.route.channel if run.definition else "?"
+    fields(
+        [
+            ("run", f"{run.run_id[:8]} of {run.automation_id}"),
+            ("status", _status(run)),
+            ("scheduled", local(run.scheduled_at)),
+            ("took", _took(run)),
+            ("model", agent and agent.model),
+            ("usage", _usage(run.usage)),
+            ("tool calls", "\n".join(map(_call, run.tool_calls))),
+            ("attempts", _attempts(run)),
+            ("delivery", delivery and f"{channel}: {delivery}"),
+            ("branch", run.branch and f"{run.branch.name}\n{run.branch.diffstat}"),
+            ("verify", _verification(run)),
+            ("cause" if failed else "note", outcome_words(run)),
+            ("diagnostic", _diagnostic(run)),
+            ("remedy", diagnostic and diagnostic.remedy.replace(" RUN", f" {run.run_id[:8]}")),
+        ]
+    )
+    if run.output:
+        say(f"\n{run.output.rstrip()}")
+    if run.cut_off:
+        say("\n[Cut off by the limit on output tokens. Raise max_output_tokens under [limits].]")
+    if run.ended_at and not run.result_stored and run.status != "unknown":
+        say("\n[The result has been pruned.]")
+
+
+def print_transcript(run: "FullRun") -> None:
+    for entry in run.transcript:
+        say(f"\n--- {entry.role}\n{textwrap.indent(entry.text.rstrip(), '  ')}")
+    if run.trimmed:
+        say("\n[The transcript was trimmed to fit the ledger.]")
+
+
+def _status(run: "Run") -> str:
+    marks = {"late": run.late, "preview": run.mode == "preview", "probe": run.trigger == "probe"}
+    return ", ".join([run.status, *(mark for mark, applies in marks.items() if applies)])
+
+
+def _gist(run: "Run") -> str:
+    code = run.diagnostic.code if run.diagnostic else "ok"
+    return one_line(run.preview, 60) if code == "ok" else code
+
+
+def _took(run: "Run") -> str | None:
+    if run.started_at is None or run.ended_at is None:
+        return None
+    return f"{(run.ended_at - run.started_at).total_seconds():,.1f} s"
+
+
+def _usage(usage: "Usage | None") -> str | None:
+    if usage is None or usage.tokens == usage.requests == 0:
+        return None
+    if usage.tokens is None:
+        return "unknown"
+    cost = "cost unknown" if usage.cost is None else f"${usage.cost:.4f}"
+    return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out, {cost}"
+
+
+def _call(call: "ToolCall") -> str:
+    arguments = one_line(json.dumps(call.arguments, ensure_ascii=False), 70)
+    return f"{call.tool} {arguments}{'' if call.allowed else ' (denied)'}"
+
+
+def _attempts(run: "FullRun") -> str | None:
+    if run.attempts < 2:
+        return None
+    return "\n".join(f"{a.number}: {a.status} ({a.diagnostic.code})" for a in run.attempt_log)
+
+
+def _verification(run: "FullRun") -> str | None:
+    check = run.verification
+    if check is None:
+        return None
+    return f"exit {check.exit_code}\n{check.output.strip()}" if check.exit_code else "passed"
+
+
+def _diagnostic(run: "Run") -> str | None:
+    found = run.diagnostic
+    if found is None or found.failure_class is None:
+        return None
+    sent = {True: "sent", False: "not sent", None: "may have been sent"}[found.prompt_sent]
+    return (
+        f"{found.code} (class {found.failure_class}, phase {found.phase})\n"
+        f"prompt {sent}; side effects {found.side_effects}; budget {found.budget}"
+    )

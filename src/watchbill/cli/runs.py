@@ -1,0 +1,119 @@
+"""Commands that start, list, show and stop runs."""
+
+import signal
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from watchbill.cli.output import Json, note, print_json, say, show
+from watchbill.cli.run_reports import print_history, print_run, print_transcript
+from watchbill.cli.session import AutomationId, OptionalAutomationId, RunId, opened
+
+if TYPE_CHECKING:
+    from watchbill.app import Watchbill
+    from watchbill.automations.history import FullRun
+
+commands = typer.Typer()
+
+_ROWS_FOR_PEOPLE = 20
+
+
+@commands.command()
+def run(
+    target: Annotated[
+        str, typer.Argument(metavar="FILE|ID", help="A file, or an automation that is applied.")
+    ],
+    preview: Annotated[
+        bool, typer.Option("--preview", help="With no tools, delivery or production budget.")
+    ] = False,
+    show_prompt: Annotated[
+        bool, typer.Option("--show-prompt", help="Print what would be sent, and send nothing.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Run an automation once, now. A file's schedule is not activated."""
+    if not show_prompt:
+        _attend(lambda watchbill: watchbill.run(target, preview=preview), as_json)
+        return
+    with opened() as watchbill:
+        prompt = watchbill.prompt(target)
+    if as_json:
+        print_json(prompt)
+    elif prompt.instructions:
+        say(f"--- instructions\n{prompt.instructions}\n--- prompt\n{prompt.prompt}")
+    else:
+        say(prompt.prompt)
+
+
+@commands.command()
+def probe(automation: AutomationId, as_json: Json = False) -> None:
+    """Test an open circuit with one run, after you have mended its cause."""
+    _attend(lambda watchbill: watchbill.probe(automation), as_json)
+    if not as_json:
+        say("The circuit is closed.")
+
+
+@commands.command()
+def history(
+    automation: OptionalAutomationId = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, max=10**9, help="Default: 20, or all with --json."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """List runs, newest first."""
+    with opened() as watchbill:
+        runs = watchbill.history(automation, limit=limit or (None if as_json else _ROWS_FOR_PEOPLE))
+    show(runs, as_json, print_history)
+    if not (as_json or limit) and len(runs) == _ROWS_FOR_PEOPLE:
+        note("These are the newest. --limit N lists more.")
+
+
+@commands.command()
+def result(
+    run_id: RunId,
+    transcript: Annotated[
+        bool, typer.Option("--transcript", help="Add the whole conversation.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Show a run: its output, tool calls, usage and diagnostic."""
+    with opened() as watchbill:
+        found = watchbill.result(run_id)
+    show(found, as_json, print_run)
+    if transcript and not as_json:
+        print_transcript(found)
+
+
+@commands.command()
+def cancel(run_id: RunId, as_json: Json = False) -> None:
+    """Stop a run that is waiting or under way."""
+    with opened() as watchbill:
+        found = watchbill.cancel(run_id)
+    if as_json:
+        print_json(found)
+    elif found.ended_at:
+        say(f"Run {found.run_id[:8]} of {found.automation_id} is cancelled.")
+    else:
+        say(f"Run {found.run_id[:8]} of {found.automation_id} was told to stop.")
+        say(f"To see how it ended: watchbill result {found.run_id[:8]}")
+
+
+def _attend(start: "Callable[[Watchbill], FullRun]", as_json: bool) -> None:
+    with opened() as watchbill:
+        # A signal is passed on once the run has wound down, and must not stop the report of it.
+        before = {each: signal.signal(each, _ignore) for each in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            finished = start(watchbill)
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+    show(finished, as_json, print_run)
+    if finished.status != "succeeded":
+        raise typer.Exit(1)
+
+
+def _ignore(*_: object) -> None:
+    """Not `SIG_IGN`, which child processes would inherit."""

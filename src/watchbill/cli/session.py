@@ -1,0 +1,58 @@
+"""Opening the home for one command, and the arguments that many commands share."""
+
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from watchbill.cli.output import note
+
+if TYPE_CHECKING:
+    from watchbill.app import Watchbill
+    from watchbill.assembly import Assembly
+
+
+def opened() -> "Watchbill":
+    from watchbill.app import Watchbill
+
+    return Watchbill()
+
+
+def assembled(*, forgiving: bool = False) -> "closing[Assembly]":
+    """The parts themselves, for what the public class does not offer."""
+    from watchbill.assembly import assemble
+    from watchbill.station import Station
+
+    return closing(assemble(Station.open(forgiving=forgiving)))
+
+
+def remind_of_daemon(watchbill: "Watchbill") -> None:
+    from watchbill.automations.summaries import START_DAEMON
+
+    codes = {finding.code for finding in watchbill.health().findings}
+    if "halted" in codes:
+        note("Watchbill is halted, so nothing runs until `watchbill unhalt`.")
+    if codes & {"no-daemon", "tick-stale"}:
+        note(f"No daemon is running, so nothing starts by itself. {START_DAEMON}")
+
+
+def _automation_ids(incomplete: str) -> list[str]:
+    from watchbill.errors import WatchbillError
+
+    try:
+        with opened() as watchbill:
+            return [each.id for each in watchbill.list() if each.id.startswith(incomplete)]
+    except WatchbillError:
+        return []
+
+
+_ID_HELP = "An automation's id, or the start of it."
+
+AutomationId = Annotated[
+    str, typer.Argument(metavar="ID", help=_ID_HELP, autocompletion=_automation_ids)
+]
+OptionalAutomationId = Annotated[
+    str | None, typer.Argument(metavar="[ID]", help=_ID_HELP, autocompletion=_automation_ids)
+]
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or the start of it.")]
+Limit = Annotated[int, typer.Option(metavar="N", min=1, max=10**9, help="How many to list.")]

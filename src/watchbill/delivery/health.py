@@ -1,0 +1,49 @@
+"""What the health report says about messages that have not arrived."""
+
+from collections.abc import Iterator
+
+from watchbill.delivery.backlog import Backlog
+from watchbill.findings import Finding, count
+
+_SETTLE = "`watchbill deliveries retry --state {0}`, or `watchbill deliveries cancel --state {0}`."
+
+
+def findings(backlog: Backlog, *, daemon_alive: bool) -> Iterator[Finding]:
+    for trouble in backlog.channels:
+        yield Finding(
+            code="channel-failing",
+            subject=trouble.channel,
+            message=f"Sending to the channel {trouble.channel} fails: {trouble.error}.",
+            remedy=f"{trouble.remedy} To check: watchbill channel test {trouble.channel}",
+        )
+    if backlog.incident_notices:
+        yield Finding(
+            code="notices-pending",
+            message=f"The outbox holds {count(backlog.incident_notices, 'notice')} of incidents.",
+            remedy="`watchbill inbox` has them too. `watchbill deliveries` says what holds them.",
+        )
+    if backlog.waiting:
+        yield Finding(
+            code="deliveries-waiting",
+            message=f"The outbox holds {count(backlog.waiting, 'message')} still to be sent.",
+            remedy="The daemon sends them." if daemon_alive else "Start `watchbill serve`.",
+            needs_owner=not daemon_alive,
+        )
+    if backlog.blocked:
+        yield Finding(
+            code="deliveries-blocked",
+            message=f"The halt or a deny rule holds back {count(backlog.blocked, 'message')}.",
+            remedy="Run `watchbill unhalt` or change the rule, and they are sent.",
+        )
+    if backlog.dead:
+        yield Finding(
+            code="dead-letters",
+            message=f"Sending was given up for {count(backlog.dead, 'message')}.",
+            remedy=f"Mend the channel. Then run {_SETTLE.format('dead')}",
+        )
+    if backlog.unknown:
+        yield Finding(
+            code="deliveries-unknown",
+            message=f"It is not known whether {count(backlog.unknown, 'message')} arrived.",
+            remedy=f"Look at the receiving end. Then run {_SETTLE.format('unknown')}",
+        )

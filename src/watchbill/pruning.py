@@ -1,0 +1,40 @@
+"""Deleting old text. Outcomes, the audit and whatever the owner has yet to see all stay."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from watchbill.automations import results
+from watchbill.delivery import inbox, outbox
+from watchbill.ledger import Ledger, Tx
+from watchbill.policy import audit
+
+_BATCH = 500
+"""Rows for each transaction, so that the daemon never waits long for the lock."""
+
+
+@dataclass(frozen=True)
+class Pruned:
+    before: datetime
+    results: int
+    messages: int
+    deliveries: int
+
+
+def prune(ledger: Ledger, older_than: timedelta) -> Pruned:
+    with ledger.write() as tx:
+        before = tx.now - older_than
+        detail = f"before {before:%Y-%m-%dT%H:%M:%SZ}"
+        audit.record(tx, [audit.Event(audit.OWNER, "prune", "results", "done", detail)])
+
+    def in_batches(delete: Callable[[Tx, datetime, int], int]) -> int:
+        total, deleted = 0, _BATCH
+        while deleted == _BATCH:
+            with ledger.write() as tx:
+                deleted = delete(tx, before, _BATCH)
+            total += deleted
+        return total
+
+    return Pruned(
+        before, in_batches(results.prune), in_batches(inbox.prune), in_batches(outbox.prune)
+    )
