@@ -14,6 +14,8 @@ import pytest
 import sqlalchemy as sa
 
 from tests.support.clock import TestClock
+from tests.support.commands import InProcess, Processes
+from watchbill import Watchbill
 from watchbill.home import Home
 from watchbill.ledger import Ledger
 from watchbill.ledger.migrate import migrate
@@ -116,6 +118,35 @@ def station(home, configure, clock):
     station = Station.open(home.path, clock)
     yield station
     station.close()
+
+
+@pytest.fixture
+def wb(home, configure, clock):
+    """The public class, on the test's clock."""
+    with Watchbill(home.path, clock=clock) as watchbill:
+        yield watchbill
+
+
+@pytest.fixture
+def cli(configure, capsys):
+    """The command, in this process and on the real clock."""
+    return InProcess(capsys)
+
+
+@pytest.fixture
+def processes(configure, tmp_path):
+    started = Processes(tmp_path)
+    yield started
+    started.close()
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    """An empty folder beside the home, which is also the current one."""
+    folder = tmp_path / "workspace"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    return folder
 
 
 class SqliteDatabases:

@@ -1,0 +1,52 @@
+# Everything is installed into .venv, at the versions in constraints.txt.
+
+PYTHON ?= python3
+JOB ?= examples/first-run/job.toml
+
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
+PINS := pyproject.toml constraints.txt $(BIN)/uv
+
+.PHONY: run test lint constraints
+
+run: .venv/for-run
+	@$(BIN)/watchbill run "$(JOB)"
+	@echo
+	@echo 'To go on, put the command on your path:  . $(BIN)/activate'
+	@echo '  watchbill history      what ran'
+	@echo '  watchbill audit        what it was allowed to do'
+	@echo '  watchbill apply $(JOB) && watchbill serve      run it on its schedule'
+	@echo '  export WATCHBILL_MODEL=deepseek:deepseek-flash DEEPSEEK_API_KEY=...      a real model'
+
+test: .venv/for-test
+	$(BIN)/pytest --numprocesses auto --dist worksteal
+
+lint: .venv/for-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+constraints: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group test --group lint \
+		--universal --python-version 3.11 --no-header --no-annotate --output-file constraints.txt
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"Watchbill needs Python 3.11 or later. Name one: make PYTHON=python3.12 $(MAKECMDGOALS)")'
+	@echo 'Creating .venv'
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/pip install --quiet --disable-pip-version-check uv
+
+.venv/for-run: $(PINS)
+	@echo 'Installing Watchbill'
+	@$(INSTALL) --editable '.[local,documents]'
+	@touch $@
+
+.venv/for-test: $(PINS)
+	$(INSTALL) --editable '.[local,documents,postgres]' --group test
+	@touch $@
+
+.venv/for-lint: $(PINS)
+	$(INSTALL) --editable . --all-extras --requirements pyproject.toml --group lint
+	@touch $@
