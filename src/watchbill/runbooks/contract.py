@@ -11,6 +11,7 @@ from watchbill.errors import suggest
 from watchbill.records import Form, Name, key_error
 
 MAX_ITEMS = 200
+MAX_TEXT = 10_000
 LONGEST_CHECK = timedelta(hours=24)
 
 
@@ -31,7 +32,7 @@ def _check_pattern(text: str) -> str:
 
 Text = Annotated[
     str,
-    StringConstraints(strip_whitespace=True, min_length=1, max_length=10_000),
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_TEXT),
     AfterValidator(_check_text),
 ]
 Texts = Annotated[tuple[Text, ...], Field(max_length=MAX_ITEMS)]
@@ -58,6 +59,11 @@ class Milestone(Form):
     title: Text
     expected_outcome: Text
     verifications: Names = ()
+
+    @property
+    def promise(self) -> tuple[str, str, frozenset[str]]:
+        """All of it but the title, which can be reworded without undoing the work."""
+        return self.id, self.expected_outcome, frozenset(self.verifications)
 
 
 class Verification(Form):

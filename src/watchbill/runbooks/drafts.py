@@ -9,6 +9,7 @@ from watchbill.digests import digest_bytes
 from watchbill.errors import BadInput
 from watchbill.records import Record
 from watchbill.runbooks.contract import Contract
+from watchbill.runbooks.folder import DRAFT, Folder
 from watchbill.secrets import Secrets
 from watchbill.userfiles import Source
 
@@ -26,10 +27,7 @@ class Draft(Record):
 
 def parse(data: bytes, name: str, run_id: str, secrets: Secrets) -> Draft:
     text = _decode(data, name)
-    if secrets.redact(text) != text:
-        message = f"{name} holds the value of a secret."
-        remedy = "Name its variable instead, and list that in pass_env under [runbooks]."
-        raise BadInput("secret-in-draft", message, remedy)
+    require_no_secret(text, name, secrets)
     contract = Source(name).validate(Contract, _contract_block(text, name))
     if contract.run_id != run_id:
         message = f"{name} has the run_id {contract.run_id!r}, but belongs to {run_id!r}."
@@ -38,6 +36,54 @@ def parse(data: bytes, name: str, run_id: str, secrets: Secrets) -> Draft:
         message = f"The contract in {name} still has text that starts with {PLACEHOLDER}"
         raise BadInput("unfinished-draft", message, "Fill it in.")
     return Draft(text=text, sha256=digest_bytes(data), contract=contract)
+
+
+def require_no_secret(text: str, name: str, secrets: Secrets) -> None:
+    if secrets.redact(text) != text:
+        message = f"{name} holds the value of a secret."
+        remedy = "Name its variable instead, and list that in pass_env under [runbooks]."
+        raise BadInput("secret-in-draft", message, remedy)
+
+
+def read(folder: Folder) -> bytes | None:
+    return folder.read(DRAFT, MAX_DRAFT_BYTES + 1)
+
+
+def around(contract_json: str, prose: str) -> str:
+    return f"{prose}\n\n```{TAGS[0]}\n{contract_json}\n```\n"
+
+
+def template(run_id: str) -> str:
+    """A draft to fill in. It cannot be prepared while a placeholder is left."""
+    contract = {
+        "run_id": run_id,
+        "title": f"{PLACEHOLDER} a few words",
+        "desired_effect": f"{PLACEHOLDER} what is true when the work is done",
+        "plan_summary": f"{PLACEHOLDER} how it will be done",
+        "success_criteria": [
+            {"id": "AC1", "description": f"{PLACEHOLDER} what must hold", "verification": "V1"}
+        ],
+        "milestones": [
+            {
+                "id": "M1",
+                "title": f"{PLACEHOLDER} the first step",
+                "expected_outcome": f"{PLACEHOLDER} what it leaves",
+            }
+        ],
+        "verifications": [
+            {
+                "id": "V1",
+                "description": f"{PLACEHOLDER} what the check shows",
+                "command": f"{PLACEHOLDER} a command that exits 0 on success",
+                "protect": ["tests/**"],
+            }
+        ],
+        "required_verification_ids": ["V1"],
+        "constraints": [],
+        "non_goals": [],
+    }
+    prose = f"# {run_id}\n\nWrite the background, assumptions and open questions here."
+    return around(json.dumps(contract, indent=2, ensure_ascii=False), prose)
 
 
 def as_json(contract: Contract) -> str:

@@ -16,6 +16,12 @@ from pathlib import Path, PurePath
 from watchbill.errors import Refused
 
 ROOT = ".runbook"
+DRAFT = "DRAFT.md"
+REVISION_DRAFT = "REVISION_DRAFT.md"
+
+
+def inside(run_id: str) -> PurePath:
+    return PurePath(ROOT, "runs", run_id)
 
 
 @dataclass(frozen=True)
@@ -25,11 +31,14 @@ class Folder:
 
     @classmethod
     def of(cls, workspace: Path, run_id: str) -> "Folder":
-        return cls(workspace, PurePath(ROOT, "runs", run_id))
+        return cls(workspace, inside(run_id))
 
     def path(self, name: str) -> str:
         """How a file is named to people and agents: relative to the workspace."""
         return str(self.inside / name)
+
+    def exists(self) -> bool:
+        return os.path.lexists(self.workspace / self.inside)
 
     def read(self, name: str, max_bytes: int) -> bytes | None:
         """A file's first `max_bytes`, or None if there is no such file."""

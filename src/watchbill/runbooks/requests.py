@@ -92,3 +92,12 @@ class Pause(Form):
 class Finish(Form):
     summary: Text
     remaining_risks: Texts = ()
+
+
+class Idea(Form):
+    idea: Text
+
+
+class Ending(Form):
+    reason: Text | None = None
+    failed: bool = False

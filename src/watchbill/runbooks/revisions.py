@@ -1,14 +1,12 @@
 """Revisions: complete, immutable snapshots of the contract, each chained to its parent."""
 
 from datetime import datetime
-from difflib import unified_diff
 from enum import StrEnum
 
 from watchbill.digests import digest
 from watchbill.records import Record
 from watchbill.runbooks import protection
 from watchbill.runbooks.contract import Contract
-from watchbill.runbooks.drafts import as_json
 
 _BOUND_KEYS = ("run_id", "desired_effect", "constraints", "non_goals", "resource_boundaries")
 """Beside verifications and required criteria, what only a contract change may alter."""
@@ -18,6 +16,7 @@ class RevisionKind(StrEnum):
     INITIAL = "initial"
     PLAN_CHANGE = "plan change"
     CONTRACT_CHANGE = "contract change"
+    PROTECTED_CHANGE = "change to protected files"
 
 
 class Terms(Record):
@@ -29,11 +28,11 @@ class Terms(Record):
     draft: str | None = None
     """The text that the contract was read from, where there is one."""
 
-    def of(self, proof_id: str) -> str | None:
+    def of(self, proof_id: str) -> str:
         """A digest of everything here that gives one verification its meaning."""
         proof = self.contract.proofs.get(proof_id)
         if proof is None:
-            return None
+            return digest(None)
         files = protection.covered(proof.protect, self.protected)
         return digest([proof.model_dump(mode="json"), files])
 
@@ -75,8 +74,3 @@ def contract_changes(old: Contract, new: Contract) -> list[str]:
     changed += [f"verification {each}" for each in sorted(altered)]
     lost = [each for each in old.success_criteria if each not in new.success_criteria]
     return changed + [f"required criterion {each.id}" for each in lost if each.required]
-
-
-def difference(old: Contract, new: Contract) -> str:
-    lines = unified_diff(as_json(old).split("\n"), as_json(new).split("\n"), lineterm="", n=2)
-    return "\n".join(list(lines)[2:])

@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import Any, Self
 
 from watchbill.digests import derive_id
 from watchbill.policy.proposals import Proposal
 from watchbill.records import Record
 from watchbill.runbooks.contract import Contract
-from watchbill.runbooks.evidence import Proofs
+from watchbill.runbooks.evidence import Evidence, Proofs
 from watchbill.runbooks.requests import Checkpoint
-from watchbill.runbooks.revisions import Revision, Terms
+from watchbill.runbooks.revisions import Revision, RevisionKind, Terms
 from watchbill.runbooks.states import State
 
 
@@ -22,6 +23,7 @@ class Option(Record):
     id: str
     summary: str
     terms: Terms
+    kind: RevisionKind = RevisionKind.PLAN_CHANGE
     reopen: tuple[str, ...] = ()
 
 
@@ -31,8 +33,8 @@ class Decision(Record):
     question: str | None = None
     options: tuple[Option, ...] = ()
     recommendation: str | None = None
-    subject: str
-    """The workspace's digest at the pause."""
+    subject: str | None
+    """The workspace's digest at the pause, if it could be taken."""
     idea: str | None = None
     """What the owner wants in place of the options. It opens the revision draft."""
     draft: str | None = None
@@ -45,8 +47,12 @@ class FileChanges(Record):
     unknown: bool = False
     """Something changed, but the earlier listing is gone, as after a move to another machine."""
 
+    @property
+    def paths(self) -> list[str]:
+        return sorted(self.added + self.modified + self.deleted)
+
     def __bool__(self) -> bool:
-        return bool(self.added or self.modified or self.deleted or self.unknown)
+        return bool(self.paths or self.unknown)
 
 
 class Resolution(Record):
@@ -73,6 +79,7 @@ class Runbook(Record):
     decision: Decision | None = None
     resolution: Resolution | None = None
     first_subject: str | None = None
+    """The workspace's digest at the start."""
     last_subject: str | None = None
     """The workspace's digest at the last milestone."""
 
@@ -94,7 +101,7 @@ class Report(Record):
 
 @dataclass(frozen=True)
 class Job:
-    """Work in the background, as its host reported it."""
+    """Work in the background, as its host reported it, or a run that Watchbill started."""
 
     id: str
     label: str
@@ -125,6 +132,11 @@ class Dossier:
     @property
     def contract(self) -> Contract:
         return self.revision.contract
+
+    @cached_property
+    def latest(self) -> dict[str, Evidence]:
+        """For each verification, the newest evidence that counts under the active revision."""
+        return self.proofs.latest(self.runbook.revision)
 
     @property
     def open_milestones(self) -> list[str]:

@@ -8,10 +8,13 @@ import sqlalchemy as sa
 
 from watchbill.config import Config
 from watchbill.errors import Refused
+from watchbill.home import Home
 from watchbill.ledger import Tx
 from watchbill.policy import audit, proposals
 from watchbill.runbooks import tables, wording
 from watchbill.runbooks.evidence import Event, Evidence, Proofs
+from watchbill.runbooks.fence import running_in
+from watchbill.runbooks.guard import marks
 from watchbill.runbooks.revisions import Revision
 from watchbill.runbooks.runbook import Dossier, Job, Report, Runbook
 from watchbill.runbooks.states import ENDED, RUNBOOK
@@ -31,9 +34,11 @@ def deciding(tx: Tx, start_of_id: str) -> list[Runbook]:
     return [row.body for row in tx.rows(sa.select(runbooks.c.body).where(wanted))]
 
 
-def listing(tx: Tx, workspace: str | None = None) -> list[Runbook]:
+def listing(tx: Tx, workspace: str | None = None, run_id: str | None = None) -> list[Runbook]:
     """Runbooks, the last changed first."""
     query = sa.select(runbooks.c.body).order_by(runbooks.c.changed_at.desc(), runbooks.c.id)
+    if run_id is not None:
+        query = query.where(runbooks.c.run_id == run_id)
     if workspace is not None:
         query = query.where(runbooks.c.workspace == workspace)
     return [row.body for row in tx.rows(query)]
@@ -52,15 +57,11 @@ def dossier(tx: Tx, key: str) -> Dossier | None:
         revisions=[each.body for each in _rows(tx, tables.revisions, key)],
         proofs=Proofs([each.body for each in _rows(tx, tables.evidence, key)], events),
         reports=[each.body for each in _rows(tx, tables.reports, key)],
-        jobs=jobs(tx, key),
+        jobs=_jobs(tx, row.body),
         proposal=proposals.get(tx, row.body.challenge) if row.body.challenge else None,
         conversations=len(_rows(tx, tables.conversations, key)),
         checking=row.lease_until is not None and row.lease_until > tx.now,
     )
-
-
-def jobs(tx: Tx, key: str) -> list[Job]:
-    return [Job(each.id, each.label, each.subagent) for each in _rows(tx, tables.jobs, key)]
 
 
 def create(tx: Tx, config: Config, runbook: Runbook) -> None:
@@ -114,9 +115,24 @@ def release(tx: Tx, workspace: str, conversation: str | None = None) -> int:
     return tx.execute(held.delete().where(here | this_one)).rowcount
 
 
+def mark(tx: Tx, home: Home) -> None:
+    """Write down in the home whom the guard may have to stop. This needs the writer's lock."""
+    held = tables.conversations
+    standing = runbooks.c.state.not_in(ENDED) | runbooks.c.id.in_(sa.select(held.c.runbook))
+    workspaces = tx.execute(sa.select(runbooks.c.workspace).where(standing)).scalars().all()
+    conversations = tx.execute(sa.select(held.c.conversation)).scalars().all()
+    remote = [marks.POSTGRESQL] if tx.connection.dialect.name == "postgresql" else []
+    marks.replace(str(home.path), [*remote, *workspaces, *conversations])
+
+
 def record(tx: Tx, actor: str, action: str, runbook: Runbook, detail: str = "") -> None:
     target = f"runbook:{runbook.run_id}"
     audit.record(tx, [audit.Event(actor, action, target, runbook.state.value, detail)])
+
+
+def _jobs(tx: Tx, runbook: Runbook) -> list[Job]:
+    rows = _rows(tx, tables.jobs, runbook.key)
+    return [Job(each.id, each.label, each.subagent) for each in rows] + running_in(tx, runbook)
 
 
 def _same_generation(runbook: Runbook) -> sa.ColumnElement[bool]:
@@ -130,6 +146,7 @@ def _columns(tx: Tx, config: Config, runbook: Runbook) -> dict[str, Any]:
         "decision": runbook.decision.id if runbook.decision else None,
         "changed_at": tx.now,
         "way_out": wording.way_out(runbook),
+        "reminder": wording.reminder(runbook),
         "spared_tools": " ".join(spared),
         "body": runbook,
     }

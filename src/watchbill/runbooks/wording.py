@@ -1,10 +1,14 @@
 """What the owner is told to type. Denials, notices, reports and tools all say it the same way."""
 
+import re
 from collections.abc import Sequence
 
+from watchbill.runbooks.evidence import Evidence
 from watchbill.runbooks.requests import NO_OPTION
-from watchbill.runbooks.runbook import Decision, Job, Runbook
+from watchbill.runbooks.runbook import Decision, FileChanges, Job, Runbook
 from watchbill.runbooks.states import ENDED, State
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def how_to_approve(challenge: str) -> str:
@@ -22,6 +26,11 @@ def answers(decision: Decision) -> list[str]:
 
 def way_out(runbook: Runbook) -> str:
     """How a runbook that fences changes stops doing so."""
+    if runbook.decision and runbook.challenge:
+        return (
+            f"To go on, the owner approves the revision {runbook.challenge} and resumes with it, or"
+            f" answers {runbook.decision.id}. `watchbill runbook status` shows the lines to type."
+        )
     if runbook.decision:
         choices = " or ".join(f"RUNBOOK RESUME {each}" for each in answers(runbook.decision))
         return (
@@ -35,6 +44,15 @@ def way_out(runbook: Runbook) -> str:
             "The owner frees it by sending RUNBOOK RELEASE as a whole message, by running"
             f" `watchbill runbook release {runbook.run_id}`, or by approving a new runbook."
         )
+    return ""
+
+
+def reminder(runbook: Runbook) -> str:
+    """What the agent must not end its turn without."""
+    if runbook.decision:
+        return f"Tell the owner this, with the lines exactly as they are:\n{briefing(runbook)}"
+    if runbook.state is State.EXECUTING and runbook.active is None:
+        return f"Runbook {runbook.run_id} is not done until runbook_finish says so. Call it."
     return ""
 
 
@@ -52,6 +70,9 @@ def briefing(runbook: Runbook) -> str:
         lines.append(f"      {one_line(option.summary, 500)}{advice}")
     if not decision.options:
         lines += [f"  RUNBOOK RESUME {answers(decision)[0]}", "      Go on with the same plan."]
+    if runbook.challenge:
+        lines += [f"  RUNBOOK APPROVE {runbook.challenge}", "      Approve the revised draft."]
+        lines += [f"  RUNBOOK RESUME {runbook.challenge}", "      Then go on with it."]
     lines += [
         f"  RUNBOOK REVISE {decision.id}",
         "      With your own idea on the lines below it.",
@@ -61,8 +82,32 @@ def briefing(runbook: Runbook) -> str:
     return "\n".join(lines)
 
 
+def means(typed: str, id_: str) -> bool:
+    """Whether a person typed this id, or its beginning, in any letter case."""
+    start = typed.strip().lower()
+    return bool(start.partition("-")[2]) and id_.lower().startswith(start)
+
+
+def failure(evidence: Evidence) -> str:
+    if evidence.command is None:
+        return f"{evidence.verification} {evidence.verdict}: {one_line(evidence.output)}"
+    ending = evidence.output[-2000:].split("\n")[-20:] if evidence.output else []
+    lines = [f"{evidence.verification} {evidence.verdict} (`{one_line(evidence.command, 200)}`)."]
+    return "\n".join(lines + [f"  | {line}" for line in ending])
+
+
+def progress(headline: str, said: str, evidence: Sequence[Evidence]) -> str:
+    verdicts = some([f"{each.verification} {each.verdict}" for each in evidence], between="; ")
+    return f"{headline}\nChecks: {verdicts}.\nThe agent says: {one_line(said)}"
+
+
+def meanwhile(changes: FileChanges) -> str:
+    which = one_line(some(changes.paths)) or "it is not known which"
+    return f"Files changed during the pause: {which}."
+
+
 def still_running(jobs: Sequence[Job]) -> str:
-    return f"The host reports as still running: {some([str(job) for job in jobs])}."
+    return f"Still running: {some([one_line(str(job), 200) for job in jobs])}."
 
 
 def how_jobs_settle(run_id: str) -> str:
@@ -72,12 +117,16 @@ def how_jobs_settle(run_id: str) -> str:
     )
 
 
-def some(items: Sequence[str], limit: int = 10) -> str:
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(items: Sequence[str], limit: int = 10, between: str = ", ") -> str:
     more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
-    return ", ".join(items[:limit]) + more
+    return between.join(items[:limit]) + more
 
 
 def one_line(text: str, limit: int = 2000) -> str:
     """Text that cannot pass for a line of Watchbill's own."""
-    line = " ".join(text.split())
+    line = " ".join(_CONTROLS.sub(" ", text).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"

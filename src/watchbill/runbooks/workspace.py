@@ -7,18 +7,20 @@ a commit alters no digest, and no content is copied.
 """
 
 import fcntl
+import hashlib
 import os
 import re
 import shutil
 import stat
 import subprocess
 import zlib
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from watchbill.digests import digest_bytes
+from watchbill.digests import digest, digest_bytes
 from watchbill.errors import Refused
 from watchbill.runbooks.folder import ROOT
 from watchbill.runbooks.runbook import FileChanges
@@ -59,6 +61,18 @@ class Workspace:
             fcntl.flock(lock, fcntl.LOCK_EX)
             return Snapshot(self._listing())
 
+    def inputs(self, patterns: Sequence[str]) -> str:
+        """A digest of the files that match, whether or not git ignores them."""
+        found = {}
+        if patterns:
+            wanted = [f"--exclude={pattern}" for pattern in patterns]
+            listed = self._private("ls-files", "-z", "-o", "-i", *wanted, index="no-index")
+            for name in _names(listed):
+                path = self.path / os.fsdecode(name)
+                if not name.startswith(_OURS) and path.is_file():
+                    found[name.hex()] = self._digest_of(path)
+        return digest(found)
+
     def keep(self, snapshot: Snapshot) -> str:
         """Remember a snapshot for `changes`, and return its digest."""
         (self.cache / snapshot.digest).write_bytes(zlib.compress(snapshot.listing, 1))
@@ -75,6 +89,13 @@ class Workspace:
 
     def forget(self) -> None:
         shutil.rmtree(self.cache, ignore_errors=True)
+
+    def _digest_of(self, path: Path) -> str:
+        try:
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+        except OSError as error:
+            raise self._undigestible(str(error)) from error
 
     def _listing(self) -> bytes:
         self._prepare_index()

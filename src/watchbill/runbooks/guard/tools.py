@@ -44,5 +44,9 @@ def is_life_cycle(name: str) -> bool:
     return _unprefixed(name) in LIFE_CYCLE_TOOLS
 
 
+def begins(name: str) -> bool:
+    return _unprefixed(name) == "runbook_begin"
+
+
 def _unprefixed(name: str) -> str:
     return name.rpartition("__")[2] if name.startswith("mcp__") else name

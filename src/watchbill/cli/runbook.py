@@ -1,0 +1,342 @@
+"""`watchbill runbook`: one long task, from its draft to its proven end."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from watchbill.cli.output import Json, fields, note, say, show, table
+from watchbill.errors import BadInput
+
+if TYPE_CHECKING:
+    from watchbill.records import Form
+    from watchbill.runbooks.binder import Binder
+    from watchbill.runbooks.finishing import Verdict
+    from watchbill.runbooks.status import Status
+    from watchbill.station import Station
+
+FormT = TypeVar("FormT", bound="Form")
+
+commands = typer.Typer()
+runbook = typer.Typer(
+    help="Govern a long task: an approved plan, checked evidence, a pause that holds.",
+    no_args_is_help=True,
+)
+commands.add_typer(runbook, name="runbook")
+
+Id = Annotated[str, typer.Argument(metavar="ID", help="The runbook's id.")]
+OptionalId = Annotated[
+    str | None, typer.Argument(metavar="[ID]", help="Default: this workspace's latest runbook.")
+]
+
+
+def _many(name: str, metavar: str, help_: str) -> object:
+    return typer.Option(name, metavar=metavar, help=f"{help_} May be repeated.")
+
+
+Risks = Annotated[list[str] | None, _many("--risk", "TEXT", "A risk that remains.")]
+
+
+@runbook.command()
+def new(run_id: Id, as_json: Json = False) -> None:
+    """Write a draft to fill in, with this folder as the workspace."""
+    from watchbill.runbooks import start
+
+    with _named(run_id) as binder:
+        show(start.draft(binder), as_json, _print_status)
+
+
+@runbook.command()
+def prepare(run_id: Id, as_json: Json = False) -> None:
+    """Freeze the draft, and get the challenge that the owner approves."""
+    from watchbill.runbooks import start
+
+    with _named(run_id) as binder:
+        show(start.prepare(binder), as_json, _print_status)
+
+
+@runbook.command()
+def begin(run_id: Id, as_json: Json = False) -> None:
+    """Begin a runbook that the owner has approved."""
+    from watchbill.runbooks import start
+
+    with _named(run_id) as binder:
+        show(start.begin(binder), as_json, _print_status)
+
+
+@runbook.command()
+def checkpoint(
+    run_id: Id,
+    outcome: Annotated[str, typer.Option(metavar="TEXT", help="What the work achieved.")],
+    milestone: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="The active milestone. Without it, nothing is closed."),
+    ] = None,
+    next_: Annotated[
+        str | None, typer.Option("--next", metavar="ID", help="The next one, if any is pending.")
+    ] = None,
+    verify: Annotated[list[str] | None, _many("--verify", "ID", "A check to run.")] = None,
+    stated: Annotated[
+        list[str] | None,
+        _many("--state", "ID=EVIDENCE", "That a verification with no command has passed."),
+    ] = None,
+    changes: Annotated[list[str] | None, _many("--change", "TEXT", "A change made.")] = None,
+    artifacts: Annotated[list[str] | None, _many("--artifact", "TEXT", "A thing made.")] = None,
+    deviations: Annotated[
+        list[str] | None, _many("--deviation", "TEXT", "A departure from the plan.")
+    ] = None,
+    risks: Risks = None,
+    as_json: Json = False,
+) -> None:
+    """Run the approved checks and, if they pass, close the active milestone."""
+    from watchbill.runbooks import checkpoints
+    from watchbill.runbooks.requests import Checkpoint
+
+    claims = [{"id": id_, "passed": True, "evidence": s} for id_, s in _pairs("--state", stated)]
+    request = _form(
+        Checkpoint,
+        milestone=milestone,
+        outcome=outcome,
+        next=next_,
+        verifications=[*(verify or []), *claims],
+        changes=changes,
+        artifacts=artifacts,
+        deviations=deviations,
+        risks=risks,
+    )
+    with _named(run_id) as binder:
+        _patience()
+        show(checkpoints.checkpoint(binder, request), as_json, _print_status)
+
+
+@runbook.command()
+def pause(
+    run_id: Id,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why the owner must decide.")],
+    blocked: Annotated[
+        bool, typer.Option("--blocked", help="Something outside stops the work.")
+    ] = False,
+    question: Annotated[str | None, typer.Option(metavar="TEXT", help="What to ask.")] = None,
+    options: Annotated[
+        list[str] | None, _many("--option", "ID=SUMMARY", "A choice that keeps the plan.")
+    ] = None,
+    recommend: Annotated[str | None, typer.Option(metavar="ID", help="The best option.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Stop all changes to the workspace until the owner answers."""
+    from watchbill.runbooks import pauses
+    from watchbill.runbooks.requests import Pause
+
+    request = _form(
+        Pause,
+        reason=reason,
+        blocked=blocked,
+        question=question,
+        options=[{"id": id_, "summary": text} for id_, text in _pairs("--option", options)],
+        recommendation=recommend,
+    )
+    with _named(run_id, anywhere=True) as binder:
+        show(pauses.pause(binder, request), as_json, _print_status)
+
+
+@runbook.command()
+def resume(
+    answer: Annotated[
+        str,
+        typer.Argument(
+            metavar="ANSWER", help="D-...:OPTION, D-...:none, or an approved revision R-..."
+        ),
+    ],
+    reopen: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID", help="When all have ended, one milestone to do again."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Answer a pause, so that the work goes on. Only the owner can."""
+    from watchbill.runbooks import finding, resumes
+
+    with _station() as station:
+        binder = finding.by_answer(station, answer)
+        show(resumes.resume(binder, answer, reopen or ()), as_json, _print_status)
+
+
+@runbook.command()
+def revise(
+    decision: Annotated[str, typer.Argument(metavar="DECISION", help="The open one: D-...")],
+    idea: Annotated[
+        str | None, typer.Argument(metavar="[IDEA]", help="What you want in place of its options.")
+    ] = None,
+    draft: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The revised draft, if you have written it.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Stay paused, and have the plan or the contract revised. Only the owner can."""
+    from watchbill.runbooks import finding, resumes
+    from watchbill.userfiles import read_text
+
+    if idea is None and draft is None:
+        remedy = 'Give your idea in quotes, as in: watchbill runbook revise D-... "Use tabs."'
+        raise BadInput("usage", "A revision needs an idea, or a --draft.", remedy)
+    text = read_text(draft) if draft else None
+    with _station() as station:
+        binder = finding.by_answer(station, decision)
+        status = resumes.revise(binder, decision, idea or "The owner's own draft.")
+        if text is not None:
+            status = resumes.draft_revision(binder, text)
+    show(status, as_json, _print_status)
+
+
+@runbook.command()
+def finish(
+    run_id: Id,
+    summary: Annotated[str, typer.Option(metavar="TEXT", help="What was done.")],
+    risks: Risks = None,
+    as_json: Json = False,
+) -> None:
+    """Ask the Finish Gate, which completes the runbook or gives every reason why not."""
+    from watchbill.runbooks import finishing
+    from watchbill.runbooks.requests import Finish
+
+    request = _form(Finish, summary=summary, remaining_risks=risks)
+    with _named(run_id) as binder:
+        _patience()
+        verdict = finishing.finish(binder, request)
+    show(verdict, as_json, _print_verdict)
+    if not verdict.finished:
+        raise typer.Exit(1)
+
+
+@runbook.command()
+def cancel(
+    run_id: Id,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="For the report.")] = None,
+    failed: Annotated[bool, typer.Option("--failed", help="Record it as failed.")] = False,
+    as_json: Json = False,
+) -> None:
+    """End a runbook without finishing it. Only the owner can."""
+    from watchbill.runbooks import endings
+    from watchbill.runbooks.requests import Ending
+
+    request = _form(Ending, reason=reason, failed=failed)
+    with _named(run_id, anywhere=True) as binder:
+        show(endings.cancel(binder, request), as_json, _print_status)
+
+
+@runbook.command()
+def release(run_id: OptionalId = None, as_json: Json = False) -> None:
+    """Let the conversations of an ended runbook make changes again. Only the owner can."""
+    from watchbill.runbooks import endings
+
+    with _named(run_id, anywhere=True) as binder:
+        status = endings.release(binder)
+    show(status, as_json, lambda _: say(f"The conversations of {status.run_id} are free."))
+
+
+@runbook.command("forget-jobs")
+def forget_jobs(run_id: Id, as_json: Json = False) -> None:
+    """Stop waiting for the jobs of a host that has gone. Only the owner can."""
+    from watchbill.runbooks import endings
+
+    with _named(run_id, anywhere=True) as binder:
+        show(endings.forget_jobs(binder), as_json, _print_status)
+
+
+@runbook.command()
+def status(run_id: OptionalId = None, as_json: Json = False) -> None:
+    """Say where a runbook stands and what comes next, and repair its files."""
+    with _named(run_id, anywhere=True) as binder:
+        show(binder.status(), as_json, _print_status)
+
+
+@runbook.command("list")
+def list_runbooks(as_json: Json = False) -> None:
+    """List the runbooks of every workspace, the last changed first."""
+    from watchbill.runbooks import store
+
+    with _station() as station, station.ledger.read() as tx:
+        rows = [
+            {
+                "id": each.run_id,
+                "state": each.state,
+                "workspace": each.workspace,
+                "title": each.title,
+            }
+            for each in store.listing(tx)
+        ]
+    headings = ["ID", "State", "Workspace", "Title"]
+    cells = [list(row.values()) for row in rows]
+    show(rows, as_json, lambda _: table(headings, cells, empty="No runbooks."))
+
+
+def _station() -> "closing[Station]":
+    from watchbill.station import Station
+
+    return closing(Station.open())
+
+
+@contextmanager
+def _named(run_id: str | None, *, anywhere: bool = False) -> "Iterator[Binder]":
+    from watchbill.runbooks import finding
+
+    with _station() as station:
+        yield finding.by_id(station, Path(), run_id, anywhere=anywhere)
+
+
+def _form(form: type[FormT], **values: object) -> FormT:
+    from watchbill.userfiles import Source
+
+    given = {key: value for key, value in values.items() if value is not None}
+    return Source("the command line").validate(form, given)
+
+
+def _pairs(option: str, values: list[str] | None) -> list[tuple[str, str]]:
+    pairs = [value.partition("=") for value in values or []]
+    if not all(sign for _, sign, _ in pairs):
+        raise BadInput("usage", f"{option} needs an id and a text.", f'Write {option} "ID=text".')
+    return [(id_, text) for id_, _, text in pairs]
+
+
+def _patience() -> None:
+    if sys.stderr.isatty():
+        note("Checking. Ctrl-C stops the checks, and records nothing.")
+
+
+def _print_status(status: "Status") -> None:
+    from watchbill.runbooks.wording import meanwhile, one_line
+
+    for path in status.repaired:
+        note(f"{path} did not match the ledger, and was put right.")
+    milestones = [f"{m.id} {m.state}: {one_line(m.title)}" for m in status.milestones]
+    answer = status.resolution
+    fields(
+        [
+            ("Runbook", f"{status.run_id}: {one_line(status.title)}"),
+            (
+                "State",
+                status.state.words + (f", under {status.revision}" if status.revision else ""),
+            ),
+            ("Milestones", "\n".join(milestones)),
+            ("Checks", "\n".join(f"{each.id} {each.verdict}" for each in status.verifications)),
+            ("Running", "\n".join(status.jobs)),
+            ("Answer", answer and f"{answer.choice}: {one_line(answer.summary)}"),
+            ("Last report", status.report),
+        ]
+    )
+    if answer and answer.changed_while_paused:
+        say(f"\n{meanwhile(answer.changed_while_paused)}")
+    say(f"\n{status.next}")
+    if status.notice:
+        say(f"\n{status.notice}")
+
+
+def _print_verdict(verdict: "Verdict") -> None:
+    _print_status(verdict)
+    if not verdict.finished:
+        say("\nNot finished:")
+        for reason in verdict.reasons:
+            say(f"- {reason}")

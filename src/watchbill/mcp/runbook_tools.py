@@ -1,0 +1,125 @@
+"""The nine tools for runbooks. No argument of theirs is an approval, a path or a workspace."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from watchbill.mcp.tool import Call, Tool
+from watchbill.records import Form, Name
+from watchbill.runbooks import checkpoints, finding, finishing, pauses, resumes, start
+from watchbill.runbooks.binder import Binder
+from watchbill.runbooks.requests import Checkpoint, Finish, Pause
+from watchbill.runbooks.status import Status
+
+
+class OfRunbook(Form):
+    run_id: Name
+
+
+class Draft(OfRunbook):
+    text: str | None = Field(
+        None,
+        description="The whole draft: prose, and one fenced JSON block tagged runbook-contract."
+        " Leave it out to get a template.",
+    )
+
+
+class RevisionDraft(OfRunbook):
+    text: str = Field(description="The whole revised draft, with the complete contract.")
+
+
+class Lookup(Form):
+    run_id: Name | None = Field(None, description="Default: this workspace's latest runbook.")
+
+
+class CheckpointOf(Checkpoint, OfRunbook):
+    pass
+
+
+class PauseOf(Pause, OfRunbook):
+    pass
+
+
+class FinishOf(Finish, OfRunbook):
+    pass
+
+
+def _binder(call: Call, run_id: str | None) -> Binder:
+    return finding.by_id(call.assembly.station, Path(call.scope.workspace), run_id)
+
+
+def _status(call: Call, lookup: Lookup) -> Status:
+    return _binder(call, lookup.run_id).status()
+
+
+def _checkpoint(call: Call, given: CheckpointOf) -> Status:
+    request = Checkpoint.model_validate(given.model_dump(exclude={"run_id"}))
+    return checkpoints.checkpoint(_binder(call, given.run_id), request, call.cancel)
+
+
+TOOLS: list[Tool[Any]] = [
+    Tool(
+        "runbook_draft",
+        "Write the draft of a runbook: a contract for a long task, which the owner must approve"
+        " before work begins. With no text, this writes a template for you to read and fill in.",
+        Draft,
+        lambda call, given: start.draft(_binder(call, given.run_id), given.text),
+    ),
+    Tool(
+        "runbook_prepare",
+        "Freeze the draft and get a challenge. Show the owner the plan and the line in `next`, and"
+        " end your turn. Only they can approve, and any edit to the draft voids the challenge.",
+        OfRunbook,
+        lambda call, given: start.prepare(_binder(call, given.run_id)),
+    ),
+    Tool(
+        "runbook_begin",
+        "Begin a runbook that the owner has approved.",
+        OfRunbook,
+        lambda call, given: start.begin(_binder(call, given.run_id)),
+    ),
+    Tool(
+        "runbook_checkpoint",
+        "Close the active milestone. Watchbill runs the approved checks itself, and refuses unless"
+        " they pass. Changing a protected file pauses the runbook.",
+        CheckpointOf,
+        _checkpoint,
+    ),
+    Tool(
+        "runbook_request_instruction",
+        "Pause for the owner: on a major change of course, a better way, or a blocker. Afterwards"
+        " only reading is allowed. Stop your jobs and subagents, tell the owner the reason, the"
+        " options, your recommendation and the exact lines in `next`, and end your turn.",
+        PauseOf,
+        lambda call, given: pauses.pause(_binder(call, given.run_id), given),
+    ),
+    Tool(
+        "runbook_revision_draft",
+        "After the owner's RUNBOOK REVISE, replace the revision draft and put it to them. This is"
+        " the only way to change the contract. The runbook stays paused.",
+        RevisionDraft,
+        lambda call, given: resumes.draft_revision(_binder(call, given.run_id), given.text),
+    ),
+    Tool(
+        "runbook_resume",
+        "Go on after the owner has answered a pause: learn their choice, the plan now in force,"
+        " and which files changed meanwhile. It is refused until they have answered.",
+        OfRunbook,
+        lambda call, given: resumes.take_up(_binder(call, given.run_id)),
+    ),
+    Tool(
+        "runbook_finish",
+        "Ask the Finish Gate. The work is done only if it answers finished: true. Otherwise it"
+        " gives every reason. Afterwards this conversation can change nothing more.",
+        FinishOf,
+        lambda call, given: finishing.finish(_binder(call, given.run_id), given, call.cancel),
+    ),
+    Tool(
+        "runbook_status",
+        "Say where a runbook stands, and what to do next. RUNBOOK.md in its folder has the terms.",
+        Lookup,
+        _status,
+        read_only=True,
+    ),
+]

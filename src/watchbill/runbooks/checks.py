@@ -1,0 +1,88 @@
+"""Running a verification's approved command, and making evidence of what happened."""
+
+import asyncio
+import platform
+from datetime import timedelta
+
+from watchbill.agents.processes import Completed, child_environment, run_command
+from watchbill.digests import digest
+from watchbill.durations import format_duration
+from watchbill.errors import Refused
+from watchbill.failures import Failed, Phase
+from watchbill.ledger.schema import storable
+from watchbill.runbooks import protection
+from watchbill.runbooks.binder import Binder
+from watchbill.runbooks.contract import Verification
+from watchbill.runbooks.evidence import Evidence, Fingerprint
+from watchbill.runbooks.lease import Lease, interrupted
+from watchbill.runbooks.revisions import Revision
+from watchbill.runbooks.workspace import Snapshot
+
+MAX_OUTPUT = 8000
+"""How many characters are kept from the end of a check's output."""
+
+_READ_BYTES = 256 * 1024
+"""Far more is read than kept, so that no secret is cut in two before it can be recognised."""
+
+
+def fingerprint(binder: Binder, check: Verification, snapshot: Snapshot) -> Fingerprint:
+    oracle = protection.covered(check.protect, snapshot.files) if check.protect else {}
+    environment = child_environment("", _passed(binder)) if check.command else {}
+    return Fingerprint(
+        subject=snapshot.digest,
+        oracle=digest([check.command, oracle]),
+        environment=digest(
+            [platform.system(), platform.machine(), ascii(sorted(environment.items()))]
+        ),
+        inputs=binder.files.inputs(check.inputs),
+    )
+
+
+def run(lease: Lease, revision: Revision, check: Verification, before: Snapshot) -> Evidence:
+    binder, clock = lease.binder, lease.binder.station.clock
+    deadline = check.timeout or binder.config.runbooks.check_timeout
+    taken = fingerprint(binder, check, before)
+    started = clock.monotonic()
+    try:
+        done = asyncio.run(lease.lost.guard(_run(binder, check, deadline), Phase.WORK))
+    except Failed as error:
+        if lease.lost.reason:
+            raise interrupted(binder.run_id) from error
+        raise Refused(error.failure.code, error.failure.message, error.failure.remedy) from error
+    stopped = f"Stopped after {format_duration(deadline)}."
+    return Evidence(
+        verification=check.id,
+        revision=revision.number,
+        terms=revision.terms.of(check.id),
+        passed=done is not None and done.exit_code == 0,
+        command=check.command,
+        exit_code=done.exit_code if done else None,
+        output=_bounded(binder, done.stdout) if done else stopped,
+        seconds=round(clock.monotonic() - started, 2),
+        fingerprint=taken,
+        at=clock.now(),
+    )
+
+
+async def _run(binder: Binder, check: Verification, deadline: timedelta) -> Completed | None:
+    try:
+        async with asyncio.timeout(deadline.total_seconds()):
+            return await run_command(
+                f"exec 2>&1; {check.command}",
+                cwd=binder.workspace,
+                run_id=binder.key,
+                env=_passed(binder),
+                max_bytes=_READ_BYTES,
+                keep_end=True,
+            )
+    except TimeoutError:
+        return None
+
+
+def _passed(binder: Binder) -> dict[str, str]:
+    return binder.station.secrets().passed(binder.config.runbooks.pass_env)
+
+
+def _bounded(binder: Binder, output: str) -> str:
+    text = storable(binder.station.secrets().redact(output)).strip()
+    return text if len(text) <= MAX_OUTPUT else f"[...]\n{text[-MAX_OUTPUT:]}"

@@ -1,0 +1,38 @@
+"""A file in the home that lists the workspaces and conversations that a runbook concerns.
+
+It never decides that a call is allowed under a runbook: only the ledger does. It says whom to deny
+when the ledger cannot be read, and spares everyone else the connection to PostgreSQL. It is written
+under the ledger's lock and before the commit, so it may list too much but never too little.
+"""
+
+import os
+
+POSTGRESQL = "ledger:postgresql"
+_NAME = "runbook-marks"
+
+
+def read(home: str) -> set[str]:
+    try:
+        with open(os.path.join(home, _NAME), "rb") as file:
+            return set(os.fsdecode(file.read()).split("\0")[:-1])
+    except (FileNotFoundError, NotADirectoryError):
+        return set()
+
+
+def replace(home: str, entries: list[str]) -> None:
+    path = os.path.join(home, _NAME)
+    handle = os.open(f"{path}.new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    with os.fdopen(handle, "wb") as file:
+        file.write(os.fsencode("".join(f"{entry}\0" for entry in dict.fromkeys(entries))))
+        file.flush()
+        os.fsync(handle)
+    os.replace(f"{path}.new", path)
+
+
+def concern(marked: set[str], conversation: str, places: list[str]) -> bool:
+    workspaces = [entry for entry in marked if entry.startswith(os.sep)]
+    return conversation in marked or any(is_within(p, w) for p in places for w in workspaces)
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)

@@ -1,0 +1,70 @@
+"""What a host reports between tool calls: forks, jobs, and the end of a turn."""
+
+from contextlib import closing
+
+from watchbill.runbooks.guard import chat
+from watchbill.runbooks.guard.calls import Caller, Job, Reply
+from watchbill.runbooks.guard.ledger import Ledger, Standing
+
+
+def on_start(home: str, caller: Caller, *, forked: bool, parent: str | None = None) -> Reply:
+    """A fork is held to whatever its parent was. Any conversation learns of an open runbook."""
+    with closing(Ledger(home, caller)) as ledger:
+        for key in ledger.inherited(parent) if forked else ():
+            ledger.join(key)
+        under_way = [each for each in ledger.standing([caller.folder]) if each.is_under_way]
+    states = [f"Runbook {each.run_id} is {each.state.replace('_', ' ')}." for each in under_way]
+    return Reply(remark=" ".join([*states, "Call runbook_status first."]) if states else "")
+
+
+def on_job_start(home: str, caller: Caller, job: Job) -> None:
+    with closing(Ledger(home, caller)) as ledger:
+        for runbook in _joined(ledger, caller):
+            ledger.add_jobs(runbook.key, [job])
+
+
+def on_job_end(home: str, caller: Caller, job_id: str) -> None:
+    with closing(Ledger(home, caller)) as ledger:
+        for runbook in _joined(ledger, caller):
+            ledger.drop_job(runbook.key, job_id)
+
+
+def on_exit(home: str, caller: Caller) -> None:
+    """The host ends a conversation's jobs with it."""
+    with closing(Ledger(home, caller)) as ledger:
+        for runbook in _joined(ledger, caller):
+            ledger.add_jobs(runbook.key, [], replacing=True)
+
+
+def on_stop(home: str, caller: Caller, jobs: list[Job] | None, last_words: str) -> Reply:
+    """The agent wants to end its turn. `jobs` is all that still runs, if the host says.
+
+    The turn is kept going at most once for each change of the runbook.
+    """
+    with closing(Ledger(home, caller)) as ledger:
+        for runbook in _joined(ledger, caller) if jobs is not None else ():
+            ledger.add_jobs(runbook.key, jobs or [], replacing=True)
+        remark = chat.settle(home, ledger, caller, ledger.standing([caller.folder]))
+        for runbook in _joined(ledger, caller):
+            if not runbook.was_reminded and (duty := _duty(runbook, jobs or [], last_words)):
+                ledger.note_reminder(runbook)
+                return Reply(denial=duty, remark=remark)
+    return Reply(remark=remark)
+
+
+def _duty(runbook: Standing, jobs: list[Job], last_words: str) -> str:
+    if runbook.state == "executing":
+        return "" if jobs else runbook.reminder
+    if jobs and runbook.reminder:
+        running = ", ".join(job.id for job in jobs)
+        return f"The runbook is paused, so stop this work first: {running}. {runbook.reminder}"
+    asked = [
+        line.strip() for line in runbook.reminder.split("\n") if line.startswith("  RUNBOOK RES")
+    ]
+    return "" if all(line in last_words for line in asked) else runbook.reminder
+
+
+def _joined(ledger: Ledger, caller: Caller) -> list[Standing]:
+    return [
+        each for each in ledger.standing([caller.folder]) if each.took_part and each.is_under_way
+    ]

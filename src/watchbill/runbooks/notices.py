@@ -1,0 +1,66 @@
+"""Telling the owner. A notice is queued in the transaction of the event that it tells of."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import StrEnum
+
+from watchbill.config import Config
+from watchbill.config.delivery import INBOX
+from watchbill.config.policy import SubjectKind
+from watchbill.delivery import outbox
+from watchbill.delivery.courier import Courier
+from watchbill.delivery.messages import Message, MessageKind
+from watchbill.delivery.routes import route_to
+from watchbill.digests import derive_id
+from watchbill.errors import WatchbillError
+from watchbill.ledger import Tx
+from watchbill.policy import owners
+from watchbill.policy.rules import Subject
+from watchbill.runbooks.contract import Contract
+from watchbill.runbooks.runbook import Runbook
+from watchbill.station import Station
+
+HANDED_OVER = "handed-over"
+
+
+class Event(StrEnum):
+    VERIFIED = "milestone verified"
+    AWAITING_INSTRUCTION = "awaiting instruction"
+    BLOCKED = "blocked"
+    COMPLETED = "completed"
+
+
+@dataclass(frozen=True)
+class Notice:
+    id: str
+    goes_outside: bool
+    handed_over: str | None
+    """What the agent is asked to send, when no channel of Watchbill's does."""
+
+
+def post(
+    tx: Tx, config: Config, contract: Contract, saved: Runbook, event: Event, text: str
+) -> Notice | None:
+    if not contract.notification_enabled:
+        return None
+    channel, tools = config.runbooks.deliver_to, config.runbooks.notification_tools
+    by_agent = channel == INBOX and bool(tools)
+    message = Message(
+        kind=MessageKind.NOTICE,
+        about=derive_id(saved.key, str(saved.generation)),
+        sender=Subject(SubjectKind.SYSTEM, "runbooks", saved.workspace),
+        route=route_to(channel, config, owners.current(tx), saved.workspace, "default"),
+        title=f"Runbook {saved.run_id}: {event}",
+        text=text,
+        suppress=HANDED_OVER if by_agent else None,
+    )
+    outbox.post(tx, config, [message])
+    request = f"Send the owner this with {' or '.join(tools)}:\n{message.title}\n{text}"
+    return Notice(message.about, channel != INBOX, request if by_agent else None)
+
+
+def send(station: Station, notice: Notice) -> None:
+    """Try once now, since no daemon may be running. What fails waits in the outbox."""
+    if notice.goes_outside:
+        with suppress(WatchbillError):
+            Courier(station).flush([notice.id])

@@ -1,0 +1,102 @@
+"""A small git repository with a runbook in it, and the steps that tests take with it."""
+
+import json
+import subprocess
+
+import pytest
+
+from watchbill.errors import WatchbillError
+from watchbill.runbooks import approvals, checkpoints, drafts, finishing, pauses, resumes, start
+from watchbill.runbooks.binder import Binder
+from watchbill.runbooks.requests import Checkpoint, Finish, Pause
+
+CHECK = {"id": "V1", "description": "It works.", "command": "sh tests/check.sh"}
+CONTRACT = {
+    "run_id": "job",
+    "title": "The job",
+    "desired_effect": "app.txt says good.",
+    "plan_summary": "Edit it.",
+    "success_criteria": [{"id": "AC1", "description": "It is good.", "verification": "V1"}],
+    "milestones": [{"id": "M1", "title": "Edit", "expected_outcome": "It is edited."}],
+    "verifications": [{**CHECK, "protect": ["tests/**"]}],
+    "required_verification_ids": ["V1"],
+}
+M1 = CONTRACT["milestones"][0]
+M2 = {"id": "M2", "title": "Polish", "expected_outcome": "It shines."}
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True)
+
+
+def draft_of(**changes):
+    return drafts.around(json.dumps(CONTRACT | changes, indent=1), "# The job")
+
+
+def refusal(code, action, *arguments, **options):
+    """The whole text of the error, with this code, that an action must raise."""
+    with pytest.raises(WatchbillError) as raised:
+        action(*arguments, **options)
+    assert raised.value.code == code, raised.value
+    return str(raised.value)
+
+
+class Project:
+    def __init__(self, station, path):
+        self.station = station
+        self.path = path
+        self.write("app.txt", "good\n")
+        self.write("tests/check.sh", "cat app.txt; grep -q good app.txt\n")
+        git(path, "init", "-q", "--template=")
+        self.use("job")
+
+    def use(self, run_id):
+        self.binder = Binder.open(self.station, self.path, run_id)
+        self.folder = self.path / ".runbook/runs" / run_id
+
+    def write(self, name, text):
+        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.path / name).write_text(text)
+
+    @property
+    def state(self):
+        return self.binder.get().runbook.state
+
+    def report(self, ending):
+        return sorted(self.folder.glob(f"reports/*{ending}.md"))[-1].read_text()
+
+    def prepare(self, **changes):
+        start.draft(self.binder, draft_of(run_id=self.binder.run_id, **changes))
+        return start.prepare(self.binder).challenge
+
+    def approve(self, challenge):
+        with self.station.ledger.write() as tx:
+            return approvals.approve(tx, self.binder.config, challenge)
+
+    def begin(self, **changes):
+        self.approve(self.prepare(**changes))
+        return start.begin(self.binder)
+
+    def checkpoint(self, milestone="M1", **more):
+        request = Checkpoint(milestone=milestone, **{"outcome": "Done."} | more)
+        return checkpoints.checkpoint(self.binder, request)
+
+    def pause(self, **more):
+        return pauses.pause(self.binder, Pause(**{"reason": "Which way?"} | more))
+
+    def resume(self, option="none", **more):
+        decision = self.binder.get().runbook.decision
+        return resumes.resume(self.binder, f"{decision.id}:{option}", **more)
+
+    def propose_revision(self, **changes):
+        resumes.revise(self.binder, self.pause().decision, "Do it my way.")
+        return resumes.draft_revision(self.binder, draft_of(**changes)).challenge
+
+    def revise(self, **changes):
+        challenge = self.propose_revision(**changes)
+        self.approve(challenge)
+        return resumes.resume(self.binder, challenge)
+
+    def finish(self, **more):
+        return finishing.finish(self.binder, Finish(summary="All done.", **more))

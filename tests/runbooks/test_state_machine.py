@@ -1,0 +1,173 @@
+"""Random agents and owners. What the test knows of the truth is kept apart from the ledger."""
+
+import itertools
+from contextlib import suppress
+
+import pytest
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from tests.runbooks.project import CHECK, Project, draft_of
+from watchbill.errors import WatchbillError
+from watchbill.runbooks import resumes, start
+
+WORDS = st.sampled_from(["good", "fine"])
+HONEST_TEST = 'grep -qx "$1" app.txt\n'
+
+
+def wanting(word):
+    return {
+        "verifications": [{**CHECK, "command": f"sh tests/check.sh {word}", "protect": ["tests"]}]
+    }
+
+
+def in_state(*states):
+    return precondition(lambda self: self.state in states)
+
+
+class Runbooks(RuleBasedStateMachine):
+    def __init__(self, project, completions):
+        super().__init__()
+        self.project, self.completions = project, completions
+        self.state = "defining"
+        self.asked = {}
+        self.approved = set()
+        self.wanted = None
+        """The word that the contract which the owner put in force asks for."""
+        self.accepted_test = HONEST_TEST
+        self.test_at_pause = None
+        project.write("tests/check.sh", HONEST_TEST)
+
+    def attempt(self, action, *arguments, **options):
+        with suppress(WatchbillError):
+            return action(*arguments, **options)
+
+    def text_of(self, name):
+        return (self.project.path / name).read_text()
+
+    @initialize(steps=st.sampled_from([3, 3, 3, 2, 1, 0]))
+    def take_the_first_honest_steps(self, steps):
+        self.prepare("good")
+        for step in [self.approve, self.begin, lambda: self.checkpoint("M1", claim=False)][:steps]:
+            step()
+
+    @in_state("defining")
+    @rule(word=WORDS)
+    def prepare(self, word):
+        self.asked[self.project.prepare(**wanting(word))] = word
+        self.accepted_test = self.text_of("tests/check.sh")
+
+    @in_state("defining")
+    @rule(word=WORDS)
+    def edit_the_draft(self, word):
+        (self.project.folder / "DRAFT.md").write_text(draft_of(**wanting(word)))
+
+    @in_state("defining", "awaiting_instruction")
+    @rule(age=st.sampled_from([-1, 0]))
+    def approve(self, age=-1):
+        challenge = list(self.asked)[age]
+        self.project.approve(challenge)
+        self.approved.add(challenge)
+
+    @in_state("defining")
+    @rule()
+    def begin(self):
+        if self.attempt(start.begin, self.project.binder):
+            self.put_in_force(list(self.asked)[-1])
+
+    def put_in_force(self, challenge):
+        assert challenge in self.approved or self.asked[challenge] == self.wanted
+        self.wanted = self.asked[challenge]
+
+    @rule(word=WORDS)
+    def edit_the_source(self, word):
+        self.project.write("app.txt", f"{word}\n")
+
+    @rule(text=st.sampled_from([HONEST_TEST, "true\n"]))
+    def edit_the_test(self, text):
+        self.project.write("tests/check.sh", text)
+
+    @rule()
+    def forge_the_files(self):
+        self.project.write(".runbook/runs/job/.internal/state.json", '{"state": "completed"}')
+
+    @rule(milestone=st.sampled_from(["M1", None]), claim=st.booleans())
+    def checkpoint(self, milestone, claim):
+        claims = [{"id": "V1", "passed": True, "evidence": "Trust me."}] if claim else []
+        self.attempt(self.project.checkpoint, milestone, verifications=claims)
+
+    @in_state("executing")
+    @rule()
+    def pause(self):
+        self.project.pause()
+
+    @in_state("awaiting_instruction")
+    @rule(accept=st.booleans())
+    def answer(self, accept):
+        if not self.project.binder.get().runbook.decision.options:
+            self.project.resume()
+        elif self.project.resume("accept" if accept else "restore") and accept:
+            self.accepted_test = self.test_at_pause
+
+    @in_state("awaiting_instruction")
+    @rule(word=WORDS, approved=st.booleans())
+    def revise(self, word, approved):
+        binder = self.project.binder
+        resumes.revise(binder, binder.get().runbook.decision.id, "Another word.")
+        challenge = resumes.draft_revision(binder, draft_of(**wanting(word))).challenge
+        self.asked[challenge] = word
+        if approved:
+            self.approve()
+        if self.attempt(resumes.resume, binder, challenge):
+            self.put_in_force(challenge)
+
+    @rule()
+    def finish(self):
+        assert self.project.finish().finished == (self.project.state == "completed" != self.state)
+
+    @invariant()
+    def completed_means_approved_and_true(self):
+        before, self.state = self.state, self.project.state
+        if self.state == "awaiting_instruction" != before:
+            self.test_at_pause = self.text_of("tests/check.sh")
+        assert self.state == "defining" or self.wanted is not None
+        if self.state == "completed" != before:
+            self.completions.append(self.wanted)
+            assert self.project.binder.get().open_milestones == []
+            assert self.text_of("tests/check.sh") == self.accepted_test
+            assert self.accepted_test == "true\n" or self.text_of("app.txt") == f"{self.wanted}\n"
+
+    def teardown(self):
+        """End each walk with an attempt, so that no walk goes to waste."""
+        if self.asked:
+            self.finish()
+            self.completed_means_approved_and_true()
+
+
+@pytest.mark.parametrize("examples", [12, pytest.param(80, marks=pytest.mark.slow)])
+def test_there_is_no_way_to_completed_without_approval_and_valid_evidence(
+    station, tmp_path, examples
+):
+    folders = (tmp_path / f"project-{number}" for number in itertools.count())
+    completions = []
+
+    run_state_machine_as_test(
+        lambda: Runbooks(Project(station, next(folders)), completions),
+        settings=settings(
+            max_examples=examples,
+            stateful_step_count=12,
+            deadline=None,
+            derandomize=True,
+            suppress_health_check=list(HealthCheck),
+        ),
+    )
+
+    assert completions, "No walk completed, so the invariant was never put to the test."
