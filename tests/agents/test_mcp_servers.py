@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.agents.trees import TREE, started, survivors
 from tests.support.model_server import call, say
+from tests.support.trees import TREE, started, survivors
 from watchbill.cancel import CancelReason
 
 SCRIPT = str(Path(__file__).with_name("mcp_server.py"))

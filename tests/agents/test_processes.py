@@ -7,8 +7,8 @@ import tracemalloc
 import psutil
 import pytest
 
-from tests.agents.trees import TREE, started, survivors
 from tests.support.model_server import call
+from tests.support.trees import TREE, started, survivors
 from watchbill.agents.processes import kept, run_command
 from watchbill.cancel import CancelReason
 from watchbill.failures import Failed

@@ -1,7 +1,8 @@
 """From the names in a definition to a frozen agent. Nothing here loads a model library."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from watchbill.agents.hosts.catalog import HOSTS, Host
 from watchbill.agents.output_schema import check_output_schema
 from watchbill.agents.prices import is_priced
 from watchbill.agents.runners import RUNNER_NAMES
@@ -12,9 +13,11 @@ from watchbill.config import Config
 from watchbill.config.agents import Api, Preset, Price, Provider
 from watchbill.errors import BadInput, suggest
 
-__all__ = ["check_output_schema", "check_tools", "is_priced", "resolve_agent"]
+__all__ = ["CAP_CAUTION", "check_output_schema", "check_tools", "is_priced", "resolve_agent"]
 
 LONGEST_MODEL_NAME = 1000
+CAP_CAUTION = "A cap on total tokens or cost is checked between requests, so one can overshoot it."
+"""For the owner of a run that has such a cap, whatever its agent."""
 
 _BUILTIN_PROVIDERS = {
     "anthropic": Provider(
@@ -33,10 +36,15 @@ def resolve_agent(config: Config, *, preset: str = "default", model: str | None 
     presets = {"default": Preset(), **config.presets}
     preset = _find("preset", preset, presets, "Presets are [presets.NAME] tables in config.toml.")
     settings = presets[preset]
-    runner = _find("runner", settings.runner, RUNNER_NAMES, f"Mend [presets.{preset}].")
+    typed = settings.runner.strip().replace("_", "-").replace(" ", "-")
+    runner = _find("runner", typed, RUNNER_NAMES, f"Mend [presets.{preset}].")
+    host = HOSTS.get(runner)
     choices = (model, settings.model, config.default_model)
     chosen = next((choice for choice in choices if choice is not None), None)
     resolved = _resolve_model(config, _embedded_default() if chosen is None else chosen)
+    _check_host(host, preset, settings, resolved)
+    if settings.login and host and host.login:
+        resolved = _logged_in(resolved, host.login.base_url)
     return Agent(
         preset=preset,
         runner=runner,
@@ -44,19 +52,23 @@ def resolve_agent(config: Config, *, preset: str = "default", model: str | None 
         instructions=settings.instructions,
         thinking=settings.thinking,
         mcp_servers=settings.mcp_servers,
-        weaker=_weaker(resolved, settings),
+        command=settings.command,
+        login=settings.login,
+        weaker=tuple(_weaker(host, resolved, settings)),
     )
 
 
 def check_tools(agent: Agent, tools: Sequence[str], fetch_hosts: Sequence[str]) -> None:
     """Refuse an allowlist that cannot work. An MCP server is asked for its tools only in a run."""
+    host = HOSTS.get(agent.runner)
+    known = (*BUILTIN_TOOLS, *(host.tools if host else ()))
     for name in tools:
-        if name not in BUILTIN_TOOLS and split_mcp_name(name, agent.mcp_servers) is None:
+        if name not in known and split_mcp_name(name, agent.mcp_servers) is None:
             servers = ", ".join(agent.mcp_servers) or "none"
             raise BadInput(
                 "unknown-tool",
-                f"There is no tool named {name[:100]!r}.",
-                f"{suggest(name, BUILTIN_TOOLS)} An MCP server's tool is named mcp__SERVER__TOOL "
+                f"There is no tool named {name[:100]!r} under the {agent.runner} runner.",
+                f"{suggest(name, known)} An MCP server's tool is named mcp__SERVER__TOOL "
                 f"(servers of preset {agent.preset!r}: {servers}).",
             )
     if "fetch_url" in tools and not fetch_hosts:
@@ -65,8 +77,36 @@ def check_tools(agent: Agent, tools: Sequence[str], fetch_hosts: Sequence[str]) 
             "fetch_url reaches only the hosts in fetch_hosts, and none is listed.",
             'List them, as in: fetch_hosts = ["example.com"]',
         )
-    for host in fetch_hosts:
-        parse_host(host)
+    for entry in fetch_hosts:
+        parse_host(entry)
+
+
+def _check_host(host: Host | None, preset: str, settings: Preset, model: Model) -> None:
+    table = f"[presets.{preset}]"
+    if host is None and settings.command:
+        message = f"{table} has a command, and the built-in runner starts no program."
+        remedy = f"Remove command, or set runner to one of: {', '.join(HOSTS)}."
+        raise BadInput("invalid-preset", message, remedy)
+    if settings.login and not (host and host.login):
+        able = " and ".join(name for name, each in HOSTS.items() if each.login)
+        message = f"{table} has login = true, and only the runners {able} have a login."
+        raise BadInput("invalid-preset", message, "Remove login, or change runner.")
+    if host is None:
+        return
+    remedy = f'Name another model, as in: model = "{host.example_model}"'
+    if settings.login and host.login and model.provider != host.login.provider:
+        message = f"{host.title}'s login is good only for {host.login.provider}, not for {model}."
+        raise BadInput("unsuitable-model", message, remedy)
+    if model.api not in host.apis or (model.embedded and not host.runs_embedded):
+        message = f"{host.title} cannot speak to the server of {model}."
+        raise BadInput("unsuitable-model", message, remedy)
+
+
+def _logged_in(model: Model, base_url: str) -> Model:
+    """A gateway that the owner configured stays. Otherwise the login has an address of its own."""
+    usual = model.base_url == _BUILTIN_PROVIDERS[model.provider].base_url
+    address = base_url if usual else model.base_url
+    return model.model_copy(update={"api_key_env": None, "base_url": address})
 
 
 def _embedded_default() -> str:
@@ -140,10 +180,15 @@ def _find(kind: str, typed: str, known: Iterable[str], how: str) -> str:
     raise BadInput(f"unknown-{kind}", message, f"{suggest(wanted, names)} {how}")
 
 
-def _weaker(model: Model, preset: Preset) -> tuple[str, ...]:
-    notes = ["A cap on total tokens or cost is checked between requests, so one can overshoot it."]
+def _weaker(host: Host | None, model: Model, preset: Preset) -> Iterator[str]:
     if not model.tool_calls:
-        notes.append("This model cannot call tools, so a run that lists any fails.")
+        yield "This model cannot call tools, so a run that lists any fails."
     if preset.mcp_servers:
-        notes.append("MCP servers are not confined to the workspace.")
-    return tuple(notes)
+        yield "MCP servers are not confined to the workspace."
+    if host is None:
+        return
+    yield f"Calls of {host.title}'s own tools that come together are all gated before the first."
+    yield from host.weaker
+    if preset.login and host.login:
+        yield "A command or a tool that reads outside the workspace can read the host's login."
+        yield from host.login.weaker

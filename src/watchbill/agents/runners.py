@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from watchbill.agents.hosts import LazyHostRunner
+from watchbill.agents.hosts.catalog import HOSTS
 from watchbill.agents.turn import Agent, Runner
 from watchbill.errors import suggest
 from watchbill.failures import Failed, FailureClass, Phase
@@ -14,7 +16,10 @@ def _builtin(home: Home) -> Runner:
     return BuiltinRunner(home)
 
 
-_FACTORIES: dict[str, Callable[[Home], Runner]] = {"builtin": _builtin}
+_FACTORIES: dict[str, Callable[[Home], Runner]] = {
+    "builtin": _builtin,
+    **dict.fromkeys(HOSTS, LazyHostRunner),
+}
 RUNNER_NAMES = tuple(_FACTORIES)
 
 

@@ -50,6 +50,10 @@ class Agent(Record):
     thinking: bool | None = None
     """Whether a model that can reason before it answers should. None leaves it to the runner."""
     mcp_servers: dict[str, McpServer] = {}
+    command: str | None = None
+    """The host's program. None leaves it to the runner."""
+    login: bool = False
+    """Whether the host's own login stands in for a key."""
     extra_tools: tuple[str, ...] = ()
     """Tools that this runner always adds."""
     weaker: tuple[str, ...] = ()

@@ -1,5 +1,6 @@
 """The `[providers]` and `[presets]` tables: which models and agents exist."""
 
+import os
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -56,9 +57,20 @@ class McpServer(Form):
     pass_env: tuple[VariableName, ...] = ()
 
 
+def _check_program(text: str) -> str:
+    program = os.path.expanduser(text.strip())  # noqa: PTH111  Path would drop a leading "./".
+    if not (program and program.isprintable()) or ("/" in program and program[0] != "/"):
+        raise ValueError('Give a name on PATH or a full path, such as "~/.local/bin/claude".')
+    return program
+
+
 class Preset(Form):
     runner: str = "builtin"
     model: str | None = None
     instructions: str = ""
     thinking: bool | None = None
     mcp_servers: dict[Name, McpServer] = {}
+    command: Annotated[str, AfterValidator(_check_program)] | None = None
+    """The host's program, where it is not the usual one."""
+    login: bool = False
+    """Whether to use the host's own login in place of the provider's key."""

@@ -15,7 +15,7 @@ def _function(name, arguments):
     return {"name": name, "arguments": text}
 
 
-def _chat_completion(answer, model, number):
+def _chat_completion(answer, request, number):
     message = {"role": "assistant", "content": answer.text}
     for index, (name, arguments) in enumerate(answer.calls):
         function = _function(name, arguments)
@@ -25,7 +25,7 @@ def _chat_completion(answer, model, number):
         "id": f"chatcmpl-{number}",
         "object": "chat.completion",
         "created": 1_800_000_000,
-        "model": model,
+        "model": request["model"],
         "choices": [{"index": 0, "message": message, "finish_reason": answer.finish}],
     }
     if answer.usage is not None:
@@ -37,9 +37,20 @@ def _chat_completion(answer, model, number):
     return body
 
 
-def _response(answer, model, number):
+def _response_call(request, call_id, name, arguments):
+    """A call in the form that the request declared the tool in."""
+    declared = request.tools.get(name, {"name": name})
+    item = {"type": "function_call", "call_id": call_id, **_function(declared["name"], arguments)}
+    if "namespace" in declared:
+        item["namespace"] = declared["namespace"]
+    if declared.get("type") == "custom":
+        item.update(type="custom_tool_call", input=item.pop("arguments"))
+    return item
+
+
+def _response(answer, request, number):
     output = [
-        {"type": "function_call", "call_id": f"call_{number}_{index}", **_function(*each)}
+        _response_call(request, f"call_{number}_{index}", *each)
         for index, each in enumerate(answer.calls)
     ]
     if answer.text:
@@ -51,7 +62,7 @@ def _response(answer, model, number):
         "id": f"resp_{number}",
         "object": "response",
         "created_at": 1_800_000_000,
-        "model": model,
+        "model": request["model"],
         "output": output,
         "status": "incomplete" if reason else "completed",
         "incomplete_details": reason and {"reason": reason},
@@ -65,7 +76,7 @@ def _response(answer, model, number):
     return body
 
 
-def _anthropic_message(answer, model, number):
+def _anthropic_message(answer, request, number):
     content = [{"type": "text", "text": answer.text}] if answer.text else []
     for index, (name, arguments) in enumerate(answer.calls):
         call_id = f"toolu_{number}_{index}"
@@ -75,7 +86,7 @@ def _anthropic_message(answer, model, number):
         "id": f"msg_{number}",
         "type": "message",
         "role": "assistant",
-        "model": model,
+        "model": request["model"],
         "content": content,
         "stop_reason": _STOP_REASONS[answer.finish],
         "stop_sequence": None,

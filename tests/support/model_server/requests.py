@@ -13,24 +13,43 @@ class Request(dict):
     def text(self):
         """All the text that the model was shown, instructions included."""
         contents = [self.get("system") or self.get("instructions")]
-        contents += [each.get("content") or each.get("output") for each in self._history]
+        contents += [each.get("content") or each.get("output") for each in self.history]
         return "\n".join(filter(None, map(_text_of, contents)))
 
     @property
     def prompt(self):
         """The first user message."""
-        return next(_text_of(m["content"]) for m in self._history if m.get("role") == "user")
+        return next(_text_of(m["content"]) for m in self.history if m.get("role") == "user")
+
+    @property
+    def tools(self):
+        """Each declared tool by name. One in a namespace is named `NAMESPACE__TOOL`."""
+        declared = [tool for each in (self, *self.history) for tool in each.get("tools", [])]
+        tools = {}
+        for tool in declared:
+            if tool.get("type") != "namespace":
+                tools[tool.get("function", tool).get("name", tool.get("type"))] = tool
+                continue
+            prefix = "" if tool["name"] == "functions" else f"{tool['name']}__"
+            for member in tool["tools"]:
+                tools[prefix + member["name"]] = {**member, "namespace": tool["name"]}
+        return tools
 
     @property
     def tool_names(self):
-        return [tool.get("function", tool)["name"] for tool in self.get("tools", [])]
+        return list(self.tools)
+
+    @property
+    def output_limit(self):
+        keys = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+        return next((self[key] for key in keys if key in self), None)
 
     @property
     def tool_results(self):
         results = []
-        for message in self._history:
+        for message in self.history:
             content = message.get("content")
-            if message.get("type") == "function_call_output":
+            if message.get("type") in ("function_call_output", "custom_tool_call_output"):
                 results.append(_text_of(message["output"]))
             elif message.get("role") == "tool":
                 results.append(_text_of(content))
@@ -39,7 +58,7 @@ class Request(dict):
         return results
 
     @property
-    def _history(self):
+    def history(self):
         return self.get("messages") or self["input"]
 
 

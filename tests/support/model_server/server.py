@@ -66,7 +66,7 @@ class ModelServer:
             return drop()
         if isinstance(step, Raw):
             return step
-        body = PROTOCOLS[request.path](step, request["model"], number)
+        body = PROTOCOLS[request.path](step, request, number)
         if request.get("stream"):
             return raw(stream(request.path, body), headers={"Content-Type": "text/event-stream"})
         return raw(json.dumps(body))

@@ -1,0 +1,70 @@
+"""The calls of one reply, from when they are checked until the host has answered each.
+
+A host's own tools are gated before the host sees the reply. Watchbill's are gated when the host
+comes back for them, and are carried out with the arguments that the model gave.
+"""
+
+import json
+from collections.abc import Sequence
+
+from watchbill.agents.hosts.wires import Call, Json, Result
+from watchbill.agents.proceedings import Proceedings
+from watchbill.agents.tools.toolbox import Request
+from watchbill.failures import Failed
+
+_NOT_ASKED_FOR = "Error: The model has not asked for this call."
+
+
+class Batch:
+    def __init__(self, proceedings: Proceedings, calls: Sequence[Call]) -> None:
+        self._proceedings = proceedings
+        self._toolbox = proceedings.toolbox
+        self._calls = calls
+        self._requests = [Request(call.name, call.arguments.strip() or "{}") for call in calls]
+        self._unclaimed: list[int] = []
+        self._recorded_at: dict[int, int] = {}
+
+    def __len__(self) -> int:
+        return len(self._calls)
+
+    async def release(self) -> None:
+        """Raises `Failed` unless the host may see these calls."""
+        self._proceedings.check_calls(self._requests)
+        hosted: list[int] = []
+        for number, call in enumerate(self._calls):
+            is_hosted = self._toolbox.offered[call.name].call is None
+            (hosted if is_hosted else self._unclaimed).append(number)
+        places = await self._toolbox.release([self._requests[number] for number in hosted])
+        self._recorded_at = dict(zip(hosted, places, strict=True))
+
+    async def perform(self, wire_name: str, arguments: Json) -> str:
+        """Carry out the waiting call that the host means."""
+        waiting = [n for n in self._unclaimed if self._calls[n].name == wire_name]
+        if not waiting:
+            return _NOT_ASKED_FOR
+        alike = (n for n in waiting if _parsed(self._requests[n].arguments) == arguments)
+        number = next(alike, waiting[0])
+        self._unclaimed.remove(number)
+        (result,) = await self._toolbox.perform([self._requests[number]])
+        return result
+
+    def settle(self, results: Sequence[Result]) -> None:
+        """Record what the host says of each call. Where it changed an id, the order tells."""
+        by_id = {result.call_id: result for result in results}
+        for number, call in enumerate(self._calls):
+            text = by_id.get(call.id, results[number]).text
+            if number in self._recorded_at:
+                self._toolbox.settle(self._recorded_at[number], text)
+            elif number in self._unclaimed:
+                self._toolbox.refuse([self._requests[number]], self._proceedings.quote(text))
+        self._unclaimed = []
+
+    def abandon(self, why: Failed) -> None:
+        self._toolbox.refuse([self._requests[number] for number in self._unclaimed], why)
+
+
+def _parsed(text: str) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None

@@ -1,0 +1,146 @@
+"""One turn of a host, as the relay sees it.
+
+The host may ask the model once at the start, and once more after each batch of calls, with their
+results. Any other request would be a retry, a subagent or a side conversation, and ends the turn.
+The first reply without calls is the answer. What the host itself prints is never believed.
+"""
+
+import asyncio
+import json
+
+from watchbill.agents.hosts.batch import Batch
+from watchbill.agents.hosts.catalog import HOSTS
+from watchbill.agents.hosts.relay import ModelQuestion, Question, ToolQuestion
+from watchbill.agents.hosts.upstream import Upstream
+from watchbill.agents.hosts.wires import Json
+from watchbill.agents.proceedings import Proceedings
+from watchbill.agents.processes import Completed
+from watchbill.agents.provider_failures import provider_failure
+from watchbill.failures import Failed, FailureClass, Phase
+
+_KEY_HEADERS = ("authorization", "x-api-key")
+_LAST_WORDS = 1000
+_CHECK_VERSION = "Check that the host is a version that docs/hosts.md names."
+
+
+class Conversation:
+    def __init__(
+        self,
+        proceedings: Proceedings,
+        upstream: Upstream,
+        questions: asyncio.Queue[Question],
+        process: asyncio.Task[Completed],
+        *,
+        holds_login: bool,
+    ) -> None:
+        self._proceedings = proceedings
+        self._agent = proceedings.turn.agent
+        self._host = HOSTS[self._agent.runner]
+        self._upstream = upstream
+        self._wire = upstream.wire
+        self._questions = questions
+        self._process = process
+        self._holds_login = holds_login
+        self._batch = Batch(proceedings, ())
+        self._results_seen = 0
+        self._begun = False
+
+    async def converse(self) -> None:
+        try:
+            while True:
+                phase = Phase.TOOL if self._begun else Phase.SETUP
+                question = await self._proceedings.cancel.guard(self._next_question(), phase)
+                if isinstance(question, ToolQuestion):
+                    result = await self._batch.perform(question.wire_name, question.arguments)
+                    question.answer(result)
+                elif await self._relay(question):
+                    return
+        except Failed as failed:
+            self._batch.abandon(failed)
+            raise
+
+    async def _next_question(self) -> Question:
+        asked = asyncio.create_task(self._questions.get())
+        try:
+            await asyncio.wait([asked, self._process], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            asked.cancel()
+        if self._process.done():
+            raise self._ended_early(self._process.result())
+        return asked.result()
+
+    async def _relay(self, question: ModelQuestion) -> bool:
+        """Pass one request on and its reply back. Returns whether that reply was the answer."""
+        proceedings = self._proceedings
+        request = self._amend(question.body)
+        headers = self._headers_of(question)
+        if not self._begun:
+            self._begun = True
+            proceedings.begin()
+        proceedings.cancel.check(Phase.MODEL)
+        output_tokens = proceedings.meter.begin_request()
+        if not self._agent.login or (self._host.login and self._host.login.limits_output):
+            self._wire.limit(request, output_tokens)
+        asking = self._upstream.ask(proceedings, request, headers, question.query)
+        answer, stream = await proceedings.cancel.guard(asking, Phase.MODEL)
+        proceedings.hear(answer.text, answer.ending)
+        if answer.calls:
+            self._batch = Batch(proceedings, answer.calls)
+            await self._batch.release()
+        else:
+            proceedings.conclude(answer.text)
+        question.answer(stream)
+        return not answer.calls
+
+    def _amend(self, body: bytes) -> Json:
+        offered = self._proceedings.toolbox.offered
+        try:
+            request: Json = json.loads(body)
+            results = self._wire.results(request)
+            present = self._wire.restrict(request, offered)
+            if self._proceedings.instructions:
+                self._wire.instruct(request, self._proceedings.instructions)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise self._out_of_turn("sent a request that cannot be read") from error
+        if not request.get("stream") or len(results) != self._results_seen + len(self._batch):
+            raise self._out_of_turn("repeated a request, or began a conversation of its own")
+        self._batch.settle(results[self._results_seen :])
+        self._results_seen = len(results)
+        if missing := [tool.name for name, tool in offered.items() if name not in present]:
+            raise self._missing(missing)
+        for result in results:
+            content = result.holder.get(result.key, "")
+            result.holder[result.key] = self._proceedings.secrets.redact(content)
+        return request
+
+    def _headers_of(self, question: ModelQuestion) -> dict[str, str]:
+        if not self._holds_login:
+            return {n: value for n, value in question.headers.items() if n not in _KEY_HEADERS}
+        if question.headers.keys().isdisjoint(_KEY_HEADERS):
+            said = f"{self._host.title} is not logged in."
+            raise provider_failure("rejected-login", self._agent.model, said)
+        return question.headers
+
+    def _ended_early(self, ended: Completed) -> Failed:
+        printed = self._proceedings.secrets.redact(f"{ended.stderr.strip()}\n{ended.stdout}")
+        said = printed.strip()[-_LAST_WORDS:]
+        when = "in the middle of the run" if self._begun else "before it asked the model"
+        message = f"{self._host.title} exited with code {ended.exit_code} {when}. {said}".strip()
+        if self._begun:
+            remedy = "Check what the run's calls may have changed, and why the host stopped."
+            return Failed(FailureClass.EXECUTION, Phase.TOOL, "host-stopped", message, remedy)
+        login = "Check that it is logged in. " if self._holds_login else ""
+        remedy = f"Read what the host printed in the run's result. {login}{_CHECK_VERSION}"
+        return Failed(FailureClass.CONFIGURATION, Phase.SETUP, "host-not-started", message, remedy)
+
+    def _out_of_turn(self, act: str) -> Failed:
+        message = f"{self._host.title} {act}. It was not sent on."
+        remedy = f"Ask for less work, in case the conversation grew too long. {_CHECK_VERSION}"
+        return Failed(FailureClass.INFRASTRUCTURE, Phase.MODEL, "host-out-of-turn", message, remedy)
+
+    def _missing(self, names: list[str]) -> Failed:
+        if self._begun:
+            return self._out_of_turn("sent a request without the run's tools")
+        message = f"Listed, but not offered by {self._host.title}: {', '.join(sorted(names))}."
+        remedy = f"Mend tools, or use a model for which the host has them. {_CHECK_VERSION}"
+        return Failed(FailureClass.CONFIGURATION, Phase.SETUP, "missing-tool", message, remedy)

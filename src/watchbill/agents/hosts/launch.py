@@ -1,0 +1,117 @@
+"""What it takes to start a host for one turn."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from watchbill.agents.hosts.catalog import HOSTS
+from watchbill.agents.hosts.wires import Wire
+from watchbill.agents.tools.tool import Tool
+from watchbill.agents.turn import Agent, Turn
+from watchbill.digests import derive_id
+from watchbill.failures import Failed, FailureClass, Phase
+
+SERVER_NAME = "watchbill"
+TOOL_PREFIX = f"mcp__{SERVER_NAME}__"
+PASS_HEADER = "x-watchbill-pass"
+PLACEHOLDER_KEY = "unused"
+
+PATIENCE_SECONDS = 20 * 24 * 3600
+"""For each of a host's own timeouts, since the run's deadline rules. JavaScript allows 24 days."""
+
+_LONGEST_NAME = 64 - len(TOOL_PREFIX)
+_NETWORK_VARIABLES = (
+    *("HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"),
+    *("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"),
+)
+
+
+@dataclass(frozen=True)
+class Access:
+    """Where the relay is, and the pass that shuts other processes out of it."""
+
+    origin: str
+    password: str = field(repr=False)
+
+    @property
+    def base_url(self) -> str:
+        return f"{self.origin}/v1"
+
+    @property
+    def mcp_url(self) -> str:
+        return f"{self.origin}/mcp"
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {PASS_HEADER: self.password}
+
+
+@dataclass(frozen=True)
+class Stage:
+    turn: Turn
+    program: str
+    relay: Access
+    folder: Path
+    """Private and empty, and removed after the turn."""
+    holds_login: bool
+    """Whether the host must find and send the owner's stored login."""
+
+    @property
+    def host_tools(self) -> list[str]:
+        return [name for name in self.turn.tools if name in HOSTS[self.turn.agent.runner].tools]
+
+    @property
+    def uses_mcp(self) -> bool:
+        return len(self.host_tools) < len(self.turn.tools)
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A command that reads a prompt from its input. Nothing secret goes among its arguments."""
+
+    argv: Sequence[str]
+    env: Mapping[str, str] = field(repr=False)
+    before_prompt: str = ""
+
+
+class Launcher(Protocol):
+    """What the module of each host provides."""
+
+    def default_program(self, agent: Agent) -> str: ...
+
+    def wire_for(self, agent: Agent) -> Wire: ...
+
+    async def launch(self, stage: Stage) -> Launch: ...
+
+
+def wire_name(tool: Tool) -> str:
+    """What the model sees. The name is so plain that no host changes it."""
+    if tool.call is None:
+        return tool.name
+    name = tool.name.removeprefix("mcp__")
+    plain = re.sub(r"[^A-Za-z0-9_]", "_", name)
+    if plain != name or len(plain) > _LONGEST_NAME:
+        plain = f"{plain[: _LONGEST_NAME - 9]}_{derive_id(tool.name)[:8]}"
+    return TOOL_PREFIX + plain
+
+
+def find_program(agent: Agent, launcher: Launcher) -> str:
+    wanted = agent.command or launcher.default_program(agent)
+    if (found := shutil.which(wanted)) is None:
+        raise no_program(agent, f"{wanted} is not a program here.")
+    return str(Path(found).absolute())
+
+
+def no_program(agent: Agent, problem: str, how: str = "Install the host") -> Failed:
+    message = f"{HOSTS[agent.runner].title} cannot be started: {problem}"
+    remedy = f"{how}, or give its full path as the preset's command and apply again."
+    return Failed(FailureClass.CONFIGURATION, Phase.SETUP, "missing-host", message, remedy)
+
+
+def login_environment(*names: str) -> dict[str, str]:
+    """What a host needs to find its login by those variables, and to renew it."""
+    return {name: os.environ[name] for name in (*names, *_NETWORK_VARIABLES) if name in os.environ}

@@ -1,0 +1,138 @@
+"""The runner of every host: it sets the stage, starts the host, and leaves nothing behind."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING, cast
+
+from watchbill.agents.hosts.catalog import HOSTS, Host
+from watchbill.agents.hosts.conversation import Conversation
+from watchbill.agents.hosts.launch import Launcher, Stage, find_program, wire_name
+from watchbill.agents.hosts.relay import Relay
+from watchbill.agents.hosts.scratch import scratch_folder
+from watchbill.agents.hosts.upstream import Upstream
+from watchbill.agents.hosts.wires import Wire
+from watchbill.agents.hosts.wires.events import bearer
+from watchbill.agents.proceedings import Proceedings
+from watchbill.agents.processes import Completed, run_program
+from watchbill.agents.provider_failures import read_key
+from watchbill.agents.tools.tool import Tool
+from watchbill.agents.turn import Agent, Gate, Reply, Turn
+from watchbill.cancel import CancelSignal
+from watchbill.config.agents import Api
+from watchbill.failures import Phase
+from watchbill.home import Home
+from watchbill.secrets import Secrets
+
+if TYPE_CHECKING:
+    from watchbill.agents.local import LocalModels
+
+GRACE_SECONDS = 2
+"""How long a host that holds the owner's login gets to put its files in order after the answer."""
+
+_KEPT_OUTPUT_BYTES = 64 * 1024
+_NO_PROXY = "127.0.0.1,localhost"
+
+
+class HostRunner:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._local_models: LocalModels | None = None
+
+    async def prepare(self, agent: Agent) -> None:
+        if agent.model.embedded:
+            await self._local().endpoint(agent.model.name)
+
+    async def run(self, turn: Turn, secrets: Secrets, gate: Gate, cancel: CancelSignal) -> Reply:
+        proceedings = Proceedings(turn, self._home, secrets, gate, cancel)
+        return await proceedings.hold(partial(self._converse, proceedings))
+
+    async def close(self) -> None:
+        local_models, self._local_models = self._local_models, None
+        if local_models is not None:
+            await local_models.close()
+
+    async def _converse(self, proceedings: Proceedings) -> None:
+        turn, cancel, toolbox = proceedings.turn, proceedings.cancel, proceedings.toolbox
+        agent = turn.agent
+        cancel.check(Phase.SETUP)
+        launcher = _launcher_of(agent)
+        program = find_program(agent, launcher)
+        wire = launcher.wire_for(agent)
+        upstream = await cancel.guard(self._upstream(agent, wire, proceedings.secrets), Phase.SETUP)
+        await cancel.guard(toolbox.open(_tools_of(HOSTS[agent.runner]), wire_name), Phase.SETUP)
+        holds_login = agent.login and not upstream.key_headers
+        relay = Relay(wire.PATH, toolbox.offered)
+        with scratch_folder(self._home) as folder:
+            async with relay.open() as access:
+                stage = Stage(turn, program, access, folder, holds_login)
+                async with _started(launcher, stage, proceedings) as process:
+                    conversation = Conversation(
+                        proceedings, upstream, relay.questions, process, holds_login=holds_login
+                    )
+                    await conversation.converse()
+                    if holds_login:
+                        await asyncio.wait([process], timeout=GRACE_SECONDS)
+
+    async def _upstream(self, agent: Agent, wire: Wire, secrets: Secrets) -> Upstream:
+        model = agent.model
+        if model.base_url is None:
+            endpoint = await self._local().endpoint(model.name)
+            return Upstream(wire, endpoint.base_url, wire.key_headers(endpoint.api_key))
+        base_url = model.base_url
+        if model.api == Api.ANTHROPIC:
+            base_url = base_url.removesuffix("/v1") + "/v1"
+        login = HOSTS[agent.runner].login
+        if agent.login and login and login.token_env and secrets.get(login.token_env):
+            token = read_key(model.model_copy(update={"api_key_env": login.token_env}), secrets)
+            return Upstream(wire, base_url, bearer(token or ""))
+        key = read_key(model, secrets)
+        return Upstream(wire, base_url, wire.key_headers(key) if key else {})
+
+    def _local(self) -> "LocalModels":
+        if self._local_models is None:
+            from watchbill.agents.local import LocalModels
+
+            self._local_models = LocalModels(self._home)
+        return self._local_models
+
+
+def _launcher_of(agent: Agent) -> Launcher:
+    return cast(Launcher, import_module(f"watchbill.agents.hosts.{HOSTS[agent.runner].module}"))
+
+
+def _tools_of(host: Host) -> list[Tool]:
+    return [Tool(name, "", {}, name in host.changing_tools, None) for name in host.tools]
+
+
+@asynccontextmanager
+async def _started(
+    launcher: Launcher, stage: Stage, proceedings: Proceedings
+) -> AsyncIterator[asyncio.Task[Completed]]:
+    """The host's process, whose whole tree is gone when the block has been left."""
+    process = asyncio.create_task(_run_host(launcher, stage, proceedings))
+    try:
+        yield process
+    finally:
+        process.cancel()
+        await asyncio.shield(asyncio.gather(process, return_exceptions=True))
+
+
+async def _run_host(launcher: Launcher, stage: Stage, proceedings: Proceedings) -> Completed:
+    turn = stage.turn
+    launch = await launcher.launch(stage)
+    passed = proceedings.secrets.passed(turn.pass_env)
+    prompt_file = stage.folder / "prompt.txt"
+    prompt_file.write_bytes((launch.before_prompt + proceedings.prompt).encode())
+    with prompt_file.open("rb") as prompt:
+        return await run_program(
+            launch.argv,
+            cwd=turn.workspace,
+            run_id=turn.run_id,
+            env={**passed, **launch.env, "NO_PROXY": _NO_PROXY, "no_proxy": _NO_PROXY},
+            max_bytes=_KEPT_OUTPUT_BYTES,
+            keep_end=True,
+            stdin=prompt,
+        )

@@ -1,0 +1,143 @@
+"""The relay's side that faces the provider: one request, read to its end, never repeated."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import httpx2
+
+from watchbill.agents.hosts.wires import Answer, Json, Wire
+from watchbill.agents.network import may_use_proxy, tls_context, unusable_proxy
+from watchbill.agents.proceedings import Proceedings
+from watchbill.agents.provider_failures import (
+    LLAMA_CPP_OVERFLOW,
+    code_for_status,
+    is_refusal,
+    provider_failure,
+    unusable_address,
+)
+from watchbill.failures import Failed, Phase
+
+MAX_REPLY_CHARACTERS = 128 * 1024 * 1024
+
+_MAX_ERROR_BYTES = 64 * 1024
+# Only connecting has a limit of its own. The run's deadline bounds the rest.
+_TIMEOUT = httpx2.Timeout(None, connect=15)
+_NOT_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
+_UNREADABLE = (httpx2.SSEError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
+_EXACT_CODES = {
+    "billing_error": "no-credit",
+    "billing_hard_limit_reached": "no-credit",
+    "insufficient_quota": "no-credit",
+    "usage_limit_reached": "no-credit",
+    "context_length_exceeded": "prompt-too-long",
+    LLAMA_CPP_OVERFLOW: "prompt-too-long",
+    "rate_limit_error": "rate-limited",
+    "rate_limit_exceeded": "rate-limited",
+}
+"""Values of an error's `code` or `type` that say more than its status."""
+
+
+@dataclass(frozen=True)
+class Upstream:
+    wire: Wire
+    base_url: str
+    key_headers: Mapping[str, str] = field(repr=False)
+
+    async def ask(
+        self, proceedings: Proceedings, request: Json, headers: Mapping[str, str], query: str
+    ) -> tuple[Answer, str]:
+        """The answer, and its stream for the host. Settles the request that the meter began."""
+        model, meter = proceedings.turn.agent.model, proceedings.meter
+        try:
+            events = await self._exchange(request, headers, query)
+            answer = self.wire.read(events)
+            stream = self.wire.write(events)
+        except Failed:
+            meter.not_sent()
+            raise
+        except (httpx2.InvalidURL, UnicodeEncodeError) as error:
+            meter.not_sent()
+            raise unusable_address(model, error) from error
+        except _Rejection as rejection:
+            if is_refusal(rejection.status):
+                meter.refused()
+            raise _explain(rejection, proceedings) from None
+        except _UNREADABLE as error:
+            said = proceedings.quote(repr(error))
+            raise provider_failure("malformed-reply", model, said) from error
+        except httpx2.HTTPError as error:
+            if isinstance(error, _NOT_SENT):
+                meter.not_sent()
+            said = proceedings.quote(repr(error))
+            raise provider_failure("provider-unreachable", model, said) from error
+        meter.answered(answer.used)
+        if answer.error is not None:
+            code = _exact_code(answer.error) or "broken-off"
+            raise provider_failure(code, model, proceedings.quote(json.dumps(answer.error)))
+        return answer, stream
+
+    async def _exchange(self, request: Json, headers: Mapping[str, str], query: str) -> list[Json]:
+        url = f"{self.base_url}{self.wire.PATH}?{query}".removesuffix("?")
+        body = json.dumps(request, separators=(",", ":"))
+        sent = {**headers, **self.key_headers}
+        async with (
+            self._client() as client,
+            client.stream("POST", url, content=body, headers=sent) as response,
+        ):
+            if not response.is_success:
+                raise _Rejection(response.status_code, await _start_of(response))
+            return await _events_of(response)
+
+    def _client(self) -> httpx2.AsyncClient:
+        """A new one for each request, because a kept connection may have been closed meanwhile."""
+        proxied = may_use_proxy(self.base_url)
+        try:
+            return httpx2.AsyncClient(verify=tls_context(), trust_env=proxied, timeout=_TIMEOUT)
+        except (ImportError, ValueError, httpx2.InvalidURL) as error:
+            raise unusable_proxy(Phase.SETUP) from error
+
+
+@dataclass
+class _Rejection(Exception):
+    status: int
+    body: str
+
+
+async def _start_of(response: httpx2.Response) -> str:
+    async for chunk in response.aiter_bytes(_MAX_ERROR_BYTES):
+        return chunk.decode(errors="replace")
+    return ""
+
+
+async def _events_of(response: httpx2.Response) -> list[Json]:
+    # ChatGPT's backend leaves the type out.
+    response.headers.setdefault("content-type", "text/event-stream")
+    events = []
+    room = MAX_REPLY_CHARACTERS
+    async for event in httpx2.EventSource(response, max_event_size=MAX_REPLY_CHARACTERS):
+        room -= len(event.data)
+        if room < 0:
+            raise ValueError(f"The reply has more than {MAX_REPLY_CHARACTERS:,} characters.")
+        if event.data not in ("", "[DONE]"):
+            events.append(json.loads(event.data))
+    return events
+
+
+def _explain(rejection: _Rejection, proceedings: Proceedings) -> Failed:
+    agent = proceedings.turn.agent
+    try:
+        error = json.loads(rejection.body)["error"]
+    except _UNREADABLE:
+        error = None
+    code = _exact_code(error) or code_for_status(rejection.status)
+    if code == "rejected-key" and agent.login:
+        code = "rejected-login"
+    return provider_failure(code, agent.model, proceedings.quote(rejection.body), rejection.status)
+
+
+def _exact_code(error: object) -> str | None:
+    if not isinstance(error, dict):
+        return None
+    return _EXACT_CODES.get(str(error.get("code"))) or _EXACT_CODES.get(str(error.get("type")))

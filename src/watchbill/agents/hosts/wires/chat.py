@@ -1,0 +1,102 @@
+"""OpenAI's chat completions."""
+
+import json
+from collections import defaultdict
+from collections.abc import Container, Sequence
+
+from watchbill.agents.hosts.wires import Answer, Call, Json, Result, Used
+from watchbill.agents.hosts.wires.events import bearer, set_tools
+from watchbill.agents.proceedings import Ending
+
+PATH = "/chat/completions"
+
+_ENDINGS = {
+    "length": Ending.CUT_OFF,
+    "content_filter": Ending.FILTERED,
+    "error": Ending.BROKEN_OFF,
+    "insufficient_system_resource": Ending.BROKEN_OFF,  # DeepSeek's.
+}
+
+key_headers = bearer
+
+
+def restrict(request: Json, allowed: Container[str]) -> set[str]:
+    tools = [tool for tool in request.get("tools", []) if _name_of(tool) in allowed]
+    set_tools(request, tools)
+    return set(map(_name_of, tools))
+
+
+def instruct(request: Json, instructions: str) -> None:
+    # Many chat templates take one system message only.
+    first = request["messages"][0]
+    if first["role"] in ("system", "developer") and isinstance(first["content"], str):
+        first["content"] += f"\n\n{instructions}"
+    else:
+        request["messages"].insert(0, {"role": "system", "content": instructions})
+
+
+def limit(request: Json, output_tokens: int) -> None:
+    key = "max_completion_tokens" if "max_completion_tokens" in request else "max_tokens"
+    request[key] = output_tokens
+
+
+def results(request: Json) -> list[Result]:
+    messages = [message for message in request["messages"] if message["role"] == "tool"]
+    return [Result(message["tool_call_id"], message, "content") for message in messages]
+
+
+def read(events: Sequence[Json]) -> Answer:
+    answer = Answer()
+    pieces: list[str] = []
+    fragments: list[Json] = []
+    for event in events:
+        answer.error = event.get("error") or answer.error
+        if usage := event.get("usage"):
+            answer.used = _used(usage)
+        for choice in event.get("choices") or ():
+            delta = choice.get("delta") or {}
+            pieces.append(delta.get("content") or "")
+            fragments += delta.get("tool_calls") or ()
+            if reason := choice.get("finish_reason"):
+                answer.ending = _ENDINGS.get(reason, Ending.COMPLETE)
+    answer.text = "".join(pieces)
+    answer.calls = _assemble(fragments)
+    return answer
+
+
+def write(events: Sequence[Json]) -> str:
+    return "".join(f"data: {json.dumps(event)}\n\n" for event in events) + "data: [DONE]\n\n"
+
+
+def _name_of(tool: Json) -> str:
+    return str(tool.get("function", {}).get("name"))
+
+
+def _used(usage: Json) -> Used:
+    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
+    return Used(int(usage["prompt_tokens"]), int(usage["completion_tokens"]), int(cached))
+
+
+def _assemble(fragments: list[Json]) -> list[Call]:
+    """Join the fragments of each call, and renumber them so that the host joins them alike.
+
+    Some servers leave out the index or give every call the same one. A new id begins a new call.
+    """
+    calls: list[Call] = []
+    places: dict[object, int] = {}
+    arguments: defaultdict[int, list[str]] = defaultdict(list)
+    for fragment in fragments:
+        index, given_id = fragment.get("index"), fragment.pop("id", None)
+        if index not in places or (given_id and given_id != calls[places[index]].id):
+            places[index] = len(calls)
+            calls.append(Call(id=given_id or f"call_{len(calls)}"))
+            fragment["id"] = calls[-1].id
+        place = fragment["index"] = places[index]
+        function = fragment.get("function") or {}
+        name = function.pop("name", None)
+        if name and not calls[place].name:
+            calls[place].name = function["name"] = str(name)
+        arguments[place].append(function.get("arguments") or "")
+    for place, call in enumerate(calls):
+        call.arguments = "".join(arguments[place])
+    return calls
