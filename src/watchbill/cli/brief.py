@@ -12,14 +12,17 @@ from watchbill.unattended import require_owner
 
 if TYPE_CHECKING:
     from watchbill.workflows.execution import RunRequest
-    from watchbill.workflows.progress import Event
-    from watchbill.workflows.records import Outcome, WorkflowRun
+    from watchbill.workflows.records import WorkflowRun
 
 commands = typer.Typer()
 briefs = typer.Typer()
 commands.add_typer(briefs, name="briefs")
 
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or the start of it.")]
+Model = Annotated[str | None, typer.Option(help="PROVIDER:MODEL.")]
+Preset = Annotated[str, typer.Option(help="A preset from config.toml.")]
+Timeout = Annotated[str, typer.Option(help="When to give up.")]
+Out = Annotated[Path | None, typer.Option(help="A folder for a copy of the report.")]
 
 
 @commands.command()
@@ -41,26 +44,17 @@ def brief(
     review: Annotated[
         bool, typer.Option("--review", help="Have the model label support, in one more call.")
     ] = False,
-    model: Annotated[str | None, typer.Option(help="PROVIDER:MODEL.")] = None,
-    preset: Annotated[str, typer.Option(help="A preset from config.toml.")] = "default",
-    timeout: Annotated[str, typer.Option(help="When to give up.")] = "1h",
-    out: Annotated[Path | None, typer.Option(help="A folder for a copy of the report.")] = None,
+    model: Model = None,
+    preset: Preset = "default",
+    timeout: Timeout = "1h",
+    out: Out = None,
     as_json: Json = False,
 ) -> None:
     """Compare documents in a report whose every quote is checked against its source."""
-    import asyncio
-
-    from watchbill.durations import parse_duration
     from watchbill.workflows.documents import read_materials
-    from watchbill.workflows.execution import RunRequest
-    from watchbill.workflows.inputs import load_inputs
-    from watchbill.workflows.registry import LONG_SOURCE_BRIEF, SOURCE_BRIEF, find_workflow
+    from watchbill.workflows.execution import RunRequest, parse_timeout
+    from watchbill.workflows.registry import LONG_SOURCE_BRIEF, SOURCE_BRIEF
 
-    require_owner("run a brief")
-    try:
-        time_limit = parse_duration(timeout)
-    except ValueError as error:
-        raise BadInput("invalid-input", f"--timeout: {error}", "Nothing was run.") from None
     given = {
         "topic": topic,
         "materials": read_materials(files, Path()),
@@ -73,17 +67,26 @@ def brief(
         inputs={key: value for key, value in given.items() if value is not None},
         workspace=Path.cwd(),
         review=review,
-        timeout=time_limit,
+        timeout=parse_timeout(timeout),
         out=out,
     )
-    # A slip of the hand should be an error now, and no failed run in the records.
-    load_inputs(find_workflow(request.workflow), request.inputs, request.workspace)
-    if out is not None:
-        _check_out(out, files)
+    run_and_report(request, preset, model, as_json)
 
-    outcome = asyncio.run(_run(request, preset, model))
+
+def run_and_report(request: "RunRequest", preset: str, model: str | None, as_json: bool) -> None:
+    from watchbill.home import Home
+    from watchbill.workflows.foreground import run_for_owner
+    from watchbill.workflows.progress import closing_words
+    from watchbill.workflows.registry import find_workflow
+
+    home = Home.find()
+    workflow = find_workflow(request.workflow, home)
+    outcome = run_for_owner(home, workflow, request, preset=preset, model=model, say=note)
     show(outcome.run, as_json, lambda _: _print_report(outcome.markdown))
-    _conclude(outcome.run)
+    for line in closing_words(outcome.run):
+        note(line)
+    if outcome.run.failure is not None:
+        raise typer.Exit(1)
 
 
 @briefs.callback(invoke_without_command=True)
@@ -92,7 +95,7 @@ def list_briefs(
     limit: Annotated[int, typer.Option(min=1, help="How many runs to list.")] = 20,
     as_json: Json = False,
 ) -> None:
-    """List past briefs, show one, or mark whether a finding is supported."""
+    """List past briefs and other workflow runs, show one, or mark a finding's support."""
     from watchbill.home import Home
     from watchbill.workflows.store import recent_runs
 
@@ -107,7 +110,7 @@ def list_briefs(
 def show_brief(run_id: RunId, as_json: Json = False) -> None:
     """Show a run's report and its record."""
     from watchbill.home import Home
-    from watchbill.workflows.brief.outputs import markdown
+    from watchbill.workflows.outputs import markdown
     from watchbill.workflows.store import find_folder
 
     folder = find_folder(Home.find(), run_id)
@@ -145,61 +148,6 @@ def mark(
     show(run, as_json, lambda _: say(f"Marked {finding} {label}. See {run.outputs[-1]}"))
 
 
-def _check_out(out: Path, files: list[str]) -> None:
-    """Find out before any call is paid for."""
-    from tempfile import TemporaryFile
-
-    from watchbill.workflows.brief.outputs import HTML, JSON, MARKDOWN
-
-    written = {(out / name).resolve() for name in (HTML, JSON, MARKDOWN)}
-    if lost := [name for name in files if Path(name).resolve() in written]:
-        message = f"The report would overwrite {lost[0]}, which is one of its materials."
-        raise BadInput("unusable-folder", message, "Give --out another folder.")
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=out).close()
-    except OSError as error:
-        message = f"Cannot write to {out}: {error.strerror}."
-        raise BadInput("unusable-folder", message, "Give --out another folder.") from error
-
-
-async def _run(request: "RunRequest", preset: str, model: str | None) -> "Outcome":
-    import asyncio
-    import signal
-
-    from watchbill.agents.resolve import resolve_agent
-    from watchbill.agents.runners import Runners
-    from watchbill.cancel import CancelReason, CancelSignal
-    from watchbill.config import load_config
-    from watchbill.home import Home
-    from watchbill.secrets import Secrets
-    from watchbill.workflows.calls import ModelAccess
-    from watchbill.workflows.service import Workflows
-
-    home = Home.find()
-    home.create()
-    agent = resolve_agent(load_config(home), preset=preset, model=model)
-    runners = Runners(home)
-    access = ModelAccess(agent, runners.get(agent), Secrets.load(home))
-    cancel = CancelSignal()
-    loop = asyncio.get_running_loop()
-    loop.add_signal_handler(signal.SIGINT, cancel.set, CancelReason.OWNER)
-    loop.add_signal_handler(signal.SIGTERM, cancel.set, CancelReason.SHUTDOWN)
-    note(f"Using {agent.model}.")
-    return await Workflows(home).run(
-        request, access, cancel, listener=_progress, clean_up=runners.close
-    )
-
-
-def _progress(event: "Event") -> None:
-    from watchbill.workflows.progress import Stage
-
-    if event.stage is Stage.ASKING:
-        note(f"{event.label} ...")
-    elif event.stage is Stage.ANSWERED:
-        note(f"{event.label}: {event.problem or 'answered'}")
-
-
 def _print_report(markdown: str) -> None:
     from rich.console import Console
     from rich.markdown import Markdown
@@ -210,27 +158,19 @@ def _print_report(markdown: str) -> None:
         say(markdown)
 
 
-def _conclude(run: "WorkflowRun") -> None:
-    note(f"Used {_usage(run)}.")
-    for error in run.cleanup_errors:
-        note(f"Clean-up failed: {error}")
-    if run.outputs:
-        note(f"Open {run.outputs[-1].as_uri()}")
-    if run.failure is not None:
-        note(f"Error [{run.failure.code}]: {run.failure.message}\n{run.failure.remedy}")
-        raise typer.Exit(1)
-
-
 def _list(runs: "list[WorkflowRun]") -> None:
     rows = [(run.run_id, local(run.started_at), run.status, _gist(run)) for run in runs]
     table(["Run", "Started", "Status", "About"], rows, empty="No brief has been made yet.")
 
 
 def _gist(run: "WorkflowRun") -> str:
-    return f"[{run.failure.code}] {run.topic}" if run.failure else run.topic
+    about = run.topic or run.workflow
+    return f"[{run.failure.code}] {about}" if run.failure else about
 
 
 def _describe(run: "WorkflowRun", folder: Path) -> None:
+    from watchbill.workflows.progress import usage_words
+
     fields(
         [
             ("Run", run.run_id),
@@ -242,15 +182,7 @@ def _describe(run: "WorkflowRun", folder: Path) -> None:
             ("Late cancel", run.late_cancel),
             ("Started", local(run.started_at)),
             ("Model", run.model),
-            ("Used", _usage(run)),
+            ("Used", usage_words(run)),
             ("Folder", folder),
         ]
     )
-
-
-def _usage(run: "WorkflowRun") -> str:
-    if run.finished_at is None:
-        return "unknown"
-    tokens = "unknown" if run.usage.tokens is None else f"{run.usage.tokens:,}"
-    cost = "unknown cost" if run.usage.cost is None else f"${run.usage.cost:.4f}"
-    return f"{len(run.calls)} calls, {tokens} tokens, {cost}"

@@ -1,6 +1,7 @@
 """Each way in which a run can fall short, as a typed failure."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from watchbill.errors import WatchbillError
 from watchbill.failures import Failed, Failure, FailureClass, Phase
@@ -16,6 +17,11 @@ from watchbill.workflows.records import CallRecord
 _REMEDIES = {INVALID_OUTPUT: "Run it again, or use a stronger model."}
 
 
+def is_kind(error: Exception, kind: Any) -> bool:
+    """Whether this is one of the kernel's exceptions, from whichever frozen copy of the kernel."""
+    return bool(getattr(error, "ending", None) == kind.ending)
+
+
 def explain_result(result: Result, calls: Sequence[CallRecord]) -> Failure | None:
     if result.status == SUCCEEDED:
         return None
@@ -26,7 +32,7 @@ def explain_result(result: Result, calls: Sequence[CallRecord]) -> Failure | Non
         failure_class=FailureClass.EXECUTION,
         phase=Phase.VERIFY,
         code=result.status.replace("_", "-"),
-        message=result.message,
+        message=result.message or f"The workflow ended as {result.status}.",
         remedy=_REMEDIES.get(result.status, "The run's report says what was missing."),
     )
 
@@ -35,7 +41,7 @@ def explain_error(error: Exception, calls: Sequence[CallRecord]) -> Failure:
     match error:
         case Failed():
             return error.failure
-        case NoAnswer() if outage := _last_outage(calls):
+        case _ if is_kind(error, NoAnswer) and (outage := _last_outage(calls)):
             return outage
         case WatchbillError():
             return Failure(
@@ -50,7 +56,7 @@ def explain_error(error: Exception, calls: Sequence[CallRecord]) -> Failure:
     return Failure(
         failure_class=FailureClass.EXECUTION,
         phase=Phase.WORK,
-        code="call-limit" if isinstance(error, CallLimitExceeded) else "workflow-error",
+        code="call-limit" if is_kind(error, CallLimitExceeded) else "workflow-error",
         message=f"{type(error).__name__}: {error}",
         remedy="This is a fault in the workflow or in Watchbill. Report it with the run's record.",
     )

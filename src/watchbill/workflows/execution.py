@@ -16,20 +16,24 @@ from uuid import uuid4
 from watchbill.cancel import CancelReason, CancelSignal, stopped
 from watchbill.clock import Clock
 from watchbill.digests import digest
+from watchbill.durations import parse_duration
+from watchbill.errors import BadInput
 from watchbill.failures import Failed, Failure, FailureClass, Phase
 from watchbill.home import Home
 from watchbill.records import Record
-from watchbill.workflows.brief import outputs
+from watchbill.workflows import outputs
+from watchbill.workflows.brief.findings import holds_a_brief
 from watchbill.workflows.brief.review import review
 from watchbill.workflows.calls import UNKNOWN_USAGE, MeteredHost, ModelAccess, redacted
-from watchbill.workflows.endings import explain_error, explain_result, write_failure
+from watchbill.workflows.endings import explain_error, explain_result, is_kind, write_failure
 from watchbill.workflows.inputs import load_inputs
 from watchbill.workflows.kernel.contracts import Json
-from watchbill.workflows.kernel.runtime import SUCCEEDED, Cancelled, Runtime
+from watchbill.workflows.kernel.runtime import SUCCEEDED, Cancelled
+from watchbill.workflows.packages import Facts, Installation, Verification
 from watchbill.workflows.progress import Event, Listener, Stage
 from watchbill.workflows.records import CheckResult, Engine, Outcome, RunStatus, WorkflowRun
-from watchbill.workflows.registry import find_workflow
 from watchbill.workflows.store import RunFolder
+from watchbill.workflows.workflow import Workflow
 
 
 class RunRequest(Record):
@@ -44,36 +48,48 @@ class RunRequest(Record):
     """A folder that gets a copy of the outputs."""
 
 
+def parse_timeout(typed: str) -> timedelta:
+    try:
+        return parse_duration(typed)
+    except ValueError as error:
+        raise BadInput("invalid-input", f"--timeout: {error}", "Nothing was run.") from None
+
+
 class Execution:
     def __init__(
         self,
         home: Home,
         clock: Clock,
+        workflow: Workflow,
         request: RunRequest,
         access: ModelAccess,
         cancel: CancelSignal,
         listener: Listener | None,
     ) -> None:
+        self._home = home
         self._clock = clock
         self._request = request
         self._access = access
         self._cancel = cancel
         self._listener = listener
-        self._workflow = find_workflow(request.workflow)
+        self._workflow = workflow
         run_id = uuid4().hex[:16]
         self._folder = RunFolder(home, run_id)
         self._host = MeteredHost(access, run_id, request.workspace, cancel, self._tell)
         self._run = WorkflowRun(
             run_id=run_id,
-            workflow=self._workflow.name,
-            candidate=self._workflow.hash,
+            workflow=workflow.name,
+            candidate=workflow.hash,
+            build=workflow.build,
+            is_brief=workflow.is_brief,
+            workspace=request.workspace.resolve(),
             preset=access.agent.preset,
             model=str(access.agent.model),
             narrowed=self._host.constrains_decoding,
             started_at=clock.now(),
             out=request.out and request.out.absolute(),
         )
-        self._runtime = Runtime(self._host, self._workflow.max_calls)
+        self._runtime = workflow.runtime(self._host, workflow.max_calls)
         self._snapshot: Json = None
 
     async def settle(self, clean_up: Callable[[], Awaitable[None]] | None) -> Outcome:
@@ -117,7 +133,8 @@ class Execution:
             value=result.value,
             failure=explain_result(result, self._host.calls),
         )
-        if self._request.review and result.status == SUCCEEDED:
+        wanted = self._request.review and result.status == SUCCEEDED
+        if wanted and holds_a_brief(self._run, self._snapshot):
             marks, error = await review(self._host, result.value)
             self._run = self._run.but(marks=marks, review_error=error)
 
@@ -133,17 +150,20 @@ class Execution:
         secrets = self._access.secrets
         if key_name := self._access.agent.model.api_key_env:
             secrets.get(key_name)  # From now on it is redacted, whatever its name.
-        return load_inputs(self._workflow, self._request.inputs, self._request.workspace, secrets)
+        request = self._request
+        return load_inputs(self._workflow, request.inputs, request.workspace, secrets, self._home)
 
     def _record_input(self) -> None:
-        self._run = self._run.but(input_hash=digest(self._snapshot), topic=self._snapshot["topic"])
+        topic = self._snapshot.get("topic")
+        topic = topic if isinstance(topic, str) else ""
+        self._run = self._run.but(input_hash=digest(self._snapshot), topic=topic)
         self._folder.save_input(self._snapshot)
         # If the process dies from here on, nobody can say that nothing was sent or spent.
         self._folder.save(self._run.but(prompt_sent=True, usage=UNKNOWN_USAGE))
 
     def _note_error(self, error: Exception) -> None:
         failure = explain_error(error, self._host.calls)
-        obeyed = isinstance(error, Cancelled | Failed) and self._host.cancelled
+        obeyed = (is_kind(error, Cancelled) or isinstance(error, Failed)) and self._host.cancelled
         engine = self._run.engine or (Engine.CANCELLED if obeyed else Engine.ERROR)
         self._run = self._run.but(engine=engine, failure=failure)
 
@@ -187,7 +207,16 @@ class Execution:
             run = self._with_late_cancel(self._run)
             run = run.but(status=RunStatus.FAILED, failure=failure, write_error=failure.message)
             run = self._save_what_can_be(run)
+        self._note_package(run)
         return Outcome(run=run, markdown=outputs.markdown(run, self._snapshot))
+
+    def _note_package(self, run: WorkflowRun) -> None:
+        if run.build is not None:
+            with suppress(OSError):  # The run's own record says the same, and stands.
+                facts = Facts(self._home, run.build)
+                facts.note(Installation(at=run.started_at))
+                if run.status is RunStatus.SUCCEEDED:
+                    facts.note(Verification(at=self._clock.now(), run_id=run.run_id))
 
     def _with_late_cancel(self, run: WorkflowRun) -> WorkflowRun:
         if run.status is RunStatus.CANCELLED:

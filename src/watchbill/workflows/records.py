@@ -67,8 +67,12 @@ class WorkflowRun(Record):
     workflow: str
     candidate: str
     """The hash of the workflow that ran."""
+    build: str | None = None
+    """The hash of the package that it came from."""
+    is_brief: bool = False
     input_hash: str | None = None
     topic: str = ""
+    workspace: Path
     preset: str
     model: str
     narrowed: bool

@@ -1,37 +1,54 @@
-"""The workflows that can be run by name."""
+"""The workflows that can be run by name: `NAME`, `candidate:HASH` or `package:NAME`."""
 
-from functools import cache, partial
-from pathlib import Path
+import json
+import re
+from functools import cache
+from importlib.resources import files
 
-from watchbill.digests import digest, digest_bytes
 from watchbill.errors import BadInput, suggest
-from watchbill.workflows.brief import program
-from watchbill.workflows.kernel.materials import normalise_materials
-from watchbill.workflows.workflow import Workflow, kernel_hash
+from watchbill.home import Home
+from watchbill.workflows import candidates, packages
+from watchbill.workflows.frozen import Frozen
+from watchbill.workflows.workflow import Workflow
 
 SOURCE_BRIEF = "source-brief"
 LONG_SOURCE_BRIEF = "source-brief-long"
+BUILT_IN = (SOURCE_BRIEF, LONG_SOURCE_BRIEF, "action-items", "ticket-triage")
 
-_VARIANTS = {SOURCE_BRIEF: program.STRICT, LONG_SOURCE_BRIEF: program.LONG}
 
-
-def find_workflow(name: str) -> Workflow:
-    wanted = name.strip().lower().replace("_", "-")
-    if wanted not in _VARIANTS:
+def find_workflow(name: str, home: Home | None = None) -> Workflow:
+    """The workflow, verified afresh."""
+    kind, _, wanted = full_name(name).rpartition(":")
+    if kind == "candidate":
+        return Workflow.load(candidates.find(home or Home.find(), wanted))
+    if kind == "package":
+        installed = packages.find(wanted)
+        return Workflow.load(installed.frozen, installed.build.hash)
+    if kind or wanted not in BUILT_IN:
         message = f"There is no workflow named {name[:100]!r}."
-        raise BadInput("unknown-workflow", message, suggest(wanted, _VARIANTS))
-    return _source_brief(wanted)
+        others = "A candidate is named candidate:HASH, and an installed package package:NAME."
+        raise BadInput("unknown-workflow", message, f"{suggest(wanted, BUILT_IN)} {others}")
+    return _load_built_in(wanted)
 
 
-@cache  # The hash must describe the code that was imported, even if the files change later.
-def _source_brief(name: str) -> Workflow:
-    variant = _VARIANTS[name]
-    program_hash = digest_bytes(Path(program.__file__).read_bytes())
-    return Workflow(
-        name=name,
-        hash=digest({"name": name, "program": program_hash, "kernel": kernel_hash()}),
-        input_contract=program.INPUT_CONTRACT,
-        normalise=partial(normalise_materials, limits=variant.limits),
-        max_calls=variant.limits.materials + 1,
-        program=partial(program.run, variant),
-    )
+def full_name(typed: str) -> str:
+    """One spelling of a name. A bare hash is a candidate's."""
+    name = re.sub(r"\s", "", typed).lower().replace("_", "-")
+    return f"candidate:{name}" if re.fullmatch("[0-9a-f]{6,64}", name) else name
+
+
+def built_in_spec(name: str) -> str:
+    return files("watchbill.workflows").joinpath("specs", f"{name}.json").read_text("utf-8")
+
+
+@cache
+def freeze_built_in(name: str) -> Frozen:
+    # Imported here, so that running a candidate or a package never loads the compiler.
+    from watchbill.workflows.language.compiler import compile_spec
+
+    return compile_spec(json.loads(built_in_spec(name)))
+
+
+@cache
+def _load_built_in(name: str) -> Workflow:
+    return Workflow.load(freeze_built_in(name))

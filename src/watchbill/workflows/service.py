@@ -11,6 +11,8 @@ from watchbill.workflows.calls import ModelAccess
 from watchbill.workflows.execution import Execution, RunRequest
 from watchbill.workflows.progress import Listener
 from watchbill.workflows.records import Outcome
+from watchbill.workflows.registry import find_workflow
+from watchbill.workflows.workflow import Workflow
 
 
 class Workflows:
@@ -28,17 +30,19 @@ class Workflows:
         access: ModelAccess,
         cancel: CancelSignal,
         *,
+        workflow: Workflow | None = None,
         listener: Listener | None = None,
         clean_up: Callable[[], Awaitable[None]] | None = None,
     ) -> Outcome:
-        """Run a workflow to its terminal record.
+        """Run a workflow, which is looked up by name unless it is given, to its terminal record.
 
         An unknown workflow raises `BadInput`, and a run after shutdown `Refused`. Whatever goes
         wrong once a run is admitted, bad input included, is in the record that is returned.
         """
         if not self._admitting:
             raise Refused("shutting-down", "Watchbill is stopping.", "Run it again afterwards.")
-        execution = Execution(self._home, self._clock, request, access, cancel, listener)
+        workflow = workflow or find_workflow(request.workflow, self._home)
+        execution = Execution(self._home, self._clock, workflow, request, access, cancel, listener)
         task = asyncio.create_task(execution.settle(clean_up))
         self._owned[task] = cancel
         task.add_done_callback(self._owned.pop)

@@ -9,9 +9,10 @@ import fcntl
 import json
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from watchbill.errors import BadInput, WatchbillError
 from watchbill.home import Home
@@ -22,6 +23,11 @@ _RUNS = "workflow-runs"
 _RECORD = "run.json"
 _INPUT = "input.json"
 _ANSWERS = "answers.json"
+
+
+class Scope(NamedTuple):
+    workspace: Path
+    preset: str
 
 
 class RunFolder:
@@ -79,17 +85,25 @@ class RunFolder:
             raise WatchbillError("damaged-run", message, remedy) from error
 
 
-def find_folder(home: Home, prefix: str) -> RunFolder:
-    """The run whose id starts with `prefix`."""
+def find_folder(home: Home, prefix: str, scope: Scope | None = None) -> RunFolder:
+    """The run whose id starts with `prefix`. Given a scope, another scope's runs do not exist."""
     typed = prefix.strip().lower()
-    matches = [run_id for run_id in _run_ids(home) if typed and run_id.startswith(typed)]
-    if len(matches) == 1:
-        return RunFolder(home, matches[0])
-    if matches:
-        message = f"{len(matches)} runs have an id that starts with {typed!r}."
-        raise BadInput("ambiguous-run", message, "Give more of the id.")
-    message = f"No workflow run has the id {typed[:40]!r}."
-    raise BadInput("unknown-run", message, "`watchbill briefs` lists them.")
+    known = [run_id for run_id in _run_ids(home) if run_id.startswith(typed)]
+    if scope is not None:
+        runs = [RunFolder(home, run_id).stored_run() for run_id in known]
+        known = [run.run_id for run in runs if Scope(run.workspace, run.preset) == scope]
+    return RunFolder(home, by_prefix("run", prefix, known, "`watchbill briefs` lists them."))
+
+
+def by_prefix(kind: str, prefix: str, known: Iterable[str], remedy: str) -> str:
+    typed = prefix.strip().lower()
+    matches = [name for name in known if typed and name.startswith(typed)]
+    if len(matches) > 1:
+        message = f"{len(matches)} {kind}s have an id that starts with {typed!r}."
+        raise BadInput(f"ambiguous-{kind}", message, "Give more of the id.")
+    if not matches:
+        raise BadInput(f"unknown-{kind}", f"No workflow {kind} has the id {typed[:70]!r}.", remedy)
+    return matches[0]
 
 
 def recent_runs(home: Home, limit: int) -> tuple[list[WorkflowRun], list[WatchbillError]]:
@@ -106,19 +120,29 @@ def recent_runs(home: Home, limit: int) -> tuple[list[WorkflowRun], list[Watchbi
     return sorted(runs, key=lambda run: run.started_at, reverse=True), damaged
 
 
-def write_files(folder: Path, texts: Mapping[str, str]) -> None:
+def write_files(folder: Path, contents: Mapping[str, str | bytes]) -> None:
     """Write private files, each whole or not at all."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, text in texts.items():
-        descriptor, draft = tempfile.mkstemp(dir=folder, prefix=f".{name}.")
+    for name, content in contents.items():
+        target = folder / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
         try:
-            with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-                file.write(text)
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(content.encode() if isinstance(content, str) else content)
                 file.flush()
                 os.fsync(descriptor)
-            Path(draft).replace(folder / name)
+            Path(draft).replace(target)
         finally:
             Path(draft).unlink(missing_ok=True)
+
+
+@contextmanager
+def refusing_failed_writes() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        remedy = "Check the free space, and the permissions of that folder."
+        raise WatchbillError("write-failed", f"Cannot write: {error}.", remedy) from error
 
 
 def _run_ids(home: Home) -> list[str]:

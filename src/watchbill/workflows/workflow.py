@@ -1,27 +1,96 @@
-"""What a workflow is to the code that runs it."""
+"""A workflow that is ready to run: frozen bytes, imported from memory.
 
-from collections.abc import Callable
+The bytes that were verified are the bytes that run. No file is read again, no bytecode cache is
+trusted, and the kernel that is installed today plays no part.
+"""
+
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from importlib.resources import files
+from functools import lru_cache
+from importlib import import_module
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import CodeType, ModuleType
 
-from watchbill.digests import digest, digest_bytes
-from watchbill.workflows import kernel
+from watchbill.workflows.frozen import Frozen
 from watchbill.workflows.kernel.contracts import Json
-from watchbill.workflows.kernel.runtime import Program
+from watchbill.workflows.kernel.runtime import Host, Program, Runtime
+
+_PACKAGE = "_watchbill_frozen"
+_importing = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Workflow:
     name: str
     hash: str
-    """Changes with any byte of the program, its prompts, the runtime or the checks."""
+    """Changes with any byte of the spec, the program, the runtime or the checks."""
     input_contract: Json
     normalise: Callable[[Json], Json]
-    """From input that fits the contract to the snapshot that the program sees."""
+    """From inputs to the snapshot that the program sees. It refuses what breaks the contract."""
     max_calls: int
     program: Program
+    runtime: Callable[[Host, int], Runtime]
+    functions: frozenset[str]
+    build: str | None = None
+    """The hash of the package that it came from."""
+
+    @classmethod
+    def load(cls, frozen: Frozen, build: str | None = None) -> "Workflow":
+        program, runtime = _Importer(frozen.files).take("program", "kernel.runtime")
+        return cls(
+            name=frozen.manifest.id,
+            hash=frozen.hash,
+            input_contract=program.INPUT_CONTRACT,
+            normalise=program.normalise,
+            max_calls=program.MAX_CALLS,
+            program=program.run,
+            runtime=runtime.Runtime,
+            functions=frozenset(frozen.manifest.functions),
+            build=build,
+        )
+
+    @property
+    def takes_materials(self) -> bool:
+        return "split_materials" in self.functions
+
+    @property
+    def is_brief(self) -> bool:
+        return "assemble_brief" in self.functions
 
 
-def kernel_hash() -> str:
-    sources = [each for each in files(kernel).iterdir() if each.name.endswith(".py")]
-    return digest({source.name: digest_bytes(source.read_bytes()) for source in sources})
+class _Importer(MetaPathFinder, Loader):
+    def __init__(self, files: Mapping[str, bytes]) -> None:
+        self._files = {"__init__.py": b"", **files}
+
+    def take(self, *names: str) -> list[ModuleType]:
+        """Import these modules, and leave no trace by which another workflow could get them."""
+        with _importing:
+            sys.meta_path.insert(0, self)
+            try:
+                return [import_module(f"{_PACKAGE}.{name}") for name in names]
+            finally:
+                sys.meta_path.remove(self)
+                for name in [name for name in list(sys.modules) if name.startswith(_PACKAGE)]:
+                    del sys.modules[name]
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        package, *inner = name.split(".")
+        for file in ("/".join([*inner, "__init__.py"]), "/".join(inner) + ".py"):
+            if package == _PACKAGE and file in self._files:
+                return ModuleSpec(name, self, origin=file, is_package=file.endswith("__init__.py"))
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        assert module.__spec__ is not None
+        file = str(module.__spec__.origin)
+        exec(_compiled(self._files[file], file), vars(module))
+
+
+@lru_cache(maxsize=64)
+def _compiled(source: bytes, file: str) -> CodeType:
+    return compile(source, f"<frozen {file}>", "exec", dont_inherit=True)

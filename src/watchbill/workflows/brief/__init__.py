@@ -1,1 +1,1 @@
-"""The source brief: its program, its reports, and the review of their support."""
+"""The source brief: its reports, and the review of their support. Its steps are a spec."""

@@ -2,6 +2,7 @@
 
 from watchbill.records import Record
 from watchbill.workflows.kernel.contracts import Json
+from watchbill.workflows.records import WorkflowRun
 
 
 class Finding(Record):
@@ -70,6 +71,35 @@ class Brief(Record):
     materials: tuple[Material, ...]
     evidence: tuple[Evidence, ...]
     report: Report | None
+
+
+def holds_a_brief(run: WorkflowRun, snapshot: Json) -> bool:
+    """Whether a run may be shown as a brief, which says that every quote is in its source.
+
+    A spec can end with any value that it likes, so that claim is not taken on the spec's word.
+    """
+    if not run.is_brief or run.value is None:
+        return run.is_brief
+    try:
+        brief = Brief.model_validate(run.value)
+        paragraphs = paragraphs_of(snapshot)
+        spans = [paragraphs[e.material_id, e.paragraph_id][e.start : e.end] for e in brief.evidence]
+    except (ValueError, LookupError, TypeError):
+        return False
+    known = {each.id for each in brief.evidence}
+    return spans == [each.quote for each in brief.evidence] and all(
+        known >= set(each.evidence_ids) and (each.evidence_ids or each.kind == "recommendation")
+        for each in findings_of(run.value)
+    )
+
+
+def paragraphs_of(snapshot: Json) -> dict[tuple[str, str], str]:
+    """Each paragraph's text, by its material's id and its own."""
+    return {
+        (material["id"], paragraph["id"]): paragraph["text"]
+        for material in snapshot["materials"]
+        for paragraph in material["paragraphs"]
+    }
 
 
 def findings_of(value: Json) -> list[Finding]:

@@ -21,7 +21,7 @@ _LABEL = {
 }
 
 
-def _one_label_each(inputs: Inputs) -> tuple[Inputs, Json]:
+def _one_label_each(inputs: Inputs, schema: Json) -> tuple[Inputs, Json]:
     labels = [
         record({"id": {"const": each["id"]}, "support": _LABEL, "reason": {"const": ""}})
         for each in inputs["findings"]

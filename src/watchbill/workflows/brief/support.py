@@ -2,13 +2,12 @@
 
 from contextlib import suppress
 
-from watchbill.errors import BadInput, Refused, WatchbillError, suggest
+from watchbill.errors import BadInput, Refused, suggest
 from watchbill.home import Home
-from watchbill.workflows.brief import outputs
+from watchbill.workflows import outputs
 from watchbill.workflows.brief.findings import findings_of
-from watchbill.workflows.endings import write_failure
 from watchbill.workflows.records import Judge, Mark, Support, WorkflowRun
-from watchbill.workflows.store import find_folder
+from watchbill.workflows.store import find_folder, refusing_failed_writes
 
 
 def mark_support(
@@ -24,17 +23,14 @@ def mark_support(
             note = note.encode(errors="replace").decode().strip()
             marks.append(Mark(finding=finding, support=support, by=Judge.OWNER, note=note))
         run = run.but(marks=tuple(marks), out=run.out if _still_holds(run) else None)
-        try:
+        with refusing_failed_writes():
             run = outputs.write(run, folder.stored_input(), folder.path)
             folder.save(run)
-        except OSError as error:
-            failure = write_failure(error)
-            raise WatchbillError(failure.code, failure.message, failure.remedy) from error
     return run
 
 
 def _known_finding(run: WorkflowRun, typed: str) -> str:
-    known = [finding.id for finding in findings_of(run.value)]
+    known = [finding.id for finding in findings_of(run.value)] if run.is_brief else []
     if not known:
         message = f"Run {run.run_id} is {run.status} and has no report."
         raise Refused("no-report", message, "Choose a run that succeeded.")
@@ -49,6 +45,7 @@ def _still_holds(run: WorkflowRun) -> bool:
     """Whether the output folder has this run's report still, and not a later one's."""
     with suppress(OSError, ValueError):
         if run.out is not None:
-            copy = WorkflowRun.model_validate_json((run.out / outputs.JSON).read_bytes())
+            record = outputs.names(is_brief=True)[0]
+            copy = WorkflowRun.model_validate_json((run.out / record).read_bytes())
             return copy.run_id == run.run_id
     return False

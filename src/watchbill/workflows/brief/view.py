@@ -3,7 +3,14 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from watchbill.workflows.brief.findings import Brief, Evidence, Finding, Material, findings_of
+from watchbill.workflows.brief.findings import (
+    Brief,
+    Evidence,
+    Finding,
+    Material,
+    findings_of,
+    paragraphs_of,
+)
 from watchbill.workflows.kernel.contracts import Json
 from watchbill.workflows.records import Judge, Mark, Support, WorkflowRun
 
@@ -100,11 +107,7 @@ class View:
         """All evidence, cited or not, in its surroundings."""
         if not self.evidence:
             return []
-        paragraphs = {
-            (material["id"], paragraph["id"]): paragraph["text"]
-            for material in self._snapshot["materials"]
-            for paragraph in material["paragraphs"]
-        }
+        paragraphs = paragraphs_of(self._snapshot)
         return [
             _passage(each, paragraphs[each.material_id, each.paragraph_id])
             for each in self.evidence.values()

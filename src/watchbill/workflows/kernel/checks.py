@@ -1,4 +1,4 @@
-"""Checks that a program may assert. Each gives its problems by name; none means a pass.
+"""Checks that a program may assert. Each gives its problems, and none means a pass.
 
 They judge structure alone. Whether a quote supports a claim is no matter for a program.
 """
@@ -8,6 +8,29 @@ from collections.abc import Iterator, Sequence
 
 from .contracts import Json
 from .materials import name_key
+from .quotes import locate_quote
+from .transforms import is_empty, why_failed
+
+
+def present(*, value: Json) -> list[str]:
+    return ["The value is missing."] if value is None else []
+
+
+def not_empty(*, value: str | Sequence[Json]) -> list[str]:
+    return ["The value is empty."] if is_empty(value=value) else []
+
+
+def is_true(*, value: bool) -> list[str]:
+    return [] if value else ["The condition is false."]
+
+
+def all_answered(*, answers: Sequence[Json]) -> list[str]:
+    reasons = enumerate(map(why_failed, answers), start=1)
+    return [f"Item {position} failed: {reason}" for position, reason in reasons if reason]
+
+
+def quoted(*, quote: str, text: str) -> list[str]:
+    return [] if locate_quote(text, quote) else [f"{quote[:200]!r} is not in the text."]
 
 
 def check_report(

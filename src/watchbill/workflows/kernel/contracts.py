@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from jsonschema import Draft202012Validator
+from jsonschema import Draft202012Validator, ValidationError
 
 Json = Any
 
@@ -12,6 +12,8 @@ _LONGEST_MESSAGE = 200
 
 class InvalidInput(Exception):
     """Input that a workflow refuses before any call."""
+
+    ending = "invalid-input"
 
     def __init__(self, code: str, message: str, remedy: str) -> None:
         super().__init__(message)
@@ -25,18 +27,34 @@ def violations(schema: Json, value: Json) -> list[str]:
     lines = []
     for error in Draft202012Validator(schema).iter_errors(value):
         place = ".".join(map(str, error.absolute_path))
-        message = error.message
-        if len(message) > _LONGEST_MESSAGE:  # It opens with the whole value, so keep both ends.
-            message = f"{message[:80]} ... {message[-80:]}"
+        message = brief_message(error)
         lines.append(f"{place}: {message}" if place else message)
     if not lines and not _is_unicode(value):
         lines.append("some text is not valid Unicode")
     return lines
 
 
-def require_valid(contract: Json, inputs: Json) -> None:
-    if lines := violations(contract, inputs):
+def brief_message(error: ValidationError) -> str:
+    """A message opens with the whole value, so a long one keeps both its ends."""
+    message = error.message
+    return message if len(message) <= _LONGEST_MESSAGE else f"{message[:80]} ... {message[-80:]}"
+
+
+def admit(inputs: Json, contract: Json, defaults: Json) -> Json:
+    """The inputs with their defaults filled in, provided that they then fit the contract."""
+    filled = {**defaults, **inputs}
+    if lines := violations(contract, filled):
         raise InvalidInput("invalid-input", "\n".join(lines), "Mend these inputs.")
+    return filled
+
+
+def peek(value: Json, *path: str | int) -> Json:
+    """What is at a path that may lead nowhere, or else null."""
+    for step in path:
+        if value is None or step not in (range(len(value)) if isinstance(step, int) else value):
+            return None
+        value = value[step]
+    return value
 
 
 def _is_unicode(value: Json) -> bool:

@@ -1,10 +1,12 @@
-"""Normalising a brief's input: limits, explicit defaults, and numbered paragraphs."""
+"""Normalisers: limits, explicit defaults, and numbered paragraphs.
+
+Each takes inputs that have passed their contract, and returns them with some fields replaced.
+"""
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from .contracts import InvalidInput, Json
@@ -13,32 +15,35 @@ TOPIC_LANGUAGE = "the language of the topic"
 PAGE_END = "\f"
 
 
-@dataclass(frozen=True)
-class Limits:
+def split_materials(
+    *,
+    inputs: Json,
+    max_materials: int,
+    max_each: int,
+    max_together: int,
+    remedy: str = "Give less. Nothing is ever cut short.",
+) -> Json:
     """Sizes are in code points, counted once line ends are unified."""
+    materials = [{**each, "text": _unify(each["text"])} for each in inputs["materials"]]
+    if not materials:
+        raise InvalidInput("no-materials", "There is no material.", "Give at least one.")
+    if excesses := list(_excesses(materials, max_materials, max_each, max_together)):
+        raise InvalidInput("input-too-large", "\n".join(excesses), remedy)
+    normalised = [_normalise(material) for material in materials]
+    _refuse_repeats("material id", (material["id"] for material in normalised))
+    threshold = _threshold(inputs.get("minSuccessful", len(materials)), len(materials))
+    return {**inputs, "materials": normalised, "minSuccessful": threshold}
 
-    materials: int
-    each: int
-    together: int
-    dimensions: int
-    remedy: str
 
-
-def normalise_materials(inputs: Json, limits: Limits) -> Json:
-    """The snapshot that a program sees, made from input that has passed its contract."""
+def tidy_question(*, inputs: Json, max_dimensions: int) -> Json:
     topic = _one_line(inputs["topic"])
     if not topic:
         raise InvalidInput("no-topic", "The topic is empty.", "Say what the brief should answer.")
-    materials = [{**each, "text": _unify(each["text"])} for each in inputs["materials"]]
-    _check_sizes(materials, limits)
-    normalised = [_normalise(material) for material in materials]
-    _refuse_repeats("material id", (material["id"] for material in normalised))
     return {
+        **inputs,
         "topic": topic,
-        "dimensions": _dimensions(inputs["dimensions"], limits),
+        "dimensions": _dimensions(inputs["dimensions"], max_dimensions),
         "language": _one_line(inputs.get("language", "")) or TOPIC_LANGUAGE,
-        "minSuccessful": _threshold(inputs.get("minSuccessful", len(materials)), len(materials)),
-        "materials": normalised,
     }
 
 
@@ -56,22 +61,15 @@ def _unify(text: str) -> str:
     return unified.replace("\u2029", "\n\n")
 
 
-def _check_sizes(materials: list[Json], limits: Limits) -> None:
-    if not materials:
-        raise InvalidInput("no-materials", "There is no material.", "Give at least one.")
-    excesses = []
-    if len(materials) > limits.materials:
-        excesses.append(f"There are {len(materials)} materials; the limit is {limits.materials}.")
+def _excesses(materials: list[Json], most: int, each: int, together: int) -> Iterator[str]:
+    if len(materials) > most:
+        yield f"There are {len(materials)} materials; the limit is {most}."
     for material in materials:
-        if (size := len(material["text"])) > limits.each:
+        if (size := len(material["text"])) > each:
             name = material.get("sourceRef") or material["id"]
-            excesses.append(f"{name} has {size:,} characters; the limit is {limits.each:,}.")
-    if (total := sum(len(material["text"]) for material in materials)) > limits.together:
-        excesses.append(
-            f"The materials have {total:,} characters together; the limit is {limits.together:,}."
-        )
-    if excesses:
-        raise InvalidInput("input-too-large", "\n".join(excesses), limits.remedy)
+            yield f"{name} has {size:,} characters; the limit is {each:,}."
+    if (total := sum(len(material["text"]) for material in materials)) > together:
+        yield f"The materials have {total:,} characters together; the limit is {together:,}."
 
 
 def _normalise(material: Json) -> Json:
@@ -103,10 +101,10 @@ def _paragraphs(text: str) -> list[str]:
     return ["\n".join(group) for filled, group in groupby(lines, key=bool) if filled]
 
 
-def _dimensions(typed: list[str], limits: Limits) -> list[str]:
+def _dimensions(typed: list[str], most: int) -> list[str]:
     dimensions = [_one_line(name) for name in typed]
-    remedy = f"Name 1 to {limits.dimensions} things to compare, such as cost and risk."
-    if not 1 <= len(dimensions) <= limits.dimensions:
+    remedy = f"Name 1 to {most} things to compare, such as cost and risk."
+    if not 1 <= len(dimensions) <= most:
         raise InvalidInput("bad-dimensions", f"There are {len(dimensions)} dimensions.", remedy)
     if not all(dimensions):
         raise InvalidInput("bad-dimensions", "A dimension is empty.", remedy)

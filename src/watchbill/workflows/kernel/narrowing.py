@@ -1,11 +1,12 @@
 """Stricter schemas, for a small model whose decoding is constrained.
 
 Such a model invents whenever it may write freely, and offered every sentence it takes the first
-few. So it writes nothing: it chooses among the sentences that share most words with a dimension or
-the topic. Every sentence is scored, and the model is shown those it may choose, so a long material
-fits its context. Whatever fits a narrowed schema fits the task's own, and is checked all the same.
+few. So in a brief it writes nothing: it chooses among the sentences that share most words with a
+dimension or the topic. Every sentence is scored, and the model is shown those it may choose, so a
+long material fits its context. Its answer is held to the task's own schema and checks all the same.
 """
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -18,6 +19,8 @@ from .schemas import exactly, record
 _MOST_OFFERED = 5
 _MOST_CONCLUSIONS = 4
 _LONGEST_SENTENCE = 500
+_LONGEST_TEXT = 300
+_MOST_OFFERED_BYTES = 24_000
 _STEM = 4
 
 _SENTENCE_END = re.compile(
@@ -29,7 +32,29 @@ _FILLER = re.compile(
 )
 
 
-def own_sentences(inputs: Inputs) -> tuple[Inputs, Json]:
+def quote_sentences(inputs: Inputs, schema: Json) -> tuple[Inputs, Json]:
+    """For any task: a `quote` is a sentence of the source, and no array or text can run on."""
+    paragraphs = [{"id": "", "text": text} for text in inputs.get("text", "").split("\n\n")]
+    paragraphs += inputs.get("paragraphs", [])
+    sentences = list(dict.fromkeys(fact["quote"] for fact in _facts(paragraphs)))
+    fits = len(json.dumps(sentences, ensure_ascii=False).encode()) <= _MOST_OFFERED_BYTES
+    return inputs, _bounded(schema, {"enum": sentences} if sentences and fits else None)
+
+
+def _bounded(schema: Json, quote: Json) -> Json:
+    if "properties" in schema:
+        properties = {
+            name: (quote if name == "quote" else None) or _bounded(part, quote)
+            for name, part in schema["properties"].items()
+        }
+        return {**schema, "properties": properties}
+    if "items" in schema:
+        return {**schema, "items": _bounded(schema["items"], quote), "maxItems": _MOST_OFFERED}
+    is_free_text = schema.get("type") == "string" and not schema.keys() & {"enum", "const"}
+    return {**schema, "maxLength": _LONGEST_TEXT} if is_free_text else schema
+
+
+def own_sentences(inputs: Inputs, schema: Json) -> tuple[Inputs, Json]:
     """For extraction: a sentence for each dimension that is mentioned, and one for the topic."""
     facts = list(_facts(inputs["paragraphs"]))
     facts = [fact for fact in facts if len(fact["quote"]) <= _LONGEST_SENTENCE] or facts
@@ -45,7 +70,7 @@ def own_sentences(inputs: Inputs) -> tuple[Inputs, Json]:
     return {**inputs, "paragraphs": shown}, schema
 
 
-def real_evidence(inputs: Inputs) -> tuple[Inputs, Json]:
+def real_evidence(inputs: Inputs, schema: Json) -> tuple[Inputs, Json]:
     """For synthesis: each finding is one piece of evidence, word for word, under its own id."""
     evidence = inputs["evidence"]
     by_material = [list(group) for _, group in groupby(evidence, itemgetter("material_id"))]

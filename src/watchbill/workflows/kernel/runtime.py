@@ -3,6 +3,8 @@
 - A call is counted before it is made, and none is made past the limit or after a cancel.
 - A batch is always awaited whole, so no call outlives the program, whatever its neighbour raised.
 - Nothing is retried or repaired. Each answer is validated here, whatever the host promised.
+
+Each workflow has its own copy of these classes, so a host knows an exception by its `ending`.
 """
 
 import asyncio
@@ -17,6 +19,7 @@ Inputs = Mapping[str, Json]
 
 SUCCEEDED = "succeeded"
 INVALID_OUTPUT = "invalid_output"
+TOO_MANY_ITEMS = "too_many_items"
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Task:
     prompt: str
     schema: Json
     max_output_tokens: int
-    narrow: Callable[[Inputs], tuple[Inputs, Json]] | None = None
+    narrow: Callable[[Inputs, Json], tuple[Inputs, Json]] | None = None
     """For a host that constrains decoding: the inputs to show, and a stricter schema."""
 
 
@@ -80,17 +83,27 @@ class Host(Protocol):
 class Cancelled(Exception):
     """The host's cancel signal was set."""
 
+    ending = "cancelled"
+
 
 class CallLimitExceeded(Exception):
     """The program asked for more calls than it declared."""
+
+    ending = "call-limit"
 
 
 class NoAnswer(Exception):
     """A call that the program cannot do without gave nothing."""
 
+    ending = "no-answer"
 
-class _Rejected(Exception):
-    """Model output broke its schema or a check, which ends the program as a business failure."""
+
+class Rejected(Exception):
+    """Something broke its schema or a check, which ends the program as a business failure."""
+
+    def __init__(self, message: str, status: str = INVALID_OUTPUT) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 class Runtime:
@@ -103,8 +116,8 @@ class Runtime:
     async def execute(self, program: "Program", inputs: Json) -> Result:
         try:
             return await program(self, inputs)
-        except _Rejected as rejection:
-            return Result(INVALID_OUTPUT, message=str(rejection))
+        except Rejected as rejection:
+            return Result(rejection.status, message=str(rejection))
 
     async def agent(self, task: Task, inputs: Inputs) -> Json:
         """One call, whose valid answer the program needs in order to go on."""
@@ -115,26 +128,60 @@ class Runtime:
         return answer.value
 
     async def agent_map(
-        self, task: Task, each_inputs: Sequence[Inputs], *, batch_size: int
+        self,
+        task: Task,
+        each_inputs: Sequence[Inputs],
+        *,
+        batch_size: int,
+        items: Sequence[Json] | None = None,
+        bound: int | None = None,
     ) -> list[Json]:
-        """One call for each item. Row `i` is item `i`'s `{"value", "error"}`, one of them null."""
-        rows = []
+        """One call for each item. A row has its `item`, and `value` and `error`, one being null."""
         total = len(each_inputs)
+        if bound is not None and total > bound:
+            problem = f"{task.name} has {total} items; the limit is {bound}."
+            self.require({f"{task.name}_bound": [problem]}, TOO_MANY_ITEMS)
+        answers = []
         for offset in range(0, total, batch_size):
             batch = enumerate(each_inputs[offset : offset + batch_size], start=offset + 1)
             calls = [self._ask(task, inputs, f"{task.name} {n}/{total}") for n, inputs in batch]
             for answer in await asyncio.gather(*calls, return_exceptions=True):
                 if isinstance(answer, BaseException):
                     raise answer
-                rows.append({"value": answer.value, "error": answer.error})
-        return rows
+                answers.append(answer)
+        return [
+            {"item": item, "value": answer.value, "error": answer.error}
+            for item, answer in zip(items or each_inputs, answers, strict=True)
+        ]
 
-    def require(self, problems_by_check: Mapping[str, Sequence[str]]) -> None:
+    def check(
+        self,
+        name: str,
+        found: list[str] | Mapping[str, Sequence[str]],
+        *,
+        status: str,
+        message: str,
+    ) -> None:
+        """An assert. A check that has several parts names them itself."""
+        self.require({name: found} if isinstance(found, list) else found, status, message)
+
+    def require(
+        self,
+        problems_by_check: Mapping[str, Sequence[str]],
+        status: str = INVALID_OUTPUT,
+        message: str = "",
+    ) -> None:
         """Record these checks, and end the program if any of them found a problem."""
         checks = [Check(name, tuple(problems)) for name, problems in problems_by_check.items()]
         self.checks += checks
         if problems := [problem for check in checks for problem in check.problems]:
-            raise _Rejected(" ".join(problems))
+            raise Rejected(" ".join([message, *problems]).strip(), status)
+
+    def finish(self, result: Result, contract: Json) -> Result:
+        """The result, provided that it is no success or that its value fits the contract."""
+        if result.status == SUCCEEDED:
+            self.require({"output_contract": violations(contract, result.value)})
+        return result
 
     async def _ask(self, task: Task, inputs: Inputs, label: str) -> Answer:
         self._obey_cancel()
@@ -143,7 +190,7 @@ class Runtime:
         self._calls += 1
         schema = task.schema
         if task.narrow is not None and self._host.constrains_decoding:
-            inputs, schema = task.narrow(inputs)
+            inputs, schema = task.narrow(inputs, schema)
         call = Call(label, _render(task.prompt, inputs), schema, task.max_output_tokens)
         answer = await self._host.ask(call)
         self._obey_cancel()

@@ -1,159 +1,73 @@
-"""Pure functions from JSON to JSON that a program may apply between calls."""
+"""Pure functions from JSON to JSON that any program may apply between calls."""
 
-import re
-from collections.abc import Sequence
-from itertools import count
+from collections.abc import Mapping, Sequence
 
 from .contracts import Json
-from .materials import name_key
-from .quotes import locate_quote
-from .tokens import Tokenised
 
-_THOUSANDS_SEPARATOR = re.compile(r"(?<=\d)[, '](?=\d{3}(?!\d))")
+
+def make_object(*, fields: Mapping[str, Json]) -> Json:
+    return dict(fields)
 
 
 def select_fields(*, rows: Sequence[Json], fields: Sequence[str]) -> list[Json]:
     return [{field: row[field] for field in fields} for row in rows]
 
 
-def collect_evidence(
-    *, materials: Sequence[Json], answers: Sequence[Json], min_successful: int, keep_verified: bool
-) -> Json:
-    """Check each extracted quote against its paragraph, and number those that may be used.
+def stable_sort(
+    *, rows: Sequence[Json], by: str, order: Sequence[Json] | None = None, descending: bool = False
+) -> list[Json]:
+    """With `order`, a value that is not in it counts as coming after all that are."""
 
-    One rejected fact fails its whole material, unless `keep_verified`.
-    """
-    evidence: list[Json] = []
-    rows = []
-    for position, (material, answer) in enumerate(zip(materials, answers, strict=True), start=1):
-        facts = [] if answer["error"] is not None else answer["value"]["facts"]
-        verified, rejected = _verify(material, facts)
-        reason = answer["error"] or _why_unusable(verified, rejected, keep_verified)
-        if reason is None:
-            numbered = enumerate(verified, start=len(evidence) + 1)
-            evidence += [{"id": f"e{number}", **fact} for number, fact in numbered]
-        rows.append(
-            {
-                "position": position,
-                "id": material["id"],
-                "title": material["title"],
-                "source_ref": material["sourceRef"],
-                "used": reason is None,
-                "reason": reason,
-                "rejected": rejected,
-                "blank_pages": material["blankPages"],
-            }
-        )
-    missing = [row["id"] for row in rows if not row["used"]]
-    used = len(rows) - len(missing)
-    coverage = {"used": used, "total": len(rows), "required": min_successful, "missing": missing}
-    enough = used >= min_successful
-    return {
-        "enough": enough,
-        "shortfall": "" if enough else _shortfall(coverage),
-        "coverage": coverage,
-        "materials": rows,
-        "evidence": evidence,
-    }
+    def key(row: Json) -> Json:
+        if order is None:
+            return row[by]
+        places = (place for place, each in enumerate(order) if _same(each, row[by]))
+        return next(places, len(order))
+
+    return sorted(rows, key=key, reverse=descending)
 
 
-def assemble_brief(*, topic: str, dimensions: Sequence[str], collected: Json, report: Json) -> Json:
-    """A brief's value. `report` has passed its checks, or is null when none was written."""
-    return {
-        "topic": topic,
-        "coverage": collected["coverage"],
-        "materials": collected["materials"],
-        "evidence": collected["evidence"],
-        "report": report and _number_findings(report, dimensions, collected["evidence"]),
-    }
+def filter_rows(*, rows: Sequence[Json], field: str, equals: Json) -> list[Json]:
+    return [row for row in rows if _same(row[field], equals)]
 
 
-def _verify(material: Json, facts: Sequence[Json]) -> tuple[list[Json], list[Json]]:
-    paragraphs = {paragraph["id"]: paragraph for paragraph in material["paragraphs"]}
-    verified: dict[tuple[object, ...], Json] = {}
-    rejected = []
-    for fact in facts:
-        paragraph = paragraphs.get(fact["paragraphId"])
-        span = paragraph and locate_quote(paragraph["text"], fact["quote"])
-        statement = fact["statement"].strip()
-        if not (paragraph and span and statement):
-            claimed = {"paragraph_id": fact["paragraphId"], "quote": fact["quote"]}
-            rejected.append({**claimed, "statement": statement, "reason": _fault(fact, paragraph)})
-            continue
-        start, end = span
-        verified[paragraph["id"], span, statement] = {
-            "material_id": material["id"],
-            "material": material["title"],
-            "paragraph_id": paragraph["id"],
-            "page": paragraph.get("page"),
-            "start": start,
-            "end": end,
-            "quote": paragraph["text"][start:end],
-            "statement": statement,
-        }
-    return list(verified.values()), rejected
+def equals(*, left: Json, right: Json) -> bool:
+    return _same(left, right)
 
 
-def _fault(fact: Json, paragraph: Json) -> str:
-    if paragraph is None:
-        return "The paragraph that it names does not exist."
-    if not fact["quote"].strip():
-        return "The quote is empty."
-    if not fact["statement"].strip():
-        return "The statement is empty."
-    return "The quote is not in the paragraph that it names."
+def is_empty(*, value: str | Sequence[Json]) -> bool:
+    return not (value.strip() if isinstance(value, str) else value)
 
 
-def _why_unusable(verified: list[Json], rejected: list[Json], keep_verified: bool) -> str | None:
-    if rejected and not (keep_verified and verified):
-        return f"{len(rejected)} of {len(verified) + len(rejected)} facts failed the quote check."
-    if not verified:
-        return "The model found no fact in it that bears on the topic."
-    return None
+def is_present(*, value: Json) -> bool:
+    return value is not None
 
 
-def _shortfall(coverage: Json) -> str:
-    used = coverage["used"]
-    lower = f", or lower the least number of usable materials to {used}" if used else ""
-    return (
-        f"{used} of {coverage['total']} materials gave evidence, and {coverage['required']} must. "
-        f"Supply text that bears on the topic in place of {', '.join(coverage['missing'])}{lower}."
-    )
+def or_default(*, value: Json, default: Json) -> Json:
+    return default if value is None else value
 
 
-def _number_findings(report: Json, dimensions: Sequence[str], evidence: Sequence[Json]) -> Json:
-    quotes = {each["id"]: each["quote"] for each in evidence}
-    numbers = count(1)
-
-    def finish(finding: Json) -> Json:
-        cited = list(dict.fromkeys(finding["evidenceIds"]))
-        text = finding["text"].strip()
-        return {
-            "id": f"f{next(numbers)}",
-            "kind": finding["kind"],
-            "text": text,
-            "evidence_ids": cited,
-            "unquoted_numbers": _unquoted_numbers(text, {each: quotes[each] for each in cited}),
-        }
-
-    written = {name_key(each["name"]): each["findings"] for each in report["dimensions"]}
-    return {
-        "title": " ".join(report["title"].split()),
-        "conclusions": [finish(finding) for finding in report["conclusions"]],
-        "dimensions": [
-            {"name": name, "findings": [finish(finding) for finding in written[name_key(name)]]}
-            for name in dimensions
-        ],
-    }
+def gather_answers(*, answers: Sequence[Json]) -> Json:
+    rows, failed = [], []
+    for position, answer in enumerate(answers, start=1):
+        if reason := why_failed(answer):
+            failed.append({"position": position, "item": answer["item"], "reason": reason})
+        else:
+            rows.append({**answer["value"], "item": answer["item"]})
+    return {"rows": rows, "failed": failed}
 
 
-def _unquoted_numbers(text: str, quotes: dict[str, str]) -> list[str]:
-    # Models repeat a citation in the text, and its digits are no claim.
-    claim = re.sub(r"\be\d+\b", lambda word: "" if word[0] in quotes else word[0], text, flags=re.A)
-    quoted = {_bare(number) for quote in quotes.values() for number in Tokenised(quote).numbers()}
-    numbers = dict.fromkeys(Tokenised(claim).numbers())
-    return [number for number in numbers if _bare(number) not in quoted]
+def why_failed(answer: Json) -> str | None:
+    """Why one row of a map has no value."""
+    if answer["value"] is not None:
+        return None
+    return str(answer["error"] or "There is no answer.")
 
 
-def _bare(number: str) -> str:
-    return _THOUSANDS_SEPARATOR.sub("", number)
+def _same(left: Json, right: Json) -> bool:
+    """As JSON has it, and not as Python does, where true equals 1."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(_same(left[key], right[key]) for key in left)
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(_same, left, right))
+    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
