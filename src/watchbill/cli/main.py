@@ -13,6 +13,7 @@ from watchbill.cli import (
     calendar,
     decisions,
     deliveries,
+    forge,
     inbox,
     install,
     ledger,
@@ -29,7 +30,7 @@ _PANELS = {
     "Automations": [automations, runs, calendar],
     "The owner": [inbox, decisions, oversight, deliveries],
     "Runbooks": [runbook],
-    "Workflows": [brief],
+    "Workflows": [brief, forge],
     "Setting up and looking after": [serve, install, ledger],
 }
 

@@ -9,6 +9,7 @@ from watchbill.mcp.tool import Tool
 
 _MODULES = {
     "automations": "watchbill.mcp.automation_tools",
+    "forge": "watchbill.mcp.forge_tools",
     "runbooks": "watchbill.mcp.runbook_tools",
 }
 """Each module has a sequence called `TOOLS`."""

@@ -1,0 +1,217 @@
+"""`watchbill forge`: from a spec, through trials, to a package."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from watchbill.cli.brief import Model, Out, Preset, Timeout, run_and_report, show_brief
+from watchbill.cli.output import Json, fields, local, print_json, say, show
+from watchbill.errors import BadInput, suggest
+
+if TYPE_CHECKING:
+    from watchbill.forge.builds import BuildReport
+    from watchbill.forge.inspection import Candidate
+    from watchbill.forge.validation import Validation
+    from watchbill.secrets import Secrets
+
+commands = typer.Typer()
+forge = typer.Typer(no_args_is_help=True, help="Turn a method into a tool that others can install.")
+commands.add_typer(forge, name="forge")
+
+Spec = Annotated[Path, typer.Argument(metavar="SPEC", help="A .json or .yaml file.")]
+Ref = Annotated[str, typer.Argument(metavar="REF", help="A candidate's hash, or the start of it.")]
+
+
+@forge.command()
+def new(
+    path: Spec,
+    template: Annotated[
+        str | None,
+        typer.Option(
+            help="source-brief, source-brief-long, action-items or ticket-triage.",
+            show_default="source-brief",
+        ),
+    ] = None,
+    from_run: Annotated[
+        str | None,
+        typer.Option(metavar="RUN", help="A brief that went well. Its dimensions become defaults."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Write a new spec to edit."""
+    from watchbill.forge import starters
+    from watchbill.home import Home
+    from watchbill.workflows.registry import SOURCE_BRIEF
+
+    if from_run is None:
+        spec = starters.from_template(template or SOURCE_BRIEF)
+    elif template is None:
+        spec = starters.from_run(Home.find(), from_run)
+    else:
+        raise BadInput("invalid-input", "--template and --from-run are both given.", "Give one.")
+    made = {"path": path.absolute(), "id": starters.write_spec(spec, path)}
+    then = f"watchbill forge validate {shlex.quote(str(path))}"
+    show(made, as_json, lambda _: say(f"Wrote {path}. Edit it, and then run: {then}"))
+
+
+@forge.command()
+def validate(path: Spec, as_json: Json = False) -> None:
+    """Check a spec, and store it as a candidate that never changes."""
+    from watchbill.forge import validation
+    from watchbill.home import Home
+    from watchbill.userfiles import MAX_FILE_BYTES
+    from watchbill.workflows.datafiles import read_data
+
+    report = validation.validate(Home.find(), read_data(path, MAX_FILE_BYTES), _secrets())
+    show(report, as_json, _print_validation)
+    if report.diagnostics:
+        raise typer.Exit(BadInput.exit_code)
+
+
+@forge.command()
+def trial(
+    ref: Ref,
+    inputs: Annotated[Path, typer.Argument(metavar="INPUTS", help="A .json or .yaml file.")],
+    workspace: Annotated[
+        Path | None,
+        typer.Option(help="Where the files that it names are.", show_default="the file's folder"),
+    ] = None,
+    model: Model = None,
+    preset: Preset = "default",
+    timeout: Timeout = "1h",
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Run a candidate on one set of inputs, and keep the record."""
+    from watchbill.workflows.execution import RunRequest, parse_timeout
+    from watchbill.workflows.inputs import read_inputs
+
+    request = RunRequest(
+        workflow=f"candidate:{ref.strip().removeprefix('candidate:')}",
+        inputs=read_inputs(inputs),
+        workspace=(workspace or inputs.parent).absolute(),
+        timeout=parse_timeout(timeout),
+        out=out,
+    )
+    run_and_report(request, preset, model, as_json)
+
+
+@forge.command()
+def package(
+    ref: Ref,
+    trials: Annotated[
+        list[str] | None,
+        typer.Option("--trial", metavar="RUN", help="A trial that succeeded. Give at least two."),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="A folder for a copy of the wheel.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Build a wheel of a candidate that has succeeded on two different inputs."""
+    from watchbill.clock import Clock
+    from watchbill.forge import builds
+    from watchbill.home import Home
+
+    report = builds.package(Home.find(), ref, trials or [], _secrets(), Clock())
+    show(builds.copy_wheel(report, out) if out else report, as_json, _print_build)
+
+
+@forge.command()
+def inspect(
+    kind: Annotated[str, typer.Argument(metavar="KIND", help="candidate, run, build or template.")],
+    name: Annotated[str, typer.Argument(metavar="ID", help="Its id, or the start of it.")],
+    as_json: Json = False,
+) -> None:
+    """Show a stored candidate, run or build."""
+    from watchbill.clock import Clock
+    from watchbill.forge import builds, inspection, starters
+    from watchbill.forge.inspection import Kind
+    from watchbill.home import Home
+
+    try:
+        chosen = Kind(kind)
+    except ValueError:
+        message = f"{kind[:40]!r} is not something that the forge keeps."
+        raise BadInput("invalid-input", message, suggest(kind, map(str, Kind))) from None
+    match chosen:
+        case Kind.CANDIDATE:
+            show(inspection.candidate(Home.find(), name), as_json, _print_candidate)
+        case Kind.RUN:
+            show_brief(name, as_json)
+        case Kind.BUILD:
+            show(builds.find(Home.find(), name, Clock()), as_json, _print_build)
+        case Kind.TEMPLATE:
+            print_json(starters.from_template(name))
+
+
+@forge.command()
+def schema(as_json: Json = False) -> None:
+    """Print the JSON Schema of a spec."""
+    from watchbill.workflows.language.grammar import SPEC_SCHEMA
+
+    print_json(SPEC_SCHEMA)
+
+
+@forge.command()
+def skill(as_json: Json = False) -> None:
+    """Print the skill that teaches an agent to write a spec."""
+    from watchbill.forge.authoring import authoring_skill
+
+    show({"text": authoring_skill()}, as_json, lambda shown: say(shown["text"].rstrip()))
+
+
+def _secrets() -> "Secrets":
+    from watchbill.home import Home
+    from watchbill.workflows.foreground import known_secrets
+
+    return known_secrets(Home.find())
+
+
+def _print_validation(report: "Validation") -> None:
+    if report.draft_ref is not None:
+        fields(
+            [("Candidate", report.draft_ref), ("Agent calls", f"at most {report.max_agent_calls}")]
+        )
+        say(f"Try it: watchbill forge trial {report.draft_ref[:12]} INPUTS.json")
+        return
+    for each in report.diagnostics:
+        say(f"{each.heading}\n  {each.message}\n  {each.remedy}\n")
+    count = len(report.diagnostics)
+    say(f"{count} problem{'' if count == 1 else 's'}. No candidate was stored.")
+
+
+def _print_candidate(found: "Candidate") -> None:
+    manifest = found.manifest
+    fields(
+        [
+            ("Candidate", found.draft_ref),
+            ("Workflow", f"{manifest.id} {manifest.version}"),
+            ("Agent calls", f"at most {found.max_agent_calls}"),
+            ("Spec", manifest.spec_hash),
+            ("Runtime", manifest.runtime_hash),
+            ("Checks", manifest.checks_hash),
+            ("Compiler", f"version {manifest.compiler_version}"),
+            ("Adapter", f"version {manifest.adapter_version}"),
+        ]
+    )
+    say(f"\n{found.program}")
+
+
+def _print_build(report: "BuildReport") -> None:
+    installed, verified = report.installed, report.verified
+    trials = ", ".join(each.run_id for each in report.packaged.trials)
+    install = f"not yet. Beside Watchbill, run: pip install {shlex.quote(str(report.wheel))}"
+    verify = f"not yet. It is after one success of: {report.command} run ..."
+    fields(
+        [
+            ("Build", report.build_hash),
+            ("Workflow", f"{report.id} {report.version}"),
+            ("Candidate", report.draft_ref),
+            ("Wheel", report.wheel),
+            ("SHA-256", report.archive_hash),
+            ("Packaged", f"{local(report.packaged.at)}, after trials {trials}"),
+            ("Installed", local(installed.at) if installed else install),
+            ("Verified", f"{local(verified.at)}, by run {verified.run_id}" if verified else verify),
+        ]
+    )

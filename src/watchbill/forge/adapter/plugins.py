@@ -1,0 +1,110 @@
+"""Writing a package out as a DSH bundle, or as one plugin that Claude Code and Codex both take.
+
+Either holds the skill, and starts the package's MCP tool with this very interpreter and home: a
+host passes on little of its environment, and Codex needs absolute paths.
+"""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+from watchbill.workflows.hosting import BadInput, Package
+
+from .names import command_name, module_name, tool_name
+
+HOSTS = ("dsh", "claude-code", "codex")
+
+_CALL_SECONDS = 31 * 60
+"""A little over a run's own limit, so that the run ends by its rules and not the host's."""
+
+
+def export(package: Package, host: str, folder: Path) -> list[str]:
+    """Write the files, and return the commands that install them."""
+    name = command_name(package.spec["id"])
+    files = _bundle(package, name, folder) if host == "dsh" else _plugin(package, name)
+    try:
+        _require_ours(folder, files)
+        for path, content in files.items():
+            text = content if isinstance(content, str) else json.dumps(content, indent=2) + "\n"
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_text(text, encoding="utf-8")
+    except OSError as error:
+        message = f"Cannot write to {folder}: {error.strerror}."
+        raise BadInput("unusable-folder", message, "Give another folder.") from error
+    where = shlex.quote(str(folder))
+    return {
+        "dsh": [f"dsh plugin --profile PROFILE add file:{where}"],
+        "claude-code": [
+            f"claude plugin marketplace add {where}",
+            f"claude plugin install {name}@{name}",
+        ],
+        "codex": [f"codex plugin marketplace add {where}", f"codex plugin add {name}@{name}"],
+    }[host]
+
+
+def _require_ours(folder: Path, files: dict[str, Any]) -> None:
+    """An earlier export may be written over, but not somebody's own package.json."""
+    is_export = any((folder / path).exists() for path in files if path.endswith("SKILL.md"))
+    if folder.exists() and any(folder.iterdir()) and not is_export:
+        raise BadInput("unusable-folder", f"{folder} is not empty.", "Give a new folder.")
+
+
+def _server(package: Package) -> dict[str, Any]:
+    return {
+        "command": sys.executable,
+        "args": ["-P", "-m", f"{module_name(package.spec['id'])}.adapter", "mcp"],
+        "env": {"WATCHBILL_HOME": str(package.home)},
+    }
+
+
+def _skill(package: Package) -> dict[str, str]:
+    text = (package.folder / "SKILL.md").read_text(encoding="utf-8")
+    return {f"skills/{package.spec['id']}/SKILL.md": text}
+
+
+def _about(package: Package, name: str) -> dict[str, str]:
+    return {"name": name, **{key: package.spec[key] for key in ("version", "description")}}
+
+
+def _bundle(package: Package, name: str, folder: Path) -> dict[str, Any]:
+    tool = {
+        "serverName": tool_name(name)[:32],
+        "transport": "stdio",
+        **_server(package),
+        "failOnStartupError": True,
+        "toolCallTimeoutMs": _CALL_SECONDS * 1000,
+    }
+    skills = {
+        "providerName": name,
+        "includeDefaultRoots": False,
+        "customSkillDirs": [str(folder / "skills")],
+    }
+    rows = [
+        {"id": f"{name}-tool", "name": "@deepseek-ai/dsh-mcp-client", "config": tool},
+        {"id": f"{name}-skill", "name": "@deepseek-ai/dsh-skill-filesystem", "config": skills},
+    ]
+    return {
+        "package.json": {
+            **_about(package, name),
+            "private": True,
+            "dsh": {"bundle": {"patch": "./cordis.patch.yml"}},
+        },
+        "cordis.patch.yml": [{"insert": rows}],  # JSON is YAML.
+        **_skill(package),
+    }
+
+
+def _plugin(package: Package, name: str) -> dict[str, Any]:
+    server = {**_server(package), "tool_timeout_sec": _CALL_SECONDS}
+    return {
+        ".claude-plugin/marketplace.json": {
+            "name": name,
+            "owner": {"name": name},
+            "plugins": [{**_about(package, name), "source": f"./{name}"}],
+        },
+        f"{name}/.claude-plugin/plugin.json": _about(package, name),
+        f"{name}/.mcp.json": {"mcpServers": {name: server}},
+        **{f"{name}/{path}": text for path, text in _skill(package).items()},
+    }

@@ -1,0 +1,107 @@
+"""Packaging a candidate, and what is known of each build."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+from watchbill.clock import Clock
+from watchbill.digests import digest_bytes
+from watchbill.errors import Refused, WatchbillError
+from watchbill.forge.adapter.names import command_name, tool_name
+from watchbill.forge.trials import Trial, require_tried
+from watchbill.forge.wheel import make_wheel
+from watchbill.home import Home
+from watchbill.records import Record
+from watchbill.secrets import Secrets
+from watchbill.workflows import candidates, packages
+from watchbill.workflows.frozen import refusing_damage
+from watchbill.workflows.packages import Facts, Installation, Verification
+from watchbill.workflows.store import Scope, by_prefix, refusing_failed_writes, write_files
+from watchbill.workflows.workflow import Workflow
+
+_BUILDS = "builds"
+_REPORT = "report.json"
+
+
+class Packaging(Record):
+    at: datetime
+    trials: tuple[Trial, ...]
+
+
+class BuildReport(Record):
+    build_hash: str
+    archive_hash: str
+    """The SHA-256 of the wheel's file."""
+    draft_ref: str
+    id: str
+    version: str
+    wheel: Path
+    command: str
+    tool: str
+    packaged: Packaging
+    installed: Installation | None = None
+    verified: Verification | None = None
+
+
+def package(
+    home: Home,
+    draft_ref: str,
+    trial_ids: Sequence[str],
+    secrets: Secrets,
+    clock: Clock,
+    scope: Scope | None = None,
+) -> BuildReport:
+    frozen = candidates.find(home, draft_ref)
+    if not frozen.manifest.has_adapter:
+        message = "This is the copy of a built-in workflow that an automation keeps."
+        raise Refused("not-a-candidate", message, "Start from `watchbill forge new`.")
+    trials = require_tried(home, Workflow.load(frozen), trial_ids, scope)
+    if secrets.redact(frozen.spec) != frozen.spec:  # It may have become a secret since.
+        remedy = "Take it out of the spec, and validate that again."
+        raise Refused("secret-in-spec", "The spec holds the value of a secret.", remedy)
+    wheel = make_wheel(frozen)
+    folder = home.folder(_BUILDS) / wheel.build.hash
+    report = BuildReport(
+        build_hash=wheel.build.hash,
+        archive_hash=digest_bytes(wheel.content),
+        draft_ref=frozen.hash,
+        id=frozen.manifest.id,
+        version=frozen.manifest.version,
+        wheel=folder / wheel.name,
+        command=command_name(frozen.manifest.id),
+        tool=tool_name(frozen.manifest.id),
+        packaged=Packaging(at=clock.now(), trials=tuple(trials)),
+    )
+    with refusing_failed_writes():
+        write_files(folder, {wheel.name: wheel.content, _REPORT: report.model_dump_json(indent=2)})
+    return _with_facts(home, report, clock)
+
+
+def copy_wheel(report: BuildReport, folder: Path) -> BuildReport:
+    target = folder.absolute() / report.wheel.name
+    with refusing_failed_writes():
+        folder.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(report.wheel.read_bytes())
+    return report.model_copy(update={"wheel": target})
+
+
+def find(home: Home, prefix: str, clock: Clock) -> BuildReport:
+    """A build's report as things stand now, provided that its wheel is as it was made."""
+    known = [report.parent.name for report in (home.path / _BUILDS).glob(f"*/{_REPORT}")]
+    remedy = "`watchbill forge package` makes one, and prints its hash."
+    folder = home.path / _BUILDS / by_prefix("build", prefix, known, remedy)
+    with refusing_damage(folder, "Package its candidate again, which restores them."):
+        report = BuildReport.model_validate_json((folder / _REPORT).read_bytes())
+        wheel = folder / report.wheel.name
+        if digest_bytes(wheel.read_bytes()) != report.archive_hash:
+            raise ValueError
+    return _with_facts(home, report.model_copy(update={"wheel": wheel}), clock)
+
+
+def _with_facts(home: Home, report: BuildReport, clock: Clock) -> BuildReport:
+    facts = Facts(home, report.build_hash)
+    with suppress(WatchbillError, OSError):
+        if packages.find(report.id).build.hash == report.build_hash:
+            facts.note(Installation(at=clock.now()))
+    return report.model_copy(update={"installed": facts.installed, "verified": facts.verified})
