@@ -1,8 +1,14 @@
 import pytest
 
+from tests.hooks.hosts import Conversation
 from tests.runbooks.project import Project
 
 
 @pytest.fixture
 def project(station, tmp_path):
     return Project(station, tmp_path / "project")
+
+
+@pytest.fixture
+def chat(project, home):
+    return Conversation(home, project.path)

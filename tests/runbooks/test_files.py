@@ -1,4 +1,5 @@
 import os
+import random
 import shutil
 
 import pytest
@@ -114,3 +115,21 @@ def test_a_workspace_need_not_be_a_repository(project):
     project.write("app.txt", "bad")
 
     assert not project.finish().finished
+
+
+def test_a_digest_that_is_brought_up_to_date_equals_one_taken_afresh(project, files, tmp_path):
+    names = ["a", "app.txt", "a\tapp.txt", "tests/check.sh"]
+    for name in names:
+        project.write(name, "tracked")
+    git(project.path, "add", ".")
+    chance = random.Random(1)
+
+    for step in range(25):
+        path = project.path / chance.choice(names)
+        change = chance.choice(["edit", "edit", "link", "delete"])
+        path.unlink(missing_ok=True)
+        if change == "edit":
+            path.write_text(str(step))
+        elif change == "link":
+            path.symlink_to(str(step))
+        assert files.snapshot() == Workspace(project.path, tmp_path / str(step)).snapshot()

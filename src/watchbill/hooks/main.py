@@ -1,10 +1,9 @@
 """The entry point. It reads one event on standard input, and says nothing unless it must."""
 
-import json
 import os
 import sys
 
-from watchbill.hooks import payloads
+from watchbill.hooks import decoding, payloads
 from watchbill.runbooks.guard import decision
 from watchbill.runbooks.guard.calls import Reply
 
@@ -27,6 +26,8 @@ def main() -> int:
         print(USAGE, file=sys.stderr)
         return 2
     if output := answer(host, find_home(*options[1:]), sys.stdin.buffer.read()):
+        import json
+
         print(json.dumps(output))
     return 0
 
@@ -42,7 +43,7 @@ def answer(host: str, home: str, event: bytes) -> "Payload":
     """What to tell the host. This never raises, since hosts let a call run when its hook fails."""
     name, conversation, folder = "PreToolUse", "", os.curdir
     try:
-        payload = json.loads(event.decode("utf-8-sig", errors="replace"))
+        payload = decoding.loads(event)
         name = payload["hook_event_name"]
         caller = payloads.caller(host, payload)
         conversation, folder = caller.conversation, caller.folder

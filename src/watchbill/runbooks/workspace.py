@@ -12,7 +12,6 @@ import os
 import re
 import shutil
 import stat
-import subprocess
 import zlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,15 +20,15 @@ from functools import cached_property
 from pathlib import Path
 
 from watchbill.digests import digest, digest_bytes
-from watchbill.errors import Refused
+from watchbill.runbooks import git
 from watchbill.runbooks.folder import ROOT
 from watchbill.runbooks.runbook import FileChanges
 
-GIT_SECONDS = 1800
-_LIST = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+_LIST = ("ls-files", "-z", "--cached", "--others", "--exclude-standard", f":(exclude){ROOT}")
 _OURS = os.fsencode(ROOT) + b"/"
 _ENTRY = re.compile(rb"(\d+) (\w+) \d\t([^\0]*)\0")
-_RAW_BYTES = "* -text -filter -ident -working-tree-encoding\n"
+_BEFORE_PATH = len("100644 ") + 64 + len(" 0")
+_FEW_FILES, _FEW_BYTES = 20, 4 * 1024 * 1024
 
 
 @dataclass(frozen=True)
@@ -66,8 +65,8 @@ class Workspace:
         found = {}
         if patterns:
             wanted = [f"--exclude={pattern}" for pattern in patterns]
-            listed = self._private("ls-files", "-z", "-o", "-i", *wanted, index="no-index")
-            for name in _names(listed):
+            listed = self._index("empty").run("ls-files", "-z", "--others", "--ignored", *wanted)
+            for name in git.names(listed):
                 path = self.path / os.fsdecode(name)
                 if not name.startswith(_OURS) and path.is_file():
                     found[name.hex()] = self._digest_of(path)
@@ -90,43 +89,71 @@ class Workspace:
     def forget(self) -> None:
         shutil.rmtree(self.cache, ignore_errors=True)
 
-    def _digest_of(self, path: Path) -> str:
-        try:
-            with path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
-        except OSError as error:
-            raise self._undigestible(str(error)) from error
-
     def _listing(self) -> bytes:
-        self._prepare_index()
+        index = self._index("index")
+        index.prepare()
         with ThreadPoolExecutor() as pool:
-            counted = pool.submit(self._counted)
-            touched = pool.submit(self._private, "diff-files", "-z", "--name-only")
-            indexed = _names(self._private("ls-files", "-z"))
-        wanted = counted.result()
-        unsure = (wanted - indexed) | (wanted & _names(touched.result()))
-        files, repositories = self._sort(sorted(n for n in unsure if not n.startswith(_OURS)))
-        if gone := (indexed - wanted) | (indexed & unsure).difference(files):
-            self._private("update-index", "-z", "--force-remove", "--stdin", feed=b"\0".join(gone))
-        if files:
-            add = ("update-index", "-z", "--add", "--remove", "--replace", "--info-only", "--stdin")
-            self._private(*add, feed=b"\0".join(files))
-        own = self._private("ls-files", "-z", "--stage")
-        return own + b"".join(self._nested(name) for name in repositories)
+            counting = pool.submit(self._counted)
+            touched = index.touched()
+        counted = counting.result()
+        own, others = self._amended(counted, touched) or self._reindexed(counted, touched)
+        return own + b"".join(self._nested(name) for name in self._sort(others)[1])
 
-    def _counted(self) -> set[bytes]:
+    def _reindexed(self, counted: bytes, touched: set[bytes]) -> tuple[bytes, set[bytes]]:
+        """Bring the index up to date. Returns its listing, and the counted paths not in it."""
+        for stale in self.cache.glob("memo-*"):
+            stale.unlink()
+        index = self._index("index")
+        wanted, indexed = git.names(counted), git.names(index.run("ls-files", "-z"))
+        unsure = (wanted - indexed) | (wanted & touched)
+        files = self._sort(unsure)[0]
+        others = unsure.difference(files)
+        index.remove((indexed - wanted) | (indexed & others))
+        index.add(files)
+        listing = index.listing()
+        draft = self.cache / "memo-draft"
+        draft.write_bytes(b"".join(name + b"\0" for name in others) + b"\0" + listing)
+        draft.replace(self._memo(counted))
+        return listing, others
+
+    def _amended(self, counted: bytes, touched: set[bytes]) -> tuple[bytes, set[bytes]] | None:
+        """The same answer from the last one, if no more has happened than a few small edits.
+
+        Rewriting and listing a large index would take longer than finding those edits did.
+        """
+        if len(touched) > _FEW_FILES or not self._memo(counted).exists():
+            return None
+        names, _, listing = (b"\0" + self._memo(counted).read_bytes()).partition(b"\0\0")
+        others = set(names.split(b"\0")[1:])
+        edited = self._sort(touched | others)[0]
+        if set(edited) != touched or sum(map(self._size, edited)) > _FEW_BYTES:
+            return None
+        if not edited:
+            return listing, others
+        scratch = self._index("scratch")
+        scratch.clear()
+        scratch.add(edited)
+        entries, amended = list(_ENTRY.finditer(scratch.listing())), bytearray(listing)
+        for entry in entries:
+            start = listing.find(b"\t" + entry[3] + b"\0") - _BEFORE_PATH
+            if start < 0 or (start and listing[start - 1]):
+                return None  # The match is the end of another name, which has a tab in it.
+            amended[start : start + len(entry[0])] = entry[0]
+        return (bytes(amended), others) if len(entries) == len(edited) else None
+
+    def _counted(self) -> bytes:
         if any((folder / ".git").exists() for folder in (self.path, *self.path.parents)):
-            names = self._git(*_LIST)
+            names = git.run(self.path, *_LIST)
             # A folder that the repository around it ignores is a workspace in its own right.
             if names or (self.path / ".git").exists():
-                return _names(names)
-        return _names(self._private(*_LIST, index="no-index"))
+                return names
+        return self._index("empty").run(*_LIST)
 
-    def _sort(self, names: list[bytes]) -> tuple[list[bytes], list[bytes]]:
+    def _sort(self, names: set[bytes]) -> tuple[list[bytes], list[bytes]]:
         """Of some paths, those that are files or links, and those that are repositories."""
         files, repositories = [], []
         real_folders: dict[Path, bool] = {}
-        for name in names:
+        for name in sorted(names):
             path = self.path / os.fsdecode(name)
             try:
                 mode = path.lstat().st_mode
@@ -149,49 +176,24 @@ class Workspace:
             b"%s %s 0\t%s/%s\0" % (mode, id_, name, path) for mode, id_, path in entries
         )
 
-    def _prepare_index(self) -> None:
-        git_dir = self.cache / "git"
-        attributes = git_dir / "info/attributes"
-        if not attributes.exists():
-            self._git("init", "-q", "--bare", "--template=", "--object-format=sha256", str(git_dir))
-            attributes.parent.mkdir(exist_ok=True)
-            attributes.write_text(_RAW_BYTES)
-        # This process holds the cache's own lock, so git's was left by one that was killed.
-        (git_dir / "index.lock").unlink(missing_ok=True)
+    def _index(self, name: str) -> git.Index:
+        return git.Index(self.path, self.cache / "git", name)
 
-    def _private(self, *arguments: str, feed: bytes = b"", index: str = "index") -> bytes:
-        git_dir = self.cache / "git"
-        return self._git(
-            *arguments,
-            feed=feed,
-            GIT_DIR=str(git_dir),
-            GIT_WORK_TREE=str(self.path),
-            GIT_INDEX_FILE=str(git_dir / index),
-            GIT_CONFIG_GLOBAL=os.devnull,
-            GIT_CONFIG_NOSYSTEM="1",
-        )
+    def _memo(self, counted: bytes) -> Path:
+        return self.cache / f"memo-{digest_bytes(counted)}"
 
-    def _git(self, *arguments: str, feed: bytes = b"", **settings: str) -> bytes:
-        inherited = {key: value for key, value in os.environ.items() if not key.startswith("GIT_")}
+    def _size(self, name: bytes) -> int:
         try:
-            done = subprocess.run(
-                ["git", "-c", "core.fsmonitor=false", *arguments],
-                cwd=self.path,
-                env=inherited | settings,
-                input=feed,
-                capture_output=True,
-                timeout=GIT_SECONDS,
-            )
-        except (OSError, subprocess.TimeoutExpired) as error:
-            raise self._undigestible(str(error)) from error
-        if done.returncode:
-            raise self._undigestible(done.stderr.decode(errors="replace").strip()[:500])
-        return done.stdout
+            return (self.path / os.fsdecode(name)).lstat().st_size
+        except OSError:
+            return _FEW_BYTES + 1
 
-    def _undigestible(self, cause: str) -> Refused:
-        message = f"Cannot digest the files in {self.path}: {cause}"
-        remedy = "Runbooks need git 2.32 or later, and must be able to read every file not ignored."
-        return Refused("workspace-unreadable", message, remedy)
+    def _digest_of(self, path: Path) -> str:
+        try:
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+        except OSError as error:
+            raise git.undigestible(self.path, str(error)) from error
 
 
 def compare(before: Snapshot, after: Snapshot) -> FileChanges:
@@ -201,7 +203,3 @@ def compare(before: Snapshot, after: Snapshot) -> FileChanges:
         modified=tuple(path for path in new if path in old and old[path] != new[path]),
         deleted=tuple(path for path in old if path not in new),
     )
-
-
-def _names(output: bytes) -> set[bytes]:
-    return set(output.split(b"\0")[:-1])
