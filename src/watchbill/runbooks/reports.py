@@ -138,11 +138,11 @@ def resolution(
     effect = f"Work goes on under {revision.name}, a {revision.kind}."
     return _report(
         _numbered(dossier, "decision-resolution"),
-        f"Decision {answer.decision} answered: {answer.choice}",
+        f"Decision {answer.decision} answered: {wording.one_line(answer.summary, 80)}",
         revision.made_at,
         f"{when(revision.made_at)}. {effect}"
         + (f" {answer.reopened} is open again." if answer.reopened else ""),
-        section("The owner's answer", text(answer.summary)),
+        section("The owner's answer", f"**{answer.choice}**: {text(answer.summary)}"),
         section("What changed in the terms", _difference(dossier.revision.terms, revision.terms)),
         section("Earlier evidence", bullets(fates)),
         section("Files changed during the pause", _files(answer.changed_while_paused)),
