@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from watchbill.automations import charges, history, incidents, outcomes, tasks
 from watchbill.automations.claims import hold_back
 from watchbill.automations.definition import AgentWork
-from watchbill.automations.executor import Snapshot
+from watchbill.automations.executor import Addition, Snapshot
 from watchbill.automations.outcomes import Ending
 from watchbill.automations.receipts import not_begun
 from watchbill.automations.states import TASK, TaskState
@@ -57,7 +57,8 @@ def start(step: Step, claims: Sequence[Claim]) -> list[Snapshot]:
     ]
     tx.exactly(_START, rows)
     incidents.note_fresh_attempts(step, admitted)
-    return [_snapshot(step, claim) for claim in admitted]
+    additions = step.wiring.additions(tx, [each.definition for each in admitted])
+    return [_snapshot(step, *each) for each in zip(admitted, additions, strict=True)]
 
 
 def denial(decision: Decision, phase: Phase) -> Failed:
@@ -99,7 +100,7 @@ def _budget_refused(claim: Claim, failure: Failure) -> audit.Event:
     return audit.Event(str(claim.definition.subject), "reserve", "budget", "denied", detail)
 
 
-def _snapshot(step: Step, claim: Claim) -> Snapshot:
+def _snapshot(step: Step, claim: Claim, additions: tuple[Addition, ...]) -> Snapshot:
     task, work = claim.task, claim.definition.work
     looks_back = isinstance(work, AgentWork) and (work.context or work.remember_last)
     return Snapshot(
@@ -111,4 +112,5 @@ def _snapshot(step: Step, claim: Claim) -> Snapshot:
         digest=claim.digest,
         definition=claim.definition,
         previous=history.previous(step.tx, claim.definition) if looks_back else None,
+        additions=additions,
     )

@@ -23,6 +23,13 @@ class Previous(Record):
     output: str | None
 
 
+class Addition(Record):
+    """Words that the owner has approved, which follow an agent's prompt. They grant nothing."""
+
+    id: str
+    text: str
+
+
 class Snapshot(Record):
     run_id: str
     attempt: int
@@ -32,6 +39,7 @@ class Snapshot(Record):
     digest: str
     definition: Definition
     previous: Previous | None = None
+    additions: tuple[Addition, ...] = ()
 
 
 class Executor(ABC):

@@ -69,15 +69,18 @@ def conclude(step: Step, endings: Sequence[Ending]) -> None:
     tasks.remove(tx, [ending.task for ending in final])
     tx.insert(runs, [_run_row(step, each, diagnostics[each.task.id]) for each in final])
 
-    production = [
+    ended = [
         (Claim(each.task, each.definition, each.task.digest), each.receipt)
         for each in final
-        if each.task.is_production and each.definition and each.task.digest
+        if each.definition and each.task.digest
     ]
+    production = [(claim, receipt) for claim, receipt in ended if claim.task.is_production]
     circuits.record(step, production)
     incidents.record(step, production)
     messages = (_result_message(claim, receipt) for claim, receipt in production)
     outbox.post(tx, step.config, [message for message in messages if message])
+    for listen in step.wiring.terminal_listeners:
+        listen(step, ended)
 
 
 def drop(step: Step, unstarted: Sequence[tuple[Task, str]]) -> None:

@@ -135,6 +135,7 @@ def show_prompt(engine: Engine, target: Written) -> Prompt:
         raise BadInput("no-prompt", message, "Leave out --show-prompt.")
     with engine.station.ledger.read() as tx:
         previous = history.previous(tx, definition)
+        (additions,) = engine.wiring.additions(tx, [definition])
     snapshot = Snapshot(
         run_id=uuid.uuid4().hex,
         attempt=1,
@@ -144,6 +145,7 @@ def show_prompt(engine: Engine, target: Written) -> Prompt:
         digest=sealed.digest,
         definition=definition,
         previous=previous,
+        additions=additions,
     )
     rehearsal = AgentRun(snapshot, engine.station.secrets(), CancelSignal())
     engine.crew.call(rehearsal.rehearse())

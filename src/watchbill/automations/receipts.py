@@ -71,6 +71,8 @@ class Receipt(Record):
     result: Result = NO_RESULT
     context_digest: str | None = None
     key_fingerprint: str | None = None
+    additions_sent: tuple[str, ...] = ()
+    """The ids of the additions that were in a prompt which reached the model."""
 
     @property
     def status(self) -> RunStatus:

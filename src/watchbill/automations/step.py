@@ -3,14 +3,22 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from watchbill.automations.definition import Definition
-from watchbill.automations.executor import Executor
+from watchbill.automations.definition import AgentWork, Definition
+from watchbill.automations.executor import Addition, Executor
+from watchbill.automations.receipts import Receipt
+from watchbill.automations.tasks import Claim
 from watchbill.config import Config
 from watchbill.ledger import Tx
 
 DispatchCheck = Callable[[Tx, Sequence[Definition]], Mapping[str, str]]
 """Names the automations that must not run in production now, each with a reason such as
 `runbook-paused`. Their occurrences are skipped, with no charge and no circuit."""
+
+PromptContributor = Callable[[Tx, Sequence[Definition]], Sequence[Addition | None]]
+"""Gives, for each of these agents' definitions in order, what to add to its prompt."""
+
+TerminalListener = Callable[["Step", Sequence[tuple[Claim, Receipt]]], None]
+"""Hears of a batch of runs, previews included, in the transaction that writes them."""
 
 
 @dataclass(frozen=True)
@@ -20,9 +28,22 @@ class Wiring:
     executors: Mapping[str, Executor]
     """By kind of work."""
     dispatch_checks: Sequence[DispatchCheck] = ()
+    prompt_contributors: Sequence[PromptContributor] = ()
+    terminal_listeners: Sequence[TerminalListener] = ()
 
     def executor_for(self, definition: Definition) -> Executor:
         return self.executors[definition.work.kind]
+
+    def additions(self, tx: Tx, batch: Sequence[Definition]) -> list[tuple[Addition, ...]]:
+        """What follows the prompt of each. Work that has no prompt costs no query."""
+        found: list[tuple[Addition, ...]] = [()] * len(batch)
+        places = [place for place, each in enumerate(batch) if isinstance(each.work, AgentWork)]
+        for contribute in self.prompt_contributors if places else ():
+            offered = contribute(tx, [batch[place] for place in places])
+            for place, addition in zip(places, offered, strict=True):
+                if addition:
+                    found[place] += (addition,)
+        return found
 
 
 @dataclass(frozen=True)

@@ -110,7 +110,8 @@ class AgentRun:
 
     def prompt(self) -> str:
         previous = self.snapshot.previous
-        return compose(self.work.prompt, self.context, previous.output if previous else None)
+        asked = "\n\n".join([self.work.prompt, *(each.text for each in self.snapshot.additions)])
+        return compose(asked, self.context, previous.output if previous else None)
 
     def receipt(self) -> Receipt:
         reply = self.reply
@@ -128,6 +129,7 @@ class AgentRun:
         if failure:
             failure = failure.model_copy(update={"message": self.secrets.redact(failure.message)})
         fingerprint = _fingerprint(self.snapshot.definition, self.secrets)
+        sent = self.snapshot.additions if reply.prompt_sent else ()
         return Receipt(
             failure=failure,
             code=self.code,
@@ -138,6 +140,7 @@ class AgentRun:
             result=Result.model_validate(self.secrets.redact(result.model_dump())),
             context_digest=self._context_digest(),
             key_fingerprint=fingerprint,
+            additions_sent=tuple(each.id for each in sent),
         )
 
     @asynccontextmanager
