@@ -3,6 +3,7 @@ import tomllib
 from pathlib import Path
 
 from tests.support.model_server import say
+from watchbill.agents.hosts.catalog import HOSTS
 from watchbill.agents.resolve import check_tools, resolve_agent
 from watchbill.agents.tools import BUILTIN_TOOLS
 from watchbill.config import Config
@@ -37,3 +38,19 @@ def test_the_table_of_tools_is_what_a_model_is_offered(bench):
         arguments = ", ".join(f"`{name}`" for name in tool["parameters"]["properties"])
         assert f"| `{tool['name']}` | {arguments} |" in (DOCS / "tools.md").read_text()
     assert bench.server.requests[0].tool_names == list(BUILTIN_TOOLS)
+
+
+def test_the_examples_of_hosts_work_together():
+    presets, automation = map(tomllib.loads, examples("hosts.md"))
+    config = Config.model_validate(presets)
+    assert [resolve_agent(config, preset=name).runner for name in config.presets] == list(HOSTS)
+    check_tools(resolve_agent(config, preset=automation["preset"]), automation["tools"], [])
+
+
+def test_the_tables_of_hosts_are_true():
+    page = (DOCS / "hosts.md").read_text()
+    pins = re.findall(r"^[A-Z_]+=(\d\S+)$", (DOCS.parent / ".ci/install-hosts").read_text(), re.M)
+    assert [f"| {pin} |" in page for pin in pins] == [True] * len(HOSTS)
+    for name, host in HOSTS.items():
+        columns = [f"`{'`, `'.join(tools)}`" for tools in (host.reading_tools, host.changing_tools)]
+        assert f"| `{name}` | {' | '.join(columns)} |" in page

@@ -102,7 +102,7 @@ def is_refusal(status: int) -> bool:
     return 300 <= status < 500 and status != 408
 
 
-def read_key(model: Model, secrets: Secrets) -> str | None:
+def read_key(model: Model, secrets: Secrets, alternative: str = "") -> str | None:
     """The model's key, or None if it needs none. Fails before anything is sent with a bad one."""
     variable = model.api_key_env
     if variable is None:
@@ -111,6 +111,7 @@ def read_key(model: Model, secrets: Secrets) -> str | None:
     remedy = f"Set {variable} in the environment, or in secrets.env in Watchbill's home."
     if key is None:
         message = f"{model} needs a key, and none is set."
+        remedy = f"{remedy} {alternative}".strip()
         raise Failed(_CONFIGURATION, Phase.SETUP, "missing-key", message, remedy)
     if not (key.isascii() and key.isprintable()):
         message = f"{variable} holds a line break, a curly quote or the like, so it is no key."

@@ -7,6 +7,8 @@ comes back for them, and are carried out with the arguments that the model gave.
 import json
 from collections.abc import Sequence
 
+from pydantic import JsonValue
+
 from watchbill.agents.hosts.wires import Call, Json, Result
 from watchbill.agents.proceedings import Proceedings
 from watchbill.agents.tools.toolbox import Request
@@ -23,6 +25,7 @@ class Batch:
         self._requests = [Request(call.name, call.arguments.strip() or "{}") for call in calls]
         self._unclaimed: list[int] = []
         self._recorded_at: dict[int, int] = {}
+        self._performed: dict[int, str] = {}
 
     def __len__(self) -> int:
         return len(self._calls)
@@ -45,19 +48,28 @@ class Batch:
         alike = (n for n in waiting if _parsed(self._requests[n].arguments) == arguments)
         number = next(alike, waiting[0])
         self._unclaimed.remove(number)
-        (result,) = await self._toolbox.perform([self._requests[number]])
-        return result
+        (self._performed[number],) = await self._toolbox.perform([self._requests[number]])
+        return self._performed[number]
 
-    def settle(self, results: Sequence[Result]) -> None:
-        """Record what the host says of each call. Where it changed an id, the order tells."""
-        by_id = {result.call_id: result for result in results}
-        for number, call in enumerate(self._calls):
-            text = by_id.get(call.id, results[number]).text
+    def settle(self, results: Sequence[Result]) -> list[JsonValue]:
+        """Record the host's results, and return what the model is to see in place of each.
+
+        That is the host's result without secrets, or Watchbill's own as it was recorded, because
+        hosts shorten what an MCP server returns.
+        """
+        numbers = {call.id: number for number, call in enumerate(self._calls)}
+        ids_tell = len(numbers) == len(self) and numbers.keys() == {r.call_id for r in results}
+        shown: list[JsonValue] = []
+        for position, result in enumerate(results):
+            number = numbers[result.call_id] if ids_tell else position
             if number in self._recorded_at:
-                self._toolbox.settle(self._recorded_at[number], text)
+                self._toolbox.settle(self._recorded_at[number], result.text)
             elif number in self._unclaimed:
-                self._toolbox.refuse([self._requests[number]], self._proceedings.quote(text))
+                self._toolbox.refuse([self._requests[number]], self._proceedings.quote(result.text))
+            content = self._performed.get(number) or result.holder.get(result.key, "")
+            shown.append(self._proceedings.secrets.redact(content))
         self._unclaimed = []
+        return shown
 
     def abandon(self, why: Failed) -> None:
         self._toolbox.refuse([self._requests[number] for number in self._unclaimed], why)

@@ -3,6 +3,7 @@
 import json
 
 from watchbill.agents.hosts.launch import (
+    CONTEXT_TOKENS,
     PASS_HEADER,
     PATIENCE_SECONDS,
     PLACEHOLDER_KEY,
@@ -22,6 +23,7 @@ _ENVIRONMENT = {
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
     "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "CLAUDE_CODE_MAX_CONTEXT_TOKENS": str(CONTEXT_TOKENS),
     "CLAUDE_CODE_MAX_RETRIES": "0",
     "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT": _PATIENCE_MS,
     "CLAUDE_ENABLE_STREAM_WATCHDOG": "0",
@@ -32,6 +34,12 @@ _ENVIRONMENT = {
     "MCP_CONNECTION_NONBLOCKING": "false",
     "MCP_TOOL_TIMEOUT": _PATIENCE_MS,
 }
+_OTHER_ROUTES = (
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "ANTHROPIC_UNIX_SOCKET",
+    *(f"CLAUDE_CODE_USE_{cloud}" for cloud in ("BEDROCK", "FOUNDRY", "MANTLE", "VERTEX")),
+)
 
 
 def default_program(agent: Agent) -> str:
@@ -71,6 +79,10 @@ async def launch(stage: Stage) -> Launch:
     }
     if not turn.agent.thinking:
         env["MAX_THINKING_TOKENS"] = "0"
+    # The `env` in ~/.claude.json outranks the environment, and could lead it past the relay.
+    settings = stage.folder / "settings.json"
+    settings.write_text(json.dumps({"env": dict.fromkeys(_OTHER_ROUTES, "") | env}))
+    argv.append(f"--settings={settings}")
     # Even with its commands disabled, it takes a prompt that begins with a slash for one.
     return Launch(argv, env, "Task: " if turn.prompt.lstrip().startswith("/") else "")
 

@@ -8,6 +8,8 @@ import json
 from pathlib import Path
 
 from watchbill.agents.hosts.launch import (
+    CHECK_VERSION,
+    CONTEXT_TOKENS,
     PASS_HEADER,
     PATIENCE_SECONDS,
     SERVER_NAME,
@@ -22,15 +24,13 @@ from watchbill.failures import Failed, FailureClass, Phase
 
 _PASS_VARIABLE = "WATCHBILL_RELAY_PASS"
 _MAX_CATALOG_BYTES = 32 * 1024 * 1024
-_CONTEXT_TOKENS = 100_000_000
-"""So large that Codex never replaces the conversation with a summary."""
 
 _DIRECT = {
     "tool_mode": "direct",
     "supports_search_tool": False,
     "multi_agent_version": None,
     "experimental_supported_tools": [],
-    "max_context_window": _CONTEXT_TOKENS,
+    "max_context_window": CONTEXT_TOKENS,
 }
 _FEATURES_OFF = (
     *("apps", "plugins", "hooks", "goals", "memories", "multi_agent", "image_generation"),
@@ -42,7 +42,7 @@ _SETTINGS: Json = {
     "analytics.enabled": False,
     "approval_policy": "never",
     "check_for_update_on_startup": False,
-    "model_context_window": _CONTEXT_TOKENS,
+    "model_context_window": CONTEXT_TOKENS,
     "model_provider": SERVER_NAME,
     "project_doc_max_bytes": 0,
     "shell_environment_policy.exclude": [_PASS_VARIABLE],
@@ -126,9 +126,8 @@ async def _write_catalog(stage: Stage, env: dict[str, str]) -> Path:
         models = [model | _DIRECT for model in json.loads(listed.stdout)["models"]]
     except (ValueError, LookupError, TypeError) as error:
         message = f"Codex did not list its models. {listed.stderr[-1000:]}".strip()
-        remedy = "Check that the host is a version that docs/hosts.md names."
         raise Failed(
-            FailureClass.CONFIGURATION, Phase.SETUP, "host-not-started", message, remedy
+            FailureClass.CONFIGURATION, Phase.SETUP, "host-not-started", message, CHECK_VERSION
         ) from error
     catalog = stage.folder / "models.json"
     catalog.write_text(json.dumps({"models": models}))

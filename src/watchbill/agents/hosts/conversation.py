@@ -8,8 +8,11 @@ The first reply without calls is the answer. What the host itself prints is neve
 import asyncio
 import json
 
+from pydantic import JsonValue
+
 from watchbill.agents.hosts.batch import Batch
 from watchbill.agents.hosts.catalog import HOSTS
+from watchbill.agents.hosts.launch import CHECK_VERSION
 from watchbill.agents.hosts.relay import ModelQuestion, Question, ToolQuestion
 from watchbill.agents.hosts.upstream import Upstream
 from watchbill.agents.hosts.wires import Json
@@ -20,7 +23,6 @@ from watchbill.failures import Failed, FailureClass, Phase
 
 _KEY_HEADERS = ("authorization", "x-api-key")
 _LAST_WORDS = 1000
-_CHECK_VERSION = "Check that the host is a version that docs/hosts.md names."
 
 
 class Conversation:
@@ -42,7 +44,7 @@ class Conversation:
         self._process = process
         self._holds_login = holds_login
         self._batch = Batch(proceedings, ())
-        self._results_seen = 0
+        self._results: list[JsonValue] = []
         self._begun = False
 
     async def converse(self) -> None:
@@ -102,15 +104,14 @@ class Conversation:
                 self._wire.instruct(request, self._proceedings.instructions)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise self._out_of_turn("sent a request that cannot be read") from error
-        if not request.get("stream") or len(results) != self._results_seen + len(self._batch):
+        seen = len(self._results)
+        if not request.get("stream") or len(results) != seen + len(self._batch):
             raise self._out_of_turn("repeated a request, or began a conversation of its own")
-        self._batch.settle(results[self._results_seen :])
-        self._results_seen = len(results)
+        self._results += self._batch.settle(results[seen:])
         if missing := [tool.name for name, tool in offered.items() if name not in present]:
             raise self._missing(missing)
-        for result in results:
-            content = result.holder.get(result.key, "")
-            result.holder[result.key] = self._proceedings.secrets.redact(content)
+        for result, content in zip(results, self._results, strict=True):
+            result.holder[result.key] = content
         return request
 
     def _headers_of(self, question: ModelQuestion) -> dict[str, str]:
@@ -124,23 +125,27 @@ class Conversation:
     def _ended_early(self, ended: Completed) -> Failed:
         printed = self._proceedings.secrets.redact(f"{ended.stderr.strip()}\n{ended.stdout}")
         said = printed.strip()[-_LAST_WORDS:]
-        when = "in the middle of the run" if self._begun else "before it asked the model"
+        when = "in the middle of the run" if self._begun else "without asking Watchbill"
         message = f"{self._host.title} exited with code {ended.exit_code} {when}. {said}".strip()
         if self._begun:
             remedy = "Check what the run's calls may have changed, and why the host stopped."
             return Failed(FailureClass.EXECUTION, Phase.TOOL, "host-stopped", message, remedy)
+        if ended.exit_code == 0:
+            self._proceedings.meter.begin_request()  # It may have found another way to a model.
+            remedy = f"Check whether managed settings give the host an address. {CHECK_VERSION}"
+            return Failed(FailureClass.CONFIGURATION, Phase.SETUP, "host-bypassed", message, remedy)
         login = "Check that it is logged in. " if self._holds_login else ""
-        remedy = f"Read what the host printed in the run's result. {login}{_CHECK_VERSION}"
+        remedy = f"Read what the host printed in the run's result. {login}{CHECK_VERSION}"
         return Failed(FailureClass.CONFIGURATION, Phase.SETUP, "host-not-started", message, remedy)
 
     def _out_of_turn(self, act: str) -> Failed:
         message = f"{self._host.title} {act}. It was not sent on."
-        remedy = f"Ask for less work, in case the conversation grew too long. {_CHECK_VERSION}"
+        remedy = f"Ask for less work, in case the conversation grew too long. {CHECK_VERSION}"
         return Failed(FailureClass.INFRASTRUCTURE, Phase.MODEL, "host-out-of-turn", message, remedy)
 
     def _missing(self, names: list[str]) -> Failed:
         if self._begun:
             return self._out_of_turn("sent a request without the run's tools")
         message = f"Listed, but not offered by {self._host.title}: {', '.join(sorted(names))}."
-        remedy = f"Mend tools, or use a model for which the host has them. {_CHECK_VERSION}"
+        remedy = f"Mend tools, or use a model for which the host has them. {CHECK_VERSION}"
         return Failed(FailureClass.CONFIGURATION, Phase.SETUP, "missing-tool", message, remedy)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 
 from watchbill.agents.hosts.launch import (
+    CONTEXT_TOKENS,
     PATIENCE_SECONDS,
     PLACEHOLDER_KEY,
     SERVER_NAME,
@@ -22,8 +23,6 @@ _APIS = {
     responses.PATH: "openai-responses",
     messages.PATH: "anthropic-messages",
 }
-_CONTEXT_TOKENS = 10_000_000
-"""So large that the provider, and not a guess, says when a conversation is too long."""
 
 _NEVER = (
     # These ask a model on their own, or tell DeepSeek about the machine.
@@ -99,7 +98,7 @@ def _provider(stage: Stage) -> Json:
     wire = wire_for(agent)
     model: Json = {
         "id": agent.model.name,
-        "contextWindow": _CONTEXT_TOKENS,
+        "contextWindow": CONTEXT_TOKENS,
         "maxTokens": stage.turn.max_output_tokens,
     }
     provider: Json = {

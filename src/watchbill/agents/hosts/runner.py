@@ -33,6 +33,7 @@ GRACE_SECONDS = 2
 """How long a host that holds the owner's login gets to put its files in order after the answer."""
 
 _KEPT_OUTPUT_BYTES = 64 * 1024
+_OR_LOG_IN = "To use the host's own login, set login = true in the preset and apply again."
 _NO_PROXY = "127.0.0.1,localhost"
 
 
@@ -88,7 +89,8 @@ class HostRunner:
         if agent.login and login and login.token_env and secrets.get(login.token_env):
             token = read_key(model.model_copy(update={"api_key_env": login.token_env}), secrets)
             return Upstream(wire, base_url, bearer(token or ""))
-        key = read_key(model, secrets)
+        can_log_in = login is not None and login.provider == model.provider
+        key = read_key(model, secrets, _OR_LOG_IN if can_log_in else "")
         return Upstream(wire, base_url, wire.key_headers(key) if key else {})
 
     def _local(self) -> "LocalModels":
