@@ -10,6 +10,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 PROGRAM = str(Path(sys.executable).with_name("watchbill"))
 PATIENCE = 60
 
@@ -61,6 +63,9 @@ class Process(subprocess.Popen):
 
     def wait_to_say(self, words):
         wait_until(lambda: words in self.log, lambda: self.log)
+
+    def is_frozen(self):
+        return psutil.Process(self.pid).status() == psutil.STATUS_STOPPED
 
     def finish(self, with_signal=None):
         if with_signal:

@@ -5,66 +5,16 @@ blocking, can delay a lease's renewal or a deadline.
 """
 
 import asyncio
-import logging
 import threading
-import traceback
 from collections.abc import Coroutine, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
 
-from watchbill.agents.turn import Gate
-from watchbill.automations.executor import Executor, Snapshot
-from watchbill.automations.receipts import Receipt, lost, not_begun
-from watchbill.automations.tasks import Claim
-from watchbill.cancel import CancelSignal
-from watchbill.failures import Failed, Phase
-
-logger = logging.getLogger(__name__)
+from watchbill.automations.executor import Executor
 
 _CLOSING_SECONDS = 10
 
 Errand = Coroutine[Any, Any, None]
-
-
-@dataclass(eq=False)
-class Job:
-    """A claim that this process holds. The crew sets `prepared` and `receipt`, and nothing else."""
-
-    claim: Claim
-    executor: Executor
-    progress: threading.Event
-    deadline: float
-    """On the monotonic clock, like `give_up_at`."""
-    prepared: bool
-    started: bool = False
-    give_up_at: float | None = None
-    receipt: Receipt | None = None
-    cancel: CancelSignal = field(default_factory=CancelSignal)
-
-    async def prepare(self) -> None:
-        try:
-            await self.cancel.guard(self.executor.prepare(self.claim.definition), Phase.SETUP)
-            self.prepared = True
-        except Failed as error:
-            self.receipt = not_begun(error.failure)
-        except Exception as error:
-            self.receipt = _crashed(error)
-        self.progress.set()
-
-    async def execute(self, snapshot: Snapshot, gate: Gate) -> None:
-        try:
-            self.receipt = await self.executor.execute(snapshot, gate, self.cancel)
-        except Exception as error:
-            self.receipt = _crashed(error)
-        self.progress.set()
-
-
-def _crashed(error: Exception) -> Receipt:
-    # The error's own text is left out of both, because it may quote a secret.
-    where = "".join(traceback.format_tb(error.__traceback__))
-    logger.error("An executor raised %s at:\n%s", type(error).__name__, where)
-    return lost("executor-crashed", f"Its executor raised {type(error).__name__}.")
 
 
 class Crew:

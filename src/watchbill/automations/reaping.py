@@ -12,6 +12,7 @@ from watchbill.automations.tables import tasks as table
 from watchbill.automations.tasks import Task
 from watchbill.cancel import stopped
 from watchbill.failures import Phase
+from watchbill.ledger import duty
 
 
 def reap(step: Step) -> int:
@@ -27,6 +28,12 @@ def reap(step: Step) -> int:
     receipt = lost("lease-expired", "The process that was running it died or froze.")
     _lose_running(step, expired, receipt, may_retry=True)
     return len(expired)
+
+
+def reap_if_unwatched(step: Step) -> None:
+    """With duty free, this transaction stands in for it, so that a crash blocks no manual run."""
+    if not duty.current(step.tx).is_held(step.tx.now):
+        reap(step)
 
 
 def give_back(step: Step, unstarted: Sequence[Task]) -> None:

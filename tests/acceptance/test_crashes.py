@@ -1,0 +1,93 @@
+import signal
+
+import pytest
+
+from tests.support.automations import agent, message, outcomes
+from tests.support.commands import wait_until
+from tests.support.model_server import hold, say
+from tests.support.receiver import HOLD, Receiver
+
+
+def test_sigkill_during_a_model_call_gives_one_request_and_an_unknown_run(owner, model, processes):
+    model.script(hold())
+    owner.apply(agent(max_retries=2))
+    daemon = processes.serve()
+    model.wait_for_requests(1)
+
+    daemon.finish(signal.SIGKILL)
+    successor = processes.serve()
+    wait_until(lambda: outcomes(owner) == ["unknown lease-expired"])
+
+    assert successor.finish(signal.SIGTERM).code == 0
+    assert (outcomes(owner), len(model.requests)) == (["unknown lease-expired"], 1)
+    assert "lease-expired" in owner.inbox()[0].title
+
+
+def test_a_second_daemon_takes_over_and_the_first_can_no_longer_commit(owner, model, processes):
+    model.script(hold(say("Too late.")))
+    owner.apply(agent())
+    first = processes.serve()
+    second = processes.start("serve --no-web")
+    second.wait_to_say("Standing by")
+    model.wait_for_requests(1)
+
+    with owner._ledger.write():  # So that it does not freeze with the lock in its hands.
+        first.send_signal(signal.SIGSTOP)
+        wait_until(first.is_frozen)
+    wait_until(lambda: outcomes(owner) == ["unknown lease-expired"])
+    model.release()
+    first.send_signal(signal.SIGCONT)
+    first.wait_to_say("Standing by")
+    owner.apply(message("later"))
+    second.wait_to_say("later")
+
+    assert first.finish(signal.SIGTERM).code == 0
+    assert outcomes(owner) == ["unknown lease-expired", "succeeded"]
+    assert (owner.result(owner.history("job")[0].run_id).output, len(model.requests)) == ("", 1)
+
+
+def test_sigterm_lets_running_work_finish(owner, model, processes):
+    model.script(hold(say("Just in time.")))
+    owner.apply(agent("first"), agent("second"))
+    daemon = processes.serve()
+    model.wait_for_requests(1)
+
+    daemon.send_signal(signal.SIGTERM)
+    daemon.wait_to_say("Stopping")
+    model.release()
+
+    assert daemon.finish().code == 0
+    assert outcomes(owner) == ["succeeded", "queued"]
+    assert not owner.health().scheduler.daemon_alive
+
+
+def test_a_second_ctrl_c_cancels_a_manual_run_and_reports_it(model, processes, job_file):
+    model.script(hold())
+    run = processes.start("run --json", job_file(agent()))
+    model.wait_for_requests(1)
+
+    run.send_signal(signal.SIGINT)
+    run.wait_to_say("Stopping")
+    printed = run.finish(signal.SIGINT)
+
+    assert (printed.code, printed.json["status"]) == (1, "cancelled")
+    assert "Traceback" not in printed.err
+
+
+@pytest.mark.parametrize("trouble", [HOLD, 502])
+def test_a_daemon_killed_while_a_send_is_unsettled_loses_and_repeats_nothing(
+    owner, settings, processes, trouble
+):
+    with Receiver() as receiver:
+        receiver.script(trouble)
+        settings(f'[channels.ops]\nwebhook = "{receiver.url}"\ntimeout = "2s"')
+        owner.apply(message(deliver_to="ops"))
+        daemon = processes.serve()
+        receiver.wait_for(1)
+
+        daemon.finish(signal.SIGKILL)
+        processes.start("serve --no-web --no-scheduler")
+        wait_until(lambda: owner.history()[0].delivery == "accepted")
+
+    assert len({(each.headers["webhook-id"], each.body) for each in receiver.requests}) == 1
+    assert (len(receiver.requests) > 1, outcomes(owner)) == (True, ["succeeded"])
