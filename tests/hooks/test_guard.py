@@ -169,6 +169,7 @@ def test_a_turn_is_kept_going_once_to_stop_jobs_tell_the_owner_or_finish(project
 
     project.resume()
     project.checkpoint()
+    assert chat.send("Stop", stop_hook_active=True) == {}
     assert "runbook_finish" in chat.stop()["reason"]
 
 

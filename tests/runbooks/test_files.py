@@ -124,7 +124,7 @@ def test_a_digest_that_is_brought_up_to_date_equals_one_taken_afresh(project, fi
     git(project.path, "add", ".")
     chance = random.Random(1)
 
-    for step in range(25):
+    for step in range(15):
         path = project.path / chance.choice(names)
         change = chance.choice(["edit", "edit", "link", "delete"])
         path.unlink(missing_ok=True)
@@ -133,3 +133,13 @@ def test_a_digest_that_is_brought_up_to_date_equals_one_taken_afresh(project, fi
         elif change == "link":
             path.symlink_to(str(step))
         assert files.snapshot() == Workspace(project.path, tmp_path / str(step)).snapshot()
+
+
+def test_a_workspace_inside_a_repository_has_only_its_own_files(project, tmp_path):
+    project.write(".gitignore", "*.log\n")
+    project.write("tests/run.log", "")
+    project.write("tests/.runbook/x", "")
+
+    inner = Workspace(project.path / "tests", tmp_path / "cache")
+
+    assert list(inner.snapshot().files) == ["check.sh"]

@@ -2,15 +2,16 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.runbooks.project import CHECK, M1, M2, refusal
 from tests.runbooks.test_evidence import SEEN, STATEMENT
-from watchbill.runbooks import endings, tables
-from watchbill.runbooks.requests import Ending
+from tests.support.commands import wait_until
+from watchbill.cancel import CancelReason, CancelSignal
+from watchbill.runbooks import endings, finishing, tables
+from watchbill.runbooks.requests import Ending, Finish
 
 
 def runs(project):
@@ -23,13 +24,6 @@ def add_job(project, *, subagent):
         tx.insert(tables.jobs, [{"runbook": project.binder.key, **job}])
 
 
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
 @pytest.fixture
 def slow_check(project, tmp_path):
     """A runbook that is ready to finish, whose check now waits for `release`."""
@@ -39,7 +33,7 @@ def slow_check(project, tmp_path):
     project.checkpoint()
     project.write("app.txt", "changed")
     hold.touch()
-    yield lambda: until(started.exists)
+    yield lambda: wait_until(started.exists)
     hold.unlink()
 
 
@@ -118,25 +112,25 @@ def test_the_gate_waits_for_a_subagent_but_not_for_ever(project, clock):
 
     with ThreadPoolExecutor() as pool:
         first = pool.submit(project.finish)
-        until(lambda: clock.advance("1s") or first.done())
+        wait_until(lambda: clock.advance("1s") or first.done())
         assert not first.result().finished
 
         second = pool.submit(project.finish)
-        until(lambda: project.state == "finishing")
+        wait_until(lambda: project.state == "finishing")
         endings.forget_jobs(project.binder)
         assert second.result().finished
 
 
 def test_a_second_call_loses_and_a_cancel_stops_the_checks(project, slow_check):
     with ThreadPoolExecutor() as pool:
-        finishing = pool.submit(project.finish)
+        first = pool.submit(project.finish)
         slow_check()
         assert project.finish().reasons == ("The runbook is finishing, not executing.",)
         refusal("wrong-state", project.checkpoint, None)
 
         endings.cancel(project.binder, Ending(reason="Enough."))
 
-        assert "interrupted" in finishing.result().reasons[0]
+        assert "interrupted" in first.result().reasons[0]
     assert (project.state, runs(project)) == ("cancelled", 1)
     assert "did not pass the Finish Gate" in project.report("999-final")
 
@@ -153,6 +147,7 @@ def test_a_pause_wins_over_a_checkpoint_that_is_under_way(project, slow_check):
     assert project.state == "awaiting_instruction"
 
 
+@pytest.mark.slow
 def test_a_crash_in_the_gate_returns_to_executing(project, slow_check, clock):
     command = [sys.executable, "-m", "watchbill", "runbook", "finish", "job", "--summary", "Done."]
     with subprocess.Popen(command, cwd=project.path) as process:
@@ -164,3 +159,14 @@ def test_a_crash_in_the_gate_returns_to_executing(project, slow_check, clock):
 
     clock.jump_to(row.lease_until.isoformat())
     assert project.binder.status().state == "executing"
+
+
+def test_a_callers_cancel_signal_stops_the_checks(project, slow_check):
+    cancel = CancelSignal()
+    with ThreadPoolExecutor() as pool:
+        verdict = pool.submit(finishing.finish, project.binder, Finish(summary="Done."), cancel)
+        slow_check()
+
+        cancel.set(CancelReason.SHUTDOWN)
+
+        assert (verdict.result().finished, verdict.result().state) == (False, "executing")

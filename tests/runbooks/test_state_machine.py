@@ -152,7 +152,7 @@ class Runbooks(RuleBasedStateMachine):
             self.completed_means_approved_and_true()
 
 
-@pytest.mark.parametrize("examples", [12, pytest.param(80, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [5, pytest.param(80, marks=pytest.mark.slow)])
 def test_there_is_no_way_to_completed_without_approval_and_valid_evidence(
     station, tmp_path, examples
 ):

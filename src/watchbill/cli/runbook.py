@@ -320,6 +320,7 @@ def _print_status(status: "Status") -> None:
                 "State",
                 status.state.words + (f", under {status.revision}" if status.revision else ""),
             ),
+            ("Workspace", status.workspace),
             ("Milestones", "\n".join(milestones)),
             ("Checks", "\n".join(f"{each.id} {each.verdict}" for each in status.verifications)),
             ("Running", "\n".join(status.jobs)),

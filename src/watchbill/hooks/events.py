@@ -17,7 +17,8 @@ def handle(home: str, caller: Caller, payload: "Payload") -> Reply:
             return turns.on_start(home, caller, forked=payload.get("source") == "fork")
         case "Stop":
             last_words = payload.get("last_assistant_message") or ""
-            return turns.on_stop(home, caller, payloads.jobs(payload), last_words)
+            jobs, prolonged = payloads.jobs(payload), bool(payload.get("stop_hook_active"))
+            return turns.on_stop(home, caller, jobs, last_words, prolonged=prolonged)
         case "SubagentStart":
             job = Job(payload["agent_id"], payload.get("agent_type") or "agent", subagent=True)
             turns.on_job_start(home, caller, job)

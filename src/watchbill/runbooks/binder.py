@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from watchbill.config import Config
 from watchbill.errors import BadInput, Refused, suggest
 from watchbill.ledger import Tx
+from watchbill.ledger.schema import storable
 from watchbill.records import Form, Name
 from watchbill.runbooks import notices, projections, store
 from watchbill.runbooks.folder import Folder
@@ -46,6 +47,9 @@ class Binder:
     def open(cls, station: Station, workspace: Path, run_id: str) -> Self:
         run_id = Source("the runbook's id").validate(_Id, {"run_id": run_id}).run_id
         workspace = workspace.resolve()
+        if storable(str(workspace)) != str(workspace):
+            message = f"The path of the workspace, {workspace}, is not UTF-8."
+            raise BadInput("not-utf-8", message, "Rename the folder.")
         if station.home.path.is_relative_to(workspace):
             raise Refused(
                 "home-inside-workspace",

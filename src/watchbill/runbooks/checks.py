@@ -8,13 +8,13 @@ from watchbill.agents.processes import Completed, child_environment, run_command
 from watchbill.digests import digest
 from watchbill.durations import format_duration
 from watchbill.errors import Refused
-from watchbill.failures import Failed, Phase
+from watchbill.failures import Failed
 from watchbill.ledger.schema import storable
 from watchbill.runbooks import protection
 from watchbill.runbooks.binder import Binder
 from watchbill.runbooks.contract import Verification
 from watchbill.runbooks.evidence import Evidence, Fingerprint
-from watchbill.runbooks.lease import Lease, interrupted
+from watchbill.runbooks.lease import Lease
 from watchbill.runbooks.revisions import Revision
 from watchbill.runbooks.workspace import Snapshot
 
@@ -41,13 +41,13 @@ def fingerprint(binder: Binder, check: Verification, snapshot: Snapshot) -> Fing
 def run(lease: Lease, revision: Revision, check: Verification, before: Snapshot) -> Evidence:
     binder, clock = lease.binder, lease.binder.station.clock
     deadline = check.timeout or binder.config.runbooks.check_timeout
+    lease.require_held()
     taken = fingerprint(binder, check, before)
     started = clock.monotonic()
     try:
-        done = asyncio.run(lease.lost.guard(_run(binder, check, deadline), Phase.WORK))
+        done = asyncio.run(lease.guard(_run(binder, check, deadline)))
     except Failed as error:
-        if lease.lost.reason:
-            raise interrupted(binder.run_id) from error
+        lease.require_held()
         raise Refused(error.failure.code, error.failure.message, error.failure.remedy) from error
     stopped = f"Stopped after {format_duration(deadline)}."
     return Evidence(
@@ -57,7 +57,7 @@ def run(lease: Lease, revision: Revision, check: Verification, before: Snapshot)
         passed=done is not None and done.exit_code == 0,
         command=check.command,
         exit_code=done.exit_code if done else None,
-        output=_bounded(binder, done.stdout) if done else stopped,
+        output=_bounded(binder, done.stdout + done.stderr) if done else stopped,
         seconds=round(clock.monotonic() - started, 2),
         fingerprint=taken,
         at=clock.now(),

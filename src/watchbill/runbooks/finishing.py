@@ -53,9 +53,7 @@ def finish(binder: Binder, request: Finish, cancel: CancelSignal | None = None) 
 def _await_quiet(held: Lease) -> None:
     binder, clock = held.binder, held.binder.station.clock
     deadline = clock.monotonic() + binder.config.runbooks.settle_timeout.total_seconds()
-    while (dossier := binder.get()).jobs and clock.monotonic() < deadline:
-        if held.lost.reason:
-            raise lease.interrupted(binder.run_id)
+    while (dossier := held.dossier()).jobs and clock.monotonic() < deadline:
         clock.wait(threading.Event(), _POLL_SECONDS)
     _require_quiet(dossier)
 
@@ -71,7 +69,7 @@ def _prove(held: Lease) -> Snapshot:
     binder = held.binder
     before = snapshot = binder.files.snapshot()
     for rounds_left in range(ROUNDS, -1, -1):
-        dossier = binder.get()
+        dossier = held.dossier()
         required = dossier.contract.required_proofs
         pauses.require_protected(held, dossier, required, snapshot)
         stale = [each for each in required if _is_stale(binder, dossier, each, snapshot)]

@@ -5,12 +5,14 @@ checks are stopped, and their results are not committed.
 """
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import TypeVar
 
 from watchbill.cancel import CancelReason, CancelSignal
 from watchbill.errors import Refused
+from watchbill.failures import Phase
 from watchbill.ledger import LedgerUnavailable, Tx
 from watchbill.runbooks import store
 from watchbill.runbooks.binder import Binder
@@ -19,12 +21,31 @@ from watchbill.runbooks.states import State
 
 RENEW_SECONDS = 2
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class Lease:
     binder: Binder
     runbook: Runbook
     lost: CancelSignal
+    cancel: CancelSignal
+    """The caller's own, which is only listened to."""
+
+    def require_held(self) -> None:
+        if self.lost.reason or self.cancel.reason:
+            raise interrupted(self.runbook.run_id)
+
+    def dossier(self) -> Dossier:
+        """The runbook as it is now, provided that it is still this holder's."""
+        self.require_held()
+        found = self.binder.get()
+        if found.runbook.generation != self.runbook.generation:
+            raise interrupted(self.runbook.run_id)
+        return found
+
+    async def guard(self, work: Awaitable[T]) -> T:
+        return await self.cancel.guard(self.lost.guard(work, Phase.WORK), Phase.WORK)
 
     @contextmanager
     def commit(self) -> Iterator[Tx]:
@@ -44,7 +65,7 @@ def hold(
         raise Refused("checks-running", message, "Wait for it, then read the status.")
     with binder.change(dossier.runbook) as tx:
         leased = store.save(tx, binder.config, dossier.runbook.but(state=state), leased=True)
-    lease = Lease(binder, leased, cancel or CancelSignal())
+    lease = Lease(binder, leased, CancelSignal(), cancel or CancelSignal())
     done = threading.Event()
     renewing = threading.Thread(target=_renew, args=[lease, done], daemon=True)
     renewing.start()
@@ -70,6 +91,5 @@ def _renew(lease: Lease, done: threading.Event) -> None:
             return
         with suppress(LedgerUnavailable), station.ledger.write() as tx:
             if not store.renew_lease(tx, lease.runbook):
-                break
-    if not done.is_set():
-        lease.lost.set(CancelReason.LEASE_LOST)
+                lease.lost.set(CancelReason.LEASE_LOST)
+                return

@@ -64,7 +64,7 @@ def require_protected(
         notice = _put(tx, binder, dossier, paused)
     status = binder.publish(notice)
     remedy = "\n".join(filter(None, [status.next, status.notice]))
-    raise Refused("protected-changed", decision.reason, remedy)
+    raise Refused("protected-changed", "The owner must decide on protected files.", remedy)
 
 
 def _protection_options(terms: Terms, altered: list[str], snapshot: Snapshot) -> tuple[Option, ...]:

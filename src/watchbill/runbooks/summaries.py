@@ -5,6 +5,7 @@ from difflib import unified_diff
 from watchbill.durations import format_duration
 from watchbill.runbooks import protection
 from watchbill.runbooks.contract import MAX_TEXT, Verification
+from watchbill.runbooks.folder import DRAFT, REVISION_DRAFT, inside
 from watchbill.runbooks.revisions import Terms
 from watchbill.runbooks.wording import count, one_line
 
@@ -14,7 +15,9 @@ def for_approval(before: Terms | None, terms: Terms, sha256: str) -> str:
     new = _lines(terms)
     old = _lines(before) if before else []
     lines = list(unified_diff(old, new, lineterm="", n=len(old) + len(new)))[3:]
-    return "\n".join([*(lines or [f" {line}" for line in new]), f" {'draft sha256':<14}{sha256}"])
+    draft = inside(terms.contract.run_id) / (REVISION_DRAFT if before else DRAFT)
+    source = [f" {'draft':<14}{draft}", f" {'  sha256':<14}{sha256}"]
+    return "\n".join((lines or [f" {line}" for line in new]) + source)
 
 
 def plan_difference(before: Terms, after: Terms) -> list[str]:

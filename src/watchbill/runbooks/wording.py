@@ -49,6 +49,8 @@ def way_out(runbook: Runbook) -> str:
 
 def reminder(runbook: Runbook) -> str:
     """What the agent must not end its turn without."""
+    if runbook.decision and runbook.decision.idea and not runbook.challenge:
+        return "The owner asked for a revision. Call runbook_status."
     if runbook.decision:
         return f"Tell the owner this, with the lines exactly as they are:\n{briefing(runbook)}"
     if runbook.state is State.EXECUTING and runbook.active is None:

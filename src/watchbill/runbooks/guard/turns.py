@@ -36,32 +36,37 @@ def on_exit(home: str, caller: Caller) -> None:
             ledger.add_jobs(runbook.key, [], replacing=True)
 
 
-def on_stop(home: str, caller: Caller, jobs: list[Job] | None, last_words: str) -> Reply:
+def on_stop(
+    home: str, caller: Caller, jobs: list[Job] | None, last_words: str, *, prolonged: bool
+) -> Reply:
     """The agent wants to end its turn. `jobs` is all that still runs, if the host says.
 
-    The turn is kept going at most once for each change of the runbook.
+    The turn is kept going at most once for each change of the runbook. One that was `prolonged`
+    before is kept going only for a pause, so that a finish which keeps failing cannot loop.
     """
     with closing(Ledger(home, caller)) as ledger:
-        for runbook in _joined(ledger, caller) if jobs is not None else ():
-            ledger.add_jobs(runbook.key, jobs or [], replacing=True)
+        if jobs is not None:
+            for runbook in _joined(ledger, caller):
+                ledger.add_jobs(runbook.key, jobs, replacing=True)
         remark = chat.settle(home, ledger, caller, ledger.standing([caller.folder]))
         for runbook in _joined(ledger, caller):
-            if not runbook.was_reminded and (duty := _duty(runbook, jobs or [], last_words)):
+            if runbook.state == "executing":
+                duty = "" if jobs or prolonged else runbook.reminder
+            else:
+                duty = _owed_at_a_pause(runbook.reminder, jobs or [], last_words)
+            if duty and not runbook.was_reminded:
                 ledger.note_reminder(runbook)
                 return Reply(denial=duty, remark=remark)
     return Reply(remark=remark)
 
 
-def _duty(runbook: Standing, jobs: list[Job], last_words: str) -> str:
-    if runbook.state == "executing":
-        return "" if jobs else runbook.reminder
-    if jobs and runbook.reminder:
+def _owed_at_a_pause(reminder: str, jobs: list[Job], last_words: str) -> str:
+    if jobs and reminder:
         running = ", ".join(job.id for job in jobs)
-        return f"The runbook is paused, so stop this work first: {running}. {runbook.reminder}"
-    asked = [
-        line.strip() for line in runbook.reminder.split("\n") if line.startswith("  RUNBOOK RES")
-    ]
-    return "" if all(line in last_words for line in asked) else runbook.reminder
+        return f"The runbook is paused, so stop this work first: {running}. {reminder}"
+    lines = [line.strip() for line in reminder.split("\n")]
+    answers = [line for line in lines if line.startswith("RUNBOOK RESUME")]
+    return "" if answers and all(line in last_words for line in answers) else reminder
 
 
 def _joined(ledger: Ledger, caller: Caller) -> list[Standing]:
