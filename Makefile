@@ -7,6 +7,9 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 PINS := pyproject.toml constraints.txt $(BIN)/uv
 
+# Without cached bytecode, each process that a test starts would spend seconds on its imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test lint constraints
 
 run: .venv/for-run
@@ -40,7 +43,7 @@ $(BIN)/uv:
 
 .venv/for-run: $(PINS)
 	@echo 'Installing Watchbill'
-	@$(INSTALL) --editable '.[local,documents]'
+	@$(INSTALL) --compile-bytecode --editable '.[local,documents]'
 	@touch $@
 
 .venv/for-test: $(PINS)
