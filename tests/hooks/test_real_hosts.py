@@ -14,6 +14,8 @@ from tests.runbooks.example import EXAMPLE
 from tests.support.commands import PATIENCE, PROGRAM, wait_until
 from tests.support.hosts import CLAUDE_CODE, CODEX
 from tests.support.model_server import call, say
+from watchbill.runbooks import endings
+from watchbill.runbooks.requests import Ending
 
 pytestmark = pytest.mark.hosts
 
@@ -74,10 +76,10 @@ class Seat:
         trusting = "--dangerously-bypass-hook-trust"  # Trust is otherwise given interactively.
         return [CODEX.program, "exec", "--model=scripted", "--sandbox=workspace-write", trusting]
 
-    def headless(self, host, prompt):
+    def headless(self, host, prompt, *more):
         command = self.codex() if host is CODEX else [*self.claude_code(), "--print"]
         done = subprocess.run(
-            command,
+            [*command, *more],
             input=prompt,
             cwd=self.project.path,
             env=self.env,
@@ -119,6 +121,25 @@ def test_a_headless_prompt_approves_nothing(seat, project, model, host):
 
     assert "Watchbill refused" in seat.headless(host, f"RUNBOOK APPROVE {challenge}")
     assert project.binder.get().proposal.state == "pending"
+
+
+def test_claude_codes_subagents_and_forks_are_held_too(seat, project, model):
+    def pause_then_write(request):
+        project.pause()
+        return call(CLAUDE_CODE.command(WRITE))
+
+    project.begin()
+    task = {"description": "Help", "prompt": "Edit it.", "run_in_background": False}
+    model.script(call(("Agent", task)), pause_then_write, say("Done."))
+    assert "Bash is denied" in seat.headless(CLAUDE_CODE, "Go on.")
+
+    endings.cancel(project.binder, Ending())
+    model.script(call(CLAUDE_CODE.command(WRITE)), say("Done."))
+    shown = seat.headless(CLAUDE_CODE, "Go on.", "--continue", "--fork-session")
+
+    assert "This conversation took part" in shown
+    assert project.binder.get().conversations == 2
+    assert (project.path / "app.txt").read_text() == "good\n"
 
 
 def test_claude_code_reports_its_jobs(seat, project, model):

@@ -1,9 +1,11 @@
 import hashlib
 import json
+import re
 
 import pytest
 
 from tests.runbooks.project import CHECK, CONTRACT, M1, draft_of, refusal
+from watchbill.errors import BadInput
 from watchbill.policy import owners, proposals
 from watchbill.runbooks import drafts, endings, start
 from watchbill.runbooks.binder import Binder
@@ -137,6 +139,8 @@ def test_any_layout_gives_the_same_contract(text):
         (draft_of(milestones=[]), "at least one milestone"),
         (draft_of(success_criteria=[], required_verification_ids=[]), "Nothing is required"),
         (draft_of(verifications=[{**CHECK, "protect": ["../x"]}]), "inside the workspace"),
+        (draft_of(verifications=[{**CHECK, "protect": ["[z-a]"]}]), "not a pattern"),
+        (draft_of(**{"\ud800": 1}), "Unknown key"),
         (draft_of(run_id="other"), "belongs to 'job'"),
         (draft_of(titel="x"), "Did you mean 'title'?"),
         (draft_of(title="sk-very-secret"), "value of a secret"),
@@ -147,6 +151,5 @@ def test_any_layout_gives_the_same_contract(text):
     ids=lambda value: value[:30] if len(value) < 50 else "",
 )
 def test_a_bad_draft_is_refused_with_its_cause(text, words):
-    with pytest.raises(Exception, match=words.replace("?", r"\?")) as raised:
+    with pytest.raises(BadInput, match=re.escape(words)):
         parse(text)
-    assert raised.value.exit_code == 2

@@ -1,9 +1,11 @@
 """The contract: what a runbook is for, its plan, and what counts as success."""
 
+import re
 from collections import Counter
 from datetime import timedelta
 from typing import Annotated, Self
 
+from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from watchbill.durations import Duration
@@ -23,10 +25,16 @@ def _check_text(text: str) -> str:
 
 def _check_pattern(text: str) -> str:
     pattern = text.removeprefix("./")
-    if not pattern or pattern.startswith(("/", "~")) or ".." in pattern.split("/"):
+    if not pattern or pattern.startswith(("/", "~")) or {".", ".."} & set(pattern.split("/")):
         raise ValueError('Give a path inside the workspace, such as "tests/**".')
     if "\\" in pattern or pattern.startswith(("!", "#")):
         raise ValueError("Separate folders with /, and do not start with ! or #.")
+    if "\n" in pattern:
+        raise ValueError("Give each pattern as an item of its own.")
+    try:
+        GitIgnoreSpec.from_lines([pattern])
+    except (ValueError, re.error):
+        raise ValueError("This is not a pattern that .gitignore could hold.") from None
     return pattern
 
 

@@ -7,6 +7,7 @@ from markdown_it import MarkdownIt
 
 from watchbill.digests import digest_bytes
 from watchbill.errors import BadInput
+from watchbill.ledger.schema import storable
 from watchbill.records import Record
 from watchbill.runbooks.contract import Contract
 from watchbill.runbooks.folder import DRAFT, Folder
@@ -130,5 +131,5 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     for key, value in pairs:
         if key in found:
             raise ValueError(f"The key {key[:100]!r} is given twice.")
-        found[key] = value
+        found[storable(key)] = value
     return found
