@@ -26,6 +26,9 @@ from watchbill.durations import parse_duration
 from watchbill.errors import BadInput
 from watchbill.health import Health
 from watchbill.interrupts import stopping_on_signals
+from watchbill.learning import judging, scorecards
+from watchbill.learning.scorecards import Scorecard
+from watchbill.learning.verdicts import Standing
 from watchbill.policy import audit
 from watchbill.policy.audit import AuditEntry
 from watchbill.policy.halt import Halt
@@ -219,6 +222,30 @@ class Watchbill:
         """Lift the halt, and say whether there was one."""
         require_owner("lift a halt")
         return owner.unhalt(self._engine)
+
+    # Judging
+
+    def verdict(
+        self, run_id: str, verdict: str, *, comment: str = "", revision: int | None = None
+    ) -> Standing:
+        """Say `achieved`, `partial`, `not-achieved` or `withdraw`, in place of earlier verdicts.
+
+        With the `revision` that you saw, any verdict given since then stands beside this one.
+        """
+        require_owner("give a verdict")
+        return judging.judge(self._engine, run_id, verdict, comment=comment, saw_revision=revision)
+
+    def standing(self, run_id: str) -> Standing:
+        """A run's execution, objective and delivery, with every verdict on it."""
+        with self._ledger.read() as tx:
+            return judging.look_up(tx, run_id)
+
+    def scorecards(
+        self, id: str | None = None, *, per: str = "week", periods: int = 4
+    ) -> builtins.list[Scorecard]:
+        """Results, verdicts, usage and cost for each of the last days, weeks or months."""
+        with self._ledger.read() as tx:
+            return scorecards.scorecards(tx, id, per=per, periods=periods)
 
     # Keeping the ledger
 

@@ -8,6 +8,8 @@ from watchbill.automations.health import SchedulerCounters
 from watchbill.delivery import health as delivery_health
 from watchbill.delivery.backlog import Backlog, backlog
 from watchbill.findings import Finding, count
+from watchbill.learning import health as learning_health
+from watchbill.learning.health import VerdictBacklog
 from watchbill.ledger import Tx
 from watchbill.policy import halt, owners, proposals
 from watchbill.records import Record
@@ -20,6 +22,7 @@ class Health(Record):
     findings: tuple[Finding, ...]
     scheduler: SchedulerCounters
     deliveries: Backlog
+    verdicts: VerdictBacklog
     pending_proposals: int
 
     def adding(self, more: list[Finding]) -> "Health":
@@ -31,6 +34,7 @@ class Health(Record):
 def report(tx: Tx) -> Health:
     scheduler, scheduler_findings = scheduler_health.examine(tx)
     deliveries = backlog(tx)
+    verdicts, verdict_findings = learning_health.examine(tx)
     waiting = len(proposals.pending(tx))
     counted = Health(
         ready=True,
@@ -38,6 +42,7 @@ def report(tx: Tx) -> Health:
         findings=(),
         scheduler=scheduler,
         deliveries=deliveries,
+        verdicts=verdicts,
         pending_proposals=waiting,
     )
     return counted.adding(
@@ -45,6 +50,7 @@ def report(tx: Tx) -> Health:
             *_authority(tx, waiting),
             *scheduler_findings,
             *delivery_health.findings(deliveries, daemon_alive=scheduler.daemon_alive),
+            *verdict_findings,
         ]
     )
 

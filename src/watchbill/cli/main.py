@@ -21,6 +21,7 @@ from watchbill.cli import (
     runbook,
     runs,
     serve,
+    verdicts,
 )
 from watchbill.cli.logs import logging_to_stderr
 from watchbill.cli.output import note, print_json, say
@@ -29,6 +30,7 @@ from watchbill.errors import BadInput, WatchbillError
 _PANELS = {
     "Automations": [automations, runs, calendar],
     "The owner": [inbox, decisions, oversight, deliveries],
+    "Learning and recovery": [verdicts],
     "Runbooks": [runbook],
     "Workflows": [brief, forge],
     "Setting up and looking after": [serve, install, ledger],

@@ -1,0 +1,1 @@
+"""Learning from the owner's verdicts, and from nothing else."""

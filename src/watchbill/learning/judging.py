@@ -1,0 +1,35 @@
+"""Giving a verdict, with everything that follows from one."""
+
+from watchbill.automations import history
+from watchbill.automations.engine import Engine
+from watchbill.learning import proofs, queue, verdicts
+from watchbill.learning.states import Verdict
+from watchbill.learning.verdicts import Standing
+from watchbill.ledger import Tx
+from watchbill.ledger.schema import storable
+
+
+def judge(
+    engine: Engine, typed: str, verdict: str, *, comment: str = "", saw_revision: int | None = None
+) -> Standing:
+    """Record a verdict, and learn from it at once so that no daemon is needed.
+
+    Repeating a verdict adds nothing to the record, but gives its dead letter another try. A
+    withdrawal also clears a dead letter that cannot be mended, since it would teach nothing.
+    """
+    said = verdicts.parse(verdict)
+    comment = engine.station.secrets().redact(storable(comment.strip()))
+    with engine.step() as step:
+        tx = step.tx
+        run = verdicts.judgeable(tx, typed)
+        is_news = verdicts.record(tx, run, said, comment, saw_revision)
+        if run.status in proofs.EVIDENCE and (is_news or queue.find(tx, run.run_id)):
+            queue.put(tx, run.run_id)
+            queue.work_on(step, run.run_id)
+        if said is Verdict.WITHDRAW and proofs.of_run(tx, run.run_id) is None:
+            queue.discard(tx, run.run_id)
+        return verdicts.standing(tx, run)
+
+
+def look_up(tx: Tx, typed: str) -> Standing:
+    return verdicts.standing(tx, history.full(tx, history.expand_id(tx, typed)))
