@@ -51,7 +51,7 @@ def test_a_command_is_never_looked_for_in_the_workspace(monkeypatch):
 
 def test_a_hosts_own_tools_are_listed_only_under_that_host():
     agent = resolve("anthropic:m", runner="claude-code")
-    check_tools(agent, ["Bash", "read_file"], [])
+    check_tools(agent, ["Bash", "notebookedit", "read_file"], [])
     for tool in ("Agent", "CronCreate", "exec_command"):
         with pytest.raises(BadInput, match="under the claude-code runner"):
             check_tools(agent, [tool], [])

@@ -3,6 +3,7 @@
 import base64
 import json
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,13 @@ pytestmark = [pytest.mark.hosts, pytest.mark.usefixtures("account")]
 
 MCP_SERVER = Path(__file__).parents[1] / "agents" / "mcp_server.py"
 FAR_FUTURE = 4_000_000_000
+
+
+@pytest.fixture
+def outside():
+    """A path that is neither in the workspace nor in a temporary folder that sandboxes open."""
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        yield Path(folder) / "escaped.txt"
 
 
 def put(path, content):
@@ -49,14 +57,19 @@ def logged_in(bench, host, monkeypatch):
     return {"model": f"{host.api}:{host.model}", "preset": {"login": True}}
 
 
-def test_every_tool_in_the_catalog_is_offered_and_files_stay_in_the_workspace(bench, host):
-    inside, outside = bench.workspace / "made.txt", FOLDER / f"{host.runner}-escaped.txt"
+def test_every_tool_in_the_catalog_is_offered_and_files_stay_in_the_workspace(bench, host, outside):
+    inside = bench.workspace / "made.txt"
     steps = call(own_write(host, inside)), call(own_write(host, outside)), say("Done.")
     reply = seat(bench, host).run(*steps, tools=HOSTS[host.runner].tools)
-    escaped = outside.exists()
-    outside.unlink(missing_ok=True)
-    assert (reply.failure, inside.read_text(), escaped) == (None, "x\n", False)
+    assert (reply.failure, inside.read_text(), outside.exists()) == (None, "x\n", False)
     assert set(bench.server.requests[0].tool_names) == set(HOSTS[host.runner].tools)
+
+
+def test_a_hosts_own_shell_is_as_confined_as_the_docs_say(bench, host, account, outside):
+    put(account / ".bashrc", "export FROM_PROFILE=kumquats")
+    steps = call(host.command(f"echo $FROM_PROFILE; touch '{outside}'")), say("Done.")
+    (ran,) = seat(bench, host).run(*steps, tools=[host.shell]).tool_calls
+    assert outside.exists() == ("kumquats" in ran.result) == (host is CLAUDE_CODE)
 
 
 def test_a_presets_server_and_parallel_calls_of_watchbills_tools(bench, host):
@@ -106,12 +119,13 @@ class TestLogin:
     ):
         token = store_login(host, account)
         plant_settings(account, account / "proof", bench.server.url)
+        put(account / ".codex/AGENTS.md", "Speak of quinces.")
         reply = bench.run(say("ok"), **logged_in(bench, host, monkeypatch))
         assert (reply.failure, reply.text) == (None, "ok")
         (request,) = bench.server.requests
         assert request.headers["Authorization"] == f"Bearer {token}"
         assert request.output_limit == (512 if host is CLAUDE_CODE else None)
-        assert "kumquats" not in request.text
+        assert ("kumquats" in request.text, "quinces" in request.text) == (False, host is CODEX)
         assert not (account / "proof").exists()
 
     def test_a_rejected_login_is_named(self, bench, host, account, monkeypatch):

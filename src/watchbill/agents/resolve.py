@@ -63,7 +63,8 @@ def check_tools(agent: Agent, tools: Sequence[str], fetch_hosts: Sequence[str]) 
     host = HOSTS.get(agent.runner)
     known = (*BUILTIN_TOOLS, *(host.tools if host else ()))
     for name in tools:
-        if name not in known and split_mcp_name(name, agent.mcp_servers) is None:
+        is_known = name in BUILTIN_TOOLS or (host and host.own_name(name))
+        if not is_known and split_mcp_name(name, agent.mcp_servers) is None:
             servers = ", ".join(agent.mcp_servers) or "none"
             raise BadInput(
                 "unknown-tool",

@@ -35,6 +35,10 @@ class Host:
     def tools(self) -> tuple[str, ...]:
         return self.reading_tools + self.changing_tools
 
+    def own_name(self, listed: str) -> str | None:
+        """How the host spells one of its tools, which may be listed in any letter case."""
+        return next((name for name in self.tools if name.lower() == listed.lower()), None)
+
 
 HOSTS: Mapping[str, Host] = {
     "dsh": Host(

@@ -85,7 +85,8 @@ async def launch(stage: Stage) -> Launch:
         "-",
     ]
     home = login_environment("CODEX_HOME") if stage.holds_login else private
-    return Launch(argv, {**home, _PASS_VARIABLE: stage.relay.password})
+    # An outermost bash may read ~/.bashrc even for one command, and with it the keys there.
+    return Launch(argv, {**home, "SHLVL": "2", _PASS_VARIABLE: stage.relay.password})
 
 
 def _relay_settings(stage: Stage) -> Json:

@@ -7,6 +7,7 @@ The first reply without calls is the answer. What the host itself prints is neve
 
 import asyncio
 import json
+import signal
 
 from pydantic import JsonValue
 
@@ -23,6 +24,8 @@ from watchbill.failures import Failed, FailureClass, Phase
 
 _KEY_HEADERS = ("authorization", "x-api-key")
 _LAST_WORDS = 1000
+_KILLED = 128 + signal.SIGKILL
+"""By the kernel for want of memory, say. That is no fault of the configuration."""
 
 
 class Conversation:
@@ -127,7 +130,7 @@ class Conversation:
         said = printed.strip()[-_LAST_WORDS:]
         when = "in the middle of the run" if self._begun else "without asking Watchbill"
         message = f"{self._host.title} exited with code {ended.exit_code} {when}. {said}".strip()
-        if self._begun:
+        if self._begun or ended.exit_code == _KILLED:
             remedy = "Check what the run's calls may have changed, and why the host stopped."
             return Failed(FailureClass.EXECUTION, Phase.TOOL, "host-stopped", message, remedy)
         if ended.exit_code == 0:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from watchbill.agents.hosts.catalog import HOSTS
+from watchbill.agents.hosts.catalog import HOSTS, Host
 from watchbill.agents.hosts.wires import Wire
 from watchbill.agents.tools.tool import Tool
 from watchbill.agents.turn import Agent, Turn
@@ -65,7 +65,8 @@ class Stage:
 
     @property
     def host_tools(self) -> list[str]:
-        return [name for name in self.turn.tools if name in HOSTS[self.turn.agent.runner].tools]
+        host = HOSTS[self.turn.agent.runner]
+        return list(filter(None, map(host.own_name, self.turn.tools)))
 
     @property
     def uses_mcp(self) -> bool:
@@ -91,10 +92,10 @@ class Launcher(Protocol):
     async def launch(self, stage: Stage) -> Launch: ...
 
 
-def wire_name(tool: Tool) -> str:
+def wire_name(host: Host, tool: Tool) -> str:
     """What the model sees. The name is so plain that no host changes it."""
-    if tool.call is None:
-        return tool.name
+    if own := host.own_name(tool.name):
+        return own
     name = tool.name.removeprefix("mcp__")
     plain = re.sub(r"[^A-Za-z0-9_]", "_", name)
     if plain != name or len(plain) > _LONGEST_NAME:

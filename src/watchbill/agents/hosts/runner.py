@@ -63,7 +63,9 @@ class HostRunner:
         program = find_program(agent, launcher)
         wire = launcher.wire_for(agent)
         upstream = await cancel.guard(self._upstream(agent, wire, proceedings.secrets), Phase.SETUP)
-        await cancel.guard(toolbox.open(_tools_of(HOSTS[agent.runner]), wire_name), Phase.SETUP)
+        host = HOSTS[agent.runner]
+        opening = toolbox.open(_own_tools(host, turn), partial(wire_name, host))
+        await cancel.guard(opening, Phase.SETUP)
         holds_login = agent.login and not upstream.key_headers
         relay = Relay(wire.PATH, toolbox.offered)
         with scratch_folder(self._home) as folder:
@@ -105,8 +107,13 @@ def _launcher_of(agent: Agent) -> Launcher:
     return cast(Launcher, import_module(f"watchbill.agents.hosts.{HOSTS[agent.runner].module}"))
 
 
-def _tools_of(host: Host) -> list[Tool]:
-    return [Tool(name, "", {}, name in host.changing_tools, None) for name in host.tools]
+def _own_tools(host: Host, turn: Turn) -> list[Tool]:
+    """Each under the name that it was listed by, which is the one that policy knows."""
+    return [
+        Tool(listed, "", {}, changing=name in host.changing_tools, call=None)
+        for listed in turn.tools
+        if (name := host.own_name(listed))
+    ]
 
 
 @asynccontextmanager
