@@ -17,6 +17,7 @@ from watchbill.policy.proposals import Applier
 from watchbill.runbooks import approvals as runbook_approvals
 from watchbill.runbooks.fence import fenced_automations
 from watchbill.station import Station
+from watchbill.workflow_executor import EngineWithWorkflows, WorkflowExecutor
 
 
 @dataclass(frozen=True)
@@ -43,15 +44,17 @@ class Assembly:
 
 def assemble(station: Station) -> Assembly:
     routines = Routines()
+    runners = Runners(station.home)
     wiring = Wiring(
         executors={
-            "agent": AgentExecutor(Runners(station.home), station.secrets),
+            "agent": AgentExecutor(runners, station.secrets),
+            "workflow": WorkflowExecutor(station.home, runners, station.secrets),
             "message": MessageExecutor(),
             "routine": RoutineExecutor(routines, station.secrets),
         },
         dispatch_checks=[fenced_automations],
     )
-    engine = Engine(station, wiring, routines)
+    engine = EngineWithWorkflows(station, wiring, routines)
     return Assembly(
         station,
         engine,

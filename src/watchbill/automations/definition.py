@@ -35,6 +35,21 @@ class AgentWork(Record):
     verify: str | None = None
 
 
+class PinnedWorkflow(Record):
+    name: str
+    hash: str
+    max_calls: int
+    inputs: dict[str, JsonValue]
+    """The files that these name are read afresh for each run."""
+
+
+class WorkflowWork(Record):
+    kind: Literal["workflow"] = "workflow"
+    workflow: PinnedWorkflow
+    agent: Agent
+    requested_model: str | None = None
+
+
 class MessageWork(Record):
     kind: Literal["message"] = "message"
     text: str
@@ -47,7 +62,7 @@ class RoutineWork(Record):
     catalog_digest: str | None = None
 
 
-Work = Annotated[AgentWork | MessageWork | RoutineWork, Field(discriminator="kind")]
+Work = Annotated[AgentWork | WorkflowWork | MessageWork | RoutineWork, Field(discriminator="kind")]
 
 
 class Definition(Record):
@@ -83,7 +98,7 @@ class Definition(Record):
 
     @property
     def agent(self) -> Agent | None:
-        return self.work.agent if isinstance(self.work, AgentWork) else None
+        return self.work.agent if isinstance(self.work, AgentWork | WorkflowWork) else None
 
     def setup_digest(self) -> str:
         """Equal for definitions that need the same of the configuration and of the machine."""

@@ -41,6 +41,7 @@ _KEYS_BY_WORK = {
         "isolate",
         "verify",
     },
+    "workflow": {"model", "inputs"},
     "routine": {"routine_version"},
     "message": set[str](),
 }
@@ -50,6 +51,7 @@ class AutomationForm(Form):
     id: Name
     name: Line | None = None
     prompt: Text | None = None
+    workflow: Line | None = None
     routine: Name | None = None
     message: Text | None = None
 
@@ -66,6 +68,7 @@ class AutomationForm(Form):
     output_schema: dict[str, JsonValue] | None = None
     isolate: Isolation | None = None
     verify: Text | None = None
+    inputs: dict[str, JsonValue] = {}
     routine_version: int | None = Field(None, ge=1, le=10**9)
 
     schedule: Schedule | None = None
@@ -105,6 +108,9 @@ class AutomationForm(Form):
     def _options_have_what_they_need(self) -> Self:
         if self.only_on_change and not self.context:
             raise key_error("only_on_change", "This compares the output of context. Add context.")
+        if self.workflow and "max_output_tokens" in self.limits.model_fields_set:
+            problem = "A workflow's spec fixes this for each call. Use max_total_tokens."
+            raise key_error("limits.max_output_tokens", problem)
         if self.replay_limit and self.misfire is not Misfire.BOUNDED_REPLAY:
             raise key_error("replay_limit", 'This needs misfire = "bounded-replay". Add that.')
         return self

@@ -1,20 +1,23 @@
 """From what the owner wrote to a definition in which nothing is left to look up."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from watchbill.agents.resolve import check_output_schema, check_tools, is_priced, resolve_agent
+from watchbill.agents.turn import Agent
 from watchbill.automations.charges import funding_for
 from watchbill.automations.definition import (
     AgentWork,
     Definition,
     MessageWork,
+    PinnedWorkflow,
     RoutineWork,
     Sealed,
+    WorkflowWork,
     seal,
 )
 from watchbill.automations.form import AutomationForm
@@ -41,6 +44,8 @@ class Draft:
     source: Source
     folder: Path
     """What a relative workspace starts from."""
+    pin_workflow: Callable[[str, Mapping[str, Any], Path], PinnedWorkflow] | None = None
+    """From a name, inputs and a workspace. The layer above supplies it."""
 
     @classmethod
     def read(cls, written: Written) -> "Draft":
@@ -81,7 +86,7 @@ def resolve(draft: Draft, config: Config, owner: Owner, routines: Routines) -> S
         name=form.name,
         workspace=workspace,
         preset=preset,
-        work=_work(draft, preset, config, routines),
+        work=_work(draft, workspace, preset, config, routines),
         schedule=schedule,
         misfire=form.misfire,
         replay_limit=form.replay_limit or DEFAULT_REPLAY_LIMIT,
@@ -107,7 +112,7 @@ def resolve_scope(workspace: Path, preset: str, config: Config) -> Scope:
 def has_drifted(definition: Definition, config: Config) -> bool:
     """Whether applying it again would now give it another runner, model, instructions or tools."""
     work = definition.work
-    if not isinstance(work, AgentWork):
+    if not isinstance(work, AgentWork | WorkflowWork):
         return False
     try:
         now = resolve_agent(config, preset=definition.preset, model=work.requested_model)
@@ -146,23 +151,37 @@ def _limits(form: AutomationForm) -> Limits:
 
 
 def _work(
-    draft: Draft, preset: str, config: Config, routines: Routines
-) -> AgentWork | MessageWork | RoutineWork:
+    draft: Draft, workspace: str, preset: str, config: Config, routines: Routines
+) -> AgentWork | WorkflowWork | MessageWork | RoutineWork:
     form = draft.form
     if form.message is not None:
         return MessageWork(text=form.message)
     if form.routine is not None:
         with draft.blaming("routine"):
             return routines.pin(form.routine, form.routine_version)
-    return _agent_work(draft, preset, config)
-
-
-def _agent_work(draft: Draft, preset: str, config: Config) -> AgentWork:
-    form = draft.form
-    assert form.prompt is not None
     model = _beside_file(form.model, draft.folder)
+    agent = _agent(draft, preset, model, config)
+    if form.workflow is not None:
+        assert draft.pin_workflow is not None
+        with draft.blaming("workflow"):
+            pinned = draft.pin_workflow(form.workflow, form.inputs, Path(workspace))
+        return WorkflowWork(workflow=pinned, agent=agent, requested_model=model)
+    return _agent_work(draft, agent, model)
+
+
+def _agent(draft: Draft, preset: str, model: str | None, config: Config) -> Agent:
     with draft.blaming("model"):
         agent = resolve_agent(config, preset=preset, model=model)
+    if draft.form.limits.max_cost is not None and not is_priced(agent.model):
+        remedy = f"Add its prices under [providers.{agent.model.provider}] in config.toml."
+        unpriced = BadInput("unpriced-model", f"The price of {agent.model} is not known.", remedy)
+        raise draft.source.blame(("limits", "max_cost"), unpriced)
+    return agent
+
+
+def _agent_work(draft: Draft, agent: Agent, model: str | None) -> AgentWork:
+    form = draft.form
+    assert form.prompt is not None
     # Built-in tools have lower-case names; an MCP server's are whatever it says they are.
     tools = {tool if tool.startswith("mcp__") else tool.lower() for tool in form.tools}
     with draft.blaming("tools"):
@@ -170,10 +189,6 @@ def _agent_work(draft: Draft, preset: str, config: Config) -> AgentWork:
     if form.output_schema is not None:
         with draft.blaming("output_schema"):
             check_output_schema(form.output_schema)
-    if form.limits.max_cost is not None and not is_priced(agent.model):
-        remedy = f"Add its prices under [providers.{agent.model.provider}] in config.toml."
-        unpriced = BadInput("unpriced-model", f"The price of {agent.model} is not known.", remedy)
-        raise draft.source.blame(("limits", "max_cost"), unpriced)
     return AgentWork(
         prompt=form.prompt,
         agent=agent,

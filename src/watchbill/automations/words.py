@@ -3,7 +3,14 @@
 import json
 from difflib import unified_diff
 
-from watchbill.automations.definition import AgentWork, Definition, MessageWork, RoutineWork
+from watchbill.automations.definition import (
+    AgentWork,
+    Definition,
+    MessageWork,
+    PinnedWorkflow,
+    RoutineWork,
+    WorkflowWork,
+)
 from watchbill.config import Config
 from watchbill.durations import format_duration
 from watchbill.schedule import Misfire, describe
@@ -62,12 +69,17 @@ def _work(definition: Definition) -> Rows:
     agent = work.agent
     servers = [f"{name}: {' '.join([s.command, *s.args])}" for name, s in agent.mcp_servers.items()]
     at = f" at {agent.model.base_url}" if agent.model.base_url else ""
-    return [
-        ("prompt", work.prompt),
-        ("context", work.context or ""),
+    who = [
         ("model", f"{agent.model}{at}"),
         ("preset", f"{agent.preset} (runner {agent.runner})"),
         ("instructions", agent.instructions),
+    ]
+    if isinstance(work, WorkflowWork):
+        return [*_workflow(work.workflow), *who]
+    return [
+        ("prompt", work.prompt),
+        ("context", work.context or ""),
+        *who,
         ("tools", ", ".join((*work.tools, *agent.extra_tools)) or "none"),
         ("tool servers", "\n".join(servers)),
         ("fetch hosts", ", ".join(work.fetch_hosts)),
@@ -78,6 +90,15 @@ def _work(definition: Definition) -> Rows:
             json.dumps(work.output_schema, ensure_ascii=False) if work.output_schema else "",
         ),
         ("verify", work.verify or ""),
+    ]
+
+
+def _workflow(pinned: PinnedWorkflow) -> Rows:
+    inputs = [f"{key} = {json.dumps(v, ensure_ascii=False)}" for key, v in pinned.inputs.items()]
+    return [
+        ("workflow", f"{pinned.name}, at most {pinned.max_calls} agent calls"),
+        ("pinned to", pinned.hash),
+        ("inputs", "\n".join(sorted(inputs))),
     ]
 
 
@@ -94,7 +115,7 @@ def _options(work: AgentWork) -> str:
 def _limits(definition: Definition) -> str:
     limits = definition.limits
     parts = [format_duration(limits.timeout)]
-    if not isinstance(definition.work, MessageWork | RoutineWork):
+    if isinstance(definition.work, AgentWork):
         parts.append(f"{limits.max_output_tokens:,} output tokens")
     if definition.tools:
         parts.append(f"{limits.max_tool_calls} tool calls")

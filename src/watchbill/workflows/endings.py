@@ -45,7 +45,7 @@ def explain_error(error: Exception, calls: Sequence[CallRecord]) -> Failure:
             return outage
         case WatchbillError():
             return Failure(
-                failure_class=FailureClass.CONFIGURATION,
+                failure_class=FailureClass.EXECUTION,  # Tomorrow's files may be fine.
                 phase=Phase.CONTEXT,
                 code=error.code,
                 message=error.message,

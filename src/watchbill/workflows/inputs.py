@@ -20,6 +20,10 @@ MAX_INPUT_VALUES = 200_000
 MAX_INPUT_BYTES = 64 * 1024 * 1024
 
 
+class NoFileMatches(BadInput):
+    """A pattern is sound, and matches nothing at present."""
+
+
 def load_inputs(
     workflow: Workflow,
     table: Mapping[str, Json],
@@ -114,7 +118,7 @@ class _Files:
             raise BadInput("invalid-input", message, 'Write one such as "notes/*.md".') from error
         if not names:
             message = f"No file in {workspace} matches {entry!r}."
-            raise BadInput("no-materials", message, "Check the pattern and the workspace.")
+            raise NoFileMatches("no-materials", message, "Check the pattern and the workspace.")
         return names
 
     def _require_readable(self, name: str) -> None:

@@ -31,6 +31,23 @@ def find_workflow(name: str, home: Home | None = None) -> Workflow:
     return _load_built_in(wanted)
 
 
+def pin(name: str, home: Home) -> tuple[str, Workflow]:
+    """The workflow and its exact name, with a copy kept of it if it is built in.
+
+    An upgrade of Watchbill changes a built-in workflow, and must not change what was approved.
+    """
+    name, workflow = full_name(name), find_workflow(name, home)
+    if name in BUILT_IN:
+        candidates.save(home, freeze_built_in(name))
+    return f"candidate:{workflow.hash}" if name.startswith("candidate:") else name, workflow
+
+
+def find_pinned(name: str, pinned_hash: str, home: Home) -> Workflow:
+    """What `pin` gave, if it is still to be had. The run compares the hashes."""
+    kept = name in BUILT_IN and pinned_hash in candidates.stored(home)
+    return find_workflow(f"candidate:{pinned_hash}" if kept else name, home)
+
+
 def full_name(typed: str) -> str:
     """One spelling of a name. A bare hash is a candidate's."""
     name = re.sub(r"\s", "", typed).lower().replace("_", "-")

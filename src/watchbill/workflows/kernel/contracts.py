@@ -27,14 +27,14 @@ def violations(schema: Json, value: Json) -> list[str]:
     lines = []
     for error in Draft202012Validator(schema).iter_errors(value):
         place = ".".join(map(str, error.absolute_path))
-        message = brief_message(error)
+        message = short_message(error)
         lines.append(f"{place}: {message}" if place else message)
     if not lines and not _is_unicode(value):
         lines.append("some text is not valid Unicode")
     return lines
 
 
-def brief_message(error: ValidationError) -> str:
+def short_message(error: ValidationError) -> str:
     """A message opens with the whole value, so a long one keeps both its ends."""
     message = error.message
     return message if len(message) <= _LONGEST_MESSAGE else f"{message[:80]} ... {message[-80:]}"

@@ -8,7 +8,7 @@ from jsonschema import Draft202012Validator
 from watchbill.digests import canonical
 from watchbill.secrets import Secrets
 from watchbill.workflows.datafiles import Excess, find_fault
-from watchbill.workflows.kernel.contracts import Json, brief_message
+from watchbill.workflows.kernel.contracts import Json, short_message
 from watchbill.workflows.language import ir
 from watchbill.workflows.language.agent_schemas import check_agent_schema
 from watchbill.workflows.language.applications import Applications
@@ -113,7 +113,7 @@ def _check_inputs(spec: Json, form: Form, findings: Findings) -> Typed | None:
             for error in Draft202012Validator(contract).iter_errors(defaults | example):
                 path: Path = ("examples", index, *error.absolute_path)
                 remedy = "Make it fit inputContract."
-                findings.add(Code.INVALID_EXAMPLE, path, f"{brief_message(error)}.", remedy)
+                findings.add(Code.INVALID_EXAMPLE, path, f"{short_message(error)}.", remedy)
     filled = shape.required | (defaults.keys() & shape.fields.keys())
     return Typed(ir.Read(INPUTS, ()), replace(shape, required=filled, closed=True))
 
@@ -126,7 +126,7 @@ def _check_defaults(contract: Json, defaults: Json, findings: Findings) -> None:
         if error.absolute_path:  # Alone, the defaults need not be a whole input.
             path = ("defaults", *error.absolute_path)
             remedy = "Make it fit inputContract."
-            findings.add(Code.INVALID_DEFAULT, path, f"{brief_message(error)}.", remedy)
+            findings.add(Code.INVALID_DEFAULT, path, f"{short_message(error)}.", remedy)
 
 
 def _declarations(spec: Json, form: Form, findings: Findings) -> Declarations:

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from jsonschema import Draft202012Validator
 
-from watchbill.workflows.kernel.contracts import Json, brief_message
+from watchbill.workflows.kernel.contracts import Json, short_message
 from watchbill.workflows.language import shapes
 from watchbill.workflows.language.diagnostics import Code, Findings, Path
 from watchbill.workflows.language.shapes import ANY, NOTHING, Shape
@@ -59,7 +59,7 @@ def is_json_schema(schema: Json, path: Path, findings: Findings) -> bool:
         sound = False
         place = (*path, *error.absolute_path)
         remedy = "Write it as JSON Schema 2020-12 has it."
-        findings.add(Code.INVALID_SCHEMA, place, f"{brief_message(error)}.", remedy)
+        findings.add(Code.INVALID_SCHEMA, place, f"{short_message(error)}.", remedy)
     return sound
 
 

@@ -6,7 +6,7 @@ from jsonschema import Draft202012Validator, ValidationError
 
 from watchbill.errors import suggest
 from watchbill.workflows import catalog
-from watchbill.workflows.kernel.contracts import Json, brief_message
+from watchbill.workflows.kernel.contracts import Json, short_message
 from watchbill.workflows.kernel.schemas import record
 from watchbill.workflows.language.contracts import DIALECT
 from watchbill.workflows.language.diagnostics import Code, Findings, Path
@@ -236,7 +236,7 @@ def explain(error: ValidationError) -> Iterator[tuple[Code, Path, str, str]]:
         yield Code.INVALID_FIELD, path, message, schema["description"]
     else:
         remedy = f"Change it. {schema.get('description', '')}".strip()
-        yield Code.INVALID_FIELD, path, f"{brief_message(error)}.", remedy
+        yield Code.INVALID_FIELD, path, f"{short_message(error)}.", remedy
 
 
 def nearest(wrong: str, known: Iterable[str]) -> str:

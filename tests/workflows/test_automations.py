@@ -1,0 +1,178 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.automations import PLENTY, ByHand, outcomes, provider
+from tests.support.model_server import fail, hold
+from watchbill.errors import BadInput
+from watchbill.forge.starters import from_template
+from watchbill.forge.validation import validate
+from watchbill.secrets import Secrets
+from watchbill.workflows import candidates, registry
+from watchbill.workflows.store import find_folder
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "brief" / "weekly.toml"
+
+
+@pytest.fixture
+def job(desk, configure, model):
+    configure(provider(model))
+    return {
+        "id": "plans",
+        "workflow": "source-brief",
+        "model": "lab:scripted",
+        "workspace": str(desk.workspace),
+        "inputs": desk.inputs,
+        "schedule": {"every": "1h"},
+        "budget": PLENTY,
+    }
+
+
+def test_a_due_workflow_runs_and_its_report_is_delivered(wb, job, desk, clock):
+    wb.apply(job)
+    clock.advance("1h")
+
+    wb.drain()
+
+    (row,) = wb.history("plans")
+    run = wb.result(row.run_id)
+    assert (run.status, run.usage.requests) == ("succeeded", 4)
+    assert "3 of 3 materials used" in run.output
+    assert "Plans compared" in wb.inbox()[0].text
+    record = find_folder(desk.home, run.data["run_id"]).run()
+    assert record.candidate == wb.show("plans").definition.work.workflow.hash
+
+
+def test_files_are_read_afresh_and_a_bad_day_does_not_stop_the_next(wb, job, desk, clock):
+    desk.inputs["materials"] = ["news/*.md"]
+    wb.apply(job)
+    clock.advance("1h")
+    wb.drain()
+    (desk.workspace / "news").mkdir()
+    (desk.workspace / "beta.md").rename(desk.workspace / "news" / "beta.md")
+    clock.advance("1h")
+
+    wb.drain()
+
+    assert outcomes(wb) == ["failed no-materials", "succeeded"]
+    assert "Beta is free of charge." in wb.result(wb.history()[0].run_id).output
+
+
+def test_a_run_that_falls_short_fails_and_says_what_to_supply(wb, job, desk):
+    desk.facts["Beta is"] = []
+
+    run = wb.run(job)
+
+    assert (run.status, run.diagnostic.code) == ("failed", "insufficient-input")
+    assert "in place of beta.md" in run.output
+
+
+def test_the_automations_token_cap_covers_all_calls(wb, job, desk):
+    run = wb.run(job | {"limits": {"max_total_tokens": 20}})
+
+    assert (run.diagnostic.code, len(desk.asked)) == ("token-cap", 2)
+
+
+def test_a_rejected_key_opens_the_circuit(wb, job, desk, clock):
+    desk.model.script(fail(401))
+    wb.apply(job)
+    clock.advance("1h")
+
+    wb.drain()
+
+    assert "circuit-open" in {reason.code for reason in wb.why("plans").reasons}
+
+
+def test_a_halt_cancels_the_run_in_both_records(wb, job, desk, clock):
+    desk.model.script(hold())
+    wb.apply(job)
+    clock.advance("1h")
+    daemon = ByHand(wb)
+    daemon.until(lambda: len(desk.model.requests) == 2)
+
+    wb.halt()
+
+    daemon.until_history("cancelled halted")
+    data = wb.result(wb.history()[0].run_id).data
+    assert find_folder(desk.home, data["run_id"]).run().status == "cancelled"
+
+
+def test_an_upgrade_does_not_change_the_built_in_workflow_that_was_approved(
+    wb, job, desk, monkeypatch
+):
+    wb.apply(job)
+    approved = wb.show("plans").definition.work.workflow.hash
+    upgraded = registry.find_workflow("source-brief-long")
+    monkeypatch.setattr(registry, "_load_built_in", lambda name: upgraded)
+
+    run = wb.run("plans")
+
+    assert (run.status, run.data["candidate"]) == ("succeeded", approved)
+
+
+def test_a_candidate_is_pinned_in_full_and_refused_once_tampered_with(wb, job, desk):
+    spec = from_template("source-brief") | {
+        "defaults": {"dimensions": desk.inputs.pop("dimensions")}
+    }
+    ref = validate(desk.home, spec, Secrets({}, {})).draft_ref
+    wb.apply(job | {"workflow": f" Candidate:{ref[:8].upper()}"})
+    assert wb.show("plans").definition.work.workflow.name == f"candidate:{ref}"
+    wb.run("plans")
+    with (candidates.folder_of(desk.home, ref) / "kernel" / "checks.py").open("a") as file:
+        file.write("\n")
+
+    wb.run("plans")
+
+    assert outcomes(wb) == ["succeeded", "failed tampered"]
+    assert len(desk.asked) == 4
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"workflow": "source-breif"}, "Did you mean 'source-brief'"),
+        ({"workflow": "package:nothing"}, "No package"),
+        ({"workflow": "candidate:abcdef"}, "No workflow candidate"),
+        ({"inputs": {"materials": ["alpha.md"]}}, "'topic' is a required"),
+        ({"inputs": {"materials": ["../x.md"]}}, "outside the workspace"),
+        ({"inputs": {"materials": ["lost.md"]}}, "Cannot read"),
+        ({"inputs": {"topik": "T"}}, "Did you mean 'topic'"),
+        ({"inputs": {"minSuccessful": 2**60}}, "too large"),
+        ({"tools": ["read_file"]}, "no effect on a workflow"),
+        ({"prompt": "Hello."}, "cannot be combined"),
+        ({"limits": {"max_output_tokens": 9}}, "spec fixes this"),
+    ],
+)
+def test_a_mistake_is_refused_when_it_is_applied(wb, job, changes, message):
+    with pytest.raises(BadInput, match=message):
+        wb.apply(job | changes)
+
+    assert wb.list() == []
+
+
+def test_the_owner_is_shown_the_pin_and_the_inputs(cli, job, monkeypatch):
+    monkeypatch.setenv("WATCHBILL_MODEL", "lab:scripted")
+    cli("apply", EXAMPLE)
+
+    shown = cli("show database-brief").out
+
+    assert registry.find_workflow("source-brief").hash in shown
+    assert f"materials = {json.dumps(['*.md'])}" in shown
+
+
+@pytest.mark.embedded
+def test_the_example_runs_on_schedule_with_the_embedded_model(wb, clock):
+    wb.apply(EXAMPLE)
+    clock.jump_to(wb.show("database-brief").next_times[0].isoformat())
+
+    wb.drain()
+
+    assert outcomes(wb) == ["succeeded"]
+    assert "3 of 3 materials used" in wb.inbox()[0].text
+
+
+def test_the_manual_shows_the_example():
+    manual = (EXAMPLE.parents[2] / "docs" / "workflow-automations.md").read_text()
+
+    assert EXAMPLE.read_text().partition("\n")[2] in manual
