@@ -31,9 +31,8 @@ def main() -> None:
 
 
 def _parser(package: Package) -> ArgumentParser:
-    parser = ArgumentParser(
-        prog=command_name(package.spec["id"]), description=_help(package.spec["description"])
-    )
+    about = _inert(package.spec["description"]).replace("%(", "% (")  # Or it is a format.
+    parser = ArgumentParser(prog=command_name(package.spec["id"]), description=about)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     run = commands.add_parser("run", help="Run the workflow once.")
     serve = commands.add_parser("mcp", help="Serve it as an MCP tool on standard input and output.")
@@ -65,7 +64,7 @@ def _add_input(parser: ArgumentParser, name: str, schema: dict[str, Any]) -> Non
     words = re.sub("(?<=[a-z0-9])(?=[A-Z])|_", "-", name).lower()
     if not re.fullmatch(r"\w[\w-]*", words):
         return
-    about = _help(schema.get("description", ""))
+    about = _inert(schema.get("description", "")).replace("%", "%%")
     items = schema.get("items")
     options: dict[str, Any] = {"type": _json_value, "metavar": "JSON", "help": about}
     if schema.get("type") in ("integer", "number"):
@@ -154,7 +153,3 @@ def _note(text: str) -> None:
 
 def _inert(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
-
-
-def _help(text: str) -> str:
-    return _inert(text).replace("%", "%%")

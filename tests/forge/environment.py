@@ -1,0 +1,38 @@
+"""A new virtual environment whose Watchbill has neither the forge nor the compiler."""
+
+import json
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import watchbill
+
+
+class Environment:
+    def __init__(self, folder):
+        venv.create(folder, symlinks=True)
+        self.bin = folder / "bin"
+        self.site = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
+        without = shutil.ignore_patterns("forge", "language", "specs")
+        shutil.copytree(Path(watchbill.__file__).parent, self.site / "watchbill", ignore=without)
+        # The libraries are borrowed. A path that is added this way brings no editable install.
+        (self.site / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+
+    def install(self, wheel):
+        pip = [sys.executable, "-m", "pip", "--python", self.bin / "python"]
+        subprocess.run([*pip, "install", "--quiet", "--no-index", wheel], check=True)
+
+    def run(self, program, *arguments, code=0):
+        done = subprocess.run([self.bin / program, *arguments], capture_output=True, text=True)
+        assert done.returncode == code, done
+        assert "Traceback" not in done.stderr
+        return done.stdout
+
+    def json(self, *command, code=0):
+        return json.loads(self.run(*command, "--json", code=code))
+
+    def watchbill(self, *arguments, code=0):
+        return self.json("python", "-m", "watchbill", *arguments, code=code)

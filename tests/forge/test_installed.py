@@ -1,0 +1,77 @@
+import asyncio
+import json
+from pathlib import Path
+
+import pytest
+from mcp import Client, StdioServerParameters
+
+from tests.forge.environment import Environment
+from tests.forge.smithy import notes
+from tests.support.automations import PLENTY, write_toml
+from watchbill.forge.starters import from_template
+
+pytestmark = pytest.mark.slow
+
+COMMAND = "wb-action-items"
+
+
+def build(smithy, **changes):
+    ref = smithy.validate("action-items", **changes)
+    return smithy.package(ref, smithy.trials(ref, notes("Ana will go."), notes("Ben will stay.")))
+
+
+async def call_tool(server, arguments):
+    async with Client(server) as client:
+        (tool,) = (await client.list_tools()).tools
+        return [await client.call_tool(tool.name, each) for each in arguments]
+
+
+def test_a_package_runs_by_its_command_and_its_tool_with_no_forge(smithy, cli, tmp_path):
+    report = build(smithy)
+    new = Environment(tmp_path / "venv")
+    new.install(report["wheel"])
+    gone = "import importlib.util as u; print(u.find_spec('watchbill.forge'))"
+    assert new.run("python", "-c", gone) == "None\n"
+    Path("new.md").write_bytes("\ufeffCy will test today.\r\n".encode())
+
+    def facts():
+        found = cli.json("forge inspect build", report["build_hash"][:8])
+        return [bool(found[fact]) for fact in ("packaged", "installed", "verified")]
+
+    assert facts() == [True, False, False]
+    new.run(COMMAND, "export", "codex", "plugin")
+    assert facts() == [True, True, False]
+    run = new.json(COMMAND, "run", "new.md")
+    assert facts() == [True, True, True]
+    assert (run["value"]["actions"][0]["owner"], run["candidate"]) == ("Cy", report["draft_ref"])
+
+    smithy.configure('[budgets.packages]\nruns = 1\nper = "1d"')
+    started = json.loads(Path("plugin", COMMAND, ".mcp.json").read_text())["mcpServers"][COMMAND]
+    server = StdioServerParameters(**{key: started[key] for key in ("command", "args", "env")})
+    bad, good, spent = asyncio.run(call_tool(server, [{}, *[{"materials": ["new.md"]}] * 2]))
+    assert (good.is_error, good.structured_content["value"]) == (False, run["value"])
+    assert bad.structured_content["error"]["code"] == "invalid-input"
+    assert spent.structured_content["error"]["code"] == "budget-spent"
+
+    with next(new.site.glob("watchbill_workflow_*/kernel/checks.py")).open("a") as file:
+        file.write("\n")
+    assert new.json(COMMAND, "run", "new.md", code=1)["error"]["code"] == "tampered"
+
+
+def test_an_automation_runs_an_installed_package_only_as_it_was_pinned(smithy, tmp_path):
+    new = Environment(tmp_path / "venv")
+    new.install(build(smithy)["wheel"])
+    Path("notes.md").write_text("Cy will test.")
+    job = {"id": "todo", "workflow": "package:action-items", "budget": PLENTY}
+    job |= {"inputs": {"materials": ["*.md"]}, "schedule": {"every": "1h"}}
+    new.watchbill("apply", write_toml(Path("job.toml"), job))
+
+    first = new.watchbill("run", "todo")
+    assets = from_template("action-items")["assets"]
+    assets["prompts"]["find"] += " Be brief."
+    new.install(build(smithy, assets=assets)["wheel"])
+    calls = len(smithy.model.requests)
+    second = new.watchbill("run", "todo", code=1)
+
+    assert "Cy will test." in first["output"]
+    assert (second["diagnostic"]["code"], len(smithy.model.requests)) == ("workflow-changed", calls)

@@ -1,0 +1,131 @@
+"""The four tools, through a real MCP client that is joined to the server in memory."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from mcp import Client
+
+from tests.forge.smithy import OUTAGE, QUESTION
+from tests.support.model_server import fail, hold
+from watchbill.automations.roster import Scope
+from watchbill.mcp import families, server
+
+
+class Agent:
+    def __init__(self, wb, workspace):
+        scope = Scope(str(workspace), "default")
+        self._server = server.build(wb._assembly, scope, families.choose(["forge"]))
+
+    def ask(self, request):
+        async def session():
+            async with Client(self._server) as client:
+                return await request(client)
+
+        return asyncio.run(session())
+
+    def __call__(self, tool, **arguments):
+        return self.ask(
+            lambda client: client.call_tool(f"forge_{tool}", arguments)
+        ).structured_content
+
+    def trial(self, ref, inputs=QUESTION):
+        """The trial's status, or the code of its refusal."""
+        answer = self("trial", draftRef=ref, inputs=inputs)
+        return answer.get("status") or answer["error"]["code"]
+
+
+@pytest.fixture
+def agent(smithy, wb, workspace):
+    return Agent(wb, workspace)
+
+
+def test_there_are_four_tools_and_validate_says_that_it_writes(agent):
+    tools = {tool.name: tool for tool in agent.ask(lambda client: client.list_tools()).tools}
+
+    assert {name: list(tool.input_schema["properties"]) for name, tool in tools.items()} == {
+        "forge_validate": ["spec"],
+        "forge_trial": ["draftRef", "inputs"],
+        "forge_package": ["draftRef", "trialRunIds"],
+        "forge_inspect": ["kind", "id"],
+    }
+    assert "This writes" in tools["forge_validate"].description
+
+
+def test_an_agent_goes_from_a_template_to_a_build(agent):
+    spec = agent("inspect", kind="template", id="ticket-triage")["spec"]
+    (fault,) = agent("validate", spec=spec | {"limits": {"maxAgentCalls": 1}})["diagnostics"]
+    ref = agent("validate", spec=spec)["draft_ref"]
+    runs = [agent("trial", draftRef=ref, inputs=each) for each in (OUTAGE, QUESTION)]
+
+    build = agent("package", draftRef=ref, trialRunIds=[run["run_id"] for run in runs])
+
+    assert fault["code"] == "TOO_MANY_AGENTS"
+    assert runs[0]["value"]["urgency"] == "urgent"
+    assert agent("inspect", kind="candidate", id=ref)["spec"] == spec
+    assert agent("inspect", kind="run", id=runs[0]["run_id"]) == runs[0]
+    assert agent("inspect", kind="build", id=build["build_hash"]) == build
+
+
+def test_no_argument_asserts_a_pass_or_chooses_a_model(agent, smithy):
+    ref = smithy.validate()
+
+    answers = [
+        agent("package", draftRef=ref, trialRunIds=[], passed=True),
+        agent("trial", draftRef=ref, inputs=QUESTION, model="lab:big"),
+        agent("trial", draftRef=ref, inputs=QUESTION | {"model": "lab:big"}),
+    ]
+
+    assert {each["error"]["code"] for each in answers} == {"invalid-input"}
+    assert smithy.model.requests == []
+
+
+def test_trials_are_budgeted_failed_ones_too_and_bad_input_is_free(agent, smithy, wb):
+    smithy.configure('[budgets.trials]\nruns = 2\nper = "1d"')
+    ref = smithy.validate()
+
+    answers = [agent.trial(ref, {}), agent.trial(ref)]
+    smithy.model.script(fail(500))
+    answers += [agent.trial(ref), agent.trial(ref)]
+
+    assert answers == ["invalid-input", "succeeded", "failed", "budget-spent"]
+    assert len(smithy.model.requests) == 2
+    assert (wb.audit()[0].target, wb.audit()[0].outcome) == ("tool:forge_trial", "denied")
+
+
+def test_a_budget_of_tokens_holds_a_trial_to_what_is_left(agent, smithy):
+    smithy.configure('[budgets.trials]\nruns = 9\ntokens = 30\nper = "1d"')
+    ref = smithy.validate()
+
+    answers = [agent.trial(ref), agent.trial(ref, OUTAGE), agent.trial(ref)]
+
+    assert answers == ["succeeded", "failed", "budget-spent"]
+    assert len(smithy.model.requests) == 2
+
+
+def test_a_rule_can_deny_trials(agent, smithy):
+    smithy.configure('[[rules]]\neffect = "deny"\nresource = { id = "forge_trial" }')
+
+    assert agent.trial(smithy.validate()) == "denied-by-rule"
+
+
+def test_a_halt_cancels_a_trial_and_refuses_the_next(agent, smithy, wb):
+    ref = smithy.validate()
+    smithy.model.script(hold())
+
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(agent.trial, ref)
+        smithy.model.wait_for_requests(1)
+        wb.halt()
+
+    assert (running.result(), agent.trial(ref)) == ("cancelled", "halted")
+
+
+def test_an_agent_reaches_neither_files_nor_runs_of_another_workspace(smithy, wb, workspace):
+    ref = smithy.validate()
+    (run_id,) = smithy.trials(ref, QUESTION)
+    (workspace / "inner").mkdir()
+    agent = Agent(wb, workspace / "inner")
+
+    assert agent("inspect", kind="run", id=run_id)["error"]["code"] == "unknown-run"
+    assert agent.trial(ref, {**QUESTION, "body": {"file": "../spec.json"}}) == "outside-workspace"
