@@ -120,7 +120,9 @@ def test_without_the_ledger_it_denies_where_a_runbook_stands(project, chat, home
     chat.shell()
     project.station.close()
     for file in (home.ledger_file, home.config_file):
-        file.write_text("x" * 5000) if damage == "garbled" else file.unlink()
+        file.write_text("x" * 5000)
+        if damage == "gone":
+            file.unlink()
     chat.folder = tmp_path / "elsewhere"
 
     assert "watchbill doctor" in Conversation(home, project.path).shell()

@@ -115,6 +115,13 @@ def test_a_check_has_a_deadline(project):
     assert "stopped at its deadline" in refusal("check-failed", project.checkpoint)
 
 
+@pytest.mark.slow
+def test_a_check_that_hangs_keeps_its_output(project):
+    project.begin(verifications=[{**CHECK, "command": "echo so far; sleep 60", "timeout": "5s"}])
+
+    assert "  | so far" in refusal("check-failed", project.checkpoint)
+
+
 def test_a_check_gets_a_minimal_environment_and_its_output_is_bounded_and_scrubbed(
     project, configure, monkeypatch
 ):

@@ -152,17 +152,15 @@ class Runbooks(RuleBasedStateMachine):
             self.completed_means_approved_and_true()
 
 
-@pytest.mark.parametrize("examples", [5, pytest.param(80, marks=pytest.mark.slow)])
-def test_there_is_no_way_to_completed_without_approval_and_valid_evidence(
-    station, tmp_path, examples
-):
+@pytest.mark.slow
+def test_there_is_no_way_to_completed_without_approval_and_valid_evidence(station, tmp_path):
     folders = (tmp_path / f"project-{number}" for number in itertools.count())
     completions = []
 
     run_state_machine_as_test(
         lambda: Runbooks(Project(station, next(folders)), completions),
         settings=settings(
-            max_examples=examples,
+            max_examples=80,
             stateful_step_count=12,
             deadline=None,
             derandomize=True,

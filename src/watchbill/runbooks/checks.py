@@ -4,7 +4,7 @@ import asyncio
 import platform
 from datetime import timedelta
 
-from watchbill.agents.processes import Completed, child_environment, run_command
+from watchbill.agents.processes import child_environment, kill_kept, run_command
 from watchbill.digests import digest
 from watchbill.durations import format_duration
 from watchbill.errors import Refused
@@ -17,6 +17,7 @@ from watchbill.runbooks.evidence import Evidence, Fingerprint
 from watchbill.runbooks.lease import Lease
 from watchbill.runbooks.revisions import Revision
 from watchbill.runbooks.workspace import Snapshot
+from watchbill.unattended import RUN_MARKER
 
 MAX_OUTPUT = 8000
 """How many characters are kept from the end of a check's output."""
@@ -45,38 +46,49 @@ def run(lease: Lease, revision: Revision, check: Verification, before: Snapshot)
     taken = fingerprint(binder, check, before)
     started = clock.monotonic()
     try:
-        done = asyncio.run(lease.guard(_run(binder, check, deadline)))
+        exit_code, output = asyncio.run(lease.guard(_run(binder, check, deadline)))
     except Failed as error:
         lease.require_held()
         raise Refused(error.failure.code, error.failure.message, error.failure.remedy) from error
-    stopped = f"Stopped after {format_duration(deadline)}."
+    if exit_code is None:
+        output += f"\n[Stopped after {format_duration(deadline)}.]"
     return Evidence(
         verification=check.id,
         revision=revision.number,
         terms=revision.terms.of(check.id),
-        passed=done is not None and done.exit_code == 0,
+        passed=exit_code == 0,
         command=check.command,
-        exit_code=done.exit_code if done else None,
-        output=_bounded(binder, done.stdout + done.stderr) if done else stopped,
+        exit_code=exit_code,
+        output=_bounded(binder, output),
         seconds=round(clock.monotonic() - started, 2),
         fingerprint=taken,
         at=clock.now(),
     )
 
 
-async def _run(binder: Binder, check: Verification, deadline: timedelta) -> Completed | None:
+async def _run(binder: Binder, check: Verification, deadline: timedelta) -> tuple[int | None, str]:
+    """The exit code, which is None past the deadline, and the output so far."""
+    running = asyncio.ensure_future(
+        run_command(
+            f"exec 2>&1; {check.command}",
+            cwd=binder.workspace,
+            run_id=binder.key,
+            env=_passed(binder),
+            max_bytes=_READ_BYTES,
+            keep_end=True,
+        )
+    )
     try:
-        async with asyncio.timeout(deadline.total_seconds()):
-            return await run_command(
-                f"exec 2>&1; {check.command}",
-                cwd=binder.workspace,
-                run_id=binder.key,
-                env=_passed(binder),
-                max_bytes=_READ_BYTES,
-                keep_end=True,
-            )
-    except TimeoutError:
-        return None
+        in_time, _ = await asyncio.wait([running], timeout=deadline.total_seconds())
+        # It is killed rather than cancelled, which would lose the output that says where it hung.
+        while not running.done():
+            kill_kept(RUN_MARKER, binder.key)
+            await asyncio.wait([running], timeout=1)
+    finally:
+        running.cancel()
+        await asyncio.wait([running])
+    done = running.result()
+    return done.exit_code if in_time else None, done.stdout + done.stderr
 
 
 def _passed(binder: Binder) -> dict[str, str]:

@@ -11,7 +11,6 @@ from watchbill.delivery import outbox
 from watchbill.delivery.courier import Courier
 from watchbill.delivery.messages import Message, MessageKind
 from watchbill.delivery.routes import route_to
-from watchbill.digests import derive_id
 from watchbill.errors import WatchbillError
 from watchbill.ledger import Tx
 from watchbill.policy import owners
@@ -47,7 +46,7 @@ def post(
     by_agent = channel == INBOX and bool(tools)
     message = Message(
         kind=MessageKind.NOTICE,
-        about=derive_id(saved.key, str(saved.generation)),
+        about=f"{saved.key}#{saved.generation}",
         sender=Subject(SubjectKind.SYSTEM, "runbooks", saved.workspace),
         route=route_to(channel, config, owners.current(tx), saved.workspace, "default"),
         title=f"Runbook {saved.run_id}: {event}",

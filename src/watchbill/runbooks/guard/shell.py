@@ -20,7 +20,7 @@ _FOR_THE_OWNER = frozenset(
         *("apply", "pause", "resume", "delete", "run", "probe", "cancel", "inbox", "approve"),
         *("reject", "owner", "halt", "unhalt", "deliveries", "channel", "brief", "briefs"),
         *("serve", "mcp", "install", "init", "open", "worker", "backup", "restore", "prune"),
-        *("verdict", "recovery", "guidance", "preferences", "promote", "goal"),
+        *("verdict", "recovery", "guidance", "preferences", "promote", "goal", "token"),
     }
 )
 """Recognised anywhere in a command. At its start, so is any other word that is not for agents."""
