@@ -6,10 +6,14 @@ builds its words at run time gets past it.
 
 import os
 
+_GROUPS = ("runbook", "forge")
+"""Commands of which some subcommands are for agents."""
+
 _FOR_AGENTS = frozenset(
     {
         *("next", "list", "show", "why", "history", "result", "pending", "audit"),
         *("doctor", "health", "forge", "runbook", "runbook status", "runbook list"),
+        *(f"forge {verb}" for verb in ("new", "validate", "package", "inspect", "schema", "skill")),
     }
 )
 _LIFE_CYCLE = frozenset(
@@ -39,7 +43,7 @@ class Command:
     def owner_act(self) -> str | None:
         """The first thing that it asks of Watchbill which only the owner may."""
         for act, is_run in self._acts():
-            is_known = act in _FOR_THE_OWNER or act.startswith(("runbook ", "watchbill-hook"))
+            is_known = act in _FOR_THE_OWNER or act.startswith((*_GROUPS, "watchbill-hook"))
             if (is_run or is_known) and act not in _FOR_AGENTS and act not in _LIFE_CYCLE:
                 return act
         return None
@@ -81,8 +85,8 @@ class Command:
             verb, second, third, *_ = *rest, ";", ";", ";"
             if program == "watchbill-hook":
                 acts += [(program, True)] if verb != ";" else []
-            elif verb == "runbook" and second != ";" and "--help" not in (second, third):
-                acts.append((f"runbook {second}", is_run))
+            elif verb in _GROUPS and second != ";" and "--help" not in (second, third):
+                acts.append((f"{verb} {second}", is_run))
             elif verb not in (";", "--help", "--version") and second != "--help":
                 acts.append((verb, is_run))
         return acts
