@@ -2,6 +2,7 @@
 
 import re
 from datetime import timedelta
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic import PlainSerializer, PlainValidator
@@ -26,14 +27,19 @@ def parse_duration(value: object) -> timedelta:
     if isinstance(value, timedelta):
         seconds = value.total_seconds()
     else:
-        text = str(value).strip().lower()
-        parts = _PART.findall(text)
-        if not parts or _PART.sub("", text) or any(unit not in _UNIT_BY_NAME for _, unit in parts):
-            raise ValueError(f"{str(value)[:40]!r} is not a duration. {_HOW}")
-        seconds = sum(float(count) * _UNIT_BY_NAME[unit].total_seconds() for count, unit in parts)
+        seconds = _seconds(str(value))
     if not 0.001 <= seconds <= LONGEST.total_seconds():
         raise ValueError("A duration must be between 1 ms and 10 years.")
     return timedelta(milliseconds=round(seconds * 1000))
+
+
+@lru_cache(maxsize=128)  # Every stored definition has several, and nearly all are the same few.
+def _seconds(typed: str) -> float:
+    text = typed.strip().lower()
+    parts = _PART.findall(text)
+    if not parts or _PART.sub("", text) or any(unit not in _UNIT_BY_NAME for _, unit in parts):
+        raise ValueError(f"{typed[:40]!r} is not a duration. {_HOW}")
+    return sum(float(count) * _UNIT_BY_NAME[unit].total_seconds() for count, unit in parts)
 
 
 def format_duration(duration: timedelta) -> str:

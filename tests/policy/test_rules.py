@@ -35,7 +35,7 @@ def test_the_order_is_halt_then_deny_then_allow_and_else_deny(halted, rules, gra
         ({"subject": {"workspace": "/srv"}}, False),
         ({"actions": ["run", "CALL"]}, True),
         ({"actions": ["run"]}, False),
-        ({"resource": {"kind": "tool", "id": "shell"}}, True),
+        ({"resource": {"kind": "tool", "id": "Shell"}}, True),
         ({"resource": {"kind": "channel"}}, False),
         ({"initiators": ["foreground"]}, False),
     ],

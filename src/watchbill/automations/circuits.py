@@ -28,6 +28,15 @@ _BUDGET_CODES = {charges.BUDGET_SPENT, charges.BUDGET_UNUSABLE}
 _KEY_CODES = {"missing-key", "rejected-key"}
 _NO_PROBE = {"probe_id": None, "probe_ends_at": None}
 
+_ALL = circuits.select()
+_LAPSED = _ALL.where(
+    circuits.c.state.in_([CircuitState.HALF_OPEN, CircuitState.PROBING]),
+    sa.or_(
+        circuits.c.probe_ends_at <= sa.bindparam("now"),
+        ~sa.exists().where(tasks.c.id == circuits.c.probe_id),
+    ),
+)
+
 
 @dataclass(frozen=True)
 class Circuit:
@@ -61,7 +70,7 @@ def probe_lease(definition: Definition) -> timedelta:
 
 def lookup(tx: Tx, automation_ids: Iterable[str]) -> dict[tuple[str, str], Circuit]:
     """The circuits of these automations, by automation and digest."""
-    rows = tx.rows_for(circuits.select(), circuits.c.automation_id, automation_ids)
+    rows = tx.rows_for(_ALL, circuits.c.automation_id, automation_ids)
     return {(row.automation_id, row.digest): Circuit(*row) for row in rows}
 
 
@@ -127,12 +136,7 @@ def record(step: Step, ended: Sequence[tuple[Claim, Receipt]]) -> None:
 
 def reopen_lapsed(step: Step) -> None:
     """Reopen each circuit whose probe ran out of time, or ended without a run."""
-    probe_is_gone = ~sa.exists().where(tasks.c.id == circuits.c.probe_id)
-    lapsed = circuits.select().where(
-        circuits.c.state.in_([CircuitState.HALF_OPEN, CircuitState.PROBING]),
-        sa.or_(circuits.c.probe_ends_at <= step.tx.now, probe_is_gone),
-    )
-    for row in step.tx.rows(lapsed):
+    for row in step.tx.rows(_LAPSED, {"now": step.tx.now}):
         _move(step.tx, Circuit(*row), CircuitState.OPEN, **_NO_PROBE)
         incidents.note_probe_lapsed(step, row.automation_id)
 

@@ -24,8 +24,16 @@ def _no_sibling(condition: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
 
 
 _ACTIVE = _other.c.state != TaskState.QUEUED
-_NOTHING_ACTIVE = _no_sibling(_ACTIVE)
-_FIRST_IN_LINE = _no_sibling(sa.or_(_ACTIVE, _other.c.seq < table.c.seq))
+_READY = (
+    table.select()
+    .where(table.c.state == TaskState.QUEUED, table.c.not_before <= sa.bindparam("now"))
+    .order_by(table.c.seq)
+    .limit(sa.bindparam("limit"))
+)
+_FOR_DUTY = _READY.where(
+    table.c.attendant.is_(None), _no_sibling(sa.or_(_ACTIVE, _other.c.seq < table.c.seq))
+)
+_FOR_ATTENDANT = _READY.where(table.c.attendant == sa.bindparam("asker"), _no_sibling(_ACTIVE))
 _CLAIM = TASK.move(table, TaskState.CLAIMED).where(tasks.THIS_CLAIM)
 
 
@@ -35,14 +43,8 @@ def claimable(step: Step, limit: int, attendant: str | None) -> list[Task]:
     An attendant does not wait for tasks that are merely queued, since no daemon may be there to
     run them.
     """
-    return tasks.where(
-        step.tx,
-        table.c.state == TaskState.QUEUED,
-        table.c.not_before <= step.tx.now,
-        table.c.attendant == attendant,
-        _NOTHING_ACTIVE if attendant else _FIRST_IN_LINE,
-        limit=limit,
-    )
+    values = {"now": step.tx.now, "limit": limit, "asker": attendant}
+    return [Task(*row) for row in step.tx.rows(_FOR_ATTENDANT if attendant else _FOR_DUTY, values)]
 
 
 def claim(step: Step, queued: Sequence[Task]) -> list[Claim]:

@@ -22,11 +22,12 @@ def save(tx: Tx, sealed: Sequence[Sealed]) -> None:
 def load(tx: Tx, digests: Iterable[str]) -> dict[str, Definition]:
     """The readable ones among these definitions, by digest."""
     rows = tx.rows_for(definitions.select(), definitions.c.digest, digests)
-    return {digest: found for digest, body in rows if (found := _parse(digest, body))}
+    return {digest: found for digest, body in rows if (found := parse(digest, body))}
 
 
 @lru_cache(maxsize=1024)
-def _parse(digest: str, body: object) -> Definition | None:
+def parse(digest: str, body: object) -> Definition | None:
+    """None when the stored bytes are damaged."""
     if not isinstance(body, str) or digest_bytes(body.encode()) != digest:
         return None
     try:

@@ -39,8 +39,16 @@ from watchbill.policy import owners
 from watchbill.policy.rules import Subject
 
 REMIND_EVERY = timedelta(days=1)
+_REMINDERS_PER_TICK = 100
 
-_UNRESOLVED = incidents.c.state.in_([IncidentState.OPEN, IncidentState.RECOVERING])
+_UNRESOLVED = incidents.select().where(
+    sa.or_(incidents.c.state == IncidentState.OPEN, incidents.c.state == IncidentState.RECOVERING)
+)
+_OVERDUE = (
+    incidents.select()
+    .where(incidents.c.state == IncidentState.OPEN, incidents.c.remind_at <= sa.bindparam("now"))
+    .limit(_REMINDERS_PER_TICK)
+)
 
 
 @dataclass(frozen=True)
@@ -73,11 +81,10 @@ class _Trouble:
 
 
 def unresolved(tx: Tx, automation_ids: Iterable[str] | None = None) -> dict[str, Incident]:
-    query = incidents.select().where(_UNRESOLVED)
     if automation_ids is None:
-        rows = tx.rows(query)
+        rows = tx.rows(_UNRESOLVED)
     else:
-        rows = tx.rows_for(query, incidents.c.automation_id, automation_ids)
+        rows = tx.rows_for(_UNRESOLVED, incidents.c.automation_id, automation_ids)
     return {row.automation_id: Incident(*row) for row in rows}
 
 
@@ -163,10 +170,7 @@ def resolve(step: Step, automation_id: str) -> None:
 def remind(step: Step) -> None:
     """Repeat, once a day, the notice of each open incident whose automation is meant to run."""
     tx = step.tx
-    overdue = incidents.select().where(
-        incidents.c.state == IncidentState.OPEN, incidents.c.remind_at <= tx.now
-    )
-    due = [Incident(*row) for row in tx.rows(overdue.limit(step.config.scheduler.max_catch_up))]
+    due = [Incident(*row) for row in tx.rows(_OVERDUE, {"now": tx.now})]
     automations = roster.by_id(tx, (incident.automation_id for incident in due))
     for incident in due:
         automation = automations[incident.automation_id]

@@ -19,6 +19,8 @@ from watchbill.digests import derive_id
 from watchbill.ledger import Tx
 from watchbill.schedule import Missed
 
+_IDS = sa.select(occurrences.c.id)
+
 
 @dataclass(frozen=True)
 class Arrival:
@@ -79,7 +81,7 @@ def record_gaps(tx: Tx, gaps: Sequence[Gap]) -> None:
 
 
 def _known(tx: Tx, ids: Sequence[str]) -> set[str]:
-    return {row.id for row in tx.rows_for(sa.select(occurrences.c.id), occurrences.c.id, ids)}
+    return {row.id for row in tx.rows_for(_IDS, occurrences.c.id, ids)}
 
 
 def _apply_overlap(

@@ -10,6 +10,7 @@ from watchbill.automations import definitions
 from watchbill.automations.definition import Definition
 from watchbill.automations.states import AutomationState
 from watchbill.automations.tables import automations
+from watchbill.automations.tables import definitions as stored
 from watchbill.errors import BadInput, suggest
 from watchbill.ledger import Tx
 from watchbill.ledger.database import Row
@@ -59,13 +60,19 @@ class Automation:
         return self.definition
 
 
-_PRESENT = automations.select().where(automations.c.state != AutomationState.DELETED)
+_ALL = sa.select(automations, stored.c.body).outerjoin(
+    stored, stored.c.digest == automations.c.digest
+)
+_IS_PRESENT = automations.c.state != AutomationState.DELETED
+_DUE = _ALL.where(automations.c.due_at <= sa.bindparam("until")).order_by(automations.c.due_at)
+_SOME_DUE = _DUE.limit(sa.bindparam("limit"))
+_NEXT_DUE = sa.select(sa.func.min(automations.c.due_at)).where(automations.c.due_at.is_not(None))
 
 
 def by_id(tx: Tx, ids: Iterable[str]) -> dict[str, Automation]:
     """Those of the named automations that have ever been applied, deleted ones included."""
-    rows = tx.rows_for(automations.select(), automations.c.id, ids)
-    return {automation.id: automation for automation in _read(tx, rows)}
+    rows = tx.rows_for(_ALL, automations.c.id, ids)
+    return {automation.id: automation for automation in _read(rows)}
 
 
 def find(tx: Tx, typed: str, *, deleted: bool = False) -> Automation:
@@ -76,7 +83,7 @@ def find(tx: Tx, typed: str, *, deleted: bool = False) -> Automation:
         return exact
     if exact:
         raise BadInput("not-found", f"{wanted!r} was deleted.", "Apply its file to bring it back.")
-    ids: Sequence[str] = tx.execute(_PRESENT.with_only_columns(automations.c.id)).scalars().all()
+    ids: Sequence[str] = tx.execute(sa.select(automations.c.id).where(_IS_PRESENT)).scalars().all()
     matches = sorted(each for each in ids if wanted and each.lower().startswith(wanted.lower()))
     if not matches:
         remedy = suggest(wanted, ids) if ids else "Add one with `watchbill apply FILE`."
@@ -91,12 +98,12 @@ def present(
     tx: Tx, *, scope: Scope | None = None, system_owner: str | None = None, limit: int | None = None
 ) -> list[Automation]:
     """The active and paused automations, by id."""
-    query = _PRESENT.order_by(automations.c.id).limit(limit)
+    query = _ALL.where(_IS_PRESENT).order_by(automations.c.id).limit(limit)
     if scope:
         query = query.filter_by(workspace=scope.workspace, preset=scope.preset)
     if system_owner:
         query = query.filter_by(system_owner=system_owner)
-    return _read(tx, tx.rows(query))
+    return _read(tx.rows(query))
 
 
 def one_of_each_setup(tx: Tx) -> list[tuple[Automation, int]]:
@@ -111,18 +118,13 @@ def one_of_each_setup(tx: Tx) -> list[tuple[Automation, int]]:
 
 
 def due(tx: Tx, moment: datetime, limit: int | None) -> list[Automation]:
-    query = automations.select().where(automations.c.due_at <= moment)
-    return _read(tx, tx.rows(query.order_by(automations.c.due_at).limit(limit)))
+    return _read(tx.rows(_DUE if limit is None else _SOME_DUE, {"until": moment, "limit": limit}))
 
 
 def next_due(tx: Tx) -> datetime | None:
-    scheduled = automations.c.due_at.is_not(None)
-    moment: datetime | None = tx.value(
-        sa.select(sa.func.min(automations.c.due_at)).where(scheduled)
-    )
+    moment: datetime | None = tx.value(_NEXT_DUE)
     return moment
 
 
-def _read(tx: Tx, rows: Sequence[Row]) -> list[Automation]:
-    readable = definitions.load(tx, (row.digest for row in rows))
-    return [Automation(**row._mapping, definition=readable.get(row.digest)) for row in rows]
+def _read(rows: Sequence[Row]) -> list[Automation]:
+    return [Automation(*row[:-1], definitions.parse(row.digest, row.body)) for row in rows]

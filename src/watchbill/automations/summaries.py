@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from watchbill.agents.resolve import CAP_CAUTION
 from watchbill.automations import circuits, history, incidents, tasks
 from watchbill.automations.changes import Effect
 from watchbill.automations.definition import AgentWork, Definition
@@ -83,6 +84,8 @@ def cautions(definition: Definition, secrets: Secrets, now: datetime) -> Iterato
         if agent.model.api_key_env and not secrets.get(agent.model.api_key_env):
             yield f"{agent.model.api_key_env} is not set here. Put it in secrets.env in the home."
         yield from agent.weaker
+        if definition.limits.max_total_tokens or definition.limits.max_cost:
+            yield CAP_CAUTION
 
 
 def explain(tx: Tx, automation: Automation) -> Explanation:

@@ -67,6 +67,13 @@ class Claim:
 THIS_TASK = tasks.c.id == sa.bindparam("this")
 THIS_CLAIM = sa.and_(THIS_TASK, tasks.c.token == sa.bindparam("held"))
 
+_IN_ORDER = tasks.select().order_by(tasks.c.seq)
+_CHANGE = tasks.update().where(THIS_CLAIM)
+_CANCEL = tasks.update().where(THIS_TASK, tasks.c.cancel_reason.is_(None))
+_REQUEUE = TASK.move(tasks, TaskState.QUEUED).where(THIS_CLAIM)
+_REMOVE = tasks.delete().where(THIS_CLAIM)
+_MARK_SKIPPED = occurrences.update().where(occurrences.c.id == sa.bindparam("this"))
+
 
 def fence(task: Task) -> dict[str, object]:
     """The parameters of `THIS_CLAIM`."""
@@ -74,17 +81,15 @@ def fence(task: Task) -> dict[str, object]:
 
 
 def where(tx: Tx, *conditions: sa.ColumnElement[bool], limit: int | None = None) -> list[Task]:
-    query = tasks.select().where(*conditions).order_by(tasks.c.seq).limit(limit)
-    return [Task(*row) for row in tx.rows(query)]
+    return [Task(*row) for row in tx.rows(_IN_ORDER.where(*conditions).limit(limit))]
 
 
 def by_id(tx: Tx, ids: Iterable[str]) -> dict[str, Task]:
-    return {row.id: Task(*row) for row in tx.rows_for(tasks.select(), tasks.c.id, ids)}
+    return {row.id: Task(*row) for row in tx.rows_for(_IN_ORDER, tasks.c.id, ids)}
 
 
 def of_automations(tx: Tx, ids: Iterable[str]) -> list[Task]:
-    query = tasks.select().order_by(tasks.c.seq)
-    return [Task(*row) for row in tx.rows_for(query, tasks.c.automation_id, ids)]
+    return [Task(*row) for row in tx.rows_for(_IN_ORDER, tasks.c.automation_id, ids)]
 
 
 def any_leased(tx: Tx) -> bool:
@@ -102,14 +107,12 @@ def still_held(tx: Tx, claimed: Sequence[Task]) -> dict[str, Task]:
 
 
 def renew(tx: Tx, held: Iterable[Task], lease: timedelta) -> None:
-    renewal = tasks.update().where(THIS_CLAIM).values(lease_ends_at=tx.now + lease)
-    tx.exactly(renewal, [fence(task) for task in held])
+    tx.exactly(_CHANGE, [fence(task) | {"lease_ends_at": tx.now + lease} for task in held])
 
 
 def request_cancel(tx: Tx, active: Iterable[Task], reason: CancelReason) -> None:
     """Record a request, which the holder acts on at its next tick or tool call."""
-    request = tasks.update().where(THIS_TASK, tasks.c.cancel_reason.is_(None))
-    tx.each(request.values(cancel_reason=reason), [{"this": task.id} for task in active])
+    tx.each(_CANCEL, [{"this": task.id, "cancel_reason": reason} for task in active])
 
 
 def requeue(tx: Tx, changed: Sequence[Task]) -> None:
@@ -128,15 +131,14 @@ def requeue(tx: Tx, changed: Sequence[Task]) -> None:
         }
         for task in changed
     ]
-    tx.exactly(TASK.move(tasks, TaskState.QUEUED).where(THIS_CLAIM), rows)
+    tx.exactly(_REQUEUE, rows)
 
 
 def remove(tx: Tx, ended: Sequence[Task]) -> None:
-    tx.exactly(tasks.delete().where(THIS_CLAIM), [fence(task) for task in ended])
+    tx.exactly(_REMOVE, [fence(task) for task in ended])
 
 
 def skip(tx: Tx, untried: Sequence[tuple[Task, str]]) -> None:
     """End tasks without a run, each for its reason."""
     remove(tx, [task for task, _ in untried])
-    mark = occurrences.update().where(occurrences.c.id == sa.bindparam("this"))
-    tx.exactly(mark, [{"this": task.id, "skip_reason": reason} for task, reason in untried])
+    tx.exactly(_MARK_SKIPPED, [{"this": task.id, "skip_reason": why} for task, why in untried])

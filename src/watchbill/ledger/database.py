@@ -6,13 +6,14 @@ time is read after the lock is taken, so it never runs backwards from one writer
 transaction may stay open across a model call, a subprocess or a send.
 """
 
+import json
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from itertools import islice
+from functools import cache, lru_cache
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
@@ -22,11 +23,13 @@ from sqlalchemy.exc import DBAPIError, IntegrityError, ProgrammingError
 
 from watchbill.clock import Clock
 from watchbill.errors import BadInput, WatchbillError, missing_extra
+from watchbill.ledger import batches
+from watchbill.ledger.schema import storable
 
 Row = sa.Row[*tuple[Any, ...]]
+Select = sa.Select[*tuple[Any, ...]]
 Values = Mapping[str, Any]
 
-_KEYS_PER_QUERY = 1000
 _WRITER_LOCK = 0x7761746368  # "watch"
 
 
@@ -46,38 +49,54 @@ class Tx:
     ) -> sa.CursorResult[Any]:
         return self.connection.execute(statement, values)
 
-    def rows(self, query: sa.Executable) -> Sequence[Row]:
-        return self.connection.execute(query).all()
+    def rows(self, query: sa.Executable, values: Values | None = None) -> Sequence[Row]:
+        return self.connection.execute(query, values).all()
 
-    def row(self, query: sa.Executable) -> Row | None:
-        return self.connection.execute(query).first()
+    def row(self, query: sa.Executable, values: Values | None = None) -> Row | None:
+        return self.connection.execute(query, values).first()
 
-    def value(self, query: sa.Executable) -> Any:
-        return self.connection.execute(query).scalar()
+    def value(self, query: sa.Executable, values: Values | None = None) -> Any:
+        return self.connection.execute(query, values).scalar()
 
     def rows_for(
-        self, query: sa.Select[*tuple[Any, ...]], column: sa.ColumnElement[Any], keys: Iterable[Any]
+        self, query: Select, column: sa.ColumnElement[Any], keys: Iterable[Any], **values: Any
     ) -> list[Row]:
         """The rows of `query` whose `column` is one of any number of `keys`."""
-        found: list[Row] = []
-        remaining = iter(dict.fromkeys(keys))
-        while batch := list(islice(remaining, _KEYS_PER_QUERY)):
-            found += self.rows(query.where(column.in_(batch)))
-        return found
+        wanted = [storable(key) if isinstance(key, str) else key for key in dict.fromkeys(keys)]
+        if not wanted:
+            return []
+        # One parameter holds them all, so the SQL is the same however many there are.
+        on_sqlite = self.connection.dialect.name == "sqlite"
+        values["keys"] = json.dumps(wanted, ensure_ascii=False) if on_sqlite else wanted
+        return list(self.connection.execute(_keyed(query, column, on_sqlite), values).all())
 
     def insert(self, table: sa.Table, rows: Sequence[Values]) -> None:
-        if rows:
-            self.connection.execute(table.insert(), rows)
+        self.each(_insert(table), rows)
 
-    def each(self, statement: sa.Executable, rows: Sequence[Values]) -> int:
+    def each(self, statement: sa.UpdateBase, rows: Sequence[Values]) -> int:
         """Run one statement for each row of parameters, and count the rows that it changed."""
+        if len(rows) > 1 and self.connection.dialect.name == "sqlite":
+            return batches.execute(self.connection, statement, rows)
         return self.connection.execute(statement, rows).rowcount if rows else 0
 
-    def exactly(self, statement: sa.Executable, rows: Sequence[Values]) -> None:
+    def exactly(self, statement: sa.UpdateBase, rows: Sequence[Values]) -> None:
         """Like `each`, for a guarded write that was decided under this lock and so cannot miss."""
         changed = self.each(statement, rows)
         if changed != len(rows):
             raise AssertionError(f"A guarded write changed {changed} of {len(rows)} rows.")
+
+
+@cache
+def _insert(table: sa.Table) -> sa.Insert:
+    return table.insert().inline()
+
+
+@lru_cache(maxsize=256)  # By the query's identity, so those of a tick are constants.
+def _keyed(query: Select, column: sa.ColumnElement[Any], on_sqlite: bool) -> Select:
+    if on_sqlite:
+        listed = sa.func.json_each(sa.bindparam("keys", type_=sa.Text)).table_valued("value")
+        return query.where(column.in_(sa.select(listed.c.value)))
+    return query.where(column == sa.any_(sa.bindparam("keys", type_=sa.ARRAY(column.type))))
 
 
 class Ledger:

@@ -26,6 +26,8 @@ duty = sa.Table(
     sa.Column("variables", Prose),
     sa.CheckConstraint("id = 1", name="one_row"),
 )
+_ROW = duty.select()
+_RENEW = duty.update().where(duty.c.token == sa.bindparam("held"))
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Duty:
 
 
 def current(tx: Tx) -> Duty:
-    row = tx.execute(duty.select()).one()
+    row = tx.execute(_ROW).one()
     variables = frozenset((row.variables or "").split())
     return Duty(row.token, row.holder, row.renewed_at, row.expires_at, variables)
 
@@ -65,8 +67,8 @@ def take(tx: Tx, lease: timedelta) -> int | None:
 
 def renew(tx: Tx, token: int, lease: timedelta) -> bool:
     """Extend the lease. False means that the token was superseded."""
-    renewal = duty.update().where(duty.c.token == token)
-    return bool(tx.execute(renewal.values(renewed_at=tx.now, expires_at=tx.now + lease)).rowcount)
+    values = {"held": token, "renewed_at": tx.now, "expires_at": tx.now + lease}
+    return bool(tx.execute(_RENEW, values).rowcount)
 
 
 def release(tx: Tx, token: int) -> None:

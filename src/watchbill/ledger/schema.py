@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -28,6 +29,8 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 def storable(text: str) -> str:
     """Text without NULs, which PostgreSQL refuses, and lone surrogates, which UTF-8 lacks."""
+    if text.isascii() and "\0" not in text:
+        return text
     return _UNSTORABLE.sub("\ufffd", text)
 
 
@@ -37,11 +40,20 @@ class Moment(sa.TypeDecorator[datetime]):
     impl = sa.BigInteger
     cache_ok = True
 
-    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> int | None:
-        return None if value is None else (value - _EPOCH) // _MICROSECOND
+    def bind_processor(self, dialect: sa.Dialect) -> Any:
+        return _to_microseconds
 
-    def process_result_value(self, value: Any, dialect: sa.Dialect) -> datetime | None:
-        return None if value is None else _EPOCH + value * _MICROSECOND
+    def result_processor(self, dialect: sa.Dialect, coltype: object) -> Any:
+        return _from_microseconds
+
+
+def _to_microseconds(moment: datetime | None) -> int | None:
+    return None if moment is None else (moment - _EPOCH) // _MICROSECOND
+
+
+@lru_cache(maxsize=256)  # A batch holds the same few instants many times over.
+def _from_microseconds(count: int | None) -> datetime | None:
+    return None if count is None else _EPOCH + count * _MICROSECOND
 
 
 class Prose(sa.TypeDecorator[str]):

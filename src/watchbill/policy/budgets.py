@@ -55,6 +55,20 @@ tallies = sa.Table(
     *(required(measure, sa.BigInteger) for measure in _MEASURES),
 )
 
+_RESERVATIONS = reservations.select()
+_UNSETTLED = _RESERVATIONS.where(reservations.c.state == ReservationState.RESERVED)
+_SETTLE = {
+    state: RESERVATION.move(reservations, state).where(reservations.c.key == sa.bindparam("this"))
+    for state in (ReservationState.FINALISED, ReservationState.RELEASED)
+}
+_OPEN_TALLIES = tallies.select().where(tallies.c.ends_at > sa.bindparam("after"))
+_SUMS = (
+    sa.select(reservations.c.account, *(sa.func.sum(reservations.c[m]) for m in _MEASURES))
+    .where(reservations.c.charged_at >= sa.bindparam("start"))
+    .where(reservations.c.charged_at < sa.bindparam("end"))
+    .group_by(reservations.c.account)
+)
+
 
 @dataclass(frozen=True)
 class Amount:
@@ -123,7 +137,7 @@ def reserve(tx: Tx, charges: Sequence[Charge]) -> list[Answer]:
     """Reserve each charge that its window has room for, in order."""
     if not charges:
         return []
-    stored = tx.rows_for(reservations.select(), reservations.c.key, (c.key for c in charges))
+    stored = tx.rows_for(_RESERVATIONS, reservations.c.key, (c.key for c in charges))
     terms = {row.key: (row.account, row.charged_at, row.terms) for row in stored}
     totals = _open_tallies(tx, charges)
     answers, accepted = [], []
@@ -162,10 +176,16 @@ def spent(tx: Tx, account: str, window: Window) -> Amount:
     return _sum_reservations(tx, [account], window).get(account, Amount())
 
 
+def tallied(tx: Tx, account: str, window: Window) -> Amount:
+    """The same as `spent`, read from the window's tally if it has one."""
+    query = sa.select(*(tallies.c[measure] for measure in _MEASURES))
+    row = tx.row(query.filter_by(account=account, starts_at=window.start, ends_at=window.end))
+    return Amount(*row) if row else spent(tx, account, window)
+
+
 def _settle(tx: Tx, uses: Mapping[str, Use], state: ReservationState) -> None:
-    query = reservations.select().where(reservations.c.state == ReservationState.RESERVED)
     updates, changes = [], []
-    for row in tx.rows_for(query, reservations.c.key, uses):
+    for row in tx.rows_for(_UNSETTLED, reservations.c.key, uses):
         use = uses[row.key]
         held = Amount(row.runs, row.tokens, row.microdollars)
         final = Amount(
@@ -176,16 +196,15 @@ def _settle(tx: Tx, uses: Mapping[str, Use], state: ReservationState) -> None:
         updates.append({"this": row.key, **vars(final)})
         if final != held:
             changes.append((row.account, row.charged_at, final + -held))
-    move = RESERVATION.move(reservations, state)
-    tx.exactly(move.where(reservations.c.key == sa.bindparam("this")), updates)
+    tx.exactly(_SETTLE[state], updates)
     _add_to_tallies(tx, changes)
 
 
 def _open_tallies(tx: Tx, charges: Sequence[Charge]) -> dict[str, dict[Window, Amount]]:
     """Every tally that these charges can touch, after making those that are missing."""
     totals: dict[str, dict[Window, Amount]] = defaultdict(dict)
-    query = tallies.select().where(tallies.c.ends_at > min(charge.at for charge in charges))
-    for row in tx.rows_for(query, tallies.c.account, (charge.account for charge in charges)):
+    charged, earliest = {charge.account for charge in charges}, min(c.at for c in charges)
+    for row in tx.rows_for(_OPEN_TALLIES, tallies.c.account, charged, after=earliest):
         total = Amount(row.runs, row.tokens, row.microdollars)
         totals[row.account][Window(row.starts_at, row.ends_at)] = total
     missing = defaultdict(set)
@@ -204,12 +223,7 @@ def _open_tallies(tx: Tx, charges: Sequence[Charge]) -> dict[str, dict[Window, A
 
 
 def _sum_reservations(tx: Tx, accounts: Iterable[str], window: Window) -> dict[str, Amount]:
-    query = (
-        sa.select(reservations.c.account, *(sa.func.sum(reservations.c[m]) for m in _MEASURES))
-        .where(reservations.c.charged_at >= window.start, reservations.c.charged_at < window.end)
-        .group_by(reservations.c.account)
-    )
-    rows = tx.rows_for(query, reservations.c.account, accounts)
+    rows = tx.rows_for(_SUMS, reservations.c.account, accounts, start=window.start, end=window.end)
     return {account: Amount(*map(int, sums)) for account, *sums in rows}
 
 

@@ -22,6 +22,7 @@ grants = sa.Table(
     required("terms", Prose),
 )
 
+_ALL = grants.select()
 _TERMS = TypeAdapter(Grant)
 
 
@@ -55,7 +56,7 @@ def check(tx: Tx, config: Config, requests: Sequence[Request]) -> list[Decision]
 
 def _held_by(tx: Tx, subjects: Iterable[Subject]) -> dict[str, list[Grant]]:
     held = defaultdict(list)
-    for row in tx.rows_for(grants.select(), grants.c.subject, map(str, subjects)):
+    for row in tx.rows_for(_ALL, grants.c.subject, map(str, subjects)):
         if grant := _parse(row.terms):
             held[row.subject].append(grant)
     return held

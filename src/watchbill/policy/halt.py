@@ -18,6 +18,7 @@ halt = sa.Table(
     required("reason", Prose),
     sa.CheckConstraint("id = 1", name="one_row"),
 )
+_STANDING = halt.select()
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Halt:
 
 
 def current(tx: Tx) -> Halt | None:
-    row = tx.row(halt.select())
+    row = tx.row(_STANDING)
     return Halt(row.since, row.reason) if row else None
 
 

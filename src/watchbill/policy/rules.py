@@ -122,7 +122,7 @@ def _matches(rule: Rule, request: Request) -> bool:
         and _like(subject.id, rule.subject.id)
         and _like(subject.workspace, rule.subject.workspace)
         and _like(wanted.kind, rule.resource.kind)
-        and _like(wanted.id, rule.resource.id)
+        and _like(wanted.id.lower(), rule.resource.id.lower())  # So that `Bash` denies `bash`.
         and any(_like(wanted.action, action) for action in rule.actions)
         and any(_like(request.initiator, initiator) for initiator in rule.initiators)
     )

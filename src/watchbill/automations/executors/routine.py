@@ -3,10 +3,8 @@
 import asyncio
 import inspect
 import json
-import threading
 import traceback
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
 from pathlib import Path
 
 from pydantic_core import to_jsonable_python
@@ -14,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from watchbill.agents.turn import Entry, Gate
 from watchbill.automations.definition import Definition, RoutineWork
 from watchbill.automations.executor import Executor, Snapshot
+from watchbill.automations.executors.threads import Threads
 from watchbill.automations.receipts import NO_RESULT, Receipt, Result, SideEffects, not_begun
 from watchbill.automations.routines import Routine, RoutineRun, Routines, TransientFailure
 from watchbill.automations.states import Mode, Skip, explain_skip
@@ -29,6 +28,7 @@ class RoutineExecutor(Executor):
     def __init__(self, routines: Routines, secrets: Callable[[], Secrets]) -> None:
         self._routines = routines
         self._secrets = secrets
+        self._threads = Threads()
 
     def is_available(self, definition: Definition) -> bool:
         return self._routine(definition) is not None
@@ -50,9 +50,10 @@ class RoutineExecutor(Executor):
             Path(definition.workspace),
             preview,
             cancel,
+            snapshot.payload,
         )
         try:
-            result = self._result(await _call(routine.function, run, cancel))
+            result = self._result(await _call(self._threads, routine.function, run, cancel))
         except _Raised as raised:
             return self._raised(raised.error)
         except Failed as error:
@@ -60,6 +61,9 @@ class RoutineExecutor(Executor):
         # One that returns after the signal may have stopped half-way, so that is no success.
         failure = stopped(cancel.reason, Phase.WORK).failure if cancel.reason else None
         return Receipt(failure=failure, result=result, side_effects=SideEffects.POSSIBLE)
+
+    async def close(self) -> None:
+        self._threads = Threads()  # The old ones belong to the loop that is closing.
 
     def _routine(self, definition: Definition) -> Routine | None:
         assert isinstance(definition.work, RoutineWork)
@@ -101,11 +105,16 @@ class _Raised(Exception):
 
 
 async def _call(
-    function: Callable[[RoutineRun], object], run: RoutineRun, cancel: CancelSignal
+    threads: Threads,
+    function: Callable[[RoutineRun], object],
+    run: RoutineRun,
+    cancel: CancelSignal,
 ) -> object:
     if inspect.iscoroutinefunction(function):
         return await cancel.guard(_wrapping(lambda: function(run), cancel), Phase.WORK)
-    returned = await _in_thread(function, run)
+    returned = await threads.call(lambda: _catching(function, run))
+    if isinstance(returned, _Raised):
+        raise returned
     if inspect.isawaitable(returned):  # An async function behind a plain decorator.
         return await cancel.guard(_wrapping(lambda: returned, cancel), Phase.WORK)
     return returned
@@ -120,18 +129,11 @@ async def _wrapping(begin: Callable[[], Awaitable[object]], cancel: CancelSignal
         raise _Raised(error) from error
 
 
-def _in_thread(function: Callable[[RoutineRun], object], run: RoutineRun) -> Awaitable[object]:
-    """A daemon thread and not a pool, whose threads would keep the process from ever exiting."""
-    outcome: Future[object] = Future()
-
-    def work() -> None:
-        try:
-            outcome.set_result(function(run))
-        except BaseException as error:
-            outcome.set_exception(_Raised(error))
-
-    threading.Thread(target=work, name=f"routine {run.automation_id}", daemon=True).start()
-    return asyncio.wrap_future(outcome)
+def _catching(function: Callable[[RoutineRun], object], run: RoutineRun) -> object:
+    try:
+        return function(run)
+    except BaseException as error:
+        return _Raised(error)
 
 
 def _refused(code: str, message: str, remedy: str) -> Receipt:
