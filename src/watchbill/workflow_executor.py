@@ -44,7 +44,7 @@ class EngineWithWorkflows(Engine):
 
         name, workflow = registry.pin(name, self.station.home)
         with suppress(NoFileMatches):  # Files may well arrive before the first run.
-            load_inputs(workflow, inputs, workspace, home=self.station.home)
+            load_inputs(workflow, inputs, workspace, self.station.secrets(), self.station.home)
         return PinnedWorkflow(
             name=name,
             hash=workflow.hash,

@@ -129,3 +129,13 @@ def test_an_agent_reaches_neither_files_nor_runs_of_another_workspace(smithy, wb
 
     assert agent("inspect", kind="run", id=run_id)["error"]["code"] == "unknown-run"
     assert agent.trial(ref, {**QUESTION, "body": {"file": "../spec.json"}}) == "outside-workspace"
+
+
+def test_a_refusal_of_an_input_does_not_quote_a_secret_from_its_file(agent, smithy, workspace):
+    smithy.home.secrets_file.write_text("LAB=hunter2-hunter2\n")
+    (workspace / "long.txt").write_text("hunter2-hunter2 " * 2000)
+
+    answer = agent("trial", draftRef=smithy.validate(), inputs={"subject": {"file": "long.txt"}})
+
+    assert "[redacted LAB]" in answer["error"]["message"]
+    assert "hunter2" not in str(answer)

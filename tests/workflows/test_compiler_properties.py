@@ -118,7 +118,7 @@ def mutate(spec, chance):
     ]
     words = WORDS + [each for h, k in everywhere for each in (k, h[k]) if isinstance(each, str)]
     holder, key = chance.choice(everywhere)
-    value = chance.choice(values)
+    value = chance.choice(values or [{}])
     match chance.randrange(8):
         case 0:
             del holder[key]

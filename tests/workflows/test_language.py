@@ -147,3 +147,13 @@ def test_key_order_spelling_of_numbers_and_an_editors_schema_are_no_part_of_a_sp
     )
 
     assert compile_spec(reordered) == compile_spec(written)
+
+
+@pytest.mark.parametrize("use", [[], [agent(inputs={"x": of("t")})]])
+def test_a_value_that_is_held_many_times_over_is_never_written_out(use):
+    many = transform("make_object", **{str(n): given("text") for n in range(40)})
+    host = Host()
+
+    outcome = run(spec(many, *use, result(of("t"))), host, text="x" * 1_000_000)
+
+    assert (outcome.status, host.calls) == ("too_large", [])

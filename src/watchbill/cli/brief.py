@@ -174,6 +174,7 @@ def _describe(run: "WorkflowRun", folder: Path) -> None:
     fields(
         [
             ("Run", run.run_id),
+            ("Workflow", f"{run.workflow} {run.candidate[:12]}"),
             ("Status", run.status),
             ("Failure", run.failure and f"{run.failure.message}\n{run.failure.remedy}"),
             ("Engine", run.engine),

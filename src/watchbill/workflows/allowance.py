@@ -66,8 +66,8 @@ def run_for_agent(
     cancel: CancelSignal,
 ) -> WorkflowRun:
     """Bad input raises, and costs nothing."""
-    load_inputs(workflow, inputs, caller.workspace, home=station.home)
     config, secrets = station.config.load(), station.secrets()
+    load_inputs(workflow, inputs, caller.workspace, secrets, station.home)
     agent = resolve_agent(config, preset=caller.preset, model=caller.model)
     request = RunRequest(
         workflow=workflow.name, inputs=dict(inputs), workspace=caller.workspace, timeout=TIMEOUT

@@ -36,7 +36,8 @@ def run_for_owner(
 ) -> Outcome:
     """Run with no budget, until the end or a signal. Bad input raises, and leaves no record."""
     require_owner("run a workflow with no budget")
-    snapshot = load_inputs(workflow, request.inputs, request.workspace, home=home)
+    secrets = known_secrets(home)
+    snapshot = load_inputs(workflow, request.inputs, request.workspace, secrets, home)
     if request.out is not None:
         materials = snapshot["materials"] if workflow.takes_materials else []
         sources = [request.workspace / each["sourceRef"] for each in materials]
@@ -51,7 +52,7 @@ def run_for_owner(
         loop.add_signal_handler(signal.SIGINT, cancel.set, CancelReason.OWNER)
         loop.add_signal_handler(signal.SIGTERM, cancel.set, CancelReason.SHUTDOWN)
         return await run_once(
-            home, workflow, request, agent, known_secrets(home), cancel, listener=narrator(say)
+            home, workflow, request, agent, secrets, cancel, listener=narrator(say)
         )
 
     return asyncio.run(until_signalled())

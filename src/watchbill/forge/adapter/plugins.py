@@ -97,7 +97,13 @@ def _bundle(package: Package, name: str, folder: Path) -> dict[str, Any]:
 
 
 def _plugin(package: Package, name: str) -> dict[str, Any]:
-    server = {**_server(package), "tool_timeout_sec": _CALL_SECONDS}
+    for_codex = {
+        "required": True,  # Or a turn starts before the server has.
+        "startup_timeout_sec": 60,
+        "default_tools_approval_mode": "approve",
+        "tool_timeout_sec": _CALL_SECONDS,
+    }
+    server = _server(package) | for_codex
     return {
         ".claude-plugin/marketplace.json": {
             "name": name,

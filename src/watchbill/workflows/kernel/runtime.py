@@ -20,6 +20,9 @@ Inputs = Mapping[str, Json]
 SUCCEEDED = "succeeded"
 INVALID_OUTPUT = "invalid_output"
 TOO_MANY_ITEMS = "too_many_items"
+TOO_LARGE = "too_large"
+
+MAX_VALUE_SIZE = 32_000_000
 
 
 @dataclass(frozen=True)
@@ -179,6 +182,7 @@ class Runtime:
 
     def finish(self, result: Result, contract: Json) -> Result:
         """The result, provided that it is no success or that its value fits the contract."""
+        _require_small(result.value, "The result")
         if result.status == SUCCEEDED:
             self.require({"output_contract": violations(contract, result.value)})
         return result
@@ -187,6 +191,7 @@ class Runtime:
         self._obey_cancel()
         if self._calls >= self._max_calls:
             raise CallLimitExceeded(f"The workflow may make only {self._max_calls} agent calls.")
+        _require_small(dict(inputs), f"The input of {label}")
         self._calls += 1
         schema = task.schema
         if task.narrow is not None and self._host.constrains_decoding:
@@ -204,6 +209,18 @@ class Runtime:
 
 
 Program = Callable[[Runtime, Json], Awaitable[Result]]
+
+
+def _require_small(value: Json, what: str) -> None:
+    """Steps can hold one value thousands of times over, which is free until it is written out."""
+    pending, size = [value], 0
+    while pending:
+        each = pending.pop()
+        if isinstance(each, dict | list):
+            pending += [*each, *each.values()] if isinstance(each, dict) else each
+        size += 4 + (len(each) if isinstance(each, str) else 0)
+        if size > MAX_VALUE_SIZE:
+            raise Rejected(f"{what} has over {MAX_VALUE_SIZE:,} characters.", TOO_LARGE)
 
 
 def _render(prompt: str, inputs: Inputs) -> str:

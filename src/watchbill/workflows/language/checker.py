@@ -1,6 +1,7 @@
 """From a spec to its IR, or to all its diagnostics."""
 
 import json
+import re
 from dataclasses import replace
 
 from jsonschema import Draft202012Validator
@@ -33,8 +34,9 @@ def canonical_spec(spec: object, secrets: Secrets | None) -> bytes:
         findings.add(_CODES[fault.excess], fault.path, fault.message, fault.remedy)
         raise findings.refusal()
     # This goes before any other diagnostic, which might quote the secret.
-    if secrets and secrets.redact(spec) != spec:
-        message = "The spec holds the value of a secret, and would publish it."
+    if secrets and (redacted := secrets.redact(spec)) != spec:
+        names = sorted(set(re.findall(r"\[redacted (\S+?)]", json.dumps(redacted))))
+        message = f"The spec holds the value of {', '.join(names)}, and would publish it."
         findings.add(Code.SECRET_IN_SPEC, (), message, "Take it out. A workflow needs no key.")
         raise findings.refusal()
     if isinstance(spec, dict):
