@@ -1,0 +1,1 @@
+"""Watchbill beside huey, APScheduler and DBOS. `make bench` runs it; see docs/performance.md."""
