@@ -134,11 +134,11 @@ class Watchbill:
         with self._working(Daemon(self._assembly)) as daemon:
             daemon.drain()
 
-    def serve(self, *, scheduler: bool = True) -> None:
-        """Run what comes due until `stop`, Ctrl-C or SIGTERM."""
+    def serve(self, *, scheduler: bool = True, web: bool = False, port: int | None = None) -> None:
+        """Run what comes due until `stop`, Ctrl-C or SIGTERM. With `web`, serve the console too."""
         require_owner("run the scheduler")
         with self._working(Daemon(self._assembly), pass_signal_on=False) as daemon:
-            daemon.serve(scheduler=scheduler)
+            daemon.serve(scheduler=scheduler, web=web, port=port)
 
     def stop(self) -> None:
         """Have `serve`, `drain` and `run` wind down. A second call skips the grace period."""

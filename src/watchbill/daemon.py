@@ -2,9 +2,11 @@
 
 import logging
 import threading
+from contextlib import ExitStack
 
 from watchbill.assembly import Assembly, Chore
 from watchbill.automations.coordinator import Coordinator
+from watchbill.console import Console
 from watchbill.delivery import approvals
 from watchbill.delivery.deadman import DeadMan
 from watchbill.ledger import LedgerUnavailable
@@ -31,18 +33,22 @@ class Daemon:
         self._stopping = True
         self._coordinator.stop()
 
-    def serve(self, *, scheduler: bool) -> None:
-        self._assembly.courier.start()
-        try:
+    def serve(self, *, scheduler: bool, web: bool = False, port: int | None = None) -> None:
+        port = self._station.config.latest().web.port if port is None else port
+        with ExitStack() as running:
+            if web:
+                running.enter_context(Console(self._station.home, port))
+            self._assembly.courier.start()
+            running.callback(self._assembly.courier.stop)
+            running.callback(self._assembly.drafter.finish, is_stopping=lambda: True)
             if scheduler:
                 self._coordinator.serve(self._after_tick)
             else:
                 self._serve_without_duty()
-        finally:
-            self._assembly.courier.stop()
 
     def drain(self) -> None:
         self._coordinator.drain(on_duty=self._do_chores)
+        self._assembly.drafter.finish(is_stopping=lambda: self._stopping)
         self._assembly.courier.flush()
 
     def _serve_without_duty(self) -> None:

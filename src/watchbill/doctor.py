@@ -6,7 +6,7 @@ from collections.abc import Iterator, Set
 from itertools import chain
 from pathlib import Path
 
-from watchbill import health
+from watchbill import console, health
 from watchbill.assembly import Assembly
 from watchbill.automations import heartbeat, roster
 from watchbill.automations.charges import funding_for
@@ -19,6 +19,7 @@ from watchbill.findings import Finding, count
 from watchbill.health import Health
 from watchbill.home import Home
 from watchbill.ledger import duty
+from watchbill.plugins import health as plugin_health
 from watchbill.policy import owners
 from watchbill.policy.owners import Owner
 from watchbill.secrets import Secrets, names_in_file
@@ -34,7 +35,8 @@ def examine(assembly: Assembly) -> Health:
         setup = list(_setup(assembly))
     except BadInput as error:  # config.toml or secrets.env, on which the other checks depend.
         setup = [Finding(code=error.code, message=error.message, remedy=_mend(error))]
-    return report.adding([*setup, *_permissions(station.home)])
+    setup += plugin_health.findings(station.home)
+    return report.adding([*setup, *console.findings(station.home), *_permissions(station.home)])
 
 
 def _setup(assembly: Assembly) -> Iterator[Finding]:

@@ -4,10 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from watchbill.automations import results
+from watchbill.automations import events, results
 from watchbill.delivery import inbox, outbox
+from watchbill.learning.goals import goal
+from watchbill.learning.preferences import changes as preferences
 from watchbill.ledger import Ledger, Tx
 from watchbill.policy import audit
+from watchbill.recovery import intents
 
 _BATCH = 500
 """Rows for each transaction, so that the daemon never waits long for the lock."""
@@ -35,6 +38,10 @@ def prune(ledger: Ledger, older_than: timedelta) -> Pruned:
             total += deleted
         return total
 
+    in_batches(events.prune)
+    in_batches(goal.prune)
+    in_batches(intents.prune)
+    in_batches(lambda tx, _, limit: preferences.prune(tx, limit))  # They expire by themselves.
     return Pruned(
         before, in_batches(results.prune), in_batches(inbox.prune), in_batches(outbox.prune)
     )

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from watchbill.automations import charges, history, incidents, outcomes, tasks
 from watchbill.automations.claims import hold_back
 from watchbill.automations.definition import AgentWork
+from watchbill.automations.events import payload_of
 from watchbill.automations.executor import Addition, Snapshot
 from watchbill.automations.outcomes import Ending
 from watchbill.automations.receipts import not_begun
-from watchbill.automations.states import TASK, TaskState
+from watchbill.automations.states import TASK, TaskState, Trigger
 from watchbill.automations.step import Step
 from watchbill.automations.tables import tasks as table
 from watchbill.automations.tasks import Claim
@@ -113,4 +114,5 @@ def _snapshot(step: Step, claim: Claim, additions: tuple[Addition, ...]) -> Snap
         definition=claim.definition,
         previous=history.previous(step.tx, claim.definition) if looks_back else None,
         additions=additions,
+        payload=payload_of(step.tx, task.id) if task.trigger is Trigger.EVENT else None,
     )

@@ -40,6 +40,8 @@ class Snapshot(Record):
     definition: Definition
     previous: Previous | None = None
     additions: tuple[Addition, ...] = ()
+    payload: str | None = None
+    """What came with the event that triggered it. It is untrusted."""
 
 
 class Executor(ABC):

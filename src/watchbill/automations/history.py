@@ -85,9 +85,13 @@ def whose(tx: Tx, typed: str) -> str:
 
 def recent(tx: Tx, automation_id: str | None, limit: int | None) -> list[Run]:
     """Live work, and then the newest runs."""
-    live = [t.tasks.c.automation_id == automation_id] if automation_id is not None else []
-    going = [_going(task) for task in reversed(tasks.where(tx, *live, limit=limit))]
+    going = live(tx, automation_id, limit)
     return going + ended(tx, limit and limit - len(going), automation_id=automation_id)
+
+
+def live(tx: Tx, automation_id: str | None, limit: int | None) -> list[Run]:
+    own = [t.tasks.c.automation_id == automation_id] if automation_id is not None else []
+    return [_going(task) for task in reversed(tasks.where(tx, *own, limit=limit))]
 
 
 def ended(
@@ -97,10 +101,17 @@ def ended(
     automation_id: str | None = None,
     scope: Scope | None = None,
     run_id: str | None = None,
+    after: str | None = None,
+    unsuccessful: bool = False,
 ) -> list[Run]:
-    """Finished runs, newest first."""
+    """Finished runs, newest first, going on after the run with the id `after`."""
     wanted = {"automation_id": automation_id, "id": run_id, **(vars(scope) if scope else {})}
     conditions = [t.runs.c[name] == value for name, value in wanted.items() if value is not None]
+    if after:
+        last = tx.value(sa.select(t.runs.c.seq).filter_by(id=storable(after)))
+        conditions.append(t.runs.c.seq < (last or 0))
+    if unsuccessful:  # As the partial index spells it.
+        conditions.append(t.runs.c.status != sa.literal_column("'succeeded'"))
     rows = tx.rows(_RUNS.where(*conditions).order_by(t.runs.c.seq.desc()).limit(limit))
     deliveries = outbox.result_states(tx, (row.id for row in rows))
     found = []
@@ -116,13 +127,18 @@ def expand_id(tx: Tx, typed: str) -> str:
     return expand(tx, t.occurrences.c.id, typed.lower(), "run", "`watchbill history` lists them.")
 
 
-def full(tx: Tx, run_id: str) -> FullRun:
+def brief(tx: Tx, run_id: str) -> Run:
+    """One run, without its result."""
     going = [_going(task) for task in tasks.by_id(tx, [run_id]).values()]
     found = going or ended(tx, 1, run_id=run_id)
     if not found:
         message = f"The occurrence {run_id} was skipped, so it has no run."
         raise BadInput("not-found", message, "`watchbill why ID` says why.")
-    run = found[0]
+    return found[0]
+
+
+def full(tx: Tx, run_id: str) -> FullRun:
+    run = brief(tx, run_id)
     result = results.load(tx, run_id)
     columns = [t.attempts.c[name] for name in Attempt.model_fields]
     log = sa.select(*columns).where(t.attempts.c.run_id == run_id).order_by(t.attempts.c.number)

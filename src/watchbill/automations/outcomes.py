@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from watchbill.automations import circuits, definitions, incidents, results, roster, tasks
+from watchbill.automations import activity, circuits, definitions, incidents, results, roster, tasks
 from watchbill.automations.definition import Definition, RoutineWork
 from watchbill.automations.receipts import (
     Diagnostic,
@@ -68,6 +68,7 @@ def conclude(step: Step, endings: Sequence[Ending]) -> None:
     tasks.requeue(tx, [_retry(step, each, settlements[each.task.id]) for each in retried])
     tasks.remove(tx, [ending.task for ending in final])
     tx.insert(runs, [_run_row(step, each, diagnostics[each.task.id]) for each in final])
+    activity.add(tx, (ending.receipt for ending in final))
 
     ended = [
         (Claim(each.task, each.definition, each.task.digest), each.receipt)

@@ -32,6 +32,8 @@ class RoutineRun:
     workspace: Path
     preview: bool
     _cancel: CancelSignal = field(repr=False)
+    payload: str | None = None
+    """What came with the event that triggered it. It is untrusted."""
 
     @property
     def cancelled(self) -> bool:
@@ -50,6 +52,10 @@ class Routine:
 
 class Routines:
     """The routines of this process: those of installed packages, and those registered in code."""
+
+    def __init__(self) -> None:
+        self.built_in: list[Routine] = []
+        """Watchbill's own. Unlike registering, adding one here loads no other package's."""
 
     def register(self, routine: Routine) -> None:
         _add(self._known, routine)
@@ -81,7 +87,7 @@ class Routines:
     def _known(self) -> dict[tuple[str, int], Routine]:
         from importlib.metadata import entry_points
 
-        installed: dict[tuple[str, int], Routine] = {}
+        installed = {(routine.id, routine.version): routine for routine in self.built_in}
         for entry_point in entry_points(group=ENTRY_POINT_GROUP):
             try:
                 _add(installed, entry_point.load())

@@ -83,6 +83,7 @@ class Trigger(StrEnum):
     PROBE = "probe"
     AGENT = "agent"
     SYSTEM = "system"
+    EVENT = "event"
 
 
 class Mode(StrEnum):

@@ -147,6 +147,28 @@ runs = sa.Table(
     sa.UniqueConstraint("id"),
     sa.Index(None, "automation_id", "seq"),
     sa.Index(None, "workspace", "preset", "seq"),
+    sa.Index(None, "ended_at"),
+    partial_index("unsuccessful_runs", "seq", where="status <> 'succeeded'"),
+)
+
+run_hours = sa.Table(
+    "run_hours",
+    metadata,
+    sa.Column("hour", Moment, primary_key=True),
+    sa.Column("status", sa.Text, primary_key=True),
+    *(required(name, sa.BigInteger) for name in ("runs", "tokens", "microdollars", "unpriced")),
+)
+
+run_events = sa.Table(
+    "run_events",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    required("run_id", sa.Text),
+    required("digest", sa.Text),
+    required("received_at", Moment),
+    sa.Column("payload", Prose),
+    sa.UniqueConstraint("run_id"),
+    partial_index("kept_payloads", "received_at", where="payload IS NOT NULL"),
 )
 
 results = sa.Table(

@@ -11,13 +11,19 @@ from watchbill.cli import (
     automations,
     brief,
     calendar,
+    console,
     decisions,
     deliveries,
     forge,
+    goals,
+    guidance,
     inbox,
     install,
     ledger,
     oversight,
+    preferences,
+    promote,
+    recovery,
     runbook,
     runs,
     serve,
@@ -30,10 +36,10 @@ from watchbill.errors import BadInput, WatchbillError
 _PANELS = {
     "Automations": [automations, runs, calendar],
     "The owner": [inbox, decisions, oversight, deliveries],
-    "Learning and recovery": [verdicts],
+    "Learning and recovery": [verdicts, guidance, preferences, promote, goals, recovery],
     "Runbooks": [runbook],
     "Workflows": [brief, forge],
-    "Setting up and looking after": [serve, install, ledger],
+    "Setting up and looking after": [serve, console, install, ledger],
 }
 
 app = typer.Typer(name="watchbill", no_args_is_help=True, pretty_exceptions_enable=False)

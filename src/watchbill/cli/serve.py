@@ -20,13 +20,17 @@ def serve(
         bool, typer.Option("--no-scheduler", help="Deliver messages, and run nothing.")
     ] = False,
     no_web: Annotated[bool, typer.Option("--no-web", help="Serve no web page.")] = False,
+    port: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=0, max=65535, help="The console's port. 0 takes a free one."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Run automations as they come due, until Ctrl-C or SIGTERM."""
+    """Run automations as they come due, and serve the web console, until Ctrl-C or SIGTERM."""
     logging.getLogger("watchbill").setLevel(logging.INFO)
     with opened() as watchbill:
         logger.info("Serving %s", watchbill.home)
-        watchbill.serve(scheduler=not no_scheduler)
+        watchbill.serve(scheduler=not no_scheduler, web=not no_web, port=port)
     logger.info("Stopped.")
     if as_json:
         print_json({"stopped": True})

@@ -10,9 +10,12 @@ from pydantic import Field, field_validator, model_validator
 from watchbill.config.agents import Preset, Provider
 from watchbill.config.automations import Heartbeat, Proposals, built_in_budgets
 from watchbill.config.delivery import INBOX, Channel, WebAddress
+from watchbill.config.goals import Goals
 from watchbill.config.policy import Budget, Rule
+from watchbill.config.recovery import RecoveryJobs
 from watchbill.config.runbooks import Runbooks
 from watchbill.config.scheduler import Scheduler
+from watchbill.config.web import PublicUrl, Web
 from watchbill.errors import BadInput, suggest
 from watchbill.home import Home
 from watchbill.records import Form, Name, key_error
@@ -27,6 +30,8 @@ class Config(Form):
     allow_unbudgeted: bool = False
     approvals_to: Name | None = None
     dead_man_url: WebAddress | None = None
+    public_url: PublicUrl | None = None
+    web: Web = Field(default_factory=Web)
     providers: dict[Name, Provider] = {}
     presets: dict[Name, Preset] = {}
     scheduler: Scheduler = Field(default_factory=Scheduler)
@@ -35,6 +40,8 @@ class Config(Form):
     channels: dict[Name, Channel] = {}
     proposals: Proposals = Field(default_factory=Proposals)
     heartbeat: Heartbeat | None = None
+    goals: Goals = Field(default_factory=Goals)
+    recovery: RecoveryJobs = {}
     runbooks: Runbooks = Field(default_factory=Runbooks)
 
     @field_validator("budgets")

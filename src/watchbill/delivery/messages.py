@@ -61,6 +61,8 @@ class Letter:
     text: str
     revision: int
     posted_at: datetime
+    link: str | None = None
+    """Its page in the console, when that has a public address."""
 
 
 def cut_note(where: str, kind: MessageKind, about: str) -> str:

@@ -111,7 +111,8 @@ class AgentRun:
     def prompt(self) -> str:
         previous = self.snapshot.previous
         asked = "\n\n".join([self.work.prompt, *(each.text for each in self.snapshot.additions)])
-        return compose(asked, self.context, previous.output if previous else None)
+        remembered = previous.output if previous else None
+        return compose(asked, self.context, remembered, self.snapshot.payload)
 
     def receipt(self) -> Receipt:
         reply = self.reply
@@ -183,7 +184,7 @@ class AgentRun:
         self.context = Context(self.secrets.redact(done.stdout), done.truncated)
 
     def _has_nothing_to_say(self) -> bool:
-        if self.context is None:
+        if self.context is None or self.snapshot.payload:
             return False
         previous = self.snapshot.previous
         # Two outputs that were cut at the limit may differ beyond it.

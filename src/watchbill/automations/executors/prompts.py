@@ -11,13 +11,17 @@ class Context:
     truncated: bool = False
 
 
-def compose(prompt: str, context: Context | None, previous_output: str | None) -> str:
+def compose(
+    prompt: str, context: Context | None, previous_output: str | None, payload: str | None
+) -> str:
     parts = []
     if previous_output:
         parts.append(untrusted("The answer of the previous run", previous_output))
     if context:
         start = "The start of the output" if context.truncated else "The output"
         parts.append(untrusted(f"{start} of the context command", context.text))
+    if payload:
+        parts.append(untrusted("The event that triggered this run", payload))
     return "\n\n".join([*parts, prompt])
 
 

@@ -4,6 +4,7 @@ import logging
 from dataclasses import replace
 
 from watchbill.config.delivery import Channel
+from watchbill.delivery.links import page_of
 from watchbill.delivery.messages import Letter
 from watchbill.delivery.reasons import Failure, Reason
 from watchbill.errors import BadInput
@@ -32,6 +33,9 @@ def _send(station: Station, channel: Channel, letter: Letter) -> Failure | None:
     if variable and not secret:
         return Failure(Reason.SECRET_MISSING)
     letter = replace(letter, title=secrets.redact(letter.title), text=secrets.redact(letter.text))
+    if public_url := station.config.latest().public_url:
+        page = page_of(letter.kind, letter.about, letter.sender.id)
+        letter = replace(letter, link=public_url + page)
     if channel.webhook:
         from watchbill.delivery.channels import webhook
 

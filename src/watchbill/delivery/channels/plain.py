@@ -32,11 +32,12 @@ def title_for(service: NotifyBase, letter: Letter) -> str:
 
 def text_for(service: NotifyBase, letter: Letter) -> str:
     """The text, cut with a pointer to the rest if the service would cut or refuse it."""
-    whole = _disarm(service, letter.text)
+    link = f"\n\n{letter.link}" if letter.link else ""
+    whole = _disarm(service, letter.text + link)
     room = service.body_maxlen - _size(service, title_for(service, letter)) - _TITLE_MARKUP
     if service.overflow_mode is not OverflowMode.TRUNCATE or _size(service, whole) <= room:
         return whole
-    note = cut_note("to fit", letter.kind, letter.about)
+    note = cut_note("to fit", letter.kind, letter.about) + link
 
     def cut(length: int) -> str:
         return _disarm(service, letter.text[:length] + note)

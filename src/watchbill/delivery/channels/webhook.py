@@ -43,6 +43,7 @@ def _body(letter: Letter) -> bytes:
             "revision": letter.revision,
             "title": letter.title,
             "text": letter.text,
+            **({"url": letter.link} if letter.link else {}),
         },
     }
     return json.dumps(payload, ensure_ascii=False).encode()

@@ -122,7 +122,7 @@ def upgrade() -> None:
         sa.Column("slots", sa.BigInteger(), nullable=False),
         sa.Column("last_slot", sa.BigInteger(), nullable=False),
         sa.CheckConstraint(
-            "trigger IN ('schedule', 'manual', 'probe', 'agent', 'system')",
+            "trigger IN ('schedule', 'manual', 'probe', 'agent', 'system', 'event')",
             name="ck_occurrences_trigger",
         ),
         sa.PrimaryKeyConstraint("id", name="pk_occurrences"),
@@ -176,7 +176,8 @@ def upgrade() -> None:
             name="ck_runs_status",
         ),
         sa.CheckConstraint(
-            "trigger IN ('schedule', 'manual', 'probe', 'agent', 'system')", name="ck_runs_trigger"
+            "trigger IN ('schedule', 'manual', 'probe', 'agent', 'system', 'event')",
+            name="ck_runs_trigger",
         ),
         sa.PrimaryKeyConstraint("seq", name="pk_runs"),
         sa.UniqueConstraint("id", name="uq_runs_id"),
@@ -214,7 +215,8 @@ def upgrade() -> None:
         ),
         sa.CheckConstraint("state IN ('queued', 'claimed', 'running')", name="ck_tasks_state"),
         sa.CheckConstraint(
-            "trigger IN ('schedule', 'manual', 'probe', 'agent', 'system')", name="ck_tasks_trigger"
+            "trigger IN ('schedule', 'manual', 'probe', 'agent', 'system', 'event')",
+            name="ck_tasks_trigger",
         ),
         sa.PrimaryKeyConstraint("seq", name="pk_tasks"),
         sa.UniqueConstraint("id", name="uq_tasks_id"),

@@ -1,0 +1,63 @@
+"""Reading a page at a time. Each query stops at its limit, however much there is beyond it."""
+
+import sqlalchemy as sa
+
+from watchbill.automations import roster
+from watchbill.automations import tables as t
+from watchbill.automations.incidents import Incident
+from watchbill.automations.roster import Automation
+from watchbill.automations.states import AutomationState, IncidentState, Mode, RunStatus
+from watchbill.errors import BadInput
+from watchbill.ledger import Tx
+from watchbill.ledger.schema import storable
+
+_UNRESOLVED = t.incidents.c.state.in_([IncidentState.OPEN, IncidentState.RECOVERING])
+
+
+def automation(tx: Tx, automation_id: str, *, deleted: bool = False) -> Automation:
+    """By its whole id. A program's request must not reach a neighbour, or learn of one."""
+    wanted = storable(automation_id)
+    found = roster.by_id(tx, [wanted]).get(wanted)
+    if found is None or (found.state is AutomationState.DELETED and not deleted):
+        message = f"There is no automation {wanted[:80]!r}."
+        raise BadInput("not-found", message, "Give its whole id. `watchbill list` shows them.")
+    return found
+
+
+def automations(
+    tx: Tx,
+    limit: int,
+    *,
+    after: str | None = None,
+    containing: str = "",
+    state: AutomationState | None = None,
+) -> list[Automation]:
+    """By id. Deleted ones are left out unless they are asked for."""
+    table = t.automations.c
+    wanted = table.state == state if state else table.state != AutomationState.DELETED
+    query = sa.select(table.id).where(wanted).order_by(table.id).limit(limit)
+    if after:
+        query = query.where(table.id > storable(after))
+    if part := storable(containing.strip()):
+        query = query.where(table.id.icontains(part, autoescape=True))
+    ids = [row.id for row in tx.rows(query)]
+    found = roster.by_id(tx, ids)
+    return [found[each] for each in ids]
+
+
+def last_results(tx: Tx, automation_id: str, limit: int) -> list[RunStatus]:
+    """How its last production runs ended, oldest first."""
+    query = sa.select(t.runs.c.status).filter_by(automation_id=automation_id, mode=Mode.PRODUCTION)
+    return [row.status for row in tx.rows(query.order_by(t.runs.c.seq.desc()).limit(limit))][::-1]
+
+
+def open_incidents(tx: Tx, limit: int, *, after: str | None = None) -> list[Incident]:
+    """The unresolved ones, by automation."""
+    query = t.incidents.select().where(_UNRESOLVED).order_by(t.incidents.c.automation_id)
+    if after:
+        query = query.where(t.incidents.c.automation_id > storable(after))
+    return [Incident(*row) for row in tx.rows(query.limit(limit))]
+
+
+def count_open_incidents(tx: Tx) -> int:
+    return int(tx.value(sa.select(sa.func.count()).where(_UNRESOLVED)))

@@ -1,0 +1,101 @@
+"""Commands for getting into the web console and the HTTP API."""
+
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from watchbill.cli.output import Json, note, print_json, say
+from watchbill.errors import BadInput, Refused, suggest
+from watchbill.unattended import require_owner
+
+if TYPE_CHECKING:
+    from watchbill.station import Station
+
+commands = typer.Typer()
+
+
+@commands.command("open")
+def open_console(
+    public: Annotated[
+        bool, typer.Option("--public", help="Make the link for public_url, as for a phone.")
+    ] = False,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the link.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Print a link that signs you in to the web console, and open it."""
+    from watchbill.station import Station
+    from watchbill.web.credentials import LINK_LIFE, Credentials
+
+    require_owner("sign in to the console")
+    with closing(Station.open()) as station:
+        address = _address(station, public=public)
+        credentials = Credentials.current(station)
+    link = f"{address}/sign-in?ticket={credentials.ticket()}"
+    if as_json:
+        print_json({"url": link, "address": address, "expires_at": credentials.now + LINK_LIFE})
+        return
+    say(link)
+    note(f"Whoever opens it within {LINK_LIFE.seconds // 60} minutes is signed in as the owner.")
+    if sys.stdout.isatty() and not (public or no_browser):
+        _launch(link, credentials.folder)
+
+
+@commands.command()
+def token(
+    role: Annotated[
+        str, typer.Argument(metavar="[ROLE]", help="owner, trigger or metrics.")
+    ] = "owner",
+    rotate: Annotated[
+        bool, typer.Option("--rotate", help="Replace it. The owner's signs every browser out.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Print a token for the HTTP API: the owner's, or one that can only trigger or read metrics."""
+    from watchbill.station import Station
+    from watchbill.web import credentials
+
+    require_owner("read a token")
+    try:
+        chosen = credentials.Role(role)
+    except ValueError:
+        message = f"{role[:40]!r} is not a role."
+        raise BadInput(
+            "invalid-input", message, suggest(role, map(str, credentials.Role))
+        ) from None
+    with closing(Station.open()) as station:
+        if rotate:
+            credentials.rotate(station, chosen)
+        current = credentials.Credentials.current(station)
+    if as_json:
+        print_json({"role": chosen, "token": current.token(chosen), "file": current.file(chosen)})
+    else:
+        say(current.token(chosen))
+
+
+def _address(station: "Station", *, public: bool) -> str:
+    from watchbill import console
+
+    best = next(iter(console.standings(station.home)), None)
+    if best is None:
+        remedy = "Start `watchbill serve`, without --no-web."
+        raise Refused("no-console", "No web console is running for this home.", remedy)
+    if best.problem:
+        raise Refused("console-down", best.problem, best.remedy)
+    address = station.config.load().public_url if public else best.address
+    if address is None:
+        remedy = 'Add public_url = "https://..." to config.toml.'
+        raise BadInput("no-public-url", "The console has no public address.", remedy)
+    return address
+
+
+def _launch(link: str, private_folder: Path) -> None:
+    """By way of a private file, since other users can read a browser's command line."""
+    import html
+
+    page = private_folder / "open.html"
+    page.touch(mode=0o600)
+    page.write_text(f'<meta http-equiv="refresh" content="0; url={html.escape(link)}">\n')
+    typer.launch(page.as_uri())
