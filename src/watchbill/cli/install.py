@@ -1,18 +1,93 @@
 """`watchbill install`: fitting Watchbill into the system and into hosts."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from watchbill import unattended
 from watchbill.cli.output import Json, note, print_json, say
 
+if TYPE_CHECKING:
+    from watchbill.plugins.installation import Installation
+
 commands = typer.Typer()
-install = typer.Typer(help="Set Watchbill up as a service.", no_args_is_help=True)
+install = typer.Typer(
+    help="Plug Watchbill into a host, or run it as a service.", no_args_is_help=True
+)
 commands.add_typer(install, name="install")
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would change, and stop.")]
 Uninstall = Annotated[bool, typer.Option("--uninstall", help="Remove what was installed.")]
+
+
+def install_host(
+    context: typer.Context,
+    tools: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FAMILY,...", help="Which families of tools to offer, or all."),
+    ] = None,
+    package: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID", help="Offer this forge package's tool and skill too."),
+    ] = None,
+    without_package: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Stop offering this package.")
+    ] = None,
+    preset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The preset of what the agent proposes.")
+    ] = None,
+    command: Annotated[
+        str | None, typer.Option(metavar="PATH", help="The host's program, if not on PATH.")
+    ] = None,
+    dry_run: DryRun = False,
+    uninstall: Uninstall = False,
+    as_json: Json = False,
+) -> None:
+    from watchbill.home import Home
+    from watchbill.plugins import health, installer
+    from watchbill.plugins.installation import HostName
+
+    unattended.require_owner("install into a host")  # Even a dry run may start the host.
+    installation = installer.choose(
+        Home.find(),
+        HostName(context.info_name or ""),
+        program=command,
+        families=_families(tools) if tools else None,
+        preset=preset,
+        add=package or (),
+        drop=without_package or (),
+    )
+    plan = (installer.plan_uninstall if uninstall else installer.plan_install)(installation)
+    if not dry_run:
+        installer.perform(plan)
+    changes = [step.words for step in plan]
+    if changes and not as_json:
+        _print_commands("It would:" if dry_run else "Done:", tuple(changes))
+    is_checked = not (dry_run or uninstall)
+    if is_checked:
+        health.require_live(installation)
+
+    if as_json:
+        changed = bool(plan) and not dry_run
+        facts = installation.model_dump(exclude={"home"})
+        print_json(
+            {**facts, "changed": changed, "changes": changes, "guard_live": is_checked or None}
+        )
+    elif not plan:
+        say("Nothing is installed there." if uninstall else "It is up to date.")
+    if is_checked and not as_json:
+        _print_next(installation)
+
+
+for _host, _title in (
+    ("dsh", "DeepSeek Harness"),
+    ("claude-code", "Claude Code"),
+    ("codex", "Codex"),
+):
+    _about = (
+        f"Give {_title} the tools, the skills and the guard. An option left out stays as it was."
+    )
+    install.command(_host, help=_about)(install_host)
 
 
 @install.command("service")
@@ -47,6 +122,22 @@ def install_service(
         say(f"Wrote {unit.path}" if changed else f"{unit.path} is up to date.")
         _print_commands("To start it, and keep it running, run:", next_commands)
         say(f"\nA service does not see your shell's variables. Put keys in {home.secrets_file}")
+
+
+def _families(typed: list[str]) -> list[str]:
+    from watchbill.mcp import families
+
+    names = " ".join(typed).replace(",", " ").lower().split()
+    if names == ["all"]:
+        return []
+    families.choose(names)  # It refuses an unknown one.
+    return names
+
+
+def _print_next(installation: "Installation") -> None:
+    from watchbill.plugins.installer import HOSTS
+
+    say(f"\nThe guard is live. {HOSTS[installation.host].NEXT}")
 
 
 def _print_commands(heading: str, lines: tuple[str, ...]) -> None:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from watchbill.hooks.payloads import Payload
 
 USAGE = """\
-Usage: watchbill-hook claude-code|codex [--home DIR]
+Usage: watchbill-hook claude-code|codex|dsh [--home DIR]
 
 A host runs this for each hook event, with the event's JSON on standard input."""
 
@@ -22,7 +22,8 @@ def main() -> int:
     if host in ("--help", "-h"):
         print(USAGE)
         return 0
-    if host not in payloads.HOSTS or (options and (len(options), options[0]) != (2, "--home")):
+    is_known = host in (*payloads.HOSTS, "dsh")
+    if not is_known or (options and (len(options), options[0]) != (2, "--home")):
         print(USAGE, file=sys.stderr)
         return 2
     if output := answer(host, find_home(*options[1:]), sys.stdin.buffer.read()):
@@ -41,6 +42,10 @@ def find_home(given: str = "") -> str:
 
 def answer(host: str, home: str, event: bytes) -> "Payload":
     """What to tell the host. This never raises, since hosts let a call run when its hook fails."""
+    if host == "dsh":
+        from watchbill.hooks import dsh
+
+        return dsh.answer(home, event)
     name, conversation, folder = "PreToolUse", "", os.curdir
     try:
         payload = decoding.loads(event)

@@ -1,0 +1,60 @@
+"""A change is planned before it is made, so a dry run shows it and a second run has none left."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from watchbill.errors import BadInput
+from watchbill.plugins.contents import Files
+from watchbill.userfiles import read_text
+
+
+@dataclass(frozen=True)
+class Step:
+    words: str
+    perform: Callable[[], object]
+
+
+def fill(folder: Path, files: Files) -> Iterator[Step]:
+    """Make a folder of Watchbill's own hold these files, and no skill that it had before."""
+    for name, text in files.items():
+        path = folder / name
+        if not path.is_file() or path.read_bytes() != text.encode():
+            yield Step(f"write {path}", partial(write, path, text))
+    for skill in sorted(folder.glob("**/skills/*/SKILL.md")):
+        if skill.relative_to(folder).as_posix() not in files:
+            yield from remove(skill.parent)
+
+
+def remove(folder: Path) -> Iterator[Step]:
+    if folder.exists():
+        yield Step(f"remove {folder}", partial(shutil.rmtree, folder))
+
+
+def read_exactly(path: Path) -> str:
+    """One of the owner's files, with its byte-order mark and line ends, to be written back."""
+    read_text(path)  # For its limits and its errors.
+    return path.read_bytes().decode()
+
+
+def write(path: Path, text: str) -> None:
+    """Replace a file at once. A link to it stays a link, and it keeps its permissions."""
+    target = path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        draft.touch()
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.write_bytes(text.encode())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def unreadable(path: Path, problem: str) -> BadInput:
+    remedy = "Mend that file, and run this again. Nothing was changed."
+    return BadInput("unreadable-settings", f"{path} {problem}.", remedy)
