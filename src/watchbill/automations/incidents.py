@@ -115,10 +115,22 @@ def record(step: Step, ended: Sequence[tuple[Claim, Receipt]]) -> None:
 
 def report_unavailable(step: Step, definition: Definition, digest: str, stage: str) -> None:
     _, remedy = explain_skip(Skip.UNAVAILABLE, definition.id)
-    code = f"{Skip.UNAVAILABLE}-at-{stage}"
+    report(step, definition, digest, f"{Skip.UNAVAILABLE}-at-{stage}", remedy)
+
+
+def report(step: Step, definition: Definition, digest: str, code: str, remedy: str) -> None:
+    """Open an incident for something that keeps an applied automation from running at all."""
     _report(
         step, _Trouble(definition.id, digest, definition.notice_route, code, remedy, step.tx.now)
     )
+
+
+def report_old_circuit(step: Step, claim: Claim, code: str, remedy: str) -> None:
+    """Going back to an old definition can meet a circuit whose incident was resolved since."""
+    definition = claim.definition
+    if not unresolved(step.tx, [definition.id]):
+        where = (definition.id, claim.digest, definition.notice_route)
+        _report(step, _Trouble(*where, code, remedy, claim.task.scheduled_at))
 
 
 def report_unreadable(step: Step, automation: Automation) -> None:
@@ -142,9 +154,10 @@ def note_fresh_attempts(step: Step, started: Sequence[Claim]) -> None:
             note_probe(step, scheduled[automation_id])
 
 
-def note_probe(step: Step, claim: Claim) -> None:
+def note_probe(step: Step, claim: Claim, only_after: str | None = None) -> None:
+    """`only_after` names the failure that seems mended. After any other, this is no news."""
     incident = unresolved(step.tx, [claim.definition.id]).get(claim.definition.id)
-    if incident and incident.state is IncidentState.OPEN:
+    if incident and incident.state is IncidentState.OPEN and only_after in (None, incident.code):
         hopeful = replace(incident, digest=claim.digest, route=claim.definition.notice_route)
         _tell(step, replace(hopeful, state=IncidentState.RECOVERING))
 

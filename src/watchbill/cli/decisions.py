@@ -9,6 +9,7 @@ from watchbill.cli.session import assembled, opened, remind_of_daemon
 from watchbill.unattended import require_owner
 
 if TYPE_CHECKING:
+    from watchbill.assembly import Assembly
     from watchbill.decisions import ProposalView
     from watchbill.policy.owners import Owner
 
@@ -98,6 +99,14 @@ def revoke(as_json: Json = False) -> None:
     with assembled() as assembly, assembly.station.ledger.write() as tx:
         revoked = owners.revoke(tx)
     show(revoked, as_json, _print_owner)
+
+
+def show_filed(assembly: "Assembly", proposal_id: str, as_json: bool) -> None:
+    """For a command that has just filed a proposal."""
+    from watchbill import decisions
+
+    with assembly.station.ledger.read() as tx:
+        show(decisions.find(tx, proposal_id), as_json, _print_proposal)
 
 
 def _print_all(proposals: "list[ProposalView]") -> None:

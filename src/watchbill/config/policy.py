@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from watchbill.durations import format_duration, parse_duration
+from watchbill.durations import AmbiguousUnit, format_duration, parse_duration
 from watchbill.records import Choice, Form
 from watchbill.schedule.zones import parse_zone
 
@@ -32,6 +32,8 @@ class Action(Choice):
     PROPOSE = "propose"
     PREVIEW = "preview"
     PROBE = "probe"
+    REPAIR = "repair"
+    PREPARE = "prepare"
 
 
 class ResourceKind(Choice):
@@ -39,6 +41,8 @@ class ResourceKind(Choice):
     AUTOMATION = "automation"
     TOOL = "tool"
     CHANNEL = "channel"
+    STEP = "step"
+    GOAL = "goal"
 
 
 class Initiator(Choice):
@@ -80,7 +84,9 @@ def _parse_period(value: object) -> str:
     if text.replace(" ", "") in (MONTH, "1month", "1mo", "monthly"):
         return MONTH
     try:
-        return format_duration(parse_duration(text if text[:1].isdigit() else f"1{text}"))
+        return format_duration(parse_duration(value if text[:1].isdigit() else f"1{value}"))
+    except AmbiguousUnit:
+        raise ValueError('"M" could mean minutes or months. Write "month", or "1min".') from None
     except ValueError:
         raise ValueError('Write a period such as "1h", "1d", "1w" or "month".') from None
 

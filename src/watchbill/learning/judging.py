@@ -3,6 +3,7 @@
 from watchbill.automations import history
 from watchbill.automations.engine import Engine
 from watchbill.learning import proofs, queue, verdicts
+from watchbill.learning.promotion import trials
 from watchbill.learning.states import Verdict
 from watchbill.learning.verdicts import Standing
 from watchbill.ledger import Tx
@@ -23,6 +24,7 @@ def judge(
         tx = step.tx
         run = verdicts.judgeable(tx, typed)
         is_news = verdicts.record(tx, run, said, comment, saw_revision)
+        trials.hear_of_verdict(step, run.run_id)
         if run.status in proofs.EVIDENCE and (is_news or queue.find(tx, run.run_id)):
             queue.put(tx, run.run_id)
             queue.work_on(step, run.run_id)

@@ -14,6 +14,8 @@ from watchbill.automations.roster import Scope
 from watchbill.automations.step import Step
 from watchbill.errors import Refused
 from watchbill.learning import episodes
+from watchbill.learning.guidance import candidates
+from watchbill.learning.promotion import suggestions
 from watchbill.learning.tables import in_scope, judgements, verdict_queue
 from watchbill.ledger import Tx
 from watchbill.records import Record
@@ -81,7 +83,9 @@ def work_on(step: Step, run_id: str) -> Outcome:
         return Outcome.ABSENT
     try:
         with tx.connection.begin_nested():
-            episodes.project(tx, run_id)
+            episode = episodes.project(tx, run_id)
+            candidates.announce(step, episode)
+            suggestions.announce(step, episode)
     except Refused as error:
         return _defer(tx, queued, error.code)
     except Exception as error:  # Only its class is kept, because its text may quote the row.

@@ -11,7 +11,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from watchbill.automations import history
-from watchbill.automations.history import Run
+from watchbill.automations.history import FullRun, Run
 from watchbill.automations.states import Mode, RunStatus, TaskState
 from watchbill.automations.tables import runs
 from watchbill.delivery.outbox import DeliveryState
@@ -58,7 +58,7 @@ def parse(typed: str) -> Verdict:
         raise BadInput("invalid-verdict", f"{typed[:40]!r} is not a verdict.", remedy) from None
 
 
-def judgeable(tx: Tx, typed: str) -> Run:
+def judgeable(tx: Tx, typed: str) -> FullRun:
     """The finished production run that is meant."""
     run = history.full(tx, history.expand_id(tx, typed))
     if run.mode is Mode.PREVIEW:

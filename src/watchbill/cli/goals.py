@@ -1,0 +1,138 @@
+"""Commands for goals, which wait for events."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from watchbill.cli.output import Json, fields, local, one_line, print_json, say, show, table
+from watchbill.cli.session import assembled, opened, remind_of_daemon
+from watchbill.unattended import require_owner
+
+if TYPE_CHECKING:
+    from watchbill.learning.goals.owner import GoalView
+
+commands = typer.Typer()
+goal = typer.Typer(help="Keep an objective waiting for an event.", no_args_is_help=True)
+commands.add_typer(goal, name="goal")
+
+GoalId = Annotated[str, typer.Argument(metavar="ID", help="A goal's id.")]
+
+
+@goal.command()
+def add(
+    goal_id: GoalId,
+    objective: Annotated[str, typer.Argument(metavar="OBJECTIVE")],
+    deadline: Annotated[str, typer.Option(metavar="WHEN", help="Such as 7d or 2027-03-01.")],
+    workspace: Annotated[Path, typer.Option(metavar="DIR", help="For policy's rules.")] = Path(),
+    deliver_to: Annotated[str, typer.Option(metavar="CHANNEL")] = "inbox",
+    as_json: Json = False,
+) -> None:
+    """Set a goal. It does nothing until an event comes."""
+    from watchbill.learning.goals import owner
+
+    require_owner("set a goal")
+    with assembled() as assembly, assembly.engine.step() as step:
+        found = owner.add(
+            step, goal_id, objective, deadline=deadline, workspace=workspace, deliver_to=deliver_to
+        )
+    show(found, as_json, _print_goal)
+
+
+@goal.command()
+def notify(
+    goal_id: GoalId,
+    text: Annotated[str, typer.Argument(metavar="[TEXT]", help="What happened.")] = "",
+    key: Annotated[
+        str | None, typer.Option("--key", metavar="KEY", help="The same key again does nothing.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Report an event, which brings a reminder or, if you have set that up, one draft."""
+    from watchbill.learning.goals import events
+
+    require_owner("report an event")
+    with assembled() as assembly:
+        accepted = events.notify(assembly.engine, goal_id, text, key)
+    if as_json:
+        print_json(accepted)
+    elif accepted.replayed:
+        say(f"That event was reported before. Its response is {accepted.state}.")
+    else:
+        say(f"Noted. It will be answered from {local(accepted.due_at)}.")
+    with opened() as watchbill:
+        remind_of_daemon(watchbill)
+
+
+@goal.command("list")
+def list_goals(as_json: Json = False) -> None:
+    """List the goals."""
+    from watchbill.learning.goals import owner
+
+    with assembled() as assembly, assembly.station.ledger.read() as tx:
+        show(owner.listed(tx), as_json, _print_goals)
+
+
+@goal.command("show")
+def show_goal(goal_id: GoalId, as_json: Json = False) -> None:
+    """Show a goal, with its latest reminders and drafts."""
+    from watchbill.learning.goals import owner
+
+    with assembled() as assembly, assembly.station.ledger.read() as tx:
+        show(owner.show(tx, goal_id), as_json, _print_goal)
+
+
+@goal.command()
+def reject(goal_id: GoalId, as_json: Json = False) -> None:
+    """Stop what is waiting or being drafted. The goal and its finished drafts stay."""
+    from watchbill.learning.goals import owner
+
+    require_owner("reject a draft")
+    with assembled() as assembly, assembly.station.ledger.write() as tx:
+        found = owner.reject(tx, goal_id)
+    show(found, as_json, _print_goal)
+
+
+@goal.command()
+def close(goal_id: GoalId, as_json: Json = False) -> None:
+    """End a goal, so that it takes no more events."""
+    from watchbill.learning.goals import owner
+
+    require_owner("close a goal")
+    with assembled() as assembly, assembly.station.ledger.write() as tx:
+        found = owner.close(tx, goal_id)
+    show(found, as_json, _print_goal)
+
+
+def _print_goals(found: "list[GoalView]") -> None:
+    rows = [
+        (
+            each.id,
+            each.state,
+            local(each.deadline),
+            each.responses[0].state if each.responses else "-",
+            one_line(each.objective, 60),
+        )
+        for each in found
+    ]
+    empty = "There are no goals. `watchbill goal add` sets one."
+    table(("GOAL", "STATE", "DEADLINE", "LATEST", "OBJECTIVE"), rows, empty=empty)
+
+
+def _print_goal(found: "GoalView") -> None:
+    from watchbill.findings import count
+
+    fields(
+        [
+            ("goal", f"{found.id} is {found.state}"),
+            ("objective", found.objective),
+            ("deadline", local(found.deadline)),
+            ("answers to", found.deliver_to),
+        ]
+    )
+    for response in found.responses:
+        why = "" if response.code in (None, "ok", response.state) else f" ({response.code})"
+        when = local(response.ended_at or response.due_at)
+        say(f"\n--- {when}, {count(response.events, 'event')}: {response.state}{why}")
+        if response.text:
+            say(response.text)

@@ -1,0 +1,111 @@
+"""Commands for advice to automations that keep missing."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from watchbill.cli.decisions import show_filed
+from watchbill.cli.output import Json, fields, local, print_json, say, show
+from watchbill.cli.session import AutomationId, assembled
+from watchbill.unattended import require_owner
+
+if TYPE_CHECKING:
+    from watchbill.learning.guidance.rules import Rule
+
+commands = typer.Typer()
+guidance = typer.Typer(help="Advise automations that keep missing.", no_args_is_help=True)
+commands.add_typer(guidance, name="guidance")
+
+
+@guidance.command("list")
+def list_rules(
+    retired_too: Annotated[bool, typer.Option("--all", help="Retired rules too.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List the rules, each with how it has done."""
+    from watchbill.learning.guidance import rules
+
+    with assembled() as assembly, assembly.station.ledger.read() as tx:
+        found = rules.listed(tx, retired_too=retired_too)
+    if as_json:
+        print_json(found)
+    elif not found:
+        say("There is no advice. To see who could use some: watchbill guidance candidates")
+    for number, rule in enumerate([] if as_json else found):
+        if number:
+            say()
+        _print_rule(rule)
+
+
+@guidance.command("candidates")
+def list_candidates(as_json: Json = False) -> None:
+    """List the automations whose verdicts call for advice."""
+    from watchbill.learning.guidance import candidates
+
+    with assembled() as assembly, assembly.station.ledger.read() as tx:
+        found = candidates.listed(tx)
+    if as_json:
+        print_json(found)
+    elif found:
+        fields((each.automation_id, f"{each.recent}, in {each.scope.workspace}") for each in found)
+        say('\nwatchbill guidance advise ID "..."    or    watchbill guidance draft ID')
+    else:
+        say("There is no candidate. That takes 5 recent verdicts, of which 40% missed.")
+
+
+@guidance.command()
+def advise(
+    automation: AutomationId,
+    text: Annotated[str, typer.Argument(metavar="ADVICE", help="What to do differently.")],
+    as_json: Json = False,
+) -> None:
+    """Propose advice of your own for a candidate."""
+    from watchbill.learning.guidance import advice
+
+    require_owner("write advice")
+    with assembled() as assembly:
+        show_filed(assembly, advice.propose(assembly.engine, automation, text).id, as_json)
+
+
+@guidance.command()
+def draft(automation: AutomationId, as_json: Json = False) -> None:
+    """Have one tool-less run propose advice, from the misses and your comments."""
+    from watchbill.automations.coordinator import Coordinator
+    from watchbill.interrupts import stopping_on_signals
+    from watchbill.learning.guidance import analyst
+
+    require_owner("have advice drafted")
+    with assembled() as assembly:
+        coordinator = Coordinator(assembly.engine)
+        with stopping_on_signals(coordinator.stop, pass_on=True):
+            proposal = analyst.draft(assembly.engine, coordinator, automation)
+        show_filed(assembly, proposal.id, as_json)
+
+
+@guidance.command()
+def retire(
+    rule: Annotated[str, typer.Argument(metavar="RULE|ID", help="A rule, or its automation.")],
+    as_json: Json = False,
+) -> None:
+    """Take a rule out of the prompt, for good."""
+    from watchbill.learning.guidance import rules
+
+    require_owner("retire advice")
+    with assembled() as assembly, assembly.station.ledger.write() as tx:
+        retired = rules.retire(tx, rule)
+    show(retired, as_json, _print_rule)
+
+
+def _print_rule(rule: "Rule") -> None:
+    from watchbill.findings import count
+
+    fields(
+        [
+            ("rule", f"{rule.id} for {rule.automation_id} is {rule.state}"),
+            ("advice", rule.advice),
+            ("before it", rule.baseline),
+            ("with it", f"{rule.attributed}; sent in {count(rule.exposures, 'run')}"),
+            ("finding", "It does not help." if rule.unhelpful else None),
+            ("retired", rule.retired_at and f"{local(rule.retired_at)} by {rule.retired_by}"),
+        ]
+    )

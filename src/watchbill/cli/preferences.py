@@ -1,0 +1,189 @@
+"""Commands for the owner's taste in style."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from watchbill.cli.output import Json, fields, local, print_json, say, show, table
+from watchbill.cli.session import RunId, assembled
+from watchbill.unattended import require_owner
+
+if TYPE_CHECKING:
+    from watchbill.automations.roster import Scope
+    from watchbill.automations.step import Step
+    from watchbill.learning.preferences.hypotheses import Hypothesis
+    from watchbill.learning.preferences.owner import Profile
+
+commands = typer.Typer()
+preferences = typer.Typer(help="Set and review the style of answers.", no_args_is_help=True)
+commands.add_typer(preferences, name="preferences")
+
+Workspace = Annotated[Path, typer.Option(metavar="DIR", help="The scope's workspace.")]
+Preset = Annotated[str, typer.Option(metavar="NAME", help="The scope's preset.")]
+Key = Annotated[str, typer.Argument(metavar="KEY", help="Such as verbosity.")]
+Setting = Annotated[str, typer.Argument(metavar="KEY=VALUE", help="Such as verbosity=concise.")]
+
+
+@preferences.command()
+def catalog(as_json: Json = False) -> None:
+    """List every preference that there can be."""
+    from watchbill.learning.preferences.catalog import CATALOG
+
+    if as_json:
+        print_json([{"key": key, **vars(topic)} for key, topic in CATALOG.items()])
+        return
+    rows = [
+        (key, f"{topic.tier} ({topic.tier.name.lower()})", ", ".join(topic.sentences))
+        for key, topic in CATALOG.items()
+    ]
+    table(("KEY", "TIER", "VALUES"), rows, empty="")
+
+
+@preferences.command()
+def choose(
+    setting: Setting,
+    workspace: Workspace = Path(),
+    preset: Preset = "default",
+    as_json: Json = False,
+) -> None:
+    """Choose a style outright. It replaces any other value of that key."""
+    from watchbill.learning.preferences import owner
+
+    with _in_scope("choose a preference", workspace, preset) as (step, scope):
+        profile = owner.choose(step, scope, setting)
+    show(profile, as_json, _print_profile)
+
+
+@preferences.command()
+def feedback(run_id: RunId, setting: Setting, as_json: Json = False) -> None:
+    """Say how you would have liked one result. Recovery activates what you keep asking for."""
+    from watchbill.learning.preferences import owner
+
+    require_owner("give feedback")
+    with assembled() as assembly, assembly.engine.step() as step:
+        profile = owner.feedback(step, run_id, setting)
+    show(profile, as_json, _print_profile)
+
+
+@preferences.command("list")
+def list_preferences(
+    workspace: Workspace = Path(), preset: Preset = "default", as_json: Json = False
+) -> None:
+    """List what is active or being weighed in one scope."""
+    from watchbill.learning.preferences import owner
+
+    with _in_scope("read preferences", workspace, preset) as (step, scope):
+        profile = owner.profile(step.tx, scope)
+    show(profile.hypotheses, as_json, lambda _: _print_profile(profile))
+
+
+@preferences.command()
+def explain(
+    key: Key, workspace: Workspace = Path(), preset: Preset = "default", as_json: Json = False
+) -> None:
+    """Show the signals behind one key, and what they add up to."""
+    from watchbill.learning.preferences import owner
+
+    with _in_scope("read preferences", workspace, preset) as (step, scope):
+        profile = owner.profile(step.tx, scope, key)
+    show(profile.hypotheses, as_json, _print_reasons)
+
+
+@preferences.command()
+def rollback(
+    key: Key, workspace: Workspace = Path(), preset: Preset = "default", as_json: Json = False
+) -> None:
+    """Drop one key. Only new signals can bring it back."""
+    from watchbill.learning.preferences import owner
+
+    with _in_scope("roll a preference back", workspace, preset) as (step, scope):
+        profile = owner.roll_back(step.tx, scope, key)
+    show(profile, as_json, _print_profile)
+
+
+@preferences.command()
+def pause(workspace: Workspace = Path(), preset: Preset = "default", as_json: Json = False) -> None:
+    """Keep a scope's preferences out of prompts, and learn no more there."""
+    _set_paused(workspace, preset, as_json, paused=True)
+
+
+@preferences.command()
+def resume(
+    workspace: Workspace = Path(), preset: Preset = "default", as_json: Json = False
+) -> None:
+    """End a pause."""
+    _set_paused(workspace, preset, as_json, paused=False)
+
+
+@preferences.command()
+def forget(
+    workspace: Workspace = Path(), preset: Preset = "default", as_json: Json = False
+) -> None:
+    """Delete all of a scope's preferences and signals."""
+    from watchbill.learning.preferences import owner
+
+    with _in_scope("forget preferences", workspace, preset) as (step, scope):
+        profile = owner.forget(step.tx, scope)
+    show(profile, as_json, _print_profile)
+
+
+@preferences.command()
+def export(as_json: Annotated[bool, typer.Option("--json", help="It always is.")] = False) -> None:
+    """Print every scope's preferences and signals as JSON."""
+    from watchbill.learning.preferences import owner
+
+    require_owner("export preferences")
+    with assembled() as assembly, assembly.station.ledger.read() as tx:
+        print_json(owner.profiles(tx))
+
+
+@contextmanager
+def _in_scope(act: str, workspace: Path, preset: str) -> "Iterator[tuple[Step, Scope]]":
+    from watchbill.automations.resolve import resolve_scope
+
+    require_owner(act)
+    with assembled() as assembly, assembly.engine.step() as step:
+        yield step, resolve_scope(workspace, preset, step.config)
+
+
+def _set_paused(workspace: Path, preset: str, as_json: bool, *, paused: bool) -> None:
+    from watchbill.learning.preferences import owner
+
+    with _in_scope("pause or resume preferences", workspace, preset) as (step, scope):
+        profile = owner.set_paused(step.tx, scope, paused=paused)
+    show(profile, as_json, _print_profile)
+
+
+def _print_profile(profile: "Profile") -> None:
+    paused = ", paused" if profile.paused else ""
+    say(f"{profile.scope.workspace} (preset {profile.scope.preset}){paused}")
+    rows = [
+        (each.setting, _state(each), f"{each.confidence:.0%}", each.sentence)
+        for each in profile.hypotheses
+    ]
+    empty = "There are no preferences here. `watchbill preferences catalog` lists the choices."
+    table(("PREFERENCE", "STATE", "CONFIDENCE", "SENTENCE"), rows, empty=empty)
+    if profile.proposal_id:
+        say(f"\nThis one needs approval: watchbill approve {profile.proposal_id}")
+
+
+def _print_reasons(known: "tuple[Hypothesis, ...]") -> None:
+    if not known:
+        say("There are no signals for that key here.")
+        return
+    weighed = "{0}: confidence {1.confidence:.0%}, contradiction {1.contradiction:.0%}"
+    fields((str(each.setting), weighed.format(_state(each), each)) for each in known)
+    say()
+    rows = [
+        (local(each.at), each.kind, each.value, f"{each.weight:.2f}", (each.run_id or "")[:8])
+        for each in known[0].signals
+    ]
+    table(("WHEN", "KIND", "VALUE", "WEIGHT", "RUN"), rows, empty="Its signals have been purged.")
+
+
+def _state(hypothesis: "Hypothesis") -> str:
+    waits = hypothesis.ready and hypothesis.tier and hypothesis.state == "observed"
+    return "ready" if waits else hypothesis.state

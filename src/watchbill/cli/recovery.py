@@ -1,0 +1,149 @@
+"""Commands for recovery."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from watchbill.cli.output import Json, fields, local, print_json, say, show, table
+from watchbill.cli.session import RunId, assembled, opened, remind_of_daemon
+from watchbill.unattended import require_owner
+
+if TYPE_CHECKING:
+    from watchbill.recovery.intents import Receipt
+    from watchbill.recovery.owner import JobView, Status
+
+commands = typer.Typer()
+recovery = typer.Typer(help="Have Watchbill tend itself by fixed rules.", no_args_is_help=True)
+commands.add_typer(recovery, name="recovery")
+
+JobName = Annotated[str | None, typer.Argument(metavar="[NAME]", help="A job's name.")]
+
+
+@recovery.command()
+def enable(
+    name: JobName = None,
+    workspace: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: the current folder.")
+    ] = None,
+    preset: Annotated[str | None, typer.Option(metavar="NAME", help="Default: default.")] = None,
+    every: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Default: 15m. Sets the budget too.")
+    ] = None,
+    deliver_to: Annotated[
+        str | None, typer.Option(metavar="CHANNEL", help="For incidents. Default: inbox.")
+    ] = None,
+    retire_guidance: Annotated[
+        bool | None,
+        typer.Option(
+            "--retire-guidance/--keep-guidance",
+            help="Whether it may retire advice that is shown not to help. Default: no.",
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Set a job up in config.toml, preview it, show the receipt, and activate it."""
+    from watchbill.recovery import owner
+
+    require_owner("enable recovery")
+    with assembled() as assembly:
+        found = owner.enable(
+            assembly.engine,
+            name,
+            workspace=workspace,
+            preset=preset,
+            every=every,
+            deliver_to=deliver_to,
+            retire_guidance=retire_guidance,
+        )
+        job = next(job for job in owner.status(assembly.engine).jobs if job.id == found.job_id)
+    if as_json:
+        print_json({**dict(found), "job": job.name, "state": job.state})
+    else:
+        _print_receipt(found)
+        say()
+        fields(_describe(job))
+    if found.status != "succeeded":
+        raise typer.Exit(1)
+    with opened() as watchbill:
+        remind_of_daemon(watchbill)
+
+
+@recovery.command()
+def preview(name: JobName = None, as_json: Json = False) -> None:
+    """Plan and verify every step of a job, and change nothing."""
+    from watchbill.recovery import owner
+
+    require_owner("preview recovery")
+    with assembled() as assembly:
+        found = owner.preview(assembly.engine, name)
+    show(found, as_json, _print_receipt)
+    if found.status != "succeeded":
+        raise typer.Exit(1)
+
+
+@recovery.command()
+def disable(name: JobName = None, as_json: Json = False) -> None:
+    """Pause a job."""
+    from watchbill.recovery import owner
+
+    require_owner("disable recovery")
+    with assembled() as assembly:
+        show(owner.disable(assembly.engine, name), as_json, _print_status)
+
+
+@recovery.command()
+def status(as_json: Json = False) -> None:
+    """Show each job, its latest run, and the attestation."""
+    from watchbill.recovery import owner
+
+    with assembled() as assembly:
+        show(owner.status(assembly.engine), as_json, _print_status)
+
+
+@recovery.command()
+def receipt(run_id: RunId, as_json: Json = False) -> None:
+    """Show what each step of one run did."""
+    from watchbill.recovery import owner
+
+    with assembled() as assembly, assembly.station.ledger.read() as tx:
+        show(owner.receipt(tx, run_id), as_json, _print_receipt)
+
+
+def _print_receipt(found: "Receipt") -> None:
+    from watchbill.recovery.routine import remedy_for
+
+    kind = "Preview" if found.preview else "Run"
+    say(f"{kind} {found.run_id[:8]} of {found.job_id}: {found.status}")
+    rows = [(s.number, s.step, s.status, s.code or "", s.target or "") for s in found.steps]
+    table(("#", "STEP", "STATUS", "CODE", "TARGET"), rows, empty="No step was reached.")
+    if found.code not in (None, "ok"):
+        say(remedy_for(found.code or "", found.job_id))
+
+
+def _describe(job: "JobView") -> list[tuple[str, object]]:
+    never = f"is left to you. To change that: recovery enable {job.name} --retire-guidance"
+    return [
+        ("job", f"{job.name} is {job.state}"),
+        ("because", job.refusal),
+        ("scope", f"{job.workspace} (preset {job.preset})"),
+        ("schedule", job.schedule),
+        ("next run", job.next_at and local(job.next_at)),
+        ("bad advice", "is retired" if job.retire_guidance else never),
+    ]
+
+
+def _print_status(found: "Status") -> None:
+    if not found.jobs:
+        say("There is no recovery job. To set one up: watchbill recovery enable")
+        return
+    for job in found.jobs:
+        fields(_describe(job))
+        if latest := job.last_run or job.last_preview:
+            say()
+            _print_receipt(latest)
+        say()
+    attested = (found.attestation.digest or "nothing")[:12]
+    say(f"Start {found.attestation.generation} attested {attested}.")
+    if found.runs_in_progress or found.stale_runs:
+        say(f"Runs in progress: {found.runs_in_progress}. Past their deadline: {found.stale_runs}.")

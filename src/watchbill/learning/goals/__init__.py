@@ -1,0 +1,1 @@
+"""Goals: paused objectives that wait for events, and answer them with a reminder or a draft."""

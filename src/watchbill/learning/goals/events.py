@@ -1,0 +1,113 @@
+"""Taking in events. A payload is only ever data: it chooses no model, budget, limit or route."""
+
+import uuid
+from datetime import UTC, datetime, timedelta
+
+import sqlalchemy as sa
+
+from watchbill.automations.engine import Engine
+from watchbill.automations.step import Step
+from watchbill.config.goals import Goals
+from watchbill.delivery.routes import is_live
+from watchbill.digests import derive_id, digest_bytes
+from watchbill.errors import BadInput, Refused
+from watchbill.learning.goals import goal as store
+from watchbill.learning.goals.goal import Goal, Response
+from watchbill.learning.states import GoalState, ResponseState
+from watchbill.learning.tables import events, responses
+from watchbill.ledger.schema import storable
+from watchbill.policy import owners
+from watchbill.records import Record
+from watchbill.schedule.times import ActiveHours
+from watchbill.schedule.zones import load_zone, machine_zone
+
+MAX_PAYLOAD_BYTES = 64 * 1024
+MAX_KEY_LENGTH = 200
+MAX_MERGED = 1000
+
+_MINUTE = timedelta(minutes=1)
+
+
+class Accepted(Record):
+    goal_id: str
+    response_id: str
+    state: ResponseState
+    due_at: datetime
+    replayed: bool
+
+
+def notify(engine: Engine, goal_id: str, payload: str = "", key: str | None = None) -> Accepted:
+    """Record an event for the goal with exactly this id. The same key again records nothing."""
+    payload = storable(payload)
+    if len(payload.encode()) > MAX_PAYLOAD_BYTES:
+        message = f"The event is larger than {MAX_PAYLOAD_BYTES:,} bytes."
+        raise BadInput("event-too-large", message, "Send only the part that matters.")
+    if key is not None and not (0 < len(key) <= MAX_KEY_LENGTH and key.isprintable()):
+        remedy = f"Use 1 to {MAX_KEY_LENGTH} printable characters."
+        raise BadInput("invalid-key", "That is not an idempotency key.", remedy)
+    fingerprint = digest_bytes(payload.encode())
+    payload = engine.station.secrets().redact(payload.strip())
+
+    with engine.step() as step:
+        tx = step.tx
+        goal = store.find(tx, goal_id, exact=True)
+        event_id = derive_id(goal.id, key or uuid.uuid4().hex)
+        earlier = tx.row(sa.select(events.c.digest, events.c.response_id).filter_by(id=event_id))
+        if earlier is None:
+            response = _merge(step, goal, event_id)
+            row = {"id": event_id, "response_id": response.id, "digest": fingerprint, "at": tx.now}
+            tx.insert(events, [row | {"payload": payload}])
+        elif earlier.digest == fingerprint:
+            (response,) = store.responses_where(tx, responses.c.id == earlier.response_id)
+        else:
+            raise Refused("key-conflict", "That key was used for another event.", "Use a new key.")
+    return Accepted(
+        goal_id=goal.id,
+        response_id=response.id,
+        state=response.state,
+        due_at=response.due_at,
+        replayed=earlier is not None,
+    )
+
+
+def obstacle(step: Step, goal: Goal) -> str | None:
+    """Why nothing more may be done for a goal."""
+    if goal.state is GoalState.CLOSED:
+        return "closed"
+    if step.tx.now >= goal.deadline:
+        return "deadline-passed"
+    return None if is_live(goal.route, step.config, owners.current(step.tx)) else "route-gone"
+
+
+def after_quiet(moment: datetime, settings: Goals) -> datetime:
+    """This moment or, if it is in the quiet hours, their end."""
+    if settings.quiet_hours is None:
+        return moment
+    quiet = ActiveHours.parse(settings.quiet_hours)
+    zone = load_zone(settings.timezone or machine_zone())
+    # Stepping in UTC is right on the nights when the clocks change, too.
+    while quiet.includes(moment.astimezone(zone)):
+        moment = moment.astimezone(UTC).replace(second=0, microsecond=0) + _MINUTE
+    return moment
+
+
+def _merge(step: Step, goal: Goal, event_id: str) -> Response:
+    """The goal's waiting response, made if need be, with one more event."""
+    tx, settings = step.tx, step.config.goals
+    if code := obstacle(step, goal):
+        message = f"The goal {goal.id} takes no more events: {code.replace('-', ' ')}."
+        raise Refused(code, message, "Set it again with `watchbill goal add`.")
+    its_own = responses.c.goal_id == goal.id
+    waiting = (its_own, responses.c.state == ResponseState.WAITING)
+    if found := store.responses_where(tx, *waiting):
+        if found[0].events >= MAX_MERGED:
+            message = f"{MAX_MERGED:,} events of {goal.id} are waiting already."
+            raise Refused("too-many-events", message, "Send it again when they have been answered.")
+        tx.execute(responses.update().where(*waiting).values(events=responses.c.events + 1))
+        return found[0]
+    due_at = tx.now + settings.merge_window
+    if last := tx.value(sa.select(sa.func.max(responses.c.started_at)).where(its_own)):
+        due_at = max(due_at, last + settings.cooldown)
+    row = {"id": event_id, "goal_id": goal.id, "state": ResponseState.WAITING, "events": 1}
+    tx.insert(responses, [row | {"due_at": after_quiet(due_at, settings)}])
+    return store.responses_where(tx, *waiting)[0]

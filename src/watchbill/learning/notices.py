@@ -1,0 +1,25 @@
+"""Telling the owner that learning has something for them. Each topic is told once."""
+
+from watchbill.automations.roster import Scope
+from watchbill.automations.step import Step
+from watchbill.config.delivery import INBOX
+from watchbill.config.policy import SubjectKind
+from watchbill.delivery import outbox
+from watchbill.delivery.messages import Message, MessageKind
+from watchbill.delivery.routes import route_to
+from watchbill.policy import owners
+from watchbill.policy.rules import Subject
+
+
+def post(step: Step, scope: Scope, *, topic: str, title: str, text: str) -> None:
+    channel = step.config.approvals_to or INBOX
+    owner = owners.current(step.tx)
+    notice = Message(
+        kind=MessageKind.NOTICE,
+        about=topic,
+        sender=Subject(SubjectKind.SYSTEM, "learning", scope.workspace),
+        route=route_to(channel, step.config, owner, scope.workspace, scope.preset),
+        title=title,
+        text=text,
+    )
+    outbox.post(step.tx, step.config, [notice])

@@ -1,0 +1,128 @@
+"""The owner's operations on preferences. Each returns the scope's profile as it then stands."""
+
+import uuid
+
+import sqlalchemy as sa
+
+from watchbill.automations.roster import Scope
+from watchbill.automations.step import Step
+from watchbill.delivery import approvals
+from watchbill.digests import digest
+from watchbill.errors import Refused
+from watchbill.learning import proofs, verdicts
+from watchbill.learning.preferences import changes, hypotheses
+from watchbill.learning.preferences.catalog import Setting, Tier, parse_key
+from watchbill.learning.preferences.changes import Fence
+from watchbill.learning.preferences.hypotheses import Hypothesis
+from watchbill.learning.states import PreferenceState
+from watchbill.learning.tables import preferences
+from watchbill.ledger import Tx
+from watchbill.policy import audit, proposals
+from watchbill.policy.proposals import Change
+from watchbill.records import Record
+
+KIND = "preference"
+
+
+class Profile(Fence):
+    hypotheses: tuple[Hypothesis, ...]
+    proposal_id: str | None = None
+    """The proposal that this operation filed, for a preference that needs approval."""
+
+
+class _Proposed(Record):
+    fence: Fence
+    setting: Setting
+
+
+def profile(tx: Tx, scope: Scope, key: str | None = None) -> Profile:
+    wanted = None if key is None else parse_key(key.partition("=")[0])
+    known = [each for each in hypotheses.in_(tx, scope) if wanted in (None, each.key)]
+    return Profile(**dict(changes.fence(tx, scope)), hypotheses=tuple(known))
+
+
+def profiles(tx: Tx) -> list[Profile]:
+    """Everything that is known of the present owner's taste, in every scope."""
+    scopes = tx.rows(sa.select(preferences.c.workspace, preferences.c.preset).distinct())
+    found = (profile(tx, Scope(*scope)) for scope in sorted(map(tuple, scopes)))
+    return [each for each in found if each.hypotheses]
+
+
+def choose(step: Step, scope: Scope, typed: str) -> Profile:
+    """An explicit choice, which for a matter of style takes effect at once."""
+    tx, setting = step.tx, Setting.parse(typed)
+    fence = changes.fence(tx, scope)
+    changes.signal(tx, fence, setting, run_id=None)
+    if setting.tier is Tier.STYLE and (chosen := _ready(tx, scope, setting)):
+        operation = uuid.uuid4().hex
+        changes.activate(
+            tx, fence, setting, version=chosen.version, operation_id=operation, actor=audit.OWNER
+        )
+    return _propose_if_ready(step, fence, setting)
+
+
+def feedback(step: Step, run_id: str, typed: str) -> Profile:
+    """How the owner would have liked one result. It counts in the scope that the run had."""
+    setting = Setting.parse(typed)
+    run = verdicts.judgeable(step.tx, run_id)
+    if run.status not in proofs.EVIDENCE or run.definition is None:
+        message = f"Nothing is learnt from the run {run.run_id[:8]}, which ended {run.status}."
+        raise Refused("not-evidence", message, "Give feedback on another run.")
+    fence = changes.fence(step.tx, Scope(run.definition.workspace, run.definition.preset))
+    changes.signal(step.tx, fence, setting, run.run_id)
+    return _propose_if_ready(step, fence, setting)
+
+
+def roll_back(tx: Tx, scope: Scope, key: str) -> Profile:
+    """Drop every value of one key, active or not."""
+    for hypothesis in profile(tx, scope, key).hypotheses:
+        changes.roll_back(tx, changes.fence(tx, scope), hypothesis, audit.OWNER)
+    return profile(tx, scope)
+
+
+def set_paused(tx: Tx, scope: Scope, *, paused: bool) -> Profile:
+    changes.set_paused(tx, changes.fence(tx, scope), paused=paused)
+    return profile(tx, scope)
+
+
+def forget(tx: Tx, scope: Scope) -> Profile:
+    changes.forget(tx, changes.fence(tx, scope))
+    return profile(tx, scope)
+
+
+def apply(tx: Tx, change: Change) -> None:
+    proposed = _Proposed.model_validate(change.payload)
+    changes.activate(
+        tx,
+        proposed.fence,
+        proposed.setting,
+        version=change.target_version or 0,
+        operation_id=digest(change.model_dump(mode="json")),
+        actor=audit.OWNER,
+    )
+
+
+def _ready(tx: Tx, scope: Scope, setting: Setting) -> Hypothesis | None:
+    found = next(each for each in hypotheses.in_(tx, scope) if each.setting == setting)
+    return found if found.ready and found.state is PreferenceState.OBSERVED else None
+
+
+def _propose_if_ready(step: Step, fence: Fence, setting: Setting) -> Profile:
+    now = profile(step.tx, fence.scope)
+    ready = _ready(step.tx, fence.scope, setting)
+    if setting.tier is not Tier.PROPOSED or ready is None:
+        return now
+    change = Change(
+        kind=KIND,
+        action="activate",
+        target=setting.key,
+        target_version=ready.version,
+        requester="learning",
+        **vars(fence.scope),
+        summary=f"Add the preference {setting} to every prompt of this scope",
+        diff=f"+{setting.sentence}",
+        payload=_Proposed(fence=fence, setting=setting).model_dump(mode="json"),
+    )
+    proposal = proposals.file(step.tx, change, step.config.proposals.expire_after)
+    approvals.announce(step.tx, step.config, proposal)
+    return now.model_copy(update={"proposal_id": proposal.id})

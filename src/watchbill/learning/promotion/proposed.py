@@ -1,0 +1,105 @@
+"""Proposing a promotion: the judged run's own snapshot, with a schedule and nothing else new."""
+
+from collections.abc import Mapping
+
+from watchbill.automations import changes, roster, words
+from watchbill.automations.charges import funding_for
+from watchbill.automations.definition import Definition, seal
+from watchbill.automations.resolve import routes_are_live
+from watchbill.automations.states import AutomationState
+from watchbill.automations.step import Step
+from watchbill.delivery import approvals
+from watchbill.errors import Refused
+from watchbill.failures import Failed
+from watchbill.learning import proofs, verdicts
+from watchbill.learning.promotion import trials
+from watchbill.learning.proofs import Proof
+from watchbill.learning.states import Objective
+from watchbill.ledger import Tx
+from watchbill.policy import audit, owners, proposals
+from watchbill.policy.proposals import Change, Proposal
+from watchbill.records import Form, Name, Record
+from watchbill.schedule import Schedule
+from watchbill.userfiles import Source
+
+KIND = "promotion"
+
+
+class _Wish(Form):
+    id: Name | None
+    schedule: Schedule
+
+
+class _Proposed(Record):
+    definition: Definition
+    source: Proof
+
+
+def propose(
+    step: Step, run_id: str, schedule: Mapping[str, object], automation_id: str | None = None
+) -> Proposal:
+    """`schedule` is an automation's `[schedule]` table."""
+    tx = step.tx
+    wish = Source("promote").validate(_Wish, {"id": automation_id, "schedule": schedule})
+    run = verdicts.judgeable(tx, run_id)
+    proof = proofs.of_run(tx, run.run_id)
+    if proof is None or proof.objective is not Objective.ACHIEVED or run.definition is None:
+        short = run.run_id[:8]
+        message = f"Only a run that you judged achieved can be promoted, and {short} is not one."
+        raise Refused("not-achieved", message, f"If it was: watchbill verdict {short} achieved")
+    if original := roster.by_id(tx, [run.automation_id]).get(run.automation_id):
+        changes.require_owned_by(original, None)
+
+    name = wish.id or _default_id(tx, run.automation_id)
+    if _is_taken(tx, name):
+        raise Refused("id-taken", f"The id {name!r} is in use.", "Delete it, or give another id.")
+    changed = {"id": name, "schedule": wish.schedule.resolved()}
+    definition = run.definition.model_copy(update=changed)
+    _require_usable(step, definition)
+    change = Change(
+        kind=KIND,
+        action="promote",
+        target=name,
+        target_version=_version(tx, name),
+        requester=audit.OWNER,
+        **vars(proof.scope),
+        summary=f"Promote the run {run.run_id[:8]} to the automation {name}, after a shadow run"
+        " and a canary",
+        diff=words.diff(None, definition, step.config),
+        payload=_Proposed(definition=definition, source=proof).model_dump(mode="json"),
+    )
+    proposal = proposals.file(tx, change, step.config.proposals.expire_after)
+    approvals.announce(tx, step.config, proposal)
+    return proposal
+
+
+def apply(step: Step, change: Change) -> None:
+    proposed = _Proposed.model_validate(change.payload)
+    changes.require_version(change.target, _version(step.tx, change.target), change.target_version)
+    proofs.require_unchanged(step.tx, [proposed.source])
+    _require_usable(step, proposed.definition)
+    trials.begin(step, seal(proposed.definition), proposed.source.run_id)
+
+
+def _require_usable(step: Step, definition: Definition) -> None:
+    if not routes_are_live(definition, step.config, owners.current(step.tx)):
+        message = "The owner or the destination has changed since that run."
+        raise Refused("route-gone", message, "Run it again, and promote the new run.")
+    try:
+        funding_for(definition, step.config)
+    except Failed as error:
+        raise Refused(error.failure.code, error.failure.message, error.failure.remedy) from error
+
+
+def _default_id(tx: Tx, original: str) -> str:
+    return f"{original[:54]}-recurring" if _is_taken(tx, original) else original
+
+
+def _is_taken(tx: Tx, name: str) -> bool:
+    found = roster.by_id(tx, [name]).get(name)
+    return found is not None and found.state is not AutomationState.DELETED
+
+
+def _version(tx: Tx, name: str) -> int | None:
+    found = roster.by_id(tx, [name]).get(name)
+    return found.version if found else None

@@ -1,0 +1,226 @@
+"""An approved promotion's way to production, and back.
+
+    defined (paused) > shadow (a preview) > canary (one production run) > promoted
+    any failure, a changed verdict, or 7 days > rolled back
+
+`advance` reads where a promotion stands and takes the step that is due, so it may be called at any
+time. It is called in the transaction that ends a trial run or records a verdict. A corrected
+verdict and the pause that it causes therefore commit together, and no slot can come between them.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+
+import sqlalchemy as sa
+
+from watchbill.automations import changes, history, requests, roster, tasks
+from watchbill.automations.definition import Sealed
+from watchbill.automations.receipts import Receipt
+from watchbill.automations.roster import Automation
+from watchbill.automations.states import AutomationState, Mode, RunStatus, Trigger
+from watchbill.automations.step import Step
+from watchbill.automations.tasks import Claim
+from watchbill.digests import derive_id
+from watchbill.learning import notices, operations, proofs
+from watchbill.learning.operations import Done
+from watchbill.learning.states import PROMOTION, Objective, PromotionState
+from watchbill.learning.tables import promotions
+from watchbill.ledger import Tx
+from watchbill.policy import audit, halt
+
+LIFETIME = timedelta(days=7)
+
+_S = PromotionState
+_ACTOR = "system:promotion"
+_ON_TRIAL = promotions.c.state.in_([_S.DEFINED, _S.SHADOW, _S.CANARY])
+_STANDING = promotions.c.state != _S.ROLLED_BACK
+
+
+@dataclass(frozen=True)
+class Promotion:
+    id: str
+    state: PromotionState
+    automation_id: str
+    digest: str
+    version: int
+    """That of the paused definition which is on trial."""
+    source_run: str
+    shadow_run: str | None
+    canary_run: str | None
+    approved_at: datetime
+    expires_at: datetime
+    reason: str | None
+    """Why it was rolled back."""
+    receipts: tuple[Done, ...]
+
+
+def listed(tx: Tx, *conditions: sa.ColumnElement[bool]) -> list[Promotion]:
+    """Oldest first."""
+    query = promotions.select().where(*conditions)
+    rows = tx.rows(query.order_by(promotions.c.approved_at, promotions.c.id))
+    steps = {row.id: [_operation(row.id, state) for state in PromotionState] for row in rows}
+    done = operations.receipts(tx, (each for ids in steps.values() for each in ids))
+    return [
+        Promotion(**row._mapping, receipts=tuple(done[op] for op in steps[row.id] if op in done))
+        for row in rows
+    ]
+
+
+def begin(step: Step, sealed: Sealed, source_run: str) -> None:
+    """Store the approved definition, paused, and start its shadow."""
+    tx, name = step.tx, sealed.definition.id
+    changes.apply(step, [sealed], audit.OWNER)
+    changes.set_state(step, _automation(tx, name), AutomationState.PAUSED, _ACTOR)
+    pinned = {"digest": sealed.digest, "version": _automation(tx, name).version}
+    promotion_id = derive_id(name, str(pinned["version"]))
+    row = {"id": promotion_id, "state": _S.DEFINED, "automation_id": name, "source_run": source_run}
+    tx.insert(promotions, [row | pinned | {"approved_at": tx.now, "expires_at": tx.now + LIFETIME}])
+    operations.once(tx, _operation(promotion_id, _S.DEFINED), sealed.digest, lambda: "paused")
+    _advance_all(step, promotions.c.id == promotion_id)
+
+
+def tend(step: Step) -> None:
+    """For what ends no run and changes no verdict: a lifted halt, a skipped trial, the 7 days."""
+    _advance_all(step, _ON_TRIAL)
+
+
+def hear_of_runs(step: Step, ended: Sequence[tuple[Claim, Receipt]]) -> None:
+    if any(claim.task.trigger is Trigger.SYSTEM for claim, _ in ended):
+        tend(step)
+
+
+def hear_of_verdict(step: Step, run_id: str) -> None:
+    its_run = sa.or_(promotions.c.source_run == run_id, promotions.c.canary_run == run_id)
+    _advance_all(step, _STANDING, its_run)
+
+
+def abandon_trials(step: Step, reason: str) -> None:
+    for promotion in listed(step.tx, _ON_TRIAL):
+        _roll_back(step, promotion, reason)
+
+
+def advance(step: Step, promotion: Promotion) -> None:
+    tx = step.tx
+    if reason := _objection(tx, promotion):
+        _roll_back(step, promotion, reason)
+    elif promotion.state is _S.DEFINED and not halt.current(tx):
+        _try_out(step, promotion, _S.SHADOW, Mode.PREVIEW)
+    elif promotion.state is _S.SHADOW and _ending(tx, promotion) and not halt.current(tx):
+        _try_out(step, promotion, _S.CANARY, Mode.PRODUCTION)
+    elif promotion.state is _S.CANARY and _objective(tx, promotion.canary_run):
+        _take(step, promotion, _S.PROMOTED, partial(_activate, step, promotion))
+    elif promotion.state is _S.CANARY and _ending(tx, promotion):
+        run = (promotion.canary_run or "")[:8]
+        how = f"Read it: watchbill result {run}\nTo promote it: watchbill verdict {run} achieved"
+        _tell(step, promotion, "its canary waits for your verdict", how)
+
+
+def _advance_all(step: Step, *conditions: sa.ColumnElement[bool]) -> None:
+    # Each is read afresh, because a rollback can end a run, and that advances the others.
+    for row in step.tx.rows(sa.select(promotions.c.id).where(*conditions)):
+        for promotion in listed(step.tx, promotions.c.id == row.id, _STANDING):
+            advance(step, promotion)
+
+
+def _objection(tx: Tx, promotion: Promotion) -> str | None:
+    """Why it must be rolled back. Once there is a canary, no other run's verdict matters."""
+    judged = _objective(tx, promotion.canary_run or promotion.source_run)
+    awaited = promotion.state is _S.CANARY and judged is None
+    if judged is not Objective.ACHIEVED and not awaited:
+        return f"verdict-{judged or Objective.UNKNOWN}"
+    if promotion.state is _S.PROMOTED:
+        return None
+    automation = _automation(tx, promotion.automation_id)
+    if automation.version != promotion.version or automation.definition is None:
+        return "definition-changed"
+    if (ending := _ending(tx, promotion)) not in (None, RunStatus.SUCCEEDED):
+        return f"{promotion.state}-{ending}"
+    return "expired" if tx.now >= promotion.expires_at else None
+
+
+def _objective(tx: Tx, run_id: str | None) -> Objective | None:
+    proof = proofs.of_run(tx, run_id or "")
+    return proof.objective if proof else None
+
+
+def _ending(tx: Tx, promotion: Promotion) -> str | None:
+    """How its latest trial run ended, or why it was skipped. None until then."""
+    run_id = promotion.canary_run or promotion.shadow_run
+    if run_id is None:
+        return None
+    ended = history.ended(tx, 1, run_id=run_id)
+    return ended[0].status if ended else history.skip_reason(tx, run_id)
+
+
+def _try_out(step: Step, promotion: Promotion, stage: PromotionState, mode: Mode) -> None:
+    def queue_its_run() -> str:
+        run_id = requests.submit(
+            step,
+            _automation(step.tx, promotion.automation_id).readable_definition(),
+            promotion.digest,
+            trigger=Trigger.SYSTEM,
+            mode=mode,
+            attendant=None,
+            key=_operation(promotion.id, stage),
+        )
+        _update(step.tx, promotion, **{f"{stage}_run": run_id})
+        return "queued"
+
+    _take(step, promotion, stage, queue_its_run)
+
+
+def _activate(step: Step, promotion: Promotion) -> str:
+    automation = _automation(step.tx, promotion.automation_id)
+    changes.set_state(step, automation, AutomationState.ACTIVE, _ACTOR)
+    return "activated"
+
+
+def _roll_back(step: Step, promotion: Promotion, reason: str) -> None:
+    def pause_that_definition() -> str:
+        _update(step.tx, promotion, reason=reason)
+        trial = promotion.canary_run or promotion.shadow_run or ""
+        if tasks.by_id(step.tx, [trial]):
+            requests.cancel(step, trial)
+        automation = _automation(step.tx, promotion.automation_id)
+        deployed = promotion.state is _S.PROMOTED and automation.digest == promotion.digest
+        if deployed and automation.state is AutomationState.ACTIVE:
+            changes.set_state(step, automation, AutomationState.PAUSED, _ACTOR)
+            return "paused"
+        return "untouched"
+
+    _take(step, promotion, _S.ROLLED_BACK, pause_that_definition)
+    state = _automation(step.tx, promotion.automation_id).state
+    text = f"The automation is {state}. More: watchbill promotions"
+    _tell(step, promotion, f"its promotion was rolled back ({reason})", text)
+
+
+def _take(step: Step, promotion: Promotion, state: PromotionState, act: Callable[[], str]) -> None:
+    def move_and_act() -> str:
+        move = PROMOTION.move(promotions, state).filter_by(id=promotion.id)
+        step.tx.exactly(move, [{}])
+        target = f"automation:{promotion.automation_id}"
+        audit.record(step.tx, [audit.Event(_ACTOR, "promote", target, state, promotion.digest)])
+        return act()
+
+    operations.once(step.tx, _operation(promotion.id, state), promotion.digest, move_and_act)
+
+
+def _tell(step: Step, promotion: Promotion, news: str, text: str) -> None:
+    name = promotion.automation_id
+    topic = f"promotion:{derive_id(promotion.id, news)}"
+    scope = _automation(step.tx, name).scope
+    notices.post(step, scope, topic=topic, title=f"{name}: {news}", text=text)
+
+
+def _update(tx: Tx, promotion: Promotion, **values: str) -> None:
+    tx.exactly(promotions.update().filter_by(id=promotion.id), [values])
+
+
+def _operation(promotion_id: str, state: PromotionState) -> str:
+    return f"promotion:{promotion_id}:{state}"
+
+
+def _automation(tx: Tx, automation_id: str) -> Automation:
+    return roster.by_id(tx, [automation_id])[automation_id]

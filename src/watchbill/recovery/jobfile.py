@@ -1,0 +1,47 @@
+"""Writing a job's table in `config.toml`, and leaving the rest as the owner wrote it."""
+
+from collections.abc import Mapping, MutableMapping
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any
+
+from watchbill.config import Config
+from watchbill.errors import BadInput
+from watchbill.home import Home
+from watchbill.userfiles import Source, read_text
+
+
+def edited(home: Home, name: str, values: Mapping[str, object]) -> tuple[str, Config]:
+    """The file's text with these keys of one job set, and the configuration that it then gives."""
+    import tomllib
+
+    import tomlkit
+
+    path = home.config_file
+    document = tomlkit.parse(read_text(path) if path.exists() else "")
+    jobs = document.setdefault(_as_spelt(document, "recovery"), tomlkit.table(is_super_table=True))
+    job = jobs.setdefault(name, tomlkit.table())
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            inline = tomlkit.inline_table()
+            inline.update(value)
+            value = inline
+        job[_as_spelt(job, key)] = value
+    text = tomlkit.dumps(document)
+    return text, Source("recovery").validate(Config, tomllib.loads(text))
+
+
+def save(home: Home, text: str) -> None:
+    """Replace the file in one move, so that a daemon never reads half of it."""
+    path = home.config_file.resolve()
+    try:
+        with NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as draft:
+            draft.write(text)
+        Path(draft.name).replace(path)
+    except OSError as error:
+        message = f"Cannot write {path}: {error.strerror}."
+        raise BadInput("unwritable-file", message, "Check its folder's permissions.") from error
+
+
+def _as_spelt(table: MutableMapping[str, Any], key: str) -> str:
+    return next((each for each in table if each.strip().lower().replace("-", "_") == key), key)

@@ -1,0 +1,214 @@
+"""The owner's operations on recovery: enabling, previewing, disabling and reading it."""
+
+import secrets
+import uuid
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime, timedelta
+from itertools import count
+from math import ceil
+from pathlib import Path
+
+from watchbill.automations import history, roster
+from watchbill.automations.engine import Engine
+from watchbill.automations.resolve import resolve_scope
+from watchbill.automations.states import AutomationState
+from watchbill.automations.step import Step
+from watchbill.config import Config
+from watchbill.config.recovery import JobState
+from watchbill.durations import format_duration, parse_duration
+from watchbill.errors import BadInput, Refused, suggest
+from watchbill.ledger import Tx
+from watchbill.policy import halt
+from watchbill.records import Record
+from watchbill.recovery import activation, attestation, health, intents, jobfile, plans
+from watchbill.recovery.health import RecoveryCounters
+from watchbill.recovery.intents import Receipt
+from watchbill.recovery.plans import KEEPER, Plan
+from watchbill.recovery.states import RunState
+from watchbill.schedule import describe
+
+DEFAULT_INTERVAL = "15m"
+
+
+class JobView(Record):
+    name: str
+    id: str
+    """That of its automation."""
+    state: str
+    """`paused`, `preview`, `active` or `refused`."""
+    refusal: str | None
+    workspace: str
+    preset: str
+    schedule: str
+    retire_guidance: bool
+    nonce: str
+    plan_digest: str | None
+    proven: bool
+    next_at: datetime | None
+    last_preview: Receipt | None
+    last_run: Receipt | None
+
+
+class Status(RecoveryCounters):
+    jobs: tuple[JobView, ...]
+
+
+def enable(
+    engine: Engine,
+    name: str | None = None,
+    *,
+    workspace: Path | None = None,
+    preset: str | None = None,
+    every: str | None = None,
+    deliver_to: str | None = None,
+    retire_guidance: bool | None = None,
+) -> Receipt:
+    """Set a job up, preview it and, if the receipt says that it succeeded, activate it.
+
+    With no name, the job is the one for the workspace, which by default is the current folder. What
+    is not given stays as it is. A plan that is not proven gets a new nonce.
+    """
+    home, config = engine.station.home, engine.station.config.load()
+    scope = resolve_scope(workspace or Path(), preset or "default", config)
+    name = name.strip() if name else _name_for(scope, config, home.path)
+    is_new = name not in config.recovery
+    fresh = {"state": JobState.PREVIEW.value, "nonce": secrets.token_hex(6)}
+    asked = {
+        "workspace": scope.workspace if is_new or workspace else None,
+        "preset": scope.preset if preset else None,
+        **(_timing(every or DEFAULT_INTERVAL) if is_new or every else {}),
+        "deliver_to": deliver_to,
+        "retire_guidance": bool(retire_guidance) if is_new else retire_guidance,
+    }
+    values = {key: value for key, value in asked.items() if value is not None}
+    text, wanted = jobfile.edited(home, name, fresh | values)
+    with engine.step() as step:
+        halt.require_lifted(step.tx)
+        plan = _plan(replace(step, config=wanted), name, home.path)
+        if not is_new and plans.is_proven(step.tx, replace(plan, job=config.recovery[name])):
+            text, _ = jobfile.edited(home, name, values)
+    jobfile.save(home, text)
+
+    receipt = preview(engine, name)
+    if receipt.status is RunState.SUCCEEDED:
+        _set(engine, name, {"state": JobState.ACTIVE.value})
+    return receipt
+
+
+def preview(engine: Engine, name: str | None = None) -> Receipt:
+    """Plan and verify every step of a job, and change nothing."""
+    name = _existing(name, engine.station.config.load())
+    home = engine.station.home.path
+    with engine.step() as step:
+        plan = _plan(step, name, home)
+        _settle(step, home)
+        if not (plan.job.state is JobState.ACTIVE and plans.is_proven(step.tx, plan)):
+            KEEPER.reconcile(step, plan.sealed, AutomationState.PAUSED)
+    run = KEEPER.preview(engine, plan.id, digest=plan.sealed.digest, key=uuid.uuid4().hex)
+    with engine.step() as step:
+        _settle(step, home)
+        found = intents.receipt(step.tx, run.run_id)
+    if found is None:
+        assert run.diagnostic is not None
+        raise Refused(run.diagnostic.code, run.diagnostic.message, run.diagnostic.remedy)
+    return found
+
+
+def disable(engine: Engine, name: str | None = None) -> Status:
+    _set(engine, _existing(name, engine.station.config.load()), {"state": JobState.PAUSED.value})
+    return status(engine)
+
+
+def status(engine: Engine) -> Status:
+    """How each job stands by `config.toml` as it is now, beside what the last start attested."""
+    config = engine.station.config.load()
+    with engine.station.ledger.read() as tx:
+        step = Step(tx, config, engine.wiring)
+        jobs = [_view(step, name, engine.station.home.path) for name in sorted(config.recovery)]
+        return Status(**dict(health.examine(tx)[0]), jobs=tuple(jobs))
+
+
+def receipt(tx: Tx, typed: str) -> Receipt:
+    found = intents.receipt(tx, history.expand_id(tx, typed))
+    if found is None:
+        message = f"The run {typed!r} has no receipt: it is not recovery's, or it was pruned."
+        raise BadInput("not-found", message, "`watchbill recovery status` shows the latest.")
+    return found
+
+
+def _plan(step: Step, name: str, home: Path) -> Plan:
+    """The plan of a job, if it is fit for a preview."""
+    job = step.config.recovery[name].model_copy(update={"state": JobState.PREVIEW})
+    plan, refusal = activation.assess(step, name, job, home)
+    if refusal:
+        raise refusal
+    assert plan is not None
+    return replace(plan, job=step.config.recovery[name])
+
+
+def _set(engine: Engine, name: str, values: Mapping[str, object]) -> None:
+    home = engine.station.home
+    jobfile.save(home, jobfile.edited(home, name, values)[0])
+    with engine.step() as step:
+        _settle(step, home.path)
+
+
+def _settle(step: Step, home: Path) -> None:
+    generation = attestation.current(step.tx).generation or attestation.start(step.tx)
+    activation.settle(step, generation, home)
+
+
+def _timing(every: str) -> dict[str, object]:
+    """A schedule, and a budget with room for as many manual runs again."""
+    try:
+        interval = parse_duration(every)
+    except ValueError as error:
+        raise BadInput("invalid-input", str(error), "Nothing was changed.") from None
+    budget = {"runs": 2 * ceil(timedelta(days=1) / interval), "per": "1d"}
+    return {"schedule": {"every": format_duration(interval)}, "budget": budget}
+
+
+def _name_for(scope: roster.Scope, config: Config, home: Path) -> str:
+    for name, job in config.recovery.items():
+        folder = (home / job.workspace.expanduser()).resolve()
+        if (str(folder), job.preset) == (scope.workspace, scope.preset):
+            return name
+    names = ("main" if number == 1 else f"job-{number}" for number in count(1))
+    return next(name for name in names if name not in config.recovery)
+
+
+def _existing(typed: str | None, config: Config) -> str:
+    """The job that is meant, by its name or its automation's id. An only job needs no naming."""
+    if not config.recovery:
+        message = "There is no recovery job."
+        raise BadInput("not-found", message, "Set one up with `watchbill recovery enable`.")
+    if typed is None and len(config.recovery) == 1:
+        return next(iter(config.recovery))
+    for name in (typed or "", plans.job_name(typed or "")):
+        if name in config.recovery:
+            return name
+    message = f"There is no recovery job {typed!r}." if typed else "Name the job."
+    raise BadInput("not-found", message, suggest(typed or "", config.recovery))
+
+
+def _view(step: Step, name: str, home: Path) -> JobView:
+    tx, job, job_id = step.tx, step.config.recovery[name], plans.automation_id(name)
+    plan, refusal = activation.assess(step, name, job, home)
+    applied = roster.by_id(tx, [job_id]).get(job_id)
+    return JobView(
+        name=name,
+        id=job_id,
+        state=attestation.REFUSED if refusal else job.state,
+        refusal=str(refusal) if refusal else None,
+        workspace=plan.scope.workspace if plan else str(job.workspace),
+        preset=job.preset,
+        schedule=describe(job.schedule.resolved()),
+        retire_guidance=job.retire_guidance,
+        nonce=job.nonce,
+        plan_digest=plan.digest if plan else None,
+        proven=plan is not None and plans.is_proven(tx, plan),
+        next_at=applied.due_at if applied and not refusal else None,
+        last_preview=intents.latest(tx, job_id, preview=True),
+        last_run=intents.latest(tx, job_id, preview=False),
+    )
