@@ -137,7 +137,7 @@ def _print_proposal(proposal: "ProposalView") -> None:
 
 def _print_decision(proposal: "ProposalView") -> None:
     say(f"{proposal.id} is {proposal.state}: {proposal.summary}.")
-    if proposal.state in ("conflicted", "expired"):
+    if proposal.state in ("conflicted", "expired", "withdrawn"):
         cause = proposal.reason or f"Its time ran out at {local(proposal.expires_at)}."
         say(f"{cause} Nothing was changed. If it is still wanted, have it proposed again.")
     if proposal.next_times:

@@ -33,6 +33,7 @@ class ProposalState(StrEnum):
     REJECTED = "rejected"
     EXPIRED = "expired"
     CONFLICTED = "conflicted"
+    WITHDRAWN = "withdrawn"
 
 
 PROPOSAL = Lifecycle({ProposalState.PENDING: set(ProposalState) - {ProposalState.PENDING}})
@@ -171,6 +172,15 @@ def reject(tx: Tx, typed: str, reason: str | None = None) -> Proposal:
     return _end(tx, proposal, ProposalState.REJECTED, reason)
 
 
+def withdraw(tx: Tx, typed: str, actor: str, reason: str) -> Proposal:
+    """Take back a proposal that events have overtaken. Nobody has decided against it."""
+    expire(tx)
+    proposal = get(tx, typed)
+    if proposal.state is not ProposalState.PENDING:
+        return proposal
+    return _end(tx, proposal, ProposalState.WITHDRAWN, reason, actor)
+
+
 def expire(tx: Tx) -> list[Proposal]:
     """Write down what readers work out for themselves, so that a moved clock revives nothing."""
     overdue = proposals.select().where(
@@ -193,10 +203,16 @@ def _objection(tx: Tx, proposal: Proposal) -> str | None:
     return None
 
 
-def _end(tx: Tx, proposal: Proposal, state: ProposalState, reason: str | None = None) -> Proposal:
+def _end(
+    tx: Tx,
+    proposal: Proposal,
+    state: ProposalState,
+    reason: str | None = None,
+    actor: str = audit.OWNER,
+) -> Proposal:
     move = PROPOSAL.move(proposals, state).where(proposals.c.id == proposal.id)
     tx.exactly(move, [{"decided_at": tx.now, "reason": reason}])
-    actor = "clock" if state is ProposalState.EXPIRED else audit.OWNER
+    actor = "clock" if state is ProposalState.EXPIRED else actor
     audit.record(tx, [audit.Event(actor, "decide", proposal.id, state.value, reason or "")])
     return replace(proposal, state=state, decided_at=tx.now, reason=reason)
 

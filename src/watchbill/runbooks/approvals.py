@@ -38,7 +38,7 @@ def ask(tx: Tx, config: Config, dossier: Dossier, runbook: Runbook, offer: Offer
     """Save `runbook` with a challenge for the offer, unless a live one asks for just that."""
     if _is_live(tx, dossier.proposal) and offered(dossier.proposal) == offer:
         return
-    withdraw(tx, config, runbook, "A newer draft replaced it.")
+    withdraw(tx, config, runbook, "A newer draft replaced it.", store.AGENT)
     before = dossier.revision.terms if dossier.revisions else None
     change = Change(
         kind=REVISION if before else START,
@@ -58,9 +58,11 @@ def ask(tx: Tx, config: Config, dossier: Dossier, runbook: Runbook, offer: Offer
     store.save(tx, config, runbook.but(challenge=proposal.id))
 
 
-def withdraw(tx: Tx, config: Config, runbook: Runbook, reason: str) -> None:
+def withdraw(
+    tx: Tx, config: Config, runbook: Runbook, reason: str, actor: str = audit.OWNER
+) -> None:
     if runbook.challenge:
-        announce(tx, config, proposals.reject(tx, runbook.challenge, reason))
+        announce(tx, config, proposals.withdraw(tx, runbook.challenge, actor, reason))
 
 
 def approve(tx: Tx, config: Config, challenge: str) -> Proposal:

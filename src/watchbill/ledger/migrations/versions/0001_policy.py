@@ -74,7 +74,7 @@ def upgrade() -> None:
         sa.Column("decided_at", sa.BigInteger(), nullable=True),
         sa.Column("reason", sa.Text(), nullable=True),
         sa.CheckConstraint(
-            "state IN ('pending', 'approved', 'rejected', 'expired', 'conflicted')",
+            "state IN ('pending', 'approved', 'rejected', 'expired', 'conflicted', 'withdrawn')",
             name="ck_proposals_state",
         ),
         sa.PrimaryKeyConstraint("id", name="pk_proposals"),
