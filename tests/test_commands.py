@@ -63,6 +63,8 @@ def test_each_command_prints_one_json_value_or_words(cli, job, tmp_path):
         ("approve P-ffff", "not-found"),
         ("inbox ffff", "not-found"),
         ("apply nothing.toml", "unreadable-file"),
+        ("apply ~nobody-here/job.toml", "unreadable-file"),
+        ("prune --older-than 3M", "invalid-input"),
         ("run nothing.toml", "unreadable-file"),
         ("prune --older-than soon", "invalid-input"),
         ("mcp --tools everything", "unknown-tool-family"),
@@ -109,6 +111,15 @@ def test_show_prompt_sends_and_records_nothing(cli, model, configure, workspace)
 
     assert ("fresh" in shown, shown.endswith("Report.\n")) == (True, True)
     assert (model.requests, cli.json("history")) == ([], [])
+
+
+def test_a_narrow_terminal_cuts_no_id_or_status(cli, workspace, monkeypatch):
+    name = "a-rather-long-name-for-an-automation"
+    run = cli.json("run", write_toml(workspace / "job.toml", message(name)))
+    monkeypatch.setenv("COLUMNS", "60")
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+
+    assert {run["run_id"][:8], name, "succeeded", "Hello."} <= set(cli("history").out.split())
 
 
 def test_help_loads_no_database_or_model_library():

@@ -94,6 +94,7 @@ def test_a_route_that_is_gone_suppresses_results_and_is_reported(wb, ledger):
     assert (run.delivery, run.delivery_reason, wb.inbox()) == ("suppressed", "route-gone", [])
     (finding,) = [each for each in wb.doctor().findings if each.code == "route-gone"]
     assert finding.message.startswith("a and 1 other:")
+    assert "deliveries-unrouted" in [each.code for each in wb.health().findings]
 
 
 def test_a_lost_workspace_or_budget_is_reported(wb, configure, workspace):

@@ -27,7 +27,7 @@ _KEYS_OF_A_RUN = {
 def scale(size):
     counts = size(10_000), size(100_000)
     with TemporaryDirectory() as small, TemporaryDirectory() as large:
-        homes = {count: _filled(Path(at), count) for count, at in zip(counts, (small, large))}
+        homes = {n: _filled(Path(at), n) for n, at in zip(counts, (small, large), strict=True)}
         for operation, prepare in _OPERATIONS.items():
             trials = {f"{n:,} schedules": partial(_timed, prepare, wb) for n, wb in homes.items()}
             costs = medians(_ROUNDS, trials)

@@ -251,7 +251,7 @@ class Watchbill:
 
     def backup(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
         require_owner("back the ledger up")
-        return backups.backup(self._assembly.station, Path(path), overwrite=overwrite)
+        return backups.backup(self._assembly.station, os.fspath(path), overwrite=overwrite)
 
     def prune(self, older_than: str | timedelta = "90d") -> pruning.Pruned:
         """Delete the text of old results and of messages that were read. Outcomes stay."""

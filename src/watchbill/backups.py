@@ -17,11 +17,14 @@ from watchbill.config import LiveConfig
 from watchbill.delivery import outbox
 from watchbill.errors import BadInput, Refused
 from watchbill.home import Home
+from watchbill.learning import upkeep
 from watchbill.ledger import Ledger, LedgerUnavailable, duty
 from watchbill.ledger.copies import copy_database, replace_database, require_sound
 from watchbill.ledger.migrate import migrate, stored_revision
 from watchbill.policy import audit, halt, proposals
+from watchbill.recovery import intents
 from watchbill.station import Station
+from watchbill.userfiles import user_path
 
 _RESTORED = "A backup was restored."
 
@@ -34,15 +37,18 @@ class Restored:
     halted: bool = True
 
 
-def backup(station: Station, path: Path, *, overwrite: bool) -> Path:
+def backup(station: Station, path: str, *, overwrite: bool) -> Path:
     """Copy the ledger to a file, or into a folder under a name with the time."""
     if station.ledger.file is None:
         raise _on_postgresql("pg_dump")
-    target = path.expanduser().resolve()
+    target = user_path(path).resolve()
+    if path.endswith("/"):
+        target.mkdir(mode=0o700, exist_ok=True)
     if target.is_dir():
         target /= f"watchbill-{station.clock.now():%Y%m%dT%H%M%SZ}.db"
-    if target.parent == station.home.path and target.name.startswith(station.ledger.file.name):
-        raise BadInput("backup-is-ledger", f"{target} is the ledger itself.", "Give another path.")
+    if target.parent == station.home.path and (target.exists() or "ledger.db" in target.name):
+        message = f"{target} is one of Watchbill's own files."
+        raise BadInput("backup-in-home", message, "Give another path.")
     if target.exists() and not overwrite:
         raise BadInput("file-exists", f"{target} exists.", "Give another path, or add --force.")
     copy_database(station.ledger.file, target)
@@ -55,7 +61,7 @@ def restore(home: Home, path: Path, clock: Clock | None = None) -> Restored:
     config = LiveConfig(home)
     if config.latest().database:
         raise _on_postgresql("pg_restore, then `watchbill halt` before any daemon starts")
-    source = path.expanduser().resolve()
+    source = user_path(path).resolve()
     lock_timeout = config.latest().scheduler.lock_timeout
     with TemporaryDirectory(dir=home.path) as folder:
         draft = Path(folder, "ledger.db")
@@ -96,6 +102,8 @@ def _make_safe(copy: Station, source: Path, token: int) -> None:
         halt.engage(step.tx, _RESTORED)
         outbox.forget_unsent(step.tx)
         proposals.void_pending(step.tx, _RESTORED)
+        upkeep.close_the_past(step)
+        intents.forget_running(step.tx)
         reaping.close_the_past(step)
         audit.record(step.tx, [audit.Event(audit.OWNER, "restore", "ledger", "done", source.name)])
 

@@ -22,12 +22,13 @@ _PART = re.compile(r"(\d{1,12}(?:\.\d{1,6})?) *([a-z]+) *")
 _HOW = 'Write a number and a unit (ms, s, m, h, d or w), such as "90s" or "1h30m".'
 
 
+class AmbiguousUnit(ValueError):
+    pass
+
+
 def parse_duration(value: object) -> timedelta:
     """Read a positive duration of whole milliseconds, or raise ValueError with the remedy."""
-    if isinstance(value, timedelta):
-        seconds = value.total_seconds()
-    else:
-        seconds = _seconds(str(value))
+    seconds = value.total_seconds() if isinstance(value, timedelta) else _seconds(str(value))
     if not 0.001 <= seconds <= LONGEST.total_seconds():
         raise ValueError("A duration must be between 1 ms and 10 years.")
     return timedelta(milliseconds=round(seconds * 1000))
@@ -35,6 +36,10 @@ def parse_duration(value: object) -> timedelta:
 
 @lru_cache(maxsize=128)  # Every stored definition has several, and nearly all are the same few.
 def _seconds(typed: str) -> float:
+    if re.fullmatch(r"[\d. ]+M *", typed):
+        raise AmbiguousUnit(
+            f"{typed[:40]!r} could mean minutes or months. Write min, or d for days."
+        )
     text = typed.strip().lower()
     parts = _PART.findall(text)
     if not parts or _PART.sub("", text) or any(unit not in _UNIT_BY_NAME for _, unit in parts):

@@ -7,6 +7,7 @@ from pathlib import Path
 from platformdirs import user_data_path
 
 from watchbill.errors import BadInput
+from watchbill.userfiles import user_path
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Home:
     def find(cls, path: str | os.PathLike[str] | None = None) -> "Home":
         """The given folder, or `$WATCHBILL_HOME`, or the platform's user data folder."""
         chosen = path or os.environ.get("WATCHBILL_HOME") or user_data_path("watchbill")
-        return cls(Path(chosen).expanduser().resolve())
+        return cls(user_path(chosen).resolve())
 
     @property
     def config_file(self) -> Path:

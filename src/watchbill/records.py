@@ -41,7 +41,9 @@ class Form(Record):
 
 def key_error(key: str, problem: str) -> PydanticCustomError:
     """An error that a validator of a whole table raises to blame one key of it."""
-    return PydanticCustomError("key", "{problem}", {"problem": problem, "key": key})
+    return PydanticCustomError(
+        "key", "{problem}", {"problem": problem, "key": key.encode(errors="replace").decode()}
+    )
 
 
 class Choice(StrEnum):

@@ -1,14 +1,17 @@
 """Secrets: named by environment variable, read afresh for each use, and kept out of records."""
 
 import io
+import logging
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from dotenv import dotenv_values
+from dotenv.parser import parse_stream
 
 from watchbill.home import Home
 from watchbill.userfiles import read_text
+
+logger = logging.getLogger(__name__)
 
 SHORTEST_REDACTED = 6
 """A shorter value is a placeholder such as `x`, and blanking it would shred ordinary text."""
@@ -55,8 +58,11 @@ def names_in_file(home: Home) -> set[str]:
 
 def _read_file(home: Home) -> dict[str, str]:
     text = read_text(home.secrets_file) if home.secrets_file.exists() else ""
-    parsed = dotenv_values(stream=io.StringIO(text), interpolate=False)
-    return {name: value for name, value in parsed.items() if value}
+    lines = list(parse_stream(io.StringIO(text)))
+    for line in lines:
+        if line.error:
+            logger.warning("%s:%d is not NAME=value.", home.secrets_file, line.original.line)
+    return {line.key: line.value for line in lines if line.key and line.value}
 
 
 def _sounds_secret(name: str) -> bool:

@@ -1,5 +1,6 @@
 """Reading the files that people write, with errors that name the place and the remedy."""
 
+import os
 import re
 import tomllib
 from collections.abc import Sequence
@@ -17,6 +18,11 @@ MAX_PROBLEMS_SHOWN = 10
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 Key = Sequence[str | int]
+
+
+def user_path(typed: str | os.PathLike[str]) -> Path:
+    """With `~` expanded. Unlike `Path.expanduser`, it leaves an unknown user's name as typed."""
+    return Path(os.path.expanduser(typed))  # noqa: PTH111
 
 
 def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:

@@ -221,3 +221,9 @@ def test_tokens_are_reserved_at_the_cap_and_settled_to_what_was_used(wb, lab):
 
     assert codes[0] == "ok"
     assert (codes[2], len(lab.requests)) == ("budget-spent", 2)
+
+
+def test_usage_beyond_belief_stops_no_daemon(wb, lab):
+    lab.script(say("ok", usage=(2**63, 5)))
+
+    assert wb.run(agent()).status == "succeeded"

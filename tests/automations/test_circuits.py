@@ -3,10 +3,11 @@ from datetime import timedelta
 
 import pytest
 
-from tests.support.automations import agent, message, outcomes, provider, reasons
-from tests.support.model_server import fail, say
+from tests.support.automations import ByHand, agent, message, outcomes, provider, reasons, routine
+from tests.support.model_server import fail, hold, say
 from watchbill import Refused
 from watchbill.automations import circuits, requests, roster
+from watchbill.automations.materialise import materialise
 
 DENY = '[[rules]]\neffect = "deny"\nactions = ["run"]\n'
 
@@ -184,3 +185,77 @@ def test_the_same_failure_is_told_once_a_day_and_a_new_one_is_a_new_generation(w
 
     assert [each.about for each in notices(wb)] == ["job#2", "job#1"]
     assert "Failed runs: 5" in notices(wb)[1].text
+
+
+def test_a_circuit_met_again_after_its_incident_was_resolved_is_told_of(wb, clock, configure):
+    configure(DENY)
+    wb.apply(message())
+    wb.drain()
+    wb.delete("job")
+
+    wb.apply(message())
+    hours_pass(wb, clock, 2)
+
+    assert [(each.about, "resolved" in each.title) for each in notices(wb)] == [
+        ("job#2", False),
+        ("job#1", True),
+    ]
+
+
+def test_a_budget_that_was_only_reserved_heals_when_the_reservation_is_settled(
+    wb, model, clock, configure
+):
+    budget = '[budgets.shared]\nruns = 9\ntokens = 150\nper = "month"'
+    configure(f"{provider(model)}[scheduler]\nmax_concurrency = 2\n{budget}")
+    model.script(hold(), say("ok"))
+    terms = {"budget": "shared", "limits": {"max_total_tokens": 100}}
+    wb.apply(agent("first", every="30d", **terms))
+    daemon = ByHand(wb)
+    daemon.until(lambda: model.requests)
+    wb.apply(agent(**terms))
+    daemon.until(lambda: outcomes(wb, "job") == ["failed budget-spent"])
+    model.release()
+    daemon.until_history("failed budget-spent", "succeeded")
+
+    hours_pass(wb, clock, 1)
+
+    assert outcomes(wb, "job")[-1] == "succeeded"
+
+
+def test_probes_that_meet_an_outage_tell_of_it_once(wb, model, clock, home, keyless):
+    home.secrets_file.write_text("LAB_KEY=sk-mended\n")
+    model.script(fail(503))
+    hours_pass(wb, clock, 1)
+    (told,) = notices(wb)
+
+    hours_pass(wb, clock, 1)
+
+    assert (notices(wb), len(model.requests)) == ([told], 2)
+    assert "LAB_KEY" not in circuit(wb).way_out
+
+
+def test_a_retry_that_a_newer_slot_replaces_ends_with_its_own_failure(wb, lab, clock):
+    lab.script(fail(503))
+    wb.apply(agent(overlap="cancel-previous", max_retries=5, retry_backoff="2h"))
+    wb.drain()
+    clock.advance("1h")
+    with wb._engine.step() as step:
+        materialise(step, step.tx.now)
+
+    assert [each.split()[0] for each in outcomes(wb)] == ["failed", "queued"]
+    assert len(notices(wb)) == 1
+
+
+def test_a_paused_or_deleted_automation_leaves_nothing_that_needs_the_owner(
+    wb, clock, held, configure
+):
+    configure("[scheduler]\nmax_concurrency = 2")
+    again = {"retry_safety": "idempotent", "max_retries": 3}
+    wb.apply(routine("paused", **again), routine("deleted"))
+    ByHand(wb).until(lambda: len(held.calls) == 2)
+    wb.pause("paused"), wb.delete("deleted")
+
+    hours_pass(wb, clock, 2)
+
+    assert outcomes(wb) == ["unknown lease-expired"] * 2
+    assert ([each.sender for each in notices(wb)], wb.health().ready) == (["paused"], True)

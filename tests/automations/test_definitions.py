@@ -123,6 +123,8 @@ def test_ids_are_found_by_a_unique_prefix(wb):
         ({"message": "Both."}, "message", "Remove one"),
         ({"only_on_change": True}, "only_on_change", "Add context"),
         ({"limits": {"timeout": 60}}, "limits.timeout", '"90s"'),
+        ({"every": "1M"}, "schedule.every", "minutes or months"),
+        ({"budget": {"runs": 1, "per": "1M"}}, "budget.per", '"month"'),
         ({"overlap": "queue"}, "overlap", "queue-one"),
     ],
 )
@@ -154,3 +156,11 @@ def test_a_file_saved_on_windows_gives_the_same_definition(wb, workspace):
     clean.write_bytes(b"\xef\xbb\xbf" + typed.replace("\n", "  \r\n\r\n").encode())
 
     assert wb.apply(clean)[0].digest == digest
+
+
+@pytest.mark.parametrize(
+    "keys", [{"output_schema": {"type": "object", "maxProperties": 2**63}}, {"\ud800": 1}]
+)
+def test_a_value_that_cannot_be_stored_is_bad_input(wb, lab, keys):
+    with pytest.raises(BadInput):
+        wb.apply(agent(**keys))

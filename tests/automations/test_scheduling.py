@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.automations import ByHand, message, outcomes, reasons, slots
+from tests.support.automations import ByHand, message, outcomes, reasons, routine, slots
 from tests.support.clock import at
 from watchbill import BadInput, Watchbill
 from watchbill.automations import history, tables
@@ -201,3 +201,42 @@ def test_slots_during_a_pause_or_a_halt_are_not_made_up_for(wb, clock, ledger):
 
     assert slots(wb) == ["09:00", "12:00"]
     assert skipped(ledger) == [("halted", 2)]
+
+
+@pytest.mark.parametrize(
+    ("misfire", "days_run"), [("skip", []), ("latest", [4]), ("bounded-replay", [1, 2, 3, 4])]
+)
+def test_a_slot_left_in_the_queue_over_an_outage_follows_the_misfire_policy(
+    wb, clock, daemon, held, misfire, days_run
+):
+    wb.apply(routine("first", every="30d"), message(every="1d", misfire=misfire))
+    daemon.until(lambda: held.calls)
+
+    drain_at(wb, clock, "2027-03-04T09:00Z")
+
+    assert [run.scheduled_at.day for run in reversed(wb.history("job"))] == days_run
+
+
+def test_with_no_daemon_a_queued_slot_does_not_stop_a_manual_run(wb):
+    wb.apply(message())
+    with wb._engine.step() as step:
+        materialise(step, step.tx.now)
+
+    assert wb.run("job").status == "succeeded"
+
+
+def test_a_clock_that_was_a_year_ahead_strands_no_schedule(wb, clock):
+    wb.apply(message())
+
+    drain_at(wb, clock, "06:00", "2028-03-01T06:00Z", "06:30", "08:00")
+
+    assert [run.scheduled_at.year for run in wb.history()] == [2027, 2028, 2027]
+
+
+def test_no_late_slot_runs_outside_the_active_hours(wb, clock):
+    hours = {"cron": "0 * * * *", "timezone": "UTC", "active_hours": "08:00-22:00"}
+    wb.apply(message(schedule=hours))
+
+    drain_at(wb, clock, "2027-03-02T03:00Z", "2027-03-02T08:30Z")
+
+    assert slots(wb) == ["08:00"]

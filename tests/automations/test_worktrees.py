@@ -76,3 +76,10 @@ def test_a_workspace_that_is_no_repository_fails_before_the_model(wb, lab):
     run = wb.run(nightly())
 
     assert (run.diagnostic.code, lab.requests) == ("not-a-repository", [])
+
+
+def test_verify_cannot_pass_on_a_file_that_the_branch_lacks(wb, lab, repository):
+    (repository / ".git/info/exclude").write_text("*.local\n")
+    lab.script(call(("write_file", {"path": "fix.local", "content": "x"})), say("Mended."))
+
+    assert wb.run(nightly(verify="test -e fix.local")).diagnostic.code == "verify-failed"

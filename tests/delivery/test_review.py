@@ -28,7 +28,7 @@ def test_a_retried_dead_letter_is_sent_and_no_longer_counts(office, receiver):
     office.courier.flush()
 
     assert office.fate(delivery) == ("accepted", None, 1)
-    assert office.backlog() == Backlog(0, 0, 0, 0, 0, None, ())
+    assert office.backlog() == Backlog(0, 0, 0, 0, 0, None, (), 0)
     [entry] = office.do(audit.entries, 1)
     assert (entry.action, entry.detail) == ("retry", "to ops, was dead, rejected")
 
@@ -39,7 +39,7 @@ def test_a_cancelled_delivery_is_not_sent_until_it_is_retried(office, receiver):
     assert office.cancel(delivery) == office.cancel(delivery)
     office.courier.flush()
     assert office.fate(delivery) == ("suppressed", "cancelled", 0)
-    assert office.backlog() == Backlog(0, 0, 0, 0, 0, None, ())
+    assert office.backlog() == Backlog(0, 0, 0, 0, 0, None, (), 0)
 
     office.retry(delivery)
     office.courier.flush()

@@ -24,7 +24,7 @@ def test_a_halt_cancels_running_work_and_outlives_the_process(wb, home, clock, w
 
 @pytest.mark.sqlite
 def test_a_broken_configuration_does_not_disarm_the_halt(cli, configure):
-    configure("[scheduler\n")
+    configure('# database = "postgresql://..."\n[scheduler\n')
     cli("list", code=2)
 
     assert cli.json("halt")["halted"]

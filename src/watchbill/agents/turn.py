@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Protocol
 
-from pydantic import JsonValue
+from pydantic import JsonValue, field_validator
 
 from watchbill.cancel import CancelSignal
 from watchbill.config.agents import McpServer, Price
@@ -83,6 +83,12 @@ class Usage(Record):
     output_tokens: int | None = 0
     cost: float | None = 0
     """In US dollars."""
+
+    @field_validator("input_tokens", "output_tokens", "cost")
+    @classmethod
+    def _believable(cls, figure: float | None) -> float | None:
+        """A figure that no run can have used is as good as none, and could overflow a total."""
+        return figure if figure is not None and 0 <= figure <= 10**10 else None
 
     @property
     def tokens(self) -> int | None:

@@ -12,6 +12,8 @@ from watchbill.config.automations import PREVIEW_BUDGET
 from watchbill.config.policy import Budget
 from watchbill.digests import derive_id
 from watchbill.failures import Failed, Failure, FailureClass, Phase
+from watchbill.ledger import Tx
+from watchbill.policy import budgets
 from watchbill.policy.budgets import Amount, Charge, account_for, microdollars
 from watchbill.policy.windows import Window, window_at
 from watchbill.schedule.zones import load_zone, machine_zone
@@ -70,15 +72,14 @@ def charge_for(claim: Claim, config: Config) -> Charge | None:
     return Charge(key, funding.account, funding.budget, window, task.scheduled_at, funding.amount)
 
 
-def budget_fingerprint(claim: Claim, config: Config) -> str:
-    """Changes when the claim's budget renews or its limits are edited."""
+def has_room(tx: Tx, claim: Claim, config: Config) -> bool:
     try:
         charge = charge_for(claim, config)
-    except Failed as unusable:
-        return derive_id(unusable.failure.message)
+    except Failed:
+        return False
     if charge is None:
-        return "unbudgeted"
-    return derive_id(charge.account, str(charge.budget), charge.window.start.isoformat())
+        return True
+    return (budgets.spent(tx, charge.account, charge.window) + charge.amount).fits(charge.budget)
 
 
 def spent(charge: Charge) -> Failure:

@@ -1,8 +1,8 @@
 """Circuits, which stop an automation from repeating a failure that only the owner can mend.
 
 A circuit belongs to an automation and a digest. While it is not closed, only its one probe runs.
-Where Watchbill can see the cause (a budget, an API key), the circuit keeps a fingerprint of it, and
-the first occurrence that finds the fingerprint changed becomes the probe.
+Where Watchbill can see the cause, the first occurrence that finds it changed becomes the probe: the
+budget has room again, or the API key no longer has the fingerprint that the circuit kept.
 """
 
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from watchbill.automations import charges, incidents
 from watchbill.automations.definition import Definition
 from watchbill.automations.receipts import Receipt
-from watchbill.automations.states import CIRCUIT, AutomationState, CircuitState, Trigger
+from watchbill.automations.states import CIRCUIT, AutomationState, CircuitState, RunStatus, Trigger
 from watchbill.automations.step import Step
 from watchbill.automations.tables import automations, circuits, tasks
 from watchbill.automations.tasks import Claim
@@ -53,14 +53,14 @@ class Circuit:
 
     @property
     def heals_by_itself(self) -> bool:
-        return self.fingerprint is not None
+        return self.code in _BUDGET_CODES or self.fingerprint is not None
 
     @property
     def way_out(self) -> str:
         probe = f"watchbill probe {self.automation_id}"
         if self.heals_by_itself:
             return f"{self.remedy} The next slot then tries again; to try now: {probe}"
-        return f"{self.remedy} Then run: {probe}"
+        return f"{self.remedy} Then run `{probe}`, or apply it again if its model's set-up changed."
 
 
 def probe_lease(definition: Definition) -> timedelta:
@@ -98,13 +98,16 @@ def refuse(step: Step, claims: Sequence[Claim]) -> set[str]:
         circuit = known.get((claim.definition.id, claim.digest))
         if circuit is None or circuit.state is CircuitState.CLOSED:
             continue
-        if circuit.state is CircuitState.OPEN and _cause_has_changed(step, circuit, claim):
+        by_itself = circuit.state is CircuitState.OPEN and _cause_has_changed(step, circuit, claim)
+        if by_itself:
             circuit = arm(step.tx, circuit, claim.task.id, probe_lease(claim.definition), "clock")
         if circuit.probe_id != claim.task.id:
             refused.add(claim.task.id)
+            if not claim.task.attendant:
+                incidents.report_old_circuit(step, claim, circuit.code, circuit.way_out)
         elif circuit.state is CircuitState.HALF_OPEN:
             _move(step.tx, circuit, CircuitState.PROBING)
-            incidents.note_probe(step, claim)
+            incidents.note_probe(step, claim, only_after=circuit.code if by_itself else None)
     return refused
 
 
@@ -125,10 +128,12 @@ def record(step: Step, ended: Sequence[tuple[Claim, Receipt]]) -> None:
         circuit = known.get((claim.definition.id, claim.digest))
         failure = receipt.failure
         needs_owner = failure and failure.failure_class in _OPENING_CLASSES
-        cause = _cause(step, claim, receipt, failure) if failure and needs_owner else {}
+        cause = _cause(receipt, failure) if failure and needs_owner else {}
         if circuit and circuit.probe_id == claim.task.id:
             in_time = circuit.probe_ends_at is not None and tx.now < circuit.probe_ends_at
             state = CircuitState.CLOSED if failure is None and in_time else CircuitState.OPEN
+            if failure and not cause and receipt.status is not RunStatus.CANCELLED:
+                cause = {"remedy": failure.remedy}  # What opened it may well be mended by now.
             _move(tx, circuit, state, **_NO_PROBE, **cause)
         elif cause and claim.task.trigger is not Trigger.MANUAL:
             _open(tx, claim, circuit, cause)
@@ -141,11 +146,8 @@ def reopen_lapsed(step: Step) -> None:
         incidents.note_probe_lapsed(step, row.automation_id)
 
 
-def _cause(step: Step, claim: Claim, receipt: Receipt, failure: Failure) -> dict[str, object]:
-    if failure.code in _BUDGET_CODES:
-        fingerprint: str | None = charges.budget_fingerprint(claim, step.config)
-    else:
-        fingerprint = receipt.key_fingerprint if failure.code in _KEY_CODES else None
+def _cause(receipt: Receipt, failure: Failure) -> dict[str, object]:
+    fingerprint = receipt.key_fingerprint if failure.code in _KEY_CODES else None
     return {"code": failure.code, "remedy": failure.remedy, "fingerprint": fingerprint}
 
 
@@ -153,7 +155,7 @@ def _cause_has_changed(step: Step, circuit: Circuit, claim: Claim) -> bool:
     if not circuit.heals_by_itself:
         return False
     if circuit.code in _BUDGET_CODES:
-        return charges.budget_fingerprint(claim, step.config) != circuit.fingerprint
+        return charges.has_room(step.tx, claim, step.config)
     now = step.wiring.executor_for(claim.definition).key_fingerprint(claim.definition)
     return now is not None and now != circuit.fingerprint
 

@@ -53,12 +53,20 @@ def examine(tx: Tx) -> tuple[SchedulerCounters, list[Finding]]:
     )
     explained = {circuit.automation_id for circuit in blocking}
     others = [incident for name, incident in sorted(unresolved.items()) if name not in explained]
+    troubles = [*map(_circuit, blocking), *map(_incident, others)]
+    paused = roster.paused_among(tx, (str(finding.subject) for finding in troubles))
     return counters, [
         *_daemon(counters, stopped_in_order=held.holder is None),
         *_queue(counters, tx.now),
-        *map(_circuit, blocking[:MAX_OF_A_KIND]),
-        *map(_incident, others[:MAX_OF_A_KIND]),
+        *[finding for finding in troubles if finding.subject not in paused][:MAX_OF_A_KIND],
+        *[_set_aside(finding) for finding in troubles if finding.subject in paused][:MAX_OF_A_KIND],
     ]
+
+
+def _set_aside(finding: Finding) -> Finding:
+    """Pausing is an answer to it."""
+    message = f"{finding.message} It is paused."
+    return finding.model_copy(update={"message": message, "needs_owner": False})
 
 
 def _daemon(counters: SchedulerCounters, *, stopped_in_order: bool) -> Iterator[Finding]:

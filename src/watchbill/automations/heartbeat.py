@@ -11,7 +11,7 @@ from watchbill.automations.states import AutomationState
 from watchbill.automations.system import SystemOwner
 from watchbill.config.automations import Overlap
 from watchbill.errors import BadInput, Refused
-from watchbill.userfiles import Source, read_text
+from watchbill.userfiles import Source, read_text, user_path
 
 MAX_CHECKLIST_BYTES = 2048
 ALL_WELL = "HEARTBEAT_OK"
@@ -27,7 +27,7 @@ def wanted(engine: Engine) -> Sealed | None:
     settings = station.config.latest().heartbeat
     if settings is None:
         return None
-    file = station.home.path / settings.checklist.expanduser()
+    file = station.home.path / user_path(settings.checklist)
     checklist = read_text(file, MAX_CHECKLIST_BYTES).strip()
     if all(_NO_ITEM.fullmatch(line) for line in checklist.splitlines()):
         return None

@@ -194,16 +194,15 @@ def remind(step: Step) -> None:
 
 
 def _counts(step: Step, claim: Claim, receipt: Receipt) -> bool:
-    """A manual run counts only if it was admitted, and ran the definition that is applied."""
-    if claim.task.trigger is not Trigger.MANUAL:
-        return True
-    if receipt.failure and receipt.failure.phase is Phase.ADMISSION:
+    """Nothing counts once it is deleted. A manual run must be admitted, and be what is applied."""
+    is_manual = claim.task.trigger is Trigger.MANUAL
+    if is_manual and receipt.failure and receipt.failure.phase is Phase.ADMISSION:
         note_probe_lapsed(step, claim.definition.id)
         return False
     applied = roster.by_id(step.tx, [claim.definition.id]).get(claim.definition.id)
-    return bool(
-        applied and applied.digest == claim.digest and applied.state is not AutomationState.DELETED
-    )
+    if applied is None or applied.state is AutomationState.DELETED:
+        return False
+    return applied.digest == claim.digest or not is_manual
 
 
 def _report(step: Step, trouble: _Trouble) -> None:

@@ -6,11 +6,14 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from watchbill.automations import incidents, occurrences, roster
+from watchbill.automations.definition import Definition
 from watchbill.automations.occurrences import Arrival, Gap, occurrence_id
 from watchbill.automations.roster import Automation
 from watchbill.automations.states import Skip, Trigger
 from watchbill.automations.step import Step
 from watchbill.automations.tables import automations
+from watchbill.ledger import Tx
+from watchbill.ledger.database import Values
 from watchbill.policy import halt
 from watchbill.schedule import Misfire, Missed, Timetable, catch_up, missed_between
 
@@ -42,7 +45,7 @@ def materialise(step: Step, until: datetime) -> int:
             timetable,
             automation.next_slot,
             until,
-            policy=definition.misfire,
+            policy=definition.misfire if _is_active_hour(definition, until) else Misfire.SKIP,
             grace=settings.misfire_grace,
             replay_limit=definition.replay_limit,
             room=room,
@@ -66,8 +69,19 @@ def materialise(step: Step, until: datetime) -> int:
         )
     occurrences.record_gaps(tx, gaps)
     occurrences.enqueue(step, arrivals)
-    tx.exactly(_ADVANCE, cursors)
+    advance(tx, cursors)
     return len(due)
+
+
+def advance(tx: Tx, cursors: Sequence[Values]) -> None:
+    tx.exactly(_ADVANCE, cursors)
+
+
+def _is_active_hour(definition: Definition, moment: datetime) -> bool:
+    schedule = definition.schedule
+    if schedule is None or schedule.active_hours is None:
+        return True
+    return schedule.hours.includes(moment.astimezone(schedule.zone))
 
 
 def cursor(timetable: Timetable | None, next_slot: datetime | None) -> dict[str, datetime | None]:
@@ -93,10 +107,10 @@ def write_off(step: Step, due: Sequence[Automation], until: datetime, reason: Sk
             moved = cursor(timetable, timetable.next_after(missed.last))
             cursors.append({"this": automation.id, "last_slot": missed.last, **moved})
     occurrences.record_gaps(step.tx, gaps)
-    step.tx.exactly(_ADVANCE, cursors)
+    advance(step.tx, cursors)
 
 
 def set_aside(step: Step, automation: Automation) -> None:
     """Stop scheduling an automation whose definition cannot be read, and tell the owner."""
-    step.tx.exactly(_ADVANCE, [{"this": automation.id, "due_at": None}])
+    advance(step.tx, [{"this": automation.id, "due_at": None}])
     incidents.report_unreadable(step, automation)

@@ -16,7 +16,7 @@ from watchbill.automations.tables import tasks as task_table
 from watchbill.cancel import CancelReason
 from watchbill.config.automations import Overlap
 from watchbill.digests import derive_id
-from watchbill.ledger import Tx
+from watchbill.ledger import Tx, duty
 from watchbill.schedule import Missed
 
 _IDS = sa.select(occurrences.c.id)
@@ -55,6 +55,9 @@ def enqueue(step: Step, arrivals: Sequence[Arrival]) -> None:
     fresh = [arrival for arrival in arrivals if arrival.id not in known]
     automation_ids = (arrival.automation_id for arrival in fresh)
     live = [task for task in tasks.of_automations(tx, automation_ids) if task.is_production]
+    if any(arrival.attendant for arrival in fresh) and not duty.current(tx).is_held(tx.now):
+        # With no daemon, what is queued for one is going nowhere, and is in nobody's way.
+        live = [task for task in live if task.is_active or task.attendant]
     dropped, cancelled = _apply_overlap(fresh, live)
 
     tx.insert(occurrences, [_occurrence_row(tx, each, dropped.get(each.id)) for each in fresh])

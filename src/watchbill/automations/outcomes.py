@@ -20,17 +20,19 @@ from watchbill.automations.receipts import (
     lost,
     not_begun,
 )
-from watchbill.automations.states import RunStatus, Trigger, explain_skip
+from watchbill.automations.states import RunStatus, Skip, Trigger, explain_skip
 from watchbill.automations.step import Step
 from watchbill.automations.tables import attempts, runs
 from watchbill.automations.tasks import Claim, Task
 from watchbill.config.automations import RetrySafety
 from watchbill.delivery import outbox
 from watchbill.delivery.messages import Message, MessageKind
-from watchbill.failures import Failure, FailureClass, Phase
+from watchbill.failures import Failed, Failure, FailureClass, Phase
 from watchbill.policy import budgets
 
 LONGEST_BACKOFF = timedelta(hours=1)
+
+_BY_THE_OWNER = {Skip.PAUSED, Skip.DELETED, Skip.HALTED, Skip.RESTORED, Skip.ABANDONED}
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,7 @@ def conclude(step: Step, endings: Sequence[Ending]) -> None:
     if not endings:
         return
     tx = step.tx
-    probes = circuits.probe_ids(tx, (ending.task.automation_id for ending in endings))
-    again = {each.task.id for each in endings if each.task.id not in probes and _tries_again(each)}
+    again = _to_retry(step, endings)
     retried = [ending for ending in endings if ending.task.id in again]
     final = _store_results(step, [ending for ending in endings if ending.task.id not in again])
 
@@ -89,15 +90,7 @@ def drop(step: Step, unstarted: Sequence[tuple[Task, str]]) -> None:
     tasks.skip(step.tx, [(task, reason) for task, reason in unstarted if not task.attempts])
     for task, reason in unstarted:
         if task.attempts:
-            cause, remedy = explain_skip(reason, task.automation_id)
-            failure = Failure(
-                failure_class=FailureClass.CANCELLED,
-                phase=Phase.ADMISSION,
-                code=reason,
-                message=f"Its retry was dropped. {cause}",
-                remedy=remedy,
-            )
-            end_unstarted(step, task, failure)
+            end_unstarted(step, task, _retry_dropped(step, task, reason))
 
 
 def end_unstarted(step: Step, task: Task, failure: Failure) -> None:
@@ -112,6 +105,30 @@ def end_unstarted(step: Step, task: Task, failure: Failure) -> None:
         if diagnostic.side_effects is not SideEffects.NONE:
             receipt = receipt.model_copy(update={"side_effects": diagnostic.side_effects})
     conclude(step, [Ending(replace(task, digest=digest), definition, receipt, may_retry=False)])
+
+
+def _retry_dropped(step: Step, task: Task, reason: str) -> Failure:
+    """Unless the owner dropped it, the last attempt's failure stands, and opens an incident."""
+    cause, remedy = explain_skip(reason, task.automation_id)
+    dropped = f"Its retry was dropped. {cause}"
+    latest = attempts.select().filter_by(run_id=task.id, number=task.attempts)
+    last: Diagnostic = step.tx.execute(latest).one().diagnostic
+    if reason in _BY_THE_OWNER or last.failure_class is None or last.phase is None:
+        return Failed(FailureClass.CANCELLED, Phase.ADMISSION, reason, dropped, remedy).failure
+    message = f"{last.message} {dropped}"
+    return Failed(last.failure_class, last.phase, last.code, message, last.remedy).failure
+
+
+def _to_retry(step: Step, endings: Sequence[Ending]) -> set[str]:
+    """A probe gets one attempt, and so does an automation that was paused while it ran."""
+    willing = [ending.task for ending in endings if _tries_again(ending)]
+    names = [task.automation_id for task in willing]
+    probes, paused = circuits.probe_ids(step.tx, names), roster.paused_among(step.tx, names)
+    return {
+        task.id
+        for task in willing
+        if task.id not in probes and (task.attendant or task.automation_id not in paused)
+    }
 
 
 def _tries_again(ending: Ending) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from watchbill.automations import changes, definitions, history, requests, roster, summaries
+from watchbill.automations import changes, definitions, history, requests, roster, summaries, words
 from watchbill.automations.coordinator import Coordinator
 from watchbill.automations.definition import AgentWork, Sealed, seal
 from watchbill.automations.engine import Engine
@@ -51,6 +51,7 @@ def apply(engine: Engine, written: Sequence[Written]) -> list[Applied]:
         Applied(
             **dict(summaries.summarise(stored[sealed.definition.id])),
             effect=effect,
+            budget=words.budget_words(sealed.definition, step.config),
             notes=tuple(summaries.cautions(sealed.definition, secrets, step.tx.now)),
         )
         for sealed, effect in zip(batch, effects, strict=True)

@@ -29,7 +29,7 @@ from watchbill.delivery.routes import is_live, route_to
 from watchbill.errors import BadInput, suggest
 from watchbill.failures import Failed
 from watchbill.policy.owners import Owner
-from watchbill.userfiles import Source, read_toml
+from watchbill.userfiles import Source, read_toml, user_path
 
 DEFAULT_TOOL_CALLS = 20
 DEFAULT_REPLAY_LIMIT = 10
@@ -52,7 +52,7 @@ class Draft:
         if isinstance(written, Mapping):
             source = Source(f"automation {str(written.get('id', ''))[:64]!r}")
             return cls(source.validate(AutomationForm, dict(written)), source, Path.cwd())
-        path = Path(written).expanduser()
+        path = user_path(written)
         data, source = read_toml(path)
         return cls(source.validate(AutomationForm, data), source, path.absolute().parent)
 
@@ -102,7 +102,12 @@ def resolve(draft: Draft, config: Config, owner: Owner, routines: Routines) -> S
     )
     with draft.blaming("budget"):
         funding_for(definition, config)
-    return seal(definition)
+    try:
+        return seal(definition)
+    except ValueError as error:
+        remedy = "Keep whole numbers within 2^53, and text and paths in UTF-8."
+        unstorable = BadInput("invalid-input", f"A value cannot be stored: {error}.", remedy)
+        raise draft.source.blame([], unstorable) from None
 
 
 def resolve_scope(workspace: Path, preset: str, config: Config) -> Scope:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import starmap
 
 import sqlalchemy as sa
 
@@ -64,6 +65,7 @@ _ALL = sa.select(automations, stored.c.body).outerjoin(
     stored, stored.c.digest == automations.c.digest
 )
 _IS_PRESENT = automations.c.state != AutomationState.DELETED
+_PAUSED = sa.select(automations.c.id).where(automations.c.state == AutomationState.PAUSED)
 _DUE = _ALL.where(automations.c.due_at <= sa.bindparam("until")).order_by(automations.c.due_at)
 _SOME_DUE = _DUE.limit(sa.bindparam("limit"))
 _NEXT_DUE = sa.select(sa.func.min(automations.c.due_at)).where(automations.c.due_at.is_not(None))
@@ -106,6 +108,10 @@ def present(
     return _read(tx.rows(query))
 
 
+def paused_among(tx: Tx, ids: Iterable[str]) -> set[str]:
+    return {row.id for row in tx.rows_for(_PAUSED, automations.c.id, ids)}
+
+
 def one_of_each_setup(tx: Tx) -> list[tuple[Automation, int]]:
     """For each set-up in use: one active automation that has it, and how many do."""
     query = (
@@ -127,4 +133,5 @@ def next_due(tx: Tx) -> datetime | None:
 
 
 def _read(rows: Sequence[Row]) -> list[Automation]:
-    return [Automation(*row[:-1], definitions.parse(row.digest, row.body)) for row in rows]
+    parsed = ((*row[:-1], definitions.parse(row.digest, row.body)) for row in rows)
+    return list(starmap(Automation, parsed))

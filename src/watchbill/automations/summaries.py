@@ -36,6 +36,8 @@ class Summary(Record):
 
 class Applied(Summary):
     effect: Effect
+    budget: str
+    """In words."""
     notes: tuple[str, ...]
 
 

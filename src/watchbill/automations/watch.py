@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from watchbill.automations import circuits, incidents
+from watchbill.automations import circuits, incidents, outages
 from watchbill.automations.materialise import materialise
 from watchbill.automations.reaping import reap
 from watchbill.automations.step import Step
@@ -30,9 +30,13 @@ def keep(step: Step, watch: Watch | None) -> Watch | None:
     held = duty.current(tx)
     if watch is None or watch.token != held.token:
         token = duty.take(tx, scheduler.duty_lease)
-        return None if token is None else Watch(token)
+        if token is None:
+            return None
+        outages.resume(step, held.renewed_at)
+        return Watch(token)
     if not _within(scheduler.renew_every, held.renewed_at, tx.now):
         duty.renew(tx, watch.token, scheduler.duty_lease)
+        outages.resume(step, held.renewed_at)
     return watch if held.is_held(tx.now) else replace(watch, woke_at=tx.now)
 
 

@@ -35,6 +35,7 @@ def apply(
                 say(f"  {each.schedule}")
                 for time in _times(each):
                     say(f"    {time}")
+                say(f"  Budget: {each.budget}")
                 for caution in each.notes:
                     say(f"  Note: {caution}")
         remind_of_daemon(watchbill)

@@ -14,7 +14,7 @@ commands = typer.Typer()
 
 @commands.command()
 def backup(
-    path: Annotated[Path, typer.Argument(metavar="PATH", help="A new file, or a folder.")],
+    path: Annotated[str, typer.Argument(metavar="PATH", help="A new file, or a folder.")],
     force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
     as_json: Json = False,
 ) -> None:

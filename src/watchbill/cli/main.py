@@ -1,5 +1,6 @@
 """The entry point: assembles the commands, and turns every error into words and an exit code."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -68,11 +69,12 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.exit(invoke(sys.argv[1:]))
-    except BrokenPipeError:  # As in `watchbill history | head`. Python would flush again on exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)
+    except OSError:  # Output cannot be written, as in `watchbill history | head`.
+        os._exit(1)  # An ordinary exit would try to flush it again.
 
 
 def invoke(arguments: Sequence[str]) -> int:
@@ -88,14 +90,20 @@ def invoke(arguments: Sequence[str]) -> int:
         return _report(BadInput("usage", message, remedy), arguments)
     except WatchbillError as error:
         return _report(error, arguments)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        message = f"{error.strerror or error}: {error.filename or 'while working'}."
+        remedy = "Check the path, its permissions, and the free space on its disk."
+        return _report(WatchbillError("system-error", message, remedy), arguments)
     except typer.Abort:
         return 1
     return code if isinstance(code, int) else 0
 
 
 def _report(error: WatchbillError, arguments: Sequence[str]) -> int:
+    note(f"Error [{error.code}]: {error.message}\n{error.remedy}".rstrip())
     if "--json" in arguments:
         details = {"code": error.code, "message": error.message, "remedy": error.remedy}
         print_json({"error": details})
-    note(f"Error [{error.code}]: {error.message}\n{error.remedy}".rstrip())
     return error.exit_code

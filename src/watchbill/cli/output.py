@@ -12,6 +12,7 @@ T = TypeVar("T")
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 
+_LAST_COLUMN = 20
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -27,7 +28,7 @@ def print_json(value: object) -> None:
 
     from pydantic_core import to_jsonable_python
 
-    print(json.dumps(to_jsonable_python(value), indent=2))
+    print(json.dumps(to_jsonable_python(value), indent=2), flush=True)
 
 
 def inert(text: str) -> str:
@@ -57,19 +58,28 @@ def fields(rows: Iterable[tuple[str, object]]) -> None:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str) -> None:
-    """A table whose last column gives way when the terminal is narrow."""
+    """A table whose last column gives way when the terminal is narrow. No cell is ever cut."""
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
 
+    cells = [[Text(inert(str(cell))) for cell in row] for row in rows]
+    if not cells:
+        say(empty)
+        return
     columns = [Column(heading, no_wrap=True) for heading in headings[:-1]]
     grid = Table(*columns, Column(headings[-1], overflow="fold"), box=None, pad_edge=False)
-    for row in rows:
-        grid.add_row(*(Text(inert(str(cell))) for cell in row))
-    if grid.row_count:
-        Console(width=None if sys.stdout.isatty() else 200).print(grid)
-    else:
-        say(empty)
+    for row in cells:
+        grid.add_row(*row)
+    fixed = sum(
+        2 + max(len(heading), *(row[place].cell_len for row in cells))
+        for place, heading in enumerate(headings[:-1])
+    )
+    console = Console()
+    console.width = max(console.width if console.is_terminal else 200, fixed + _LAST_COLUMN)
+    with console.capture() as drawn:
+        console.print(grid)
+    print("\n".join(line.rstrip() for line in drawn.get().splitlines()), flush=True)
 
 
 def one_line(text: str, width: int) -> str:

@@ -1,6 +1,5 @@
 """Commands that start, list, show and stop runs."""
 
-import signal
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +8,7 @@ import typer
 from watchbill.cli.output import Json, note, print_json, say, show
 from watchbill.cli.run_reports import print_history, print_run, print_transcript
 from watchbill.cli.session import AutomationId, OptionalAutomationId, RunId, opened
+from watchbill.interrupts import stopping_on_signals
 
 if TYPE_CHECKING:
     from watchbill.app import Watchbill
@@ -102,18 +102,9 @@ def cancel(run_id: RunId, as_json: Json = False) -> None:
 
 
 def _attend(start: "Callable[[Watchbill], FullRun]", as_json: bool) -> None:
-    with opened() as watchbill:
-        # A signal is passed on once the run has wound down, and must not stop the report of it.
-        before = {each: signal.signal(each, _ignore) for each in (signal.SIGINT, signal.SIGTERM)}
-        try:
-            finished = start(watchbill)
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
+    # A signal is passed on once the run has wound down, and must not stop the report of it.
+    with opened() as watchbill, stopping_on_signals(watchbill.stop, pass_on=False):
+        finished = start(watchbill)
     show(finished, as_json, print_run)
     if finished.status != "succeeded":
         raise typer.Exit(1)
-
-
-def _ignore(*_: object) -> None:
-    """Not `SIG_IGN`, which child processes would inherit."""

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterator
 from typing import Self
 
@@ -82,6 +83,10 @@ def load_config(home: Home) -> Config:
     return config
 
 
+def _names_a_database(home: Home) -> bool:
+    return bool(re.search(rb"(?im)^[^#\n]*database\W*=", home.config_file.read_bytes()))
+
+
 class LiveConfig:
     """The configuration for a long-lived process: it is read again whenever the file changes."""
 
@@ -92,8 +97,7 @@ class LiveConfig:
         try:
             self._config = load_config(home)
         except BadInput as error:
-            readable = error.code != "unreadable-file"
-            if not (forgiving and readable) or b"postgres" in home.config_file.read_bytes():
+            if not forgiving or error.code == "unreadable-file" or _names_a_database(home):
                 raise
             self._config = Config()
 

@@ -2,15 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
 from watchbill.delivery.messages import MessageKind
 from watchbill.delivery.outbox import UNFINISHED, DeliveryState, deliveries
-from watchbill.delivery.reasons import remedy_for
+from watchbill.delivery.reasons import Reason, remedy_for
 from watchbill.ledger import Tx
 from watchbill.ledger.database import Row
+
+LATELY = timedelta(days=7)
+
+_UNROUTED = sa.select(sa.func.count()).where(
+    deliveries.c.state == DeliveryState.SUPPRESSED,
+    deliveries.c.text.is_not(None),
+    deliveries.c.reason == Reason.ROUTE_GONE,
+)
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,8 @@ class Backlog:
     oldest_waiting_at: datetime | None
     """When the oldest of the waiting and the blocked was posted."""
     channels: tuple[ChannelTrouble, ...]
+    unrouted: int
+    """Suppressed lately because their route was gone. A retry would still send them."""
 
 
 def backlog(tx: Tx) -> Backlog:
@@ -59,6 +69,7 @@ def backlog(tx: Tx) -> Backlog:
         ),
         oldest_waiting_at=min((group.oldest for group in unfinished), default=None),
         channels=_troubles(groups),
+        unrouted=tx.value(_UNROUTED.where(deliveries.c.changed_at > tx.now - LATELY)),
     )
 
 

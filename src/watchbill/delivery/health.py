@@ -47,3 +47,10 @@ def findings(backlog: Backlog, *, daemon_alive: bool) -> Iterator[Finding]:
             message=f"It is not known whether {count(backlog.unknown, 'message')} arrived.",
             remedy=f"Look at the receiving end. Then run {_SETTLE.format('unknown')}",
         )
+    if backlog.unrouted:
+        yield Finding(
+            code="deliveries-unrouted",
+            message=f"A changed owner or channel left {count(backlog.unrouted, 'message')} unsent.",
+            remedy="See `watchbill deliveries --state suppressed`, and retry those you want.",
+            needs_owner=False,
+        )

@@ -166,7 +166,10 @@ def _unavailable(cause: str) -> LedgerUnavailable:
 
 def _sqlite(file: Path, lock_timeout: timedelta) -> sa.Engine:
     if not file.exists():
-        _create_sqlite(file)
+        try:
+            _create_sqlite(file)
+        except sqlite3.Error as error:
+            raise _unavailable(str(error)) from error
     engine = sa.create_engine(
         sa.URL.create("sqlite", database=str(file)),
         connect_args={"timeout": lock_timeout.total_seconds(), "isolation_level": None},

@@ -216,6 +216,8 @@ class AgentRun:
         )
 
     async def _verify(self, command: str, folder: Path) -> None:
+        if self.worktree:
+            await self.worktree.drop_ignored()
         done = await self._command(command, folder, Phase.VERIFY, MAX_VERIFY_BYTES)
         self.verification = Verification(exit_code=done.exit_code, output=done.stdout + done.stderr)
         if done.exit_code:

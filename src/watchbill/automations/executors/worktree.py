@@ -66,6 +66,11 @@ class Worktree:
         await self._git("branch", name, "HEAD")
         return Branch(name=name, diffstat=diffstat)
 
+    async def drop_ignored(self) -> None:
+        """Leave only what is committed, so that a check of this folder is one of the branch."""
+        await self._git("clean", "-ffdx", "--quiet")
+        self.workspace.mkdir(parents=True, exist_ok=True)
+
     async def remove(self) -> None:
         await _git(self.checkout, self.run_id, "worktree", "remove", "--force", str(self.root))
 
