@@ -20,11 +20,13 @@ from watchbill.schedule import Misfire, Missed, Timetable, catch_up, missed_betw
 _ADVANCE = automations.update().where(automations.c.id == sa.bindparam("this"))
 
 
-def materialise(step: Step, until: datetime) -> int:
-    """Make at most `max_catch_up` occurrences of the slots due by `until`. Return how many."""
+def materialise(step: Step, until: datetime) -> bool:
+    """Make at most `max_catch_up` occurrences of the slots due by `until`. Say if more may be."""
     tx, settings = step.tx, step.config.scheduler
     due = roster.due(tx, until, settings.max_catch_up)
-    halted = bool(due) and halt.current(tx) is not None
+    if not due:
+        return False
+    halted = halt.current(tx) is not None
     arrivals: list[Arrival] = []
     gaps: list[Gap] = []
     cursors = []
@@ -70,7 +72,7 @@ def materialise(step: Step, until: datetime) -> int:
     occurrences.record_gaps(tx, gaps)
     occurrences.enqueue(step, arrivals)
     advance(tx, cursors)
-    return len(due)
+    return settings.max_catch_up in (len(due), len(arrivals))
 
 
 def advance(tx: Tx, cursors: Sequence[Values]) -> None:

@@ -9,14 +9,26 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from watchbill.automations import admission, claims, outcomes, reaping, roster, tasks, watch
+from watchbill.automations import (
+    admission,
+    claims,
+    handovers,
+    outcomes,
+    queues,
+    reaping,
+    roster,
+    tasks,
+    watch,
+)
 from watchbill.automations.executor import Snapshot
-from watchbill.automations.jobs import Job
+from watchbill.automations.jobs import Job, RemoteJob, ignored_cancel
 from watchbill.automations.outcomes import Ending
-from watchbill.automations.receipts import lost
+from watchbill.automations.remote import Handover
 from watchbill.automations.step import Step
 from watchbill.automations.tasks import Claim, Task
 from watchbill.automations.watch import Watch
+
+Held = Mapping[str, Job | RemoteJob]
 
 
 @dataclass(frozen=True)
@@ -42,6 +54,8 @@ class Commit:
     ended: list[Ending] = field(default_factory=list)
     preparing: list[Claim] = field(default_factory=list)
     starting: list[tuple[Claim, Snapshot]] = field(default_factory=list)
+    following: list[tuple[Claim, Handover]] = field(default_factory=list)
+    """Attempts for workers: new ones, and those taken over from another process."""
     busy: bool = False
     """Whether another tick may find more to do at once."""
     attending: bool = False
@@ -49,36 +63,77 @@ class Commit:
     next_due: datetime | None = None
 
 
-def tick(step: Step, orders: Orders, duty: Watch | None, jobs: Mapping[str, Job]) -> Commit:
+def tick(step: Step, orders: Orders, duty: Watch | None, jobs: Held) -> Commit:
     commit = Commit(step.tx.now)
     _tend_jobs(step, orders, jobs, commit)
     if orders.attendant:
         commit.attending = _tend_attended(step, orders)
     elif duty or not orders.stopping:
         _tend_duty(step, orders, duty, commit)
+    if step.config.temporal:
+        _oversee_workers(step, orders, jobs, commit)
     _dispatch(step, orders, jobs, commit)
     return commit
 
 
-def _tend_jobs(step: Step, orders: Orders, jobs: Mapping[str, Job], commit: Commit) -> None:
+def _tend_jobs(step: Step, orders: Orders, jobs: Held, commit: Commit) -> None:
     """Record finished work, and renew the leases of the rest."""
-    unwanted = []
+    unwanted, remote = [], []
     for task in tasks.still_held(step.tx, [job.claim.task for job in jobs.values()]).values():
         job = jobs[task.id]
         if not job.started and (orders.stopping or task.cancel_reason):
             unwanted.append(task)
+        elif isinstance(job, RemoteJob):
+            remote.append((task, job))
         elif job.receipt:
             commit.ended.append(Ending(task, job.claim.definition, job.receipt))
         elif job.given_up:
-            message = f"It was told to stop ({job.cancel.reason}) and did not."
-            receipt = lost("ignored-cancel", message)
-            # It may still be acting, so not even idempotent work is started beside it.
+            receipt = ignored_cancel(job.cancel.reason)
             commit.ended.append(Ending(task, job.claim.definition, receipt, may_retry=False))
         else:
             commit.held[task.id] = task
+    if remote:
+        _tend_remote_jobs(step, orders, remote, commit)
     outcomes.conclude(step, commit.ended)
     reaping.give_back(step, unwanted)
     _renew(step, list(commit.held.values()))
+
+
+def _tend_remote_jobs(
+    step: Step, orders: Orders, jobs: list[tuple[Task, RemoteJob]], commit: Commit
+) -> None:
+    readings, blocked = [], []
+    for task, job in jobs:
+        if reading := job.reading:
+            readings.append((job.claim, reading))
+        if job.cancel.reason and not task.cancel_reason:  # For whoever may have to finish it.
+            tasks.request_cancel(step.tx, [task], job.cancel.reason)
+        if job.handover and (report := job.report):
+            handovers.audit_calls(step.tx, job.handover, report.calls)
+            handovers.forget(step.tx, [task])
+            # Nobody is left to run the retry of a task whose attendant has gone.
+            may_retry = report.may_retry and (job.attended or not task.attendant)
+            commit.ended.append(Ending(task, job.claim.definition, report.receipt, may_retry))
+        elif not job.started and reading and reading.blocked:
+            blocked.append(task)
+        elif not orders.stopping or (job.attended and not job.given_up):
+            commit.held[task.id] = task
+    queues.record(step, readings)
+    queues.postpone(step, blocked)
+
+
+def _oversee_workers(step: Step, orders: Orders, jobs: Held, commit: Commit) -> None:
+    """With the rounds: take over the attempts of other processes, and pass on changes of policy."""
+    on_rounds = commit.duty is not None and commit.duty.rounds_at == commit.now
+    if orders.stopping or not (on_rounds or orders.attendant):
+        return
+    if on_rounds:
+        commit.following += handovers.take_over(step, commit.held)
+    ours = (jobs[task_id] for task_id in commit.held)
+    running = [
+        (job.claim, job.handover) for job in ours if isinstance(job, RemoteJob) and job.handover
+    ]
+    handovers.cancel_revoked(step, running)
 
 
 def _tend_attended(step: Step, orders: Orders) -> bool:
@@ -105,7 +160,7 @@ def _tend_duty(step: Step, orders: Orders, duty: Watch | None, commit: Commit) -
             commit.next_due = roster.next_due(step.tx)
 
 
-def _dispatch(step: Step, orders: Orders, jobs: Mapping[str, Job], commit: Commit) -> None:
+def _dispatch(step: Step, orders: Orders, jobs: Held, commit: Commit) -> None:
     """Claim what there is room for, and start all that needs no more preparing."""
     prepared = [task for task in commit.held.values() if jobs[task.id].prepared]
     # Read again, because materialising may just have asked for one of them to be cancelled.
@@ -114,21 +169,27 @@ def _dispatch(step: Step, orders: Orders, jobs: Mapping[str, Job], commit: Commi
         for task in tasks.still_held(step.tx, prepared).values()
         if not task.cancel_reason
     ]
-    room = step.config.scheduler.max_concurrency - len(commit.held)
+    room = step.config.scheduler.max_concurrency - len(commit.held) - len(commit.following)
     if room > 0 and (commit.duty or orders.attendant) and not orders.stopping:
         queued = claims.claimable(step, room, orders.attendant)
         commit.busy |= bool(queued)
         for claim in claims.claim(step, queued):
-            slow = step.wiring.executor_for(claim.definition).needs_preparing
+            definition = claim.definition
+            slow = definition.queue or step.wiring.executor_for(definition).needs_preparing
             (commit.preparing if slow else ready).append(claim)
 
     snapshots = {snapshot.run_id: snapshot for snapshot in admission.start(step, ready)}
     for claim in ready:
-        if claim.task.id in snapshots:
-            commit.starting.append((claim, snapshots[claim.task.id]))
-        else:
+        snapshot = snapshots.get(claim.task.id)
+        if snapshot is None:
             commit.held.pop(claim.task.id, None)
             commit.busy = True
+        elif claim.definition.queue is None:
+            commit.starting.append((claim, snapshot))
+        else:
+            job = jobs[claim.task.id]
+            assert isinstance(job, RemoteJob)
+            commit.following.append((claim, handovers.make(step, claim, snapshot, job.service)))
 
 
 def _renew(step: Step, held: list[Task]) -> None:

@@ -11,7 +11,7 @@ from watchbill.delivery import approvals
 from watchbill.ledger import duty
 from watchbill.policy import settings
 
-_ROUNDS_EVERY = timedelta(seconds=1)
+_ROUNDS_EVERY = timedelta(seconds=10)
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def keep(step: Step, watch: Watch | None) -> Watch | None:
 
 
 def stand(step: Step, watch: Watch, until: datetime) -> tuple[Watch, bool]:
-    """Reap, materialise and make the rounds. Also returns whether there was anything to do."""
+    """Reap, materialise and make the rounds. Also returns whether it left some for the next."""
     now = step.tx.now
     # Other processes slept too, and are owed the chance to renew that this one has just had.
     just_woke = _within(step.config.scheduler.renew_every, watch.woke_at, now)
@@ -52,7 +52,7 @@ def stand(step: Step, watch: Watch, until: datetime) -> tuple[Watch, bool]:
         approvals.expire(step.tx, step.config)
         settings.audit_changes(step.tx, step.config)
         watch = replace(watch, rounds_at=now)
-    return watch, bool(materialise(step, until) or reaped)
+    return watch, materialise(step, until) or reaped == step.config.scheduler.max_catch_up
 
 
 def _within(span: timedelta, moment: datetime | None, now: datetime) -> bool:
