@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
+from watchbill import health
 from watchbill.agents.runners import Runners
 from watchbill.automations import heartbeat, proposed
 from watchbill.automations.engine import Engine
@@ -13,7 +14,16 @@ from watchbill.automations.executors.routine import RoutineExecutor
 from watchbill.automations.routines import Routines
 from watchbill.automations.step import Wiring
 from watchbill.delivery.courier import Courier
+from watchbill.learning import upkeep
+from watchbill.learning.goals.drafter import Drafter
+from watchbill.learning.guidance import advice, rules
+from watchbill.learning.preferences import hypotheses
+from watchbill.learning.preferences import owner as preferences
+from watchbill.learning.promotion import proposed as promotion
+from watchbill.learning.promotion import trials
 from watchbill.policy.proposals import Applier
+from watchbill.recovery import activation
+from watchbill.recovery.routine import routine as recovery_routine
 from watchbill.runbooks import approvals as runbook_approvals
 from watchbill.runbooks.fence import fenced_automations
 from watchbill.station import Station
@@ -33,6 +43,7 @@ class Assembly:
     station: Station
     engine: Engine
     courier: Courier
+    drafter: Drafter
     appliers: Mapping[str, Applier]
     """By kind of proposal."""
     chores: Sequence[Chore]
@@ -53,17 +64,28 @@ def assemble(station: Station) -> Assembly:
             "routine": RoutineExecutor(routines, station.secrets),
         },
         dispatch_checks=[fenced_automations],
+        prompt_contributors=[rules.contribute, hypotheses.contribute],
+        terminal_listeners=[rules.record_exposures, trials.hear_of_runs],
     )
     engine = EngineWithWorkflows(station, wiring, routines)
+    routines.built_in.append(recovery_routine(engine, lambda tx: health.report(tx).findings))
+    drafter = Drafter(engine)
     return Assembly(
         station,
         engine,
         Courier(station),
+        drafter,
         appliers={
             proposed.KIND: lambda tx, change: proposed.apply(engine.within(tx), change),
+            advice.KIND: advice.apply,
+            preferences.KIND: preferences.apply,
+            promotion.KIND: lambda tx, change: promotion.apply(engine.within(tx), change),
             **runbook_approvals.APPLIERS,
         },
         chores=[
             Chore(timedelta(seconds=10), lambda: heartbeat.reconcile(engine)),
+            Chore(timedelta(seconds=5), lambda: activation.tend(engine)),
+            Chore(timedelta(seconds=5), lambda: upkeep.tend(engine)),
+            Chore(timedelta(seconds=0.5), drafter.tick),
         ],
     )

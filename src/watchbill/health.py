@@ -13,6 +13,8 @@ from watchbill.learning.health import VerdictBacklog
 from watchbill.ledger import Tx
 from watchbill.policy import halt, owners, proposals
 from watchbill.records import Record
+from watchbill.recovery import health as recovery_health
+from watchbill.recovery.health import RecoveryCounters
 
 
 class Health(Record):
@@ -23,6 +25,7 @@ class Health(Record):
     scheduler: SchedulerCounters
     deliveries: Backlog
     verdicts: VerdictBacklog
+    recovery: RecoveryCounters
     pending_proposals: int
 
     def adding(self, more: list[Finding]) -> "Health":
@@ -35,6 +38,7 @@ def report(tx: Tx) -> Health:
     scheduler, scheduler_findings = scheduler_health.examine(tx)
     deliveries = backlog(tx)
     verdicts, verdict_findings = learning_health.examine(tx)
+    recovery, recovery_findings = recovery_health.examine(tx)
     waiting = len(proposals.pending(tx))
     counted = Health(
         ready=True,
@@ -43,6 +47,7 @@ def report(tx: Tx) -> Health:
         scheduler=scheduler,
         deliveries=deliveries,
         verdicts=verdicts,
+        recovery=recovery,
         pending_proposals=waiting,
     )
     return counted.adding(
@@ -51,6 +56,7 @@ def report(tx: Tx) -> Health:
             *scheduler_findings,
             *delivery_health.findings(deliveries, daemon_alive=scheduler.daemon_alive),
             *verdict_findings,
+            *recovery_findings,
         ]
     )
 

@@ -31,7 +31,7 @@ class RoutineExecutor(Executor):
         self._threads = Threads()
 
     def is_available(self, definition: Definition) -> bool:
-        return self._routine(definition) is not None
+        return definition.queue is not None or self._routine(definition) is not None
 
     async def execute(self, snapshot: Snapshot, gate: Gate, cancel: CancelSignal) -> Receipt:
         definition = snapshot.definition
@@ -82,6 +82,8 @@ class RoutineExecutor(Executor):
             return Result(output=self._secrets().redact(repr(returned)))
 
     def _raised(self, error: BaseException) -> Receipt:
+        if isinstance(error, Failed):  # One of Watchbill's own, which knows its diagnosis.
+            return Receipt(failure=error.failure, side_effects=SideEffects.POSSIBLE)
         redact = self._secrets().redact
         transient = isinstance(error, TransientFailure)
         failure = Failure(
