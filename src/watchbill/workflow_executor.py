@@ -54,16 +54,16 @@ class EngineWithWorkflows(Engine):
 
 
 class WorkflowExecutor(Executor):
-    needs_preparing = True
-
     def __init__(self, home: Home, runners: Runners, secrets: Callable[[], Secrets]) -> None:
         self._home = home
         self._runners = runners
         self._secrets = secrets
 
+    def needs_preparing(self, definition: Definition) -> bool:
+        return not self._runners.is_prepared(_work(definition).agent)
+
     async def prepare(self, definition: Definition) -> None:
-        agent = _work(definition).agent
-        await self._runners.get(agent).prepare(agent)
+        await self._runners.prepare(_work(definition).agent)
 
     async def execute(self, snapshot: Snapshot, gate: Gate, cancel: CancelSignal) -> Receipt:
         from watchbill.workflows.calls import ModelAccess

@@ -29,6 +29,7 @@ class Runners:
     def __init__(self, home: Home) -> None:
         self._home = home
         self._runners: dict[str, Runner] = {}
+        self._prepared: set[str] = set()
 
     def get(self, agent: Agent) -> Runner:
         name = agent.runner
@@ -40,7 +41,16 @@ class Runners:
             self._runners[name] = _FACTORIES[name](self._home)
         return self._runners[name]
 
+    def is_prepared(self, agent: Agent) -> bool:
+        """Never for an embedded model, whose server may have stopped since."""
+        return not agent.model.embedded and agent.model_dump_json() in self._prepared
+
+    async def prepare(self, agent: Agent) -> None:
+        await self.get(agent).prepare(agent)
+        self._prepared.add(agent.model_dump_json())
+
     async def close(self) -> None:
+        self._prepared.clear()
         while self._runners:
             _, runner = self._runners.popitem()
             await runner.close()

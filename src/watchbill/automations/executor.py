@@ -45,9 +45,6 @@ class Snapshot(Record):
 
 
 class Executor(ABC):
-    needs_preparing = False
-    """Whether `prepare` must finish between the claim and the start."""
-
     @abstractmethod
     async def execute(self, snapshot: Snapshot, gate: Gate, cancel: CancelSignal) -> Receipt:
         """Do the work once. Every foreseen failure is in the receipt."""
@@ -55,6 +52,10 @@ class Executor(ABC):
     def is_available(self, definition: Definition) -> bool:
         """Whether this process has what the definition pins."""
         return True
+
+    def needs_preparing(self, definition: Definition) -> bool:
+        """Whether `prepare` must finish between the claim and the start."""
+        return False
 
     async def prepare(self, definition: Definition) -> None:  # noqa: B027
         """Do slow set-up that is safe to repeat, outside the time limit. May raise `Failed`."""

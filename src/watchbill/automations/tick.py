@@ -172,10 +172,11 @@ def _dispatch(step: Step, orders: Orders, jobs: Held, commit: Commit) -> None:
     room = step.config.scheduler.max_concurrency - len(commit.held) - len(commit.following)
     if room > 0 and (commit.duty or orders.attendant) and not orders.stopping:
         queued = claims.claimable(step, room, orders.attendant)
-        commit.busy |= bool(queued)
-        for claim in claims.claim(step, queued):
-            definition = claim.definition
-            slow = definition.queue or step.wiring.executor_for(definition).needs_preparing
+        claimed = claims.claim(step, queued)
+        commit.busy |= len(claimed) < len(queued)  # Those that were dropped have left room.
+        for claim in claimed:
+            executor = step.wiring.executor_for(claim.definition)
+            slow = claim.definition.queue or executor.needs_preparing(claim.definition)
             (commit.preparing if slow else ready).append(claim)
 
     snapshots = {snapshot.run_id: snapshot for snapshot in admission.start(step, ready)}

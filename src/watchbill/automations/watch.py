@@ -12,6 +12,8 @@ from watchbill.ledger import duty
 from watchbill.policy import settings
 
 _ROUNDS_EVERY = timedelta(seconds=10)
+_ROUNDS_WITH_WORKERS = timedelta(seconds=1)
+"""The rounds are how a revoked grant reaches a worker."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,8 @@ def stand(step: Step, watch: Watch, until: datetime) -> tuple[Watch, bool]:
     # Other processes slept too, and are owed the chance to renew that this one has just had.
     just_woke = _within(step.config.scheduler.renew_every, watch.woke_at, now)
     reaped = 0 if just_woke else reap(step)
-    if not _within(_ROUNDS_EVERY, watch.rounds_at, now):
+    interval = _ROUNDS_WITH_WORKERS if step.config.temporal else _ROUNDS_EVERY
+    if not _within(interval, watch.rounds_at, now):
         circuits.reopen_lapsed(step)
         incidents.remind(step)
         approvals.expire(step.tx, step.config)

@@ -12,7 +12,7 @@ from watchbill.delivery.approvals import announce
 from watchbill.digests import digest_bytes
 from watchbill.errors import Refused
 from watchbill.ledger import Tx
-from watchbill.policy import owners, proposals
+from watchbill.policy import audit, owners, proposals
 from watchbill.policy.proposals import Applier, Change, Proposal, ProposalState
 from watchbill.records import Record
 from watchbill.runbooks import drafts, store, summaries, wording

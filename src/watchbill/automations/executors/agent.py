@@ -33,15 +33,15 @@ MAX_VERIFY_BYTES = 16 * 1024
 
 
 class AgentExecutor(Executor):
-    needs_preparing = True
-
     def __init__(self, runners: Runners, secrets: Callable[[], Secrets]) -> None:
         self._runners = runners
         self._secrets = secrets
 
+    def needs_preparing(self, definition: Definition) -> bool:
+        return not self._runners.is_prepared(_work(definition).agent)
+
     async def prepare(self, definition: Definition) -> None:
-        agent = _work(definition).agent
-        await self._runners.get(agent).prepare(agent)
+        await self._runners.prepare(_work(definition).agent)
 
     async def execute(self, snapshot: Snapshot, gate: Gate, cancel: CancelSignal) -> Receipt:
         try:
