@@ -28,6 +28,7 @@ from watchbill.secrets import Secrets
 
 if TYPE_CHECKING:
     from watchbill.workflows.records import Outcome
+    from watchbill.workflows.service import Workflows
 
 _RECORD_KEYS = {"run_id", "candidate", "input_hash", "business_status", "outputs"}
 
@@ -58,6 +59,7 @@ class WorkflowExecutor(Executor):
         self._home = home
         self._runners = runners
         self._secrets = secrets
+        self._runs: Workflows | None = None
 
     def needs_preparing(self, definition: Definition) -> bool:
         return not self._runners.is_prepared(_work(definition).agent)
@@ -86,7 +88,8 @@ class WorkflowExecutor(Executor):
         )
         runner = self._runners.get(work.agent)
         access = ModelAccess(work.agent, runner, secrets, limits.max_total_tokens, limits.max_cost)
-        outcome = await Workflows(self._home).run(request, access, cancel, workflow=workflow)
+        self._runs = self._runs or Workflows(self._home)
+        outcome = await self._runs.run(request, access, cancel, workflow=workflow)
         return _receipt(outcome, definition, secrets)
 
     def key_fingerprint(self, definition: Definition) -> str | None:
@@ -95,6 +98,9 @@ class WorkflowExecutor(Executor):
         return None
 
     async def close(self) -> None:
+        runs, self._runs = self._runs, None
+        if runs is not None:
+            await runs.shutdown()
         await self._runners.close()
 
 

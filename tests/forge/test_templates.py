@@ -127,7 +127,7 @@ def test_the_specs_in_the_skill_and_the_manual_are_sound_and_list_every_function
         assert function_tables() in text
 
 
-def follow_the_manual(cli):
+def test_the_manuals_walk_ends_with_a_wheel(smithy, cli):
     shutil.copytree(ROOT / "examples", "examples")
     block = re.search(r"```sh\n(.*?)```", (ROOT / "docs" / "forge.md").read_text(), re.S)[1]
     known = {}
@@ -138,13 +138,6 @@ def follow_the_manual(cli):
             known["REF"] = printed["draft_ref"]
         if "run_id" in printed:
             known["RUN2" if "RUN1" in known else "RUN1"] = printed["run_id"]
-    return printed
 
-
-def test_the_manuals_walk_ends_with_a_wheel(smithy, cli):
-    assert Path(follow_the_manual(cli)["wheel"]).parent == smithy.workspace / "dist"
-
-
-@pytest.mark.embedded
-def test_the_manuals_walk_needs_no_key(cli, workspace):
-    assert Path(follow_the_manual(cli)["wheel"]).is_file()
+    assert Path(printed["wheel"]).parent == smithy.workspace / "dist"
+    assert Path(printed["wheel"]).is_file()

@@ -1,4 +1,5 @@
 import json
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -163,13 +164,15 @@ def test_the_owner_is_shown_the_pin_and_the_inputs(cli, job, monkeypatch):
 
 @pytest.mark.embedded
 def test_the_example_runs_on_schedule_with_the_embedded_model(wb, clock):
-    wb.apply(EXAMPLE)
+    job = tomllib.loads(EXAMPLE.read_text())
+    job["inputs"] |= {"materials": ["sqlite.md"], "dimensions": ["setup"]}  # To keep it short.
+    wb.apply(job | {"workspace": str(EXAMPLE.parent)})
     clock.jump_to(wb.show("database-brief").next_times[0].isoformat())
 
     wb.drain()
 
     assert outcomes(wb) == ["succeeded"]
-    assert "3 of 3 materials used" in wb.inbox()[0].text
+    assert "1 of 1 materials used" in wb.inbox()[0].text
 
 
 def test_the_manual_shows_the_example():

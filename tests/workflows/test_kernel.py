@@ -7,6 +7,7 @@ import pytest
 
 from watchbill.workflows import kernel
 from watchbill.workflows.kernel.contracts import violations
+from watchbill.workflows.kernel.narrowing import own_sentences
 from watchbill.workflows.kernel.runtime import Answer, CallLimitExceeded, Runtime, Task
 from watchbill.workflows.registry import find_workflow
 
@@ -100,3 +101,18 @@ def test_narrowing_forces_no_quote_from_a_material_that_is_beside_the_point():
 
     assert result.status == "insufficient_input"
     assert result.value["coverage"]["missing"] == ["1"]
+
+
+def test_narrowing_takes_no_short_word_for_a_long_one_and_no_heading_for_a_sentence():
+    texts = [
+        "See the terms of this whole licence.",
+        "Termination.",
+        "A breach terminates it all at once.",
+    ]
+    paragraphs = [{"id": "p1", "text": text} for text in texts]
+
+    shown, _ = own_sentences(
+        {"paragraphs": paragraphs, "dimensions": [], "topic": "termination"}, {}
+    )
+
+    assert [each["text"] for each in shown["paragraphs"]] == texts[2:]

@@ -19,7 +19,7 @@ from tests.workflows.specs import (
     transform,
 )
 from watchbill.workflows.kernel.runtime import Answer
-from watchbill.workflows.kernel.schemas import TEXT, record
+from watchbill.workflows.kernel.schemas import TEXT, array, record
 from watchbill.workflows.language.compiler import compile_spec
 from watchbill.workflows.workflow import Workflow
 
@@ -157,3 +157,15 @@ def test_a_value_that_is_held_many_times_over_is_never_written_out(use):
     outcome = run(spec(many, *use, result(of("t"))), host, text="x" * 1_000_000)
 
     assert (outcome.status, host.calls) == ("too_large", [])
+
+
+def test_narrowing_holds_a_quote_to_the_sources_sentences_and_bounds_the_rest():
+    host = Host(lambda call: Answer({"found": []}), constrains_decoding=True)
+    schema = record({"found": array(record({"quote": TEXT, "why": TEXT}))})
+    step = agent(inputs={"text": given("text")}, narrow="quote_sentences")
+
+    run(spec(step, result(), schema=schema), host, text="One runs\non. Two.\n\nThree")
+
+    found = host.calls[0].schema["properties"]["found"]
+    assert found["items"]["properties"]["quote"] == {"enum": ["One runs on.", "Two.", "Three"]}
+    assert (found["maxItems"], found["items"]["properties"]["why"]["maxLength"]) == (5, 300)

@@ -15,19 +15,21 @@ _CANDIDATES = "candidates"
 
 def save(home: Home, frozen: Frozen) -> None:
     """Store a candidate whole or not at all. A sound copy is left alone, and a bad one replaced."""
-    with suppress(Refused):
-        _read(home, frozen.hash)
-        return
     target = folder_of(home, frozen.hash)
+    if target.exists():
+        with suppress(Refused):
+            _read(home, frozen.hash)
+            return
+        shutil.rmtree(target, ignore_errors=True)
     with refusing_failed_writes():
         draft = Path(tempfile.mkdtemp(dir=home.folder(_CANDIDATES), prefix="."))
         try:
             write_files(draft, frozen.stored_files)
-            shutil.rmtree(target, ignore_errors=True)
             draft.rename(target)
         except OSError:
-            if not target.exists():  # Or else another process has just stored the same bytes.
+            if not target.exists():
                 raise
+            _read(home, frozen.hash)  # Another process has just stored the same bytes.
         finally:
             shutil.rmtree(draft, ignore_errors=True)
 

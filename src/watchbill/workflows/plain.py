@@ -14,11 +14,13 @@ def markdown(run: WorkflowRun) -> str:
         how = "was cancelled" if run.status is RunStatus.CANCELLED else "failed"
         blocks.append(f"**This run {how}.** {text(run.failure.message)} {text(run.failure.remedy)}")
     if isinstance(run.value, dict):
-        sections = {key: value for key, value in run.value.items() if _is_nested(value)}
+        sections = {
+            key: value for key, value in run.value.items() if isinstance(value, dict | list)
+        }
         rest = {key: value for key, value in run.value.items() if key not in sections}
         blocks.append("\n".join(_bullets(rest)))
         for key, value in sections.items():
-            blocks += [f"## {text(key)}", "\n".join(_bullets(value))]
+            blocks += [f"## {text(key)}", "\n".join(_bullets(value)) or "None."]
     elif run.value is not None:
         blocks.append("\n".join(_bullets(run.value)) if _is_nested(run.value) else _leaf(run.value))
     blocks.append(f"Run {run.run_id} of {text(run.workflow)}, with {text(run.model)}.")
@@ -33,7 +35,11 @@ def _bullets(value: Json) -> Iterator[str]:
             yield marker + _leaf(each)
             continue
         inner = list(_bullets(each))
-        yield marker.rstrip() if is_object else marker + inner.pop(0)
+        # An item of a list opens with its first field, if that takes one line.
+        opens = (
+            not is_object and isinstance(each, dict) and not _is_nested(next(iter(each.values())))
+        )
+        yield marker + inner.pop(0).removeprefix("- ") if opens else marker.rstrip()
         yield from (" " * (2 if is_object else len(marker)) + line for line in inner)
 
 

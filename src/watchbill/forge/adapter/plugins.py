@@ -16,6 +16,7 @@ from .names import command_name, module_name, tool_name
 
 HOSTS = ("dsh", "claude-code", "codex")
 
+_MARK = "This folder is an export, and the next export may write over it.\n"
 _CALL_SECONDS = 31 * 60
 """A little over a run's own limit, so that the run ends by its rules and not the host's."""
 
@@ -25,8 +26,8 @@ def export(package: Package, host: str, folder: Path) -> list[str]:
     name = command_name(package.spec["id"])
     files = _bundle(package, name, folder) if host == "dsh" else _plugin(package, name)
     try:
-        _require_ours(folder, files)
-        for path, content in files.items():
+        _require_ours(folder, name)
+        for path, content in {f".{name}": _MARK, **files}.items():
             text = content if isinstance(content, str) else json.dumps(content, indent=2) + "\n"
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).write_text(text, encoding="utf-8")
@@ -44,10 +45,9 @@ def export(package: Package, host: str, folder: Path) -> list[str]:
     }[host]
 
 
-def _require_ours(folder: Path, files: dict[str, Any]) -> None:
+def _require_ours(folder: Path, name: str) -> None:
     """An earlier export may be written over, but not somebody's own package.json."""
-    is_export = any((folder / path).exists() for path in files if path.endswith("SKILL.md"))
-    if folder.exists() and any(folder.iterdir()) and not is_export:
+    if folder.exists() and any(folder.iterdir()) and not (folder / f".{name}").exists():
         raise BadInput("unusable-folder", f"{folder} is not empty.", "Give a new folder.")
 
 

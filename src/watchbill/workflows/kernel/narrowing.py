@@ -21,7 +21,9 @@ _MOST_CONCLUSIONS = 4
 _LONGEST_SENTENCE = 500
 _LONGEST_TEXT = 300
 _MOST_OFFERED_BYTES = 24_000
-_STEM = 4
+_SHORTEST_STEM = 4
+_LONGEST_ENDING = 3
+_LONGEST_HEADING = 30
 
 _SENTENCE_END = re.compile(
     r"(?<=[.!?])\s++(?=[^a-z0-9])|(?<=[。！？])(?![”」）])|\n(?=[-*+|] |\d+\. )"
@@ -112,15 +114,20 @@ def _facts(paragraphs: Sequence[Json]) -> Iterator[Json]:
 def _closest(facts: Sequence[Json], subject: str) -> list[Json]:
     """The facts that share most words with the subject, if any shares one."""
     words = [word for word in re.findall(r"\w+", subject.casefold()) if not _FILLER.fullmatch(word)]
-    stems = [re.compile(f"(?<![a-z]){re.escape(word[:_STEM])}") for word in words]
+    starts = [word[: max(_SHORTEST_STEM, len(word) - _LONGEST_ENDING)] for word in words]
+    stems = [re.compile(f"(?<![a-z]){re.escape(start)}") for start in starts]
     scores = [
         sum(1 for stem in stems if stem.search(fact["statement"].casefold())) for fact in facts
     ]
     best = max([1, *scores])
     closest = [fact for fact, score in zip(facts, scores, strict=True) if score == best]
     # A whole sentence says more than a heading or a line of the contents.
-    closest.sort(key=lambda fact: not fact["statement"].endswith((".", "。")))
-    return closest[:_MOST_OFFERED]
+    sentences = [fact for fact in closest if _is_sentence(fact["statement"])]
+    return (sentences or closest)[:_MOST_OFFERED]
+
+
+def _is_sentence(text: str) -> bool:
+    return text.endswith("。") or (text.endswith(".") and len(text) > _LONGEST_HEADING)
 
 
 def _one_finding_of(evidence: Sequence[Json]) -> Json:
