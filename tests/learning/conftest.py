@@ -1,0 +1,3 @@
+from tests.learning.owner import owner
+
+__all__ = ["owner"]

@@ -1,0 +1,173 @@
+import pytest
+from sqlalchemy.exc import IntegrityError
+
+from tests.support.automations import agent, message, routine
+from tests.support.commands import wait_until
+from tests.support.model_server import fail, say
+from watchbill.learning import proofs
+
+
+@pytest.fixture
+def run(owner):
+    owner.apply(message())
+    return owner.run()
+
+
+def proof(owner, run_id):
+    with owner.wb._ledger.read() as tx:
+        return proofs.of_run(tx, run_id)
+
+
+def test_a_run_has_three_independent_statuses(owner, run):
+    before = owner.cli.json("verdict", run[:6])
+    after = owner.cli.json("verdict", run[:6], " Not_Achieved", "--comment", "太长了")
+
+    statuses = ("execution", "objective", "delivery", "revision")
+    assert [before[key] for key in statuses] == ["succeeded", "unknown", "accepted", 0]
+    assert [after[key] for key in statuses] == ["succeeded", "not-achieved", "accepted", 1]
+    assert "not-achieved  太长了" in owner.cli("verdict", run).out
+
+
+@pytest.mark.parametrize(
+    ("said", "objective", "revision", "conflict"),
+    [
+        ([("achieved", None), ("partial", None)], "partial", 2, False),
+        ([("achieved", None), ("achieved", None)], "achieved", 1, False),
+        ([("achieved", None), ("partial", None), ("achieved", None)], "achieved", 3, False),
+        ([("achieved", None), ("partial", None), ("withdraw", None)], "unknown", 3, False),
+        ([("withdraw", None)], "unknown", 0, False),
+        ([("achieved", 0), ("partial", 1)], "partial", 2, False),
+        ([("achieved", 0), ("partial", 0)], "unknown", 2, True),
+        ([("achieved", 0), ("partial", 0), ("partial", None)], "partial", 3, False),
+        ([("achieved", 0), ("withdraw", 1), ("achieved", 0)], "unknown", 2, False),
+    ],
+)
+def test_what_verdicts_come_to(owner, run, said, objective, revision, conflict):
+    for verdict, saw in said:
+        standing = owner.wb.verdict(run, verdict, revision=saw)
+
+    assert (standing.objective, standing.revision) == (objective, revision)
+    assert standing.conflict is conflict
+    assert owner.sql("SELECT revision FROM episodes") == ([(revision,)] if revision else [])
+
+
+@pytest.mark.parametrize("change", ["DELETE FROM verdicts", "UPDATE verdicts SET comment = 'x'"])
+def test_the_record_is_append_only(owner, run, change):
+    owner.wb.verdict(run, "achieved")
+
+    with pytest.raises(IntegrityError):
+        owner.sql(change)
+
+
+def test_bad_verdicts_are_refused_and_leave_nothing(owner, run, monkeypatch):
+    preview = owner.wb.run("job", preview=True).run_id
+
+    assert owner.refusal("verdict", preview, "achieved") == "preview-run"
+    assert owner.refusal("verdict", run, "great", code=2) == "invalid-verdict"
+    assert owner.refusal("verdict nothing achieved", code=2) == "not-found"
+    assert owner.refusal("verdict", run, "partial", "--revision=3", code=2) == "unknown-revision"
+    long = ("--comment", "x" * 2001)
+    assert owner.refusal("verdict", run, "partial", *long, code=2) == "comment-too-long"
+    monkeypatch.setenv("WATCHBILL_RUN", "1")
+    assert owner.refusal("verdict", run, "achieved") == "inside-run"
+    assert owner.sql("SELECT * FROM verdicts") == []
+
+
+def test_a_secret_in_a_comment_never_reaches_the_ledger(owner, run):
+    owner.home.secrets_file.write_text("LAB_KEY=sk-very-secret\n")
+
+    owner.wb.verdict(run, "partial", comment="It printed sk-very-secret\0")
+
+    assert owner.sql("SELECT comment FROM verdicts") == [("It printed [redacted LAB_KEY]\ufffd",)]
+
+
+@pytest.mark.parametrize("status", ["cancelled", "unknown"])
+def test_a_cancelled_or_unknown_run_can_be_judged_but_is_never_evidence(owner, status):
+    @owner.wb.routine("work")
+    def work(run):
+        if status == "unknown":
+            return "x" * 2**21  # Too large to be stored.
+        owner.wb.cancel(run.run_id)
+        return wait_until(lambda: run.cancelled)
+
+    run = owner.run(routine())
+    assert owner.wb.result(run).status == status
+
+    standing = owner.wb.verdict(run, "not-achieved")
+
+    assert (standing.objective, standing.is_evidence) == ("not-achieved", False)
+    assert proof(owner, run) is None
+    assert owner.sql("SELECT * FROM episodes") == owner.sql("SELECT * FROM verdict_queue") == []
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE judgements SET run_id = (SELECT id FROM runs WHERE mode = 'preview')",
+        "UPDATE judgements SET preset = 'other'",
+        "UPDATE judgements SET digest = 'other'",
+        "UPDATE definitions SET body = replace(body, 'Hello', 'Bye')",
+    ],
+)
+def test_a_proof_is_rechecked_against_the_run(owner, run, damage):
+    owner.wb.verdict(run, "achieved")
+    preview = owner.wb.run("job", preview=True).run_id
+    assert "Hello" not in proof(owner, run).model_dump_json()
+
+    owner.sql(damage)
+
+    assert proof(owner, run) is proof(owner, preview) is None
+
+
+def test_a_bad_row_backs_off_and_dies_without_blocking_the_next(owner, run):
+    owner.apply(message("other"))
+    owner.sql("UPDATE definitions SET body = body || ' ' WHERE body LIKE '%\"job\"%'")
+
+    owner.wb.verdict(run, "achieved")
+    good = owner.run("other", "achieved")
+    attempts = []
+    for wait in ("29s", "1s", "59s", "1s", "2m", "4m"):
+        owner.later(wait)
+        attempts += owner.sql("SELECT attempts FROM verdict_queue")[0]
+
+    assert attempts == [1, 2, 2, 3, 4, 5]
+    assert owner.sql("SELECT run_id FROM episodes") == [(good,)]
+    assert owner.wb.health().verdicts.dead == 1
+    assert "verdict-dead-letter" in owner.findings()
+
+    owner.wb.apply(message())
+    owner.wb.verdict(run, "achieved")
+
+    assert len(owner.sql("SELECT * FROM episodes")) == 2
+    assert "verdict-dead-letter" not in owner.findings()
+
+
+def test_a_withdrawal_clears_a_row_that_cannot_be_mended(owner, run):
+    owner.sql("UPDATE definitions SET body = ''")
+    owner.wb.verdict(run, "achieved")
+    assert "verdict-backlog" in owner.findings()
+
+    owner.wb.verdict(run, "withdraw")
+
+    assert owner.sql("SELECT * FROM verdict_queue") == []
+
+
+def test_a_scorecard_shows_results_verdicts_usage_and_cost_over_time(owner):
+    owner.configure("prices.m = {input = 1000, output = 2000}")
+    owner.apply(agent())
+    owner.model.script(say("a"), say("b"), say("preview"), fail(500), say("c", usage=None))
+    owner.judge("achieved", "partial")
+    owner.wb.run("job", preview=True)
+    owner.clock.advance("2d")
+    owner.judge("not-achieved", None)
+
+    (card,) = owner.cli.json("scorecard job --per Day --periods 3")
+
+    first, second, third = card["periods"]
+    assert [first["runs"], second["runs"], third["runs"]] == [2, 0, 2]
+    assert (first["tokens"], first["cost"], first["unknown_tokens"]) == (30, 0.04, 0)
+    assert (third["results"]["failed"], third["tokens"]) == (1, 0)
+    assert third["unknown_tokens"] >= 1
+    assert set(card["total"]["verdicts"].values()) == {1}
+    assert "$0.0400" in owner.cli("scorecard --per day").out
+    assert owner.refusal("scorecard --per year", code=2) == "invalid-period"
