@@ -36,6 +36,11 @@ def pending(tx: Tx) -> list[ProposalView]:
     return [_view(proposal, tx.now) for proposal in proposals.pending(tx)]
 
 
+def ended_lately(tx: Tx, limit: int) -> list[ProposalView]:
+    views = (_view(proposal, tx.now) for proposal in proposals.recent(tx, limit))
+    return [view for view in views if view.state is not ProposalState.PENDING]
+
+
 def find(tx: Tx, typed: str) -> ProposalView:
     return _view(proposals.get(tx, typed), tx.now)
 

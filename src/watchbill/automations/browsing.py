@@ -1,12 +1,20 @@
 """Reading a page at a time. Each query stops at its limit, however much there is beyond it."""
 
+from collections.abc import Iterable
+
 import sqlalchemy as sa
 
-from watchbill.automations import roster
+from watchbill.automations import circuits, roster
 from watchbill.automations import tables as t
 from watchbill.automations.incidents import Incident
 from watchbill.automations.roster import Automation
-from watchbill.automations.states import AutomationState, IncidentState, Mode, RunStatus
+from watchbill.automations.states import (
+    AutomationState,
+    CircuitState,
+    IncidentState,
+    Mode,
+    RunStatus,
+)
 from watchbill.errors import BadInput
 from watchbill.ledger import Tx
 from watchbill.ledger.schema import storable
@@ -59,5 +67,11 @@ def open_incidents(tx: Tx, limit: int, *, after: str | None = None) -> list[Inci
     return [Incident(*row) for row in tx.rows(query.limit(limit))]
 
 
-def count_open_incidents(tx: Tx) -> int:
-    return int(tx.value(sa.select(sa.func.count()).where(_UNRESOLVED)))
+def stopped(tx: Tx, automation_ids: Iterable[str]) -> set[str]:
+    """Those that an open circuit stops until a probe."""
+    present = roster.by_id(tx, automation_ids)
+    return {
+        name
+        for (name, digest), circuit in circuits.lookup(tx, present).items()
+        if circuit.state is CircuitState.OPEN and digest == present[name].digest
+    }

@@ -10,7 +10,7 @@ from watchbill.config import Config
 from watchbill.config.delivery import INBOX
 from watchbill.delivery import attempts, inbox, routes
 from watchbill.delivery.messages import Message, MessageKind
-from watchbill.delivery.outbox import DeliveryState, deliveries, move, sender_of
+from watchbill.delivery.outbox import UNFINISHED, DeliveryState, deliveries, move, sender_of
 from watchbill.delivery.reasons import UNCLEAR, Reason, remedy_for
 from watchbill.errors import Refused, WatchbillError
 from watchbill.ledger import Tx
@@ -56,6 +56,17 @@ def listing(
         query = query.where(
             sa.or_(deliveries.c.channel != INBOX, deliveries.c.reason == Reason.ROUTE_GONE)
         )
+    return [_delivery(row) for row in tx.rows(query)]
+
+
+def unsettled(tx: Tx, limit: int, *, after: str | None = None) -> list[Delivery]:
+    """Those that are on their way or await the owner, newest first."""
+    states = [*UNFINISHED, DeliveryState.DEAD, DeliveryState.UNKNOWN]
+    # The sum keeps the planner on the index of states, and off a walk through all that arrived.
+    newest = _WITHOUT_TEXT.order_by((deliveries.c.seq + 0).desc()).limit(limit)
+    query = newest.where(deliveries.c.state.in_(states))
+    if after:
+        query = query.where(deliveries.c.seq + 0 < _row(tx, after).seq)
     return [_delivery(row) for row in tx.rows(query)]
 
 

@@ -50,7 +50,9 @@ def record(tx: Tx, events: Sequence[Event]) -> None:
     tx.insert(audit, [{"at": tx.now, **vars(event)} for event in events])
 
 
-def entries(tx: Tx, limit: int) -> list[AuditEntry]:
-    """The newest entries, newest first."""
+def entries(tx: Tx, limit: int, *, after: int | None = None) -> list[AuditEntry]:
+    """Newest first, going on after the entry with the number `after`."""
     query = audit.select().order_by(audit.c.seq.desc()).limit(limit)
+    if after is not None:
+        query = query.where(audit.c.seq < after)
     return [AuditEntry(*row) for row in tx.rows(query)]

@@ -20,9 +20,10 @@ def for_approval(before: Terms | None, terms: Terms, sha256: str) -> str:
     return "\n".join((lines or [f" {line}" for line in new]) + source)
 
 
-def plan_difference(before: Terms, after: Terms) -> list[str]:
+def plan_difference(before: Terms | None, after: Terms) -> list[str]:
     """Only the lines that differ."""
-    lines = list(unified_diff(_lines(before), _lines(after), lineterm="", n=0))[2:]
+    old = _lines(before) if before else []
+    lines = list(unified_diff(old, _lines(after), lineterm="", n=0))[2:]
     return [line for line in lines if not line.startswith("@@")]
 
 

@@ -1,0 +1,111 @@
+"""Automations, their incidents and budgets, and the timeline."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from watchbill.assembly import Assembly
+from watchbill.automations import activity, browsing, owner, spending, summaries, timeline
+from watchbill.automations.activity import Activity
+from watchbill.automations.incidents import Incident
+from watchbill.automations.spending import Spending
+from watchbill.automations.states import AutomationState
+from watchbill.automations.summaries import Explanation, Summary
+from watchbill.automations.timeline import Timeline
+from watchbill.learning import scorecards
+from watchbill.learning.scorecards import Scorecard
+from watchbill.records import Form
+from watchbill.web.paging import PAGE_SIZE, Cursor, Limit, Page, page_of, slice_of
+from watchbill.web.parts import Parts
+
+router = APIRouter()
+
+
+class Expecting(Form):
+    expected_version: int | None = None
+
+
+@router.get("/automations")
+def list_automations(
+    parts: Parts,
+    q: Annotated[str, Query(max_length=100, description="A part of the id.")] = "",
+    state: AutomationState | None = None,
+    limit: Limit = PAGE_SIZE,
+    after: Cursor = None,
+) -> Page[Summary]:
+    with parts.station.ledger.read() as tx:
+        found = browsing.automations(tx, limit + 1, after=after, containing=q, state=state)
+    return page_of([summaries.summarise(each, times=1) for each in found], limit, lambda s: s.id)
+
+
+@router.get("/automations/{id}")
+def show_automation(parts: Parts, id: str) -> Summary:
+    with parts.station.ledger.read() as tx:
+        return summaries.summarise(browsing.automation(tx, id, deleted=True))
+
+
+@router.get("/automations/{id}/why")
+def explain_automation(parts: Parts, id: str) -> Explanation:
+    with parts.station.ledger.read() as tx:
+        return summaries.explain(tx, browsing.automation(tx, id, deleted=True))
+
+
+@router.get("/automations/{id}/scorecards")
+def score_automation(parts: Parts, id: str, per: str = "week", periods: int = 4) -> list[Scorecard]:
+    """One for each scope in which it has run."""
+    with parts.station.ledger.read() as tx:
+        found = browsing.automation(tx, id, deleted=True)
+        return scorecards.scorecards(tx, found.id, per=per, periods=periods)
+
+
+@router.get("/automations/{id}/budget")
+def show_budget(parts: Parts, id: str) -> Spending | None:
+    with parts.station.ledger.read() as tx:
+        definition = browsing.automation(tx, id).readable_definition()
+        found = spending.of_automations(tx, parts.station.config.latest(), [definition])
+    return next(iter(found), None)
+
+
+@router.post("/automations/{id}/pause")
+def pause_automation(parts: Parts, id: str, body: Expecting | None = None) -> Summary:
+    return _set_state(parts, id, AutomationState.PAUSED, body or Expecting())
+
+
+@router.post("/automations/{id}/resume")
+def resume_automation(parts: Parts, id: str, body: Expecting | None = None) -> Summary:
+    return _set_state(parts, id, AutomationState.ACTIVE, body or Expecting())
+
+
+@router.get("/incidents")
+def list_incidents(parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[Incident]:
+    """The unresolved ones."""
+    with parts.station.ledger.read() as tx:
+        found = browsing.open_incidents(tx, limit + 1, after=after)
+    return page_of(found, limit, lambda incident: incident.automation_id)
+
+
+@router.get("/budgets")
+def list_budgets(parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[Spending]:
+    """The global budgets of config.toml."""
+    with parts.station.ledger.read() as tx:
+        found = spending.of_shared(tx, parts.station.config.latest())
+    return slice_of(found, limit, after, lambda each: each.name)
+
+
+@router.get("/timeline")
+def show_timeline(parts: Parts, lanes: Limit = 10) -> Timeline:
+    with parts.station.ledger.read() as tx:
+        return timeline.around_now(tx, lanes)
+
+
+@router.get("/activity")
+def show_activity(parts: Parts) -> Activity:
+    """Runs, tokens and cost in this hour and the 24 before it."""
+    with parts.station.ledger.read() as tx:
+        return activity.since(tx, tx.now - timeline.PAST)
+
+
+def _set_state(parts: Assembly, id: str, state: AutomationState, body: Expecting) -> Summary:
+    with parts.station.ledger.read() as tx:
+        found = browsing.automation(tx, id)
+    return owner.set_state(parts.engine, found.id, state, body.expected_version)

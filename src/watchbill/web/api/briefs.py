@@ -1,0 +1,36 @@
+"""Briefs and other workflow runs, and the owner's marks of support."""
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from watchbill.records import Form
+from watchbill.web.paging import PAGE_SIZE, Cursor, Limit, Page, page_of
+from watchbill.web.parts import Parts
+from watchbill.workflows import store
+from watchbill.workflows.brief.support import mark_support
+from watchbill.workflows.records import Support, WorkflowRun
+
+router = APIRouter()
+
+
+class Marking(Form):
+    support: Support
+    note: str = Field("", max_length=2000)
+
+
+@router.get("/briefs")
+def list_briefs(parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[WorkflowRun]:
+    """The last written to first."""
+    return page_of(
+        store.runs_after(parts.station.home, after, limit + 1), limit, lambda r: r.run_id
+    )
+
+
+@router.get("/briefs/{id}")
+def show_brief(parts: Parts, id: str) -> WorkflowRun:
+    return store.find_folder(parts.station.home, id).run()
+
+
+@router.post("/briefs/{id}/findings/{finding}/mark")
+def mark_finding(parts: Parts, id: str, finding: str, body: Marking) -> WorkflowRun:
+    return mark_support(parts.station.home, id, finding, body.support, body.note)

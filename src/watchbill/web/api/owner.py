@@ -1,0 +1,138 @@
+"""Proposals, the inbox, deliveries, the halt, health and the audit."""
+
+from fastapi import APIRouter
+from pydantic import AwareDatetime, Field
+
+from watchbill import decisions, health
+from watchbill.automations import owner
+from watchbill.decisions import ProposalView
+from watchbill.delivery import inbox, reading, review
+from watchbill.delivery.inbox import InboxMessage
+from watchbill.delivery.review import Delivery
+from watchbill.health import Health
+from watchbill.policy import audit, halt
+from watchbill.policy.audit import AuditEntry
+from watchbill.policy.halt import Halt
+from watchbill.records import Form, Record
+from watchbill.web.paging import PAGE_SIZE, Cursor, Limit, Number, Page, page_of, slice_of
+from watchbill.web.parts import Parts
+
+router = APIRouter()
+
+
+class Approval(Form):
+    digest: str
+    """That of the proposal which you read."""
+
+
+class Because(Form):
+    reason: str = Field("", max_length=owner.MAX_REASON_LENGTH)
+
+
+class Until(Form):
+    until: AwareDatetime
+
+
+class Marked(Record):
+    marked: int
+
+
+class Stop(Record):
+    halt: Halt | None
+
+
+@router.get("/proposals")
+def list_proposals(
+    parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None
+) -> Page[ProposalView]:
+    """The pending ones, oldest first."""
+    with parts.station.ledger.read() as tx:
+        return slice_of(decisions.pending(tx), limit, after, lambda proposal: proposal.id)
+
+
+@router.get("/proposals/{id}")
+def show_proposal(parts: Parts, id: str) -> ProposalView:
+    with parts.station.ledger.read() as tx:
+        return decisions.find(tx, id)
+
+
+@router.post("/proposals/{id}/approve")
+def approve_proposal(parts: Parts, id: str, body: Approval) -> ProposalView:
+    """Look at `state`: a proposal that no longer fits ends `conflicted`."""
+    return decisions.approve(parts, id, body.digest)
+
+
+@router.post("/proposals/{id}/reject")
+def reject_proposal(parts: Parts, id: str, body: Because | None = None) -> ProposalView:
+    return decisions.reject(parts, id, (body and body.reason) or None)
+
+
+@router.get("/inbox")
+def list_messages(
+    parts: Parts, unread: bool = False, limit: Limit = PAGE_SIZE, after: Cursor = None
+) -> Page[InboxMessage]:
+    with parts.station.ledger.read() as tx:
+        found = reading.page(tx, limit + 1, after=after, unread_only=unread)
+    return page_of(found, limit, lambda message: message.id)
+
+
+@router.post("/inbox/read")
+def mark_messages_read(parts: Parts, body: Until) -> Marked:
+    return Marked(marked=reading.mark_read_until(parts.station, body.until))
+
+
+@router.post("/inbox/{id}/read")
+def mark_message_read(parts: Parts, id: str) -> InboxMessage:
+    with parts.station.ledger.write() as tx:
+        return inbox.read(tx, id)
+
+
+@router.get("/deliveries")
+def list_deliveries(parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[Delivery]:
+    """Those that have not arrived, newest first."""
+    with parts.station.ledger.read() as tx:
+        found = review.unsettled(tx, limit + 1, after=after)
+    return page_of(found, limit, lambda delivery: delivery.id)
+
+
+@router.post("/deliveries/{id}/retry")
+def retry_delivery(parts: Parts, id: str) -> Delivery:
+    config = parts.station.config.load()
+    with parts.station.ledger.write() as tx:
+        return review.retry(tx, config, id)
+
+
+@router.post("/deliveries/{id}/cancel")
+def cancel_delivery(parts: Parts, id: str) -> Delivery:
+    config = parts.station.config.load()
+    with parts.station.ledger.write() as tx:
+        return review.cancel(tx, config, id)
+
+
+@router.get("/halt")
+def show_halt(parts: Parts) -> Stop:
+    with parts.station.ledger.read() as tx:
+        return Stop(halt=halt.current(tx))
+
+
+@router.post("/halt")
+def engage_halt(parts: Parts, body: Because | None = None) -> Stop:
+    return Stop(halt=owner.halt(parts.engine, body.reason if body else ""))
+
+
+@router.post("/unhalt")
+def lift_halt(parts: Parts) -> Stop:
+    owner.unhalt(parts.engine)
+    return Stop(halt=None)
+
+
+@router.get("/health")
+def show_health(parts: Parts) -> Health:
+    with parts.station.ledger.read() as tx:
+        return health.report(tx)
+
+
+@router.get("/audit")
+def list_audit(parts: Parts, limit: Limit = PAGE_SIZE, after: Number = None) -> Page[AuditEntry]:
+    with parts.station.ledger.read() as tx:
+        return page_of(audit.entries(tx, limit + 1, after=after), limit, lambda entry: entry.seq)

@@ -1,0 +1,50 @@
+"""Runbooks, and the owner's answers to them. Their drafts are approved as proposals."""
+
+from fastapi import APIRouter
+
+from watchbill.records import Form
+from watchbill.runbooks import endings, overview, resumes
+from watchbill.runbooks.overview import Listed, Overview
+from watchbill.runbooks.requests import Ending, Idea
+from watchbill.runbooks.status import Status
+from watchbill.web.paging import PAGE_SIZE, Cursor, Limit, Page, slice_of
+from watchbill.web.parts import Parts
+
+router = APIRouter()
+
+
+class Answer(Form):
+    answer: str
+    """`D-...:OPTION`, `D-...:none`, or an approved revision `R-...`."""
+    reopen: tuple[str, ...] = ()
+
+
+class Revising(Idea):
+    decision: str
+
+
+@router.get("/runbooks")
+def list_runbooks(parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[Listed]:
+    with parts.station.ledger.read() as tx:
+        return slice_of(overview.listed(tx), limit, after, lambda runbook: runbook.key)
+
+
+@router.get("/runbooks/{key}")
+def show_runbook(parts: Parts, key: str) -> Overview:
+    with parts.station.ledger.read() as tx:
+        return overview.show(tx, key)
+
+
+@router.post("/runbooks/{key}/resume")
+def resume_runbook(parts: Parts, key: str, body: Answer) -> Status:
+    return resumes.resume(overview.binder(parts.station, key), body.answer, body.reopen)
+
+
+@router.post("/runbooks/{key}/revise")
+def revise_runbook(parts: Parts, key: str, body: Revising) -> Status:
+    return resumes.revise(overview.binder(parts.station, key), body.decision, body.idea)
+
+
+@router.post("/runbooks/{key}/cancel")
+def cancel_runbook(parts: Parts, key: str, body: Ending | None = None) -> Status:
+    return endings.cancel(overview.binder(parts.station, key), body or Ending())

@@ -1,0 +1,161 @@
+"""What every request passes before any route sees it.
+
+In order: the Host, which defeats DNS rebinding; who is calling; their rate; whether their role may
+use that path, where all but the listed paths are the owner's; the size of the body; and, for a
+change that rests on a cookie, its origin and CSRF value. The body is read whole here, so a slow
+sender holds no thread and no lock.
+"""
+
+import asyncio
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from urllib.parse import parse_qs, urlsplit
+
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import MutableHeaders
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from watchbill.errors import WatchbillError
+from watchbill.station import Station
+from watchbill.web import problems
+from watchbill.web.credentials import Credentials, Role, same
+from watchbill.web.problems import TurnedAway
+from watchbill.web.rates import Allowances
+
+MAX_BODY_BYTES = 128 * 1024
+BODY_SECONDS = 10
+
+_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?")
+_OPEN = re.compile(r"/healthz|/sign-in|/static/[\w.-]+")
+_ALSO_FOR = {
+    Role.TRIGGER: re.compile(r"POST /api/v1/(automations|goals)/[^/]+/trigger"),
+    Role.METRICS: re.compile(r"GET /metrics"),
+}
+_HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self';"
+        " connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "cross-origin-opener-policy": "same-origin",
+    "cross-origin-resource-policy": "same-origin",
+    # With `no-referrer`, browsers would send `Origin: null` with a form.
+    "referrer-policy": "same-origin",
+    "x-content-type-options": "nosniff",
+    "x-dns-prefetch-control": "off",
+    "cache-control": "no-store",
+}
+
+
+@dataclass(frozen=True)
+class Caller:
+    role: Role | None = None
+    csrf: str | None = None
+    """Set when the role rests on a cookie."""
+
+
+class Guard:
+    def __init__(self, site: ASGIApp, station: Station) -> None:
+        self._site = site
+        self._station = station
+        self._allowances = Allowances(station.clock)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        if scope["type"] != "http":
+            return
+        request = Request(scope, receive)
+        with suppress(ClientDisconnect):
+            try:
+                body = await self._admit(request)
+            except WatchbillError as error:
+                await problems.respond(request, error)(scope, receive, send_with_headers)
+            else:
+                await self._site(scope, _replaying(body, receive), send_with_headers)
+
+    async def _admit(self, request: Request) -> bytes:
+        public_url = self._station.config.latest().public_url
+        _check_host(request, public_url)
+        caller = await run_in_threadpool(self._identify, request)
+        if not self._allowances.take(caller.role):
+            raise TurnedAway(429, "too-many-requests", "Requests come too fast.", "Wait a second.")
+        _check_role(request, caller.role)
+        body = await _read(request)
+        if caller.csrf and request.method not in ("GET", "HEAD"):
+            _check_csrf(request, body, caller.csrf, public_url)
+        request.state.csrf = caller.csrf or ""
+        return body
+
+    def _identify(self, request: Request) -> Caller:
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer":
+            return Caller(Credentials.current(self._station).role_of(token.strip()))
+        if request.cookies:
+            credentials = Credentials.current(self._station)
+            cookie = request.cookies.get(credentials.cookie_name, "")
+            if credentials.is_session(cookie):
+                return Caller(Role.OWNER, credentials.csrf(cookie))
+        return Caller()
+
+
+def _check_host(request: Request, public_url: str | None) -> None:
+    host = request.headers.get("host", "").lower()
+    if not (_LOOPBACK.fullmatch(host) or (public_url and host == urlsplit(public_url).netloc)):
+        remedy = "Use 127.0.0.1, or set public_url in config.toml to this address."
+        raise TurnedAway(400, "unknown-host", "The console does not answer to this name.", remedy)
+
+
+def _check_role(request: Request, role: Role | None) -> None:
+    path = request.scope["path"]
+    if role is Role.OWNER or _OPEN.fullmatch(path):
+        return
+    if role is None:
+        remedy = (
+            "On the machine where Watchbill runs, `watchbill open` prints a link that signs a"
+            " browser in, and `watchbill token` a bearer token for a program."
+        )
+        raise TurnedAway(401, "not-signed-in", "You are not signed in.", remedy)
+    if not _ALSO_FOR[role].fullmatch(f"{request.method} {path}"):
+        message = f"A {role} token cannot do this."
+        raise TurnedAway(403, "wrong-token", message, "Use the one that `watchbill token` prints.")
+
+
+async def _read(request: Request) -> bytes:
+    body = bytearray()
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > MAX_BODY_BYTES:
+                    message = f"The request is larger than {MAX_BODY_BYTES:,} bytes."
+                    raise TurnedAway(413, "body-too-large", message, "Send less.")
+    except TimeoutError:
+        message = f"The request did not arrive within {BODY_SECONDS} seconds."
+        raise TurnedAway(408, "request-timeout", message, "Send it again.") from None
+    return bytes(body)
+
+
+def _check_csrf(request: Request, body: bytes, expected: str, public_url: str | None) -> None:
+    """SameSite is not enough: to a browser, every port of this machine is the same site."""
+    own = (f"http://{request.headers['host'].lower()}", public_url)
+    in_form = parse_qs(body.decode(errors="replace")).get("csrf", [""])[0]
+    offered = request.headers.get("x-csrf-token", in_form)
+    if request.headers.get("origin", own[0]) not in own or not same(offered, expected):
+        message = "This request did not come from a page of the console, so nothing was changed."
+        raise TurnedAway(403, "csrf", message, "Load the page again, and repeat it there.")
+
+
+def _replaying(body: bytes, receive: Receive) -> Receive:
+    waiting = [{"type": "http.request", "body": body}]
+
+    async def replay() -> Message:
+        return waiting.pop() if waiting else await receive()
+
+    return replay

@@ -1,0 +1,110 @@
+"""The list of automations, and the page of each."""
+
+from typing import Annotated, Literal
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Form, Query, Request, Response
+
+from watchbill.automations import (
+    browsing,
+    history,
+    incidents,
+    owner,
+    roster,
+    spending,
+    summaries,
+    triggers,
+    words,
+)
+from watchbill.automations.states import AutomationState, Mode
+from watchbill.learning import scorecards, verdicts
+from watchbill.web.paging import PAGE_SIZE, Cursor, page_of
+from watchbill.web.parts import Parts
+from watchbill.web.rendering import Back, go_to, render
+
+router = APIRouter()
+
+RUNS_IN_A_ROW = 12
+RUNS_CHARTED = 40
+WEEKS_SCORED = 4
+INCIDENTS_A_PAGE = 20
+
+
+@router.get("/automations")
+def automations(
+    request: Request,
+    parts: Parts,
+    q: Annotated[str, Query(max_length=100)] = "",
+    state: AutomationState | None = None,
+    after: Cursor = None,
+) -> Response:
+    with parts.station.ledger.read() as tx:
+        found = browsing.automations(tx, PAGE_SIZE + 1, after=after, containing=q, state=state)
+        listed = [summaries.summarise(each, times=1) for each in found]
+        return render(
+            request,
+            tx,
+            "automations",
+            page=page_of(listed, PAGE_SIZE, lambda each: each.id),
+            results={each.id: browsing.last_results(tx, each.id, RUNS_IN_A_ROW) for each in found},
+            incidents=incidents.unresolved(tx, (each.id for each in found)),
+            q=q,
+            state=state,
+        )
+
+
+@router.get("/incidents")
+def open_incidents(request: Request, parts: Parts, after: Cursor = None) -> Response:
+    with parts.station.ledger.read() as tx:
+        found = browsing.open_incidents(tx, INCIDENTS_A_PAGE + 1, after=after)
+        page = page_of(found, INCIDENTS_A_PAGE, lambda incident: incident.automation_id)
+        stopped = browsing.stopped(tx, (incident.automation_id for incident in found))
+        return render(request, tx, "incidents", page=page, stopped=stopped)
+
+
+@router.get("/automations/{id}")
+def automation(request: Request, parts: Parts, id: str) -> Response:
+    config = parts.station.config.latest()
+    with parts.station.ledger.read() as tx:
+        if (name := history.whose(tx, id)) not in roster.by_id(tx, [name]):
+            return go_to(f"/runs?{urlencode({'automation': name})}")  # Only ever run from its file.
+        found = browsing.automation(tx, name, deleted=True)
+        definitions = [found.definition] if found.definition else []
+        runs = history.ended(tx, RUNS_CHARTED, automation_id=name)
+        return render(
+            request,
+            tx,
+            "automation",
+            automation=summaries.summarise(found),
+            why=summaries.explain(tx, found),
+            terms=[row for each in definitions for row in words.rows(each, config)],
+            budgets=spending.of_automations(tx, config, definitions),
+            live=history.live(tx, name, RUNS_IN_A_ROW),
+            runs=runs,
+            objectives=verdicts.objectives(tx, (run.run_id for run in runs)),
+            stopped=name in browsing.stopped(tx, [name]),
+            places=RUNS_CHARTED,
+            scorecards=scorecards.scorecards(tx, name, periods=WEEKS_SCORED),
+        )
+
+
+@router.post("/automations/{id}/state")
+def set_state(
+    parts: Parts,
+    id: str,
+    state: Annotated[Literal["active", "paused"], Form()],
+    version: Annotated[int, Form()],
+    back: Back = "/",
+) -> Response:
+    owner.set_state(parts.engine, id, AutomationState(state), version)
+    return go_to(back, "paused" if state == "paused" else "resumed")
+
+
+@router.post("/automations/{id}/run")
+def run_now(parts: Parts, id: str, mode: Annotated[Mode, Form()] = Mode.PRODUCTION) -> Response:
+    return go_to(f"/runs/{triggers.run_now(parts.engine, id, mode, None).run_id}", "queued")
+
+
+@router.post("/automations/{id}/probe")
+def probe(parts: Parts, id: str) -> Response:
+    return go_to(f"/runs/{triggers.probe_now(parts.engine, id, None).run_id}", "queued")

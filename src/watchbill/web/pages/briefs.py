@@ -1,0 +1,53 @@
+"""Briefs, with each quote in its passage, and the owner's marks of support."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+
+from watchbill.web.paging import Cursor, page_of
+from watchbill.web.parts import Parts
+from watchbill.web.rendering import Back, go_to, render
+from watchbill.workflows import outputs, store
+from watchbill.workflows.brief.findings import holds_a_brief
+from watchbill.workflows.brief.support import mark_support
+from watchbill.workflows.brief.view import View
+from watchbill.workflows.records import Support
+
+router = APIRouter()
+
+BRIEFS_A_PAGE = 20
+
+
+@router.get("/briefs")
+def briefs(request: Request, parts: Parts, after: Cursor = None) -> Response:
+    found = store.runs_after(parts.station.home, after, BRIEFS_A_PAGE + 1)
+    page = page_of(found, BRIEFS_A_PAGE, lambda run: run.run_id)
+    with parts.station.ledger.read() as tx:
+        return render(request, tx, "briefs", page=page)
+
+
+@router.get("/briefs/{id}")
+def brief(request: Request, parts: Parts, id: str) -> Response:
+    folder = store.find_folder(parts.station.home, id)
+    run, view, report = folder.run(), None, ""
+    if run.value is not None:
+        snapshot = folder.stored_input()
+        if holds_a_brief(run, snapshot):
+            view = View(run, snapshot)
+        else:
+            report = outputs.markdown(run, snapshot)
+    with parts.station.ledger.read() as tx:
+        return render(request, tx, "brief", run=run, view=view, report=report)
+
+
+@router.post("/briefs/{id}/findings/{finding}/mark")
+def mark(
+    parts: Parts,
+    id: str,
+    finding: str,
+    support: Annotated[Support, Form()],
+    note: Annotated[str, Form(max_length=2000)] = "",
+    back: Back = "/",
+) -> Response:
+    mark_support(parts.station.home, id, finding, support, note)
+    return go_to(back, "marked")

@@ -1,0 +1,52 @@
+"""The morning page: what waits, what broke, what ran and what it cost."""
+
+from fastapi import APIRouter, Request, Response
+
+from watchbill import decisions, health
+from watchbill.automations import activity, browsing, roster, spending, timeline
+from watchbill.delivery import reading
+from watchbill.learning import verdicts
+from watchbill.runbooks import overview
+from watchbill.web.parts import Parts
+from watchbill.web.rendering import NEWS, render
+
+router = APIRouter()
+
+MOST_OF_A_KIND = 5
+MOST_LANES = 10
+MOST_BUDGETS = 6
+
+_SHOWN_OTHERWISE = {"halted", "no-daemon", "tick-stale", "circuit-open", "incident-open"}
+
+
+@router.get("/")
+def home(request: Request, parts: Parts) -> Response:
+    config = parts.station.config.latest()
+    with parts.station.ledger.read() as tx:
+        report = health.report(tx)
+        incidents = browsing.open_incidents(tx, MOST_OF_A_KIND)
+        lanes = timeline.around_now(tx, MOST_LANES)
+        near = roster.by_id(tx, (lane.automation_id for lane in lanes.lanes)).values()
+        budgets = spending.of_automations(tx, config, filter(None, (a.definition for a in near)))
+        messages = reading.page(tx, MOST_OF_A_KIND, unread_only=True, kinds=NEWS)
+        return render(
+            request,
+            tx,
+            "home",
+            proposals=decisions.pending(tx)[:MOST_OF_A_KIND],
+            runbooks=overview.asking(tx),
+            incidents=incidents,
+            stopped=browsing.stopped(tx, (incident.automation_id for incident in incidents)),
+            open_incidents=report.scheduler.open_incidents,
+            findings=[
+                finding
+                for finding in report.findings
+                if finding.needs_owner and finding.code not in _SHOWN_OTHERWISE
+            ],
+            messages=messages,
+            objectives=verdicts.objectives(tx, (message.about for message in messages)),
+            day=activity.since(tx, lanes.start),
+            timeline=lanes,
+            budgets=budgets[:MOST_BUDGETS],
+            is_new=not lanes.lanes and not browsing.automations(tx, 1),
+        )

@@ -1,0 +1,42 @@
+"""The inbox."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+from pydantic import AwareDatetime
+
+from watchbill.delivery import inbox, reading
+from watchbill.learning import verdicts
+from watchbill.web.paging import Cursor, page_of
+from watchbill.web.parts import Parts
+from watchbill.web.rendering import Back, go_to, render
+
+router = APIRouter()
+
+MESSAGES_A_PAGE = 20
+
+
+@router.get("/inbox")
+def messages(
+    request: Request, parts: Parts, unread: bool = False, after: Cursor = None
+) -> Response:
+    with parts.station.ledger.read() as tx:
+        found = reading.page(tx, MESSAGES_A_PAGE + 1, after=after, unread_only=unread)
+        objectives = verdicts.objectives(tx, (message.about for message in found))
+        page = page_of(found, MESSAGES_A_PAGE, lambda message: message.id)
+        return render(request, tx, "inbox", page=page, unread=unread, objectives=objectives)
+
+
+@router.post("/inbox/read")
+def mark_all_read(
+    parts: Parts, until: Annotated[AwareDatetime, Form()], back: Back = "/"
+) -> Response:
+    reading.mark_read_until(parts.station, until)
+    return go_to(back, "read")
+
+
+@router.post("/inbox/{id}/read")
+def mark_read(parts: Parts, id: str, back: Back = "/") -> Response:
+    with parts.station.ledger.write() as tx:
+        inbox.read(tx, id)
+    return go_to(back, "read")

@@ -1,0 +1,73 @@
+"""Health, undelivered messages, recovery, the audit and the halt."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+
+from watchbill import doctor
+from watchbill.automations import owner
+from watchbill.delivery import review
+from watchbill.policy import audit
+from watchbill.recovery import owner as recovery
+from watchbill.web.paging import PAGE_SIZE, Cursor, Number, page_of
+from watchbill.web.parts import Parts
+from watchbill.web.rendering import Back, go_to, render
+
+router = APIRouter()
+
+
+@router.get("/health")
+def check_up(request: Request, parts: Parts) -> Response:
+    report = doctor.examine(parts)
+    with parts.station.ledger.read() as tx:
+        return render(request, tx, "health", report=report)
+
+
+@router.get("/deliveries")
+def deliveries(request: Request, parts: Parts, after: Cursor = None) -> Response:
+    with parts.station.ledger.read() as tx:
+        found = review.unsettled(tx, PAGE_SIZE + 1, after=after)
+        page = page_of(found, PAGE_SIZE, lambda delivery: delivery.id)
+        return render(request, tx, "deliveries", page=page)
+
+
+@router.post("/deliveries/{id}/retry")
+def retry(parts: Parts, id: str, back: Back = "/") -> Response:
+    config = parts.station.config.load()
+    with parts.station.ledger.write() as tx:
+        review.retry(tx, config, id)
+    return go_to(back, "queued")
+
+
+@router.post("/deliveries/{id}/cancel")
+def give_up(parts: Parts, id: str, back: Back = "/") -> Response:
+    config = parts.station.config.load()
+    with parts.station.ledger.write() as tx:
+        review.cancel(tx, config, id)
+    return go_to(back, "given-up")
+
+
+@router.get("/recovery")
+def recovery_jobs(request: Request, parts: Parts) -> Response:
+    status = recovery.status(parts.engine)
+    with parts.station.ledger.read() as tx:
+        return render(request, tx, "recovery", status=status)
+
+
+@router.get("/audit")
+def audit_trail(request: Request, parts: Parts, after: Number = None) -> Response:
+    with parts.station.ledger.read() as tx:
+        found = audit.entries(tx, PAGE_SIZE + 1, after=after)
+        return render(request, tx, "audit", page=page_of(found, PAGE_SIZE, lambda each: each.seq))
+
+
+@router.post("/halt")
+def halt(parts: Parts, reason: Annotated[str, Form()] = "", back: Back = "/") -> Response:
+    owner.halt(parts.engine, reason.strip())
+    return go_to(back, "halted")
+
+
+@router.post("/unhalt")
+def unhalt(parts: Parts, back: Back = "/") -> Response:
+    owner.unhalt(parts.engine)
+    return go_to(back, "unhalted")

@@ -1,0 +1,49 @@
+"""Reading and deciding proposals. An approval carries the digest of what the page showed."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+
+from watchbill import decisions
+from watchbill.decisions import ProposalView
+from watchbill.policy.proposals import ProposalState
+from watchbill.runbooks import overview
+from watchbill.web.parts import Parts
+from watchbill.web.rendering import Back, go_to, render
+
+router = APIRouter()
+
+MOST_ENDED = 20
+
+
+@router.get("/proposals")
+def proposals(request: Request, parts: Parts) -> Response:
+    with parts.station.ledger.read() as tx:
+        pending = decisions.pending(tx)
+        ended = decisions.ended_lately(tx, len(pending) + MOST_ENDED)
+        runbooks = overview.asking(tx)
+        return render(request, tx, "proposals", proposals=pending, runbooks=runbooks, ended=ended)
+
+
+@router.get("/proposals/{id}")
+def proposal(request: Request, parts: Parts, id: str) -> Response:
+    with parts.station.ledger.read() as tx:
+        return render(request, tx, "proposal", proposal=decisions.find(tx, id))
+
+
+@router.post("/proposals/{id}/approve")
+def approve(parts: Parts, id: str, digest: Annotated[str, Form()], back: Back = "/") -> Response:
+    return _outcome(decisions.approve(parts, id, digest), ProposalState.APPROVED, back)
+
+
+@router.post("/proposals/{id}/reject")
+def reject(
+    parts: Parts, id: str, reason: Annotated[str, Form(max_length=1000)] = "", back: Back = "/"
+) -> Response:
+    decided = decisions.reject(parts, id, reason.strip() or None)
+    return _outcome(decided, ProposalState.REJECTED, back)
+
+
+def _outcome(decided: ProposalView, wanted: ProposalState, back: str) -> Response:
+    """When it ended otherwise, its own page says how."""
+    return go_to(back, wanted) if decided.state is wanted else go_to(f"/proposals/{decided.id}")

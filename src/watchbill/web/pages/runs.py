@@ -1,0 +1,100 @@
+"""The list of runs, the page of each, and the owner's verdict."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+
+from watchbill.automations import events, history, owner, summaries, words
+from watchbill.automations.definition import WorkflowWork
+from watchbill.automations.history import FullRun
+from watchbill.delivery import reading
+from watchbill.learning import judging, verdicts
+from watchbill.learning.preferences import owner as preferences
+from watchbill.learning.preferences.catalog import CATALOG
+from watchbill.ledger.schema import storable
+from watchbill.web.paging import PAGE_SIZE, Cursor, page_of
+from watchbill.web.parts import Parts
+from watchbill.web.rendering import Back, go_to, render
+
+router = APIRouter()
+
+MOST_LIVE = 10
+
+
+@router.get("/runs")
+def runs(
+    request: Request,
+    parts: Parts,
+    automation: str = "",
+    unsuccessful: bool = False,
+    after: Cursor = None,
+) -> Response:
+    whose = storable(automation) or None
+    with parts.station.ledger.read() as tx:
+        found = history.ended(
+            tx, PAGE_SIZE + 1, automation_id=whose, after=after, unsuccessful=unsuccessful
+        )
+        return render(
+            request,
+            tx,
+            "runs",
+            page=page_of(found, PAGE_SIZE, lambda run: run.run_id),
+            live=[] if after or unsuccessful else history.live(tx, whose, MOST_LIVE),
+            objectives=verdicts.objectives(tx, (run.run_id for run in found)),
+            automation=whose,
+            unsuccessful=unsuccessful,
+        )
+
+
+@router.get("/runs/{id}")
+def run(request: Request, parts: Parts, id: str) -> Response:
+    config = parts.station.config.latest()
+    with parts.station.ledger.read() as tx:
+        found = history.full(tx, history.expand_id(tx, id))
+        return render(
+            request,
+            tx,
+            "run",
+            run=found,
+            outcome=summaries.outcome_words(found),
+            standing=verdicts.standing(tx, found),
+            terms=words.rows(found.definition, config) if found.definition else [],
+            payload=events.payload_of(tx, found.run_id),
+            brief_id=_brief_id(found),
+            catalog=CATALOG,
+        )
+
+
+@router.post("/runs/{id}/verdict")
+def give_verdict(
+    parts: Parts,
+    id: str,
+    verdict: Annotated[str, Form()],
+    comment: Annotated[str, Form()] = "",
+    revision: Annotated[int | None, Form()] = None,
+    back: Back = "/",
+) -> Response:
+    standing = judging.judge(parts.engine, id, verdict, comment=comment, saw_revision=revision)
+    with parts.station.ledger.write() as tx:
+        reading.mark_result_read(tx, standing.run_id)
+    return go_to(f"/runs/{standing.run_id}") if standing.conflict else go_to(back, "judged")
+
+
+@router.post("/runs/{id}/feedback")
+def give_feedback(
+    parts: Parts, id: str, preference: Annotated[str, Form()], back: Back = "/"
+) -> Response:
+    with parts.engine.step() as step:
+        preferences.feedback(step, id, preference)
+    return go_to(back, "noted")
+
+
+@router.post("/runs/{id}/cancel")
+def cancel(parts: Parts, id: str, back: Back = "/") -> Response:
+    owner.cancel(parts.engine, id)
+    return go_to(back, "cancelled")
+
+
+def _brief_id(run: FullRun) -> object:
+    is_workflow = run.definition and isinstance(run.definition.work, WorkflowWork)
+    return run.data.get("run_id") if is_workflow and isinstance(run.data, dict) else None

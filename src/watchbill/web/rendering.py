@@ -1,0 +1,113 @@
+"""Filling in a template, inside the frame that every page has."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated
+from urllib.parse import quote, urlencode
+
+from fastapi import Form
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from watchbill.automations import timeline
+from watchbill.delivery import reading
+from watchbill.delivery.links import page_of
+from watchbill.delivery.messages import MessageKind
+from watchbill.findings import count
+from watchbill.ledger import Tx, duty
+from watchbill.policy import halt, proposals
+from watchbill.policy.halt import Halt
+from watchbill.runbooks import overview
+from watchbill.web import charts, prose, wording
+
+NEWS = (MessageKind.RESULT, MessageKind.NOTICE)
+"""Proposals and incidents are shown from their own records, and so are not counted twice."""
+MOST_COUNTED = 100
+
+Back = Annotated[str, Form()]
+"""The page that a form was on."""
+
+_FILTERS = (
+    *(prose.markdown, prose.with_code, prose.spelt_out, prose.indented),
+    *(wording.tone, wording.words, wording.gist, wording.dollars, wording.number),
+    *(wording.clock_time, wording.clock_date, wording.relative, wording.duration),
+    *(charts.hour_marks, charts.lane_words, charts.length_of),
+)
+_OWN_PAGE = re.compile(r"/(?![/\\])[!-~]*")
+_DONE = {
+    "approved": "Approved.",
+    "rejected": "Rejected.",
+    "judged": "Your verdict is recorded.",
+    "noted": "Noted.",
+    "read": "Marked as read.",
+    "paused": "Paused.",
+    "resumed": "Resumed.",
+    "queued": "Queued for the daemon.",
+    "cancelled": "It was told to stop.",
+    "answered": "Answered. The work can go on.",
+    "revising": "Your idea is recorded. The runbook stays paused until it is revised.",
+    "ended": "Ended.",
+    "marked": "Your mark is recorded.",
+    "retired": "Retired.",
+    "rolled-back": "Rolled back.",
+    "given-up": "It will not be sent.",
+    "halted": "Halted. Running work is being cancelled.",
+    "unhalted": "The halt is lifted.",
+}
+
+
+@dataclass(frozen=True)
+class Frame:
+    halt: Halt | None
+    on_duty: bool
+    waiting: int
+    unread: int
+
+
+def render(request: Request, tx: Tx, template: str, **shown: object) -> Response:
+    frame = Frame(
+        halt=halt.current(tx),
+        on_duty=duty.current(tx).is_held(tx.now),
+        waiting=len(proposals.pending(tx)) + overview.count_asking(tx),
+        unread=reading.count_unread(tx, MOST_COUNTED, NEWS),
+    )
+    query = {name: value for name, value in request.query_params.items() if name != "done"}
+
+    def here(**changes: object) -> str:
+        kept = {name: value for name, value in (query | changes).items() if value}
+        return f"{quote(request.scope['path'])}?{urlencode(kept)}".rstrip("?")
+
+    done = _DONE.get(request.query_params.get("done", ""))
+    context = {"frame": frame, "now": tx.now, "csrf": request.state.csrf, "done": done}
+    page = templates().get_template(f"{template}.html")
+    return HTMLResponse(page.render(**context, here=here, **shown))
+
+
+def go_to(page: str, done: str | None = None) -> Response:
+    """End a change by showing a page, so that reloading repeats nothing."""
+    page = page if _OWN_PAGE.fullmatch(page) else "/"
+    note = f"{'&' if '?' in page else '?'}done={done}" if done else ""
+    return RedirectResponse(page + note, 303)
+
+
+@cache
+def templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("watchbill.web"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters |= {each.__name__: each for each in _FILTERS} | {"counted": count}
+    environment.globals |= {
+        "page_of": page_of,
+        "CELL": timeline.CELL,
+        "MOST_COUNTED": MOST_COUNTED,
+        "HEALTH_PAGES": ("Health", "Incidents", "Deliveries", "Recovery", "Audit"),
+        "LEARNING_PAGES": ("Guidance", "Preferences", "Goals"),
+    }
+    return environment

@@ -1,0 +1,32 @@
+"""Putting the pages, the API and the guard together."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from watchbill.assembly import Assembly
+from watchbill.web import api, monitoring, pages, problems
+from watchbill.web.guard import Guard
+
+
+def build(assembly: Assembly) -> ASGIApp:
+    site = FastAPI(
+        title="Watchbill",
+        version=version("watchbill"),
+        description="Send `Authorization: Bearer TOKEN`, with what `watchbill token` prints.",
+        openapi_url=f"{api.PREFIX}/openapi.json",
+        docs_url=None,  # Both viewers load their scripts from a CDN.
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    site.state.assembly = assembly
+    site.include_router(api.router)
+    site.include_router(monitoring.router, include_in_schema=False)
+    site.include_router(pages.router, include_in_schema=False)
+    site.mount("/static", StaticFiles(packages=[("watchbill.web", "static")]))
+    for kind in problems.HANDLED:
+        site.add_exception_handler(kind, problems.respond)
+    return Guard(site, assembly.station)
