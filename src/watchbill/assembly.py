@@ -6,14 +6,17 @@ from datetime import timedelta
 
 from watchbill import health
 from watchbill.agents.runners import Runners
-from watchbill.automations import heartbeat, proposed
+from watchbill.automations import heartbeat, proposed, queues
 from watchbill.automations.engine import Engine
+from watchbill.automations.executor import Executor
 from watchbill.automations.executors.agent import AgentExecutor
 from watchbill.automations.executors.message import MessageExecutor
 from watchbill.automations.executors.routine import RoutineExecutor
 from watchbill.automations.routines import Routines
 from watchbill.automations.step import Wiring
 from watchbill.delivery.courier import Courier
+from watchbill.fleet.executor import TemporalExecutor
+from watchbill.home import Home
 from watchbill.learning import upkeep
 from watchbill.learning.goals.drafter import Drafter
 from watchbill.learning.guidance import advice, rules
@@ -26,6 +29,7 @@ from watchbill.recovery import activation
 from watchbill.recovery.routine import routine as recovery_routine
 from watchbill.runbooks import approvals as runbook_approvals
 from watchbill.runbooks.fence import fenced_automations
+from watchbill.secrets import Secrets
 from watchbill.station import Station
 from watchbill.workflow_executor import EngineWithWorkflows, WorkflowExecutor
 
@@ -53,16 +57,24 @@ class Assembly:
         self.station.close()
 
 
+def local_executors(
+    home: Home, secrets: Callable[[], Secrets], routines: Routines
+) -> dict[str, Executor]:
+    """By kind of work. They need no ledger, so a worker has the same."""
+    runners = Runners(home)
+    return {
+        "agent": AgentExecutor(runners, secrets),
+        "workflow": WorkflowExecutor(home, runners, secrets),
+        "message": MessageExecutor(),
+        "routine": RoutineExecutor(routines, secrets),
+    }
+
+
 def assemble(station: Station) -> Assembly:
     routines = Routines()
-    runners = Runners(station.home)
     wiring = Wiring(
-        executors={
-            "agent": AgentExecutor(runners, station.secrets),
-            "workflow": WorkflowExecutor(station.home, runners, station.secrets),
-            "message": MessageExecutor(),
-            "routine": RoutineExecutor(routines, station.secrets),
-        },
+        executors=local_executors(station.home, station.secrets, routines),
+        fleet=TemporalExecutor(station),
         dispatch_checks=[fenced_automations],
         prompt_contributors=[rules.contribute, hypotheses.contribute],
         terminal_listeners=[rules.record_exposures, trials.hear_of_runs],
@@ -84,6 +96,7 @@ def assemble(station: Station) -> Assembly:
         },
         chores=[
             Chore(timedelta(seconds=10), lambda: heartbeat.reconcile(engine)),
+            Chore(timedelta(seconds=10), lambda: queues.resolve_idle(engine)),
             Chore(timedelta(seconds=5), lambda: activation.tend(engine)),
             Chore(timedelta(seconds=5), lambda: upkeep.tend(engine)),
             Chore(timedelta(seconds=0.5), drafter.tick),

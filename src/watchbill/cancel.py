@@ -18,6 +18,7 @@ class CancelReason(StrEnum):
     SHUTDOWN = "shutdown"
     SUPERSEDED = "superseded"
     LEASE_LOST = "lease-lost"
+    REVOKED = "revoked"
 
 
 _EXPLANATIONS = {
@@ -35,6 +36,10 @@ _EXPLANATIONS = {
     CancelReason.LEASE_LOST: (
         "Its lease ran out and another process took over.",
         "Check whether the machine was frozen or overloaded.",
+    ),
+    CancelReason.REVOKED: (
+        "Policy took away something that its worker had been told to allow.",
+        "Run it again if it is still wanted, under the rules as they are now.",
     ),
 }
 

@@ -16,6 +16,7 @@ from watchbill.config import Config
 from watchbill.errors import BadInput, WatchbillError
 from watchbill.failures import Failed
 from watchbill.findings import Finding, count
+from watchbill.fleet import checks as fleet_checks
 from watchbill.health import Health
 from watchbill.home import Home
 from watchbill.ledger import duty
@@ -50,13 +51,15 @@ def _setup(assembly: Assembly) -> Iterator[Finding]:
         if definition := automation.definition:
             others = f" and {count(alike - 1, 'other')}" if alike > 1 else ""
             yield from _definition(definition, f"{definition.id}{others}", config, owner)
-            if definition.agent and (variable := definition.agent.model.api_key_env):
+            agent = None if definition.queue else definition.agent  # Workers hold their own keys.
+            if agent and (variable := agent.model.api_key_env):
                 users.setdefault(variable, definition.id)
     for name, channel in config.channels.items():
         if variable := channel.secret_env or channel.apprise_env:
             users.setdefault(variable, f"the channel {name}")
     yield from _keys(users, station.home, held.variables if held.is_held(tx.now) else None)
     yield from _heartbeat(assembly)
+    yield from fleet_checks.examine(assembly.engine)
 
 
 def _definition(

@@ -41,11 +41,15 @@ class Station:
         return cls(home, config, ledger, clock or Clock())
 
     def secrets(self) -> Secrets:
-        """The secrets as they are now, with all that the configuration names marked as hidden."""
-        secrets = Secrets.load(self.home)
-        for name in self.config.latest().secret_names():
-            secrets.get(name)
-        return secrets
+        return load_secrets(self.home, self.config)
 
     def close(self) -> None:
         self.ledger.close()
+
+
+def load_secrets(home: Home, config: LiveConfig) -> Secrets:
+    """The secrets as they are now, with all that the configuration names marked as hidden."""
+    secrets = Secrets.load(home)
+    for name in config.latest().secret_names():
+        secrets.get(name)
+    return secrets

@@ -54,6 +54,7 @@ def resolve_agent(config: Config, *, preset: str = "default", model: str | None 
         mcp_servers=settings.mcp_servers,
         command=settings.command,
         login=settings.login,
+        queue=settings.queue,
         weaker=tuple(_weaker(host, resolved, settings)),
     )
 

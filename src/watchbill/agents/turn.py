@@ -54,6 +54,8 @@ class Agent(Record):
     """The host's program. None leaves it to the runner."""
     login: bool = False
     """Whether the host's own login stands in for a key."""
+    queue: str | None = None
+    """Where its automations run, unless they name a queue of their own."""
     extra_tools: tuple[str, ...] = ()
     """Tools that this runner always adds."""
     weaker: tuple[str, ...] = ()

@@ -28,7 +28,7 @@ def start(step: Step, claims: Sequence[Claim]) -> list[Snapshot]:
     if not claims:
         return []
     tx = step.tx
-    decisions = grants.check(tx, step.config, [_request(claim) for claim in claims])
+    decisions = grants.check(tx, step.config, [request_to_run(claim) for claim in claims])
     refusals = {
         claim.task.id: denial(decision, Phase.ADMISSION).failure
         for claim, decision in zip(claims, decisions, strict=True)
@@ -67,7 +67,7 @@ def denial(decision: Decision, phase: Phase) -> Failed:
     return Failed(FailureClass.POLICY, phase, code, decision.message, decision.remedy)
 
 
-def _request(claim: Claim) -> Request:
+def request_to_run(claim: Claim) -> Request:
     action = Action.RUN if claim.task.is_production else Action.PREVIEW
     permission = Permission(action, ResourceKind.AUTOMATION, claim.definition.id)
     return Request(claim.definition.subject, permission, claim.task.initiator)

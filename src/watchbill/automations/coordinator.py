@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable
 from dataclasses import replace
 
-from watchbill.automations import reaping, requests, watch
+from watchbill.automations import reaping, requests, tasks, watch
 from watchbill.automations.engine import Engine
 from watchbill.automations.history import FullRun
 from watchbill.automations.jobs import Jobs
@@ -35,6 +35,8 @@ class Coordinator:
         self._jobs = Jobs(engine)
         self._orders = Orders()
         self._duty: watch.Watch | None = None
+        self._in_doubt: Commit | None = None
+        self._blocked_by: dict[str | None, str | None] = {}
         self._ticked_at = 0.0
         self._stops = 0
         self._stopping_since = 0.0
@@ -47,7 +49,7 @@ class Coordinator:
         """Stop claiming and wind down; a second call skips the grace. Safe in a signal handler."""
         self._stops += 1
 
-    def serve(self, after_tick: Callable[[], None]) -> None:
+    def serve(self, after_tick: Callable[[Commit], None]) -> None:
         """Run what comes due until stopped, standing by while another process has duty."""
         self._loop(until=lambda commit: False, after_tick=after_tick)
 
@@ -77,18 +79,43 @@ class Coordinator:
     def tick(self) -> Commit:
         self._wind_down_if_stopped()
         self._jobs.enforce_deadlines()
+        if self._in_doubt:
+            self._settle(self._in_doubt)
         with self._engine.step() as step:
             self._ticked_at = self._clock.monotonic()
-            commit = tick(step, self._orders, self._duty, self._jobs)
+            commit = self._in_doubt = tick(step, self._orders, self._duty, self._jobs)
+        self._in_doubt = None
         self._duty = commit.duty
         self._jobs.keep_only(commit.held)
         self._jobs.launch(commit.preparing, commit.starting)
+        self._jobs.follow(commit.following, attended=bool(self._orders.attendant))
         for ending in commit.ended:
             logger.info("%s %s: %s", ending.task.automation_id, ending.task.id[:8], ending.summary)
+        self._log_blocked_queues(commit)
         return commit
 
+    def _settle(self, doubtful: Commit) -> None:
+        """A commit whose answer was lost may have been made. If so, begin what it started."""
+        claimed = [claim.task for claim, _ in (*doubtful.starting, *doubtful.following)]
+        with self._station.ledger.write() as tx:  # The lock waits for that commit to end.
+            stored = tasks.still_held(tx, claimed).values()
+        ours = {
+            task.id for task in stored if task.started_at == doubtful.now and not task.cancel_reason
+        }
+        self._in_doubt = None
+        self._jobs.launch([], [each for each in doubtful.starting if each[0].task.id in ours])
+        following = [each for each in doubtful.following if each[0].task.id in ours]
+        self._jobs.follow(following, attended=bool(self._orders.attendant))
+
+    def _log_blocked_queues(self, commit: Commit) -> None:
+        for claim, reading in commit.readings:
+            queue, blocked = claim.definition.queue, reading.blocked
+            if blocked and blocked.code != self._blocked_by.get(queue):
+                logger.warning("Work is waiting. %s", blocked)
+            self._blocked_by[queue] = blocked.code if blocked else None
+
     def _loop(
-        self, until: Callable[[Commit], bool], after_tick: Callable[[], None] = lambda: None
+        self, until: Callable[[Commit], bool], after_tick: Callable[[Commit], None] = lambda _: None
     ) -> None:
         failing_since = None
         try:
@@ -96,7 +123,7 @@ class Coordinator:
                 self._jobs.progress.clear()
                 try:
                     commit = self.tick()
-                    after_tick()
+                    after_tick(commit)
                 except LedgerUnavailable as error:
                     failing_since = self._ride_out(error, failing_since)
                     continue
@@ -115,7 +142,7 @@ class Coordinator:
         if not self._orders.stopping:
             self._orders = replace(self._orders, stopping=True)
             self._stopping_since = now
-            if any(job.started and not job.receipt for job in self._jobs.values()):
+            if self._jobs.any_to_wind_down():
                 logger.warning("Stopping. Running work gets a grace period; interrupt to skip it.")
         grace = self._station.config.latest().scheduler.shutdown_grace
         if self._stops > 1 or now - self._stopping_since >= grace.total_seconds():
@@ -148,6 +175,7 @@ class Coordinator:
 
     def _stand_down(self) -> None:
         self._jobs.cancel_all(CancelReason.SHUTDOWN)
+        self._jobs.keep_only({})
         if self._duty:
             with self._station.ledger.write() as tx:
                 duty.release(tx, self._duty.token)

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from watchbill.automations.executor import Executor
+from watchbill.automations.remote import Fleet
 
 _CLOSING_SECONDS = 10
 
@@ -31,7 +32,7 @@ class Crew:
         """Run one errand and wait for it."""
         asyncio.run_coroutine_threadsafe(errand, self._running_loop()).result()
 
-    def close(self, executors: Iterable[Executor]) -> None:
+    def close(self, executors: Iterable[Executor | Fleet]) -> None:
         """Close the executors and end the thread, waiting only a bounded time for either."""
         loop, self._loop = self._loop, None
         if loop is None:

@@ -71,6 +71,8 @@ class Definition(Record):
     workspace: str
     preset: str
     work: Work
+    queue: str | None = None
+    """Whose workers run it. None leaves it to the process that claims it."""
     schedule: Schedule | None = None
     misfire: Misfire
     replay_limit: int
@@ -104,7 +106,8 @@ class Definition(Record):
         """Equal for definitions that need the same of the configuration and of the machine."""
         work = self.work.model_dump_json(include={"agent", "requested_model"})
         shared_budget = self.budget if isinstance(self.budget, str) else str(self.budget is None)
-        return derive_id(work, shared_budget, self.route.authority, self.notice_route.authority)
+        routes = (self.route.authority, self.notice_route.authority)
+        return derive_id(work, shared_budget, self.queue or "", *routes)
 
     def grant(self, *initiators: Initiator) -> Grant:
         """Leave to run this automation with exactly its tools."""

@@ -37,4 +37,5 @@ class Engine:
         return [resolve(draft, config, owner, self.routines) for draft in drafts]
 
     def close(self) -> None:
-        self.crew.close(self.wiring.executors.values())
+        fleet = [self.wiring.fleet] if self.wiring.fleet else []
+        self.crew.close([*self.wiring.executors.values(), *fleet])

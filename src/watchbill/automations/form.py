@@ -57,6 +57,7 @@ class AutomationForm(Form):
 
     workspace: Line = "."
     preset: Name = "default"
+    queue: Name | None = None
     model: Line | None = None
     tools: tuple[Line, ...] = Field((), max_length=200)
     fetch_hosts: tuple[Line, ...] = Field((), max_length=200)

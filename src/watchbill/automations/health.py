@@ -114,6 +114,9 @@ def _circuit(circuit: circuits.Circuit) -> Finding:
 
 def _incident(incident: incidents.Incident) -> Finding:
     name = incident.automation_id
+    if queue := incidents.queue_of(name):
+        message = f"Work is waiting for the queue {queue}: {incident.code}."
+        return Finding(code="incident-open", subject=name, message=message, remedy=incident.remedy)
     return Finding(
         code="incident-open",
         subject=name,

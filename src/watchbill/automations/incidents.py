@@ -39,6 +39,7 @@ from watchbill.policy import owners
 from watchbill.policy.rules import Subject
 
 REMIND_EVERY = timedelta(days=1)
+_QUEUE = "queue:"
 _REMINDERS_PER_TICK = 100
 
 _UNRESOLVED = incidents.select().where(
@@ -88,6 +89,15 @@ def unresolved(tx: Tx, automation_ids: Iterable[str] | None = None) -> dict[str,
     return {row.automation_id: Incident(*row) for row in rows}
 
 
+def of_queue(queue: str) -> str:
+    """What a queue's incident has in place of an automation's id, which never holds a colon."""
+    return _QUEUE + queue
+
+
+def queue_of(automation_id: str) -> str | None:
+    return automation_id.removeprefix(_QUEUE) if automation_id.startswith(_QUEUE) else None
+
+
 def latest_topic(tx: Tx, automation_id: str) -> str:
     """What the notices of this automation's latest incident are `about`."""
     query = sa.select(incidents.c.generation).filter_by(automation_id=automation_id)
@@ -131,6 +141,12 @@ def report_old_circuit(step: Step, claim: Claim, code: str, remedy: str) -> None
     if not unresolved(step.tx, [definition.id]):
         where = (definition.id, claim.digest, definition.notice_route)
         _report(step, _Trouble(*where, code, remedy, claim.task.scheduled_at))
+
+
+def report_queue(step: Step, first: Claim, code: str, remedy: str) -> None:
+    """The notice goes where those of the first automation to be held up go."""
+    where = (of_queue(str(first.definition.queue)), first.digest, first.definition.notice_route)
+    _report(step, _Trouble(*where, code, remedy, step.tx.now))
 
 
 def report_unreadable(step: Step, automation: Automation) -> None:
@@ -186,8 +202,8 @@ def remind(step: Step) -> None:
     due = [Incident(*row) for row in tx.rows(_OVERDUE, {"now": tx.now})]
     automations = roster.by_id(tx, (incident.automation_id for incident in due))
     for incident in due:
-        automation = automations[incident.automation_id]
-        if automation.state is AutomationState.ACTIVE and automation.next_slot:
+        automation = automations.get(incident.automation_id)  # A queue's incident has none.
+        if not automation or (automation.state is AutomationState.ACTIVE and automation.next_slot):
             _tell(step, incident, reminder=True)
         else:
             _save(tx, replace(incident, remind_at=tx.now + REMIND_EVERY))
@@ -259,6 +275,10 @@ def _topic(automation_id: str, generation: int) -> str:
 
 def _words(incident: Incident) -> str:
     name = incident.automation_id
+    if queue := queue_of(name):
+        if incident.state is IncidentState.RESOLVED:
+            return f"The queue {queue} no longer holds up any work."
+        return f"Work is waiting for the queue {queue}: {incident.code}.\n{incident.remedy}"
     if incident.state is IncidentState.OPEN:
         return f"{name} is failing: {incident.code}.\n{incident.remedy}\nMore: watchbill why {name}"
     if incident.state is IncidentState.RECOVERING:

@@ -17,8 +17,8 @@ from watchbill.automations.receipts import (
     Settlement,
     SideEffects,
     diagnose,
-    lost,
     not_begun,
+    unstored,
 )
 from watchbill.automations.states import RunStatus, Skip, Trigger, explain_skip
 from watchbill.automations.step import Step
@@ -156,15 +156,12 @@ def _retry(step: Step, ending: Ending, settlement: Settlement) -> Task:
 
 def _store_results(step: Step, endings: Sequence[Ending]) -> list[Ending]:
     """The same endings, with `unknown` for each whose result could not be stored."""
-    unstored = results.store(step.tx, {each.task.id: each.receipt.result for each in endings})
-    return [_unstored(ending) if ending.task.id in unstored else ending for ending in endings]
+    left_out = results.store(step.tx, {each.task.id: each.receipt.result for each in endings})
+    return [_unstored(ending) if ending.task.id in left_out else ending for ending in endings]
 
 
 def _unstored(ending: Ending) -> Ending:
-    message = "The work ended, but its result is over 1 MiB or could not be written."
-    receipt = lost("artifact-write-failed", message, Phase.RECORD)
-    known = {"prompt_sent": ending.receipt.prompt_sent, "usage": ending.receipt.usage}
-    return replace(ending, receipt=receipt.model_copy(update=known))
+    return replace(ending, receipt=unstored(ending.receipt))
 
 
 def _settlement(ending: Ending, retrying: bool) -> Settlement:

@@ -5,7 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from watchbill.automations import changes, definitions, history, requests, roster, summaries, words
+from watchbill.automations import (
+    changes,
+    definitions,
+    history,
+    queues,
+    requests,
+    roster,
+    summaries,
+    words,
+)
 from watchbill.automations.coordinator import Coordinator
 from watchbill.automations.definition import AgentWork, Sealed, seal
 from watchbill.automations.engine import Engine
@@ -108,13 +117,16 @@ def cancel(engine: Engine, typed: str) -> FullRun:
     with engine.step() as step:
         run_id = history.expand_id(step.tx, typed)
         requests.cancel(step, run_id)
-        return history.full(step.tx, run_id)
+        run = history.full(step.tx, run_id)
+    queues.tell_workers(engine)
+    return run
 
 
 def halt(engine: Engine, reason: str) -> Halt:
     with engine.step() as step:
         stop = emergency.engage(step.tx, reason[:MAX_REASON_LENGTH])
         requests.stop_everything(step)
+    queues.tell_workers(engine)
     return stop
 
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
-from watchbill.automations import definitions, outcomes, roster, tasks
+import sqlalchemy as sa
+
+from watchbill.automations import definitions, handovers, outcomes, roster, tasks
 from watchbill.automations.materialise import write_off
 from watchbill.automations.outcomes import Ending
 from watchbill.automations.receipts import Receipt, lost
@@ -14,16 +16,23 @@ from watchbill.cancel import stopped
 from watchbill.failures import Phase
 from watchbill.ledger import duty
 
+_LAPSED = (
+    table.select()
+    .where(table.c.lease_ends_at <= sa.bindparam("now"))
+    .order_by(table.c.lease_ends_at)
+    .limit(sa.bindparam("limit"))
+)
+_LAPSED_HERE = _LAPSED.where(~handovers.IS_ON_A_WORKER)
+"""An attempt on a worker outlives its holder, so it is taken over and not written off."""
+
 
 def reap(step: Step) -> int:
     """Take back a batch of expired leases, and return how many."""
-    lapsed = table.c.seq.in_(
-        table.select()
-        .with_only_columns(table.c.seq)
-        .where(table.c.lease_ends_at <= step.tx.now)
-        .limit(step.config.scheduler.max_catch_up)
-    )
-    expired = tasks.where(step.tx, lapsed)
+    lapsed = _LAPSED_HERE if step.config.temporal else _LAPSED
+    values = {"now": step.tx.now, "limit": step.config.scheduler.max_catch_up}
+    expired = [Task(*row) for row in step.tx.rows(lapsed, values)]
+    if not expired:
+        return 0
     give_back(step, [task for task in expired if task.state is not TaskState.RUNNING])
     receipt = lost("lease-expired", "The process that was running it died or froze.")
     _lose_running(step, expired, receipt, may_retry=True)
@@ -66,3 +75,4 @@ def _lose_running(step: Step, found: Sequence[Task], receipt: Receipt, *, may_re
         for task in running
     ]
     outcomes.conclude(step, endings)
+    handovers.forget(step.tx, running)

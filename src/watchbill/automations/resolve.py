@@ -17,6 +17,7 @@ from watchbill.automations.definition import (
     PinnedWorkflow,
     RoutineWork,
     Sealed,
+    Work,
     WorkflowWork,
     seal,
 )
@@ -81,12 +82,16 @@ def resolve(draft: Draft, config: Config, owner: Owner, routines: Routines) -> S
     with draft.blaming("approvals_to"):
         channel = form.approvals_to or config.approvals_to or form.deliver_to
         notice_route = route_to(channel, config, owner, workspace, preset)
+    work = _work(draft, workspace, preset, config, routines)
+    with draft.blaming("queue" if form.queue else "preset"):
+        queue = _queue(form, work, config)
     definition = Definition(
         id=form.id,
         name=form.name,
         workspace=workspace,
         preset=preset,
-        work=_work(draft, workspace, preset, config, routines),
+        work=work,
+        queue=queue,
         schedule=schedule,
         misfire=form.misfire,
         replay_limit=form.replay_limit or DEFAULT_REPLAY_LIMIT,
@@ -145,6 +150,15 @@ def _preset(typed: str, config: Config) -> str:
         remedy = f"{suggest(typed, known.values())} Presets are [presets.NAME] in config.toml."
         raise BadInput("unknown-preset", f"There is no preset {typed!r}.", remedy)
     return typed if typed in config.presets else known[typed.casefold()]
+
+
+def _queue(form: AutomationForm, work: Work, config: Config) -> str | None:
+    """A preset describes agents, so its queue is not for routines and messages."""
+    queue = form.queue or (work.agent.queue if isinstance(work, AgentWork | WorkflowWork) else None)
+    if queue and config.temporal is None:
+        remedy = 'Add [temporal] with address = "HOST:PORT" to config.toml, or remove queue.'
+        raise BadInput("no-temporal", f"The queue {queue!r} needs a Temporal server.", remedy)
+    return queue.lower() if queue else None
 
 
 def _limits(form: AutomationForm) -> Limits:

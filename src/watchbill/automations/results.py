@@ -31,7 +31,7 @@ def store(tx: Tx, by_run: Mapping[str, Result]) -> set[str]:
             "body": body,
         }
         for run_id, result in by_run.items()
-        if (body := _fit(result))
+        if (body := fit(result))
     ]
     if rows and not _try_insert(tx, rows):
         rows = [row for row in rows if _try_insert(tx, [row])]
@@ -52,19 +52,21 @@ def _try_insert(tx: Tx, rows: Sequence[Values]) -> bool:
     try:
         with tx.connection.begin_nested():
             tx.insert(results, rows)
-    except DBAPIError:
+    except DBAPIError as error:
+        if error.connection_invalidated:
+            raise  # No fault of the result's. The whole step is tried again.
         return False
     return True
 
 
-def _fit(result: Result) -> str | None:
+def fit(result: Result, limit: int = MAX_RESULT_BYTES) -> str | None:
     """The result as JSON within the limit. The transcript gives way first, and the output never."""
     body = _encode(result)
     for length, entries in _TRIMS:
-        if len(body.encode()) <= MAX_RESULT_BYTES:
+        if len(body.encode()) <= limit:
             break
         body = _encode(_trim(result, length, entries))
-    return body if len(body.encode()) <= MAX_RESULT_BYTES else None
+    return body if len(body.encode()) <= limit else None
 
 
 def _encode(result: Result) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from watchbill.automations.definition import AgentWork, Definition
 from watchbill.automations.executor import Addition, Executor
 from watchbill.automations.receipts import Receipt
+from watchbill.automations.remote import Fleet
 from watchbill.automations.tasks import Claim
 from watchbill.config import Config
 from watchbill.ledger import Tx
@@ -27,6 +28,7 @@ class Wiring:
 
     executors: Mapping[str, Executor]
     """By kind of work."""
+    fleet: Fleet | None = None
     dispatch_checks: Sequence[DispatchCheck] = ()
     prompt_contributors: Sequence[PromptContributor] = ()
     terminal_listeners: Sequence[TerminalListener] = ()

@@ -83,8 +83,9 @@ def cautions(definition: Definition, secrets: Secrets, now: datetime) -> Iterato
         yield warning
     if isinstance(definition.work, AgentWork):
         agent = definition.work.agent
-        if agent.model.api_key_env and not secrets.get(agent.model.api_key_env):
-            yield f"{agent.model.api_key_env} is not set here. Put it in secrets.env in the home."
+        variable = None if definition.queue else agent.model.api_key_env
+        if variable and not secrets.get(variable):
+            yield f"{variable} is not set here. Put it in secrets.env in the home."
         yield from agent.weaker
         if definition.limits.max_total_tokens or definition.limits.max_cost:
             yield CAP_CAUTION
@@ -118,6 +119,13 @@ def _obstacles(tx: Tx, automation: Automation) -> Iterator[Reason]:
     elif not duty.current(tx).is_held(tx.now):
         message = "No daemon is running, so nothing starts by itself."
         yield Reason(code="no-daemon", message=message, remedy=START_DAEMON)
+
+    if queue := automation.definition and automation.definition.queue:
+        for blockage in incidents.unresolved(tx, [incidents.of_queue(queue)]).values():
+            message = f"Its work waits for the queue {queue}."
+            yield Reason(
+                code=blockage.code, message=message, remedy=blockage.remedy, at=blockage.since
+            )
 
     circuit = circuits.lookup(tx, [name]).get((name, automation.digest))
     if circuit and circuit.state is not CircuitState.CLOSED:

@@ -23,7 +23,7 @@ from watchbill.automations import (
 from watchbill.automations.executor import Snapshot
 from watchbill.automations.jobs import Job, RemoteJob, ignored_cancel
 from watchbill.automations.outcomes import Ending
-from watchbill.automations.remote import Handover
+from watchbill.automations.remote import Handover, Reading
 from watchbill.automations.step import Step
 from watchbill.automations.tasks import Claim, Task
 from watchbill.automations.watch import Watch
@@ -56,6 +56,7 @@ class Commit:
     starting: list[tuple[Claim, Snapshot]] = field(default_factory=list)
     following: list[tuple[Claim, Handover]] = field(default_factory=list)
     """Attempts for workers: new ones, and those taken over from another process."""
+    readings: list[tuple[Claim, Reading]] = field(default_factory=list)
     busy: bool = False
     """Whether another tick may find more to do at once."""
     attending: bool = False
@@ -102,10 +103,10 @@ def _tend_jobs(step: Step, orders: Orders, jobs: Held, commit: Commit) -> None:
 def _tend_remote_jobs(
     step: Step, orders: Orders, jobs: list[tuple[Task, RemoteJob]], commit: Commit
 ) -> None:
-    readings, blocked = [], []
+    blocked = []
     for task, job in jobs:
         if reading := job.reading:
-            readings.append((job.claim, reading))
+            commit.readings.append((job.claim, reading))
         if job.cancel.reason and not task.cancel_reason:  # For whoever may have to finish it.
             tasks.request_cancel(step.tx, [task], job.cancel.reason)
         if job.handover and (report := job.report):
@@ -118,7 +119,7 @@ def _tend_remote_jobs(
             blocked.append(task)
         elif not orders.stopping or (job.attended and not job.given_up):
             commit.held[task.id] = task
-    queues.record(step, readings)
+    queues.record(step, commit.readings)
     queues.postpone(step, blocked)
 
 

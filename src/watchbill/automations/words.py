@@ -25,6 +25,7 @@ def rows(definition: Definition, config: Config) -> Rows:
         ("name", definition.name or ""),
         *_work(definition),
         ("workspace", definition.workspace),
+        ("queue", definition.queue or ""),
         ("schedule", schedule),
         ("limits", _limits(definition)),
         ("budget", budget_words(definition, config)),

@@ -15,6 +15,7 @@ from watchbill.cli import (
     console,
     decisions,
     deliveries,
+    fleet,
     forge,
     goals,
     guidance,
@@ -40,7 +41,7 @@ _PANELS = {
     "Learning and recovery": [verdicts, guidance, preferences, promote, goals, recovery],
     "Runbooks": [runbook],
     "Workflows": [brief, forge],
-    "Setting up and looking after": [serve, console, install, ledger],
+    "Setting up and looking after": [serve, console, install, ledger, fleet],
 }
 
 app = typer.Typer(name="watchbill", no_args_is_help=True, pretty_exceptions_enable=False)

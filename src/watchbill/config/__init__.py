@@ -11,6 +11,7 @@ from pydantic import Field, field_validator, model_validator
 from watchbill.config.agents import Preset, Provider
 from watchbill.config.automations import Heartbeat, Proposals, built_in_budgets
 from watchbill.config.delivery import INBOX, Channel, WebAddress
+from watchbill.config.fleet import Temporal
 from watchbill.config.goals import Goals
 from watchbill.config.policy import Budget, Rule
 from watchbill.config.recovery import RecoveryJobs
@@ -28,6 +29,7 @@ logger = logging.getLogger(__name__)
 class Config(Form):
     default_model: str | None = None
     database: str | None = None
+    temporal: Temporal | None = None
     allow_unbudgeted: bool = False
     approvals_to: Name | None = None
     dead_man_url: WebAddress | None = None
@@ -71,6 +73,8 @@ class Config(Form):
         names = [provider.api_key_env for provider in self.providers.values()]
         for channel in self.channels.values():
             names += [channel.secret_env, channel.apprise_env]
+        if self.temporal:
+            names.append(self.temporal.api_key_env)
         return filter(None, names)
 
 

@@ -74,3 +74,5 @@ class Preset(Form):
     """The host's program, where it is not the usual one."""
     login: bool = False
     """Whether to use the host's own login in place of the provider's key."""
+    queue: Name | None = None
+    """Where the workers are that run its automations. None leaves them to the coordinator."""

@@ -31,6 +31,7 @@ Select = sa.Select[*tuple[Any, ...]]
 Values = Mapping[str, Any]
 
 _WRITER_LOCK = 0x7761746368  # "watch"
+_INSUFFICIENT_PRIVILEGE = "42501"
 
 
 class LedgerUnavailable(WatchbillError):
@@ -141,10 +142,12 @@ class Ledger:
             with self._engine.begin() as connection:
                 connection.exec_driver_sql(opening)
                 yield Tx(connection, self._now(connection))
-        except (IntegrityError, ProgrammingError):
-            raise  # A fault of the program, which trying again cannot mend.
         except DBAPIError as error:
-            raise _unavailable(str(error.orig).partition("\n")[0]) from error
+            is_denied = getattr(error.orig, "sqlstate", None) == _INSUFFICIENT_PRIVILEGE
+            if isinstance(error, IntegrityError | ProgrammingError) and not is_denied:
+                raise  # A fault of the program, which trying again cannot mend.
+            cause = str(error.orig).partition("\n")[0]
+            raise _unavailable(cause, on_server=self.file is None) from error
 
     def _now(self, connection: sa.Connection) -> datetime:
         if self._clock:
@@ -155,13 +158,14 @@ class Ledger:
         return now.astimezone(UTC)
 
 
-def _unavailable(cause: str) -> LedgerUnavailable:
-    return LedgerUnavailable(
-        "ledger-unavailable",
-        f"The ledger cannot be used: {cause}.",
-        "Try again. If it persists, check free disk space and other programs that have the"
-        " database open, or restore a backup.",
+def _unavailable(cause: str, *, on_server: bool = False) -> LedgerUnavailable:
+    advice = (
+        "that PostgreSQL is up, that the database exists and its user owns it, and ~/.pgpass"
+        if on_server
+        else "free disk space and other programs that have the database open, or restore a backup"
     )
+    remedy = f"Try again. If it persists, check {advice}."
+    return LedgerUnavailable("ledger-unavailable", f"The ledger cannot be used: {cause}.", remedy)
 
 
 def _sqlite(file: Path, lock_timeout: timedelta) -> sa.Engine:
@@ -198,25 +202,34 @@ def _create_sqlite(file: Path) -> None:
 
 
 def _postgresql(url: str, lock_timeout: timedelta) -> sa.Engine:
-    scheme, _, rest = url.strip().partition("://")
-    if scheme not in ("postgres", "postgresql"):
-        raise BadInput(
-            "invalid-database",
-            "database in config.toml is not a PostgreSQL address.",
-            'Write database = "postgresql://USER@HOST/NAME", or remove the key to use SQLite.',
-        )
+    invalid = BadInput(
+        "invalid-database",
+        "The database is not given as a PostgreSQL address.",
+        'Write it as "postgresql://USER@HOST/NAME". To use SQLite, leave database unset.',
+    )
+    if url.strip().partition("://")[0] not in ("postgres", "postgresql"):
+        raise invalid
+    try:
+        import psycopg
+    except ImportError as error:
+        raise missing_extra("postgres", "A PostgreSQL ledger") from error
+    try:
+        # As libpq reads it, so that it means the same to psql and to the hooks.
+        given = psycopg.conninfo.conninfo_to_dict(url.strip())
+    except psycopg.Error:
+        raise invalid from None  # The error's own text may quote a password.
     milliseconds = int(lock_timeout / timedelta(milliseconds=1))
     # The second limit frees the lock when its holder freezes in the middle of a transaction.
     options = (
-        f"-c lock_timeout={milliseconds} -c idle_in_transaction_session_timeout={3 * milliseconds}"
+        f"{given.get('options', '')} -c lock_timeout={milliseconds}"
+        f" -c idle_in_transaction_session_timeout={3 * milliseconds}"
     )
-    try:
-        return sa.create_engine(
-            f"postgresql+psycopg://{rest}",
-            connect_args={"options": options, "connect_timeout": 5},
-            pool_pre_ping=True,
-            max_overflow=-1,
-            hide_parameters=True,
-        )
-    except ImportError as error:
-        raise missing_extra("postgres", "A PostgreSQL ledger") from error
+    # Without the last two, a server that vanished would be waited for during many minutes.
+    defaults = {"connect_timeout": 5, "keepalives_idle": 5, "tcp_user_timeout": 15_000}
+    return sa.create_engine(
+        "postgresql+psycopg://",
+        connect_args={**defaults, **given, "options": options, "client_encoding": "utf8"},
+        pool_pre_ping=True,
+        max_overflow=-1,
+        hide_parameters=True,
+    )

@@ -55,6 +55,13 @@ def upgrade() -> None:
         postgresql_where=sa.text("due_at IS NOT NULL"),
     )
     op.create_index(
+        "system_automations",
+        "automations",
+        ["system_owner", "id"],
+        sqlite_where=sa.text("system_owner IS NOT NULL"),
+        postgresql_where=sa.text("system_owner IS NOT NULL"),
+    )
+    op.create_index(
         "active_setups",
         "automations",
         ["setup", "id"],
@@ -205,7 +212,7 @@ def upgrade() -> None:
         sa.Column("cancel_reason", sa.String(32), nullable=True),
         sa.CheckConstraint(
             "cancel_reason IN ('deadline', 'cancelled', 'halted', 'shutdown', 'superseded', "
-            "'lease-lost')",
+            "'lease-lost', 'revoked')",
             name="ck_tasks_cancel_reason",
         ),
         sa.CheckConstraint("mode IN ('production', 'preview')", name="ck_tasks_mode"),

@@ -1,0 +1,204 @@
+"""One attempt, on a worker.
+
+Temporal's client has the main loop, and executors have the crew's, so work that blocks delays no
+heartbeat. The library's heartbeats are sent and forgotten, so the attempt also sends its own and
+waits for the answer: before the work, before each tool call, and about once a second. It therefore
+knows when it is out of contact, and stops before Temporal would give it up for lost.
+"""
+
+import asyncio
+import contextvars
+import json
+import threading
+from collections import Counter
+from collections.abc import Awaitable, Coroutine
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from temporalio import activity
+from temporalio.client import AsyncActivityCancelledError
+from temporalio.service import RPCError, RPCStatusCode
+
+from watchbill.automations import results
+from watchbill.automations.admission import denial
+from watchbill.automations.crew import Crew
+from watchbill.automations.executor import Executor
+from watchbill.automations.jobs import LONGEST_PREPARATION, crashed, ignored_cancel
+from watchbill.automations.receipts import NO_RESULT, Receipt, Result, not_begun, unstored
+from watchbill.automations.remote import Calls, Handover, Report
+from watchbill.cancel import CancelReason, CancelSignal
+from watchbill.failures import Failed, FailureClass, Phase
+from watchbill.fleet.temporal.connection import RPC_TIMEOUT
+from watchbill.fleet.temporal.execution import cancel_reason
+from watchbill.fleet.temporal.payloads import pack
+
+T = TypeVar("T")
+
+_BEAT_EVERY = timedelta(seconds=1)
+_LONGEST_TOOL_NAME = 200
+
+
+class Attempt:
+    """Made and performed inside the activity."""
+
+    def __init__(self, handover: Handover, executor: Executor, crew: Crew) -> None:
+        self.cancel = CancelSignal()
+        self._handover = handover
+        self._executor = executor
+        self._crew = crew
+        self._loop = asyncio.get_running_loop()
+        self._context = contextvars.copy_context()
+        self._client = activity.client()
+        self._line = self._client.get_async_activity_handle(task_token=activity.info().task_token)
+        self._one_beat = asyncio.Lock()
+        self._heard_at = self._loop.time()
+        self._calls: Counter[tuple[str, str | None]] = Counter()
+        self._ended: asyncio.Future[Receipt] = self._loop.create_future()
+
+    async def perform(self) -> Report:
+        pulse = asyncio.create_task(self._keep_contact())
+        try:
+            self._crew.send([self._work()])
+            receipt = await self._await_work()
+        finally:
+            pulse.cancel()
+        if receipt is None:
+            receipt = ignored_cancel(self.cancel.reason)
+            return Report(receipt=receipt, calls=self._reported_calls(), may_retry=False)
+        return self._report(receipt)
+
+    async def _await_work(self) -> Receipt | None:
+        """None when the work outlasts its grace after a cancel."""
+        with suppress(Failed):
+            return await self.cancel.guard(asyncio.shield(self._ended), Phase.WORK)
+        await asyncio.wait([self._ended], timeout=self._handover.cancel_grace.total_seconds())
+        return self._ended.result() if self._ended.done() else None
+
+    async def _work(self) -> None:
+        """On the crew's loop."""
+        snapshot = self._handover.snapshot
+        try:
+            try:
+                await self._within(LONGEST_PREPARATION, self._prepare())
+            except Failed as error:
+                receipt = not_begun(error.failure)
+            else:
+                working = self._executor.execute(snapshot, self._gate, self.cancel)
+                receipt = await self._within(snapshot.definition.limits.timeout, working)
+        except Exception as error:
+            receipt = crashed(error)
+        with suppress(RuntimeError):  # The worker has gone without it.
+            self._loop.call_soon_threadsafe(self._ended.set_result, receipt)
+
+    async def _prepare(self) -> None:
+        preparing = self._executor.prepare(self._handover.snapshot.definition)
+        await self.cancel.guard(preparing, Phase.SETUP)
+        # A worker that froze on receiving the attempt may have been given up long ago.
+        await self._on_main_loop(self._require_contact(Phase.SETUP))
+
+    async def _within(self, limit: timedelta, work: Awaitable[T]) -> T:
+        timer = threading.Timer(limit.total_seconds(), self.cancel.set, [CancelReason.DEADLINE])
+        timer.daemon = True
+        timer.start()
+        try:
+            return await work
+        finally:
+            timer.cancel()
+
+    async def _gate(self, tool: str) -> None:
+        await self._on_main_loop(self._decide(tool[:_LONGEST_TOOL_NAME]))
+
+    async def _on_main_loop(self, work: Coroutine[Any, Any, None]) -> None:
+        await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
+
+    async def _decide(self, tool: str) -> None:
+        """The call is in Temporal's record before it is made, so a lost worker hides none."""
+        self._calls[tool, None] += 1
+        try:
+            await self._require_contact(Phase.TOOL)
+        except Failed as error:
+            self._calls[tool, None] -= 1
+            self._calls[tool, error.failure.code] += 1
+            raise
+        decision = self._handover.decision(tool)
+        if not decision.allowed:
+            raise denial(decision, Phase.TOOL)
+
+    async def _require_contact(self, phase: Phase) -> None:
+        is_heard = await self._beat()
+        if self.cancel.reason not in (None, CancelReason.LEASE_LOST):
+            self.cancel.check(phase)
+        if self.cancel.reason or not is_heard:
+            raise _out_of_contact(phase)
+
+    async def _keep_contact(self) -> None:
+        lease = self._handover.lease
+        pause = min(_BEAT_EVERY, lease / 5).total_seconds()
+        while True:
+            await asyncio.sleep(pause)
+            try:
+                async with asyncio.timeout_at(self._heard_at + 0.8 * lease.total_seconds()):
+                    while not await self._beat():
+                        await asyncio.sleep(pause)
+            except TimeoutError:
+                self.cancel.set(CancelReason.LEASE_LOST)
+                self._heard_at = self._loop.time()  # Contact may yet return in time to report.
+
+    async def _beat(self) -> bool:
+        """Whether Temporal answered. One at a time, so that no older count overtakes a newer."""
+        async with self._one_beat:
+            details = [calls.model_dump() for calls in self._reported_calls()]
+            self._context.run(activity.heartbeat, *details)  # Or the library would time it out.
+            sent_at = self._loop.time()
+            try:
+                await self._line.heartbeat(*details, rpc_timeout=RPC_TIMEOUT)
+            except AsyncActivityCancelledError:
+                await self._obey_cancel()
+            except RPCError as error:
+                if error.status is RPCStatusCode.NOT_FOUND:
+                    self.cancel.set(CancelReason.LEASE_LOST)
+                return False
+            self._heard_at = sent_at
+            return True
+
+    async def _obey_cancel(self) -> None:
+        """A heartbeat's answer says that the work must stop, but not why."""
+        if self.cancel.reason is None:
+            reason = CancelReason.OWNER
+            with suppress(RPCError):
+                handle = self._client.get_activity_handle(self._handover.id)
+                reason = cancel_reason(await handle.describe(rpc_timeout=_BEAT_EVERY))
+            self.cancel.set(reason)
+
+    def _reported_calls(self) -> tuple[Calls, ...]:
+        return tuple(
+            Calls(tool=tool, stopped_by=stopped_by, times=times)
+            for (tool, stopped_by), times in self._calls.items()
+            if times
+        )
+
+    def _report(self, receipt: Receipt) -> Report:
+        """Within Temporal's limit and the ledger's. The transcript gives way first."""
+        # The coordinator cannot see this machine's key change, so it gets no fingerprint of it.
+        changes: dict[str, object] = {"key_fingerprint": None, "result": NO_RESULT}
+        if receipt.failure and receipt.failure.code == CancelReason.LEASE_LOST:
+            changes["failure"] = _out_of_contact(receipt.failure.phase).failure
+        bare = Report(receipt=receipt.model_copy(update=changes), calls=self._reported_calls())
+        room = self._handover.service.max_payload_bytes - pack(bare).payload.ByteSize()
+        body = results.fit(receipt.result, min(room, results.MAX_RESULT_BYTES))
+        if body is None:
+            return bare.model_copy(update={"receipt": unstored(receipt)})
+        whole = bare.receipt.model_copy(update={"result": Result.model_validate(json.loads(body))})
+        return bare.model_copy(update={"receipt": whole})
+
+
+def _out_of_contact(phase: Phase) -> Failed:
+    return Failed(
+        FailureClass.INFRASTRUCTURE,
+        phase,
+        "out-of-contact",
+        "Its worker could not reach Temporal, and so could not know that it may go on.",
+        "Check Temporal, and the worker's connection to it.",
+        retryable=True,
+    )

@@ -1,0 +1,24 @@
+"""Records as Temporal carries them: JSON that its own tools can show, of a size that we know."""
+
+import json
+from typing import TypeVar
+
+from temporalio.api.common.v1 import Payload
+from temporalio.common import RawValue
+
+from watchbill.ledger.schema import storable
+from watchbill.records import Record
+
+ACTIVITY = "watchbill.attempt"
+
+R = TypeVar("R", bound=Record)
+
+
+def pack(record: Record) -> RawValue:
+    text = storable(json.dumps(record.model_dump(mode="json"), ensure_ascii=False))
+    return RawValue(Payload(metadata={"encoding": b"json/plain"}, data=text.encode()))
+
+
+def unpack(value: RawValue, kind: type[R]) -> R:
+    """Raises `ValueError` for what another version of Watchbill wrote, and this cannot read."""
+    return kind.model_validate(json.loads(value.payload.data))
