@@ -45,8 +45,7 @@ class Ending:
 
     @property
     def summary(self) -> str:
-        code = self.receipt.failure.code if self.receipt.failure else self.receipt.code
-        return self.receipt.status if code == "ok" else f"{self.receipt.status} ({code})"
+        return self.receipt.summary
 
 
 def conclude(step: Step, endings: Sequence[Ending]) -> None:

@@ -80,6 +80,11 @@ class Receipt(Record):
             return RunStatus.SUCCEEDED
         return _STATUS_BY_CLASS.get(self.failure.failure_class, RunStatus.FAILED)
 
+    @property
+    def summary(self) -> str:
+        code = self.failure.code if self.failure else self.code
+        return self.status if code == "ok" else f"{self.status} ({code})"
+
 
 def not_begun(failure: Failure) -> Receipt:
     return Receipt(failure=failure, began=False)

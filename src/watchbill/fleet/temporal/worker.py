@@ -127,7 +127,7 @@ class Worker:
                 continue
         self._attempts.discard(attempt)
         report = performing.result()
-        logger.info("%s %s: %s", definition.id, handover.id[:8], report.receipt.status)
+        logger.info("%s %s: %s", definition.id, handover.id[:8], report.receipt.summary)
         return pack(report)
 
 
