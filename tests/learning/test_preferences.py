@@ -141,6 +141,15 @@ def test_preferences_stay_with_their_scope_and_owner(owner, tmp_path):
     assert (prompt(owner), owner.cli.json("preferences export")) == ("Report.", [])
 
 
+def test_a_scope_whose_folder_is_gone_can_still_be_forgotten(owner, workspace):
+    (workspace / "old").mkdir()
+    owner.cli("preferences choose language=zh --workspace=old")
+    (workspace / "old").rmdir()
+
+    assert "1 scope" in owner.cli("preferences forget --all").out
+    assert owner.cli("preferences export").json == []
+
+
 def test_pause_export_and_forget(owner):
     owner.cli("preferences choose verbosity=concise")
 

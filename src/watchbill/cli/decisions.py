@@ -47,7 +47,7 @@ def approve(
     with opened() as watchbill:
         decided = watchbill.approve(proposal, digest=digest)
         show(decided, as_json, _print_decision)
-        if decided.next_times:
+        if decided.next_times or (decided.kind, decided.state) == ("promotion", "approved"):
             remind_of_daemon(watchbill)
     if decided.state != "approved":
         raise typer.Exit(1)

@@ -120,14 +120,18 @@ def resume(
 
 @preferences.command()
 def forget(
-    workspace: Workspace = Path(), preset: Preset = "default", as_json: Json = False
+    workspace: Workspace = Path(),
+    preset: Preset = "default",
+    everywhere: Annotated[bool, typer.Option("--all", help="In every scope.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Delete all of a scope's preferences and signals."""
+    from watchbill.findings import count
     from watchbill.learning.preferences import owner
 
     with _in_scope("forget preferences", workspace, preset) as (step, scope):
-        profile = owner.forget(step.tx, scope)
-    show(profile, as_json, _print_profile)
+        emptied = owner.forget_everywhere(step.tx) if everywhere else [owner.forget(step.tx, scope)]
+    show(emptied, as_json, lambda _: say(f"Forgot everything in {count(len(emptied), 'scope')}."))
 
 
 @preferences.command()

@@ -34,4 +34,4 @@ def judge(
 
 
 def look_up(tx: Tx, typed: str) -> Standing:
-    return verdicts.standing(tx, history.full(tx, history.expand_id(tx, typed)))
+    return verdicts.standing(tx, history.brief(tx, history.expand_id(tx, typed)))

@@ -12,7 +12,10 @@ audited_settings = sa.Table(
     "audited_settings", metadata, sa.Column("digest", sa.Text, primary_key=True)
 )
 
-_AUTHORITY = {"rules", "budgets", "allow_unbudgeted", "proposals", "channels", "approvals_to"}
+_AUTHORITY = {
+    *("rules", "budgets", "allow_unbudgeted", "proposals", "channels", "approvals_to"),
+    *("goals", "recovery"),
+}
 
 
 def audit_changes(tx: Tx, config: Config) -> None:

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from watchbill.automations import tasks
 from watchbill.automations.states import TaskState
 from watchbill.automations.step import Step
-from watchbill.digests import derive_id
+from watchbill.digests import digest
 from watchbill.learning.preferences.changes import Fence
 from watchbill.ledger import Tx
 from watchbill.ledger.database import Row
@@ -197,7 +197,7 @@ def _deadline(step: Step, allowed: timedelta) -> datetime:
 
 
 def _seal(run_id: str, name: StepName, action: str) -> str:
-    return derive_id(run_id, name, action)
+    return digest([run_id, name.value, action])
 
 
 def _action(row: Row) -> Action | None:

@@ -50,7 +50,7 @@ def notify(engine: Engine, goal_id: str, payload: str = "", key: str | None = No
 
     with engine.step() as step:
         tx = step.tx
-        goal = store.find(tx, goal_id, exact=True)
+        goal = store.get(tx, goal_id)
         event_id = derive_id(goal.id, key or uuid.uuid4().hex)
         earlier = tx.row(sa.select(events.c.digest, events.c.response_id).filter_by(id=event_id))
         if earlier is None:

@@ -13,11 +13,14 @@ from watchbill.learning.states import RESPONSE, GoalState, ResponseState
 from watchbill.learning.tables import events, goals, responses
 from watchbill.ledger import Tx
 from watchbill.ledger.prefixes import expand
+from watchbill.ledger.schema import storable
 from watchbill.policy import audit, budgets
 from watchbill.policy.rules import Subject
 
 SUBJECT_ID = "goals"
 UNFINISHED = responses.c.state.in_([ResponseState.WAITING, ResponseState.RUNNING])
+
+_SEE_LIST = "`watchbill goal list` shows them."
 
 
 @dataclass(frozen=True)
@@ -59,12 +62,14 @@ def listed(tx: Tx, *conditions: sa.ColumnElement[bool]) -> list[Goal]:
     return [Goal(**row._mapping) for row in tx.rows(query)]
 
 
-def find(tx: Tx, typed: str, *, exact: bool = False) -> Goal:
-    remedy = "`watchbill goal list` shows them."
-    found = expand(tx, goals.c.id, typed, "goal", remedy)
-    if exact and found != typed:
-        raise BadInput("not-found", f"There is no goal {typed!r}.", remedy)
-    return listed(tx, goals.c.id == found)[0]
+def get(tx: Tx, goal_id: str) -> Goal:
+    if found := listed(tx, goals.c.id == storable(goal_id)):
+        return found[0]
+    raise BadInput("not-found", f"There is no goal {goal_id[:100]!r}.", _SEE_LIST)
+
+
+def find(tx: Tx, typed: str) -> Goal:
+    return get(tx, expand(tx, goals.c.id, typed, "goal", _SEE_LIST))
 
 
 def responses_where(

@@ -4,8 +4,6 @@
 returns to `waiting`. So a response makes at most one call, whatever happens to the process.
 """
 
-from pathlib import Path
-
 from watchbill.automations import charges
 from watchbill.automations.definition import Definition, Sealed
 from watchbill.automations.executor import Snapshot
@@ -46,7 +44,7 @@ def sweep(step: Step) -> None:
     """End the unfinished responses that may not go on."""
     token = duty.current(step.tx).token
     for response in store.responses_where(step.tx, store.UNFINISHED):
-        goal = store.find(step.tx, response.goal_id)
+        goal = store.get(step.tx, response.goal_id)
         running = response.state is _S.RUNNING
         if running and response.duty_token != token:
             _give_up(step, goal, response, _S.UNKNOWN, "restarted")
@@ -65,7 +63,7 @@ def start_next(step: Step) -> Snapshot | None:
     if not due or halt.current(tx) or events.after_quiet(tx.now, settings) > tx.now:
         return None
     for response in reversed(due):
-        goal = store.find(tx, response.goal_id)
+        goal = store.get(tx, response.goal_id)
         if settings.preparation is None:
             store.end(tx, response, _S.REMINDED, "reminded", started_at=tx.now)
             _remind(step, goal, response, "")
@@ -83,7 +81,7 @@ def running(tx: Tx, response_id: str) -> Response | None:
 
 def record(step: Step, response: Response, receipt: Receipt) -> None:
     tx, usage, result = step.tx, receipt.usage, receipt.result
-    goal = store.find(tx, response.goal_id)
+    goal = store.get(tx, response.goal_id)
     if receipt.began:
         budgets.finalise(tx, {response.id: budgets.Use(usage.tokens, usage.cost)})
     else:
@@ -144,7 +142,7 @@ def _definition(step: Step, goal: Goal, prompt: str, preparation: Preparation) -
     written = {
         "id": store.SUBJECT_ID,
         "prompt": prompt,
-        "workspace": str(Path(goal.route.workspace).anchor),
+        "workspace": "/",  # With no tools it enters none, and the goal's may be gone.
         "model": preparation.model,
         "budget": preparation.budget,
         "limits": preparation.model_dump(exclude={"model", "budget"}),

@@ -120,21 +120,25 @@ def may_activate_alone(known: Sequence[Hypothesis]) -> list[Hypothesis]:
     ]
 
 
-_IN_FORCE = preferences.select().where(
-    preferences.c.state == PreferenceState.ACTIVE,
-    preferences.c.owner_version == sa.select(owners.owner.c.version).scalar_subquery(),
-    ~sa.exists().where(
-        preference_scopes.c.workspace == preferences.c.workspace,
-        preference_scopes.c.preset == preferences.c.preset,
-        preference_scopes.c.paused,
-    ),
+_IN_FORCE = (
+    preferences.select()
+    .order_by("key")
+    .where(
+        preferences.c.state == PreferenceState.ACTIVE,
+        preferences.c.owner_version == sa.select(owners.owner.c.version).scalar_subquery(),
+        ~sa.exists().where(
+            preference_scopes.c.workspace == preferences.c.workspace,
+            preference_scopes.c.preset == preferences.c.preset,
+            preference_scopes.c.paused,
+        ),
+    )
 )
 
 
 def contribute(tx: Tx, batch: Sequence[Definition]) -> list[Addition | None]:
     lines: dict[tuple[str, str], str] = {}
     workspaces = (each.workspace for each in batch)
-    for row in tx.rows_for(_IN_FORCE.order_by("key"), preferences.c.workspace, workspaces):
+    for row in tx.rows_for(_IN_FORCE, preferences.c.workspace, workspaces):
         scope = (row.workspace, row.preset)
         lines[scope] = f"{lines.get(scope, _HEADING)}\n- {Setting(row.key, row.value).sentence}"
     texts = (lines.get((each.workspace, each.preset)) for each in batch)

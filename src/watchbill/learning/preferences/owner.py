@@ -43,8 +43,7 @@ def profile(tx: Tx, scope: Scope, key: str | None = None) -> Profile:
 
 def profiles(tx: Tx) -> list[Profile]:
     """Everything that is known of the present owner's taste, in every scope."""
-    scopes = tx.rows(sa.select(preferences.c.workspace, preferences.c.preset).distinct())
-    found = (profile(tx, Scope(*scope)) for scope in sorted(map(tuple, scopes)))
+    found = (profile(tx, scope) for scope in _scopes(tx))
     return [each for each in found if each.hypotheses]
 
 
@@ -90,6 +89,11 @@ def forget(tx: Tx, scope: Scope) -> Profile:
     return profile(tx, scope)
 
 
+def forget_everywhere(tx: Tx) -> list[Profile]:
+    """This also reaches the scopes whose folder or preset is gone."""
+    return [forget(tx, scope) for scope in _scopes(tx)]
+
+
 def apply(tx: Tx, change: Change) -> None:
     proposed = _Proposed.model_validate(change.payload)
     changes.activate(
@@ -100,6 +104,11 @@ def apply(tx: Tx, change: Change) -> None:
         operation_id=digest(change.model_dump(mode="json")),
         actor=audit.OWNER,
     )
+
+
+def _scopes(tx: Tx) -> list[Scope]:
+    rows = tx.rows(sa.select(preferences.c.workspace, preferences.c.preset).distinct())
+    return [Scope(*row) for row in sorted(map(tuple, rows))]
 
 
 def _ready(tx: Tx, scope: Scope, setting: Setting) -> Hypothesis | None:
