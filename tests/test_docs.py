@@ -64,7 +64,7 @@ def test_the_python_example_runs(configure, workspace, capsys):
     [
         ("automation-file.md", [*AutomationForm.model_fields, *Limits.model_fields]),
         ("configuration.md", Config.model_fields),
-        ("python.md", [name for name in vars(Watchbill) if not name.startswith(("_", "home"))]),
+        ("python.md", [name for name in dir(Watchbill) if not name.startswith(("_", "home"))]),
     ],
 )
 def test_a_reference_page_names_everything(page, names):

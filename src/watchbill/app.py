@@ -6,17 +6,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
-from typing import Protocol, Self, TypeVar
+from typing import Protocol, TypeVar
 
 from watchbill import backups, decisions, doctor, health, pruning
-from watchbill.assembly import Assembly, assemble
-from watchbill.automations import history, incidents, owner, roster, summaries
+from watchbill.assembly import assemble
+from watchbill.automations import applying, incidents, owner
+from watchbill.automations.applying import Applied
 from watchbill.automations.coordinator import Coordinator
-from watchbill.automations.history import FullRun, Run
+from watchbill.automations.history import FullRun
 from watchbill.automations.resolve import Written
 from watchbill.automations.routines import Routine, RoutineRun
 from watchbill.automations.states import AutomationState, Mode
-from watchbill.automations.summaries import Applied, Explanation, Summary
+from watchbill.automations.summaries import Summary
 from watchbill.clock import Clock
 from watchbill.daemon import Daemon
 from watchbill.decisions import ProposalView
@@ -29,10 +30,8 @@ from watchbill.interrupts import stopping_on_signals
 from watchbill.learning import judging, scorecards
 from watchbill.learning.scorecards import Scorecard
 from watchbill.learning.verdicts import Standing
-from watchbill.policy import audit
-from watchbill.policy.audit import AuditEntry
+from watchbill.logbook import Logbook
 from watchbill.policy.halt import Halt
-from watchbill.station import Station
 from watchbill.unattended import require_owner
 
 Function = TypeVar("Function", bound=Callable[[RoutineRun], object])
@@ -45,30 +44,20 @@ class _Stoppable(Protocol):
 Worker = TypeVar("Worker", bound=_Stoppable)
 
 
-class Watchbill:
+class Watchbill(Logbook):
     """One open home. Its methods may be called from any thread. Ids may be unique prefixes."""
 
     def __init__(
         self, home: str | os.PathLike[str] | None = None, *, clock: Clock | None = None
     ) -> None:
         """Open `home`, or else `$WATCHBILL_HOME` or the default. Tests may replace the clock."""
-        self._assembly: Assembly = assemble(Station.open(home, clock))
+        super().__init__(home, clock=clock)
+        self._assembly = assemble(self._station)
         self._engine = self._assembly.engine
-        self._ledger = self._assembly.station.ledger
         self._workers: set[_Stoppable] = set()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def close(self) -> None:
         self._assembly.close()
-
-    @property
-    def home(self) -> Path:
-        return self._assembly.station.home.path
 
     # Defining
 
@@ -92,7 +81,7 @@ class Watchbill:
     def apply(self, *automations: Written) -> builtins.list[Applied]:
         """Apply dicts or files: all of them, or none."""
         require_owner("apply an automation")
-        return owner.apply(self._engine, automations)
+        return applying.apply(self._engine, automations)
 
     def pause(self, id: str, *, expected_version: int | None = None) -> Summary:
         return self._set_state(id, AutomationState.PAUSED, expected_version)
@@ -145,32 +134,7 @@ class Watchbill:
         for worker in self._workers.copy():
             worker.stop()
 
-    # Reading
-
-    def list(self) -> builtins.list[Summary]:
-        with self._ledger.read() as tx:
-            return [summaries.summarise(each, times=1) for each in roster.present(tx)]
-
-    def show(self, id: str) -> Summary:
-        with self._ledger.read() as tx:
-            return summaries.summarise(roster.find(tx, id, deleted=True))
-
-    def why(self, id: str) -> Explanation:
-        with self._ledger.read() as tx:
-            return summaries.explain(tx, roster.find(tx, id, deleted=True))
-
-    def history(self, id: str | None = None, *, limit: int | None = None) -> builtins.list[Run]:
-        """Live work, and then finished runs, newest first."""
-        with self._ledger.read() as tx:
-            return history.recent(tx, None if id is None else history.whose(tx, id), limit)
-
-    def result(self, run_id: str) -> FullRun:
-        with self._ledger.read() as tx:
-            return history.full(tx, history.expand_id(tx, run_id))
-
-    def inbox(self, *, unread_only: bool = False, limit: int = 50) -> builtins.list[InboxMessage]:
-        with self._ledger.read() as tx:
-            return inbox.messages(tx, unread_only=unread_only, limit=limit)
+    # Keeping watch
 
     def read_message(self, id: str) -> InboxMessage:
         require_owner("mark a message as read")
@@ -181,10 +145,6 @@ class Watchbill:
         require_owner("mark messages as read")
         with self._ledger.write() as tx:
             return inbox.mark_all_read(tx)
-
-    def audit(self, *, limit: int = 100) -> builtins.list[AuditEntry]:
-        with self._ledger.read() as tx:
-            return audit.entries(tx, limit)
 
     def health(self) -> Health:
         with self._ledger.read() as tx:
@@ -251,7 +211,7 @@ class Watchbill:
 
     def backup(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
         require_owner("back the ledger up")
-        return backups.backup(self._assembly.station, os.fspath(path), overwrite=overwrite)
+        return backups.backup(self._station, os.fspath(path), overwrite=overwrite)
 
     def prune(self, older_than: str | timedelta = "90d") -> pruning.Pruned:
         """Delete the text of old results and of messages that were read. Outcomes stay."""

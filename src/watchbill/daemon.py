@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 from watchbill.assembly import Assembly, Chore
 from watchbill.automations.coordinator import Coordinator
+from watchbill.automations.tick import Commit
 from watchbill.console import Console
 from watchbill.delivery import approvals
 from watchbill.delivery.deadman import DeadMan
@@ -61,7 +62,9 @@ class Daemon:
                 logger.warning("%s Trying again.", error.message)
             self._station.clock.wait(threading.Event(), _IDLE_SECONDS)
 
-    def _after_tick(self) -> None:
+    def _after_tick(self, commit: Commit) -> None:
+        if commit.ended:
+            self._assembly.courier.wake()
         on_duty = self._coordinator.on_duty
         if self._stopping:
             return
@@ -79,5 +82,8 @@ class Daemon:
                 self._chores_due[chore] = now + chore.every.total_seconds()
                 try:
                     chore.do()
+                except LedgerUnavailable as error:  # The others would each wait for it in turn.
+                    logger.warning("Chores must wait. %s", error.message)
+                    return
                 except Exception:  # No chore is worth stopping the schedules for.
                     logger.exception("A chore failed, and will be tried again.")

@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 import sqlalchemy as sa
 
 from watchbill.automations import circuits, incidents, roster
+from watchbill.automations.explanations import START_DAEMON
 from watchbill.automations.states import TaskState
-from watchbill.automations.summaries import START_DAEMON
 from watchbill.automations.tables import tasks
 from watchbill.findings import MAX_OF_A_KIND, Finding, count
 from watchbill.ledger import Tx, duty

@@ -1,7 +1,6 @@
-"""The owner's operations on automations that take more than one step."""
+"""The owner's acts on automations and their runs, each from its transaction to its answer."""
 
 import uuid
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,7 +12,6 @@ from watchbill.automations import (
     requests,
     roster,
     summaries,
-    words,
 )
 from watchbill.automations.coordinator import Coordinator
 from watchbill.automations.definition import AgentWork, Sealed, seal
@@ -25,11 +23,11 @@ from watchbill.automations.materialise import write_off
 from watchbill.automations.resolve import Draft, Written
 from watchbill.automations.states import AutomationState, Mode, Skip, Trigger
 from watchbill.automations.step import Step
-from watchbill.automations.summaries import Applied, Summary
+from watchbill.automations.summaries import Summary
 from watchbill.cancel import CancelSignal
 from watchbill.config.policy import Initiator
 from watchbill.errors import BadInput, Refused
-from watchbill.policy import audit, grants, settings
+from watchbill.policy import audit, grants
 from watchbill.policy import halt as emergency
 from watchbill.policy.halt import Halt
 
@@ -40,31 +38,6 @@ MAX_REASON_LENGTH = 1000
 class Prompt:
     instructions: str
     prompt: str
-
-
-def apply(engine: Engine, written: Sequence[Written]) -> list[Applied]:
-    """Apply all of these, or none."""
-    drafts = [Draft.read(each) for each in written]
-    _require_distinct_and_scheduled(drafts)
-    batch = engine.resolve(*drafts)
-    secrets = engine.station.secrets()
-    with engine.step() as step:
-        settings.audit_changes(step.tx, step.config)
-        try:
-            effects = changes.apply(step, batch, audit.OWNER)
-        except changes.ScheduleIsOver as error:
-            draft = next(draft for draft in drafts if draft.form.id == error.automation_id)
-            raise draft.source.blame(["schedule"], error) from error
-        stored = roster.by_id(step.tx, (draft.form.id for draft in drafts))
-    return [
-        Applied(
-            **dict(summaries.summarise(stored[sealed.definition.id])),
-            effect=effect,
-            budget=words.budget_words(sealed.definition, step.config),
-            notes=tuple(summaries.cautions(sealed.definition, secrets, step.tx.now)),
-        )
-        for sealed, effect in zip(batch, effects, strict=True)
-    ]
 
 
 def set_state(
@@ -179,15 +152,3 @@ def _locate(engine: Engine, target: Written) -> tuple[Sealed, bool]:
                 found = roster.find(tx, target)
                 return replace(seal(found.readable_definition()), digest=found.digest), True
     return engine.resolve(Draft.read(target))[0], False
-
-
-def _require_distinct_and_scheduled(drafts: Sequence[Draft]) -> None:
-    seen: dict[str, Draft] = {}
-    for draft in drafts:
-        if first := seen.get(draft.form.id):
-            message = f"{draft.form.id!r} is also the id of {first.source.name}."
-            raise draft.source.blame(["id"], BadInput("duplicate-id", message, "Rename one."))
-        if draft.form.schedule is None:
-            remedy = "Add a [schedule] table, or run it once with `watchbill run FILE`."
-            raise draft.source.blame([], BadInput("no-schedule", "It has no schedule.", remedy))
-        seen[draft.form.id] = draft

@@ -57,6 +57,7 @@ automations = sa.Table(
     sa.CheckConstraint("due_at IS NULL OR state = 'active'", name="only_active_is_due"),
     partial_index("due_automations", "due_at", where="due_at IS NOT NULL"),
     sa.Index(None, "workspace", "preset"),
+    partial_index("system_automations", "system_owner", "id", where="system_owner IS NOT NULL"),
     partial_index("active_setups", "setup", "id", where="state = 'active'"),
 )
 

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from watchbill.cli.output import Json, fields, local, note, print_json, say, show, table
-from watchbill.cli.session import AutomationId, opened, remind_of_daemon
+from watchbill.cli.session import AutomationId, opened, reading, remind_of_daemon
 
 if TYPE_CHECKING:
-    from watchbill.automations.summaries import Explanation, Summary
+    from watchbill.automations.explanations import Explanation
+    from watchbill.automations.summaries import Summary
 
 commands = typer.Typer()
 
@@ -44,8 +45,8 @@ def apply(
 @commands.command("list")
 def list_automations(as_json: Json = False) -> None:
     """List the automations, and when each runs next."""
-    with opened() as watchbill:
-        show(watchbill.list(), as_json, _print_list)
+    with reading() as logbook:
+        show(logbook.list(), as_json, _print_list)
 
 
 @commands.command("show")
@@ -55,8 +56,8 @@ def show_automation(automation: AutomationId, as_json: Json = False) -> None:
     from watchbill.config import load_config
     from watchbill.home import Home
 
-    with opened() as watchbill:
-        summary = watchbill.show(automation)
+    with reading() as logbook:
+        summary = logbook.show(automation)
     if as_json:
         print_json(summary)
         return
@@ -99,8 +100,8 @@ def delete(automation: AutomationId, if_version: IfVersion = None, as_json: Json
 @commands.command()
 def why(automation: AutomationId, as_json: Json = False) -> None:
     """Explain why an automation did or did not run, and what to do about it."""
-    with opened() as watchbill:
-        show(watchbill.why(automation), as_json, _print_explanation)
+    with reading() as logbook:
+        show(logbook.why(automation), as_json, _print_explanation)
 
 
 def _times(summary: "Summary") -> list[str]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from watchbill.cli.output import Json, local, print_json, say, show, table
-from watchbill.cli.session import Limit, assembled, opened
+from watchbill.cli.session import Limit, assembled, opened, reading
 from watchbill.unattended import require_owner
 
 if TYPE_CHECKING:
@@ -47,8 +47,8 @@ def unhalt(as_json: Json = False) -> None:
 @commands.command()
 def audit(limit: Limit = 100, as_json: Json = False) -> None:
     """List each decision that granted, denied or changed authority, newest first."""
-    with opened() as watchbill:
-        show(watchbill.audit(limit=limit), as_json, _print_audit)
+    with reading() as logbook:
+        show(logbook.audit(limit=limit), as_json, _print_audit)
 
 
 @commands.command()

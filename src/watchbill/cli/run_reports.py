@@ -21,7 +21,7 @@ def print_history(runs: "list[Run]") -> None:
 
 
 def print_run(run: "FullRun") -> None:
-    from watchbill.automations.summaries import outcome_words
+    from watchbill.automations.explanations import outcome_words
 
     agent = run.definition.agent if run.definition else None
     diagnostic = run.diagnostic

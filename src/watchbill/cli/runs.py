@@ -7,7 +7,7 @@ import typer
 
 from watchbill.cli.output import Json, note, print_json, say, show
 from watchbill.cli.run_reports import print_history, print_run, print_transcript
-from watchbill.cli.session import AutomationId, OptionalAutomationId, RunId, opened
+from watchbill.cli.session import AutomationId, OptionalAutomationId, RunId, opened, reading
 from watchbill.interrupts import stopping_on_signals
 
 if TYPE_CHECKING:
@@ -64,8 +64,8 @@ def history(
     as_json: Json = False,
 ) -> None:
     """List runs, newest first."""
-    with opened() as watchbill:
-        runs = watchbill.history(automation, limit=limit or (None if as_json else _ROWS_FOR_PEOPLE))
+    with reading() as logbook:
+        runs = logbook.history(automation, limit=limit or (None if as_json else _ROWS_FOR_PEOPLE))
     show(runs, as_json, print_history)
     if not (as_json or limit) and len(runs) == _ROWS_FOR_PEOPLE:
         note("These are the newest. --limit N lists more.")
@@ -80,8 +80,8 @@ def result(
     as_json: Json = False,
 ) -> None:
     """Show a run: its output, tool calls, usage and diagnostic."""
-    with opened() as watchbill:
-        found = watchbill.result(run_id)
+    with reading() as logbook:
+        found = logbook.result(run_id)
     show(found, as_json, print_run)
     if transcript and not as_json:
         print_transcript(found)

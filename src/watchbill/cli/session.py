@@ -10,12 +10,19 @@ from watchbill.cli.output import note
 if TYPE_CHECKING:
     from watchbill.app import Watchbill
     from watchbill.assembly import Assembly
+    from watchbill.logbook import Logbook
 
 
 def opened() -> "Watchbill":
     from watchbill.app import Watchbill
 
     return Watchbill()
+
+
+def reading() -> "Logbook":
+    from watchbill.logbook import Logbook
+
+    return Logbook()
 
 
 def assembled(*, forgiving: bool = False) -> "closing[Assembly]":
@@ -27,7 +34,7 @@ def assembled(*, forgiving: bool = False) -> "closing[Assembly]":
 
 
 def remind_of_daemon(watchbill: "Watchbill") -> None:
-    from watchbill.automations.summaries import START_DAEMON
+    from watchbill.automations.explanations import START_DAEMON
 
     codes = {finding.code for finding in watchbill.health().findings}
     if "halted" in codes:
@@ -40,8 +47,8 @@ def _automation_ids(incomplete: str) -> list[str]:
     from watchbill.errors import WatchbillError
 
     try:
-        with opened() as watchbill:
-            return [each.id for each in watchbill.list() if each.id.startswith(incomplete)]
+        with reading() as logbook:
+            return [each.id for each in logbook.list() if each.id.startswith(incomplete)]
     except WatchbillError:
         return []
 

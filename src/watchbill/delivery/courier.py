@@ -18,7 +18,7 @@ from watchbill.station import Station
 
 logger = logging.getLogger(__name__)
 
-POLL_SECONDS = 0.5
+POLL_SECONDS = 1
 _TRIES_TO_RECORD = 5
 _IDS_PER_FLUSH = 5000
 

@@ -26,6 +26,8 @@ inbox = sa.Table(
     sa.Index(None, "unread", "updated_at"),
     sa.Index(None, "updated_at"),
 )
+_REVISIONS = sa.select(inbox.c.id, inbox.c.revision)
+_REMOVE = inbox.delete().where(inbox.c.id == sa.bindparam("this"))
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,7 @@ class InboxMessage:
 
 def put(tx: Tx, messages: Sequence[Message]) -> None:
     """Add messages. A later revision takes the place of an earlier one, and is unread again."""
-    query = sa.select(inbox.c.id, inbox.c.revision)
-    found = tx.rows_for(query, inbox.c.id, (message.inbox_id for message in messages))
+    found = tx.rows_for(_REVISIONS, inbox.c.id, (message.inbox_id for message in messages))
     stored = {row.id: row.revision for row in found}
     newest = {
         message.inbox_id: message
@@ -52,7 +53,7 @@ def put(tx: Tx, messages: Sequence[Message]) -> None:
         if message.revision > stored.get(message.inbox_id, 0)
     }
     replaced = [{"this": message_id} for message_id in newest if message_id in stored]
-    tx.each(inbox.delete().where(inbox.c.id == sa.bindparam("this")), replaced)
+    tx.each(_REMOVE, replaced)
     tx.insert(inbox, [_row(message, tx.now) for message in newest.values()])
 
 

@@ -83,6 +83,7 @@ deliveries = sa.Table(
     partial_index("ix_deliveries_held", "held_under", where="held_under IS NOT NULL"),
     partial_index("ix_deliveries_text", "state", "changed_at", where="text IS NOT NULL"),
 )
+_IDS = sa.select(deliveries.c.id)
 
 
 def move(tx: Tx, target: DeliveryState, **values: object) -> sa.Update:
@@ -109,7 +110,7 @@ def post(tx: Tx, config: Config, messages: Sequence[Message]) -> None:
     if not messages:
         return
     fresh = {message.delivery_id: message for message in messages}
-    for row in tx.rows_for(sa.select(deliveries.c.id), deliveries.c.id, fresh):
+    for row in tx.rows_for(_IDS, deliveries.c.id, fresh):
         del fresh[row.id]
     owner = owners.current(tx)
     rows, for_inbox = [], []

@@ -101,7 +101,5 @@ def required(name: str, kind: Any, *constraints: sa.ForeignKey) -> sa.Column[Any
 
 
 def partial_index(name: str, *columns: str, where: str, unique: bool = False) -> sa.Index:
-    condition = sa.text(where)
-    return sa.Index(
-        name, *columns, unique=unique, sqlite_where=condition, postgresql_where=condition
-    )
+    """Migrations make it on both databases. Naming PostgreSQL here would import its dialect."""
+    return sa.Index(name, *columns, unique=unique, sqlite_where=sa.text(where))

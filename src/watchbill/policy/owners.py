@@ -18,6 +18,7 @@ owner = sa.Table(
     required("revoked", sa.Boolean),
     sa.CheckConstraint("id = 1", name="one_row"),
 )
+_ROW = owner.select()
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Owner:
 
 
 def current(tx: Tx) -> Owner:
-    row = tx.execute(owner.select()).one()
+    row = tx.execute(_ROW).one()
     return Owner(row.name, row.version, row.revoked)
 
 

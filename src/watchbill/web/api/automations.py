@@ -5,12 +5,21 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from watchbill.assembly import Assembly
-from watchbill.automations import activity, browsing, owner, spending, summaries, timeline
+from watchbill.automations import (
+    activity,
+    browsing,
+    explanations,
+    owner,
+    spending,
+    summaries,
+    timeline,
+)
 from watchbill.automations.activity import Activity
+from watchbill.automations.explanations import Explanation
 from watchbill.automations.incidents import Incident
 from watchbill.automations.spending import Spending
 from watchbill.automations.states import AutomationState
-from watchbill.automations.summaries import Explanation, Summary
+from watchbill.automations.summaries import Summary
 from watchbill.automations.timeline import Timeline
 from watchbill.learning import scorecards
 from watchbill.learning.scorecards import Scorecard
@@ -47,7 +56,7 @@ def show_automation(parts: Parts, id: str) -> Summary:
 @router.get("/automations/{id}/why")
 def explain_automation(parts: Parts, id: str) -> Explanation:
     with parts.station.ledger.read() as tx:
-        return summaries.explain(tx, browsing.automation(tx, id, deleted=True))
+        return explanations.explain(tx, browsing.automation(tx, id, deleted=True))
 
 
 @router.get("/automations/{id}/scorecards")

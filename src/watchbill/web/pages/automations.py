@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
-from watchbill.automations import (
+from watchbill.automations import explanations, (
     browsing,
     history,
     incidents,
@@ -76,7 +76,7 @@ def automation(request: Request, parts: Parts, id: str) -> Response:
             tx,
             "automation",
             automation=summaries.summarise(found),
-            why=summaries.explain(tx, found),
+            why=explanations.explain(tx, found),
             terms=[row for each in definitions for row in words.rows(each, config)],
             budgets=spending.of_automations(tx, config, definitions),
             live=history.live(tx, name, RUNS_IN_A_ROW),

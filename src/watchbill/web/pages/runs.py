@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from watchbill.automations import events, history, owner, summaries, words
+from watchbill.automations import events, explanations, history, owner, words
 from watchbill.automations.definition import WorkflowWork
 from watchbill.automations.history import FullRun
 from watchbill.delivery import reading
@@ -56,7 +56,7 @@ def run(request: Request, parts: Parts, id: str) -> Response:
             tx,
             "run",
             run=found,
-            outcome=summaries.outcome_words(found),
+            outcome=explanations.outcome_words(found),
             standing=verdicts.standing(tx, found),
             terms=words.rows(found.definition, config) if found.definition else [],
             payload=events.payload_of(tx, found.run_id),

@@ -1,0 +1,137 @@
+"""Why an automation did or did not run, in words, with what to do about it."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from watchbill.automations import circuits, history, incidents, tasks
+from watchbill.automations.roster import Automation
+from watchbill.automations.states import AutomationState, CircuitState, explain_skip
+from watchbill.ledger import Tx, duty
+from watchbill.policy import halt
+from watchbill.records import Record
+
+START_DAEMON = "Start `watchbill serve`, or keep it running with `watchbill install service`."
+
+
+class Reason(Record):
+    code: str
+    message: str
+    remedy: str = ""
+    at: datetime | None = None
+
+
+class Explanation(Record):
+    id: str
+    reasons: tuple[Reason, ...]
+    """What stands in its way now, and then what last happened."""
+    next_at: datetime | None
+
+
+def explain(tx: Tx, automation: Automation) -> Explanation:
+    reasons = [*_obstacles(tx, automation), *_live_work(tx, automation), *_past(tx, automation)]
+    return Explanation(id=automation.id, reasons=tuple(reasons), next_at=automation.due_at)
+
+
+def _obstacles(tx: Tx, automation: Automation) -> Iterator[Reason]:
+    name = automation.id
+    if stop := halt.current(tx):
+        remedy = "Run `watchbill unhalt` when it is safe."
+        yield Reason(code="halted", message="Watchbill is halted.", remedy=remedy, at=stop.since)
+    if automation.definition is None:
+        message, remedy = explain_skip("definition-unreadable", name)
+        yield Reason(code="definition-unreadable", message=message, remedy=remedy)
+    if automation.state is not AutomationState.ACTIVE:
+        paused = automation.state is AutomationState.PAUSED
+        remedy = f"Run `watchbill resume {name}`." if paused else "Apply its file to bring it back."
+        if automation.system_owner:
+            remedy = f"See [{automation.system_owner}] in config.toml, and `watchbill doctor`."
+        message = f"It is {automation.state}."
+        yield Reason(
+            code=automation.state, message=message, remedy=remedy, at=automation.changed_at
+        )
+    elif automation.next_slot is None:
+        message = "Its schedule has no more times."
+        yield Reason(code="finished", message=message, remedy="Apply it with a new schedule.")
+    elif not duty.current(tx).is_held(tx.now):
+        message = "No daemon is running, so nothing starts by itself."
+        yield Reason(code="no-daemon", message=message, remedy=START_DAEMON)
+
+    if queue := automation.definition and automation.definition.queue:
+        for blockage in incidents.unresolved(tx, [incidents.of_queue(queue)]).values():
+            message = f"Its work waits for the queue {queue}."
+            yield Reason(
+                code=blockage.code, message=message, remedy=blockage.remedy, at=blockage.since
+            )
+
+    circuit = circuits.lookup(tx, [name]).get((name, automation.digest))
+    if circuit and circuit.state is not CircuitState.CLOSED:
+        message = f"Its circuit is {circuit.state} after {circuit.code}, so slots are skipped."
+        yield Reason(
+            code="circuit-open", message=message, remedy=circuit.way_out, at=circuit.opened_at
+        )
+    elif incident := incidents.unresolved(tx, [name]).get(name):
+        message = f"It has an incident that is {incident.state}: {incident.code}."
+        yield Reason(code="incident", message=message, remedy=incident.remedy, at=incident.since)
+
+
+def _live_work(tx: Tx, automation: Automation) -> Iterator[Reason]:
+    for task in tasks.of_automations(tx, [automation.id])[:5]:
+        run = f"Run {task.id[:8]}"
+        if task.lease_ends_at and task.lease_ends_at <= tx.now:
+            message = f"{run} was {task.state} in a process that has died or frozen."
+            yield Reason(
+                code="lease-expired", message=message, remedy=f"{START_DAEMON} It settles this."
+            )
+        elif task.is_active:
+            remedy = f"To stop it: watchbill cancel {task.id[:8]}"
+            yield Reason(
+                code="running", message=f"{run} is under way.", remedy=remedy, at=task.started_at
+            )
+        elif task.attempts:
+            yield Reason(
+                code="retry-wait", message=f"{run} waits to be tried again.", at=task.not_before
+            )
+        else:
+            message = f"{run} waits for earlier work to end."
+            remedy = "To run more at once, raise max_concurrency under [scheduler]."
+            yield Reason(code="queued", message=message, remedy=remedy, at=task.scheduled_at)
+
+
+_QUIET_SUCCESSES = {
+    "context-empty": "The context command printed nothing, so no model was called.",
+    "context-unchanged": "The context had not changed, so no model was called.",
+}
+
+
+def outcome_words(run: history.Run) -> str:
+    """What there is to say about how a run ended, beyond its status."""
+    diagnostic = run.diagnostic
+    return (diagnostic.message or _QUIET_SUCCESSES.get(diagnostic.code, "")) if diagnostic else ""
+
+
+def _past(tx: Tx, automation: Automation) -> Iterator[Reason]:
+    last = history.ended(tx, 1, automation_id=automation.id)
+    skips = history.skipped(tx, automation.id, 50)
+    for run in last:
+        assert run.diagnostic is not None
+        status = f"{run.status.replace('_', ' ')}{', late' if run.late else ''}"
+        message = f"Its last run, {run.run_id[:8]}, ended: {status}. {outcome_words(run)}".strip()
+        if run.delivery and run.delivery != "accepted":
+            reason = f" ({run.delivery_reason})" if run.delivery_reason else ""
+            message += f" Its delivery is {run.delivery}{reason}."
+        code, remedy = run.diagnostic.code, run.diagnostic.remedy
+        yield Reason(code=code, message=message, remedy=remedy, at=run.scheduled_at)
+    for reason in dict.fromkeys(skip.reason for skip in skips):
+        alike = [skip for skip in skips if skip.reason == reason]
+        count = sum(skip.slots for skip in alike)
+        cause, remedy = explain_skip(reason, automation.id)
+        slots = "1 recent slot was" if count == 1 else f"{count:,} recent slots were"
+        still_matters = not last or alike[0].noticed_at >= last[0].scheduled_at
+        yield Reason(
+            code=reason,
+            message=f"{slots} skipped. {cause}",
+            remedy=remedy if still_matters else "",
+            at=alike[0].last_slot,
+        )
+    if not last and not skips:
+        yield Reason(code="never-ran", message="It has not run yet.")

@@ -1,0 +1,67 @@
+"""The part of `Watchbill` that only reads. It loads no engine, so its commands start quickly."""
+
+import builtins
+import os
+from pathlib import Path
+from typing import Self
+
+from watchbill.automations import explanations, history, roster, summaries
+from watchbill.automations.explanations import Explanation
+from watchbill.automations.history import FullRun, Run
+from watchbill.automations.summaries import Summary
+from watchbill.clock import Clock
+from watchbill.delivery import inbox
+from watchbill.delivery.inbox import InboxMessage
+from watchbill.policy import audit
+from watchbill.policy.audit import AuditEntry
+from watchbill.station import Station
+
+
+class Logbook:
+    def __init__(
+        self, home: str | os.PathLike[str] | None = None, *, clock: Clock | None = None
+    ) -> None:
+        self._station = Station.open(home, clock)
+        self._ledger = self._station.ledger
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._station.close()
+
+    @property
+    def home(self) -> Path:
+        return self._station.home.path
+
+    def list(self) -> builtins.list[Summary]:
+        with self._ledger.read() as tx:
+            return [summaries.summarise(each, times=1) for each in roster.present(tx)]
+
+    def show(self, id: str) -> Summary:
+        with self._ledger.read() as tx:
+            return summaries.summarise(roster.find(tx, id, deleted=True))
+
+    def why(self, id: str) -> Explanation:
+        with self._ledger.read() as tx:
+            return explanations.explain(tx, roster.find(tx, id, deleted=True))
+
+    def history(self, id: str | None = None, *, limit: int | None = None) -> builtins.list[Run]:
+        """Live work, and then finished runs, newest first."""
+        with self._ledger.read() as tx:
+            return history.recent(tx, None if id is None else history.whose(tx, id), limit)
+
+    def result(self, run_id: str) -> FullRun:
+        with self._ledger.read() as tx:
+            return history.full(tx, history.expand_id(tx, run_id))
+
+    def inbox(self, *, unread_only: bool = False, limit: int = 50) -> builtins.list[InboxMessage]:
+        with self._ledger.read() as tx:
+            return inbox.messages(tx, unread_only=unread_only, limit=limit)
+
+    def audit(self, *, limit: int = 100) -> builtins.list[AuditEntry]:
+        with self._ledger.read() as tx:
+            return audit.entries(tx, limit)
