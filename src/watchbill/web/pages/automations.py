@@ -5,8 +5,9 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
-from watchbill.automations import explanations, (
+from watchbill.automations import (
     browsing,
+    explanations,
     history,
     incidents,
     owner,
