@@ -1,4 +1,4 @@
-"""A new virtual environment whose Watchbill has neither the forge nor the compiler."""
+"""A new virtual environment with a copy of Watchbill, less any folders that are named."""
 
 import json
 import shutil
@@ -12,12 +12,12 @@ import watchbill
 
 
 class Environment:
-    def __init__(self, folder):
+    def __init__(self, folder, without=()):
         venv.create(folder, symlinks=True)
         self.bin = folder / "bin"
         self.site = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
-        without = shutil.ignore_patterns("forge", "language", "specs")
-        shutil.copytree(Path(watchbill.__file__).parent, self.site / "watchbill", ignore=without)
+        left_out = shutil.ignore_patterns(*without)
+        shutil.copytree(Path(watchbill.__file__).parent, self.site / "watchbill", ignore=left_out)
         # The libraries are borrowed. A path that is added this way brings no editable install.
         (self.site / "libraries.pth").write_text(sysconfig.get_path("purelib"))
 
@@ -27,7 +27,7 @@ class Environment:
 
     def run(self, program, *arguments, code=0):
         done = subprocess.run([self.bin / program, *arguments], capture_output=True, text=True)
-        assert done.returncode == code, done
+        assert done.returncode == code, done.stdout + done.stderr
         assert "Traceback" not in done.stderr
         return done.stdout
 

@@ -28,7 +28,7 @@ async def call_tool(server, arguments):
 
 def test_a_package_runs_by_its_command_and_its_tool_with_no_forge(smithy, cli, tmp_path):
     report = build(smithy)
-    new = Environment(tmp_path / "venv")
+    new = Environment(tmp_path / "venv", without=("forge", "language", "specs"))
     new.install(report["wheel"])
     gone = "import importlib.util as u; print(u.find_spec('watchbill.forge'))"
     assert new.run("python", "-c", gone) == "None\n"

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.automations import PLENTY, ByHand, outcomes, provider
 from tests.support.model_server import fail, hold
+from watchbill.clock import Clock
 from watchbill.errors import BadInput
 from watchbill.forge.starters import from_template
 from watchbill.forge.validation import validate
@@ -163,7 +164,8 @@ def test_the_owner_is_shown_the_pin_and_the_inputs(cli, job, monkeypatch):
 
 
 @pytest.mark.embedded
-def test_the_example_runs_on_schedule_with_the_embedded_model(wb, clock):
+def test_the_example_runs_on_schedule_with_the_embedded_model(wb, clock, monkeypatch):
+    monkeypatch.setattr(clock, "wait", Clock().wait)  # Polling would take a core from the model.
     job = tomllib.loads(EXAMPLE.read_text())
     job["inputs"] |= {"materials": ["sqlite.md"], "dimensions": ["setup"]}  # To keep it short.
     wb.apply(job | {"workspace": str(EXAMPLE.parent)})
