@@ -20,6 +20,7 @@ from watchbill.cli import (
     goals,
     guidance,
     inbox,
+    init,
     install,
     ledger,
     oversight,
@@ -41,7 +42,7 @@ _PANELS = {
     "Learning and recovery": [verdicts, guidance, preferences, promote, goals, recovery],
     "Runbooks": [runbook],
     "Workflows": [brief, forge],
-    "Setting up and looking after": [serve, console, install, ledger, fleet],
+    "Setting up and looking after": [init, serve, console, install, ledger, fleet],
 }
 
 app = typer.Typer(name="watchbill", no_args_is_help=True, pretty_exceptions_enable=False)
