@@ -175,6 +175,27 @@ def test_bad_jobs_are_refused_and_the_file_is_left_alone(owner, workspace):
     assert "main has this too" in owner.cli("recovery status", code=2).err
 
 
+@pytest.mark.parametrize(
+    ("old", "new"), [('every = "1m"', 'at = "2020-01-01"'), ('workspace = "', 'workspace = "~no')]
+)
+def test_a_job_that_cannot_be_planned_holds_up_no_other(owner, tmp_path, old, new):
+    owner.configure(by_hand(tmp_path, "preview", "broken").replace(old, new))
+
+    enable(owner)
+
+    attested = owner.wb.health().recovery.attestation.jobs
+    assert [each.state for each in attested] == ["refused", "active"]
+    assert "recovery-refused" in owner.findings()
+
+
+def test_enable_adds_to_an_inline_table_too(owner):
+    owner.edit_config("[providers", "Recovery = {}\r\n[providers")
+
+    enable(owner)
+
+    assert owner.wb.show(JOB).state == "active"
+
+
 def test_an_automation_cannot_borrow_the_routine(owner):
     enable(owner)
 

@@ -5,7 +5,6 @@ preview runs on the paused definition, so no production slot can come due during
 crash.
 """
 
-from contextlib import suppress
 from pathlib import Path
 
 from watchbill.automations import incidents, requests, roster
@@ -18,6 +17,7 @@ from watchbill.policy import halt
 from watchbill.recovery import attestation, intents, plans
 from watchbill.recovery.attestation import REFUSED, AttestedJob
 from watchbill.recovery.plans import KEEPER, Plan
+from watchbill.schedule import Timetable
 
 _INCIDENT_PREFIX = "refused-"
 
@@ -62,13 +62,21 @@ def assess(
     plan = None
     try:
         _require_id_is_ours(step, plans.automation_id(name))
-        plan = plans.make(step, name, job, home)
+        plan = _with_time_left(step, plans.make(step, name, job, home))
         if job.state is JobState.ACTIVE:
             plans.require_proof(step.tx, plan)
         plans.require_fresh_nonce(step.tx, plan)
     except (BadInput, Refused) as error:
         return plan, None if job.state is JobState.PAUSED else error
     return plan, None
+
+
+def _with_time_left(step: Step, plan: Plan) -> Plan:
+    schedule, now = plan.definition.schedule, step.tx.now
+    if schedule is None or Timetable(schedule, plan.id, now).next_after(now) is None:
+        message = f"The schedule of {plan.id} has no time left to run at."
+        raise BadInput("schedule-is-over", message, "Give it a recurring one in config.toml.")
+    return plan
 
 
 def _require_id_is_ours(step: Step, job_id: str) -> None:
@@ -100,8 +108,7 @@ def _install(step: Step, plan: Plan, *, queue_preview: bool) -> None:
 
 def _refuse(step: Step, job_id: str, plan: Plan | None, refusal: WatchbillError) -> None:
     if plan and _own(step, job_id) is None:
-        with suppress(BadInput):  # Its schedule is over. The attestation still shows the refusal.
-            KEEPER.reconcile(step, plan.sealed, AutomationState.PAUSED)
+        KEEPER.reconcile(step, plan.sealed, AutomationState.PAUSED)
     own = _pause(step, job_id)
     definition = plan.definition if plan else own and own.definition
     code = _INCIDENT_PREFIX + refusal.code

@@ -1,5 +1,6 @@
 """Writing a job's table in `config.toml`, and leaving the rest as the owner wrote it."""
 
+import tomllib
 from collections.abc import Mapping, MutableMapping
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -13,14 +14,13 @@ from watchbill.userfiles import Source, read_text
 
 def edited(home: Home, name: str, values: Mapping[str, object]) -> tuple[str, Config]:
     """The file's text with these keys of one job set, and the configuration that it then gives."""
-    import tomllib
-
-    import tomlkit
+    import tomlkit.items
 
     path = home.config_file
     document = tomlkit.parse(read_text(path) if path.exists() else "")
     jobs = document.setdefault(_as_spelt(document, "recovery"), tomlkit.table(is_super_table=True))
-    job = jobs.setdefault(name, tomlkit.table())
+    is_inline = isinstance(jobs, tomlkit.items.InlineTable)
+    job = jobs.setdefault(name, tomlkit.inline_table() if is_inline else tomlkit.table())
     for key, value in values.items():
         if isinstance(value, Mapping):
             inline = tomlkit.inline_table()

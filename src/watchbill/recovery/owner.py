@@ -1,5 +1,6 @@
 """The owner's operations on recovery: enabling, previewing, disabling and reading it."""
 
+import os
 import secrets
 import uuid
 from collections.abc import Mapping
@@ -27,6 +28,7 @@ from watchbill.recovery.intents import Receipt
 from watchbill.recovery.plans import KEEPER, Plan
 from watchbill.recovery.states import RunState
 from watchbill.schedule import describe
+from watchbill.userfiles import user_path
 
 DEFAULT_INTERVAL = "15m"
 
@@ -171,8 +173,8 @@ def _timing(every: str) -> dict[str, object]:
 
 def _name_for(scope: roster.Scope, config: Config, home: Path) -> str:
     for name, job in config.recovery.items():
-        folder = (home / job.workspace.expanduser()).resolve()
-        if (str(folder), job.preset) == (scope.workspace, scope.preset):
+        folder = os.path.realpath(home / user_path(job.workspace))
+        if (folder, job.preset) == (scope.workspace, scope.preset):
             return name
     names = ("main" if number == 1 else f"job-{number}" for number in count(1))
     return next(name for name in names if name not in config.recovery)
