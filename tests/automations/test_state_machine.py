@@ -151,7 +151,7 @@ class Automations(RuleBasedStateMachine):
     @initialize(edits=st.tuples(EDITS, EDITS, EDITS), claims_first=st.booleans())
     def begin(self, edits, claims_first):
         # As for an agent, a claim may be committed one tick before its start.
-        self.rig.engine.wiring.executors["routine"].needs_preparing = claims_first
+        self.rig.engine.wiring.executors["routine"].needs_preparing = lambda _: claims_first
         for id, edit in zip(TERMS, edits, strict=True):
             self.apply(id, edit)
         self.tick(0)
