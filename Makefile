@@ -10,7 +10,7 @@ PINS := pyproject.toml constraints.txt $(BIN)/uv
 # Without cached bytecode, each process that a test starts would spend seconds on its imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint constraints
+.PHONY: run test lint bench constraints
 
 run: .venv/for-run
 	@$(BIN)/watchbill run "$(JOB)"
@@ -30,8 +30,11 @@ lint: .venv/for-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
+bench: .venv/for-bench
+	$(BIN)/python -m benchmarks.scheduler
+
 constraints: $(BIN)/uv
-	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group test --group lint \
+	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group test --group lint --group bench \
 		--universal --python-version 3.11 --no-header --no-annotate --output-file constraints.txt
 
 $(BIN)/uv:
@@ -52,4 +55,8 @@ $(BIN)/uv:
 
 .venv/for-lint: $(PINS)
 	$(INSTALL) --editable . --all-extras --requirements pyproject.toml --group lint
+	@touch $@
+
+.venv/for-bench: $(PINS)
+	$(INSTALL) --editable . --group bench
 	@touch $@

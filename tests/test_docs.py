@@ -1,6 +1,7 @@
 """The examples in the manual work, and its tables are complete."""
 
 import re
+import runpy
 import shlex
 import tomllib
 from pathlib import Path
@@ -16,7 +17,7 @@ from watchbill.config.automations import Limits, Proposals
 from watchbill.config.scheduler import Scheduler
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 SETTINGS = "# config.toml"
 
 
@@ -91,3 +92,15 @@ def test_links_lead_somewhere_and_commands_exist(page):
             option for param in command.params for option in param.opts + param.secondary_opts
         }
         assert {word for word in words if word.startswith("--")} <= options, line
+
+
+def test_the_state_diagrams_are_those_of_the_code():
+    drawing = runpy.run_path(str(ROOT / "docs/state_diagrams.py"))
+
+    assert drawing["PAGE"].read_text() == drawing["page"]()
+
+
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\]\(docs/([\w-]+\.md)", PAGES[0].read_text()))
+
+    assert {page.name for page in ROOT.glob("docs/*.md")} - linked == set()
