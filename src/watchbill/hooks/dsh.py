@@ -47,7 +47,7 @@ def answer(home: str, event: bytes) -> "Payload":
 
 
 def _call(payload: "Payload") -> Call:
-    tool, given = payload["tool_name"], payload.get("tool_input")
+    tool, given = str(payload["tool_name"]), payload.get("tool_input")
     arguments = given if isinstance(given, dict) else {}
     command = str(arguments.get(_COMMAND_KEYS.get(tool, "command")) or "")
     paths = [arguments[key] for key in _PATH_KEYS if isinstance(arguments.get(key), str)]

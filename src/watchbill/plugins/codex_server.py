@@ -21,7 +21,8 @@ def app_server(installation: Installation) -> Iterator[Ask]:
     numbers = itertools.count()
 
     def ask(method: str, params: object) -> Any:
-        assert server.stdin and server.stdout  # noqa: PT018
+        assert server.stdin is not None
+        assert server.stdout is not None
         number = next(numbers)
         request = {"id": number, "method": method, "params": params}
         problem = "It gave no answer."
