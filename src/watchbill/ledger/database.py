@@ -19,7 +19,7 @@ from tempfile import NamedTemporaryFile
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.exc import DBAPIError, IntegrityError, ProgrammingError
+from sqlalchemy.exc import DBAPIError, IntegrityError, PendingRollbackError, ProgrammingError
 
 from watchbill.clock import Clock
 from watchbill.errors import BadInput, WatchbillError, missing_extra
@@ -148,6 +148,8 @@ class Ledger:
                 raise  # A fault of the program, which trying again cannot mend.
             cause = str(error.orig).partition("\n")[0]
             raise _unavailable(cause, on_server=self.file is None) from error
+        except PendingRollbackError as error:  # The caller caught the cause, and went on.
+            raise _unavailable("its transaction was lost", on_server=self.file is None) from error
 
     def _now(self, connection: sa.Connection) -> datetime:
         if self._clock:
@@ -185,6 +187,13 @@ def _sqlite(file: Path, lock_timeout: timedelta) -> sa.Engine:
     def configure(connection: Any, _: object) -> None:
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA foreign_keys = ON")
+
+    @sa.event.listens_for(engine, "handle_error")
+    def abandon_after_a_storage_error(context: sa.engine.ExceptionContext) -> None:
+        """SQLite may have rolled everything back, and would commit later statements one by one."""
+        code = getattr(context.original_exception, "sqlite_errorcode", 0) & 0xFF
+        if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+            context.is_disconnect = True
 
     return engine
 
