@@ -80,7 +80,14 @@ def record_gaps(tx: Tx, gaps: Sequence[Gap]) -> None:
         for gap in gaps
     }
     known = _known(tx, list(rows))
-    tx.insert(occurrences, [{"id": id_, **row} for id_, row in rows.items() if id_ not in known])
+    # After the clock is set back, a gap can begin at a slot that has its record already.
+    renamed = {
+        derive_id(id_, str(row["last_slot"])) if id_ in known else id_: row
+        for id_, row in rows.items()
+        if id_ not in known or row["slots"] != 1
+    }
+    known = _known(tx, list(renamed.keys() - rows.keys()))
+    tx.insert(occurrences, [{"id": id_, **row} for id_, row in renamed.items() if id_ not in known])
 
 
 def _known(tx: Tx, ids: Sequence[str]) -> set[str]:

@@ -18,7 +18,13 @@ from watchbill.ledger import duty
 
 _LAPSED = (
     table.select()
-    .where(table.c.lease_ends_at <= sa.bindparam("now"))
+    .where(
+        sa.or_(
+            table.c.lease_ends_at <= sa.bindparam("now"),
+            # Given before the clock was set back. A living holder would have renewed it since.
+            table.c.lease_ends_at > sa.bindparam("too_far"),
+        )
+    )
     .order_by(table.c.lease_ends_at)
     .limit(sa.bindparam("limit"))
 )
@@ -29,7 +35,9 @@ _LAPSED_HERE = _LAPSED.where(~handovers.IS_ON_A_WORKER)
 def reap(step: Step) -> int:
     """Take back a batch of expired leases, and return how many."""
     lapsed = _LAPSED_HERE if step.config.temporal else _LAPSED
-    values = {"now": step.tx.now, "limit": step.config.scheduler.max_catch_up}
+    now, scheduler = step.tx.now, step.config.scheduler
+    too_far = now + 2 * scheduler.task_lease
+    values = {"now": now, "too_far": too_far, "limit": scheduler.max_catch_up}
     expired = [Task(*row) for row in step.tx.rows(lapsed, values)]
     if not expired:
         return 0

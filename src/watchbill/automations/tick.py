@@ -196,6 +196,10 @@ def _dispatch(step: Step, orders: Orders, jobs: Held, commit: Commit) -> None:
 
 def _renew(step: Step, held: list[Task]) -> None:
     scheduler = step.config.scheduler
-    stale = step.tx.now + scheduler.task_lease - scheduler.renew_every
-    ageing = [task for task in held if task.lease_ends_at and task.lease_ends_at <= stale]
+    fresh = step.tx.now + scheduler.task_lease
+    ageing = [
+        task
+        for task in held
+        if task.lease_ends_at and abs(fresh - task.lease_ends_at) >= scheduler.renew_every
+    ]
     tasks.renew(step.tx, ageing, scheduler.task_lease)
