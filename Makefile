@@ -10,7 +10,7 @@ PINS := pyproject.toml constraints.txt $(BIN)/uv
 # Without cached bytecode, each process that a test starts would spend seconds on its imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint bench constraints
+.PHONY: run test lint bench constraints chaos
 
 run: .venv/for-run
 	@$(BIN)/watchbill run "$(JOB)"
@@ -23,6 +23,9 @@ run: .venv/for-run
 
 test: .venv/for-test
 	$(BIN)/pytest --numprocesses auto --dist worksteal
+
+chaos: .venv/for-test
+	$(BIN)/python -m tests.chaos --kills $(or $(KILLS),1000) --seed $(or $(SEED),1)
 
 lint: .venv/for-lint
 	$(BIN)/ruff check
