@@ -18,6 +18,8 @@ class CancelReason(StrEnum):
     SHUTDOWN = "shutdown"
     SUPERSEDED = "superseded"
     LEASE_LOST = "lease-lost"
+    RUNBOOK_PAUSED = "runbook-paused"
+    RUNBOOK_ENDED = "runbook-ended"
     REVOKED = "revoked"
 
 
@@ -36,6 +38,14 @@ _EXPLANATIONS = {
     CancelReason.LEASE_LOST: (
         "Its lease ran out and another process took over.",
         "Check whether the machine was frozen or overloaded.",
+    ),
+    CancelReason.RUNBOOK_PAUSED: (
+        "A runbook closed its workspace to changes.",
+        "`watchbill runbook status` says what the runbook waits for.",
+    ),
+    CancelReason.RUNBOOK_ENDED: (
+        "The runbook that it worked on has ended.",
+        "`watchbill runbook status` names the final report.",
     ),
     CancelReason.REVOKED: (
         "Policy took away something that its worker had been told to allow.",

@@ -135,7 +135,7 @@ def record(step: Step, ended: Sequence[tuple[Claim, Receipt]]) -> None:
             if failure and not cause and receipt.status is not RunStatus.CANCELLED:
                 cause = {"remedy": failure.remedy}  # What opened it may well be mended by now.
             _move(tx, circuit, state, **_NO_PROBE, **cause)
-        elif cause and claim.task.trigger is not Trigger.MANUAL:
+        elif cause and claim.task.trigger not in (Trigger.MANUAL, Trigger.RUNBOOK):
             _open(tx, claim, circuit, cause)
 
 

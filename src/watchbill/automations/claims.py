@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from watchbill.automations import circuits, definitions, incidents, outcomes, roster, tasks
 from watchbill.automations.materialise import set_aside
-from watchbill.automations.states import TASK, Mode, Skip, TaskState
+from watchbill.automations.states import TASK, Mode, Skip, TaskState, Trigger
 from watchbill.automations.step import Step
 from watchbill.automations.tables import tasks as table
 from watchbill.automations.tasks import Claim, Task
@@ -45,6 +45,12 @@ def claimable(step: Step, limit: int, attendant: str | None) -> list[Task]:
     """
     values = {"now": step.tx.now, "limit": limit, "asker": attendant}
     return [Task(*row) for row in step.tx.rows(_FOR_ATTENDANT if attendant else _FOR_DUTY, values)]
+
+
+def claimable_turns(step: Step) -> list[Task]:
+    """The duty holder's turns of runbooks, which need no room under `max_concurrency`."""
+    turns = _FOR_DUTY.where(table.c.trigger == Trigger.RUNBOOK).limit(None)
+    return [Task(*row) for row in step.tx.rows(turns, {"now": step.tx.now})]
 
 
 def claim(step: Step, queued: Sequence[Task]) -> list[Claim]:

@@ -33,6 +33,8 @@ class AgentWork(Record):
     output_schema: dict[str, JsonValue] | None = None
     isolate: Isolation | None = None
     verify: str | None = None
+    runbook: str | None = None
+    """The key of the runbook that this work drives, which adds to its prompt and its gate."""
 
 
 class PinnedWorkflow(Record):
@@ -93,6 +95,10 @@ class Definition(Record):
     @property
     def tools(self) -> tuple[str, ...]:
         return self.work.tools if isinstance(self.work, AgentWork) else ()
+
+    @property
+    def runbook(self) -> str | None:
+        return self.work.runbook if isinstance(self.work, AgentWork) else None
 
     @property
     def is_idempotent_routine(self) -> bool:

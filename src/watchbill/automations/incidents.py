@@ -108,6 +108,8 @@ def record(step: Step, ended: Sequence[tuple[Claim, Receipt]]) -> None:
     """Open or resolve incidents by how these production runs ended."""
     standing = unresolved(step.tx, (claim.definition.id for claim, _ in ended))
     for claim, receipt in ended:
+        if claim.task.trigger is Trigger.RUNBOOK:
+            continue
         incident = standing.get(claim.definition.id)
         if (incident is None and receipt.failure is None) or not _counts(step, claim, receipt):
             continue

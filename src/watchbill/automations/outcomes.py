@@ -234,6 +234,8 @@ def _result_message(claim: Claim, receipt: Receipt) -> Message | None:
     definition, result = claim.definition, receipt.result
     if receipt.status is not RunStatus.SUCCEEDED or isinstance(definition.work, RoutineWork):
         return None
+    if claim.task.trigger is Trigger.RUNBOOK:
+        return None
     parts = [result.output]
     if result.cut_off:
         parts.append("[Cut off by the limit on output tokens.]")

@@ -84,6 +84,8 @@ class Trigger(StrEnum):
     AGENT = "agent"
     SYSTEM = "system"
     EVENT = "event"
+    RUNBOOK = "runbook"
+    """A turn of a driven runbook. The runbook tells the owner of it, and decides on a failure."""
 
 
 class Mode(StrEnum):

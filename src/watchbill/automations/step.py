@@ -34,7 +34,7 @@ class Wiring:
     terminal_listeners: Sequence[TerminalListener] = ()
 
     def executor_for(self, definition: Definition) -> Executor:
-        return self.executors[definition.work.kind]
+        return self.executors["runbook" if definition.runbook else definition.work.kind]
 
     def additions(self, tx: Tx, batch: Sequence[Definition]) -> list[tuple[Addition, ...]]:
         """What follows the prompt of each. Work that has no prompt costs no query."""

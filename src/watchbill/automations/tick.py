@@ -24,6 +24,7 @@ from watchbill.automations.executor import Snapshot
 from watchbill.automations.jobs import Job, RemoteJob, ignored_cancel
 from watchbill.automations.outcomes import Ending
 from watchbill.automations.remote import Handover, Reading
+from watchbill.automations.states import Trigger
 from watchbill.automations.step import Step
 from watchbill.automations.tasks import Claim, Task
 from watchbill.automations.watch import Watch
@@ -170,9 +171,12 @@ def _dispatch(step: Step, orders: Orders, jobs: Held, commit: Commit) -> None:
         for task in tasks.still_held(step.tx, prepared).values()
         if not task.cancel_reason
     ]
-    room = step.config.scheduler.max_concurrency - len(commit.held) - len(commit.following)
-    if room > 0 and (commit.duty or orders.attendant) and not orders.stopping:
-        queued = claims.claimable(step, room, orders.attendant)
+    counted = [task for task in commit.held.values() if task.trigger is not Trigger.RUNBOOK]
+    room = step.config.scheduler.max_concurrency - len(counted) - len(commit.following)
+    if (commit.duty or orders.attendant) and not orders.stopping:
+        queued = claims.claimable(step, room, orders.attendant) if room > 0 else []
+        if commit.duty and commit.duty.rounds_at == step.tx.now:  # It reads the whole queue.
+            queued += [turn for turn in claims.claimable_turns(step) if turn not in queued]
         claimed = claims.claim(step, queued)
         commit.busy |= len(claimed) < len(queued)  # Those that were dropped have left room.
         for claim in claimed:

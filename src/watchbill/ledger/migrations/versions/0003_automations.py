@@ -129,7 +129,7 @@ def upgrade() -> None:
         sa.Column("slots", sa.BigInteger(), nullable=False),
         sa.Column("last_slot", sa.BigInteger(), nullable=False),
         sa.CheckConstraint(
-            "trigger IN ('schedule', 'manual', 'probe', 'agent', 'system', 'event')",
+            "trigger IN ('schedule', 'manual', 'probe', 'agent', 'system', 'event', 'runbook')",
             name="ck_occurrences_trigger",
         ),
         sa.PrimaryKeyConstraint("id", name="pk_occurrences"),
@@ -183,7 +183,7 @@ def upgrade() -> None:
             name="ck_runs_status",
         ),
         sa.CheckConstraint(
-            "trigger IN ('schedule', 'manual', 'probe', 'agent', 'system', 'event')",
+            "trigger IN ('schedule', 'manual', 'probe', 'agent', 'system', 'event', 'runbook')",
             name="ck_runs_trigger",
         ),
         sa.PrimaryKeyConstraint("seq", name="pk_runs"),
@@ -212,7 +212,7 @@ def upgrade() -> None:
         sa.Column("cancel_reason", sa.String(32), nullable=True),
         sa.CheckConstraint(
             "cancel_reason IN ('deadline', 'cancelled', 'halted', 'shutdown', 'superseded', "
-            "'lease-lost', 'revoked')",
+            "'lease-lost', 'revoked', 'runbook-paused', 'runbook-ended')",
             name="ck_tasks_cancel_reason",
         ),
         sa.CheckConstraint("mode IN ('production', 'preview')", name="ck_tasks_mode"),
@@ -222,7 +222,7 @@ def upgrade() -> None:
         ),
         sa.CheckConstraint("state IN ('queued', 'claimed', 'running')", name="ck_tasks_state"),
         sa.CheckConstraint(
-            "trigger IN ('schedule', 'manual', 'probe', 'agent', 'system', 'event')",
+            "trigger IN ('schedule', 'manual', 'probe', 'agent', 'system', 'event', 'runbook')",
             name="ck_tasks_trigger",
         ),
         sa.PrimaryKeyConstraint("seq", name="pk_tasks"),
