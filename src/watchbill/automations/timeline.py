@@ -54,7 +54,7 @@ class Timeline(Record):
     end: datetime
     lanes: tuple[Lane, ...]
     complete: bool
-    """False when other automations may have runs in this time as well."""
+    """False when there are more automations than lanes."""
 
 
 def around_now(tx: Tx, most_lanes: int) -> Timeline:
@@ -72,12 +72,13 @@ def around_now(tx: Tx, most_lanes: int) -> Timeline:
         *_live(tx, ids, start),
     ):
         cells[automation_id].append(cell)
-    lanes = [_lane(each, known.get(each), cells[each], start, tx.now, end) for each in sorted(ids)]
+    lanes = [_lane(each, known.get(each), cells[each], start, tx.now, end) for each in ids]
+    lanes.sort(key=lambda lane: (lane.name or lane.automation_id).casefold())
     return Timeline(start=start, now=tx.now, end=end, lanes=tuple(lanes), complete=complete)
 
 
 def _nearest(tx: Tx, first_seq: int | None, end: datetime, most: int) -> tuple[list[str], bool]:
-    """Those with live work, and then by turns those that ran last and those that are due next."""
+    """Those with live work; by turns, those that ran last and that are due next; then any."""
     live = [task.automation_id for task in tasks.where(tx, limit=most + 1)]
     due = sa.select(t.automations.c.id).where(t.automations.c.due_at < end)
     soonest = [row.id for row in tx.rows(due.order_by(t.automations.c.due_at).limit(most + 1))]
@@ -86,8 +87,7 @@ def _nearest(tx: Tx, first_seq: int | None, end: datetime, most: int) -> tuple[l
     latest = list(dict.fromkeys(row.automation_id for row in ran))
     by_turns = sorted([*enumerate(latest), *enumerate(soonest)])
     ids = list(dict.fromkeys([*live, *(each for _, each in by_turns)]))
-    if len(ids) <= most and len(ran) == _RUNS_SEARCHED:
-        # A few frequent ones fill the newest runs, so the others must be looked for one by one.
+    if len(ids) <= most:
         present = [each.id for each in roster.present(tx, limit=most + 1)]
         ids = list(dict.fromkeys([*ids, *present]))
     return ids[:most], len(ids) <= most

@@ -17,8 +17,8 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from watchbill.assembly import Assembly
 from watchbill.errors import WatchbillError
-from watchbill.station import Station
 from watchbill.web import problems
 from watchbill.web.credentials import Credentials, Role, same
 from watchbill.web.problems import TurnedAway
@@ -56,10 +56,11 @@ class Caller:
 
 
 class Guard:
-    def __init__(self, site: ASGIApp, station: Station) -> None:
+    def __init__(self, site: ASGIApp, assembly: Assembly) -> None:
         self._site = site
-        self._station = station
-        self._allowances = Allowances(station.clock)
+        self._assembly = assembly
+        self._station = assembly.station
+        self._allowances = Allowances(assembly.station.clock)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -90,6 +91,7 @@ class Guard:
         body = await _read(request)
         if caller.csrf and request.method not in ("GET", "HEAD"):
             _check_csrf(request, body, caller.csrf, public_url)
+        request.state.assembly = self._assembly
         request.state.csrf = caller.csrf or ""
         return body
 

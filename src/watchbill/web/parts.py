@@ -1,4 +1,4 @@
-"""How a route gets at the open home."""
+"""The open home, which the guard hands to a route with each request that it admits."""
 
 from typing import Annotated
 
@@ -8,7 +8,7 @@ from watchbill.assembly import Assembly
 
 
 async def _assembly(request: Request) -> Assembly:
-    assembly: Assembly = request.app.state.assembly
+    assembly: Assembly = request.state.assembly
     return assembly
 
 

@@ -30,7 +30,7 @@ def markdown(text: str) -> Markup:
 
 def with_code(text: str) -> Markup:
     """One of Watchbill's own sentences, in which backticks mark a command."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def spelt_out(text: str) -> str:

@@ -1,5 +1,6 @@
 """Putting the pages, the API and the guard together."""
 
+from functools import cache
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -12,6 +13,11 @@ from watchbill.web.guard import Guard
 
 
 def build(assembly: Assembly) -> ASGIApp:
+    return Guard(_routes(), assembly)
+
+
+@cache
+def _routes() -> FastAPI:
     site = FastAPI(
         title="Watchbill",
         version=version("watchbill"),
@@ -19,14 +25,14 @@ def build(assembly: Assembly) -> ASGIApp:
         openapi_url=f"{api.PREFIX}/openapi.json",
         docs_url=None,  # Both viewers load their scripts from a CDN.
         redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    site.state.assembly = assembly
     site.include_router(api.router)
     site.include_router(monitoring.router, include_in_schema=False)
     site.include_router(pages.router, include_in_schema=False)
     site.mount("/static", StaticFiles(packages=[("watchbill.web", "static")]))
     for kind in problems.HANDLED:
         site.add_exception_handler(kind, problems.respond)
-    return Guard(site, assembly.station)
+    return site

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 _TONES = {
     "good": "succeeded achieved approved accepted active verified completed supported promoted"
-    " resolved passed",
+    " resolved passed done allowed",
     "bad": "failed timed_out not-achieved open dead blocked refused unsupported conflicted denied",
     "wary": "unknown partial pending awaiting_instruction recovering retry_wait interrupted"
     " partly-supported unverified-draft",
@@ -54,7 +54,8 @@ def duration(length: timedelta) -> str:
 def dollars(cost: float | None) -> str:
     if cost is None:
         return "unknown"
-    return f"${cost:.4f}" if 0 < cost < 0.01 else f"${cost:,.2f}"
+    places = 2 + (0 < cost < 0.1) + (0 < cost < 0.001)
+    return f"${cost:,.{places}f}"
 
 
 def number(amount: int | None) -> str:

@@ -5,6 +5,7 @@ from fastapi import APIRouter, Request, Response
 from watchbill import decisions, health
 from watchbill.automations import activity, browsing, roster, spending, timeline
 from watchbill.delivery import reading
+from watchbill.delivery.messages import MessageKind
 from watchbill.learning import verdicts
 from watchbill.runbooks import overview
 from watchbill.web.parts import Parts
@@ -13,6 +14,7 @@ from watchbill.web.rendering import NEWS, render
 router = APIRouter()
 
 MOST_OF_A_KIND = 5
+NEWS_SEARCHED = 30
 MOST_LANES = 10
 MOST_BUDGETS = 6
 
@@ -28,7 +30,9 @@ def home(request: Request, parts: Parts) -> Response:
         lanes = timeline.around_now(tx, MOST_LANES)
         near = roster.by_id(tx, (lane.automation_id for lane in lanes.lanes)).values()
         budgets = spending.of_automations(tx, config, filter(None, (a.definition for a in near)))
-        messages = reading.page(tx, MOST_OF_A_KIND, unread_only=True, kinds=NEWS)
+        news = reading.page(tx, NEWS_SEARCHED, unread_only=True, kinds=NEWS)
+        messages = [each for each in news if each.kind is MessageKind.RESULT][:MOST_OF_A_KIND]
+        notices = [each for each in news if each.kind is MessageKind.NOTICE][:MOST_OF_A_KIND]
         return render(
             request,
             tx,
@@ -44,9 +48,10 @@ def home(request: Request, parts: Parts) -> Response:
                 if finding.needs_owner and finding.code not in _SHOWN_OTHERWISE
             ],
             messages=messages,
+            notices=notices,
             objectives=verdicts.objectives(tx, (message.about for message in messages)),
             day=activity.since(tx, lanes.start),
             timeline=lanes,
             budgets=budgets[:MOST_BUDGETS],
-            is_new=not lanes.lanes and not browsing.automations(tx, 1),
+            is_new=not lanes.lanes,
         )
