@@ -45,12 +45,14 @@ def test_a_package_is_installed_beside_watchbills_tools(seat, build, cli):
 
 
 @pytest.mark.parametrize("host", ["dsh"], indirect=True)
-def test_dsh_plugin_add_installs_a_packages_own_bundle(seat, build, cli, tmp_path, capsys):
+def test_dsh_plugin_add_installs_a_packages_own_bundle(
+    seat, build, cli, tmp_path, capsys, monkeypatch
+):
     from watchbill_workflow_todo.adapter.command import main
 
     folder = str(tmp_path / "export")
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(sys, "argv", ["wb-todo", "export", "dsh", folder, "--json"])
+    monkeypatch.setattr(sys, "argv", ["wb-todo", "export", "dsh", folder, "--json"])
+    with pytest.raises(SystemExit):
         main()
     for line in json.loads(capsys.readouterr().out)["install"]:
         _, *arguments = shlex.split(line.replace("PROFILE", "headless"))

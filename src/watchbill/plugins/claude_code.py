@@ -4,14 +4,12 @@ import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from watchbill.errors import Refused
 from watchbill.plugins import contents, programs, steps
 from watchbill.plugins.contents import NAME, Files
 from watchbill.plugins.installation import Installation
 from watchbill.plugins.steps import Step
-from watchbill.userfiles import read_text
 
 NEXT = "Start Claude Code again. It asks before it first uses each tool."
 
@@ -67,14 +65,7 @@ def _require_hooks_allowed(installation: Installation) -> None:
     others = [project / "settings.local.json", project / "settings.json"]
     strongest_first = [*managed, *others, installation.settings / "settings.json"]
     for key, paths in (("allowManagedHooksOnly", managed), ("disableAllHooks", strongest_first)):
-        deciding = next((path for path in paths if key in _settings(path)), None)
-        if deciding and _settings(deciding)[key]:
+        deciding = next((path for path in paths if key in steps.read_object(path)), None)
+        if deciding and steps.read_object(deciding)[key]:
             message = f"{key} is set in {deciding}, so no hook of a plugin runs."
             raise Refused("guard-off", message, "Remove that setting.")
-
-
-def _settings(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(read_text(path).strip() or "{}")) if path.is_file() else {}
-    except (ValueError, TypeError, RecursionError) as error:
-        raise steps.unreadable(path, f"is not a JSON object: {error}") from error

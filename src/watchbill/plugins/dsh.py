@@ -5,7 +5,6 @@ that cannot be read is skipped with a warning, which would leave the agent runni
 preset comes with the bundle, in each profile that has presets.
 """
 
-import json
 from collections.abc import Iterator
 from functools import partial
 from importlib import resources
@@ -19,7 +18,6 @@ from watchbill.plugins import contents, dsh_patch, programs, steps
 from watchbill.plugins.contents import NAME, Files, as_json
 from watchbill.plugins.installation import Installation
 from watchbill.plugins.steps import Step
-from watchbill.userfiles import read_text
 
 NEXT = 'Start `dsh web` again, and choose the preset "Watchbill" for a new conversation.'
 
@@ -59,14 +57,14 @@ def connect(installation: Installation, *, changed: bool) -> Iterator[Step]:
     if not web.exists():
         yield Step("have DeepSeek Harness make its web profile", partial(_composed, installation))
     for path in sorted({web, *_manifests(installation)}):
-        bundles = _bundles(_manifest(path)) if path.exists() else [_WEB_BUNDLE]
+        bundles = _bundles(steps.read_object(path)) if path.exists() else [_WEB_BUNDLE]
         if _WEB_BUNDLE in bundles and NAME not in bundles:
             yield Step(f"add the bundle to {path}", partial(_select, path, wanted=True))
 
 
 def disconnect(installation: Installation) -> Iterator[Step]:
     for path in _manifests(installation):
-        if NAME in _bundles(_manifest(path)):
+        if NAME in _bundles(steps.read_object(path)):
             yield Step(f"take the bundle out of {path}", partial(_select, path, wanted=False))
     yield from dsh_patch.set_rows(_shared_patch(installation), [])
 
@@ -131,20 +129,13 @@ def _manifests(installation: Installation) -> list[Path]:
     return sorted(installation.settings.glob("profiles/*/package.json"))
 
 
-def _manifest(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(read_text(path)))
-    except (ValueError, TypeError, RecursionError) as error:
-        raise steps.unreadable(path, f"is not a JSON object: {error}") from error
-
-
 def _bundles(manifest: dict[str, Any]) -> list[str]:
     bundles: list[str] = manifest.get("dsh", {}).get("profile", {}).get("bundles", [])
     return bundles
 
 
 def _select(path: Path, *, wanted: bool) -> None:
-    manifest = _manifest(path)
+    manifest = steps.read_object(path)
     bundles = _bundles(manifest)
     bundles[:] = [name for name in bundles if name != NAME] + ([NAME] if wanted else [])
     steps.write(path, as_json(manifest))

@@ -1,11 +1,13 @@
 """A change is planned before it is made, so a dry run shows it and a second run has none left."""
 
+import json
 import os
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from watchbill.errors import BadInput
 from watchbill.plugins.contents import Files
@@ -38,6 +40,14 @@ def read_exactly(path: Path) -> str:
     """One of the owner's files, with its byte-order mark and line ends, to be written back."""
     read_text(path)  # For its limits and its errors.
     return path.read_bytes().decode()
+
+
+def read_object(path: Path) -> dict[str, Any]:
+    """A host's JSON file. One that is missing or empty says nothing."""
+    try:
+        return dict(json.loads(read_text(path).strip() or "{}")) if path.is_file() else {}
+    except (ValueError, TypeError, RecursionError) as error:
+        raise unreadable(path, f"is not a JSON object: {error}") from error
 
 
 def write(path: Path, text: str) -> None:
