@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 from watchbill import health
 from watchbill.agents.runners import Runners
@@ -31,7 +32,7 @@ from watchbill.runbooks import approvals as runbook_approvals
 from watchbill.runbooks.fence import fenced_automations
 from watchbill.secrets import Secrets
 from watchbill.station import Station
-from watchbill.workflow_executor import EngineWithWorkflows, WorkflowExecutor
+from watchbill.workflow_executor import WorkflowExecutor, pin_workflow
 
 
 @dataclass(frozen=True)
@@ -74,12 +75,13 @@ def assemble(station: Station) -> Assembly:
     routines = Routines()
     wiring = Wiring(
         executors=local_executors(station.home, station.secrets, routines),
+        pin_workflow=partial(pin_workflow, station),
         fleet=TemporalExecutor(station),
         dispatch_checks=[fenced_automations],
         prompt_contributors=[rules.contribute, hypotheses.contribute],
         terminal_listeners=[rules.record_exposures, trials.hear_of_runs],
     )
-    engine = EngineWithWorkflows(station, wiring, routines)
+    engine = Engine(station, wiring, routines)
     routines.built_in.append(recovery_routine(engine, lambda tx: health.report(tx).findings))
     drafter = Drafter(engine)
     return Assembly(

@@ -6,7 +6,6 @@ Every command loads this module, so the workflows are imported only when one is 
 import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,17 +13,16 @@ from pydantic import JsonValue
 
 from watchbill.agents.runners import Runners
 from watchbill.agents.turn import Gate
-from watchbill.automations.definition import Definition, PinnedWorkflow, Sealed, WorkflowWork
-from watchbill.automations.engine import Engine
-from watchbill.automations.executor import Executor, Snapshot
+from watchbill.automations.definition import Definition, PinnedWorkflow, WorkflowWork
+from watchbill.automations.executor import Snapshot
+from watchbill.automations.executors.model import ModelExecutor, fingerprint_of_key
 from watchbill.automations.receipts import Receipt, Result, not_begun
-from watchbill.automations.resolve import Draft
 from watchbill.cancel import CancelSignal
-from watchbill.digests import derive_id
 from watchbill.errors import WatchbillError
 from watchbill.failures import Failure, FailureClass, Phase
 from watchbill.home import Home
 from watchbill.secrets import Secrets
+from watchbill.station import Station
 
 if TYPE_CHECKING:
     from watchbill.workflows.records import Outcome
@@ -33,39 +31,28 @@ if TYPE_CHECKING:
 _RECORD_KEYS = {"run_id", "candidate", "input_hash", "business_status", "outputs"}
 
 
-class EngineWithWorkflows(Engine):
-    """An engine whose drafts may name a workflow."""
+def pin_workflow(
+    station: Station, name: str, inputs: Mapping[str, JsonValue], workspace: Path
+) -> PinnedWorkflow:
+    from watchbill.workflows import registry
+    from watchbill.workflows.inputs import NoFileMatches, load_inputs, with_contract_keys
 
-    def resolve(self, *drafts: Draft) -> list[Sealed]:
-        return super().resolve(*(replace(draft, pin_workflow=self._pin) for draft in drafts))
-
-    def _pin(self, name: str, inputs: Mapping[str, JsonValue], workspace: Path) -> PinnedWorkflow:
-        from watchbill.workflows import registry
-        from watchbill.workflows.inputs import NoFileMatches, load_inputs, with_contract_keys
-
-        name, workflow = registry.pin(name, self.station.home)
-        with suppress(NoFileMatches):  # Files may well arrive before the first run.
-            load_inputs(workflow, inputs, workspace, self.station.secrets(), self.station.home)
-        return PinnedWorkflow(
-            name=name,
-            hash=workflow.hash,
-            max_calls=workflow.max_calls,
-            inputs=with_contract_keys(inputs, workflow.input_contract),
-        )
+    name, workflow = registry.pin(name, station.home)
+    with suppress(NoFileMatches):  # Files may well arrive before the first run.
+        load_inputs(workflow, inputs, workspace, station.secrets(), station.home)
+    return PinnedWorkflow(
+        name=name,
+        hash=workflow.hash,
+        max_calls=workflow.max_calls,
+        inputs=with_contract_keys(inputs, workflow.input_contract),
+    )
 
 
-class WorkflowExecutor(Executor):
+class WorkflowExecutor(ModelExecutor):
     def __init__(self, home: Home, runners: Runners, secrets: Callable[[], Secrets]) -> None:
+        super().__init__(runners, secrets)
         self._home = home
-        self._runners = runners
-        self._secrets = secrets
         self._runs: Workflows | None = None
-
-    def needs_preparing(self, definition: Definition) -> bool:
-        return not self._runners.is_prepared(_work(definition).agent)
-
-    async def prepare(self, definition: Definition) -> None:
-        await self._runners.prepare(_work(definition).agent)
 
     async def execute(self, snapshot: Snapshot, gate: Gate, cancel: CancelSignal) -> Receipt:
         from watchbill.workflows.calls import ModelAccess
@@ -73,7 +60,8 @@ class WorkflowExecutor(Executor):
         from watchbill.workflows.registry import find_pinned
         from watchbill.workflows.service import Workflows
 
-        definition, work = snapshot.definition, _work(snapshot.definition)
+        definition, work = snapshot.definition, snapshot.definition.work
+        assert isinstance(work, WorkflowWork)
         pinned, limits = work.workflow, definition.limits
         try:
             secrets = self._secrets()
@@ -92,27 +80,11 @@ class WorkflowExecutor(Executor):
         outcome = await self._runs.run(request, access, cancel, workflow=workflow)
         return _receipt(outcome, definition, secrets)
 
-    def key_fingerprint(self, definition: Definition) -> str | None:
-        with suppress(WatchbillError):
-            return _fingerprint(definition, self._secrets())
-        return None
-
     async def close(self) -> None:
         runs, self._runs = self._runs, None
         if runs is not None:
             await runs.shutdown()
-        await self._runners.close()
-
-
-def _work(definition: Definition) -> WorkflowWork:
-    assert isinstance(definition.work, WorkflowWork)
-    return definition.work
-
-
-def _fingerprint(definition: Definition, secrets: Secrets) -> str:
-    """Too few bits to confirm a guess at the key."""
-    name = _work(definition).agent.model.api_key_env
-    return derive_id(definition.id, (name and secrets.get(name)) or "")[:8]
+        await super().close()
 
 
 def _unavailable(error: WatchbillError) -> Failure:
@@ -135,5 +107,5 @@ def _receipt(outcome: "Outcome", definition: Definition, secrets: Secrets) -> Re
         result=Result(
             output=outcome.markdown, data=run.model_dump(mode="json", include=_RECORD_KEYS)
         ),
-        key_fingerprint=_fingerprint(definition, secrets),
+        key_fingerprint=fingerprint_of_key(definition, secrets),
     )

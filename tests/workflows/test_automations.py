@@ -181,3 +181,11 @@ def test_the_manual_shows_the_example():
     manual = (EXAMPLE.parents[2] / "docs" / "workflow-automations.md").read_text()
 
     assert EXAMPLE.read_text().partition("\n")[2] in manual
+
+
+def test_applying_says_when_the_models_key_is_missing(wb, job, monkeypatch):
+    monkeypatch.delenv("DEEPSEEK_API_KEY", raising=False)
+
+    (applied,) = wb.apply(job | {"model": "deepseek:deepseek-flash"})
+
+    assert "DEEPSEEK_API_KEY is not set" in applied.notes[0]

@@ -11,7 +11,7 @@ from watchbill.automations import (
     words,
 )
 from watchbill.automations.changes import Effect
-from watchbill.automations.definition import AgentWork, Definition
+from watchbill.automations.definition import Definition
 from watchbill.automations.engine import Engine
 from watchbill.automations.resolve import Draft, Written
 from watchbill.automations.summaries import Summary
@@ -57,8 +57,7 @@ def _cautions(definition: Definition, secrets: Secrets, now: datetime) -> Iterat
     """What the owner should know on applying a definition, though none of it is an error."""
     if definition.schedule and (warning := clock_change_warning(definition.schedule, now)):
         yield warning
-    if isinstance(definition.work, AgentWork):
-        agent = definition.work.agent
+    if agent := definition.agent:
         variable = None if definition.queue else agent.model.api_key_env
         if variable and not secrets.get(variable):
             yield f"{variable} is not set here. Put it in secrets.env in the home."

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from watchbill.automations.crew import Crew
 from watchbill.automations.definition import Sealed
@@ -34,7 +34,8 @@ class Engine:
         config = self.station.config.load()
         with self.station.ledger.read() as tx:
             owner = owners.require_paired(tx)
-        return [resolve(draft, config, owner, self.routines) for draft in drafts]
+        wired = [replace(draft, pin_workflow=self.wiring.pin_workflow) for draft in drafts]
+        return [resolve(draft, config, owner, self.routines) for draft in wired]
 
     def close(self) -> None:
         fleet = [self.wiring.fleet] if self.wiring.fleet else []

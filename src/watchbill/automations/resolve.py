@@ -38,6 +38,9 @@ DEFAULT_REPLAY_LIMIT = 10
 Written = Mapping[str, Any] | str | os.PathLike[str]
 """An automation as a dict, or the path of its file."""
 
+WorkflowPinner = Callable[[str, Mapping[str, Any], Path], PinnedWorkflow]
+"""Finds a workflow by name, and checks these inputs against it in this workspace."""
+
 
 @dataclass(frozen=True)
 class Draft:
@@ -45,8 +48,8 @@ class Draft:
     source: Source
     folder: Path
     """What a relative workspace starts from."""
-    pin_workflow: Callable[[str, Mapping[str, Any], Path], PinnedWorkflow] | None = None
-    """From a name, inputs and a workspace. The layer above supplies it."""
+    pin_workflow: WorkflowPinner | None = None
+    """The engine supplies it, from its wiring."""
 
     @classmethod
     def read(cls, written: Written) -> "Draft":

@@ -7,6 +7,7 @@ from watchbill.automations.definition import AgentWork, Definition
 from watchbill.automations.executor import Addition, Executor
 from watchbill.automations.receipts import Receipt
 from watchbill.automations.remote import Fleet
+from watchbill.automations.resolve import WorkflowPinner
 from watchbill.automations.tasks import Claim
 from watchbill.config import Config
 from watchbill.ledger import Tx
@@ -28,6 +29,7 @@ class Wiring:
 
     executors: Mapping[str, Executor]
     """By kind of work."""
+    pin_workflow: WorkflowPinner
     fleet: Fleet | None = None
     dispatch_checks: Sequence[DispatchCheck] = ()
     prompt_contributors: Sequence[PromptContributor] = ()

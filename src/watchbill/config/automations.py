@@ -76,6 +76,8 @@ class Heartbeat(Form):
 
 
 PREVIEW_BUDGET = "previews"
+TRIAL_BUDGET = "trials"
+PACKAGE_BUDGET = "packages"
 
 
 def built_in_budgets() -> dict[str, Budget]:
@@ -84,4 +86,6 @@ def built_in_budgets() -> dict[str, Budget]:
         "shared": Budget(runs=24, per="1d"),
         "proposals": Budget(runs=8, per="1d", scope=BudgetScope.WORKSPACE),
         PREVIEW_BUDGET: Budget(runs=20, per="1d", scope=BudgetScope.WORKSPACE),
+        TRIAL_BUDGET: Budget(runs=20, per="1d", scope=BudgetScope.WORKSPACE),
+        PACKAGE_BUDGET: Budget(runs=20, per="1d", scope=BudgetScope.WORKSPACE),
     }

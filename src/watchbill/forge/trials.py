@@ -13,8 +13,6 @@ from watchbill.workflows.records import RunStatus
 from watchbill.workflows.store import RunFolder, Scope, find_folder
 from watchbill.workflows.workflow import Workflow
 
-BUDGET = "trials"
-
 
 class Trial(Record):
     run_id: str

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 from pydantic import AliasGenerator, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from watchbill.forge import builds, inspection, starters, trials, validation
+from watchbill.config.automations import TRIAL_BUDGET
+from watchbill.forge import builds, inspection, starters, validation
 from watchbill.forge.inspection import Kind
 from watchbill.mcp.tool import Call, Tool
 from watchbill.records import Record
@@ -58,7 +59,7 @@ def _validate(call: Call, arguments: Validate) -> object:
 def _trial(call: Call, arguments: Try) -> object:
     station = call.assembly.station
     workflow = Workflow.load(candidates.find(station.home, arguments.draft_ref))
-    caller = Caller(*_scope(call), tool="forge_trial", budget=trials.BUDGET)
+    caller = Caller(*_scope(call), tool="forge_trial", budget=TRIAL_BUDGET)
     return for_agent(run_for_agent(station, workflow, arguments.inputs, caller, call.cancel))
 
 

@@ -12,14 +12,7 @@ from uuid import uuid4
 from watchbill.agents.resolve import resolve_agent
 from watchbill.cancel import CancelReason, CancelSignal
 from watchbill.config import Config
-from watchbill.config.policy import (
-    Action,
-    Budget,
-    BudgetScope,
-    Initiator,
-    ResourceKind,
-    SubjectKind,
-)
+from watchbill.config.policy import Action, Initiator, ResourceKind, SubjectKind
 from watchbill.errors import Refused
 from watchbill.ledger import LedgerUnavailable, Tx
 from watchbill.policy import audit, budgets, halt, owners
@@ -35,7 +28,6 @@ from watchbill.workflows.kernel.contracts import Json
 from watchbill.workflows.records import Outcome, WorkflowRun
 from watchbill.workflows.workflow import Workflow
 
-DEFAULT_BUDGET = Budget(runs=20, per="1d", scope=BudgetScope.WORKSPACE)
 TIMEOUT = timedelta(minutes=30)
 MAX_VALUE_SHOWN = 60_000
 
@@ -50,7 +42,7 @@ class Caller:
     preset: str
     tool: str
     budget: str
-    """A name in `[budgets]`. Until the owner writes that table, it is `DEFAULT_BUDGET`."""
+    """The name of a built-in budget."""
     model: str | None = None
 
     @property
@@ -141,7 +133,7 @@ def _admit(tx: Tx, config: Config, caller: Caller, workflow: Workflow) -> Charge
 
 def _charge(tx: Tx, config: Config, caller: Caller) -> Charge:
     """One run, and all that is left of any cap on tokens or cost, which the run is then held to."""
-    budget = config.budgets.get(caller.budget, DEFAULT_BUDGET)
+    budget = config.budgets[caller.budget]
     account = budgets.account_for(caller.budget, budget, caller.subject)
     window = window_at(tx.now, budget.per, load_zone(budget.timezone or machine_zone()))
     spent = budgets.spent(tx, account, window)

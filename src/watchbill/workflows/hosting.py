@@ -22,8 +22,6 @@ from watchbill.workflows.workflow import Workflow
 
 __all__ = ["BadInput", "Package", "Report", "WatchbillError", "read_document"]
 
-BUDGET = "packages"
-
 
 @dataclass(frozen=True)
 class Report:
@@ -97,10 +95,11 @@ class Package:
         self, inputs: Json, *, tool: str, workspace: Path, preset: str, model: str | None
     ) -> tuple[Callable[[], Json], Callable[[], None]]:
         """A function that makes one budgeted run and gives its record, and one that cancels it."""
+        from watchbill.config.automations import PACKAGE_BUDGET
         from watchbill.station import Station
         from watchbill.workflows.allowance import Caller, for_agent, run_for_agent
 
-        caller = Caller(workspace.resolve(), preset, tool, BUDGET, model)
+        caller = Caller(workspace.resolve(), preset, tool, PACKAGE_BUDGET, model)
         cancel = CancelSignal()
 
         def run() -> Json:

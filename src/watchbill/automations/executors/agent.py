@@ -1,7 +1,7 @@
 """An agent run: context, one turn of a fresh agent, and the owner's check of what it did."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +10,8 @@ from watchbill.agents.processes import Completed, run_command
 from watchbill.agents.runners import Runners
 from watchbill.agents.turn import Gate, Reply, Turn
 from watchbill.automations.definition import AgentWork, Definition
-from watchbill.automations.executor import Executor, Snapshot
+from watchbill.automations.executor import Snapshot
+from watchbill.automations.executors.model import ModelExecutor, fingerprint_of_key
 from watchbill.automations.executors.prompts import Context, compose
 from watchbill.automations.executors.worktree import Worktree
 from watchbill.automations.receipts import (
@@ -23,7 +24,7 @@ from watchbill.automations.receipts import (
 )
 from watchbill.automations.states import Mode, Trigger
 from watchbill.cancel import CancelReason, CancelSignal
-from watchbill.digests import derive_id, digest_bytes
+from watchbill.digests import digest_bytes
 from watchbill.errors import BadInput
 from watchbill.failures import Failed, Failure, FailureClass, Phase
 from watchbill.secrets import Secrets
@@ -32,17 +33,7 @@ MAX_CONTEXT_BYTES = 256 * 1024
 MAX_VERIFY_BYTES = 16 * 1024
 
 
-class AgentExecutor(Executor):
-    def __init__(self, runners: Runners, secrets: Callable[[], Secrets]) -> None:
-        self._runners = runners
-        self._secrets = secrets
-
-    def needs_preparing(self, definition: Definition) -> bool:
-        return not self._runners.is_prepared(_work(definition).agent)
-
-    async def prepare(self, definition: Definition) -> None:
-        await self._runners.prepare(_work(definition).agent)
-
+class AgentExecutor(ModelExecutor):
     async def execute(self, snapshot: Snapshot, gate: Gate, cancel: CancelSignal) -> Receipt:
         try:
             secrets = self._secrets()
@@ -52,15 +43,6 @@ class AgentExecutor(Executor):
         run = AgentRun(snapshot, secrets, cancel)
         await run.perform(self._runners, gate)
         return run.receipt()
-
-    def key_fingerprint(self, definition: Definition) -> str | None:
-        try:
-            return _fingerprint(definition, self._secrets())
-        except BadInput:
-            return None
-
-    async def close(self) -> None:
-        await self._runners.close()
 
 
 @dataclass
@@ -129,7 +111,7 @@ class AgentRun:
         failure = self.failure
         if failure:
             failure = failure.model_copy(update={"message": self.secrets.redact(failure.message)})
-        fingerprint = _fingerprint(self.snapshot.definition, self.secrets)
+        fingerprint = fingerprint_of_key(self.snapshot.definition, self.secrets)
         sent = self.snapshot.additions if reply.prompt_sent else ()
         return Receipt(
             failure=failure,
@@ -247,9 +229,3 @@ class AgentRun:
 def _work(definition: Definition) -> AgentWork:
     assert isinstance(definition.work, AgentWork)
     return definition.work
-
-
-def _fingerprint(definition: Definition, secrets: Secrets) -> str:
-    """Only 32 bits: enough to notice a new key, and too few to confirm a guess at one."""
-    name = _work(definition).agent.model.api_key_env
-    return derive_id(definition.id, (name and secrets.get(name)) or "")[:8]
