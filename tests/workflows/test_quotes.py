@@ -37,6 +37,12 @@ def found(paragraph, quote):
         ("- 5 items remain", "5 items", "5 items"),
         ("It costs 12. Then", "costs 12", "costs 12"),
         ("1\u202f000 people", "1 000 people", "1\u202f000 people"),
+        ("这是\u2f00个\u2f45案。", "一个方案", "\u2f00个\u2f45案"),
+        ("\ufee3\ufeae\ufea3\ufe92\ufe8e 1", "مرحبا", "\ufee3\ufeae\ufea3\ufe92\ufe8e"),
+        ("in \u200fשלום\u200e now", "in שלום now", "in \u200fשלום\u200e now"),
+        ("5 \u00b5m wide", "5 \u03bcm", "5 \u00b5m"),
+        ("so 10 − 5 ± 2 is", "10 - 5 ±2", "10 − 5 ± 2"),
+        ("重点三个", "三个", "三个"),
         ("pre- and post-war", "and post-war", "and post-war"),
     ],
 )
@@ -54,6 +60,18 @@ def test_presentation_is_forgiven_and_the_original_span_returned(paragraph, quot
         ("fell to -5 degrees", "5 degrees"),
         ("fell to −5 degrees", "to 5 degrees"),
         ("a net of -$5 million", "$5 million"),
+        ("fell to − 5 degrees", "5 degrees"),
+        ("a net of -US$5 million", "US$5 million"),
+        ("a net of -€ 5", "€ 5"),
+        ("tends to −∞ here", "∞ here"),
+        ("within ±5 mm", "5 mm"),
+        ("about 1e+5 units", "5 units"),
+        ("add 1 1/2 cups", "1/2 cups"),
+        ("add 1 ½ cups", "add 1"),
+        ("a dose of 3·5 mg", "5 mg"),
+        ("٣٫٥ kg", "٥ kg"),
+        ("长三点五米", "五米"),
+        ("共壹佰贰拾元", "贰拾元"),
         ("a spin of −½", "½"),
         ("温度为-5度", "5度"),
         ("a dose of 0.5 mg", "5 mg"),
@@ -165,6 +183,13 @@ def test_the_work_grows_linearly_on_repetitive_text(unit, end):
         return count
 
     assert steps(1600) < 4.2 * steps(400)
+
+
+def test_an_endless_run_of_accents_is_compared_as_it_is_since_sorting_it_takes_minutes():
+    word = "a" + "\u0301\u0323" * 600
+
+    assert locate_quote(word, word) == (0, len(word))
+    assert locate_quote(word, unicodedata.normalize("NFD", word)) is None
 
 
 def test_the_manuals_examples_hold():

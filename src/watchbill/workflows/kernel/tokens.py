@@ -6,8 +6,9 @@ over more than one token, which keeps the time linear.
 
     a  letter of a spaced script    0  digit                n  raised digit, fraction
     u  letter of an unspaced one    c  Chinese numeral      m  combining mark
-    -  hyphen or minus              =  long dash            $  currency sign
-    ,  may stand between digits     p  anything else        . ' ^ space and newline: themselves
+    -  hyphen                       =  long dash            s  minus sign
+    ,  may stand between digits     $  currency sign        d  Chinese decimal point
+    p  anything else                . ' ^ / + ± space and newline: themselves
 """
 
 import re
@@ -18,23 +19,27 @@ from typing import NamedTuple
 
 _SOFT_HYPHEN = "\u00ad"
 _LONG_DASHES = "\u2014\u2015\ufe58"
+_MINUS_SIGNS = "\u2212\u02d7\u2796"
 _LINE_ENDS = "\n\r\x0b\x0c\x85\u2028\u2029"
-_CHINESE_NUMERALS = "〇零一二两兩三四五六七八九十百千万萬亿億负負"
+_CHINESE_NUMERALS = "〇零一二两兩三四五六七八九十百千万萬亿億负負壹贰貳叁參肆伍陆陸柒捌玖拾佰仟"
+_DIRECTION_MARKS = "\u061c\u200e\u200f\u202a\u202b\u202c\u2066\u2067\u2068\u2069"
 _PLAIN_FORMS = {
-    "-": "\u2010\u2011\u2012\u2013\u2043\u2212\ufe63" + _LONG_DASHES,
-    "'": "‘’‚‛ʼ‹›『』",
+    "-": "\u2010\u2011\u2012\u2013\u2043\u05be\ufe63" + _MINUS_SIGNS + _LONG_DASHES,
+    "'": "‘’‚‛ʼ´‹›『』",
     '"': "“”„‟«»「」",
     ".": "。",
     ",": "、",
     "[": "【",
     "]": "】",
-    "": _SOFT_HYPHEN + "\u200b\u2060\ufeff",
+    "": _SOFT_HYPHEN + "\u200b\u2060\ufeff\ufe0e\ufe0f" + _DIRECTION_MARKS,
 }
 _PLAIN = {fancy: plain for plain, forms in _PLAIN_FORMS.items() for fancy in forms}
 
-# NFKC on everything would turn 10² into 102. These are the ligatures, the ellipsis, and the wide
-# and narrow forms.
-_MERELY_TYPESET = re.compile("[\u0132\u0133\u2026\ufb00-\ufb06\uff01-\uffee]")
+# NFKC on everything would turn 10² into 102. These are the micro sign, ligatures, the ellipsis,
+# wide and narrow forms, and what PDFs give for Chinese and Arabic: radicals and joined forms.
+_MERELY_TYPESET = re.compile(
+    "[\u00b5\u0132\u0133\u2026\u2f00-\u2fd5\ufb00-\ufdff\ufe70-\ufefc\uff01-\uffee]"
+)
 _UNSPACED = re.compile(
     "[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u2e80-\u312f\u31a0-\u9fff\uf900-\ufaff"
     "\U00020000-\U0003ffff]"
@@ -44,19 +49,24 @@ _TOKEN = re.compile(
     r"""
       (?P<word> a[am]*+ (?: -\s++ a[am]*+ )*+ )
     | (?P<number>
-        (?: (?<![a0nm=-]) [-=] \$? )?           # A sign, unless it joins what stands before it.
-        (?: (?<![a0nmuc.]) \. )?
+        (?: (?<![a0nms=-]) [-=s] \$? )?         # A sign, unless it joins what stands before it.
+        (?: (?<![a0nmucd.]) \. )?
         (?: 0{1,3} (?: \s++ 000(?!0) )++ | 0++ )  # 1 000 000 is one number.
-        (?: [.,'] 0++ )*+
+        (?: [.,'/] 0++ )*+
       )
     | \S m*+
     """,
     re.VERBOSE,
 )
 _UNBREAKABLE = (
-    re.compile(r"[a0nm]++(?:(?:-[ ]*+\n\s*+|\^-?|[-'])[a0nm]++)*+"),
-    re.compile(r"[0c]++|-n"),
+    re.compile(r"[a0nm]++(?:(?:-[ ]*+\n\s*+|\^[-s]?|[-s'])[a0nm]++)*+"),  # non-toxic, 10^-2
+    re.compile(r"[0c]++(?:d[0c]++)?"),  # 3万, 三点五
+    re.compile(r"[s±]\s*+\S|-n"),  # Unlike a hyphen, a minus sign is never a bullet or a pause.
+    re.compile(r"(?<![a0nm])[-s]a{0,3}\$\s?0"),  # -US$5, -€ 5
+    re.compile(r"0a\+0"),  # 1e+5
+    re.compile(r"0 (?:n|0/00?(?![0/]))"),  # 1 ½, 1 1/2
 )
+_LONGEST_NORMALISED = 1000
 _SHAPE_RUN = re.compile(r"-|[am]+")
 
 
@@ -116,7 +126,9 @@ class Tokenised:
         return self._origins[start], self._origins[end - 1] + 1
 
     def _text(self, start: int, end: int) -> str:
-        return unicodedata.normalize("NFD", " ".join(self._folded[start:end].split()))
+        text = " ".join(self._folded[start:end].split())
+        # Sorting a run of combining marks takes quadratic time, and no real word is this long.
+        return unicodedata.normalize("NFD", text) if len(text) <= _LONGEST_NORMALISED else text
 
     def _whole(self, start: int, end: int) -> str:
         return self._text(start, end).replace("- ", "")
@@ -132,6 +144,8 @@ def _fold(character: str) -> tuple[str, str]:
     plain = "".join(_PLAIN.get(each, each) for each in character)
     if character in _LONG_DASHES:
         return plain, "="
+    if character in _MINUS_SIGNS:
+        return plain, "s"
     if character in "。、":
         return plain, "p"  # Unlike their plain forms, these never stand inside a number.
     return plain, "".join(map(_shape_of, plain))
@@ -139,10 +153,12 @@ def _fold(character: str) -> tuple[str, str]:
 
 def _shape_of(character: str) -> str:
     category = unicodedata.category(character)
-    if character in "-.'^ ":
+    if character in "-.'^/+± ":
         return character
-    if character in ",:/⁄":
+    if character in ",:⁄·٫٬":
         return ","
+    if character in "点點":
+        return "d"
     if character in _CHINESE_NUMERALS:
         return "c"
     if category.startswith("M") or character in "\u200c\u200d":
