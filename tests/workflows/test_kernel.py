@@ -43,7 +43,7 @@ def first_allowed(schema):
     return {key: first_allowed(each) for key, each in schema.get("properties", {}).items()}
 
 
-def test_the_kernel_imports_only_itself_the_standard_library_and_jsonschema():
+def test_the_kernel_imports_only_itself_the_standard_library_jsonschema_and_re2():
     imported = set()
     for source in Path(kernel.__file__).parent.glob("*.py"):
         for node in ast.walk(ast.parse(source.read_text())):
@@ -52,7 +52,7 @@ def test_the_kernel_imports_only_itself_the_standard_library_and_jsonschema():
             elif isinstance(node, ast.ImportFrom) and node.level != 1:
                 imported.add("." * node.level + (node.module or "").split(".")[0])
 
-    assert imported - sys.stdlib_module_names == {"jsonschema"}
+    assert imported - sys.stdlib_module_names == {"jsonschema", "re2"}
 
 
 def test_a_map_runs_in_whole_batches_and_keeps_its_order():

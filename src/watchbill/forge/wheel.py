@@ -66,6 +66,7 @@ def _metadata(frozen: Frozen, module: str, version: str) -> dict[str, bytes]:
             f"Summary: {summary[:500]}",
             "Requires-Python: >=3.11",
             "Requires-Dist: watchbill",
+            "Requires-Dist: google-re2>=1.1",
             "Requires-Dist: jsonschema>=4.26",
             "Requires-Dist: mcp>=2.4,<3",
         ],

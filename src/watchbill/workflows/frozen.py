@@ -19,7 +19,10 @@ MANIFEST = "manifest.json"
 ADAPTER_VERSION = 1
 """Raise it when `hosting` or `kernel.runtime.Host` changes so that frozen bytes no longer fit."""
 
-_CHECKS = {f"kernel/{name}.py" for name in ("checks", "contracts", "evidence", "quotes", "tokens")}
+_CHECKS = {
+    f"kernel/{name}.py"
+    for name in ("checks", "contracts", "evidence", "quotes", "tokens", "validator")
+}
 
 
 class Manifest(Record):

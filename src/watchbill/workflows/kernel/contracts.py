@@ -1,9 +1,10 @@
 """Holding JSON to a schema. Validation reports every error, and never coerces, fills or strips."""
 
-import json
 from typing import Any
 
-from jsonschema import Draft202012Validator, ValidationError
+from jsonschema import ValidationError
+
+from .validator import find_errors
 
 Json = Any
 
@@ -25,12 +26,10 @@ class InvalidInput(Exception):
 def violations(schema: Json, value: Json) -> list[str]:
     """One line for each way in which the value breaks the schema."""
     lines = []
-    for error in Draft202012Validator(schema).iter_errors(value):
+    for error in find_errors(schema, value):
         place = ".".join(map(str, error.absolute_path))
         message = short_message(error)
         lines.append(f"{place}: {message}" if place else message)
-    if not lines and not _is_unicode(value):
-        lines.append("some text is not valid Unicode")
     return lines
 
 
@@ -55,12 +54,3 @@ def peek(value: Json, *path: str | int) -> Json:
             return None
         value = value[step]
     return value
-
-
-def _is_unicode(value: Json) -> bool:
-    """JSON can spell half of a surrogate pair, which no file can then hold."""
-    try:
-        json.dumps(value, ensure_ascii=False).encode()
-    except UnicodeEncodeError:
-        return False
-    return True

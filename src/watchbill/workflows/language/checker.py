@@ -4,12 +4,11 @@ import json
 import re
 from dataclasses import replace
 
-from jsonschema import Draft202012Validator
-
 from watchbill.digests import canonical
 from watchbill.secrets import Secrets
 from watchbill.workflows.datafiles import Excess, find_fault
 from watchbill.workflows.kernel.contracts import Json, short_message
+from watchbill.workflows.kernel.validator import find_errors
 from watchbill.workflows.language import ir
 from watchbill.workflows.language.agent_schemas import check_agent_schema
 from watchbill.workflows.language.applications import Applications
@@ -112,7 +111,7 @@ def _check_inputs(spec: Json, form: Form, findings: Findings) -> Typed | None:
     _check_defaults(contract, defaults, findings)
     if form.is_sound(("examples",)):
         for index, example in enumerate(spec.get("examples", ())):
-            for error in Draft202012Validator(contract).iter_errors(defaults | example):
+            for error in find_errors(contract, defaults | example):
                 path: Path = ("examples", index, *error.absolute_path)
                 remedy = "Make it fit inputContract."
                 findings.add(Code.INVALID_EXAMPLE, path, f"{short_message(error)}.", remedy)
@@ -124,7 +123,7 @@ def _check_defaults(contract: Json, defaults: Json, findings: Findings) -> None:
     for name in sorted(defaults.keys() - contract["properties"].keys()):
         remedy = nearest(name, contract["properties"])
         findings.add(Code.INVALID_DEFAULT, ("defaults", name), "There is no such input.", remedy)
-    for error in Draft202012Validator(contract).iter_errors(defaults):
+    for error in find_errors(contract, defaults):
         if error.absolute_path:  # Alone, the defaults need not be a whole input.
             path = ("defaults", *error.absolute_path)
             remedy = "Make it fit inputContract."

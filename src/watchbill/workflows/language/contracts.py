@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from jsonschema import Draft202012Validator
 
 from watchbill.workflows.kernel.contracts import Json, short_message
+from watchbill.workflows.kernel.validator import compile_pattern
 from watchbill.workflows.language import shapes
 from watchbill.workflows.language.diagnostics import Code, Findings, Path
 from watchbill.workflows.language.shapes import ANY, NOTHING, Shape
@@ -15,6 +16,9 @@ from watchbill.workflows.language.shapes import ANY, NOTHING, Shape
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 MAX_EXPANDED_PARTS = 5_000
 MAX_EXPANDED_DEPTH = 64
+
+Fault = tuple[Code, Path, str, str]
+"""With its message and its remedy."""
 
 _REFERENCES = ("$ref", "$dynamicRef")
 _DEFINITIONS = {"$defs", "definitions"}
@@ -27,9 +31,7 @@ _SINGLE = {
 _IN_PLACE = {"allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas"}
 """The keywords that apply a schema to the same value, and not to a part of it."""
 
-_META = Draft202012Validator(
-    Draft202012Validator.META_SCHEMA, format_checker=Draft202012Validator.FORMAT_CHECKER
-)
+_META = Draft202012Validator(Draft202012Validator.META_SCHEMA)
 
 
 class _Runaway(Exception):
@@ -78,11 +80,11 @@ class _Contract:
                     self._targets[f"#{part[keyword]}"] = part
         self._expanded = 0
 
-    def faults(self) -> Iterator[tuple[Code, Path, str, str]]:
+    def faults(self) -> Iterator[Fault]:
         for place, part in self._parts.items():
             keywords = part if isinstance(part, dict) else {}
-            if keywords.get("$schema", DIALECT).removesuffix("#") != DIALECT:
-                message = "A contract is read as JSON Schema 2020-12."
+            if "$schema" in keywords and (place or keywords["$schema"].rstrip("#") != DIALECT):
+                message = "All of a contract is read as JSON Schema 2020-12."
                 yield Code.INVALID_SCHEMA, (*place, "$schema"), message, "Remove $schema."
             if place and "$id" in keywords:
                 message = "An inner $id makes references leave the contract."
@@ -92,6 +94,28 @@ class _Contract:
                     message = f"{keywords[keyword][:100]!r} is not a schema inside this contract."
                     remedy = 'Put the schema under $defs, and refer to "#/$defs/NAME".'
                     yield Code.NON_LOCAL_REFERENCE, (*place, keyword), message, remedy
+            yield from self._pattern_faults(place, keywords)
+
+    def _pattern_faults(self, place: Path, keywords: Json) -> Iterator[Fault]:
+        patterns: dict[Path, str] = {
+            ("patternProperties", each): each for each in keywords.get("patternProperties", ())
+        }
+        if patterns and self._uses("unevaluatedProperties"):
+            message = "One contract cannot have both patternProperties and unevaluatedProperties."
+            remedy = "Use additionalProperties in place of unevaluatedProperties."
+            yield Code.INVALID_SCHEMA, (*place, "patternProperties"), message, remedy
+        if "pattern" in keywords:
+            patterns[("pattern",)] = keywords["pattern"]
+        for step, pattern in patterns.items():
+            try:
+                compile_pattern(pattern)
+            except ValueError as error:
+                message = f"The pattern cannot be used: {str(error)[:100]}."
+                remedy = 'Write it for RE2: no lookaround or backreference. "not" can exclude.'
+                yield Code.INVALID_SCHEMA, (*place, *step), message, remedy
+
+    def _uses(self, keyword: str) -> bool:
+        return any(isinstance(part, dict) and keyword in part for part in self._parts.values())
 
     def expand(
         self, part: Json, entered: tuple[str, ...], in_place: tuple[str, ...], depth: int
