@@ -18,6 +18,7 @@ def blocks(page, language):
 @pytest.mark.parametrize(
     "page", ["verdicts", "guidance", "preferences", "promotion", "goals", "recovery"]
 )
+@pytest.mark.slow
 def test_the_commands_of_a_page(owner, page):
     owner.apply(agent("log-watch"))
     runs = owner.judge(*["not-achieved"] * (5 if page == "guidance" else 1), id="log-watch")

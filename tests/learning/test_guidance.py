@@ -54,6 +54,7 @@ def test_advice_that_does_not_help_is_retired_by_recovery(owner):
         ([MISS] * 8 + [HIT] * 13, []),
     ],
 )
+@pytest.mark.slow
 def test_a_candidate_missed_two_fifths_of_its_last_twenty(owner, verdicts, expected):
     owner.judge(*verdicts)
 

@@ -77,6 +77,7 @@ def test_when_a_hypothesis_is_ready(given, ready):
     assert weigh("a", signals).ready is ready
 
 
+@pytest.mark.slow
 def test_feedback_on_two_results_lets_recovery_activate_a_style(owner):
     owner.cli("recovery enable")
     run = owner.run("note")

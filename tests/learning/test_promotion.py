@@ -102,6 +102,7 @@ def test_verdicts_on_other_runs_do_not_matter_once_there_is_a_canary(owner, cana
 
 
 @pytest.mark.parametrize(("verdict", "saw"), [("withdraw", None), ("not-achieved", 0)])
+@pytest.mark.slow
 def test_a_withdrawal_or_a_conflict_pauses_it_too(owner, canary, verdict, saw):
     owner.wb.verdict(canary, "achieved")
     owner.wb.apply(agent("other"))

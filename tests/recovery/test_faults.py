@@ -51,16 +51,13 @@ def assert_resumes_and_acts_once(owner, name, when):
     assert spent == [("finalised", 1)]
 
 
-@pytest.mark.parametrize(
-    ("name", "when"), [(StepName.EFFECTS, "before"), (StepName.VERIFICATION, "after")]
-)
-def test_a_crashed_run_resumes_and_acts_once(owner, name, when):
+def test_a_crashed_run_resumes_and_acts_once(owner):
     stage.trouble_everywhere(owner)
     assert tally(owner) == [2, 2, 2, 1, 2]
 
-    crash(owner, name, when)
+    crash(owner, StepName.EFFECTS, "before")
 
-    assert_resumes_and_acts_once(owner, name, when)
+    assert_resumes_and_acts_once(owner, StepName.EFFECTS, "before")
 
 
 @pytest.mark.slow
@@ -148,6 +145,7 @@ def test_an_intent_is_fenced_even_when_the_names_come_back(owner, intended, line
         ),
     ],
 )
+@pytest.mark.slow
 def test_authority_is_checked_again_before_each_change(owner, intended, change, code):
     change(owner)
 

@@ -27,6 +27,7 @@ def test_an_open_circuit_is_armed_probed_and_closed_with_no_model_call_by_recove
     assert outcomes(owner.wb, JOB) == ["succeeded"] * 2
 
 
+@pytest.mark.slow
 def test_it_takes_turns_backs_off_and_gives_up_after_three_probes(owner):
     break_circuits(owner, "a", "b")
     owner.model.script(fail(401))
@@ -45,6 +46,7 @@ def test_it_takes_turns_backs_off_and_gives_up_after_three_probes(owner):
     assert len(owner.model.requests) == 8
 
 
+@pytest.mark.slow
 def test_it_covers_other_jobs_but_never_itself_or_another_scope(owner, tmp_path):
     break_circuits(owner, "elsewhere", workspace=str(tmp_path))
     enable(owner)
@@ -66,6 +68,7 @@ def test_it_covers_other_jobs_but_never_itself_or_another_scope(owner, tmp_path)
 @pytest.mark.parametrize(
     "rule", ['actions = ["probe"]', 'resource = {kind = "step", id = "incident-review"}']
 )
+@pytest.mark.slow
 def test_a_deny_rule_wins(owner, rule):
     break_circuits(owner, "job")
     enable(owner)
@@ -75,6 +78,7 @@ def test_a_deny_rule_wins(owner, rule):
     assert len(owner.model.requests) == 1
 
 
+@pytest.mark.slow
 def test_advice_is_retired_only_where_the_owner_has_allowed_it(owner):
     stage.unhelpful_rule(owner)
     enable(owner)
@@ -85,6 +89,7 @@ def test_advice_is_retired_only_where_the_owner_has_allowed_it(owner):
     assert "It does not help." in owner.cli("guidance list").out
 
 
+@pytest.mark.slow
 def test_a_backlog_fails_verification_only_when_recovery_had_its_turn_in_vain(owner):
     enable(owner)
     stage.queue_verdicts(owner)
