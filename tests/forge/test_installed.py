@@ -13,6 +13,7 @@ from watchbill.forge.starters import from_template
 pytestmark = pytest.mark.slow
 
 COMMAND = "wb-action-items"
+FORGE = ("forge", "language", "specs")
 
 
 def build(smithy, **changes):
@@ -28,7 +29,7 @@ async def call_tool(server, arguments):
 
 def test_a_package_runs_by_its_command_and_its_tool_with_no_forge(smithy, cli, tmp_path):
     report = build(smithy)
-    new = Environment(tmp_path / "venv", without=("forge", "language", "specs"))
+    new = Environment(tmp_path / "venv", without=FORGE)
     new.install(report["wheel"])
     gone = "import importlib.util as u; print(u.find_spec('watchbill.forge'))"
     assert new.run("python", "-c", gone) == "None\n"
@@ -59,7 +60,7 @@ def test_a_package_runs_by_its_command_and_its_tool_with_no_forge(smithy, cli, t
 
 
 def test_an_automation_runs_an_installed_package_only_as_it_was_pinned(smithy, tmp_path):
-    new = Environment(tmp_path / "venv")
+    new = Environment(tmp_path / "venv", without=FORGE)
     new.install(build(smithy)["wheel"])
     Path("notes.md").write_text("Cy will test.")
     job = {"id": "todo", "workflow": "package:action-items", "budget": PLENTY}

@@ -9,10 +9,7 @@ from importlib import metadata, resources
 from typing import Any
 
 from watchbill.errors import Refused
-from watchbill.forge import authoring
-from watchbill.forge.adapter.names import command_name, module_name
 from watchbill.plugins.installation import Installation
-from watchbill.workflows import packages
 
 NAME = "watchbill"
 ABOUT = "Automations, runbooks and workflows that only the owner can approve."
@@ -55,6 +52,8 @@ def guard_command(installation: Installation) -> list[str]:
 
 def servers(installation: Installation) -> dict[str, dict[str, Any]]:
     """Each MCP server by name. It takes the folder that it starts in for its workspace."""
+    from watchbill.forge.adapter.names import command_name, module_name
+
     own = [NAME, "mcp", *(f"--tools={family}" for family in installation.families)]
     modules = {NAME: own}
     for package in installation.packages:
@@ -71,6 +70,10 @@ def servers(installation: Installation) -> dict[str, dict[str, Any]]:
 
 
 def skills(installation: Installation) -> Files:
+    from watchbill.forge import authoring
+    from watchbill.forge.adapter.names import command_name
+    from watchbill.workflows import packages
+
     texts = {}
     for package in installation.packages:
         skill = packages.find(package).folder / "SKILL.md"
