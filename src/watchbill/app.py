@@ -220,7 +220,7 @@ class Watchbill(Logbook):
             age = parse_duration(older_than)
         except ValueError as error:
             raise BadInput("invalid-input", str(error), "Nothing was pruned.") from None
-        return pruning.prune(self._ledger, age)
+        return pruning.prune(self._ledger, self._station.home, age)
 
     def _set_state(self, id: str, state: AutomationState, version: int | None) -> Summary:
         require_owner("pause, resume or delete an automation")

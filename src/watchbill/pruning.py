@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from watchbill.automations import events, results
 from watchbill.delivery import inbox, outbox
+from watchbill.home import Home
 from watchbill.learning.goals import goal
 from watchbill.learning.preferences import changes as preferences
 from watchbill.ledger import Ledger, Tx
@@ -22,9 +23,12 @@ class Pruned:
     results: int
     messages: int
     deliveries: int
+    workflow_runs: int
 
 
-def prune(ledger: Ledger, older_than: timedelta) -> Pruned:
+def prune(ledger: Ledger, home: Home, older_than: timedelta) -> Pruned:
+    from watchbill.workflows.store import prune_runs  # Not at the top: it loads jsonschema.
+
     with ledger.write() as tx:
         before = tx.now - older_than
         detail = f"before {before:%Y-%m-%dT%H:%M:%SZ}"
@@ -43,5 +47,9 @@ def prune(ledger: Ledger, older_than: timedelta) -> Pruned:
     in_batches(intents.prune)
     in_batches(lambda tx, _, limit: preferences.prune(tx, limit))  # They expire by themselves.
     return Pruned(
-        before, in_batches(results.prune), in_batches(inbox.prune), in_batches(outbox.prune)
+        before,
+        results=in_batches(results.prune),
+        messages=in_batches(inbox.prune),
+        deliveries=in_batches(outbox.prune),
+        workflow_runs=prune_runs(home, before),
     )

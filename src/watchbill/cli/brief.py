@@ -185,5 +185,6 @@ def _describe(run: "WorkflowRun", folder: Path) -> None:
             ("Model", run.model),
             ("Used", usage_words(run)),
             ("Folder", folder),
+            ("Pruned", "Its report and input are deleted." if run.pruned else None),
         ]
     )

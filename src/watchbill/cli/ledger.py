@@ -62,3 +62,4 @@ def prune(
     else:
         say(f"Pruned what was stored before {local(pruned.before)}.")
         say(f"Results: {pruned.results:,}. Read messages: {pruned.messages:,}.")
+        say(f"Reports and inputs of workflow runs: {pruned.workflow_runs:,}.")

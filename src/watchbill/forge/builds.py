@@ -17,7 +17,13 @@ from watchbill.secrets import Secrets
 from watchbill.workflows import candidates, packages
 from watchbill.workflows.frozen import refusing_damage
 from watchbill.workflows.packages import Facts, Installation, Verification
-from watchbill.workflows.store import Scope, by_prefix, refusing_failed_writes, write_files
+from watchbill.workflows.store import (
+    RunFolder,
+    Scope,
+    by_prefix,
+    refusing_failed_writes,
+    write_files,
+)
 from watchbill.workflows.workflow import Workflow
 
 _BUILDS = "builds"
@@ -74,6 +80,8 @@ def package(
         packaged=Packaging(at=clock.now(), trials=tuple(trials)),
     )
     with refusing_failed_writes():
+        for trial in trials:
+            RunFolder(home, trial.run_id).keep()
         write_files(folder, {wheel.name: wheel.content, _REPORT: report.model_dump_json(indent=2)})
     return _with_facts(home, report, clock)
 

@@ -106,6 +106,8 @@ class WorkflowRun(Record):
     """The JSON that the program ended with."""
     out: Path | None = None
     outputs: tuple[Path, ...] = ()
+    pruned: bool = False
+    """Its value and its files have been deleted, apart from the copies in `out`."""
 
     def but(self, **changes: object) -> "WorkflowRun":
         return self.model_copy(update=changes)

@@ -11,10 +11,11 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from watchbill.errors import BadInput, WatchbillError
+from watchbill.errors import BadInput, Refused, WatchbillError
 from watchbill.home import Home
 from watchbill.workflows.kernel.contracts import Json
 from watchbill.workflows.records import RunStatus, WorkflowRun
@@ -23,6 +24,7 @@ _RUNS = "workflow-runs"
 _RECORD = "run.json"
 _INPUT = "input.json"
 _ANSWERS = "answers.json"
+_KEPT = "kept"
 
 
 class Scope(NamedTuple):
@@ -62,6 +64,9 @@ class RunFolder:
             return WorkflowRun.model_validate_json(file.read_bytes())
 
     def stored_input(self) -> Json:
+        if not (self.path / _INPUT).exists() and self.stored_run().pruned:
+            message = f"The input and report of run {self.path.name} have been pruned."
+            raise Refused("pruned-run", message, "Run it again, and use the new run.")
         with self._reading(_INPUT) as file:
             return json.loads(file.read_bytes())
 
@@ -74,6 +79,26 @@ class RunFolder:
                 if run.status is RunStatus.RUNNING:
                     return run.but(status=RunStatus.INTERRUPTED)
         return run
+
+    def keep(self) -> None:
+        """Exempt the run from pruning."""
+        (self.path / _KEPT).touch(mode=0o600)
+
+    def prune(self, before: datetime) -> bool:
+        """Leave only the outcome of a run that is this old. True if there was more."""
+        with self.locked(fcntl.LOCK_EX | fcntl.LOCK_NB):
+            run = self.stored_run()
+            texts = [path for path in self.path.iterdir() if path.name != _RECORD]
+            recent = (run.finished_at or run.started_at) >= before
+            if recent or self.path / _KEPT in texts or (run.pruned and not texts):
+                return False
+            written = self.path.stat()
+            copies = run.outputs if run.out else ()
+            self.save(run.but(pruned=True, value=None, outputs=copies))
+            for path in texts:
+                path.unlink()
+            os.utime(self.path, ns=(written.st_atime_ns, written.st_mtime_ns))  # Lists go by it.
+            return True
 
     @contextmanager
     def _reading(self, name: str) -> Iterator[Path]:
@@ -129,6 +154,15 @@ def runs_after(home: Home, after: str | None, limit: int) -> list[WorkflowRun]:
         if len(runs) == limit:
             break
     return runs
+
+
+def prune_runs(home: Home, before: datetime) -> int:
+    """How many runs lost their text. One that is under way or damaged is left as it is."""
+    pruned = 0
+    for run_id in _run_ids(home):
+        with refusing_failed_writes(), suppress(BlockingIOError, WatchbillError):
+            pruned += RunFolder(home, run_id).prune(before)
+    return pruned
 
 
 def write_files(folder: Path, contents: Mapping[str, str | bytes]) -> None:

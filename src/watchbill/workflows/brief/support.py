@@ -30,9 +30,13 @@ def mark_support(
 
 
 def _known_finding(run: WorkflowRun, typed: str) -> str:
-    known = [finding.id for finding in findings_of(run.value)] if run.is_brief else []
+    known = (
+        [finding.id for finding in findings_of(run.value)]
+        if run.is_brief and not run.pruned
+        else []
+    )
     if not known:
-        message = f"Run {run.run_id} is {run.status} and has no report."
+        message = f"Run {run.run_id} is {'pruned' if run.pruned else run.status} and has no report."
         raise Refused("no-report", message, "Choose a run that succeeded.")
     finding = typed.strip().lower()
     if finding not in known:
