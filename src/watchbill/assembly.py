@@ -29,6 +29,8 @@ from watchbill.policy.proposals import Applier
 from watchbill.recovery import activation
 from watchbill.recovery.routine import routine as recovery_routine
 from watchbill.runbooks import approvals as runbook_approvals
+from watchbill.runbooks.driving import course
+from watchbill.runbooks.driving.turns import TurnExecutor
 from watchbill.runbooks.fence import fenced_automations
 from watchbill.secrets import Secrets
 from watchbill.station import Station
@@ -74,7 +76,10 @@ def local_executors(
 def assemble(station: Station) -> Assembly:
     routines = Routines()
     wiring = Wiring(
-        executors=local_executors(station.home, station.secrets, routines),
+        executors={
+            **local_executors(station.home, station.secrets, routines),
+            "runbook": TurnExecutor(station, Runners(station.home)),
+        },
         pin_workflow=partial(pin_workflow, station),
         fleet=TemporalExecutor(station),
         dispatch_checks=[fenced_automations],
@@ -98,6 +103,7 @@ def assemble(station: Station) -> Assembly:
         },
         chores=[
             Chore(timedelta(seconds=10), lambda: heartbeat.reconcile(engine)),
+            Chore(timedelta(seconds=1), lambda: course.tend(engine)),
             Chore(timedelta(seconds=10), lambda: queues.resolve_idle(engine)),
             Chore(timedelta(seconds=5), lambda: activation.tend(engine)),
             Chore(timedelta(seconds=5), lambda: upkeep.tend(engine)),

@@ -15,6 +15,7 @@ from watchbill.cli import (
     console,
     decisions,
     deliveries,
+    driving,
     fleet,
     forge,
     goals,
@@ -44,6 +45,8 @@ _PANELS = {
     "Workflows": [brief, forge],
     "Setting up and looking after": [init, serve, console, install, ledger, fleet],
 }
+
+runbook.runbook.add_typer(driving.commands)
 
 app = typer.Typer(name="watchbill", no_args_is_help=True, pretty_exceptions_enable=False)
 for _panel, _modules in _PANELS.items():

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from watchbill.records import Form
     from watchbill.runbooks.binder import Binder
     from watchbill.runbooks.finishing import Verdict
-    from watchbill.runbooks.status import Status
+    from watchbill.runbooks.status import DriveStatus, Status
     from watchbill.station import Station
 
 FormT = TypeVar("FormT", bound="Form")
@@ -46,7 +46,7 @@ def new(run_id: Id, as_json: Json = False) -> None:
     from watchbill.runbooks import start
 
     with _named(run_id) as binder:
-        show(start.draft(binder), as_json, _print_status)
+        show(start.draft(binder), as_json, print_status)
 
 
 @runbook.command()
@@ -55,7 +55,7 @@ def prepare(run_id: Id, as_json: Json = False) -> None:
     from watchbill.runbooks import start
 
     with _named(run_id) as binder:
-        show(start.prepare(binder), as_json, _print_status)
+        show(start.prepare(binder), as_json, print_status)
 
 
 @runbook.command()
@@ -64,7 +64,7 @@ def begin(run_id: Id, as_json: Json = False) -> None:
     from watchbill.runbooks import start
 
     with _named(run_id) as binder:
-        show(start.begin(binder), as_json, _print_status)
+        show(start.begin(binder), as_json, print_status)
 
 
 @runbook.command()
@@ -109,7 +109,7 @@ def checkpoint(
     )
     with _named(run_id) as binder:
         _patience()
-        show(checkpoints.checkpoint(binder, request), as_json, _print_status)
+        show(checkpoints.checkpoint(binder, request), as_json, print_status)
 
 
 @runbook.command()
@@ -139,7 +139,7 @@ def pause(
         recommendation=recommend,
     )
     with _named(run_id, anywhere=True) as binder:
-        show(pauses.pause(binder, request), as_json, _print_status)
+        show(pauses.pause(binder, request), as_json, print_status)
 
 
 @runbook.command()
@@ -161,7 +161,9 @@ def resume(
 
     with _station() as station:
         binder = finding.by_answer(station, answer)
-        show(resumes.resume(binder, answer, reopen or ()), as_json, _print_status)
+        status = resumes.resume(binder, answer, reopen or ())
+        show(status, as_json, print_status)
+        say_who_drives(station, status)
 
 
 @runbook.command()
@@ -188,7 +190,9 @@ def revise(
         status = resumes.revise(binder, decision, idea or "The owner's own draft.")
         if text is not None:
             status = resumes.draft_revision(binder, text)
-    show(status, as_json, _print_status)
+        show(status, as_json, print_status)
+        if text is None:
+            say_who_drives(station, status)
 
 
 @runbook.command()
@@ -224,7 +228,7 @@ def cancel(
 
     request = _form(Ending, reason=reason, failed=failed)
     with _named(run_id, anywhere=True) as binder:
-        show(endings.cancel(binder, request), as_json, _print_status)
+        show(endings.cancel(binder, request), as_json, print_status)
 
 
 @runbook.command()
@@ -243,14 +247,14 @@ def forget_jobs(run_id: Id, as_json: Json = False) -> None:
     from watchbill.runbooks import endings
 
     with _named(run_id, anywhere=True) as binder:
-        show(endings.forget_jobs(binder), as_json, _print_status)
+        show(endings.forget_jobs(binder), as_json, print_status)
 
 
 @runbook.command()
 def status(run_id: OptionalId = None, as_json: Json = False) -> None:
     """Say where a runbook stands and what comes next, and repair its files."""
     with _named(run_id, anywhere=True) as binder:
-        show(binder.status(), as_json, _print_status)
+        show(binder.status(), as_json, print_status)
 
 
 @runbook.command("list")
@@ -301,18 +305,29 @@ def _pairs(option: str, values: list[str] | None) -> list[tuple[str, str]]:
     return [(id_, text) for id_, _, text in pairs]
 
 
+def say_who_drives(station: "Station", status: "Status") -> None:
+    from watchbill.ledger import duty
+
+    if status.drive is None or not status.drive.is_on:
+        return
+    with station.ledger.read() as tx:
+        is_served = duty.current(tx).is_held(tx.now)
+    by_hand = f"Run `watchbill serve`, or `watchbill runbook drive {status.run_id}`, to go on."
+    note("The daemon goes on with it." if is_served else f"No daemon is running. {by_hand}")
+
+
 def _patience() -> None:
     if sys.stderr.isatty():
         note("Checking. Ctrl-C stops the checks, and records nothing.")
 
 
-def _print_status(status: "Status") -> None:
+def print_status(status: "Status") -> None:
     from watchbill.runbooks.wording import meanwhile, one_line
 
     for path in status.repaired:
         note(f"{path} did not match the ledger, and was put right.")
     milestones = [f"{m.id} {m.state}: {one_line(m.title)}" for m in status.milestones]
-    answer = status.resolution
+    answer, drive = status.resolution, status.drive
     fields(
         [
             ("Runbook", f"{status.run_id}: {one_line(status.title)}"),
@@ -324,6 +339,9 @@ def _print_status(status: "Status") -> None:
             ("Milestones", "\n".join(milestones)),
             ("Checks", "\n".join(f"{each.id} {each.verdict}" for each in status.verifications)),
             ("Running", "\n".join(status.jobs)),
+            ("Driven", drive and _drive_in_words(drive)),
+            ("Worktree", drive and drive.worktree),
+            ("Branch", drive and drive.branch),
             ("Answer", answer and f"{answer.choice}: {one_line(answer.summary)}"),
             ("Last report", status.report),
         ]
@@ -335,8 +353,16 @@ def _print_status(status: "Status") -> None:
         say(f"\n{status.notice}")
 
 
+def _drive_in_words(drive: "DriveStatus") -> str:
+    from watchbill.runbooks.wording import count
+
+    now = f"; {drive.turn[:8]} is under way" if drive.turn else ""
+    turns = f"{count(drive.turns, 'turn')}{' so far' if drive.is_on else ''}{now}"
+    return f"by preset {drive.preset}, {turns} (watchbill history {drive.automation_id})"
+
+
 def _print_verdict(verdict: "Verdict") -> None:
-    _print_status(verdict)
+    print_status(verdict)
     if not verdict.finished:
         say("\nNot finished:")
         for reason in verdict.reasons:

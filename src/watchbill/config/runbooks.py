@@ -20,3 +20,8 @@ class Runbooks(Form):
     settle_timeout: Duration = timedelta(seconds=30)
     """How long finishing waits for jobs and subagents."""
     approve_within: Duration = timedelta(hours=24)
+
+    @property
+    def spared(self) -> list[str]:
+        """The owner's own additions to the tools that work during a pause."""
+        return [*self.notification_tools, *self.reading_tools]

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from watchbill.mcp.tool import Call, Tool
 from watchbill.records import Form, Name
-from watchbill.runbooks import checkpoints, finding, finishing, pauses, resumes, start
+from watchbill.runbooks import checkpoints, fence, finding, finishing, pauses, resumes, start
 from watchbill.runbooks.binder import Binder
 from watchbill.runbooks.requests import Checkpoint, Finish, Pause
 from watchbill.runbooks.status import Status
@@ -55,7 +55,18 @@ def _status(call: Call, lookup: Lookup) -> Status:
 
 def _checkpoint(call: Call, given: CheckpointOf) -> Status:
     request = Checkpoint.model_validate(given.model_dump(exclude={"run_id"}))
-    return checkpoints.checkpoint(_binder(call, given.run_id), request, call.cancel)
+    with fence.as_last_call(call.assembly.station):
+        return checkpoints.checkpoint(_binder(call, given.run_id), request, call.cancel)
+
+
+def _pause(call: Call, given: PauseOf) -> Status:
+    with fence.as_last_call(call.assembly.station):
+        return pauses.pause(_binder(call, given.run_id), given)
+
+
+def _finish(call: Call, given: FinishOf) -> Status:
+    with fence.as_last_call(call.assembly.station):
+        return finishing.finish(_binder(call, given.run_id), given, call.cancel)
 
 
 TOOLS: list[Tool[Any]] = [
@@ -92,7 +103,7 @@ TOOLS: list[Tool[Any]] = [
         " only reading is allowed. Stop your jobs and subagents, tell the owner the reason, the"
         " options, your recommendation and the exact lines in `next`, and end your turn.",
         PauseOf,
-        lambda call, given: pauses.pause(_binder(call, given.run_id), given),
+        _pause,
     ),
     Tool(
         "runbook_revision_draft",
@@ -113,7 +124,7 @@ TOOLS: list[Tool[Any]] = [
         "Ask the Finish Gate. The work is done only if it answers finished: true. Otherwise it"
         " gives every reason. Afterwards this conversation can change nothing more.",
         FinishOf,
-        lambda call, given: finishing.finish(_binder(call, given.run_id), given, call.cancel),
+        _finish,
     ),
     Tool(
         "runbook_status",

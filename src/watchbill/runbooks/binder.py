@@ -76,8 +76,15 @@ class Binder:
         return Folder.of(self.workspace, self.run_id)
 
     @property
+    def site(self) -> Path:
+        """The workspace, or the worktree that a drive has moved the work to."""
+        with self.station.ledger.read() as tx:
+            runbook = store.find(tx, self.key)
+        return Path(runbook.site) if runbook else self.workspace
+
+    @property
     def files(self) -> Workspace:
-        return Workspace(self.workspace, self.station.home.folder("runbooks") / self.key)
+        return Workspace(self.site, self.station.home.folder("runbooks") / self.key)
 
     def scrubbed(self, request: FormT) -> FormT:
         """What an agent said, with no secret left in it."""

@@ -143,4 +143,4 @@ def _close(
         if request.milestone is None:
             return None
         text = wording.progress(report.headline, request.outcome, evidence)
-        return notices.post(tx, binder.config, dossier.contract, saved, Event.VERIFIED, text)
+        return notices.post(tx, binder.config, dossier, saved, Event.VERIFIED, text)

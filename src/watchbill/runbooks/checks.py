@@ -71,7 +71,7 @@ async def _run(binder: Binder, check: Verification, deadline: timedelta) -> tupl
     running = asyncio.ensure_future(
         run_command(
             f"exec 2>&1; {check.command}",
-            cwd=binder.workspace,
+            cwd=binder.site,
             run_id=binder.key,
             env=_passed(binder),
             max_bytes=_READ_BYTES,

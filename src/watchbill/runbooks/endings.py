@@ -3,7 +3,7 @@
 from watchbill import unattended
 from watchbill.errors import Refused
 from watchbill.policy import audit
-from watchbill.runbooks import approvals, reports, store
+from watchbill.runbooks import approvals, fence, reports, store
 from watchbill.runbooks.binder import Binder
 from watchbill.runbooks.requests import Ending
 from watchbill.runbooks.states import ENDED, State
@@ -24,6 +24,7 @@ def cancel(binder: Binder, request: Ending) -> Status:
         ended = runbook.but(state=state, decision=None, challenge=None)
         store.record(tx, audit.OWNER, "end", store.save(tx, binder.config, ended))
         store.add_report(tx, binder.key, reports.abandoned(dossier, state, request.reason, tx.now))
+        fence.stop_turns(tx, ended)
     binder.files.forget()
     binder.mark()
     return binder.publish()

@@ -8,7 +8,7 @@ import threading
 
 from watchbill.cancel import CancelSignal
 from watchbill.errors import Refused
-from watchbill.runbooks import checks, gate, lease, notices, pauses, reports, store, wording
+from watchbill.runbooks import checks, fence, gate, lease, notices, pauses, reports, store, wording
 from watchbill.runbooks.binder import Binder
 from watchbill.runbooks.contract import Verification
 from watchbill.runbooks.lease import Lease
@@ -118,8 +118,9 @@ def _complete(held: Lease, request: Finish, snapshot: Snapshot) -> Notice | None
         saved = store.save(tx, binder.config, held.runbook.but(state=State.COMPLETED))
         store.record(tx, store.AGENT, "finish", saved, dossier.revision.name)
         store.add_report(tx, binder.key, report)
+        fence.stop_turns(tx, saved)
         proven = [dossier.latest[each.id] for each in dossier.contract.required_proofs]
         text = wording.progress(report.headline, request.summary, proven)
-        notice = notices.post(tx, binder.config, dossier.contract, saved, Event.COMPLETED, text)
+        notice = notices.post(tx, binder.config, dossier, saved, Event.COMPLETED, text)
     binder.files.forget()
     return notice

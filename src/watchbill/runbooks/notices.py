@@ -1,5 +1,6 @@
 """Telling the owner. A notice is queued in the transaction of the event that it tells of."""
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
@@ -15,9 +16,9 @@ from watchbill.errors import WatchbillError
 from watchbill.ledger import Tx
 from watchbill.policy import owners
 from watchbill.policy.rules import Subject
-from watchbill.runbooks.contract import Contract
-from watchbill.runbooks.runbook import Runbook
+from watchbill.runbooks.runbook import Dossier, Runbook
 from watchbill.station import Station
+from watchbill.unattended import RUN_MARKER
 
 HANDED_OVER = "handed-over"
 
@@ -27,6 +28,7 @@ class Event(StrEnum):
     AWAITING_INSTRUCTION = "awaiting instruction"
     BLOCKED = "blocked"
     COMPLETED = "completed"
+    WORKTREE_CLOSED = "worktree closed"
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,13 @@ class Notice:
 
 
 def post(
-    tx: Tx, config: Config, contract: Contract, saved: Runbook, event: Event, text: str
+    tx: Tx, config: Config, dossier: Dossier, saved: Runbook, event: Event, text: str
 ) -> Notice | None:
-    if not contract.notification_enabled:
+    if not dossier.contract.notification_enabled:
         return None
     channel, tools = config.runbooks.deliver_to, config.runbooks.notification_tools
-    by_agent = channel == INBOX and bool(tools)
+    is_driven = dossier.drive is not None and dossier.drive.is_on  # A pause ends that agent.
+    by_agent = channel == INBOX and bool(tools) and not is_driven
     message = Message(
         kind=MessageKind.NOTICE,
         about=f"{saved.key}#{saved.generation}",
@@ -59,7 +62,10 @@ def post(
 
 
 def send(station: Station, notice: Notice) -> None:
-    """Try once now, since no daemon may be running. What fails waits in the outbox."""
-    if notice.goes_outside:
+    """Try once now, since no daemon may be running. What fails waits in the outbox.
+
+    A process inside a run lacks the channel's secrets, and leaves that to the one that started it.
+    """
+    if notice.goes_outside and RUN_MARKER not in os.environ:
         with suppress(WatchbillError):
             Courier(station).flush([notice.id])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from watchbill.errors import BadInput, Refused, suggest
 from watchbill.ledger import Tx
-from watchbill.runbooks import notices, protection, reports, store, wording
+from watchbill.runbooks import fence, notices, protection, reports, store, wording
 from watchbill.runbooks.binder import Binder
 from watchbill.runbooks.contract import Contract, Verification
 from watchbill.runbooks.lease import Lease
@@ -22,6 +22,14 @@ from watchbill.userfiles import Source
 def pause(binder: Binder, request: Pause) -> Status:
     request = binder.scrubbed(request)
     dossier = binder.read(State.EXECUTING)
+    paused = prepare(binder, dossier, request)
+    with binder.change(dossier.runbook) as tx:
+        notice = put(tx, binder, dossier, paused)
+    return binder.publish(notice)
+
+
+def prepare(binder: Binder, dossier: Dossier, request: Pause) -> Runbook:
+    """The runbook as this pause would leave it. This digests the workspace, and commits nothing."""
     options = tuple(_option(dossier, each) for each in request.options)
     advised = (request.recommendation or "").casefold()
     decision = Decision(
@@ -33,9 +41,24 @@ def pause(binder: Binder, request: Pause) -> Status:
         subject=_subject(binder),
     )
     state = State.BLOCKED if request.blocked else State.AWAITING_INSTRUCTION
-    with binder.change(dossier.runbook) as tx:
-        notice = _put(tx, binder, dossier, dossier.runbook.but(state=state, decision=decision))
-    return binder.publish(notice)
+    return dossier.runbook.but(state=state, decision=decision)
+
+
+def put(
+    tx: Tx, binder: Binder, dossier: Dossier, paused: Runbook, actor: str = store.AGENT
+) -> Notice | None:
+    """Save the pause, stop Watchbill's own runs in the workspace, and queue the notice."""
+    if dossier.runbook.state is State.FINISHING:
+        # The only way out of the Finish Gate, short of completing, is by way of `executing`.
+        left = store.save(tx, binder.config, dossier.runbook.but(state=State.EXECUTING))
+        paused = paused.but(generation=left.generation)
+    assert paused.decision is not None
+    saved = store.save(tx, binder.config, paused)
+    store.record(tx, actor, "pause", saved, paused.decision.id)
+    store.add_report(tx, binder.key, reports.decision_request(dossier, paused.decision, tx.now))
+    fence.stop_for_pause(tx, saved, binder.config.runbooks.spared)
+    event = Event.BLOCKED if saved.state is State.BLOCKED else Event.AWAITING_INSTRUCTION
+    return notices.post(tx, binder.config, dossier, saved, event, wording.briefing(saved))
 
 
 def require_protected(
@@ -58,10 +81,8 @@ def require_protected(
         subject=binder.files.keep(snapshot),
     )
     with held.commit() as tx:
-        # The only way out of the Finish Gate, short of completing, is by way of `executing`.
-        runbook = store.save(tx, binder.config, held.runbook.but(state=State.EXECUTING))
-        paused = runbook.but(state=State.AWAITING_INSTRUCTION, decision=decision)
-        notice = _put(tx, binder, dossier, paused)
+        paused = held.runbook.but(state=State.AWAITING_INSTRUCTION, decision=decision)
+        notice = put(tx, binder, dossier, paused)
     status = binder.publish(notice)
     remedy = "\n".join(filter(None, [status.next, status.notice]))
     raise Refused("protected-changed", "The owner must decide on protected files.", remedy)
@@ -110,15 +131,6 @@ def _subject(binder: Binder) -> str | None:
         return binder.files.keep(binder.files.snapshot())
     except Refused:
         return None
-
-
-def _put(tx: Tx, binder: Binder, dossier: Dossier, paused: Runbook) -> Notice | None:
-    assert paused.decision is not None
-    saved = store.save(tx, binder.config, paused)
-    store.record(tx, store.AGENT, "pause", saved, paused.decision.id)
-    store.add_report(tx, binder.key, reports.decision_request(dossier, paused.decision, tx.now))
-    event = Event.BLOCKED if saved.state is State.BLOCKED else Event.AWAITING_INSTRUCTION
-    return notices.post(tx, binder.config, dossier.contract, saved, event, wording.briefing(saved))
 
 
 def _new_id() -> str:

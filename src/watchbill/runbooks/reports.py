@@ -136,7 +136,7 @@ def resolution(
         if names := sorted({each.verification for each in pieces}):
             fates.append(f"{words}: {', '.join(names)}")
     effect = f"Work goes on under {revision.name}, a {revision.kind}."
-    return _report(
+    report = _report(
         _numbered(dossier, "decision-resolution"),
         f"Decision {answer.decision} answered: {wording.one_line(answer.summary, 80)}",
         revision.made_at,
@@ -147,6 +147,7 @@ def resolution(
         section("Earlier evidence", bullets(fates)),
         section("Files changed during the pause", _files(answer.changed_while_paused)),
     )
+    return report.model_copy(update={"answer": answer})
 
 
 def final(

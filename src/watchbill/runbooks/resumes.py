@@ -50,6 +50,7 @@ def resume(binder: Binder, answer: str, reopen: Sequence[str] = ()) -> Status:
             choice=option.id,
             summary=option.summary,
             revision=revision.name,
+            asked=decision.question or decision.reason,
             reopened=reopened,
             changed_while_paused=changes,
         )

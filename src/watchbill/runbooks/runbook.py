@@ -9,6 +9,7 @@ from watchbill.digests import derive_id
 from watchbill.policy.proposals import Proposal
 from watchbill.records import Record
 from watchbill.runbooks.contract import Contract
+from watchbill.runbooks.driving.drive import Drive
 from watchbill.runbooks.evidence import Evidence, Proofs
 from watchbill.runbooks.requests import Checkpoint
 from watchbill.runbooks.revisions import Revision, RevisionKind, Terms
@@ -60,8 +61,17 @@ class Resolution(Record):
     choice: str
     summary: str
     revision: str
+    asked: str = ""
+    """The decision's question, or else its reason."""
     reopened: str | None = None
     changed_while_paused: FileChanges
+
+
+class Worktree(Record):
+    root: str
+    workspace: str
+    """The folder in it that stands for the runbook's workspace."""
+    base: str
 
 
 class Runbook(Record):
@@ -82,6 +92,17 @@ class Runbook(Record):
     """The workspace's digest at the start."""
     last_subject: str | None = None
     """The workspace's digest at the last milestone."""
+    worktree: Worktree | None = None
+
+    @property
+    def site(self) -> str:
+        """Where the work is done, digested and checked."""
+        return self.worktree.workspace if self.worktree else self.workspace
+
+    @property
+    def awaits_draft(self) -> bool:
+        """Whether the owner has asked for a revision, and has none to decide on."""
+        return bool(self.decision and self.decision.idea and not self.challenge)
 
     @property
     def key(self) -> str:
@@ -97,6 +118,7 @@ class Report(Record):
     text: str
     at: datetime
     checkpoint: Checkpoint | None = None
+    answer: Resolution | None = None
 
 
 @dataclass(frozen=True)
@@ -124,6 +146,7 @@ class Dossier:
     conversations: int
     checking: bool
     """Whether a process holds the lease, and so is running checks."""
+    drive: Drive | None = None
 
     @property
     def revision(self) -> Revision:

@@ -32,6 +32,17 @@ class OptionStatus(Record):
     recommended: bool
 
 
+class DriveStatus(Record):
+    is_on: bool
+    preset: str
+    automation_id: str
+    turns: int
+    turn: str | None
+    """The run that is waiting or under way."""
+    worktree: str | None
+    branch: str | None
+
+
 class Status(Record):
     run_id: str
     title: str
@@ -47,6 +58,7 @@ class Status(Record):
     milestones: tuple[MilestoneStatus, ...]
     verifications: tuple[ProofStatus, ...]
     jobs: tuple[str, ...]
+    drive: DriveStatus | None
     report: str | None
     """The newest one."""
     repaired: tuple[str, ...]
@@ -74,6 +86,7 @@ def describe(dossier: Dossier, repaired: tuple[str, ...] = (), notice: str | Non
         milestones=_milestones(dossier) if begun else (),
         verifications=tuple(_proof(dossier, each) for each in proofs),
         jobs=() if runbook.state in ENDED else tuple(map(str, dossier.jobs)),
+        drive=_drive(dossier),
         report=str(folder / "reports" / newest) if newest else None,
         repaired=repaired,
         notice=notice,
@@ -116,7 +129,7 @@ def _while_paused(dossier: Dossier, decision: Decision) -> str:
     runbook, proposal = dossier.runbook, dossier.proposal
     parts = []
     if dossier.jobs:
-        parts.append(f"{wording.still_running(dossier.jobs)} Stop that work first.")
+        parts.append(f"{wording.still_running(dossier.jobs)} That work must end first.")
     if proposal and proposal.state is ProposalState.APPROVED:
         parts.append(
             f"The owner approved {proposal.id}. To go on, they run `watchbill runbook resume"
@@ -138,6 +151,21 @@ def _ended(dossier: Dossier) -> str:
     assert dossier.proposal is not None
     proposal = dossier.proposal
     return f"{proposal.id} is {proposal.state}. {proposal.reason or ''}".strip()
+
+
+def _drive(dossier: Dossier) -> DriveStatus | None:
+    drive, runbook = dossier.drive, dossier.runbook
+    if drive is None:
+        return None
+    return DriveStatus(
+        is_on=drive.is_on,
+        preset=drive.orders.preset,
+        automation_id=drive.automation_id,
+        turns=drive.turns,
+        turn=drive.turn,
+        worktree=runbook.site if runbook.worktree and not drive.branch else None,
+        branch=drive.branch,
+    )
 
 
 def _options(decision: Decision) -> tuple[OptionStatus, ...]:

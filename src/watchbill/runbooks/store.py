@@ -12,6 +12,7 @@ from watchbill.home import Home
 from watchbill.ledger import Tx
 from watchbill.policy import audit, proposals
 from watchbill.runbooks import tables, wording
+from watchbill.runbooks.driving.drive import Drive
 from watchbill.runbooks.evidence import Event, Evidence, Proofs
 from watchbill.runbooks.fence import running_in
 from watchbill.runbooks.guard import marks
@@ -61,7 +62,23 @@ def dossier(tx: Tx, key: str) -> Dossier | None:
         proposal=proposals.get(tx, row.body.challenge) if row.body.challenge else None,
         conversations=len(_rows(tx, tables.conversations, key)),
         checking=row.lease_until is not None and row.lease_until > tx.now,
+        drive=drive(tx, key),
     )
+
+
+def drive(tx: Tx, key: str) -> Drive | None:
+    found: Drive | None = tx.value(sa.select(tables.drives.c.body).filter_by(runbook=key))
+    return found
+
+
+def driven(tx: Tx) -> list[tuple[Runbook, Drive]]:
+    query = sa.select(runbooks.c.body, tables.drives.c.body).join_from(runbooks, tables.drives)
+    return [(row[0], row[1]) for row in tx.rows(query.where(tables.drives.c.is_on))]
+
+
+def save_drive(tx: Tx, key: str, body: Drive) -> None:
+    tx.execute(tables.drives.delete().filter_by(runbook=key))
+    tx.insert(tables.drives, [{"runbook": key, "is_on": body.is_on, "body": body}])
 
 
 def create(tx: Tx, config: Config, runbook: Runbook) -> None:
@@ -140,14 +157,13 @@ def _same_generation(runbook: Runbook) -> sa.ColumnElement[bool]:
 
 
 def _columns(tx: Tx, config: Config, runbook: Runbook) -> dict[str, Any]:
-    spared = config.runbooks.notification_tools + config.runbooks.reading_tools
     return {
         "generation": runbook.generation,
         "decision": runbook.decision.id if runbook.decision else None,
         "changed_at": tx.now,
         "way_out": wording.way_out(runbook),
         "reminder": wording.reminder(runbook),
-        "spared_tools": " ".join(spared),
+        "spared_tools": " ".join(config.runbooks.spared),
         "body": runbook,
     }
 

@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 
 from watchbill.ledger.schema import Moment, Prose, Stored, choice, metadata, partial_index, required
+from watchbill.runbooks.driving.drive import Drive
 from watchbill.runbooks.evidence import Evidence, Validity
 from watchbill.runbooks.revisions import Revision
 from watchbill.runbooks.runbook import Report, Runbook
@@ -67,6 +68,14 @@ validity = sa.Table(
 
 reports = sa.Table(
     "runbook_reports", metadata, _of_runbook(), _number(), required("body", Stored(Report))
+)
+
+drives = sa.Table(
+    "runbook_drives",
+    metadata,
+    _of_runbook(),
+    required("is_on", sa.Boolean),
+    required("body", Stored(Drive)),
 )
 
 conversations = sa.Table(

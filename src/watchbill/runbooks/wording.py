@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from watchbill.runbooks.evidence import Evidence
 from watchbill.runbooks.requests import NO_OPTION
-from watchbill.runbooks.runbook import Decision, FileChanges, Job, Runbook
+from watchbill.runbooks.runbook import Decision, FileChanges, Job, Resolution, Runbook
 from watchbill.runbooks.states import ENDED, State
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -49,7 +49,7 @@ def way_out(runbook: Runbook) -> str:
 
 def reminder(runbook: Runbook) -> str:
     """What the agent must not end its turn without."""
-    if runbook.decision and runbook.decision.idea and not runbook.challenge:
+    if runbook.awaits_draft:
         return "The owner asked for a revision. Call runbook_status."
     if runbook.decision:
         return f"Tell the owner this, with the lines exactly as they are:\n{briefing(runbook)}"
@@ -101,6 +101,11 @@ def failure(evidence: Evidence) -> str:
 def progress(headline: str, said: str, evidence: Sequence[Evidence]) -> str:
     verdicts = some([f"{each.verification} {each.verdict}" for each in evidence], between="; ")
     return f"{headline}\nChecks: {verdicts}.\nThe agent says: {one_line(said)}"
+
+
+def answered(answer: Resolution) -> str:
+    asked = one_line(answer.asked, 500)
+    return f'Asked "{asked}", the owner chose {answer.choice}: {one_line(answer.summary)}'
 
 
 def meanwhile(changes: FileChanges) -> str:

@@ -12,7 +12,8 @@ _GROUPS = ("runbook", "forge")
 _FOR_AGENTS = frozenset(
     {
         *("next", "list", "show", "why", "history", "result", "pending", "audit"),
-        *("doctor", "health", "forge", "runbook", "runbook status", "runbook list"),
+        *("scorecard", "promotions", "doctor", "health"),
+        *("forge", "runbook", "runbook status", "runbook list"),
         *(f"forge {verb}" for verb in ("new", "validate", "package", "inspect", "schema", "skill")),
     }
 )
@@ -25,6 +26,7 @@ _FOR_THE_OWNER = frozenset(
         *("reject", "owner", "halt", "unhalt", "deliveries", "channel", "brief", "briefs"),
         *("serve", "mcp", "install", "init", "open", "worker", "backup", "restore", "prune"),
         *("verdict", "recovery", "guidance", "preferences", "promote", "goal", "token"),
+        "move-ledger",
     }
 )
 """Recognised anywhere in a command. At its start, so is any other word that is not for agents."""

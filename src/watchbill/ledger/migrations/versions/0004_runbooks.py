@@ -115,6 +115,14 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["runbook"], ["runbooks.id"], name="fk_runbook_validity_runbook"),
         sa.PrimaryKeyConstraint("runbook", "revision", "evidence", name="pk_runbook_validity"),
     )
+    op.create_table(
+        "runbook_drives",
+        sa.Column("runbook", sa.Text(), nullable=False),
+        sa.Column("is_on", sa.Boolean(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["runbook"], ["runbooks.id"], name="fk_runbook_drives_runbook"),
+        sa.PrimaryKeyConstraint("runbook", name="pk_runbook_drives"),
+    )
     forbid_changes("runbook_revisions")
     forbid_changes("runbook_evidence")
     forbid_changes("runbook_validity")

@@ -1,0 +1,154 @@
+"""`watchbill runbook drive`: work through an approved runbook unattended."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from watchbill.cli.output import Json, local, note, one_line, show
+from watchbill.cli.runbook import Id, print_status, say_who_drives
+from watchbill.cli.session import assembled
+from watchbill.errors import BadInput
+
+if TYPE_CHECKING:
+    from watchbill.assembly import Assembly
+    from watchbill.automations.definition import Definition
+    from watchbill.automations.history import FullRun
+    from watchbill.runbooks.binder import Binder
+    from watchbill.runbooks.runbook import Dossier
+    from watchbill.runbooks.status import Status
+
+commands = typer.Typer()
+
+
+def _option(metavar: str, help_: str) -> Any:
+    return typer.Option(metavar=metavar, help=help_)
+
+
+@commands.command()
+def drive(
+    run_id: Id,
+    preset: Annotated[str | None, _option("NAME", "The runner and model.")] = None,
+    tools: Annotated[
+        list[str] | None, _option("NAME,...", "The agent's tools. Default: files and a shell.")
+    ] = None,
+    fetch_hosts: Annotated[
+        list[str] | None, _option("HOST,...", "What fetch_url may reach.")
+    ] = None,
+    pass_env: Annotated[
+        list[str] | None, _option("NAME,...", "Variables that the agent's commands get.")
+    ] = None,
+    max_turns: Annotated[int | None, _option("N", "Turns in all. Default: 20.")] = None,
+    max_tokens: Annotated[int | None, _option("N", "Tokens in all.")] = None,
+    max_cost: Annotated[float | None, _option("USD", "US dollars in all.")] = None,
+    budget: Annotated[
+        str | None, _option("NAME", "A budget in config.toml, in place of those three.")
+    ] = None,
+    turn_limit: Annotated[str | None, _option("TIME", "For each turn. Default: 30m.")] = None,
+    max_tool_calls: Annotated[int | None, _option("N", "For each turn. Default: 200.")] = None,
+    max_output_tokens: Annotated[
+        int | None, _option("N", "For each reply. Default: 16000.")
+    ] = None,
+    worktree: Annotated[
+        bool, typer.Option("--worktree", help="Work in a git worktree, and leave a branch.")
+    ] = False,
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Leave the work to `watchbill serve`, and return.")
+    ] = False,
+    stop: Annotated[
+        bool, typer.Option("--stop", help="Stop driving. The runbook stays as it is.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Have an agent work until the runbook completes or needs you. Only the owner can."""
+    from watchbill.runbooks import finding
+    from watchbill.runbooks.driving import owner
+
+    options = {
+        "preset": preset,
+        "tools": _listed(tools),
+        "fetch_hosts": _listed(fetch_hosts),
+        "pass_env": _listed(pass_env),
+        "max_turns": max_turns,
+        "max_tokens": max_tokens,
+        "max_cost": max_cost,
+        "budget": budget,
+        "turn_limit": turn_limit,
+        "max_tool_calls": max_tool_calls,
+        "max_output_tokens": max_output_tokens,
+    }
+    given = {name: value for name, value in options.items() if value is not None}
+    if stop and (given or worktree or detach):
+        raise BadInput("usage", "--stop goes with no other option.", "Give it alone.")
+    with assembled() as assembly:
+        binder = finding.by_id(assembly.station, Path(), run_id, anywhere=True)
+        if stop:
+            show(owner.stop(assembly.engine, binder), as_json, print_status)
+            return
+        if definition := owner.order(assembly.engine, binder, given, in_worktree=worktree):
+            _announce(binder, definition)
+        status = owner.hand_over(binder) if detach else _attend(assembly, binder)
+        show(status, as_json, print_status)
+        if detach:
+            say_who_drives(assembly.station, status)
+        elif status.state != "completed":
+            raise typer.Exit(1)
+
+
+def _listed(values: list[str] | None) -> list[str] | None:
+    return None if values is None else " ".join(values).replace(",", " ").split()
+
+
+def _attend(assembly: "Assembly", binder: "Binder") -> "Status":
+    from watchbill.interrupts import stopping_on_signals
+    from watchbill.runbooks.driving.owner import Driver
+
+    said = ""
+
+    def on_wait(dossier: "Dossier") -> None:
+        nonlocal said
+        if (waiting := _waiting_for(dossier)) != said:
+            note(said := waiting)
+
+    driver = Driver(assembly.engine, binder, _report_turn, on_wait)
+    assembly.courier.start()  # No daemon need be running, and a milestone's notice should not wait.
+    try:
+        with stopping_on_signals(driver.stop, pass_on=False):
+            return driver.run()
+    finally:
+        assembly.courier.stop()
+        assembly.courier.flush()
+
+
+def _announce(binder: "Binder", definition: "Definition") -> None:
+    from watchbill.durations import format_duration
+    from watchbill.runbooks.driving.automation import SERVER, budget_in_words
+
+    drive, agent = binder.get().drive, definition.agent
+    assert drive is not None
+    assert agent is not None
+    tools = [tool for tool in definition.tools if not tool.startswith(f"mcp__{SERVER}__")]
+    budget = budget_in_words(drive.orders, drive.allowances)
+    note(f"Driving {binder.run_id} with {agent.model} on {agent.runner}, in {definition.workspace}")
+    note(f"Tools: {', '.join(tools)}, and the runbook's own.")
+    note(f"Limits: {budget}; {format_duration(definition.limits.timeout)} for each turn.")
+    for caution in agent.weaker:
+        note(f"Note: {caution}")
+
+
+def _report_turn(run: "FullRun") -> None:
+    from watchbill.runbooks.wording import count
+
+    code = run.diagnostic.code if run.diagnostic else "ok"
+    ending = run.status if code == "ok" else f"{run.status} ({code})"
+    said = f": {one_line(run.output, 100)}" if run.output.strip() else "."
+    note(f"Turn {run.run_id[:8]} {ending} after {count(len(run.tool_calls), 'call')}{said}")
+
+
+def _waiting_for(dossier: "Dossier") -> str:
+    drive = dossier.drive
+    if dossier.checking or drive is None:
+        return "Waiting for the checks that are running."
+    if drive.turn:
+        return f"Waiting for turn {drive.turn[:8]}, which another process has. Ctrl-C pauses."
+    return f"Waiting until {local(drive.not_before)}, in case the failure passes. Ctrl-C pauses."

@@ -1,0 +1,65 @@
+"""What a fresh agent is told. It comes from the ledger, never from a file in the workspace."""
+
+from watchbill.automations.executors.prompts import untrusted
+from watchbill.runbooks import drafts, status, wording
+from watchbill.runbooks.runbook import Dossier
+
+RECENT_STEPS = 20
+LAST_WORDS = 4000
+
+_DRAFTING = """\
+The runbook {run_id} is paused, and its owner asks for a revision:
+
+{idea}
+
+Revise the draft above to that end, and give its whole new text to runbook_revision_draft. Then \
+stop: the owner decides on it. You can read the workspace, and change nothing in it."""
+
+
+def for_work(dossier: Dossier, instructions: str, last_turn: str) -> str:
+    parts = [
+        f"The contract that the owner approved, {dossier.revision.name}:",
+        drafts.as_json(dossier.contract),
+        untrusted("What has happened so far", _so_far(dossier)),
+    ]
+    failed = [each for each in dossier.latest.values() if not each.passed]
+    for evidence in failed:
+        what = f"The last run of {evidence.verification} {evidence.verdict}. Its output"
+        parts.append(untrusted(what, evidence.output))
+    if last_turn:
+        parts.append(untrusted("How the previous turn ended", last_turn[-LAST_WORDS:]))
+    return "\n\n".join([*parts, _standing(dossier), instructions])
+
+
+def for_revision(dossier: Dossier) -> str:
+    decision = dossier.runbook.decision
+    assert decision is not None
+    why = untrusted("Why it was paused", f"{decision.reason}\n{decision.question or ''}")
+    task = _DRAFTING.format(run_id=dossier.runbook.run_id, idea=decision.idea)
+    return "\n\n".join([why, "The draft of the revision:", decision.draft or "", task])
+
+
+def _so_far(dossier: Dossier) -> str:
+    lines = []
+    for report in dossier.reports[-RECENT_STEPS:]:
+        said = f" {wording.one_line(report.checkpoint.outcome, 1000)}" if report.checkpoint else ""
+        lines.append(f"- {report.headline.rstrip('.')}.{said}")
+    return "\n".join(lines)
+
+
+def _standing(dossier: Dossier) -> str:
+    """The owner's answers stand here in full, since one that keeps the plan is in no contract."""
+    now = status.describe(dossier)
+    lines = [
+        "The status:",
+        *(f"- Milestone {each.id} is {each.state}." for each in now.milestones),
+        *(f"- Verification {each.id}: {each.verdict}." for each in now.verifications),
+    ]
+    answers = [report.answer for report in dossier.reports if report.answer]
+    for answer in answers[-RECENT_STEPS:]:
+        lines.append(f"- {wording.answered(answer)}")
+    if now.resolution and now.resolution.changed_while_paused:
+        lines.append(f"- {wording.meanwhile(now.resolution.changed_while_paused)}")
+    if dossier.runbook.worktree:
+        lines.append("- You are in a git worktree. Watchbill commits your changes at the end.")
+    return "\n".join([*lines, f"Next: {now.next}"])

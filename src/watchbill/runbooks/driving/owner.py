@@ -1,0 +1,196 @@
+"""The owner's side of a drive: giving the orders, standing by while it works, and ending it."""
+
+import threading
+from collections.abc import Callable, Mapping
+
+from watchbill import unattended
+from watchbill.automations import reaping
+from watchbill.automations.coordinator import Coordinator
+from watchbill.automations.definition import Definition
+from watchbill.automations.engine import Engine
+from watchbill.automations.history import FullRun
+from watchbill.automations.states import Skip
+from watchbill.errors import BadInput, Refused
+from watchbill.policy import audit, halt
+from watchbill.runbooks import pauses, start, status, store
+from watchbill.runbooks.binder import Binder
+from watchbill.runbooks.driving import automation, course, worktree
+from watchbill.runbooks.driving.drive import Drive, Orders
+from watchbill.runbooks.requests import Pause
+from watchbill.runbooks.runbook import Dossier
+from watchbill.runbooks.states import ENDED, State
+from watchbill.runbooks.status import Status
+from watchbill.userfiles import Source
+
+_TOTALS = frozenset({"max_turns", "max_tokens", "max_cost"})
+_POLL_SECONDS = 0.5
+
+
+def order(
+    engine: Engine, binder: Binder, given: Mapping[str, object], *, in_worktree: bool = False
+) -> Definition | None:
+    """Begin the runbook if need be, and have it driven. Orders not given stay as they were.
+
+    Returns what each turn will run, or None if the runbook has ended under an earlier drive.
+    """
+    unattended.require_owner("drive a runbook")
+    with engine.step() as step:
+        reaping.reap_if_unwatched(step)
+    dossier = binder.read()
+    if dossier.runbook.state in ENDED:
+        if dossier.drive:
+            return None
+        message = f"Runbook {binder.run_id} is {dossier.runbook.state.words}."
+        raise Refused("wrong-state", message, status.next_step(dossier))
+    orders = _amended(dossier.drive.orders if dossier.drive else Orders(), given)
+    definition = automation.define(engine, dossier.runbook, orders)
+    if dossier.runbook.state is State.DEFINING:
+        start.begin(binder)
+    if in_worktree:
+        _move_to_worktree(binder)
+    with engine.step() as step:
+        runbook = store.find(step.tx, binder.key)
+        assert runbook is not None
+        drive = store.drive(step.tx, binder.key) or Drive(
+            orders=orders, automation_id=definition.id
+        )
+        if given.keys() & _TOTALS:
+            drive = drive.but(allowances=1, asking_for_more=None)
+        # The command that gives the orders has the first claim on the next turn.
+        until = None if drive.turn else step.tx.now + step.config.scheduler.task_lease
+        ordered = drive.but(orders=orders, is_on=True, not_before=None, attended_until=until)
+        store.save_drive(step.tx, binder.key, ordered)
+        store.record(step.tx, audit.OWNER, "drive", runbook, definition.id)
+        return automation.install(step, definition, runbook).definition
+
+
+def hand_over(binder: Binder) -> Status:
+    """Leave the next turn to the daemon."""
+    with binder.station.ledger.write() as tx:
+        if drive := store.drive(tx, binder.key):
+            store.save_drive(tx, binder.key, drive.but(attended_until=None))
+    return binder.publish()
+
+
+def stop(engine: Engine, binder: Binder) -> Status:
+    """End the driving, and any turn. The runbook, and its worktree, stay as they are."""
+    unattended.require_owner("stop driving a runbook")
+    runbook = binder.get().runbook
+    with engine.step() as step:
+        drive = store.drive(step.tx, binder.key)
+        if drive is None or not drive.is_on:
+            message = f"Runbook {binder.run_id} is not being driven."
+            raise Refused("not-driven", message, "There is nothing to stop.")
+        automation.retire(step, drive)
+        store.save_drive(step.tx, binder.key, drive.but(is_on=False, turn=None))
+        store.record(step.tx, audit.OWNER, "stop-driving", runbook)
+    return binder.publish()
+
+
+class Driver:
+    """Runs a drive's turns in this process, until the runbook ends or needs its owner.
+
+    A turn that another process has is waited for.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        binder: Binder,
+        on_turn: Callable[[FullRun], None] = lambda run: None,
+        on_wait: Callable[[Dossier], None] = lambda dossier: None,
+    ) -> None:
+        self._engine = engine
+        self._binder = binder
+        self._on_turn = on_turn
+        self._on_wait = on_wait
+        self._coordinator: Coordinator | None = None
+        self._stopping = False
+
+    def stop(self) -> None:
+        """End the turn with no grace, and pause the runbook. Safe in a signal handler."""
+        self._stopping = True
+        if coordinator := self._coordinator:
+            coordinator.stop()
+            coordinator.stop()
+
+    def run(self) -> Status:
+        try:
+            while self._goes_on():
+                pass
+            if self._stopping:
+                self._pause()
+        finally:
+            left = hand_over(self._binder)
+        return left
+
+    def _goes_on(self) -> bool:
+        try:
+            course.review(self._engine, self._binder)
+            dossier = self._binder.get()
+            if self._stopping or not course.has_work(dossier):
+                return False
+            if turn := course.due(self._binder):
+                self._attend(turn)
+            else:
+                self._wait(dossier)
+        except Refused as refusal:
+            if refusal.code != course.LOST_RACE:
+                raise
+        return True
+
+    def _attend(self, turn: course.Due) -> None:
+        assert turn.dossier.drive is not None
+        self._coordinator = Coordinator(self._engine)
+        if self._stopping:
+            return
+        try:
+            run = self._coordinator.attend(
+                turn.dossier.drive.automation_id,
+                lambda step, attendant: course.queue(step, turn, attendant),
+            )
+        except Refused as refusal:
+            if refusal.code not in set(Skip):  # After a skip, the next review finds the cause.
+                raise
+        else:
+            self._on_turn(run)
+
+    def _wait(self, dossier: Dossier) -> None:
+        with self._engine.step() as step:
+            halt.require_lifted(step.tx)
+            reaping.reap_if_unwatched(step)
+        self._on_wait(dossier)
+        self._binder.station.clock.wait(threading.Event(), _POLL_SECONDS)
+
+    def _pause(self) -> None:
+        """Otherwise the daemon would take the work up again, against the owner's evident wish."""
+        dossier = self._binder.get()
+        if dossier.runbook.state in (State.EXECUTING, State.FINISHING):
+            request = Pause(reason="`watchbill runbook drive` was interrupted.")
+            paused = pauses.prepare(self._binder, dossier, request)
+            with self._binder.change(dossier.runbook) as tx:
+                pauses.put(tx, self._binder, dossier, paused, audit.OWNER)
+
+
+def _amended(before: Orders, given: Mapping[str, object]) -> Orders:
+    if "budget" in given and given.keys() & _TOTALS:
+        message = "--budget takes the place of --max-turns, --max-tokens and --max-cost."
+        raise BadInput("usage", message, "Give the one or the others.")
+    kept = before.model_dump()
+    if given.keys() & _TOTALS:
+        del kept["budget"]
+    if "budget" in given:
+        kept = {key: value for key, value in kept.items() if key not in _TOTALS}
+    return Source("the command line").validate(Orders, {**kept, **given})
+
+
+def _move_to_worktree(binder: Binder) -> None:
+    dossier = binder.read()
+    if dossier.runbook.worktree:
+        return
+    if dossier.checking or (dossier.drive and dossier.drive.turn):
+        message = f"Work on runbook {binder.run_id} is under way in the checkout."
+        raise Refused("work-under-way", message, "Pause it first, or leave --worktree out.")
+    moved = dossier.runbook.but(worktree=worktree.create(binder))
+    with binder.change(dossier.runbook) as tx:
+        store.save(tx, binder.config, moved)

@@ -1,0 +1,82 @@
+"""What follows a turn. These decisions read nothing and write nothing."""
+
+from datetime import datetime, timedelta
+
+from watchbill.automations.history import Run
+from watchbill.cancel import CancelReason
+from watchbill.failures import FailureClass
+from watchbill.runbooks import wording
+from watchbill.runbooks.driving.automation import budget_in_words
+from watchbill.runbooks.driving.drive import Drive
+from watchbill.runbooks.requests import OptionRequest, Pause
+
+MAX_IDLE_TURNS = 3
+BACKOFF = timedelta(minutes=2)
+"""After a passing failure, such as a rate limit, for each turn in a row that achieved nothing."""
+
+MORE = "more"
+
+_FOR_THE_OWNER = {FailureClass.CONFIGURATION, FailureClass.POLICY}
+_TOLD_TO_STOP = {CancelReason.OWNER, CancelReason.HALT}
+
+
+def count(drive: Drive, run: Run, *, progressed: bool, now: datetime) -> Drive:
+    """The drive after this turn."""
+    diagnostic = run.diagnostic
+    assert diagnostic is not None
+    had_its_chance = diagnostic.code != CancelReason.SHUTDOWN
+    idle = 0 if progressed else drive.idle + had_its_chance
+    return drive.but(
+        turns=drive.turns + (diagnostic.prompt_sent is not False),
+        idle=idle,
+        not_before=now + BACKOFF * max(idle, 1) if _is_passing(run) else None,
+    )
+
+
+def pause_after(drive: Drive, run: Run) -> Pause | None:
+    """The pause that this turn calls for, given the drive as it was counted after it."""
+    diagnostic = run.diagnostic
+    assert diagnostic is not None
+    cause = wording.one_line(diagnostic.message, 1000)
+    see = f"See it with `watchbill result {run.run_id[:8]}`."
+    if diagnostic.failure_class is FailureClass.BUDGET:
+        return _spent(drive, diagnostic.remedy)
+    if diagnostic.failure_class is FailureClass.UNKNOWN:
+        return Pause(
+            reason=f"Nobody saw how the last turn ended, so what it did is unknown. {cause}",
+            question="Look at the files and at `watchbill audit`. Shall a fresh agent go on from"
+            " the files as they are then?",
+        )
+    # A notice leaves the machine, so it has the code and the remedy, and not what a provider said.
+    if diagnostic.failure_class in _FOR_THE_OWNER:
+        reason = f"The last turn failed with {diagnostic.code}. {diagnostic.remedy} {see}"
+        again = "If you change the preset, run `watchbill runbook drive` again before you resume."
+        return Pause(reason=reason, question=again, blocked=True)
+    if diagnostic.code in _TOLD_TO_STOP:
+        return Pause(reason=f"The last turn was stopped. {cause}")
+    if drive.idle >= MAX_IDLE_TURNS:
+        ending = "" if diagnostic.failure_class is None else f" with {diagnostic.code}"
+        reason = (
+            f"{MAX_IDLE_TURNS} turns in a row made no progress: no checkpoint, and no changed file."
+            f" The last one {'ended' if ending else 'ended by itself'}{ending}. {see}"
+        )
+        return Pause(reason=reason, blocked=True)
+    return None
+
+
+def _is_passing(run: Run) -> bool:
+    """`retryable` is of no use here: any call of a changing tool clears it."""
+    failure_class = run.diagnostic and run.diagnostic.failure_class
+    return failure_class in (FailureClass.PROVIDER, FailureClass.INFRASTRUCTURE)
+
+
+def _spent(drive: Drive, remedy: str) -> Pause:
+    if drive.orders.budget:
+        reason = f"There is no room for another turn in {budget_in_words(drive.orders)}. {remedy}"
+        return Pause(reason=reason, blocked=True)
+    more = f"Go on, with as much again: {budget_in_words(drive.orders)}."
+    return Pause(
+        reason=f"The budget is spent: {budget_in_words(drive.orders, drive.allowances)}.",
+        options=(OptionRequest(id=MORE, summary=more),),
+        blocked=True,
+    )

@@ -1,0 +1,132 @@
+"""One turn: an agent run with the runbook's tools, a briefing, and the pause guard in its gate.
+
+A host loads none of its hooks in a run, so the gate is the guard. A pause or an end also marks the
+run as cancelled in its own transaction, which stops whatever call is under way.
+"""
+
+import asyncio
+import os
+import sys
+
+from watchbill.agents.runners import Runners
+from watchbill.agents.turn import Gate
+from watchbill.automations import history, tasks
+from watchbill.automations.definition import AgentWork
+from watchbill.automations.executor import Snapshot
+from watchbill.automations.executors.agent import AgentExecutor
+from watchbill.automations.receipts import Receipt, not_begun
+from watchbill.cancel import CancelReason, CancelSignal, stopped
+from watchbill.config.agents import McpServer
+from watchbill.failures import Failed, FailureClass, Phase
+from watchbill.ledger import LedgerUnavailable, Tx
+from watchbill.runbooks import fence, store
+from watchbill.runbooks.driving import briefing
+from watchbill.runbooks.driving.automation import DRAFTING_TOOL, SERVER
+from watchbill.runbooks.guard.tools import is_life_cycle
+from watchbill.runbooks.runbook import Runbook
+from watchbill.runbooks.states import ENDED, State
+from watchbill.station import Station
+
+COMPLETED = "runbook-completed"
+
+
+class TurnExecutor(AgentExecutor):
+    def __init__(self, station: Station, runners: Runners) -> None:
+        super().__init__(runners, station.secrets)
+        self._station = station
+
+    async def execute(self, snapshot: Snapshot, gate: Gate, cancel: CancelSignal) -> Receipt:
+        async def guard(tool: str) -> None:
+            await asyncio.to_thread(self._stop_if_fenced, snapshot, tool)
+            await gate(tool)
+
+        try:
+            work = await asyncio.to_thread(self._work, snapshot)
+        except Failed as error:
+            return not_begun(error.failure)
+        definition = snapshot.definition.model_copy(update={"work": work})
+        briefed = snapshot.model_copy(update={"definition": definition})
+        receipt = await super().execute(briefed, guard, cancel)
+        was_ended = receipt.failure and receipt.failure.code == CancelReason.RUNBOOK_ENDED
+        if was_ended and await asyncio.to_thread(self._has_completed, snapshot):
+            return receipt.model_copy(update={"failure": None, "code": COMPLETED})
+        return receipt
+
+    def _work(self, snapshot: Snapshot) -> AgentWork:
+        """The frozen work, as it applies to the runbook now. It gains no tool."""
+        work = snapshot.definition.work
+        assert isinstance(work, AgentWork)
+        with self._station.ledger.read() as tx:
+            dossier = store.dossier(tx, work.runbook or "")
+            last_turn = _last_turn(tx, snapshot.definition.id)
+        if dossier is None or dossier.drive is None or dossier.drive.turn != snapshot.run_id:
+            message = "This automation runs only as a turn of its runbook."
+            remedy = "Use `watchbill runbook drive`."
+            raise Failed(FailureClass.EXECUTION, Phase.SETUP, "not-a-turn", message, remedy)
+        runbook = dossier.runbook
+        if runbook.state is State.EXECUTING:
+            prompt = briefing.for_work(dossier, work.prompt, last_turn)
+            tools = [tool for tool in work.tools if tool != DRAFTING_TOOL]
+        elif runbook.awaits_draft:
+            prompt = briefing.for_revision(dossier)
+            tools = [tool for tool in work.tools if self._only_reads(work, tool)] + [DRAFTING_TOOL]
+        else:
+            raise stopped(_reason(runbook), Phase.SETUP)
+        servers = {**work.agent.mcp_servers, SERVER: self._server(runbook)}
+        agent = work.agent.model_copy(update={"mcp_servers": servers})
+        return work.model_copy(update={"prompt": prompt, "tools": tuple(tools), "agent": agent})
+
+    def _server(self, runbook: Runbook) -> McpServer:
+        """`watchbill mcp`, which alone is told where the home is. It is part of the run."""
+        config = self._station.config.latest()
+        # With -P, no module in the workspace can pass for one of Watchbill's.
+        program = (sys.executable, "-P", "-m", "watchbill")
+        serving = ("mcp", "--tools=runbooks", f"--workspace={runbook.workspace}")
+        for_database = [name for name in os.environ if config.database and name.startswith("PG")]
+        return McpServer(
+            command="env",
+            args=(f"WATCHBILL_HOME={self._station.home.path}", *program, *serving),
+            pass_env=(*config.runbooks.pass_env, *for_database),
+        )
+
+    def _only_reads(self, work: AgentWork, tool: str) -> bool:
+        return fence.only_reads(work.agent, tool, self._station.config.latest().runbooks.spared)
+
+    def _stop_if_fenced(self, snapshot: Snapshot, tool: str) -> None:
+        """Mark the run as cancelled, so that the gate behind this denies the call and audits it."""
+        work = snapshot.definition.work
+        assert isinstance(work, AgentWork)
+        if is_life_cycle(tool) or self._only_reads(work, tool):
+            return
+        try:
+            with self._station.ledger.write() as tx:
+                runbook = _runbook(tx, snapshot)
+                if runbook.state is not State.EXECUTING:
+                    own = tasks.by_id(tx, [snapshot.run_id]).values()
+                    tasks.request_cancel(tx, own, _reason(runbook))
+        except LedgerUnavailable as error:
+            details = (error.code, error.message, error.remedy)
+            raise Failed(
+                FailureClass.INFRASTRUCTURE, Phase.TOOL, *details, retryable=True
+            ) from error
+
+    def _has_completed(self, snapshot: Snapshot) -> bool:
+        with self._station.ledger.read() as tx:
+            return _runbook(tx, snapshot).state is State.COMPLETED
+
+
+def _runbook(tx: Tx, snapshot: Snapshot) -> Runbook:
+    runbook = store.find(tx, snapshot.definition.runbook or "")
+    assert runbook is not None
+    return runbook
+
+
+def _reason(runbook: Runbook) -> CancelReason:
+    return CancelReason.RUNBOOK_ENDED if runbook.state in ENDED else CancelReason.RUNBOOK_PAUSED
+
+
+def _last_turn(tx: Tx, automation_id: str) -> str:
+    for run in history.ended(tx, 1, automation_id=automation_id):
+        stopped_by = run.diagnostic.message if run.diagnostic else ""
+        return stopped_by or history.full(tx, run.run_id).output
+    return ""
