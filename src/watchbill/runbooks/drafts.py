@@ -3,8 +3,6 @@
 import json
 from typing import Any
 
-from markdown_it import MarkdownIt
-
 from watchbill.digests import digest_bytes
 from watchbill.errors import BadInput
 from watchbill.ledger.schema import storable
@@ -102,6 +100,8 @@ def _decode(data: bytes, name: str) -> str:
 
 
 def _contract_block(text: str, name: str) -> Any:
+    from markdown_it import MarkdownIt  # Every command loads this module.
+
     fences = [token for token in MarkdownIt().parse(text) if token.type == "fence"]
     blocks = [each for each in fences if set(each.info.lower().split()) & set(TAGS)]
     if len(blocks) != 1:
