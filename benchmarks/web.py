@@ -1,4 +1,4 @@
-"""Server CPU time of each page on a small ledger and on one 100 times its size, and ticks under load.
+"""CPU time of each page on a small ledger and on one 100 times its size, and ticks under load.
 
     python benchmarks/web.py [--automations 10000] [--keep FOLDER]
 
@@ -34,7 +34,7 @@ PAGES = """/ /proposals /inbox /inbox?unread=true /automations /automations?q=jo
 /runs?automation=job-00001 /runs?after={run} /runs/{run} /incidents /runbooks /briefs /guidance
 /preferences /goals /health /deliveries /recovery /audit /metrics /healthz /api/v1/automations
 /api/v1/runs /api/v1/timeline /api/v1/budgets""".split()  # noqa: SIM905
-REPEATS = 25
+REPEATS = 11
 TICK_SECONDS = 20
 
 

@@ -9,7 +9,8 @@ from tests.support.model_server import ModelServer, call, fail, say
 from tests.workflows.scripted import Desk, finding, report
 from watchbill.automations.desk import Desk as AgentDesk
 from watchbill.automations.roster import Scope
-from watchbill.learning.goals import events, owner as goals
+from watchbill.learning.goals import events
+from watchbill.learning.goals import owner as goals
 from watchbill.learning.guidance import advice, candidates
 from watchbill.learning.preferences import owner as preferences
 from watchbill.recovery import owner as recovery

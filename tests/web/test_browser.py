@@ -1,5 +1,7 @@
 """The console in Debian's Chromium."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from playwright.sync_api import expect
 
@@ -81,7 +83,8 @@ def test_giving_verdicts_by_keyboard_alone(wb, clock, visit):
 
 
 def test_answering_a_runbook_on_a_phone_and_a_stale_answer(wb, tmp_path, visit):
-    project = scene.pause_a_runbook(wb, tmp_path / "project")
+    with ThreadPoolExecutor() as aside:  # A check needs a loop, and Playwright has this thread's.
+        project = aside.submit(scene.pause_a_runbook, wb, tmp_path / "project").result()
     stale = visit(java_script_enabled=False)
     phone = visit(viewport={"width": 390, "height": 800})
 

@@ -146,7 +146,9 @@ def test_a_public_address_that_is_no_origin_is_explained(cli, configure, address
     assert "public_url" in cli("list", code=2).err
 
 
-@pytest.mark.parametrize("back", ["//example.org", "https://example.org", "/\\example.org", "/\t/x"])
+@pytest.mark.parametrize(
+    "back", ["//example.org", "https://example.org", "/\\example.org", "/\t/x"]
+)
 def test_a_form_leads_back_only_to_the_console(callers, back):
     response = callers.bearer().post("/unhalt", data={"back": back}, follow_redirects=False)
 

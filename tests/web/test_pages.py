@@ -3,7 +3,7 @@ from html import unescape
 
 import pytest
 
-from tests.support.automations import message
+from tests.support.automations import message, routine
 from tests.support.receiver import Receiver
 from tests.web import scene
 from watchbill.web import prose
@@ -60,11 +60,26 @@ def test_a_full_home_is_shown_and_every_link_and_read_of_the_api_works(
             assert api.get(filled).status_code == 200, route
 
     mark = {"csrf": browser.csrf, "support": "unsupported", "back": paths["brief"]}
-    assert "Owner: unsupported" in words(browser.post(f"{paths['brief']}/findings/f2/mark", data=mark))
+    assert "Owner: unsupported" in words(
+        browser.post(f"{paths['brief']}/findings/f2/mark", data=mark)
+    )
     scope = {"workspace": str(tmp_path / "shop"), "preset": "default", "csrf": browser.csrf}
     assert "paused" in words(browser.post("/preferences/pause", data=scope | {"paused": "True"}))
     rolled_back = browser.post("/preferences/roll-back", data=scope | {"key": "verbosity"})
     assert "concise · Rolled back" in words(rolled_back)
+
+
+def test_an_incident_stops_asking_for_the_owner_once_its_automation_is_paused(wb, clock, callers):
+    wb.routine("work")(lambda run: 1 / 0)
+    wb.apply(routine())
+    clock.advance("1h")
+    wb.drain()
+    owner = callers.bearer()
+
+    assert "1 thing needs you" in words(owner.get("/"))
+    paused = owner.post("/automations/job/state", data={"state": "paused", "version": 1})
+    assert "Nothing needs you" in words(paused)
+    assert "job: routine raised" in words(owner.get("/incidents"))
 
 
 def test_a_verdict_marks_its_result_as_read_and_a_disagreement_is_shown(wb, callers):

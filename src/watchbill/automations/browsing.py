@@ -67,6 +67,17 @@ def open_incidents(tx: Tx, limit: int, *, after: str | None = None) -> list[Inci
     return [Incident(*row) for row in tx.rows(query.limit(limit))]
 
 
+def pressing_incidents(tx: Tx, limit: int) -> tuple[list[Incident], int]:
+    """The newest of those whose automation the owner has not paused, and how many there are."""
+    paused = sa.exists().where(
+        t.automations.c.id == t.incidents.c.automation_id,
+        t.automations.c.state == AutomationState.PAUSED,
+    )
+    newest = t.incidents.select().where(_UNRESOLVED, ~paused).order_by(t.incidents.c.since.desc())
+    total = tx.value(sa.select(sa.func.count()).where(_UNRESOLVED, ~paused))
+    return [Incident(*row) for row in tx.rows(newest.limit(limit))], int(total)
+
+
 def stopped(tx: Tx, automation_ids: Iterable[str]) -> set[str]:
     """Those that an open circuit stops until a probe."""
     present = roster.by_id(tx, automation_ids)

@@ -78,15 +78,17 @@ def probe_ids(tx: Tx, automation_ids: Iterable[str]) -> set[str]:
     return {each.probe_id for each in lookup(tx, automation_ids).values() if each.probe_id}
 
 
+BLOCKING = circuits.select().where(
+    circuits.c.state.in_(set(CircuitState) - {CircuitState.CLOSED}),
+    automations.c.id == circuits.c.automation_id,
+    automations.c.digest == circuits.c.digest,
+    automations.c.state != AutomationState.DELETED,
+)
+"""The circuits that stop a present definition."""
+
+
 def blocking(tx: Tx) -> list[Circuit]:
-    """The circuits that stop a present definition."""
-    present = sa.and_(
-        automations.c.id == circuits.c.automation_id,
-        automations.c.digest == circuits.c.digest,
-        automations.c.state != AutomationState.DELETED,
-    )
-    not_closed = circuits.c.state.in_(set(CircuitState) - {CircuitState.CLOSED})
-    return [Circuit(*row) for row in tx.rows(circuits.select().where(not_closed, present))]
+    return [Circuit(*row) for row in tx.rows(BLOCKING)]
 
 
 def refuse(step: Step, claims: Sequence[Claim]) -> set[str]:

@@ -2,18 +2,24 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from typing import Any
 
 import sqlalchemy as sa
 
 from watchbill.automations import circuits, incidents, roster
 from watchbill.automations.explanations import START_DAEMON
-from watchbill.automations.states import TaskState
-from watchbill.automations.tables import tasks
+from watchbill.automations.states import AutomationState, IncidentState, TaskState
+from watchbill.automations.tables import automations, tasks
+from watchbill.automations.tables import incidents as incident_table
 from watchbill.findings import MAX_OF_A_KIND, Finding, count
 from watchbill.ledger import Tx, duty
 from watchbill.records import Record
 
 LONG_WAIT = timedelta(hours=1)
+
+_UNRESOLVED = incident_table.select().where(
+    incident_table.c.state.in_([IncidentState.OPEN, IncidentState.RECOVERING])
+)
 
 
 class SchedulerCounters(Record):
@@ -31,7 +37,6 @@ class SchedulerCounters(Record):
 
 def examine(tx: Tx) -> tuple[SchedulerCounters, list[Finding]]:
     held = duty.current(tx)
-    blocking, unresolved = circuits.blocking(tx), incidents.unresolved(tx)
     is_queued = tasks.c.state == TaskState.QUEUED
     tally = sa.select(
         sa.func.count().filter(is_queued),
@@ -48,19 +53,32 @@ def examine(tx: Tx) -> tuple[SchedulerCounters, list[Finding]]:
         oldest_queued_at=oldest,
         active=active,
         expired_leases=expired,
-        open_circuits=len(blocking),
-        open_incidents=len(unresolved),
+        open_circuits=_count(tx, circuits.BLOCKING),
+        open_incidents=_count(tx, _UNRESOLVED),
     )
-    explained = {circuit.automation_id for circuit in blocking}
-    others = [incident for name, incident in sorted(unresolved.items()) if name not in explained]
-    troubles = [*map(_circuit, blocking), *map(_incident, others)]
-    paused = roster.paused_among(tx, (str(finding.subject) for finding in troubles))
     return counters, [
         *_daemon(counters, stopped_in_order=held.holder is None),
         *_queue(counters, tx.now),
-        *[finding for finding in troubles if finding.subject not in paused][:MAX_OF_A_KIND],
-        *[_set_aside(finding) for finding in troubles if finding.subject in paused][:MAX_OF_A_KIND],
+        *_troubles(tx, automations.c.state != AutomationState.PAUSED),
+        *map(_set_aside, _troubles(tx, automations.c.state == AutomationState.PAUSED)),
     ]
+
+
+def _count(tx: Tx, query: sa.Select[*tuple[Any, ...]]) -> int:
+    return int(tx.value(sa.select(sa.func.count()).select_from(query.subquery())))
+
+
+def _troubles(tx: Tx, whose: sa.ColumnElement[bool]) -> list[Finding]:
+    """The first few circuits, and then incidents that no circuit explains."""
+    stopped = circuits.BLOCKING.where(whose).order_by(automations.c.id).limit(MAX_OF_A_KIND)
+    found = [_circuit(circuits.Circuit(*row)) for row in tx.rows(stopped)]
+    name = incident_table.c.automation_id
+    others = _UNRESOLVED.where(
+        sa.exists().where(automations.c.id == name, whose),
+        name.not_in([finding.subject for finding in found]),
+    )
+    rows = tx.rows(others.order_by(name).limit(MAX_OF_A_KIND - len(found)))
+    return found + [_incident(incidents.Incident(*row)) for row in rows]
 
 
 def _set_aside(finding: Finding) -> Finding:

@@ -19,12 +19,13 @@ from watchbill.automations import (
 )
 from watchbill.automations.states import AutomationState, Mode
 from watchbill.learning import scorecards, verdicts
-from watchbill.web.paging import PAGE_SIZE, Cursor, page_of
+from watchbill.web.paging import Cursor, page_of
 from watchbill.web.parts import Parts
 from watchbill.web.rendering import Back, go_to, render
 
 router = APIRouter()
 
+ROWS_A_PAGE = 25
 RUNS_IN_A_ROW = 12
 RUNS_CHARTED = 40
 WEEKS_SCORED = 4
@@ -40,13 +41,13 @@ def automations(
     after: Cursor = None,
 ) -> Response:
     with parts.station.ledger.read() as tx:
-        found = browsing.automations(tx, PAGE_SIZE + 1, after=after, containing=q, state=state)
+        found = browsing.automations(tx, ROWS_A_PAGE + 1, after=after, containing=q, state=state)
         listed = [summaries.summarise(each, times=1) for each in found]
         return render(
             request,
             tx,
             "automations",
-            page=page_of(listed, PAGE_SIZE, lambda each: each.id),
+            page=page_of(listed, ROWS_A_PAGE, lambda each: each.id),
             results={each.id: browsing.last_results(tx, each.id, RUNS_IN_A_ROW) for each in found},
             incidents=incidents.unresolved(tx, (each.id for each in found)),
             q=q,

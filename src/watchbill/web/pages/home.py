@@ -26,7 +26,7 @@ def home(request: Request, parts: Parts) -> Response:
     config = parts.station.config.latest()
     with parts.station.ledger.read() as tx:
         report = health.report(tx)
-        incidents = browsing.open_incidents(tx, MOST_OF_A_KIND)
+        incidents, open_incidents = browsing.pressing_incidents(tx, MOST_OF_A_KIND)
         lanes = timeline.around_now(tx, MOST_LANES)
         near = roster.by_id(tx, (lane.automation_id for lane in lanes.lanes)).values()
         budgets = spending.of_automations(tx, config, filter(None, (a.definition for a in near)))
@@ -41,7 +41,7 @@ def home(request: Request, parts: Parts) -> Response:
             runbooks=overview.asking(tx),
             incidents=incidents,
             stopped=browsing.stopped(tx, (incident.automation_id for incident in incidents)),
-            open_incidents=report.scheduler.open_incidents,
+            open_incidents=open_incidents,
             findings=[
                 finding
                 for finding in report.findings
