@@ -1,11 +1,15 @@
 import re
 import shutil
 
+import typer
+
 from tests.runbooks import example
 from tests.runbooks.project import CHECK, draft_of
 from tests.runbooks.test_evidence import STATEMENT
+from watchbill.cli.main import app
 from watchbill.config.runbooks import Runbooks
 from watchbill.runbooks.contract import Contract, Verification
+from watchbill.runbooks.guard import shell
 
 MANUAL = (example.ROOT / "docs/runbooks.md").read_text()
 REFERENCE = (example.ROOT / "docs/runbook-contract.md").read_text()
@@ -65,3 +69,24 @@ def test_bad_input_is_named(cli, workspace):
     assert "reason" in cli("runbook pause job --reason ' '", code=2).err
     cli("runbook new job")
     assert "Did you mean 'job'?" in cli("runbook status jobs", code=2).err
+
+
+def test_a_draft_that_the_agent_replaces_is_withdrawn_in_the_agents_name(cli, project):
+    first = project.prepare()
+    project.prepare(title="Better")
+
+    (entry,) = [each for each in cli.json("audit") if each["action"] == "decide"]
+    assert (entry["actor"], entry["target"], entry["outcome"]) == ("agent", first, "withdrawn")
+    assert "A newer draft replaced it." in cli("approve", first, code=1).out
+
+
+def test_the_guard_knows_every_command():
+    """A new one must be put in a list, or a wrapper such as `uv run` would hide it."""
+    commands = typer.main.get_command(app).commands
+    acts = {name for name in commands if name not in shell._GROUPS}
+    acts |= {f"{group} {verb}" for group in shell._GROUPS for verb in commands[group].commands}
+    for_agents = (shell._FOR_AGENTS | shell._LIFE_CYCLE).difference(shell._GROUPS)
+
+    allowed = {act for act in acts if not shell.Command(f"uv run watchbill {act}").owner_act()}
+
+    assert allowed == for_agents

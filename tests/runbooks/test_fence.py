@@ -4,8 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.automations import outcomes, reasons
 from tests.support.commands import wait_until
 from tests.support.model_server import call, say
+from watchbill.agents.turn import Agent, Model
+from watchbill.runbooks.fence import only_reads
 
 
 @pytest.fixture
@@ -49,8 +52,32 @@ def test_a_run_that_is_changing_the_workspace_counts_as_a_job(wb, apply, project
     with ThreadPoolExecutor() as pool:
         pool.submit(wb.drain)
         wait_until(lambda: model.requests)
-        reasons = project.finish().reasons
+        objections = project.finish().reasons
         (tmp_path / "go").touch()
 
-    assert "(automation builder)" in reasons[0]
+    assert "(automation builder)" in objections[0]
     assert project.finish().finished
+
+
+def test_a_pause_stops_a_run_that_is_changing_the_workspace_and_opens_no_circuit(
+    wb, apply, project, model, tmp_path
+):
+    model.script(call(("shell", {"command": f"touch {tmp_path}/begun; sleep 600"})))
+    apply("builder", ["shell"])
+    project.begin()
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(wb.drain)
+        wait_until((tmp_path / "begun").exists)
+        project.pause()
+
+    assert outcomes(wb) == ["cancelled runbook-paused"]
+    assert not reasons(wb, "builder").keys() & {"circuit-open", "incident"}
+    assert project.resume().state == "executing"
+
+
+def test_a_hosts_reading_tools_are_known_in_the_lower_case_that_automations_store():
+    model = Model(provider="lab", name="m", api="anthropic")
+    agent = Agent(preset="p", runner="claude-code", model=model)
+
+    assert [only_reads(agent, tool, []) for tool in ("grep", "bash")] == [True, False]
