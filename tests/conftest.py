@@ -159,10 +159,6 @@ class SqliteDatabases:
     def copy(self, home):
         return shutil.copy(self.template, home.ledger_file)
 
-    def reset(self, where):
-        """Make it a fresh copy again. No connection may be open."""
-        shutil.copy(self.template, where)
-
     def drop(self, where):
         where.unlink(missing_ok=True)
 
@@ -178,15 +174,11 @@ class PostgresDatabases:
     def copy(self, home):
         return self._create(sa.make_url(self.template).database)
 
-    def reset(self, where):
-        self.drop(where)
-        self._create(sa.make_url(self.template).database, sa.make_url(where).database)
-
     def drop(self, where):
         self._administer(f"DROP DATABASE {sa.make_url(where).database} WITH (FORCE)")
 
-    def _create(self, template, name=None):
-        name = name or f"watchbill_{uuid.uuid4().hex}"
+    def _create(self, template):
+        name = f"watchbill_{uuid.uuid4().hex}"
         self._administer(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self._server.set(database=name).render_as_string(hide_password=False)
 

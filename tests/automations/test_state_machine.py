@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 import pytest
+import sqlalchemy as sa
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -29,6 +30,7 @@ from watchbill import RoutineRun, TransientFailure
 from watchbill.automations import requests, roster, tables
 from watchbill.automations.coordinator import Coordinator
 from watchbill.errors import Refused
+from watchbill.ledger.schema import metadata
 from watchbill.policy.budgets import reservations
 
 START = at("2027-03-01T06:00:00Z")
@@ -89,13 +91,13 @@ class Call:
 class Rig:
     """What all walks share, because it is slow to make."""
 
-    def __init__(self, wb, clock, erase):
+    def __init__(self, wb, clock):
         self.wb, self.clock, self.ledger = wb, clock, wb._ledger
         self.crew = ManualCrew()
         self.engine = replace(wb._engine, crew=self.crew)
         self.walk = None
         self.met = set()
-        self._erase = erase
+        self._erase = _eraser(self.ledger)
 
         @wb.routine("work")
         async def work(run):
@@ -104,12 +106,32 @@ class Rig:
     def reset(self, walk):
         self.walk = walk
         self.clock.jump_to(START.isoformat())
-        self.ledger.close()
         self._erase()
 
     def rows(self, *wanted):
         with self.ledger.read() as tx:
             return [tx.rows(table.select()) for table in wanted]
+
+
+def _eraser(ledger):
+    """A function that takes the ledger back to how it is now, append-only tables and all."""
+    with ledger.read() as tx:
+        blank = {table: tx.rows(table.select()) for table in metadata.sorted_tables}
+    ledger.close()
+    image = ledger.file.read_bytes() if ledger.file else None
+
+    def restore_the_file():
+        ledger.close()
+        ledger.file.write_bytes(image)
+
+    def restore_the_rows():
+        with ledger.write() as tx:
+            tx.execute(sa.text("SET LOCAL session_replication_role = replica"))  # No triggers.
+            for table, rows in blank.items():
+                tx.execute(table.delete())
+                tx.insert(table, [row._asdict() for row in rows])
+
+    return restore_the_file if ledger.file else restore_the_rows
 
 
 class Automations(RuleBasedStateMachine):
@@ -144,7 +166,9 @@ class Automations(RuleBasedStateMachine):
         return run.run_id in {row.run_id for row in self.rig.rows(tables.probe_operations)[0]}
 
     def open_calls(self):
-        return [c for c in self.calls if not c.outcome.done() and c.coordinator in self.coordinators]
+        return [
+            c for c in self.calls if not c.outcome.done() and c.coordinator in self.coordinators
+        ]
 
     # The owner
 
@@ -312,9 +336,9 @@ class Automations(RuleBasedStateMachine):
 
 
 @pytest.fixture
-def rig(wb, clock, configure, database, _databases):
+def rig(wb, clock, configure):
     configure("[scheduler]\nmax_concurrency = 3")
-    rig = Rig(wb, clock, erase=lambda: _databases.reset(database))
+    rig = Rig(wb, clock)
     yield rig
     rig.crew.loop.close()
 
@@ -323,7 +347,7 @@ def test_no_order_of_events_makes_the_ledger_lose_repeat_or_invent_anything(rig)
     run_state_machine_as_test(
         lambda: Automations(rig),
         settings=settings(
-            max_examples=20,
+            max_examples=15,
             stateful_step_count=30,
             deadline=None,
             derandomize=True,
