@@ -47,7 +47,7 @@ class Seat:
             input=prompt,
             capture_output=True,
             text=True,
-            timeout=PATIENCE,
+            timeout=5 * PATIENCE,  # For a whole conversation.
         )
 
     def start(self, *arguments, log):

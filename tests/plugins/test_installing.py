@@ -39,6 +39,19 @@ def test_a_dry_run_starts_nothing_and_writes_nothing(cli, account, home, name):
     assert not (home.path / "plugins").exists()
 
 
+def test_the_manuals_example_works(install, cli, plugin, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    manual = (Path(__file__).parents[2] / "docs/plugging-in.md").read_text()
+    lines = manual.split("```sh\n")[1].split("```")[0].splitlines()
+
+    was_there = []
+    for line in lines:
+        cli(line.removeprefix("watchbill").partition("#")[0])
+        was_there.append(plugin.exists())
+
+    assert was_there == [False, True, True, False]
+
+
 def test_an_option_that_is_left_out_stays_as_it_was(install, plugin, configure):
     def offered():
         server = json.loads((plugin / ".mcp.json").read_text())["mcpServers"]["watchbill"]
