@@ -9,9 +9,11 @@ import shutil
 import textwrap
 import uuid
 from datetime import timedelta
+from functools import cache
 
 import pytest
 import sqlalchemy as sa
+import typer.main
 
 from tests.support.clock import TestClock
 from tests.support.commands import InProcess, Processes
@@ -35,6 +37,24 @@ def pytest_collection_modifyitems(config, items):
             for item in items
             if "database" in item.fixturenames and not item.get_closest_marker("sqlite")
         ]
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _build_once():
+    """Half of a test's time would go on building the parser and compiling the same SQL again."""
+    connect, dialects, compiled = sa.create_engine, {}, {}
+
+    def sharing(*arguments, **options):
+        engine = connect(*arguments, **options)
+        if engine.name == "sqlite":  # Compiled statements are kept by dialect object.
+            engine.dialect = dialects.setdefault(engine.name, engine.dialect)
+            engine.update_execution_options(compiled_cache=compiled)
+        return engine
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sa, "create_engine", sharing)
+        patch.setattr(typer.main, "get_command", cache(typer.main.get_command))
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -2,11 +2,9 @@
 
 from contextlib import closing
 from dataclasses import replace
-from functools import cache
 
 import pytest
 import sqlalchemy as sa
-import typer.main
 
 from tests.support.automations import agent, provider
 from watchbill import Watchbill
@@ -84,25 +82,12 @@ class Owner:
         return self.model.requests[-1].prompt
 
 
-_built_once = cache(typer.main.get_command)
-_compiled = {}
-_dialects = {}
-
-
-def _compile_sql_once(engine):
-    """SQLAlchemy keeps compiled statements by dialect object, and each engine has its own."""
-    engine.dialect = _dialects.setdefault(engine.name, engine.dialect)
-    engine.update_execution_options(compiled_cache=_compiled)
-
-
 @pytest.fixture
 def owner(cli, station, configure, clock, model, workspace, monkeypatch):
-    """Commands get the test's clock. For speed, all tests share one parser and compiled SQL."""
+    """Commands get the test's clock."""
     home = station.home
-    _compile_sql_once(station.ledger._engine)
     monkeypatch.setattr(clock, "wait", lambda event, seconds: event.wait(min(seconds, 0.1)))
     monkeypatch.setattr(Station, "open", lambda *_, **__: replace(station, config=LiveConfig(home)))
-    monkeypatch.setattr(typer.main, "get_command", _built_once)
     configure(provider(model))
     with Watchbill() as watchbill:
         yield Owner(cli, watchbill, home, clock, model)
