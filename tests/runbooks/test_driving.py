@@ -2,7 +2,6 @@
 
 import signal
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -18,12 +17,6 @@ from watchbill.runbooks.states import State
 pytestmark = pytest.mark.slow
 
 SLEEP = "echo $$ > ../pid.new; mv ../pid.new ../pid; exec sleep 600"
-
-
-@pytest.fixture
-def pool():
-    with ThreadPoolExecutor() as threads:
-        yield threads
 
 
 def sleeper(driven):
@@ -151,15 +144,15 @@ def test_a_turn_drafts_the_revision_that_the_owner_asks_for_and_can_change_nothi
     ]
 
 
-def test_the_gate_denies_changes_while_someone_else_is_finishing(driven, model, pool):
+def test_the_gate_denies_changes_while_someone_else_is_finishing(driven, model, processes):
     model.script(hold(shell("touch late.txt")))
-    driving = pool.submit(driven.drive, "--max-turns 1")
-    wait_until(lambda: model.requests)
+    command = processes.start("runbook drive job --max-turns 1")
+    wait_until(lambda: model.requests, lambda: command.log)
 
     with lease.hold(driven.binder, driven.binder.get(), State.FINISHING, None):
         model.release()
         wait_until(lambda: not driven.live_runs())
 
-    driving.result()
+    assert command.finish().code == 1
     assert driven.turns[0] == "cancelled runbook-paused"
     assert not (driven.path / "late.txt").exists()

@@ -7,13 +7,15 @@ import pytest
 
 from tests.runbooks.example import ROOT
 from tests.runbooks.project import git
-from watchbill.automations import roster
+from watchbill.automations import outcomes, roster, tasks
 from watchbill.automations.history import Run
 from watchbill.automations.receipts import Receipt, Settlement, diagnose
-from watchbill.failures import Failure
+from watchbill.cancel import CancelReason, stopped
+from watchbill.cli.session import assembled
+from watchbill.failures import Failure, Phase
 from watchbill.policy import budgets
 from watchbill.policy.windows import Window
-from watchbill.runbooks.driving import rulings
+from watchbill.runbooks.driving import course, owner, rulings
 from watchbill.runbooks.driving.drive import Drive, Orders
 
 NOW = datetime(2027, 3, 1, tzinfo=UTC)
@@ -102,7 +104,26 @@ def test_a_turn_gets_what_is_left_of_the_totals(driven, settings):
 def test_a_halt_starts_no_turn(driven):
     driven.cli("halt")
     assert driven.drive()["error"]["code"] == "halted"
-    assert driven.turns == []
+    assert driven.state == "defining"
+
+
+def test_the_daemon_leaves_the_next_turn_to_the_command_that_ran_the_last(driven, settings):
+    settings(key_env="LAB_API_KEY")
+    with assembled() as assembly:
+        engine = assembly.engine
+        owner.order(engine, driven.binder, {})
+        with engine.step() as step:
+            run_id = course.queue(step, course.due(driven.binder), "the command")
+            task = tasks.by_id(step.tx, [run_id])[run_id]
+            outcomes.end_unstarted(step, task, stopped(CancelReason.DEADLINE, Phase.WORK).failure)
+
+        course.tend(engine)
+        assert driven.live_runs() == []
+
+        owner.hand_over(driven.binder)
+        course.tend(engine)
+        course.tend(engine)
+        assert len(driven.live_runs()) == 1
 
 
 def test_a_worktree_needs_everything_committed_and_keeps_the_work_of_a_cancelled_runbook(driven):

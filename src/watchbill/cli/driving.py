@@ -149,6 +149,6 @@ def _waiting_for(dossier: "Dossier") -> str:
     drive = dossier.drive
     if dossier.checking or drive is None:
         return "Waiting for the checks that are running."
-    if drive.turn:
-        return f"Waiting for turn {drive.turn[:8]}, which another process has. Ctrl-C pauses."
+    if drive.turn or drive.not_before is None:
+        return "Waiting for a turn that another process has. Ctrl-C pauses."
     return f"Waiting until {local(drive.not_before)}, in case the failure passes. Ctrl-C pauses."

@@ -51,7 +51,8 @@ def tend(engine: Engine) -> None:
         binder = Binder.of(engine.station, runbook)
         try:
             review(engine, binder)
-            if (drive.attended_until or now) <= now and (turn := due(binder)):
+            turn = due(binder)
+            if turn and (_drive(turn.dossier).attended_until or now) <= now:
                 with engine.step() as step:
                     queue(step, turn, attendant=None)
         except WatchbillError as error:
@@ -80,7 +81,8 @@ def due(binder: Binder) -> Due | None:
     runbook, drive = dossier.runbook, _drive(dossier)
     with binder.station.ledger.read() as tx:
         must_wait = halt.current(tx) is not None or tx.now < (drive.not_before or tx.now)
-    is_busy = drive.turn or dossier.checking or runbook.state in ENDED
+        live = tasks.of_automations(tx, [drive.automation_id])  # Such as one that was just stopped.
+    is_busy = live or drive.turn or dossier.checking or runbook.state in ENDED
     if must_wait or is_busy or not has_work(dossier):
         return None
     return Due(binder, dossier, _mark(binder, dossier) if runbook.decision is None else "")
@@ -124,7 +126,7 @@ def queue(step: Step, turn: Due, attendant: str | None) -> str:
 
 
 def _settle(binder: Binder, dossier: Dossier, run: Run | None) -> None:
-    """`run` is None for a turn that was skipped, as in a halt."""
+    """`run` is None for a turn that was skipped, as under the pause of a runbook around it."""
     runbook, drive, config = dossier.runbook, _drive(dossier), binder.config
     now = binder.station.clock.now()
     is_working = runbook.state is State.EXECUTING
@@ -133,6 +135,8 @@ def _settle(binder: Binder, dossier: Dossier, run: Run | None) -> None:
         progressed = not is_working or _mark(binder, dossier) != drive.mark
         drive = rulings.count(drive, run, progressed=progressed, now=now)
         pause = rulings.pause_after(drive, run) if is_working and drive.is_on else None
+    else:
+        drive = drive.but(not_before=now + rulings.AFTER_A_SKIP)
     paused = pauses.prepare(binder, dossier, pause) if pause else None
     if drive.attended_until:
         drive = drive.but(attended_until=(drive.not_before or now) + config.scheduler.task_lease)

@@ -35,6 +35,7 @@ def order(
     """
     unattended.require_owner("drive a runbook")
     with engine.step() as step:
+        halt.require_lifted(step.tx)
         reaping.reap_if_unwatched(step)
     dossier = binder.read()
     if dossier.runbook.state in ENDED:

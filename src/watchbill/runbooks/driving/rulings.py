@@ -13,6 +13,7 @@ from watchbill.runbooks.requests import OptionRequest, Pause
 MAX_IDLE_TURNS = 3
 BACKOFF = timedelta(minutes=2)
 """After a passing failure, such as a rate limit, for each turn in a row that achieved nothing."""
+AFTER_A_SKIP = timedelta(seconds=30)
 
 MORE = "more"
 
