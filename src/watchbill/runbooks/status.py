@@ -129,7 +129,7 @@ def _while_paused(dossier: Dossier, decision: Decision) -> str:
     runbook, proposal = dossier.runbook, dossier.proposal
     parts = []
     if dossier.jobs:
-        parts.append(f"{wording.still_running(dossier.jobs)} That work must end first.")
+        parts.append(f"{wording.still_running(dossier.jobs)} Stop that work first.")
     if proposal and proposal.state is ProposalState.APPROVED:
         parts.append(
             f"The owner approved {proposal.id}. To go on, they run `watchbill runbook resume"
