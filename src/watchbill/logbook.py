@@ -2,6 +2,7 @@
 
 import builtins
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
@@ -12,6 +13,8 @@ from watchbill.automations.summaries import Summary
 from watchbill.clock import Clock
 from watchbill.delivery import inbox
 from watchbill.delivery.inbox import InboxMessage
+from watchbill.learning import verdicts
+from watchbill.learning.states import Objective
 from watchbill.policy import audit
 from watchbill.policy.audit import AuditEntry
 from watchbill.station import Station
@@ -57,6 +60,11 @@ class Logbook:
     def result(self, run_id: str) -> FullRun:
         with self._ledger.read() as tx:
             return history.full(tx, history.expand_id(tx, run_id))
+
+    def objectives(self, run_ids: Iterable[str]) -> dict[str, Objective]:
+        """What the verdicts on each run come to, by its whole id. The unjudged are left out."""
+        with self._ledger.read() as tx:
+            return verdicts.objectives(tx, run_ids)
 
     def inbox(self, *, unread_only: bool = False, limit: int = 50) -> builtins.list[InboxMessage]:
         with self._ledger.read() as tx:

@@ -171,3 +171,19 @@ def test_a_scorecard_shows_results_verdicts_usage_and_cost_over_time(owner):
     assert set(card["total"]["verdicts"].values()) == {1}
     assert "$0.0400" in owner.cli("scorecard --per day").out
     assert owner.refusal("scorecard --per year", code=2) == "invalid-period"
+
+
+def test_result_and_history_show_the_objective_of_a_judged_run(owner, run):
+    assert "objective" not in owner.cli("result", run).out
+    owner.run()
+
+    owner.wb.verdict(run, "partial")
+
+    assert "objective  partial" in owner.cli("result", run).out
+    (judged,) = [line for line in owner.cli("history").out.splitlines() if "judged" in line]
+    assert judged.startswith(run[:8])
+    assert "succeeded, judged partial" in judged
+
+
+def test_a_comment_without_a_verdict_is_not_dropped_in_silence(owner, run):
+    assert owner.refusal("verdict", run, "--comment", "Too long.", code=2) == "invalid-verdict"

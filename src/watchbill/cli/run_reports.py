@@ -2,6 +2,7 @@
 
 import json
 import textwrap
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from watchbill.cli.output import fields, local, one_line, say, table
@@ -11,16 +12,22 @@ if TYPE_CHECKING:
     from watchbill.automations.history import FullRun, Run
 
 
-def print_history(runs: "list[Run]") -> None:
+def print_history(runs: "list[Run]", objectives: Mapping[str, str]) -> None:
     rows = [
-        (run.run_id[:8], run.automation_id, local(run.scheduled_at), _status(run), _gist(run))
+        (
+            run.run_id[:8],
+            run.automation_id,
+            local(run.scheduled_at),
+            _status(run, objectives.get(run.run_id)),
+            _gist(run),
+        )
         for run in runs
     ]
     empty = "Nothing has run yet. `watchbill why ID` says why."
     table(("RUN", "AUTOMATION", "SCHEDULED", "STATUS", "RESULT"), rows, empty=empty)
 
 
-def print_run(run: "FullRun") -> None:
+def print_run(run: "FullRun", objective: str | None = None) -> None:
     from watchbill.automations.explanations import outcome_words
 
     agent = run.definition.agent if run.definition else None
@@ -32,6 +39,7 @@ def print_run(run: "FullRun") -> None:
         [
             ("run", f"{run.run_id[:8]} of {run.automation_id}"),
             ("status", _status(run)),
+            ("objective", objective),
             ("scheduled", local(run.scheduled_at)),
             ("took", _took(run)),
             ("model", agent and agent.model),
@@ -61,8 +69,9 @@ def print_transcript(run: "FullRun") -> None:
         say("\n[The transcript was trimmed to fit the ledger.]")
 
 
-def _status(run: "Run") -> str:
+def _status(run: "Run", objective: str | None = None) -> str:
     marks = {"late": run.late, "preview": run.mode == "preview", "probe": run.trigger == "probe"}
+    marks[f"judged {objective}"] = objective is not None
     return ", ".join([run.status, *(mark for mark, applies in marks.items() if applies)])
 
 

@@ -1,6 +1,7 @@
 """Commands that start, list, show and stop runs."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -66,7 +67,8 @@ def history(
     """List runs, newest first."""
     with reading() as logbook:
         runs = logbook.history(automation, limit=limit or (None if as_json else _ROWS_FOR_PEOPLE))
-    show(runs, as_json, print_history)
+        objectives = {} if as_json else logbook.objectives(each.run_id for each in runs)
+    show(runs, as_json, partial(print_history, objectives=objectives))
     if not (as_json or limit) and len(runs) == _ROWS_FOR_PEOPLE:
         note("These are the newest. --limit N lists more.")
 
@@ -82,7 +84,8 @@ def result(
     """Show a run: its output, tool calls, usage and diagnostic."""
     with reading() as logbook:
         found = logbook.result(run_id)
-    show(found, as_json, print_run)
+        objective = logbook.objectives([found.run_id]).get(found.run_id)
+    show(found, as_json, partial(print_run, objective=objective))
     if transcript and not as_json:
         print_transcript(found)
 

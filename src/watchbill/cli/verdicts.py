@@ -6,6 +6,7 @@ import typer
 
 from watchbill.cli.output import Json, fields, local, say, show, table
 from watchbill.cli.session import OptionalAutomationId, RunId, opened
+from watchbill.errors import BadInput
 
 if TYPE_CHECKING:
     from watchbill.learning.scorecards import Score, Scorecard
@@ -34,6 +35,9 @@ def verdict(
     as_json: Json = False,
 ) -> None:
     """Say whether a run achieved what you wanted, or correct what you said."""
+    if said is None and (comment or revision is not None):
+        message = "--comment and --revision go with a verdict, so nothing was recorded."
+        raise BadInput("invalid-verdict", message, "Add achieved, partial or not-achieved.")
     with opened() as watchbill:
         if said is None:
             standing = watchbill.standing(run_id)
