@@ -231,3 +231,13 @@ def test_a_slow_earlier_start_cannot_overwrite_the_attestation(owner, workspace)
     ]
     assert attested.jobs[1].plan_digest == receipt.plan_digest
     assert finish(later).digest != attested.digest
+
+
+def test_enabling_a_job_by_its_automations_id_makes_no_second_job(owner):
+    enable(owner)
+    owner.cli("recovery disable", JOB)
+
+    owner.cli("recovery enable", JOB)
+
+    jobs = owner.cli.json("recovery status")["jobs"]
+    assert [(each["name"], each["state"]) for each in jobs] == [("main", "active")]

@@ -122,7 +122,7 @@ def _print_receipt(found: "Receipt") -> None:
 
 
 def _describe(job: "JobView") -> list[tuple[str, object]]:
-    never = f"is left to you. To change that: recovery enable {job.name} --retire-guidance"
+    never = f"is left to you. Or: watchbill recovery enable {job.name} --retire-guidance"
     return [
         ("job", f"{job.name} is {job.state}"),
         ("because", job.refusal),

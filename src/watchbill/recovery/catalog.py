@@ -31,7 +31,10 @@ Examine = Callable[[Tx], Sequence[Finding]]
 
 _LIVENESS = {"no-daemon", "tick-stale", "lease-expired", "deliveries-waiting"}
 """Recovery cannot vouch for these, and a preview runs with no daemon."""
-_BACKLOGS = {"circuit-open", "incident-open", "notices-pending", learning_health.BACKLOG}
+_BACKLOGS = {
+    *("circuit-open", "incident-open", "notices-pending"),
+    *(learning_health.BACKLOG, learning_health.DEAD_LETTER),
+}
 _NEVER_BLOCKING = {*_LIVENESS, *_BACKLOGS, health.REFUSED}
 
 
@@ -117,7 +120,7 @@ class Admission(Check):
             plans.require_fresh_nonce(call.tx, plan)
         else:
             plans.require_proof(call.tx, plan)
-        call.require_healthy({*_NEVER_BLOCKING, learning_health.DEAD_LETTER, health.STALE})
+        call.require_healthy({*_NEVER_BLOCKING, health.STALE})
         return "admitted"
 
 
@@ -246,14 +249,16 @@ class Verification(Check):
     """A backlog fails this only where recovery had its turn at it, in vain."""
 
     def act(self, call: Call, action: Action) -> str:
-        if call.preview:
-            call.require_healthy({*_NEVER_BLOCKING, learning_health.DEAD_LETTER})
-            return "ready"
         call.require_healthy(_NEVER_BLOCKING)
+        if call.preview:
+            return "ready"
         so_far = intents.receipt(call.tx, call.run_id)
         assert so_far is not None
-        if any(each.code == f"verdict-{queue.Outcome.DEFERRED}" for each in so_far.steps):
+        codes = {each.code for each in so_far.steps}
+        if f"verdict-{queue.Outcome.DEFERRED}" in codes:
             raise _unmended(learning_health.BACKLOG)
+        if f"verdict-{queue.Outcome.DEAD}" in codes:
+            raise _unmended(learning_health.DEAD_LETTER)
         if any(patient.given_up for patient in probing.patients(call.tx, call.plan)):
             raise _unmended("circuit-open")
         return "ready"

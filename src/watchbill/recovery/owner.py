@@ -73,7 +73,7 @@ def enable(
     """
     home, config = engine.station.home, engine.station.config.load()
     scope = resolve_scope(workspace or Path(), preset or "default", config)
-    name = name.strip() if name else _name_for(scope, config, home.path)
+    name = _meant(name.strip(), config) if name else _name_for(scope, config, home.path)
     is_new = name not in config.recovery
     fresh = {"state": JobState.PREVIEW.value, "nonce": secrets.token_hex(6)}
     asked = {
@@ -180,16 +180,21 @@ def _name_for(scope: roster.Scope, config: Config, home: Path) -> str:
     return next(name for name in names if name not in config.recovery)
 
 
+def _meant(typed: str, config: Config) -> str:
+    """The id of a job's automation stands for that job's name."""
+    by_id = plans.job_name(typed)
+    return by_id if by_id in config.recovery and typed not in config.recovery else typed
+
+
 def _existing(typed: str | None, config: Config) -> str:
-    """The job that is meant, by its name or its automation's id. An only job needs no naming."""
+    """The job that is meant. An only job needs no naming."""
     if not config.recovery:
         message = "There is no recovery job."
         raise BadInput("not-found", message, "Set one up with `watchbill recovery enable`.")
     if typed is None and len(config.recovery) == 1:
         return next(iter(config.recovery))
-    for name in (typed or "", plans.job_name(typed or "")):
-        if name in config.recovery:
-            return name
+    if (name := _meant(typed or "", config)) in config.recovery:
+        return name
     message = f"There is no recovery job {typed!r}." if typed else "Name the job."
     raise BadInput("not-found", message, suggest(typed or "", config.recovery))
 
