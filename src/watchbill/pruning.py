@@ -24,6 +24,10 @@ class Pruned:
     messages: int
     deliveries: int
     workflow_runs: int
+    goal_responses: int
+    recovery_receipts: int
+    preference_signals: int
+    """These go when they have expired, whatever `before` is."""
 
 
 def prune(ledger: Ledger, home: Home, older_than: timedelta) -> Pruned:
@@ -43,13 +47,13 @@ def prune(ledger: Ledger, home: Home, older_than: timedelta) -> Pruned:
         return total
 
     in_batches(events.prune)
-    in_batches(goal.prune)
-    in_batches(intents.prune)
-    in_batches(lambda tx, _, limit: preferences.prune(tx, limit))  # They expire by themselves.
     return Pruned(
         before,
         results=in_batches(results.prune),
         messages=in_batches(inbox.prune),
         deliveries=in_batches(outbox.prune),
         workflow_runs=prune_runs(home, before),
+        goal_responses=in_batches(goal.prune),
+        recovery_receipts=in_batches(intents.prune),
+        preference_signals=in_batches(lambda tx, _, limit: preferences.prune(tx, limit)),
     )

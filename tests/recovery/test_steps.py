@@ -4,6 +4,7 @@ from tests.recovery import stage
 from tests.recovery.stage import JOB, break_circuits, codes, enable, latest
 from tests.support.automations import message, outcomes
 from tests.support.model_server import fail
+from watchbill.learning import queue
 
 
 def next_review(owner, wait="15m"):
@@ -104,6 +105,22 @@ def test_a_backlog_fails_verification_only_when_recovery_had_its_turn_in_vain(ow
     assert codes(latest(owner))[1::5] == ["verdict-deferred", "unhealthy-verdict-backlog"]
 
 
+def test_a_dead_letter_fails_only_the_run_that_had_the_last_try_at_it(owner):
+    enable(owner)
+    run = owner.run(message("note"), "achieved")
+    with owner.wb._ledger.write() as tx:
+        queue.put(tx, run)
+    owner.sql(f"UPDATE verdict_queue SET attempts = {queue.MAX_ATTEMPTS - 1}")
+    owner.sql("UPDATE judgements SET digest = 'damaged'")
+
+    owner.wb.run(JOB)
+    assert codes(latest(owner))[1::5] == ["verdict-dead-letter", "unhealthy-verdict-dead-letter"]
+
+    owner.wb.run(JOB)
+    assert codes(latest(owner))[1::5] == ["no-pending-verdict", "ready"]
+    assert "verdict-dead-letter" in owner.findings()
+
+
 def test_other_trouble_that_needs_the_owner_blocks_admission(owner, receiver):
     enable(owner)
     receiver.script(500)
@@ -121,7 +138,7 @@ def test_prune_deletes_old_receipts_but_not_the_proof(owner):
     owner.wb.run(JOB)
     owner.clock.advance("2d")
 
-    owner.wb.prune("1d")
+    assert "receipts: 1." in owner.cli("prune --older-than 1d").out
 
     assert latest(owner) is None
     assert owner.wb.run(JOB).status == "succeeded"

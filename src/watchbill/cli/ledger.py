@@ -63,3 +63,6 @@ def prune(
         say(f"Pruned what was stored before {local(pruned.before)}.")
         say(f"Results: {pruned.results:,}. Read messages: {pruned.messages:,}.")
         say(f"Reports and inputs of workflow runs: {pruned.workflow_runs:,}.")
+        say(f"Goals' answers, with their events and drafts: {pruned.goal_responses:,}.")
+        say(f"Recovery's receipts: {pruned.recovery_receipts:,}.")
+        say(f"Expired preference signals: {pruned.preference_signals:,}.")
