@@ -141,6 +141,8 @@ def test_a_changed_verdict_stops_the_proposal_or_the_shadow(owner):
     assert owner.cli.json("approve", proposal, code=1)["state"] == "conflicted"
     assert outcome(owner) == ("rolled-back", "verdict-partial", "paused")
     assert len(owner.model.requests) == 1
+    cancelled_by = [entry.actor for entry in owner.wb.audit() if entry.action == "cancel"]
+    assert cancelled_by == ["system:promotion"]
 
 
 def test_an_approval_during_a_halt_waits_for_its_end(owner):

@@ -106,14 +106,14 @@ def arm_probe(
     return ArmedProbe(run_id, armed.version, replayed=False)
 
 
-def cancel(step: Step, run_id: str) -> None:
+def cancel(step: Step, run_id: str, actor: str = audit.OWNER) -> None:
     """End a waiting run at once, or ask the holder of an active one to stop it."""
     task = tasks.by_id(step.tx, [run_id]).get(run_id)
     if task is None:
         status = history.full(step.tx, run_id).status
         message = f"The run {run_id} has already ended: {status}."
         raise Refused("already-ended", message, f"See it with: watchbill result {run_id[:8]}")
-    audit.record(step.tx, [audit.Event(audit.OWNER, "cancel", f"run:{run_id}", "done")])
+    audit.record(step.tx, [audit.Event(actor, "cancel", f"run:{run_id}", "done")])
     if task.is_active:
         tasks.request_cancel(step.tx, [task], CancelReason.OWNER)
     else:

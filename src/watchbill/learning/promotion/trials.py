@@ -182,7 +182,7 @@ def _roll_back(step: Step, promotion: Promotion, reason: str) -> None:
         _update(step.tx, promotion, reason=reason)
         trial = promotion.canary_run or promotion.shadow_run or ""
         if tasks.by_id(step.tx, [trial]):
-            requests.cancel(step, trial)
+            requests.cancel(step, trial, _ACTOR)
         automation = _automation(step.tx, promotion.automation_id)
         deployed = promotion.state is _S.PROMOTED and automation.digest == promotion.digest
         if deployed and automation.state is AutomationState.ACTIVE:
