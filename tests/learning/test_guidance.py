@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.automations import agent, message, provider
 from tests.support.model_server import fail, say
+from watchbill.automations.roster import Scope
 from watchbill.errors import Refused
 from watchbill.learning.guidance import rules
 from watchbill.learning.proofs import Tally
@@ -191,3 +192,14 @@ def test_a_rollback_is_recomputed_by_version_and_replays(owner):
     assert [roll_back(1).replayed, roll_back(1).replayed] == [False, True]
     with pytest.raises(Refused, match="something else"):
         roll_back(2)
+
+
+def test_retiring_by_automation_says_why_that_names_no_single_rule(owner):
+    assert "has active advice" in owner.cli("guidance retire job", code=2).err
+
+    with owner.wb._ledger.write() as tx:
+        for key in "ab":
+            rules.add(tx, key * 10, Scope(f"/{key}", "default"), "job", "Be brief.", Tally(5, 5))
+
+    assert "advice in 2 scopes" in owner.cli("guidance retire job", code=2).err
+    assert owner.cli.json("guidance retire G-a")["state"] == "retired"

@@ -4,6 +4,7 @@ A prompt gets only the one active rule of its own automation and scope. A run is
 rule only if the prompt that held the rule was sent.
 """
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from fractions import Fraction
@@ -80,6 +81,12 @@ def find(tx: Tx, typed: str) -> Rule:
         return _rule(tx, its_own[0])
     rest = typed.strip().lower().removeprefix(_ID_PREFIX.lower())
     remedy = "`watchbill guidance list` shows them."
+    if its_own:
+        message = f"{typed.strip()} has advice in {len(its_own)} scopes, so give a rule's id."
+        raise BadInput("ambiguous-id", message, remedy)
+    if not re.fullmatch("[0-9a-f]*", rest):
+        message = f"{typed[:100]!r} is neither a rule nor an automation that has active advice."
+        raise BadInput("not-found", message, remedy)
     found = expand(tx, rules.c.id, rest and _ID_PREFIX + rest, "rule", remedy)
     return _rule(tx, tx.rows(rules.select().filter_by(id=found))[0])
 
