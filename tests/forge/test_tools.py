@@ -9,6 +9,7 @@ from mcp import Client
 from tests.forge.smithy import OUTAGE, QUESTION
 from tests.support.model_server import fail, hold
 from watchbill.automations.roster import Scope
+from watchbill.forge.starters import from_template
 from watchbill.mcp import families, server
 
 
@@ -133,9 +134,12 @@ def test_an_agent_reaches_neither_files_nor_runs_of_another_workspace(smithy, wb
 
 def test_a_refusal_of_an_input_does_not_quote_a_secret_from_its_file(agent, smithy, workspace):
     smithy.home.secrets_file.write_text("LAB=hunter2-hunter2\n")
-    (workspace / "long.txt").write_text("hunter2-hunter2 " * 2000)
+    (workspace / "long.txt").write_text("hunter2-hunter2 " * 20)
+    contract = from_template("ticket-triage")["inputContract"]
+    contract["properties"]["subject"]["pattern"] = "^[A-Z]"
+    ref = smithy.validate(inputContract=contract)
 
-    answer = agent("trial", draftRef=smithy.validate(), inputs={"subject": {"file": "long.txt"}})
+    answer = agent("trial", draftRef=ref, inputs={"subject": {"file": "long.txt"}})
 
     assert "[redacted LAB]" in answer["error"]["message"]
     assert "hunter2" not in str(answer)

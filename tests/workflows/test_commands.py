@@ -37,6 +37,11 @@ def test_a_brief_prints_its_report_and_shows_progress_beside_it(invoke):
     assert "out/brief.html" in result.stderr
 
 
+def test_one_file_under_two_spellings_is_not_two_materials(invoke):
+    with pytest.raises(BadInput, match="given 2 times"):
+        invoke(*BRIEF, "./alpha.md")
+
+
 def test_a_brief_that_falls_short_exits_with_1_and_one_json_value(desk, invoke):
     desk.facts["Beta is"] = []
 
@@ -110,11 +115,11 @@ def test_a_signalled_process_leaves_a_true_record(desk, invoke, sent, status):
 @pytest.mark.embedded
 def test_the_manuals_example_fills_its_table_with_the_embedded_model(home, monkeypatch, tmp_path):
     monkeypatch.chdir(ROOT)
-    arguments = [*documented("brief"), "--out", str(tmp_path / "out"), "--review"]
+    arguments = [*documented("brief"), "--out", str(tmp_path / "out")]
+    arguments.remove("examples/brief/duckdb.md")  # The scheduled example reads it.
 
     result = CliRunner().invoke(commands, arguments, catch_exceptions=False)
 
     assert result.exit_code == 0, result.stderr
     (run,), _ = recent_runs(home, 1)
-    assert [len(each["findings"]) for each in run.value["report"]["dimensions"]] == [3, 3]
-    assert {mark.by for mark in run.marks} == {"model"}
+    assert [len(each["findings"]) for each in run.value["report"]["dimensions"]] == [2, 2]

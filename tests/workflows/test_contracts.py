@@ -29,6 +29,8 @@ def places(written):
         ({"$schema": DIALECT, "pattern": SLOW, "items": {"$ref": "#"}}, ["aa"], [BAIT]),
         ({"pattern": r"^[\u4e00-\u9fff]\p{L}$"}, "成é", "成1"),
         ({"pattern": r"^\d+$"}, "12", "12\n"),
+        ({"pattern": r"\S"}, "成", "\u3000\u00a0"),
+        ({"pattern": r"^[^\s\]]+$"}, "a[b", "a\u3000b"),
     ],
 )
 def test_a_pattern_is_enforced_without_backtracking(schema, good, bad):
@@ -70,4 +72,28 @@ def test_references_that_double_at_each_level_are_cut_short():
     (found,) = diagnose(with_input({"allOf": [again, again]}, [[[]]], deep))
 
     assert found.path == ("examples", 1)
-    assert "references multiply" in found.message
+    assert "checks multiply" in found.message
+
+
+def test_a_contract_has_at_most_a_hundred_patterns():
+    patterns = [{"pattern": f"a{number}"} for number in range(101)]
+
+    assert places(with_input({"anyOf": patterns[:100]})) == []
+    assert [code for code, _ in places(with_input({"anyOf": patterns}))] == ["INVALID_SCHEMA"]
+
+
+def test_unique_items_are_told_apart_as_json_and_without_comparing_every_pair():
+    unique = {"uniqueItems": True}
+
+    assert not violations(unique, [1, True, "1", [1], [True], {}, [], None])
+    assert violations(unique, [{"a": 1, "b": [2]}, {"b": [2.0], "a": 1}])
+    assert not violations(unique, [{"a": number} for number in range(20_000)])
+
+
+def test_a_value_over_a_limit_is_refused_with_its_size():
+    lines = violations({"maxItems": 1, "items": {"maxLength": 2000}}, ["", "成" * 2001])
+
+    assert lines == [
+        "It has 2 items; the limit is 1",
+        "1: It has 2,001 characters; the limit is 2,000",
+    ]

@@ -283,6 +283,13 @@ def test_yaml_keeps_a_date_as_text_and_may_reuse_a_part(tmp_path):
     assert read_data(tmp_path / "a.YAML", 100) == {"a": "2027-03-01", "b": "2027-03-01"}
 
 
+def test_yaml_keeps_yes_no_times_and_padded_numbers_as_text(tmp_path):
+    (tmp_path / "a.yml").write_text("on: [yes, No, 12:30, 0123, true, 0, 0.5, -12]")
+
+    expected = ["yes", "No", "12:30", "0123", True, 0, 0.5, -12]
+    assert read_data(tmp_path / "a.yml", 100) == {"on": expected}
+
+
 def test_the_published_schema_is_the_compilers_own_and_admits_the_templates():
     published = json.loads((DOCS / "workflow.schema.json").read_text())
 

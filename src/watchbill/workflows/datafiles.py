@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -17,6 +18,9 @@ from watchbill.workflows.kernel.contracts import Json
 MAX_YAML_BYTES = 1024 * 1024
 MAX_YAML_NODES = 100_000
 LARGEST_INTEGER = 2**53 - 1
+
+_ONLY_TEXT = re.compile(r"yes|no|on|off|[-+]?0[0-9]|.*:", re.IGNORECASE)
+"""PyYAML would read no as false, 0123 as 83, and 12:30 as 750."""
 
 
 class Excess(Enum):
@@ -103,7 +107,14 @@ def _object(pairs: Iterable[tuple[Any, Json]]) -> Json:
 
 
 class _Loader(yaml.SafeLoader):
-    """A date stays the text that it was, and aliases cannot multiply a file without limit."""
+    """Text is not taken for something else, and aliases cannot multiply a file without limit."""
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        kind = node.tag.removeprefix("tag:yaml.org,2002:")
+        guessed = kind in ("bool", "int", "float") and _ONLY_TEXT.match(str(node.value))
+        if isinstance(node, yaml.ScalarNode) and (kind == "timestamp" or guessed):
+            return node.value
+        return super().construct_object(node, deep)
 
     def construct_document(self, node: yaml.Node) -> Any:
         pending = [node]
@@ -119,6 +130,3 @@ class _Loader(yaml.SafeLoader):
             if len(pending) > MAX_YAML_NODES:
                 break
         raise ValueError(f"with its aliases written out it has over {MAX_YAML_NODES:,} values")
-
-
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)

@@ -29,7 +29,7 @@ def read_materials(names: Sequence[str], folder: Path) -> list[dict[str, str]]:
     materials = []
     for name in names:
         text = read_document(folder / name)
-        identifier = name if clash else Path(name).name
+        identifier = str(Path(name)) if clash else Path(name).name
         heading = _HEADING.match(text)
         title = heading[1].strip() if heading else identifier
         materials.append({"id": identifier, "title": title, "text": text, "sourceRef": name})

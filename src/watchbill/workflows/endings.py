@@ -33,7 +33,9 @@ def explain_result(result: Result, calls: Sequence[CallRecord]) -> Failure | Non
         phase=Phase.VERIFY,
         code=result.status.replace("_", "-"),
         message=result.message or f"The workflow ended as {result.status}.",
-        remedy=_REMEDIES.get(result.status, "The run's report says what was missing."),
+        remedy=_REMEDIES.get(
+            result.status, "The workflow's own rules ended it so. Check its inputs."
+        ),
     )
 
 

@@ -1,6 +1,7 @@
 """Holding JSON to a schema. Validation reports every error, and never coerces, fills or strips."""
 
-from typing import Any
+from collections.abc import Sized
+from typing import Any, cast
 
 from jsonschema import ValidationError
 
@@ -9,6 +10,7 @@ from .validator import find_errors
 Json = Any
 
 _LONGEST_MESSAGE = 200
+_UNITS = {"maxLength": "characters", "maxItems": "items"}
 
 
 class InvalidInput(Exception):
@@ -35,6 +37,9 @@ def violations(schema: Json, value: Json) -> list[str]:
 
 def short_message(error: ValidationError) -> str:
     """A message opens with the whole value, so a long one keeps both its ends."""
+    if unit := _UNITS.get(str(error.validator)):
+        size = len(cast(Sized, error.instance))
+        return f"It has {size:,} {unit}; the limit is {error.validator_value:,}"
     message = error.message
     return message if len(message) <= _LONGEST_MESSAGE else f"{message[:80]} ... {message[-80:]}"
 

@@ -1,7 +1,7 @@
 """A JSON Schema validator that no schema can keep busy for ever, since a model may write one.
 
-Patterns run on RE2, whose time is linear in the text. References are counted, because two that
-lead back to one schema double the work at each level of a value.
+Patterns run on RE2, whose time is linear in the text, and unique items are found by hashing. The
+keywords that can visit one value again are counted, since they may double the work at each level.
 
 jsonschema still uses Python's engine below a `$schema`, and where `unevaluatedProperties` meets
 `patternProperties`. The root's `$schema` is dropped here, and the compiler refuses the rest.
@@ -9,7 +9,7 @@ jsonschema still uses Python's engine below a `$schema`, and where `unevaluatedP
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
@@ -19,15 +19,19 @@ from jsonschema.validators import extend
 
 Errors = Iterator[ValidationError]
 
-_SPARE_REFERENCES = 10_000
+_SPARE_VISITS = 10_000
 """A value may take this many, and one more for each of its characters."""
 
 _STANDARD: Any = Draft202012Validator.VALIDATORS
+_REVISITING = ("$ref", "$dynamicRef", "unevaluatedProperties", "unevaluatedItems")
+_visits_left = ContextVar[int]("visits_left")
+
 _ESCAPE = re.compile(r"\\(?:u([0-9A-Fa-f]{4})|.)")
-_references_left = ContextVar[int]("references_left")
+_ESCAPE_OR_CLASS = re.compile(rf"{_ESCAPE.pattern}|\[(?:\\.|[^\]\\])*+\]?")
+_SPACES = r"\s\v\p{Z}\x{feff}"
 
 
-class _TooManyReferences(Exception):
+class _TooManyVisits(Exception):
     pass
 
 
@@ -40,11 +44,11 @@ def find_errors(schema: Any, value: Any) -> list[ValidationError]:
         return [ValidationError("some text is not valid Unicode")]
     if isinstance(schema, dict):
         schema = {keyword: each for keyword, each in schema.items() if keyword != "$schema"}
-    _references_left.set(_SPARE_REFERENCES + len(text))
+    _visits_left.set(_SPARE_VISITS + len(text))
     try:
         return list(_Validator(schema).iter_errors(value))
-    except _TooManyReferences:
-        return [ValidationError("the contract's references multiply on a value nested this deep")]
+    except _TooManyVisits:
+        return [ValidationError("the contract's checks multiply on this value; simplify either")]
 
 
 def compile_pattern(pattern: str) -> Any:
@@ -52,11 +56,20 @@ def compile_pattern(pattern: str) -> Any:
     options = re2.Options()
     options.log_errors = False
     options.never_capture = True
-    respelt = _ESCAPE.sub(lambda found: rf"\x{{{found[1]}}}" if found[1] else found[0], pattern)
     try:
-        return re2.compile(respelt, options)
+        return re2.compile(_ESCAPE_OR_CLASS.sub(_respell, pattern), options)
     except re2.error as error:
         raise ValueError(error.args[0].decode(errors="replace")) from None
+
+
+def _respell(found: re.Match[str], *, in_class: bool = False) -> str:
+    """JSON Schema's `\\u4e00` as RE2 spells it, and its `\\s`, which is every kind of space."""
+    if found[1]:
+        return rf"\x{{{found[1]}}}"
+    if found[0].startswith("["):
+        return _ESCAPE.sub(lambda inner: _respell(inner, in_class=True), found[0])
+    spellings = {r"\s": _SPACES} if in_class else {r"\s": f"[{_SPACES}]", r"\S": f"[^{_SPACES}]"}
+    return spellings.get(found[0], found[0])
 
 
 def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Errors:
@@ -81,11 +94,28 @@ def _additional_properties(validator: Any, inner: Any, value: Any, schema: Any) 
     yield from _STANDARD["additionalProperties"](validator, inner, value, {"properties": known})
 
 
-def _reference(validator: Any, target: str, value: Any, schema: Any) -> Errors:
-    if _references_left.get() == 0:
-        raise _TooManyReferences
-    _references_left.set(_references_left.get() - 1)
-    yield from _STANDARD["$ref"](validator, target, value, schema)
+def _unique_items(validator: Any, wanted: bool, value: Any, schema: Any) -> Errors:
+    if wanted and isinstance(value, list) and len(set(map(_hashable, value))) < len(value):
+        yield ValidationError(f"{value!r} has non-unique elements")
+
+
+def _hashable(value: Any) -> Hashable:
+    """Equal for equal JSON, in which 1 is 1.0 and is not true."""
+    if isinstance(value, dict):
+        return frozenset((key, _hashable(each)) for key, each in value.items())
+    if isinstance(value, list):
+        return tuple(map(_hashable, value))
+    return type(value) is bool, value
+
+
+def _counted(keyword: str) -> Callable[..., Any]:
+    def check(*arguments: Any) -> Any:
+        if _visits_left.get() == 0:
+            raise _TooManyVisits
+        _visits_left.set(_visits_left.get() - 1)
+        return _STANDARD[keyword](*arguments)
+
+    return check
 
 
 _Validator = extend(  # type: ignore[no-untyped-call]
@@ -94,7 +124,7 @@ _Validator = extend(  # type: ignore[no-untyped-call]
         "pattern": _pattern,
         "patternProperties": _pattern_properties,
         "additionalProperties": _additional_properties,
-        "$ref": _reference,
-        "$dynamicRef": _reference,
+        "uniqueItems": _unique_items,
+        **{keyword: _counted(keyword) for keyword in _REVISITING},
     },
 )

@@ -16,6 +16,7 @@ from watchbill.workflows.language.shapes import ANY, NOTHING, Shape
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 MAX_EXPANDED_PARTS = 5_000
 MAX_EXPANDED_DEPTH = 64
+MAX_PATTERNS = 100
 
 Fault = tuple[Code, Path, str, str]
 """With its message and its remedy."""
@@ -79,6 +80,7 @@ class _Contract:
                 if isinstance(part, dict) and keyword in part:
                     self._targets[f"#{part[keyword]}"] = part
         self._expanded = 0
+        self._patterns: set[str] = set()
 
     def faults(self) -> Iterator[Fault]:
         for place, part in self._parts.items():
@@ -107,6 +109,11 @@ class _Contract:
         if "pattern" in keywords:
             patterns[("pattern",)] = keywords["pattern"]
         for step, pattern in patterns.items():
+            self._patterns.add(pattern)
+            if len(self._patterns) > MAX_PATTERNS:
+                message = f"The contract has over {MAX_PATTERNS} different patterns."
+                yield Code.INVALID_SCHEMA, (*place, *step), message, "Use fewer."
+                continue
             try:
                 compile_pattern(pattern)
             except ValueError as error:
