@@ -23,7 +23,8 @@ class Environment:
 
     def install(self, wheel):
         pip = [sys.executable, "-m", "pip", "--python", self.bin / "python"]
-        subprocess.run([*pip, "install", "--quiet", "--no-index", wheel], check=True)
+        options = ["--quiet", "--no-index", "--no-compile", "--disable-pip-version-check"]
+        subprocess.run([*pip, "install", *options, wheel], check=True)
 
     def run(self, program, *arguments, code=0):
         done = subprocess.run([self.bin / program, *arguments], capture_output=True, text=True)

@@ -167,7 +167,7 @@ def test_the_owner_is_shown_the_pin_and_the_inputs(cli, job, monkeypatch):
 def test_the_example_runs_on_schedule_with_the_embedded_model(wb, clock, monkeypatch):
     monkeypatch.setattr(clock, "wait", Clock().wait)  # Polling would take a core from the model.
     job = tomllib.loads(EXAMPLE.read_text())
-    job["inputs"] |= {"materials": ["sqlite.md"], "dimensions": ["setup"]}  # To keep it short.
+    job["inputs"] |= {"materials": ["duckdb.md"], "dimensions": ["setup"]}  # To keep it short.
     wb.apply(job | {"workspace": str(EXAMPLE.parent)})
     clock.jump_to(wb.show("database-brief").next_times[0].isoformat())
 

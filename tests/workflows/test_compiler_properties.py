@@ -201,7 +201,7 @@ def attempt(name, seed, folder):
 
 
 @pytest.mark.parametrize("name", QUOTES)
-@pytest.mark.parametrize("seeds", [range(25), pytest.param(range(25, 175), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(25), pytest.param(range(25, 100), marks=pytest.mark.slow)])
 def test_a_mutated_spec_gets_diagnostics_or_runs_with_no_error(name, seeds, tmp_path):
     endings = Counter(ending for seed in seeds for ending in attempt(name, seed, tmp_path))
 

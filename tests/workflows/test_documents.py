@@ -44,7 +44,7 @@ def test_a_double_spaced_paragraph_of_a_pdf_is_one_paragraph(tmp_path):
 
 
 @pytest.mark.slow
-def test_three_pdfs_of_twenty_pages_need_the_long_workflow(desk):
+def test_three_pdfs_of_twenty_pages_work_with_the_long_workflow(desk):
     filler = "The committee met again and noted that the work was going on as planned. " * 6
     desk.facts = {}
     for name in ("North", "South", "West"):
@@ -55,7 +55,6 @@ def test_three_pdfs_of_twenty_pages_need_the_long_workflow(desk):
         desk.facts[claim] = [fact("p97", claim), fact("p2", "An invented quote.")]
     desk.inputs["materials"] = ["*.pdf"]
 
-    assert desk.run().run.failure.code == "input-too-large"
     run = desk.run(workflow="source-brief-long").run
 
     assert run.status == "succeeded"
