@@ -129,7 +129,7 @@ def require_owned_by(automation: Automation, system_owner: str | None) -> None:
         raise Refused(
             "system-owned",
             f"The automation {automation.id!r} belongs to {keeper}, which alone may change it.",
-            f"Change it through [{keeper}] in config.toml, or choose another id."
+            f"Change it through the commands or settings of {keeper}, or choose another id."
             if automation.system_owner
             else "Delete or rename that automation.",
         )

@@ -44,7 +44,7 @@ def _obstacles(tx: Tx, automation: Automation) -> Iterator[Reason]:
         paused = automation.state is AutomationState.PAUSED
         remedy = f"Run `watchbill resume {name}`." if paused else "Apply its file to bring it back."
         if automation.system_owner:
-            remedy = f"See [{automation.system_owner}] in config.toml, and `watchbill doctor`."
+            remedy = f"It belongs to {automation.system_owner}. `watchbill doctor` may say more."
         message = f"It is {automation.state}."
         yield Reason(
             code=automation.state, message=message, remedy=remedy, at=automation.changed_at
