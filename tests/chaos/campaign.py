@@ -17,7 +17,8 @@ from tests.chaos.world import Destination, Model
 from tests.support.commands import PATIENCE
 
 TRANSACTION = "write transaction"
-ACTIVITIES = (TRANSACTION, "model call", "routine", "send", "approval")
+_WITHOUT_SENDS = (TRANSACTION, "model call", "routine")
+ACTIVITIES = (*_WITHOUT_SENDS, "send", "approval")
 
 _EVENTS_PER_LIFE = 20
 _LONGEST_WAIT_SECONDS = 2
@@ -31,11 +32,11 @@ class Stuck(Exception):
 
 
 class Campaign:
-    def __init__(self, site, forks, disk, seed, prelude=None):
+    def __init__(self, site, forks, disk, seed, *, sends=True, prelude=None):
         """`prelude` is called in each daemon before it opens its home."""
         self.counts = Counter()
         self._site, self._forks, self._disk = site, forks, disk
-        self._seed, self._prelude = seed, prelude
+        self._seed, self._sends, self._prelude = seed, sends, prelude
         self._dice = random.Random(seed)
         self._daemons = []
         self._cut_short = False
@@ -55,7 +56,7 @@ class Campaign:
             (site.home / "config.toml").write_text(load.configuration(model, self._receiver))
             self._clock = SharedClock.create(site.clock)
             self._latest = self._clock.now()
-            self._run_to_its_end(daemon.set_up)
+            self._run_to_its_end(daemon.set_up, sends=self._sends)
             self._exits = exits.pop_all()
         return self
 
@@ -64,7 +65,8 @@ class Campaign:
 
     def run(self, kills, progress=lambda: None):
         """Deal one fault of each kind, and then from a shuffled deck until there are `kills`."""
-        aimed = [partial(self.kill, aim) for aim in ACTIVITIES]
+        aims = ACTIVITIES if self._sends else _WITHOUT_SENDS
+        aimed = [partial(self.kill, aim) for aim in aims]
         common = [*aimed, self.kill_during_takeover, self.kill_both, self.freeze]
         rare = [self.jump_forward, self.jump_back, self.lock, self.fill_disk]
         for fault in self._shuffled(common + rare):
@@ -186,8 +188,8 @@ class Campaign:
 
     # Daemons
 
-    def _start(self, function):
-        arguments = {"receiver": self._receiver.address, "seed": self._dice.getrandbits(64)}
+    def _start(self, function, **arguments):
+        arguments |= {"receiver": self._receiver.address, "seed": self._dice.getrandbits(64)}
         self._daemons.append(self._forks.start(function, self._site, self._prelude, **arguments))
         return self._daemons[-1]
 
@@ -197,7 +199,7 @@ class Campaign:
         def look():
             living = [pid for pid in self._daemons.copy() if not self._has_died(pid)]
             for _ in range(2 - len(living)):
-                self._start(daemon.serve)
+                self._start(daemon.serve, sends=self._sends)
             # The ledger is left alone until then, so that a daemon recovers SQLite's log.
             if not enough(pid in self._log.serving for pid in self._daemons):
                 return None
@@ -253,8 +255,8 @@ class Campaign:
 
         self._wait(f"a daemon to report {word!r}", reported)
 
-    def _run_to_its_end(self, function):
-        pid = self._start(function)
+    def _run_to_its_end(self, function, **arguments):
+        pid = self._start(function, **arguments)
         if code := self._await_exit(pid):
             raise Stuck(f"{function.__name__} exited with {code}.")
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from tests.chaos.clock import START
 from tests.chaos.evidence import SECOND, moment
-from tests.chaos.load import AUTOMATIONS, BUDGETS, RECOVERY, RECOVERY_SECONDS
+from tests.chaos.load import AUTOMATIONS, BUDGETS, RECOVERY, RECOVERY_SECONDS, SENDERS
 
 RECOVERY_STEPS = 7
 
@@ -13,6 +13,9 @@ def every_slot_is_accounted_for(evidence):
     ledger = evidence.ledger
     by_automation = _grouped(ledger["occurrences"], "automation_id")
     intervals = {id: seconds for id, (seconds, _) in AUTOMATIONS.items()}
+    for row in ledger["automations"]:
+        if row["id"] in SENDERS and row["state"] == "paused":
+            del intervals[row["id"]]
     for id, seconds in (intervals | {RECOVERY: RECOVERY_SECONDS}).items():
         scheduled = [row for row in by_automation[id] if row["trigger"] == "schedule"]
         yield from _slots_are_covered(id, scheduled, seconds * SECOND, evidence.drained_at)

@@ -26,20 +26,22 @@ LEDGER_UNAVAILABLE = 75
 """The exit code of a process that gave up on a busy ledger, as one may while it starts or stops."""
 
 
-def set_up(site, *, receiver, seed):
+def set_up(site, *, receiver, seed, sends):
     os.environ.update(credentials(os.getpid(), receiver))
     with Watchbill(site.home, clock=TestClock(START.isoformat())) as wb:
         _register_routines(wb, Witness(site), random.Random(seed), failure_rate=0)
         wb.apply(*(load.automation(id, site) for id in load.AUTOMATIONS))
+        for id in () if sends else load.SENDERS:
+            wb.pause(id)
         every = f"{load.RECOVERY_SECONDS}s"
         receipt = recovery.enable(wb._engine, workspace=site.workspace, every=every)
         assert receipt.status == "succeeded", receipt
 
 
-def serve(site, *, receiver, seed):
+def serve(site, *, receiver, seed, sends):
     with _opened(site, receiver, seed, failure_rate=0.1) as (wb, witness):
         owner = Owner(wb, site, witness, random.Random(f"owner {seed}"))
-        threading.Thread(target=owner.keep_busy, daemon=True).start()
+        threading.Thread(target=owner.keep_busy, args=[sends], daemon=True).start()
         wb.serve()
 
 
@@ -123,11 +125,11 @@ class Owner:
         self._desk = Desk(wb._engine, Scope(str(site.workspace), "default"))
         self._clock = SharedClock(site.clock)
 
-    def keep_busy(self):
+    def keep_busy(self, errands):
         while True:
             time.sleep(self._dice.uniform(0.05, 0.6))
             with suppress(LedgerUnavailable):
-                self._dice.choices([self._settle_an_errand, self._edit], [9, 1])[0]()
+                self._dice.choices([self._settle_an_errand, self._edit], [9 * errands, 1])[0]()
 
     def _settle_an_errand(self):
         at = self._clock.now().replace(microsecond=0) + timedelta(seconds=2)

@@ -45,6 +45,8 @@ AUTOMATIONS = {
 }
 """By id: the seconds between slots, and the rest of the definition."""
 
+SENDERS = [id for id, (_, keys) in AUTOMATIONS.items() if "deliver_to" in keys]
+
 
 def automation(id, site, **changes):
     seconds, keys = AUTOMATIONS[id]
