@@ -59,8 +59,8 @@ def examine(tx: Tx) -> tuple[SchedulerCounters, list[Finding]]:
     return counters, [
         *_daemon(counters, stopped_in_order=held.holder is None),
         *_queue(counters, tx.now),
-        *_troubles(tx, automations.c.state != AutomationState.PAUSED),
-        *map(_set_aside, _troubles(tx, automations.c.state == AutomationState.PAUSED)),
+        *_troubles(tx, paused=False),
+        *map(_set_aside, _troubles(tx, paused=True)),
     ]
 
 
@@ -68,13 +68,16 @@ def _count(tx: Tx, query: sa.Select[*tuple[Any, ...]]) -> int:
     return int(tx.value(sa.select(sa.func.count()).select_from(query.subquery())))
 
 
-def _troubles(tx: Tx, whose: sa.ColumnElement[bool]) -> list[Finding]:
+def _troubles(tx: Tx, *, paused: bool) -> list[Finding]:
     """The first few circuits, and then incidents that no circuit explains."""
+    is_paused = automations.c.state == AutomationState.PAUSED
+    whose = is_paused if paused else ~is_paused
     stopped = circuits.BLOCKING.where(whose).order_by(automations.c.id).limit(MAX_OF_A_KIND)
     found = [_circuit(circuits.Circuit(*row)) for row in tx.rows(stopped)]
     name = incident_table.c.automation_id
+    of_a_paused = sa.exists().where(automations.c.id == name, is_paused)  # A queue's is of none.
     others = _UNRESOLVED.where(
-        sa.exists().where(automations.c.id == name, whose),
+        of_a_paused if paused else ~of_a_paused,
         name.not_in([finding.subject for finding in found]),
     )
     rows = tx.rows(others.order_by(name).limit(MAX_OF_A_KIND - len(found)))
