@@ -60,9 +60,6 @@ class Routines:
     def register(self, routine: Routine) -> None:
         _add(self._known, routine)
 
-    def unregister(self, routine_id: str, version: int) -> None:
-        self._known.pop((routine_id, version), None)
-
     def matching(self, work: RoutineWork) -> Routine | None:
         """The routine that is exactly what a definition pins."""
         routine = self._known.get((work.routine, work.version))
