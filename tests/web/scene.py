@@ -4,8 +4,9 @@ import itertools
 from datetime import timedelta
 
 from tests.runbooks.project import M1, M2, Project
-from tests.support.automations import provider
+from tests.support.automations import message, provider
 from tests.support.model_server import ModelServer, call, fail, say
+from tests.support.receiver import HANG_UP, Receiver
 from tests.workflows.scripted import Desk, finding, report
 from watchbill.automations.desk import Desk as AgentDesk
 from watchbill.automations.roster import Scope
@@ -159,8 +160,26 @@ def fill(wb, home, configure, clock, model, folder, *, hours):
     }
 
 
+def make_trouble(wb, home, workspace):
+    """Block a queue, and fail to deliver in three ways. Returns the paths of the waiting work."""
+    with Receiver() as receiver:
+        receiver.script(400, HANG_UP, 503)
+        home.config_file.write_text(
+            f'{home.config_file.read_text()}[channels.ops]\nwebhook = "{receiver.url}"\n'
+            '[temporal]\naddress = "127.0.0.1:1"\napi_key_env = "TEMPORAL_KEY"\n'
+        )
+        for name in ("backup-report", "disk-space", "on-call"):
+            wb.run(message(name, deliver_to="ops", workspace=str(workspace)))
+        wb.apply(message("embeddings", queue="gpu", workspace=str(workspace)))
+        wb.drain()
+    return {
+        "blocked-automation": "/automations/embeddings",
+        "blocked-run": f"/runs/{wb.history('embeddings')[0].run_id}",
+    }
+
+
 def _learn(wb, workspace):
-    unread = {message.about for message in wb.inbox(unread_only=True)}
+    unread = {each.about for each in wb.inbox(unread_only=True)}
     for name in ("triage", "log-watch"):
         runs = [run for run in wb.history(name, limit=8) if run.run_id not in unread]
         for run, verdict in zip(runs, itertools.cycle(["not-achieved", "achieved"])):
@@ -170,9 +189,9 @@ def _learn(wb, workspace):
     for candidate in needing[1:]:
         filed = advice.propose(wb._engine, candidate.automation_id, "Name each issue by its title.")
         wb.approve(filed.id)
-    for message in wb.inbox(unread_only=True):
-        if message.kind == "notice":
-            wb.read_message(message.id)
+    for each in wb.inbox(unread_only=True):
+        if each.kind == "notice":
+            wb.read_message(each.id)
     with wb._engine.step() as step:
         preferences.choose(step, Scope(str(workspace), "default"), "verbosity=concise")
         goals.add(step, "renewal", "Renew the certificate.", deadline="7d", workspace=workspace)

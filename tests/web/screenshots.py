@@ -1,4 +1,4 @@
-"""Photograph every page, empty and full, light and dark, wide and narrow.
+"""Photograph every page, empty, full and in trouble, light and dark, wide and narrow.
 
 python -m tests.web.screenshots FOLDER [PAGE...]
 """
@@ -16,6 +16,7 @@ from watchbill.home import Home
 from watchbill.ledger import duty
 
 LOOKS = [("light", 1280), ("dark", 1280), ("light", 390), ("dark", 390)]
+TROUBLED = ("home", "automations", "health", "incidents", "deliveries")
 
 
 def photograph(wb, paths, prefix, folder, wanted):
@@ -47,6 +48,9 @@ def main(folder, *wanted):
             configure = home.config_file.write_text
             paths = scene.fill(wb, home, configure, clock, model, Path(scratch), hours=54)
             photograph(wb, lists | paths, "full", Path(folder), wanted)
+            paths = scene.make_trouble(wb, home, Path(scratch))
+            paths |= {name: lists[name] for name in TROUBLED}
+            photograph(wb, paths, "troubled", Path(folder), wanted)
 
 
 if __name__ == "__main__":

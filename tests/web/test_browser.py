@@ -59,7 +59,7 @@ def test_approving_a_proposal(wb, workspace, visit, scripts):
     press(page, "Approve")
 
     expect(page.get_by_role("status")).to_have_text("Approved.")
-    expect(page.get_by_role("heading", level=1)).to_have_text("Nothing needs you.")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Nothing starts by itself.")
     assert [each.id for each in wb.list()] == ["release-notes"]
 
 

@@ -13,6 +13,7 @@ def test_every_page_fits_a_small_phone_and_breaks_no_rule_of_its_policy(
 ):
     clock.jump_to("2027-03-01T04:45:00Z")
     paths = scene.fill(wb, home, configure, clock, model, tmp_path, hours=3)
+    paths = scene.make_trouble(wb, home, tmp_path) | paths
     said = []
 
     with serving(wb) as (address, link), chromium() as browser:

@@ -1,4 +1,5 @@
 import re
+from datetime import timedelta
 from html import unescape
 
 import pytest
@@ -6,6 +7,8 @@ import pytest
 from tests.support.automations import message, routine
 from tests.support.receiver import Receiver
 from tests.web import scene
+from watchbill.delivery.links import page_of
+from watchbill.ledger import duty
 from watchbill.web import prose
 
 
@@ -75,11 +78,32 @@ def test_an_incident_stops_asking_for_the_owner_once_its_automation_is_paused(wb
     clock.advance("1h")
     wb.drain()
     owner = callers.bearer()
+    with wb._ledger.write() as tx:
+        duty.take(tx, timedelta(minutes=1))
 
     assert "1 thing needs you" in words(owner.get("/"))
     paused = owner.post("/automations/job/state", data={"state": "paused", "version": 1})
     assert "Nothing needs you" in words(paused)
     assert "job: routine raised" in words(owner.get("/incidents"))
+
+
+def test_a_blocked_queue_and_failed_deliveries_show_wherever_they_matter(
+    wb, home, configure, workspace, callers
+):
+    configure("")
+    paths, owner = scene.make_trouble(wb, home, workspace), callers.bearer()
+    (notice,) = (each for each in wb.inbox() if each.kind == "incident")
+
+    for path in ("/", "/incidents", paths["blocked-run"], page_of(notice.kind, notice.about, "")):
+        shown = words(owner.get(path))
+        assert "Work waits for the queue gpu: temporal key Put TEMPORAL_KEY=" in shown, path
+        assert "Run again" not in shown
+    for path in ("/automations", paths["blocked-automation"]):
+        assert re.search("embeddings ?(message)? Incident", words(owner.get(path))), path
+    assert '<a class="onward" href="/deliveries">' in owner.get("/").text
+    unsent = words(owner.get("/deliveries"))
+    assert "backup-report Given up The receiver refused the message." in unsent
+    assert "on-call Waiting · next try in" in unsent
 
 
 def test_a_verdict_marks_its_result_as_read_and_a_disagreement_is_shown(wb, callers):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
-from watchbill.automations import circuits, roster
+from watchbill.automations import circuits, incidents, roster
 from watchbill.automations import tables as t
 from watchbill.automations.incidents import Incident
 from watchbill.automations.roster import Automation
@@ -60,7 +60,7 @@ def last_results(tx: Tx, automation_id: str, limit: int) -> list[RunStatus]:
 
 
 def open_incidents(tx: Tx, limit: int, *, after: str | None = None) -> list[Incident]:
-    """The unresolved ones, by automation."""
+    """The unresolved ones, by automation or queue."""
     query = t.incidents.select().where(_UNRESOLVED).order_by(t.incidents.c.automation_id)
     if after:
         query = query.where(t.incidents.c.automation_id > storable(after))
@@ -76,6 +76,17 @@ def pressing_incidents(tx: Tx, limit: int) -> tuple[list[Incident], int]:
     newest = t.incidents.select().where(_UNRESOLVED, ~paused).order_by(t.incidents.c.since.desc())
     total = tx.value(sa.select(sa.func.count()).where(_UNRESOLVED, ~paused))
     return [Incident(*row) for row in tx.rows(newest.limit(limit))], int(total)
+
+
+def troubles(tx: Tx, automations: Iterable[Automation]) -> dict[str, Incident]:
+    """By automation, the unresolved incident of its queue, or else its own."""
+    subjects = []
+    for each in automations:
+        subjects.append((each.id, each.id))
+        if each.definition and each.definition.queue:
+            subjects.append((each.id, incidents.of_queue(each.definition.queue)))
+    found = incidents.unresolved(tx, (subject for _, subject in subjects))
+    return {name: found[subject] for name, subject in subjects if subject in found}
 
 
 def stopped(tx: Tx, automation_ids: Iterable[str]) -> set[str]:

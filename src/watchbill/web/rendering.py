@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from watchbill.automations import timeline
+from watchbill.automations import incidents, timeline
 from watchbill.delivery import reading
 from watchbill.delivery.links import page_of
 from watchbill.delivery.messages import MessageKind
@@ -33,9 +33,15 @@ _FILTERS = (
     *(prose.markdown, prose.with_code, prose.spelt_out, prose.indented),
     *(wording.tone, wording.words, wording.gist, wording.dollars, wording.number),
     *(wording.clock_time, wording.clock_date, wording.relative, wording.duration),
-    *(charts.hour_marks, charts.lane_words, charts.length_of),
+    *(charts.hour_marks, charts.lane_words, charts.length_of, incidents.queue_of),
 )
 _OWN_PAGE = re.compile(r"/(?![/\\])[!-~]*")
+_SETTLED_AT = {
+    **dict.fromkeys(("circuit-open", "incident-open"), "/incidents"),
+    **dict.fromkeys(("dead-letters", "deliveries-unknown", "notices-pending"), "/deliveries"),
+    "proposals-pending": "/proposals",
+}
+"""By the code of a finding, the page whose buttons answer it."""
 _DONE = {
     "approved": "Approved.",
     "rejected": "Rejected.",
@@ -107,6 +113,7 @@ def templates() -> Environment:
         "page_of": page_of,
         "CELL": timeline.CELL,
         "MOST_COUNTED": MOST_COUNTED,
+        "SETTLED_AT": _SETTLED_AT,
         "HEALTH_PAGES": ("Health", "Incidents", "Deliveries", "Recovery", "Audit"),
         "LEARNING_PAGES": ("Guidance", "Preferences", "Goals"),
     }

@@ -49,7 +49,7 @@ def automations(
             "automations",
             page=page_of(listed, ROWS_A_PAGE, lambda each: each.id),
             results={each.id: browsing.last_results(tx, each.id, RUNS_IN_A_ROW) for each in found},
-            incidents=incidents.unresolved(tx, (each.id for each in found)),
+            troubles=browsing.troubles(tx, found),
             q=q,
             state=state,
         )
@@ -66,6 +66,8 @@ def open_incidents(request: Request, parts: Parts, after: Cursor = None) -> Resp
 
 @router.get("/automations/{id}")
 def automation(request: Request, parts: Parts, id: str) -> Response:
+    if incidents.queue_of(id):  # Where the notice of a queue's incident leads.
+        return go_to("/incidents")
     config = parts.station.config.latest()
     with parts.station.ledger.read() as tx:
         if (name := history.whose(tx, id)) not in roster.by_id(tx, [name]):
@@ -84,6 +86,7 @@ def automation(request: Request, parts: Parts, id: str) -> Response:
             live=history.live(tx, name, RUNS_IN_A_ROW),
             runs=runs,
             objectives=verdicts.objectives(tx, (run.run_id for run in runs)),
+            troubles=browsing.troubles(tx, [found]),
             stopped=name in browsing.stopped(tx, [name]),
             places=RUNS_CHARTED,
             scorecards=scorecards.scorecards(tx, name, periods=WEEKS_SCORED),

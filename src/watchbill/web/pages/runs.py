@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from watchbill.automations import events, explanations, history, owner, words
+from watchbill.automations import browsing, events, explanations, history, owner, roster, words
 from watchbill.automations.definition import WorkflowWork
 from watchbill.automations.history import FullRun
 from watchbill.delivery import reading
@@ -51,6 +51,7 @@ def run(request: Request, parts: Parts, id: str) -> Response:
     config = parts.station.config.latest()
     with parts.station.ledger.read() as tx:
         found = history.full(tx, history.expand_id(tx, id))
+        waiting = {} if found.ended_at else roster.by_id(tx, [found.automation_id])
         return render(
             request,
             tx,
@@ -60,6 +61,7 @@ def run(request: Request, parts: Parts, id: str) -> Response:
             standing=verdicts.standing(tx, found),
             terms=words.rows(found.definition, config) if found.definition else [],
             payload=events.payload_of(tx, found.run_id),
+            trouble=browsing.troubles(tx, waiting.values()).get(found.automation_id),
             brief_id=_brief_id(found),
             catalog=CATALOG,
         )

@@ -62,6 +62,7 @@ function isInUse() {
   return (
     Date.now() - touchedAt < STILL_MS ||
     fields.some((field) => field.value !== field.defaultValue) ||
+    all("main select").some((choice) => choice.selectedIndex > 0) ||
     one("main :is(input, textarea, select):focus, main [popover]:popover-open, [aria-busy]") ||
     !getSelection().isCollapsed
   );
