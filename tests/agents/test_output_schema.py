@@ -4,6 +4,7 @@ from functools import reduce
 import pytest
 
 from tests.support.model_server import say
+from watchbill.agents import output_schema
 from watchbill.agents.resolve import check_output_schema
 from watchbill.errors import BadInput
 
@@ -14,6 +15,7 @@ COUNT = {
 }
 TREE = {"type": "object", "properties": {"n": {"$ref": "#/$defs/n"}}, "$defs": {"n": {}}}
 WORDS = {"type": "array", "items": {"type": "string"}}
+DOUBLING = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(50)} | {"50": {}}
 
 
 def mode(request):
@@ -33,6 +35,8 @@ def mode(request):
         ({"model": "deepseek:deepseek-flash"}, "json_object"),
         ({"model": "ollama:qwen3:8b"}, "json_schema"),
         ({"model": "ollama:qwen3:8b", "tools": ["read_file"]}, None),
+        ({"model": "ollama:llama3", "output_schema": {"type": "object"}}, "json_object"),
+        ({"model": "openai:gpt-4o", "output_schema": COUNT | {"properties": {}}}, "json_object"),
         ({"model": "lab:m"}, "json_schema"),
         ({"model": "lab:m", "provider": {"json_schema": False}}, None),
     ],
@@ -44,6 +48,12 @@ def test_each_provider_is_asked_in_a_way_that_it_supports(bench, options, expect
     assert mode(request) == expected
     assert request.text.count('"type": "object"') == 1
     assert request.tool_names == options.get("tools", [])
+
+
+def test_json_mode_of_the_responses_api_finds_the_word_that_it_needs_in_the_input(bench):
+    bench.run(say("{}"), model="openai:gpt-5.4", output_schema={"type": "object"})
+    [request] = bench.server.requests
+    assert (mode(request), "JSON" in str(request["input"])) == ("json_object", True)
 
 
 def test_llama_cpp_gets_the_schema_untouched_at_temperature_zero(bench):
@@ -86,6 +96,21 @@ def test_json_that_was_cut_off_is_not_taken_even_if_it_parses(bench):
 def test_patterns_are_checked_without_backtracking_for_ever(bench, pattern, text, fits):
     reply = bench.run(say(f'"{text}"'), output_schema={"type": "string", "pattern": pattern})
     assert (reply.failure and reply.failure.code) == (None if fits else "invalid-output")
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"propertyNames": {"pattern": "^(?=a)(a+)+$"}},
+        {"patternProperties": {"^(a+)+$": {}}},
+        {"$ref": "#/$defs/0", "$defs": DOUBLING},
+    ],
+)
+def test_a_check_that_would_take_for_ever_is_ended(bench, monkeypatch, schema):
+    monkeypatch.setattr(output_schema, "MAX_CHECK_SECONDS", 0.1)
+    reply = bench.run(say(f'{{"{"a" * 100}!": 1}}'), output_schema=schema)
+    assert reply.failure.code == "invalid-output"
+    assert "took over 0.1 s" in reply.failure.message
 
 
 def test_a_run_never_fetches_a_reference(bench):

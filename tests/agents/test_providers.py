@@ -1,8 +1,10 @@
+import json
 import socket
 
 import pytest
 
 from tests.support.model_server import ModelServer, call, drop, fail, raw, say
+from tests.support.model_server.replies import PROTOCOLS
 from watchbill.agents.network import may_use_proxy
 from watchbill.agents.turn import Usage
 
@@ -154,3 +156,68 @@ def test_openai_reasons_with_tools_and_stores_nothing(bench):
 def test_half_a_surrogate_pair_in_a_reply_can_be_stored(bench):
     reply = bench.run(say("smile \ud83d"))
     assert '"smile ?"' in reply.model_dump_json()
+
+
+@pytest.mark.parametrize(
+    ("step", "code", "said"),
+    [
+        (say("The three causes are", finish="insufficient_system_resource"), "broken-off", ""),
+        (raw("\n\n\n"), "broken-off", ""),
+        (raw('\n\n{"error": {"message": "Too busy."}}'), "broken-off", "Too busy."),
+        (raw('{"error": {"code": "rate_limit_exceeded"}}'), "rate-limited", "rate_limit"),
+    ],
+)
+def test_a_busy_server_that_gives_up_after_its_200_may_be_tried_again(bench, step, code, said):
+    reply = bench.run(step, model="deepseek:deepseek-flash")
+    assert (reply.text, reply.failure.code, reply.failure.retryable) == ("", code, True)
+    assert said in reply.failure.message
+
+
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        ("<think>Hm.</think>\n\nYes.", "Yes."),
+        ("The log has <think>Hm.</think> in it.", "The log has <think>Hm.</think> in it."),
+    ],
+)
+def test_only_reasoning_that_comes_first_is_taken_out_of_an_answer(bench, text, answer):
+    assert bench.run(say(text)).text == answer
+
+
+@pytest.mark.parametrize(
+    ("model", "field"),
+    [
+        ("lab:m", "reasoning_content"),
+        ("ollama:qwen3:8b", "reasoning"),
+        ("deepseek:deepseek-flash", "reasoning_content"),
+    ],
+)
+def test_reasoning_goes_back_in_a_field_of_its_own(bench, model, field):
+    def reasons_and_calls(request):
+        body = PROTOCOLS[request.path](call(("list_files", {})), request, 1)
+        body["choices"][0]["message"][field] = "Hm."
+        return raw(json.dumps(body))
+
+    bench.run(reasons_and_calls, say("ok"), model=model, tools=["list_files"])
+    message = bench.server.requests[1].history[1]
+    assert (message[field], message.get("content") or "") == ("Hm.", "")
+
+
+def test_ollama_can_be_told_not_to_reason_and_its_owner_is_warned_of_its_context(bench):
+    bench.run(say("ok"), model="ollama:qwen3:8b", preset={"thinking": False})
+    assert bench.server.requests[0]["reasoning_effort"] == "none"
+    assert "OLLAMA_CONTEXT_LENGTH" in bench.turn(model="ollama:qwen3:8b").agent.weaker[0]
+
+
+def test_anthropic_caches_a_conversation_that_can_grow(bench):
+    for tools in ([], ["list_files"]):
+        bench.run(say("ok"), model="anthropic:claude-sonnet-5", tools=tools)
+    assert ["cache_control" in request for request in bench.server.requests] == [False, True]
+
+
+@pytest.mark.filterwarnings("ignore::pydantic_ai.DeprecatedModelWarning")
+def test_a_model_without_chat_completions_is_reached_and_its_retirement_is_logged(bench, caplog):
+    for name in ("gpt-5.5-pro", "gpt-5.3-codex"):
+        assert bench.run(say("ok"), model=f"openai:{name}").text == "ok"
+    assert [request.path for request in bench.server.requests] == ["/v1/responses"] * 2
+    assert "openai:gpt-5.3-codex is deprecated" in caplog.text

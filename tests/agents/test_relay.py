@@ -12,6 +12,7 @@ from watchbill.agents.hosts.scratch import scratch_folder
 from watchbill.agents.hosts.wires import chat, messages, responses
 
 BASH = call(("Bash", {"command": "true"}))
+SPEND_CAP = {"type": "rate_limit_error", "details": {"error_code": "enforced_spend_limit_reached"}}
 
 
 @pytest.fixture
@@ -58,6 +59,8 @@ def test_the_relay_needs_its_pass_and_makes_no_call_that_the_model_did_not(bench
     ("step", "code"),
     [
         (fail(429, code="insufficient_quota"), "no-credit"),
+        (fail(429, code="project_spend_limit_exceeded"), "no-credit"),
+        (raw(json.dumps({"error": SPEND_CAP}), 429), "no-credit"),
         (raw("<html>", headers={"Content-Type": "text/html"}), "malformed-reply"),
         (events({"type": "message_start", "message": {}}), "broken-off"),
         (events({"type": "error", "error": {"type": "rate_limit_error"}}), "rate-limited"),

@@ -9,6 +9,9 @@ import httpx2
 
 from watchbill.failures import Failed, FailureClass, Phase
 
+MODEL_TIMEOUT = httpx2.Timeout(None, connect=15)
+"""Only connecting has a limit of its own. The run's deadline bounds the rest."""
+
 
 @cache
 def tls_context() -> ssl.SSLContext:

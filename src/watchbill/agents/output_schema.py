@@ -3,8 +3,12 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
-from functools import cache, lru_cache
+import signal
+import sys
+import tempfile
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import JsonValue
@@ -18,6 +22,8 @@ if TYPE_CHECKING:
 
 MAX_SCHEMA_BYTES = 64 * 1024
 MAX_DEPTH = 64
+MAX_CHECK_SECONDS = 10.0
+"""Of processor time, so that a busy machine fails no reply."""
 
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
@@ -52,7 +58,7 @@ def _check_keywords(text: str) -> None:
     _check_references(root, Registry().resolver_with_root(root))
 
 
-def parse_output(text: str, schema: Mapping[str, Any]) -> JsonValue:
+async def parse_output(text: str, schema: Mapping[str, Any], run_id: str) -> JsonValue:
     """The value in a model's reply, or `Failed`. A code fence around the whole is forgiven."""
     fenced = _FENCED.fullmatch(text.strip())
     try:
@@ -60,7 +66,7 @@ def parse_output(text: str, schema: Mapping[str, Any]) -> JsonValue:
     except ValueError as error:
         problem: str | None = f"it is not JSON ({error})"
     else:
-        problem = _mismatch(value, schema)
+        problem = await _mismatch(value, schema, run_id)
     if problem is not None:
         message = f"The reply does not fit the output schema: {problem}."
         remedy = "Describe the wanted form in the prompt, simplify it, or use a stronger model."
@@ -78,40 +84,27 @@ def parse_json(text: str) -> JsonValue:
     return value
 
 
-def _mismatch(value: JsonValue, schema: Mapping[str, Any]) -> str | None:
-    """What is wrong with `value`, or None if it fits."""
-    from jsonschema import Draft202012Validator
-    from jsonschema.exceptions import best_match
-    from jsonschema.validators import validator_for
-    from referencing import Registry
+async def _mismatch(value: JsonValue, schema: Mapping[str, Any], run_id: str) -> str | None:
+    from watchbill.agents import schema_check
 
-    draft: type = validator_for(schema, Draft202012Validator)
-    validator = _with_linear_patterns(draft)(schema, registry=Registry())
-    try:
-        error = best_match(validator.iter_errors(value))
-    except RecursionError:
-        return "the schema refers to itself without end"
-    return None if error is None else f"at {error.json_path}, {error.message[:300]}"
+    if not schema_check.may_be_slow(schema):
+        return schema_check.mismatch(value, schema)
 
+    from watchbill.agents.processes import run_program
 
-@cache
-def _with_linear_patterns(draft: Any) -> Any:
-    """Python's engine can spend hours on one string, and would stop every other run meanwhile."""
-    from jsonschema import ValidationError
-    from jsonschema.validators import extend
-
-    from watchbill.agents.patterns import compile_linear
-
-    def check(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
-        try:
-            linear = compile_linear(pattern)
-        except ValueError:  # It has a lookaround or the like, which only Python's engine knows.
-            yield from draft.VALIDATORS["pattern"](validator, pattern, value, schema)
-        else:
-            if isinstance(value, str) and not linear.search(value):
-                yield ValidationError(f"{value[:100]!r} does not match {pattern!r}")
-
-    return extend(draft, {"pattern": check})  # type: ignore[no-untyped-call]
+    argv = [sys.executable, "-P", "-m", schema_check.__name__, str(MAX_CHECK_SECONDS)]
+    with tempfile.TemporaryFile() as question:
+        question.write(json.dumps([value, schema]).encode())
+        question.seek(0)
+        done = await run_program(
+            argv, cwd=Path("/"), run_id=run_id, env={}, max_bytes=10_000, stdin=question
+        )
+    if done.exit_code == 128 + signal.SIGPROF:
+        return f"checking it took over {MAX_CHECK_SECONDS:g} s; simplify its patterns or references"
+    if done.exit_code != 0:
+        raise RuntimeError(f"The check of the schema exited {done.exit_code}. {done.stderr[-500:]}")
+    problem: str | None = json.loads(done.stdout)
+    return problem
 
 
 def _check_value(value: object, depth: int = 0) -> None:

@@ -4,6 +4,7 @@ Everything is noted as it happens, so that a failure or a cancel at any point le
 """
 
 import json
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from enum import Enum, auto
 
@@ -22,6 +23,9 @@ from watchbill.home import Home
 from watchbill.secrets import Secrets
 
 MAX_QUOTED_CHARACTERS = 2000
+
+_REASONING = re.compile(r"\A\s*<think>.*?(?:</think>\s*|\Z)", re.DOTALL)
+"""How an open model's reasoning arrives from a server that does not set it apart."""
 
 
 class Ending(Enum):
@@ -100,9 +104,9 @@ class Proceedings:
             self.toolbox.refuse(requests, failed)
             raise
 
-    def conclude(self, text: str) -> None:
+    async def conclude(self, text: str) -> None:
         """Take a reply without calls as the answer."""
-        self._text = well_formed(text)
+        self._text = _REASONING.sub("", well_formed(text))
         self.meter.check_caps(going_on=False)
         if not self._text.strip():
             if self._cut_off:
@@ -111,7 +115,8 @@ class Proceedings:
         if self.turn.output_schema is not None:
             if self._cut_off:
                 raise _out_of_tokens("before the JSON was complete")
-            self._data = parse_output(self._text, self.turn.output_schema)
+            parsing = parse_output(self._text, self.turn.output_schema, self.turn.run_id)
+            self._data = await self.cancel.guard(parsing, Phase.OUTPUT)
             self._text = json.dumps(self._data, ensure_ascii=False)
 
     def quote(self, error_text: str) -> str:

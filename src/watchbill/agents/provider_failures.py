@@ -4,7 +4,22 @@ from watchbill.agents.turn import Model
 from watchbill.failures import Failed, FailureClass, Phase
 from watchbill.secrets import Secrets
 
-LLAMA_CPP_OVERFLOW = "exceed_context_size_error"
+BROKEN_OFF_REASONS = ("error", "aborted", "insufficient_system_resource")
+"""The `finish_reason` of a chat completion that its server gave up on, with a status of 200."""
+
+_SPENT = (
+    *("billing_error", "enforced_spend_limit_reached"),  # Anthropic's. The rest are OpenAI's.
+    *("billing_hard_limit_reached", "credit_balance_exhausted", "insufficient_quota"),
+    *("organization_spend_limit_exceeded", "organization_usage_limit_exceeded"),
+    *("project_spend_limit_exceeded", "usage_limit_reached"),
+)
+_EXACT_CODES = {
+    **dict.fromkeys(_SPENT, "no-credit"),
+    "context_length_exceeded": "prompt-too-long",
+    "exceed_context_size_error": "prompt-too-long",  # llama.cpp's.
+    "rate_limit_error": "rate-limited",
+    "rate_limit_exceeded": "rate-limited",
+}
 
 _CONFIGURATION, _PROVIDER = FailureClass.CONFIGURATION, FailureClass.PROVIDER
 _TRY_LATER = "Try again later. Set max_retries to have Watchbill do so."
@@ -78,6 +93,16 @@ def provider_failure(code: str, model: Model, said: str = "", status: int = 0) -
     message = f"{model} {problem.format(status=status)}" + (f": {said}" if said else ".")
     remedy = remedy.format(variable=variable)
     return Failed(failure_class, Phase.MODEL, code, message, remedy, retryable=code in _TRANSIENT)
+
+
+def code_for_error(error: object) -> str | None:
+    """What the `error` in a provider's reply means, if its codes say more than a status can."""
+    if not isinstance(error, dict):
+        return None
+    details = error.get("details")
+    inner = details.get("error_code") if isinstance(details, dict) else None
+    codes = (_EXACT_CODES.get(str(each)) for each in (inner, error.get("code"), error.get("type")))
+    return next(filter(None, codes), None)
 
 
 def code_for_status(status: int) -> str:

@@ -5,6 +5,8 @@ providers' SDKs read keys, account ids and extra headers from it, so they are gi
 for a key, and each request's headers are rebuilt on the way out. Redirects are not followed.
 """
 
+import logging
+import warnings
 from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -13,22 +15,23 @@ from importlib import import_module
 from typing import Protocol, cast
 
 import httpx2
-from pydantic_ai import ModelMessage, ModelResponse, ModelSettings
+from pydantic_ai import DeprecatedModelWarning, ModelMessage, ModelResponse, ModelSettings
 from pydantic_ai.direct import model_request
 from pydantic_ai.models import Model as LibraryModel
 from pydantic_ai.models import ModelRequestParameters
 
-from watchbill.agents.network import may_use_proxy, tls_context, unusable_proxy
+from watchbill.agents.network import MODEL_TIMEOUT, may_use_proxy, tls_context, unusable_proxy
 from watchbill.agents.provider_failures import read_key, unusable_address
 from watchbill.agents.turn import Model
 from watchbill.failures import Phase
 from watchbill.secrets import Secrets
 
+logger = logging.getLogger(__name__)
+warnings.filterwarnings("ignore", category=DeprecatedModelWarning)  # It is logged in plain words.
+
 MAX_WARM_MODELS = 64
 PLACEHOLDER_KEY = "unused"
 
-# Only connecting has a limit of its own. The run's deadline bounds the rest.
-TIMEOUT = httpx2.Timeout(None, connect=15)
 # Idle connections are dropped before servers commonly drop them (5 s): a request that meets a
 # closing connection fails, and nothing here retries.
 _POOL = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=3)
@@ -101,9 +104,13 @@ class Connections:
 
     def _build_model(self, model: Model, base_url: str) -> LibraryModel:
         try:
-            return _api_of(model).build(model, base_url, self._client(may_use_proxy(base_url)))
+            built = _api_of(model).build(model, base_url, self._client(may_use_proxy(base_url)))
         except (httpx2.InvalidURL, UnicodeError) as error:
             raise unusable_address(model, error) from error
+        if deprecation := built.profile.get("deprecation"):
+            when = deprecation.retirement_date or "not announced"
+            logger.warning("%s is deprecated. Its provider's retirement date: %s.", model, when)
+        return built
 
     def _client(self, proxied: bool) -> httpx2.AsyncClient:
         if proxied not in self._clients:
@@ -111,7 +118,7 @@ class Connections:
                 self._clients[proxied] = httpx2.AsyncClient(
                     verify=self._tls,
                     trust_env=proxied,
-                    timeout=TIMEOUT,
+                    timeout=MODEL_TIMEOUT,
                     limits=_POOL,
                     event_hooks={"request": [_rebuild_headers]},
                 )

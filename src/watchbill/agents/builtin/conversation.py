@@ -21,6 +21,7 @@ from watchbill.agents.builtin import provider_errors
 from watchbill.agents.builtin.connections import Connection
 from watchbill.agents.builtin.request import parameters_for, settings_for
 from watchbill.agents.proceedings import Ending, Proceedings
+from watchbill.agents.provider_failures import BROKEN_OFF_REASONS
 from watchbill.agents.tools.toolbox import Request
 from watchbill.failures import Phase
 
@@ -45,7 +46,7 @@ class Conversation:
             cancel.check(Phase.MODEL)
             response = await cancel.guard(self._ask(parameters), Phase.MODEL)
             if not response.tool_calls:
-                proceedings.conclude(response.text or "")
+                await proceedings.conclude(response.text or "")
                 return
             parts = await self._use_tools(response.tool_calls)
 
@@ -59,7 +60,7 @@ class Conversation:
                 meter.not_sent()
             elif provider_errors.was_refused(error):
                 meter.refused()
-            said = self._proceedings.quote(str(error))
+            said = self._proceedings.quote(provider_errors.words_of(error))
             raise provider_errors.explain(error, self._turn.agent.model, said) from error
         meter.answered(response.usage)
         self._messages.append(response)
@@ -79,7 +80,10 @@ class Conversation:
 def _ending_of(response: ModelResponse) -> Ending:
     if response.finish_reason == "content_filter":
         return Ending.FILTERED
-    if response.finish_reason == "error" or response.state != "complete":
+    # The library drops a reason that it does not know, as DeepSeek's for an overloaded server.
+    as_sent = (response.provider_details or {}).get("finish_reason")
+    gave_up = response.finish_reason == "error" or as_sent in BROKEN_OFF_REASONS
+    if gave_up or response.state != "complete":
         return Ending.BROKEN_OFF
     return Ending.CUT_OFF if response.finish_reason == "length" else Ending.COMPLETE
 

@@ -1,8 +1,11 @@
 """Models that are reached through OpenAI's API, in each vendor's dialect."""
 
+from typing import get_args
+
 import httpx2
 from openai import AsyncOpenAI
 from openai.resources import chat, responses  # noqa: F401  Or the first request loads them.
+from openai.types import ChatModel, ResponsesModel
 from pydantic_ai.models import Model as LibraryModel
 from pydantic_ai.models.deepseek import DeepSeekChatModel
 from pydantic_ai.models.ollama import OllamaModel
@@ -17,9 +20,15 @@ from pydantic_ai.providers.ollama import OllamaProvider
 from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 
-from watchbill.agents.builtin.connections import PLACEHOLDER_KEY, TIMEOUT
+from watchbill.agents.builtin.connections import PLACEHOLDER_KEY
+from watchbill.agents.network import MODEL_TIMEOUT
 from watchbill.agents.turn import Model
 from watchbill.agents.vendors import vendor_of
+
+_NAMES_FOR_RESPONSES = {name for names in get_args(ResponsesModel) for name in get_args(names)}
+_RESPONSES_ONLY = _NAMES_FOR_RESPONSES - set(get_args(ChatModel))
+_UNUSED_TAGS = ("<replayed-reasoning>", "</replayed-reasoning>")
+"""In place of <think>, which the library would cut out of the middle of an answer or its JSON."""
 
 
 def key_headers(key: str) -> dict[str, str]:
@@ -28,9 +37,13 @@ def key_headers(key: str) -> dict[str, str]:
 
 def build(model: Model, base_url: str, http: httpx2.AsyncClient) -> LibraryModel:
     client = AsyncOpenAI(
-        base_url=base_url, api_key=PLACEHOLDER_KEY, http_client=http, max_retries=0, timeout=TIMEOUT
+        base_url=base_url,
+        api_key=PLACEHOLDER_KEY,
+        http_client=http,
+        max_retries=0,
+        timeout=MODEL_TIMEOUT,
     )
-    profile = OpenAIModelProfile()
+    profile = OpenAIModelProfile(thinking_tags=_UNUSED_TAGS)
     if model.json_schema is not None:
         profile["supports_json_schema_output"] = model.json_schema
     match vendor_of(model):
@@ -55,8 +68,8 @@ def build(model: Model, base_url: str, http: httpx2.AsyncClient) -> LibraryModel
 
 def _openai_model(name: str, provider: OpenAIProvider, profile: OpenAIModelProfile) -> LibraryModel:
     chat_model = OpenAIChatModel(name, provider=provider, profile=profile)
-    if not chat_model.profile.get("openai_chat_function_tools_require_reasoning_off"):
+    reasons_or_calls = chat_model.profile.get("openai_chat_function_tools_require_reasoning_off")
+    if not (reasons_or_calls or name in _RESPONSES_ONLY or "-codex" in name):
         return chat_model
-    # Only the responses API lets these models reason and call tools. It stores unless told not to.
-    settings = OpenAIResponsesModelSettings(openai_store=False)
+    settings = OpenAIResponsesModelSettings(openai_store=False)  # It stores unless told not to.
     return OpenAIResponsesModel(name, provider=provider, profile=profile, settings=settings)

@@ -1,5 +1,7 @@
 """From an exception in a model request to a typed failure, by its type and status alone."""
 
+import json
+
 from pydantic_ai.exceptions import (
     ModelConnectionError,
     ModelContextWindowExceededError,
@@ -11,7 +13,7 @@ from pydantic_ai.exceptions import (
 )
 
 from watchbill.agents.provider_failures import (
-    LLAMA_CPP_OVERFLOW,
+    code_for_error,
     code_for_status,
     is_refusal,
     provider_failure,
@@ -31,6 +33,12 @@ def was_refused(error: Exception) -> bool:
     return is_refusal(_status_of(error))
 
 
+def words_of(error: Exception) -> str:
+    """The provider's own, where there are any, and otherwise the library's."""
+    sent = _error_in_body(error)
+    return str(error) if sent is None else json.dumps(sent, ensure_ascii=False, default=str)
+
+
 def explain(error: Exception, model: Model, said: str) -> Failed:
     return provider_failure(_code_of(error), model, said or type(error).__name__, _status_of(error))
 
@@ -40,19 +48,33 @@ def _status_of(error: Exception) -> int:
     return int(getattr(error, "status_code", 0) or getattr(error.__cause__, "status_code", 0))
 
 
+def _error_in_body(error: Exception) -> object:
+    """OpenAI's SDK takes it out of the body of an error status. Otherwise it is under `error`."""
+    body = getattr(error, "body", None)
+    if not isinstance(body, dict):
+        return None
+    return body.get("error", body if _status_of(error) >= 300 else None)
+
+
 def _code_of(error: Exception) -> str:
     status = _status_of(error)
     if isinstance(error, ModelQuotaExceededError):
         return "no-credit"
     if isinstance(error, ModelNotFoundError) and status not in (401, 403):
         return "unknown-model"
-    overflowed = getattr(error, "provider_error_type", None) == LLAMA_CPP_OVERFLOW
-    if isinstance(error, ModelContextWindowExceededError) or overflowed:
+    if isinstance(error, ModelContextWindowExceededError):
         return "prompt-too-long"
+    sent = _error_in_body(error)
+    if exact := code_for_error(sent):
+        return exact
     if status >= 300:
         return code_for_status(status)
     if isinstance(error, ModelConnectionError):
         return "provider-unreachable"
     if isinstance(error, UserError | ModelRequestRejectedError):
         return "unsupported-request"
+    # A busy server may send its 200 at once, then blank lines, and then an error or nothing.
+    cause = error.__cause__
+    if sent is not None or (isinstance(cause, json.JSONDecodeError) and not cause.doc.strip()):
+        return "broken-off"
     return "empty-reply" if isinstance(error, ModelEmptyResponseError) else "malformed-reply"

@@ -14,13 +14,19 @@ from watchbill.agents.vendors import vendor_of
 
 def settings_for(turn: Turn, max_tokens: int) -> ModelSettings:
     settings = ModelSettings(max_tokens=max_tokens)
+    vendor = vendor_of(turn.agent.model)
     if turn.agent.model.provider == "local":
         settings["temperature"] = 0
     if turn.agent.thinking is not None:
         settings["thinking"] = turn.agent.thinking
-    elif vendor_of(turn.agent.model) == "deepseek":
+    elif vendor == "deepseek":
         # It reasons unless told not to, which can use up the default limit before it answers.
         settings["thinking"] = False
+    if vendor == "ollama" and turn.agent.thinking is False:
+        settings["extra_body"] = {"reasoning_effort": "none"}  # The library sends it nothing.
+    if vendor == "anthropic" and turn.tools:
+        # Each request repeats the whole conversation, and Anthropic caches only when asked.
+        settings["cache"] = True
     return settings
 
 
@@ -58,10 +64,27 @@ def _output_mode(
     vendor = vendor_of(model)
     if turn.tools and vendor != "openai":
         return "text"  # A server that constrains every token leaves no way to call a tool.
+    if vendor in ("openai", "ollama") and _leaves_keys_open(schema):
+        native = False  # The library would forbid the keys that are not listed, which may be all.
     is_object = schema.get("type") == "object"
     if native and (is_object or vendor in ("local", "ollama")):
         return "native"
     return "prompted" if is_object and profile.get("supports_json_object_output") else "text"
+
+
+def _leaves_keys_open(part: object) -> bool:
+    """Whether some object in a schema needs keys that its `properties` do not list."""
+    if isinstance(part, list):
+        return any(map(_leaves_keys_open, part))
+    if not isinstance(part, dict):
+        return False
+    if part.get("type") == "object" and "additionalProperties" not in part:
+        listed, required = part.get("properties"), part.get("required")
+        if not isinstance(listed, dict) or not listed:
+            return True
+        if isinstance(required, list) and any(str(key) not in listed for key in required):
+            return True
+    return any(map(_leaves_keys_open, part.values()))
 
 
 def _is_closed(schema: object) -> bool:

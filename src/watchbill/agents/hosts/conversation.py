@@ -93,7 +93,7 @@ class Conversation:
             self._batch = Batch(proceedings, answer.calls)
             await self._batch.release()
         else:
-            proceedings.conclude(answer.text)
+            await proceedings.conclude(answer.text)
         question.answer(stream)
         return not answer.calls
 

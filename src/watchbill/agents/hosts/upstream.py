@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 import httpx2
 
 from watchbill.agents.hosts.wires import Answer, Json, Wire
-from watchbill.agents.network import may_use_proxy, tls_context, unusable_proxy
+from watchbill.agents.network import MODEL_TIMEOUT, may_use_proxy, tls_context, unusable_proxy
 from watchbill.agents.proceedings import Proceedings
 from watchbill.agents.provider_failures import (
-    LLAMA_CPP_OVERFLOW,
+    code_for_error,
     code_for_status,
     is_refusal,
     provider_failure,
@@ -21,22 +21,8 @@ from watchbill.failures import Failed, Phase
 MAX_REPLY_CHARACTERS = 128 * 1024 * 1024
 
 _MAX_ERROR_BYTES = 64 * 1024
-# Only connecting has a limit of its own. The run's deadline bounds the rest.
-_TIMEOUT = httpx2.Timeout(None, connect=15)
 _NOT_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 _UNREADABLE = (httpx2.SSEError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
-
-_EXACT_CODES = {
-    "billing_error": "no-credit",
-    "billing_hard_limit_reached": "no-credit",
-    "insufficient_quota": "no-credit",
-    "usage_limit_reached": "no-credit",
-    "context_length_exceeded": "prompt-too-long",
-    LLAMA_CPP_OVERFLOW: "prompt-too-long",
-    "rate_limit_error": "rate-limited",
-    "rate_limit_exceeded": "rate-limited",
-}
-"""Values of an error's `code` or `type` that say more than its status."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +60,7 @@ class Upstream:
             raise provider_failure("provider-unreachable", model, said) from error
         meter.answered(answer.used)
         if answer.error is not None:
-            code = _exact_code(answer.error) or "broken-off"
+            code = code_for_error(answer.error) or "broken-off"
             raise provider_failure(code, model, proceedings.quote(json.dumps(answer.error)))
         return answer, stream
 
@@ -94,7 +80,9 @@ class Upstream:
         """A new one for each request, because a kept connection may have been closed meanwhile."""
         proxied = may_use_proxy(self.base_url)
         try:
-            return httpx2.AsyncClient(verify=tls_context(), trust_env=proxied, timeout=_TIMEOUT)
+            return httpx2.AsyncClient(
+                verify=tls_context(), trust_env=proxied, timeout=MODEL_TIMEOUT
+            )
         except (ImportError, ValueError, httpx2.InvalidURL) as error:
             raise unusable_proxy(Phase.SETUP) from error
 
@@ -131,13 +119,7 @@ def _explain(rejection: _Rejection, proceedings: Proceedings) -> Failed:
         error = json.loads(rejection.body)["error"]
     except _UNREADABLE:
         error = None
-    code = _exact_code(error) or code_for_status(rejection.status)
+    code = code_for_error(error) or code_for_status(rejection.status)
     if code == "rejected-key" and agent.login:
         code = "rejected-login"
     return provider_failure(code, agent.model, proceedings.quote(rejection.body), rejection.status)
-
-
-def _exact_code(error: object) -> str | None:
-    if not isinstance(error, dict):
-        return None
-    return _EXACT_CODES.get(str(error.get("code"))) or _EXACT_CODES.get(str(error.get("type")))

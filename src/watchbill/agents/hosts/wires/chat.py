@@ -7,14 +7,14 @@ from collections.abc import Container, Sequence
 from watchbill.agents.hosts.wires import Answer, Call, Json, Result, Used
 from watchbill.agents.hosts.wires.events import bearer, set_tools
 from watchbill.agents.proceedings import Ending
+from watchbill.agents.provider_failures import BROKEN_OFF_REASONS
 
 PATH = "/chat/completions"
 
 _ENDINGS = {
     "length": Ending.CUT_OFF,
     "content_filter": Ending.FILTERED,
-    "error": Ending.BROKEN_OFF,
-    "insufficient_system_resource": Ending.BROKEN_OFF,  # DeepSeek's.
+    **dict.fromkeys(BROKEN_OFF_REASONS, Ending.BROKEN_OFF),
 }
 
 key_headers = bearer
