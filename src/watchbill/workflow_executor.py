@@ -35,7 +35,8 @@ def pin_workflow(
     station: Station, name: str, inputs: Mapping[str, JsonValue], workspace: Path
 ) -> PinnedWorkflow:
     from watchbill.workflows import registry
-    from watchbill.workflows.inputs import NoFileMatches, load_inputs, with_contract_keys
+    from watchbill.workflows.files import NoFileMatches
+    from watchbill.workflows.inputs import load_inputs, with_contract_keys
 
     name, workflow = registry.pin(name, station.home)
     with suppress(NoFileMatches):  # Files may well arrive before the first run.

@@ -85,7 +85,7 @@ def test_a_sound_candidate_under_anothers_name_is_refused(smithy):
 
 def test_a_candidate_for_another_adapter_is_not_run(smithy, monkeypatch):
     ref = smithy.validate()
-    monkeypatch.setattr(frozen, "ADAPTER_VERSION", 2)
+    monkeypatch.setattr(frozen, "ADAPTER_VERSION", frozen.ADAPTER_VERSION + 1)
 
     assert smithy.trial(ref, OUTAGE, code=1)["error"]["code"] == "incompatible-workflow"
 

@@ -4,7 +4,12 @@ import pytest
 
 from tests.workflows.scripted import fact
 from watchbill.errors import BadInput, WatchbillError
-from watchbill.workflows.documents import read_document
+from watchbill.workflows.files import Reader
+from watchbill.workflows.registry import find_workflow
+
+
+def read_document(path):
+    return Reader(find_workflow("source-brief")).text(path)
 
 
 def write_pdf(path, pages, password=None, leading=5):
@@ -89,7 +94,61 @@ def test_html_keeps_what_a_reader_sees(tmp_path):
 
     text = read_document(tmp_path / "a.html")
 
-    assert text == "# Plan\n\nA big_one & 10^2^.\n\n| Cost | 12 |\n| --- | --- |"
+    assert text == "# Plan\n\nA big_one & 10^2^.\n\n| Cost | 12"
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("<p>One.\n" * 2000, "\n\n".join(["One."] * 2000)),
+        ("<table><tr><td>1<td><td>2<tr><td><p>3</p><td><p>4</table>5", "| 1 | | 2\n| 3 | 4\n\n5"),
+        ("<ol start=3><li>a<ul><li>b</ul><li><p>c</ol>d", "3. a\n- b\n4. c\n\nd"),
+        ("<h1><img></h1>a<br>b <s>c</s><pre>d\n\ne</pre>f\ng", "a\nb ~~c~~\n\nd\n\ne\n\nf g"),
+    ],
+    ids=["paragraphs", "cells", "items", "lines"],
+)
+def test_html_may_leave_out_its_end_tags(tmp_path, html, text):
+    (tmp_path / "a.html").write_text(html)
+
+    assert read_document(tmp_path / "a.html") == text
+
+
+def test_a_raised_digit_of_a_pdf_does_not_join_its_number(tmp_path):
+    from fpdf import FPDF
+
+    pdf = FPDF()
+    pdf.add_page()
+    pdf.write_html("<p>About 10<sup>-2</sup> of 102 cost 12<sup>3</sup> in CO<sub>2</sub>.</p>")
+    pdf.output(tmp_path / "a.pdf")
+
+    assert read_document(tmp_path / "a.pdf").strip() == "About 10⁻² of 102 cost 12³ in CO2."
+
+
+def test_the_pieces_of_one_line_of_a_pdf_are_read_from_left_to_right(tmp_path):
+    from fpdf import FPDF
+
+    pdf = FPDF()
+    pdf.add_page()
+    pdf.set_font("Helvetica", size=11)
+    pdf.text(10, 24, "and a third line that is long enough to lie under both.")
+    pdf.text(45, 19.9, "the second")
+    pdf.text(10, 20, "The first,")
+    pdf.output(tmp_path / "a.pdf")
+
+    assert read_document(tmp_path / "a.pdf").startswith("The first,\nthe second\nand a third")
+
+
+def test_a_docx_cannot_hide_its_text_with_a_style_map(tmp_path):
+    import mammoth
+    from docx import Document
+
+    document = Document()
+    document.add_paragraph("It costs 12 euros.")
+    document.save(tmp_path / "a.docx")
+    with (tmp_path / "a.docx").open("r+b") as file:
+        mammoth.embed_style_map(file, "p => !")
+
+    assert read_document(tmp_path / "a.docx") == "It costs 12 euros."
 
 
 @pytest.mark.parametrize(
@@ -102,6 +161,9 @@ def test_html_keeps_what_a_reader_sees(tmp_path):
         ("a.txt", "成本".encode("gbk"), "not-utf-8"),
         ("a.txt", "cost".encode("utf-16-le"), "not-utf-8"),
         ("a.html", "café".encode("latin-1"), "not-utf-8"),
+        ("a.RTF", rb"{\rtf1\ansi Text.}", "unknown-format"),
+        ("a.doc", b"\xd0\xcf\x11\xe0", "unknown-format"),
+        ("a.txt", lambda path: path.write_bytes(b"x" * (10 * 2**20 + 1)), "file-too-large"),
         ("a.pdf", b"Not a PDF.", "damaged-file"),
         ("a.docx", b"Not a ZIP.", "damaged-file"),
         ("a.docx", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "encrypted-file"),

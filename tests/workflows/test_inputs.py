@@ -46,6 +46,16 @@ def test_a_pattern_gives_files_in_order_with_distinct_ids(load, tmp_path):
     assert [each["id"] for each in materials] == ["x/notes.md", "y/notes.md", "a"]
 
 
+def test_a_pattern_takes_a_suffix_in_any_case_and_leaves_what_systems_put_beside(load, tmp_path):
+    (tmp_path / ".notes").mkdir()
+    for name in ("a.md", "B.MD", "._a.md", "~$a.md", ".notes/c.md"):
+        (tmp_path / name).write_text("Text.")
+
+    materials = load(materials=["**/*.md", ".notes/*"])["materials"]
+
+    assert [each["id"] for each in materials] == ["B.MD", "a.md", "c.md"]
+
+
 @pytest.mark.parametrize("name", ["../secret.md", "link.md", "*.md"])
 def test_a_table_cannot_name_a_file_outside_its_workspace(tmp_path, name):
     (tmp_path / "secret.md").write_text("Private.")
@@ -63,6 +73,7 @@ def test_a_table_cannot_name_a_file_outside_its_workspace(tmp_path, name):
         ({"materials": [material("字" * 8001)]}, "8,001 characters; the limit is 8,000.*--long"),
         ({"materials": [material("x" * 6001, n) for n in "abcd"]}, "24,004 characters together"),
         ({"materials": [material(name=n) for n in "abcde"]}, "5 materials; the limit is 4"),
+        ({"materials": [f"{n}.pdf" for n in "abcde"]}, "5 materials; the limit is 4.*--long"),
         ({"materials": []}, "no material"),
         ({"materials": ["*.txt"]}, "No file"),
         ({"materials": [material(), material()]}, "'a' is given 2 times"),

@@ -1,6 +1,7 @@
 """`watchbill brief`, which makes a source brief, and `watchbill briefs`, which keeps them."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -51,13 +52,11 @@ def brief(
     as_json: Json = False,
 ) -> None:
     """Compare documents in a report whose every quote is checked against its source."""
-    from watchbill.workflows.documents import read_materials
     from watchbill.workflows.execution import RunRequest, parse_timeout
     from watchbill.workflows.registry import LONG_SOURCE_BRIEF, SOURCE_BRIEF
 
     given = {
         "topic": topic,
-        "materials": read_materials(files, Path()),
         "dimensions": dimension,
         "language": language,
         "minSuccessful": min_successful,
@@ -70,10 +69,12 @@ def brief(
         timeout=parse_timeout(timeout),
         out=out,
     )
-    run_and_report(request, preset, model, as_json)
+    run_and_report(request, preset, model, as_json, files)
 
 
-def run_and_report(request: "RunRequest", preset: str, model: str | None, as_json: bool) -> None:
+def run_and_report(
+    request: "RunRequest", preset: str, model: str | None, as_json: bool, files: Sequence[str] = ()
+) -> "WorkflowRun":
     from watchbill.home import Home
     from watchbill.workflows.foreground import run_for_owner
     from watchbill.workflows.progress import closing_words
@@ -81,12 +82,15 @@ def run_and_report(request: "RunRequest", preset: str, model: str | None, as_jso
 
     home = Home.find()
     workflow = find_workflow(request.workflow, home)
-    outcome = run_for_owner(home, workflow, request, preset=preset, model=model, say=note)
+    outcome = run_for_owner(
+        home, workflow, request, files=files, preset=preset, model=model, say=note
+    )
     show(outcome.run, as_json, lambda _: _print_report(outcome.markdown))
     for line in closing_words(outcome.run):
         note(line)
     if outcome.run.failure is not None:
         raise typer.Exit(1)
+    return outcome.run
 
 
 @briefs.callback(invoke_without_command=True)

@@ -1,10 +1,12 @@
 """Each way in which a run can fall short, as a typed failure."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, cast
 
-from watchbill.errors import WatchbillError
+from watchbill.errors import BadInput, WatchbillError
 from watchbill.failures import Failed, Failure, FailureClass, Phase
+from watchbill.workflows.kernel.contracts import InvalidInput
 from watchbill.workflows.kernel.runtime import (
     INVALID_OUTPUT,
     SUCCEEDED,
@@ -20,6 +22,18 @@ _REMEDIES = {INVALID_OUTPUT: "Run it again, or use a stronger model."}
 def is_kind(error: Exception, kind: Any) -> bool:
     """Whether this is one of the kernel's exceptions, from whichever frozen copy of the kernel."""
     return bool(getattr(error, "ending", None) == kind.ending)
+
+
+@contextmanager
+def as_bad_input() -> Iterator[None]:
+    """Frozen code has its own error for input that it refuses."""
+    try:
+        yield
+    except Exception as error:
+        if not is_kind(error, InvalidInput):
+            raise
+        refusal = cast(InvalidInput, error)
+        raise BadInput(refusal.code, refusal.message, refusal.remedy) from None
 
 
 def explain_result(result: Result, calls: Sequence[CallRecord]) -> Failure | None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import signal
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -18,7 +18,8 @@ from watchbill.unattended import require_owner
 from watchbill.workflows import outputs
 from watchbill.workflows.calls import ModelAccess
 from watchbill.workflows.execution import RunRequest
-from watchbill.workflows.inputs import load_inputs
+from watchbill.workflows.files import Reader
+from watchbill.workflows.inputs import load_inputs, with_files_read
 from watchbill.workflows.progress import Listener, Voice, narrator
 from watchbill.workflows.records import Outcome
 from watchbill.workflows.service import Workflows
@@ -30,20 +31,28 @@ def run_for_owner(
     workflow: Workflow,
     request: RunRequest,
     *,
+    files: Sequence[str] = (),
     preset: str,
     model: str | None,
     say: Voice,
 ) -> Outcome:
-    """Run with no budget, until the end or a signal. Bad input raises, and leaves no record."""
+    """Run with no budget, until the end or a signal. Bad input raises, and leaves no record.
+
+    `files` are materials that the owner typed, so they may be outside the workspace.
+    """
     require_owner("run a workflow with no budget")
     secrets = known_secrets(home)
-    snapshot = load_inputs(workflow, request.inputs, request.workspace, secrets, home)
+    agent = resolve_agent(load_config(home), preset=preset, model=model)
+    reader = Reader(workflow, say)
+    table = request.inputs | ({"materials": reader.materials(files, Path())} if files else {})
+    inputs = with_files_read(reader, table, request.workspace, home)
+    request = request.model_copy(update={"inputs": inputs})  # So that no file is read twice.
+    snapshot = load_inputs(workflow, inputs, request.workspace, secrets, home)
     if request.out is not None:
         materials = snapshot["materials"] if workflow.takes_materials else []
         sources = [request.workspace / each["sourceRef"] for each in materials]
         _check_out(request.out, workflow, sources)
     home.create()
-    agent = resolve_agent(load_config(home), preset=preset, model=model)
     say(f"Using {agent.model}.")
 
     async def until_signalled() -> Outcome:

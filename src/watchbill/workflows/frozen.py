@@ -16,7 +16,7 @@ SPEC = "spec.json"
 PROGRAM = "program.py"
 MANIFEST = "manifest.json"
 
-ADAPTER_VERSION = 1
+ADAPTER_VERSION = 2
 """Raise it when `hosting` or `kernel.runtime.Host` changes so that frozen bytes no longer fit."""
 
 _CHECKS = {
@@ -62,7 +62,7 @@ class Frozen:
         def hash_of(names: Collection[str]) -> str:
             return digest({name: hashes[name] for name in names})
 
-        kernel = {name for name in files if name.startswith("kernel/")}
+        kernel = {name for name in files if name.startswith(("kernel/", "readers/"))}
         spec = json.loads(files[SPEC])
         manifest = Manifest(
             id=spec["id"],

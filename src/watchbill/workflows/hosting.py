@@ -13,14 +13,14 @@ from watchbill.cancel import CancelReason, CancelSignal
 from watchbill.clock import Clock
 from watchbill.errors import BadInput, WatchbillError
 from watchbill.home import Home
-from watchbill.workflows.documents import read_document, read_materials
+from watchbill.workflows.files import Reader
 from watchbill.workflows.inputs import read_inputs, with_contract_keys
 from watchbill.workflows.kernel.contracts import Json
 from watchbill.workflows.packages import Facts, Installation, Installed
 from watchbill.workflows.progress import Voice, closing_words
 from watchbill.workflows.workflow import Workflow
 
-__all__ = ["BadInput", "Package", "Report", "WatchbillError", "read_document"]
+__all__ = ["BadInput", "Package", "Report", "WatchbillError"]
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,10 @@ class Package:
             "verified": verified and verified.model_dump(mode="json"),
         }
 
+    def read_text(self, path: Path) -> str:
+        """A file's text, by the package's own reader."""
+        return Reader(self._workflow).text(path)
+
     def run_for_owner(
         self,
         *,
@@ -77,8 +81,6 @@ class Package:
         workflow = self._workflow
         table = read_inputs(inputs_file) if inputs_file else {}
         table = with_contract_keys(table, workflow.input_contract) | dict(inputs)
-        if files:
-            table["materials"] = read_materials(files, Path())
         request = RunRequest(
             workflow=workflow.name,
             inputs=table,
@@ -86,7 +88,9 @@ class Package:
             timeout=parse_timeout(timeout),
             out=out,
         )
-        outcome = run_for_owner(self._home, workflow, request, preset=preset, model=model, say=say)
+        outcome = run_for_owner(
+            self._home, workflow, request, files=files, preset=preset, model=model, say=say
+        )
         run = outcome.run
         words = list(closing_words(run))
         return Report(run.failure is None, run.model_dump(mode="json"), outcome.markdown, words)

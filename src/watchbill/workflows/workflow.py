@@ -12,6 +12,7 @@ from functools import lru_cache
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
+from pathlib import Path
 from types import CodeType, ModuleType
 
 from watchbill.workflows.frozen import Frozen
@@ -33,13 +34,19 @@ class Workflow:
     max_calls: int
     program: Program
     runtime: Callable[[Host, int], Runtime]
+    read_document: Callable[[Path, int], str]
+    as_materials: Callable[[Sequence[str], Sequence[str]], list[dict[str, str]]]
+    material_limits: Json
+    """The settings of `split_materials`, or None if the spec does not use it."""
     functions: frozenset[str]
     build: str | None = None
     """The hash of the package that it came from."""
 
     @classmethod
     def load(cls, frozen: Frozen, build: str | None = None) -> "Workflow":
-        program, runtime = _Importer(frozen.files).take("program", "kernel.runtime")
+        importer = _Importer(frozen.files)
+        program, runtime, reader = importer.take("program", "kernel.runtime", "readers.documents")
+        settings = {each["use"]: each.get("settings") for each in frozen.spec.get("normalise", ())}
         return cls(
             name=frozen.manifest.id,
             hash=frozen.hash,
@@ -48,13 +55,16 @@ class Workflow:
             max_calls=program.MAX_CALLS,
             program=program.run,
             runtime=runtime.Runtime,
+            read_document=reader.read_document,
+            as_materials=reader.as_materials,
+            material_limits=settings.get("split_materials"),
             functions=frozenset(frozen.manifest.functions),
             build=build,
         )
 
     @property
     def takes_materials(self) -> bool:
-        return "split_materials" in self.functions
+        return self.material_limits is not None
 
     @property
     def is_brief(self) -> bool:

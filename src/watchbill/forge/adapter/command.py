@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from watchbill.workflows.hosting import Package, WatchbillError, read_document
+from watchbill.workflows.hosting import Package, WatchbillError
 
 from .names import command_name
 from .plugins import HOSTS, export
@@ -95,7 +95,7 @@ def _run(package: Package, options: Namespace) -> int:
         if value is not None and key.startswith(_INPUT):
             inputs[key.removeprefix(_INPUT)] = value
         elif value is not None and key.startswith(_TEXT_FILE):
-            inputs[key.removeprefix(_TEXT_FILE)] = read_document(Path(value))
+            inputs[key.removeprefix(_TEXT_FILE)] = package.read_text(Path(value))
     report = package.run_for_owner(
         inputs_file=options.inputs,
         inputs=inputs,

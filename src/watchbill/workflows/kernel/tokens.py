@@ -62,7 +62,8 @@ _UNBREAKABLE = (
     re.compile(r"[a0nm]++(?:(?:-[ ]*+\n\s*+|\^[-s]?|[-s'])[a0nm]++)*+"),  # non-toxic, 10^-2
     re.compile(r"[0c]++(?:d[0c]++)?"),  # 3万, 三点五
     re.compile(r"[s±]\s*+\S|-n"),  # Unlike a hyphen, a minus sign is never a bullet or a pause.
-    re.compile(r"(?<![a0nm])[-s]a{0,3}\$\s?0"),  # -US$5, -€ 5
+    re.compile(r"(?<![a0nm])[-s](?:a{0,3}\$|a{1,3}\.?)\s?0"),  # -US$5, -€ 5, -USD 5
+    re.compile(r"0[.,]000(?: 000(?!0))*+(?: 00?(?!0))?"),  # 0.000 001, 3.141 59
     re.compile(r"0a\+0"),  # 1e+5
     re.compile(r"0 (?:n|0/00?(?![0/]))"),  # 1 ½, 1 1/2
 )

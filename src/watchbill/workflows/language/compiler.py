@@ -5,7 +5,7 @@ from importlib.resources import files
 from types import ModuleType
 
 from watchbill.secrets import Secrets
-from watchbill.workflows import kernel
+from watchbill.workflows import kernel, readers
 from watchbill.workflows.frozen import PROGRAM, SPEC, Frozen
 from watchbill.workflows.language.checker import canonical_spec, check
 from watchbill.workflows.language.emit import emit
@@ -19,8 +19,9 @@ def compile_spec(
     """Raises `InvalidSpec`, with every diagnostic."""
     canonical = canonical_spec(spec, secrets)
     program = check(canonical)
+    runtime = sources(kernel) | sources(readers)
     return Frozen.of(
-        {SPEC: canonical, PROGRAM: emit(program).encode(), **sources(kernel), **(adapter or {})},
+        {SPEC: canonical, PROGRAM: emit(program).encode(), **runtime, **(adapter or {})},
         compiler_version=COMPILER_VERSION,
         functions=program.functions,
     )
