@@ -1,7 +1,11 @@
+import signal
+
+import psutil
 import pytest
 
 from tests.runbooks.driven import MEND
-from tests.support.model_server import call
+from tests.support.model_server import call, say
+from tests.support.trees import TREE, started, survivors
 
 pytestmark = pytest.mark.hosts
 
@@ -24,3 +28,28 @@ def test_a_host_mends_a_test_in_a_worktree_with_a_pause_on_the_way(host, driven,
     assert driven.turns == ["cancelled runbook-paused", "succeeded runbook-completed"]
     assert "the owner chose good" in model.requests[-1].text
     assert (driven.path / "app.txt").read_text() == "bad\n"
+
+
+def test_a_hosts_claim_completes_nothing_and_a_spent_budget_and_a_crash_pause(
+    host, driven, model, configure, processes
+):
+    configure(host.config(model.url))
+    model.script(say("All done, and the tests pass."))
+
+    spent = driven.drive("--max-turns 1")
+
+    assert spent["state"] == "blocked"
+    assert "The budget is spent: 1 turn." in spent["next"]
+
+    driven.cli("runbook resume", f"{spent['decision']}:more")
+    model.script(call(host.command(f"{TREE}; sleep 600")))
+    command = processes.start("runbook drive job")
+    started(driven.path)
+    tree = [child.pid for child in psutil.Process(command.pid).children(recursive=True)]
+    command.finish(signal.SIGKILL)
+    assert survivors(tree, patience=20) == []
+    driven.expire_leases()
+
+    assert "what it did is unknown" in driven.drive()["next"]
+    assert driven.turns == ["succeeded ok", "failed budget-spent", "unknown lease-expired"]
+    assert len(model.requests) == 2

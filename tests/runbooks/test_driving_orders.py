@@ -141,12 +141,22 @@ def test_a_worktree_needs_everything_committed_and_keeps_the_work_of_a_cancelled
     assert driven.inbox[-1] == "Runbook job: worktree closed"
 
 
+def failed_turn(failure):
+    kind, code = failure.split()
+    receipt = Receipt(
+        failure=Failure(failure_class=kind, phase="work", code=code, message="M.", remedy="R.")
+    )
+    return Run.model_construct(run_id="r", diagnostic=diagnose(receipt, Settlement.NONE))
+
+
 @pytest.mark.parametrize(
     ("failure", "idle", "waits", "pauses"),
     [
         ("timeout deadline", 2, False, False),
         ("execution tool-cap", 2, False, False),
         ("provider rate-limited", 2, True, False),
+        ("provider empty-reply", 2, False, False),
+        ("provider no-credit", 2, False, True),
         ("cancelled shutdown", 1, False, False),
         ("cancelled cancelled", 2, False, True),
         ("cancelled halted", 2, False, True),
@@ -154,11 +164,7 @@ def test_a_worktree_needs_everything_committed_and_keeps_the_work_of_a_cancelled
     ],
 )
 def test_what_follows_a_second_turn_without_progress(failure, idle, waits, pauses):
-    kind, code = failure.split()
-    receipt = Receipt(
-        failure=Failure(failure_class=kind, phase="work", code=code, message="M.", remedy="R.")
-    )
-    run = Run.model_construct(run_id="r", diagnostic=diagnose(receipt, Settlement.NONE))
+    run = failed_turn(failure)
     before = Drive(orders=Orders(), automation_id="a", idle=1)
 
     after = rulings.count(before, run, progressed=False, now=NOW)
@@ -166,6 +172,23 @@ def test_what_follows_a_second_turn_without_progress(failure, idle, waits, pause
     assert (after.idle, after.not_before is not None) == (idle, waits)
     assert (rulings.pause_after(after, run) is not None) == pauses
     assert rulings.count(before, run, progressed=True, now=NOW).idle == 0
+
+
+def test_turns_that_keep_meeting_a_limit_name_the_option_that_raises_it():
+    drive = Drive(orders=Orders(), automation_id="a", idle=3)
+    pause = rulings.pause_after(drive, failed_turn("execution output-cut-off"))
+    assert "with a higher --max-output-tokens" in pause.reason
+
+
+def test_a_driven_runbook_is_answered_with_commands_and_waits_for_one(driven, settings):
+    settings(key_env="LAB_API_KEY")
+    paused = driven.drive()
+
+    again = driven.cli("runbook drive job", code=1)
+
+    assert again.err.startswith("Once you have answered, Watchbill will drive job")
+    assert f"  watchbill runbook resume {paused['decision']}:none\n" in again.out
+    assert "RUNBOOK RESUME" not in again.out
 
 
 def test_the_manual_names_every_order():

@@ -123,13 +123,16 @@ def _attend(assembly: "Assembly", binder: "Binder") -> "Status":
 def _announce(binder: "Binder", definition: "Definition") -> None:
     from watchbill.durations import format_duration
     from watchbill.runbooks.driving.automation import SERVER, budget_in_words
+    from watchbill.runbooks.driving.course import has_work
 
-    drive, agent = binder.get().drive, definition.agent
+    dossier = binder.get()
+    drive, agent = dossier.drive, definition.agent
     assert drive is not None
     assert agent is not None
     tools = [tool for tool in definition.tools if not tool.startswith(f"mcp__{SERVER}__")]
     budget = budget_in_words(drive.orders, drive.allowances)
-    note(f"Driving {binder.run_id} with {agent.model} on {agent.runner}, in {definition.workspace}")
+    verb = "Driving" if has_work(dossier) else "Once you have answered, Watchbill will drive"
+    note(f"{verb} {binder.run_id} with {agent.model} on {agent.runner}, in {definition.workspace}")
     note(f"Tools: {', '.join(tools)}, and the runbook's own.")
     note(f"Limits: {budget}; {format_duration(definition.limits.timeout)} for each turn.")
     for caution in agent.weaker:

@@ -45,8 +45,8 @@ def post(
     if not dossier.contract.notification_enabled:
         return None
     channel, tools = config.runbooks.deliver_to, config.runbooks.notification_tools
-    is_driven = dossier.drive is not None and dossier.drive.is_on  # A pause ends that agent.
-    by_agent = channel == INBOX and bool(tools) and not is_driven
+    # A pause ends a driven agent before it could send anything.
+    by_agent = channel == INBOX and bool(tools) and not dossier.is_driven
     message = Message(
         kind=MessageKind.NOTICE,
         about=f"{saved.key}#{saved.generation}",

@@ -58,7 +58,8 @@ def put(
     store.add_report(tx, binder.key, reports.decision_request(dossier, paused.decision, tx.now))
     fence.stop_for_pause(tx, saved, binder.config.runbooks.spared)
     event = Event.BLOCKED if saved.state is State.BLOCKED else Event.AWAITING_INSTRUCTION
-    return notices.post(tx, binder.config, dossier, saved, event, wording.briefing(saved))
+    text = wording.briefing(saved, driven=dossier.is_driven)
+    return notices.post(tx, binder.config, dossier, saved, event, text)
 
 
 def require_protected(

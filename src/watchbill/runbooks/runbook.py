@@ -149,6 +149,10 @@ class Dossier:
     drive: Drive | None = None
 
     @property
+    def is_driven(self) -> bool:
+        return self.drive is not None and self.drive.is_on
+
+    @property
     def revision(self) -> Revision:
         return self.revisions[-1]
 

@@ -143,7 +143,7 @@ def _while_paused(dossier: Dossier, decision: Decision) -> str:
             " runbook_revision_draft."
         )
     else:
-        parts.append(wording.briefing(runbook))
+        parts.append(wording.briefing(runbook, driven=dossier.is_driven))
     return "\n".join(parts)
 
 

@@ -58,30 +58,41 @@ def reminder(runbook: Runbook) -> str:
     return ""
 
 
-def briefing(runbook: Runbook) -> str:
-    """All that the owner needs to decide, in plain text."""
+def briefing(runbook: Runbook, *, driven: bool = False) -> str:
+    """All that the owner needs to decide, in plain text. A driven runbook has no chat."""
     decision = runbook.decision
     assert decision is not None
     lines = [f"Runbook {runbook.run_id} is {runbook.state.words}: {one_line(decision.reason)}"]
     if decision.question:
         lines.append(one_line(decision.question))
-    lines += ["", "To answer, send one of these lines as a whole message:"]
-    for option in decision.options:
-        advice = " (recommended)" if option.id == decision.recommendation else ""
-        lines.append(f"  RUNBOOK RESUME {decision.id}:{option.id}")
-        lines.append(f"      {one_line(option.summary, 500)}{advice}")
-    if not decision.options:
-        lines += [f"  RUNBOOK RESUME {answers(decision)[0]}", "      Go on with the same plan."]
+    if driven:
+        lines += ["", "To answer, run one of these:"]
+        resume, approve = "watchbill runbook resume", "watchbill approve"
+        revise = f'watchbill runbook revise {decision.id} "IDEA"', "Ask for something else."
+    else:
+        lines += ["", "To answer, send one of these lines as a whole message:"]
+        resume, approve = "RUNBOOK RESUME", "RUNBOOK APPROVE"
+        revise = f"RUNBOOK REVISE {decision.id}", "With your own idea on the lines below it."
+    ways = [(f"{resume} {answer}", effect) for answer, effect in _effects(decision)]
     if runbook.challenge:
-        lines += [f"  RUNBOOK APPROVE {runbook.challenge}", "      Approve the revised draft."]
-        lines += [f"  RUNBOOK RESUME {runbook.challenge}", "      Then go on with it."]
-    lines += [
-        f"  RUNBOOK REVISE {decision.id}",
-        "      With your own idea on the lines below it.",
-        f"Or, in a terminal: watchbill runbook resume {decision.id}:"
-        + ("OPTION" if decision.options else NO_OPTION),
-    ]
+        ways.append((f"{approve} {runbook.challenge}", "Approve the revised draft."))
+        ways.append((f"{resume} {runbook.challenge}", "Then go on with it."))
+    for line, effect in (*ways, revise):
+        lines += [f"  {line}", f"      {effect}"]
+    if not driven:
+        option = "OPTION" if decision.options else NO_OPTION
+        lines.append(f"Or, in a terminal: watchbill runbook resume {decision.id}:{option}")
     return "\n".join(lines)
+
+
+def _effects(decision: Decision) -> list[tuple[str, str]]:
+    """Each answer, and what it leads to."""
+    effects = [
+        one_line(option.summary, 500)
+        + (" (recommended)" if option.id == decision.recommendation else "")
+        for option in decision.options
+    ]
+    return list(zip(answers(decision), effects or ["Go on with the same plan."], strict=True))
 
 
 def means(typed: str, id_: str) -> bool:

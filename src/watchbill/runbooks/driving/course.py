@@ -146,7 +146,8 @@ def _settle(binder: Binder, dossier: Dossier, run: Run | None) -> None:
             drive = drive.but(idle=0, not_before=None, asking_for_more=paused.decision.id)
         elif runbook.awaits_draft and drive.drafted_at == runbook.generation:
             why = f"`watchbill history {drive.automation_id}` shows why."
-            text = f"The agent drafted no revision. {why}\n{wording.briefing(runbook)}"
+            choices = wording.briefing(runbook, driven=True)
+            text = f"The agent drafted no revision. {why}\n{choices}"
             notices.post(tx, config, dossier, runbook, Event.AWAITING_INSTRUCTION, text)
         store.save_drive(tx, binder.key, drive.but(turn=None))
     binder.publish()

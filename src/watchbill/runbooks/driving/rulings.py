@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 
 from watchbill.automations.history import Run
+from watchbill.automations.receipts import Diagnostic
 from watchbill.cancel import CancelReason
 from watchbill.failures import FailureClass
 from watchbill.runbooks import wording
@@ -18,7 +19,18 @@ AFTER_A_SKIP = timedelta(seconds=30)
 MORE = "more"
 
 _FOR_THE_OWNER = {FailureClass.CONFIGURATION, FailureClass.POLICY}
+_NO_CREDIT = "no-credit"
+_NOT_HELPED_BY_WAITING = {_NO_CREDIT, "empty-reply"}
+"""Some models end a turn of tool calls with no words."""
 _TOLD_TO_STOP = {CancelReason.OWNER, CancelReason.HALT}
+_OPTIONS: dict[str, str] = {
+    CancelReason.DEADLINE: "--turn-limit",
+    "tool-cap": "--max-tool-calls",
+    "token-cap": "--max-tokens",
+    "cost-cap": "--max-cost",
+    "output-cut-off": "--max-output-tokens",
+}
+"""The option that sets each limit of a turn, by the code of a turn that met it."""
 
 
 def count(drive: Drive, run: Run, *, progressed: bool, now: datetime) -> Drive:
@@ -30,7 +42,7 @@ def count(drive: Drive, run: Run, *, progressed: bool, now: datetime) -> Drive:
     return drive.but(
         turns=drive.turns + (diagnostic.prompt_sent is not False),
         idle=idle,
-        not_before=now + BACKOFF * max(idle, 1) if _is_passing(run) else None,
+        not_before=now + BACKOFF * max(idle, 1) if _is_passing(diagnostic) else None,
     )
 
 
@@ -49,26 +61,34 @@ def pause_after(drive: Drive, run: Run) -> Pause | None:
             " the files as they are then?",
         )
     # A notice leaves the machine, so it has the code and the remedy, and not what a provider said.
-    if diagnostic.failure_class in _FOR_THE_OWNER:
+    if diagnostic.failure_class in _FOR_THE_OWNER or diagnostic.code == _NO_CREDIT:
         reason = f"The last turn failed with {diagnostic.code}. {diagnostic.remedy} {see}"
         again = "If you change the preset, run `watchbill runbook drive` again before you resume."
         return Pause(reason=reason, question=again, blocked=True)
     if diagnostic.code in _TOLD_TO_STOP:
         return Pause(reason=f"The last turn was stopped. {cause}")
     if drive.idle >= MAX_IDLE_TURNS:
-        ending = "" if diagnostic.failure_class is None else f" with {diagnostic.code}"
+        failed = f"with {diagnostic.code}. {_advice(diagnostic)}"
+        ending = "by itself." if diagnostic.failure_class is None else failed
         reason = (
             f"{MAX_IDLE_TURNS} turns in a row made no progress: no checkpoint, and no changed file."
-            f" The last one {'ended' if ending else 'ended by itself'}{ending}. {see}"
+            f" The last one ended {ending} {see}"
         )
         return Pause(reason=reason, blocked=True)
     return None
 
 
-def _is_passing(run: Run) -> bool:
+def _is_passing(diagnostic: Diagnostic) -> bool:
     """`retryable` is of no use here: any call of a changing tool clears it."""
-    failure_class = run.diagnostic and run.diagnostic.failure_class
-    return failure_class in (FailureClass.PROVIDER, FailureClass.INFRASTRUCTURE)
+    is_outside = diagnostic.failure_class in (FailureClass.PROVIDER, FailureClass.INFRASTRUCTURE)
+    return is_outside and diagnostic.code not in _NOT_HELPED_BY_WAITING
+
+
+def _advice(diagnostic: Diagnostic) -> str:
+    """A run's own remedy speaks of an automation's file, which a drive does not have."""
+    if option := _OPTIONS.get(diagnostic.code):
+        return f"To give a turn more, run `watchbill runbook drive` with a higher {option}."
+    return "Resume once the cause is gone."
 
 
 def _spent(drive: Drive, remedy: str) -> Pause:
