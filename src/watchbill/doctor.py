@@ -3,29 +3,41 @@
 import os
 import shlex
 from collections.abc import Iterator, Set
+from contextlib import closing
 from itertools import chain
 from pathlib import Path
 
 from watchbill import console, health
-from watchbill.assembly import Assembly
+from watchbill.assembly import Assembly, assemble
 from watchbill.automations import heartbeat, roster
 from watchbill.automations.charges import funding_for
 from watchbill.automations.definition import Definition
 from watchbill.automations.resolve import has_drifted, routes_are_live
-from watchbill.config import Config
+from watchbill.config import Config, LiveConfig
 from watchbill.errors import BadInput, WatchbillError
 from watchbill.failures import Failed
 from watchbill.findings import Finding, count
 from watchbill.fleet import checks as fleet_checks
 from watchbill.health import Health
 from watchbill.home import Home
-from watchbill.ledger import duty
+from watchbill.ledger import LedgerUnavailable, duty
 from watchbill.plugins import health as plugin_health
 from watchbill.policy import owners
 from watchbill.policy.owners import Owner
 from watchbill.secrets import Secrets, names_in_file
+from watchbill.station import Station
 
 _APPLY_AGAIN = "Apply it again (`watchbill apply FILE`), or have it proposed again."
+
+
+def examine_home() -> Health:
+    """Open the home and examine it. An error of the ledger's also says how Temporal stands."""
+    try:
+        with closing(assemble(Station.open(forgiving=True))) as assembly:
+            return examine(assembly)
+    except LedgerUnavailable as error:
+        remedy = "\n".join([error.remedy, *_temporal_in_words(Home.find())])
+        raise LedgerUnavailable(error.code, error.message, remedy) from error
 
 
 def examine(assembly: Assembly) -> Health:
@@ -38,6 +50,16 @@ def examine(assembly: Assembly) -> Health:
         setup = [Finding(code=error.code, message=error.message, remedy=_mend(error))]
     setup += plugin_health.findings(station.home)
     return report.adding([*setup, *console.findings(station.home), *_permissions(station.home)])
+
+
+def _temporal_in_words(home: Home) -> list[str]:
+    config = LiveConfig(home, forgiving=True).latest()
+    if config.temporal is None:
+        return []
+    queues = {preset.queue for preset in config.presets.values() if preset.queue}
+    problems = fleet_checks.of_temporal(config, home, queues)
+    lines = [f"Also [{each.code}]: {each.message} {each.remedy}" for each in problems]
+    return lines or ["Temporal answers."]
 
 
 def _setup(assembly: Assembly) -> Iterator[Finding]:
@@ -59,7 +81,7 @@ def _setup(assembly: Assembly) -> Iterator[Finding]:
             users.setdefault(variable, f"the channel {name}")
     yield from _keys(users, station.home, held.variables if held.is_held(tx.now) else None)
     yield from _heartbeat(assembly)
-    yield from fleet_checks.examine(assembly.engine)
+    yield from fleet_checks.examine(station)
 
 
 def _definition(

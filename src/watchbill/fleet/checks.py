@@ -1,31 +1,58 @@
 """What `doctor` has to say of PostgreSQL and Temporal. With neither configured, nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from urllib.parse import urlsplit
 
 import sqlalchemy as sa
 
 from watchbill.automations import roster
-from watchbill.automations.engine import Engine
-from watchbill.automations.remote import Blocked
+from watchbill.automations.crew import Crew
+from watchbill.config import Config
+from watchbill.errors import WatchbillError
 from watchbill.findings import Finding
-from watchbill.fleet.endpoint import NO_WORKER
+from watchbill.fleet.endpoint import Endpoint
+from watchbill.home import Home
 from watchbill.ledger import Tx
 from watchbill.station import Station
 
-_ANY_QUEUE = "default"
 _DURABILITY = ("fsync", "synchronous_commit", "full_page_writes")
 
 
-def examine(engine: Engine) -> Iterator[Finding]:
-    station = engine.station
+def examine(station: Station) -> list[Finding]:
     with station.ledger.read() as tx:
         definitions = [automation.definition for automation, _ in roster.one_of_each_setup(tx)]
         about_database = [] if station.ledger.file else list(_postgresql(station, tx))
-    yield from about_database
-    queues = sorted({each.queue for each in definitions if each and each.queue})
-    if queues or station.config.latest().temporal:
-        yield from _temporal(engine, queues)
+    queues = {each.queue for each in definitions if each and each.queue}
+    return about_database + of_temporal(station.config.latest(), station.home, queues)
+
+
+def of_temporal(config: Config, home: Home, queues: Set[str] = frozenset()) -> list[Finding]:
+    """Connect afresh, and look for a worker on each of the queues. It needs no ledger."""
+    found: list[Finding] = []
+
+    async def look() -> None:
+        endpoint = Endpoint.read(config, home)
+        from watchbill.fleet.temporal import connection
+
+        client = await connection.connect(endpoint)
+        await connection.describe(client)
+        for queue in sorted(queues):
+            if not await connection.has_worker(client, queue):
+                found.append(_finding(connection.no_worker(queue), subject=queue))
+
+    if queues or config.temporal:
+        crew = Crew()  # The caller's thread may have a loop of its own.
+        try:
+            crew.call(look())
+        except WatchbillError as error:
+            found.append(_finding(error))
+        finally:
+            crew.close([])
+    return found
+
+
+def _finding(error: WatchbillError, subject: str | None = None) -> Finding:
+    return Finding(code=error.code, message=error.message, remedy=error.remedy, subject=subject)
 
 
 def _postgresql(station: Station, tx: Tx) -> Iterator[Finding]:
@@ -65,23 +92,3 @@ def _postgresql(station: Station, tx: Tx) -> Iterator[Finding]:
 def _has_password(url: str) -> bool:
     parts = urlsplit(url.strip().replace("[", "").replace("]", ""))
     return parts.password is not None or "password=" in parts.query
-
-
-def _temporal(engine: Engine, queues: list[str]) -> Iterator[Finding]:
-    problems: dict[str, Blocked] = {}
-
-    async def look() -> None:
-        assert engine.wiring.fleet is not None
-        for queue in queues or [_ANY_QUEUE]:
-            if blocked := (await engine.wiring.fleet.look(queue)).blocked:
-                problems[queue] = blocked
-                if blocked.code != NO_WORKER:
-                    return
-
-    engine.crew.call(look())
-    for queue, blocked in problems.items():
-        if blocked.code != NO_WORKER or queues:
-            subject = queue if blocked.code == NO_WORKER else None
-            yield Finding(
-                code=blocked.code, message=blocked.message, remedy=blocked.remedy, subject=subject
-            )

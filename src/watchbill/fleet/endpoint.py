@@ -9,6 +9,7 @@ from watchbill.home import Home
 from watchbill.secrets import Secrets
 from watchbill.userfiles import read_text
 
+BAD_TLS = "temporal-tls"
 NO_TEMPORAL = "no-temporal"
 NO_WORKER = "no-worker"
 UNREACHABLE = "temporal-unreachable"
@@ -51,7 +52,7 @@ def _pem(home: Home, name: str | None) -> bytes | None:
     try:
         text = read_text(home.path / name)
     except BadInput as error:
-        raise BadInput("temporal-tls", error.message, remedy) from error
+        raise BadInput(BAD_TLS, error.message, remedy) from error
     if "-----BEGIN " not in text:
-        raise BadInput("temporal-tls", f"{home.path / name} is not a PEM file.", remedy)
+        raise BadInput(BAD_TLS, f"{home.path / name} is not a PEM file.", remedy)
     return text.encode()

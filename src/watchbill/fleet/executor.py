@@ -86,7 +86,8 @@ class TemporalExecutor:
             from watchbill.fleet.temporal import connection
 
             service = await connection.describe(client)
-            await connection.require_worker(client, queue)
+            if not await connection.has_worker(client, queue):
+                raise connection.no_worker(queue)
             reading = Reading(service=service)
         except Blocked as blocked:
             reading = Reading(blocked=blocked)

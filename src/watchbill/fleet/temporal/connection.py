@@ -1,5 +1,6 @@
 """Connecting to Temporal, and asking it about itself. Its errors become `Blocked` here."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -12,7 +13,7 @@ from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
 from watchbill.automations.remote import Blocked, Service
-from watchbill.fleet.endpoint import NO_WORKER, UNREACHABLE, Endpoint
+from watchbill.fleet.endpoint import BAD_TLS, NO_WORKER, UNREACHABLE, Endpoint
 
 RPC_TIMEOUT = timedelta(seconds=5)
 
@@ -22,6 +23,23 @@ _SILENT_FOR = timedelta(seconds=20)
 
 _USUAL_PAYLOAD_LIMIT = 2 * 1024 * 1024
 _DENIED = (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED)
+
+_TLS_FAULTS = {
+    "NotValidForName": ("has a certificate for another name", "Set tls_server_name"),
+    "InvalidCertificate": ("has a certificate that is out of date or not trusted", "Check tls_ca"),
+    "InvalidContentType": ("does not speak TLS", "Check the address, or set tls = false"),
+    r"AlertReceived\((\w*Certificate|UnknownCA)": ("wants another certificate", "Check tls_cert"),
+    "(?i)PrivateKey|CertificateParse|InconsistentKeys": (
+        "was not tried, since the client's certificate or key is not valid",
+        "Check tls_cert and tls_key",
+    ),
+}
+_OUTAGES = {
+    "ConnectionRefused": "nothing listens there",
+    "dns error": "the name is not known",
+    "(?i)timed ?out|deadline|elapsed": "it did not answer in time",
+}
+_HUNG_UP = "the connection failed, as it also does if the server wants TLS or a client certificate"
 
 
 async def connect(endpoint: Endpoint) -> Client:
@@ -42,7 +60,7 @@ async def connect(endpoint: Endpoint) -> Client:
             runtime=_runtime(),
         )
     except (RuntimeError, ValueError) as error:  # The library has no finer types for this.
-        raise _unreachable(f"{settings.address}: {error}") from error
+        raise _why_not_connected(settings.address, str(error)) from error
 
 
 async def describe(client: Client) -> Service:
@@ -70,7 +88,7 @@ async def describe(client: Client) -> Service:
     )
 
 
-async def require_worker(client: Client, queue: str) -> None:
+async def has_worker(client: Client, queue: str) -> bool:
     """Go by workers' heartbeats. Its list of pollers keeps the dead, and drops the busy."""
     request = ListWorkersRequest(namespace=client.namespace, query=f"TaskQueue = '{queue}'")
     recently = datetime.now(UTC) - _SILENT_FOR
@@ -80,11 +98,15 @@ async def require_worker(client: Client, queue: str) -> None:
         for heartbeat in (worker.worker_heartbeat for worker in page.workers_info):
             is_running = heartbeat.status == WorkerStatus.WORKER_STATUS_RUNNING
             if is_running and heartbeat.heartbeat_time.ToDatetime(UTC) > recently:
-                return
+                return True
         if not page.next_page_token:
-            remedy = f"Start one: watchbill worker --queue {queue}"
-            raise Blocked(NO_WORKER, f"The queue {queue} has no worker.", remedy)
+            return False
         request.next_page_token = page.next_page_token
+
+
+def no_worker(queue: str) -> Blocked:
+    remedy = f"Start one with `watchbill worker --queue {queue}`."
+    return Blocked(NO_WORKER, f"The queue {queue} has no worker.", remedy)
 
 
 @contextmanager
@@ -93,14 +115,30 @@ def blocking_on_errors() -> Iterator[None]:
         yield
     except RPCError as error:
         if error.status in _DENIED:
-            remedy = "Check api_key_env and the certificate under [temporal] in config.toml."
-            raise Blocked("temporal-denied", "Temporal refused the credentials.", remedy) from error
-        raise _unreachable(error.message) from error
+            raise _denied() from error
+        raise _unreachable(f"Temporal does not serve requests ({error.message[:200]}).") from error
 
 
-def _unreachable(cause: str) -> Blocked:
+def _why_not_connected(address: str, dump: str) -> Blocked:
+    """The library gives a dump of Rust values, with the server's headers, so none is passed on."""
+    if re.search("code: (Unauthenticated|PermissionDenied)", dump):
+        return _denied()
+    for sign, (problem, remedy) in _TLS_FAULTS.items():
+        if re.search(sign, dump):
+            message = f"Temporal at {address} {problem}."
+            return Blocked(BAD_TLS, message, f"{remedy} under [temporal] in config.toml.")
+    cause = next((words for sign, words in _OUTAGES.items() if re.search(sign, dump)), _HUNG_UP)
+    return _unreachable(f"Temporal cannot be reached at {address}: {cause}.")
+
+
+def _denied() -> Blocked:
+    remedy = "Check api_key_env and the certificate under [temporal] in config.toml."
+    return Blocked("temporal-denied", "Temporal refused the credentials.", remedy)
+
+
+def _unreachable(message: str) -> Blocked:
     remedy = "Start Temporal, or mend its address and TLS under [temporal] in config.toml."
-    return Blocked(UNREACHABLE, f"Temporal cannot be reached ({cause[:300]}).", remedy)
+    return Blocked(UNREACHABLE, message, remedy)
 
 
 @cache
