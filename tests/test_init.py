@@ -71,3 +71,24 @@ def test_it_replaces_nothing_and_saves_keys_only_when_asked(cli, home, workspace
     assert home.secrets_file.stat().st_mode & 0o077 == 0
     monkeypatch.delenv("OPENAI_API_KEY")
     assert Secrets.load(home).get("OPENAI_API_KEY") == "sk-it's #odd"
+
+
+def test_a_key_that_is_set_later_is_taken_up_unless_the_file_was_edited(cli, home, monkeypatch):
+    assert "DEEPSEEK_API_KEY" in cli("init").out
+    monkeypatch.setenv("DEEPSEEK_API_KEY", "sk-from-the-shell")
+
+    assert cli.json("init")["model"] == "deepseek:deepseek-flash"
+
+    home.config_file.write_text("# mine")
+    assert 'default_model = "deepseek:deepseek-flash"' in cli("init").out
+
+
+def test_it_says_when_a_saved_key_hides_the_shells(cli, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-the-old-one")
+    assert cli.json("init --save-keys")["notes"] == []
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-the-new-one")
+
+    shown = cli("init --save-keys").out
+
+    assert "OPENAI_API_KEY is not used" in shown
+    assert "sk-the" not in shown

@@ -14,19 +14,21 @@ from watchbill.assembly import assemble
 from watchbill.automations import reaping, tasks
 from watchbill.clock import Clock
 from watchbill.config import LiveConfig
-from watchbill.delivery import outbox
+from watchbill.delivery import approvals, outbox
 from watchbill.errors import BadInput, Refused
 from watchbill.home import Home
 from watchbill.learning import upkeep
 from watchbill.ledger import Ledger, LedgerUnavailable, duty
 from watchbill.ledger.copies import copy_database, replace_database, require_sound
 from watchbill.ledger.migrate import migrate, stored_revision
-from watchbill.policy import audit, halt, proposals
+from watchbill.policy import audit, halt
 from watchbill.recovery import intents
 from watchbill.station import Station
 from watchbill.userfiles import user_path
 
 _RESTORED = "A backup was restored."
+_GIVE_A_BACKUP = "Give a file that `watchbill backup` wrote."
+_SQLITE_HEADER = b"SQLite format 3\0"
 
 
 @dataclass(frozen=True)
@@ -43,12 +45,15 @@ def backup(station: Station, path: str, *, overwrite: bool) -> Path:
         raise _on_postgresql("pg_dump")
     target = user_path(path).resolve()
     if path.endswith("/"):
-        target.mkdir(mode=0o700, exist_ok=True)
+        target.mkdir(mode=0o700, parents=True, exist_ok=True)
     if target.is_dir():
         target /= f"watchbill-{station.clock.now():%Y%m%dT%H%M%SZ}.db"
     if target.parent == station.home.path and (target.exists() or "ledger.db" in target.name):
         message = f"{target} is one of Watchbill's own files."
         raise BadInput("backup-in-home", message, "Give another path.")
+    if not target.parent.is_dir():
+        remedy = "Create it, or end the path with / to have a folder made."
+        raise BadInput("missing-folder", f"There is no folder {target.parent}.", remedy)
     if target.exists() and not overwrite:
         raise BadInput("file-exists", f"{target} exists.", "Give another path, or add --force.")
     copy_database(station.ledger.file, target)
@@ -62,6 +67,7 @@ def restore(home: Home, path: Path, clock: Clock | None = None) -> Restored:
     if config.latest().database:
         raise _on_postgresql("pg_restore, then `watchbill halt` before any daemon starts")
     source = user_path(path).resolve()
+    _require_database(source)
     lock_timeout = config.latest().scheduler.lock_timeout
     with TemporaryDirectory(dir=home.path) as folder:
         draft = Path(folder, "ledger.db")
@@ -79,6 +85,17 @@ def restore(home: Home, path: Path, clock: Clock | None = None) -> Restored:
     return Restored(source, kept if existed else None)
 
 
+def _require_database(file: Path) -> None:
+    try:
+        with file.open("rb") as opened:
+            header = opened.read(len(_SQLITE_HEADER))
+    except OSError as error:
+        message = f"Cannot read {file}: {error.strerror}."
+        raise BadInput("unreadable-file", message, _GIVE_A_BACKUP) from error
+    if header != _SQLITE_HEADER:
+        raise BadInput("not-a-ledger", f"{file} is not a ledger.", _GIVE_A_BACKUP)
+
+
 def _require_idle(ledger: Ledger) -> int:
     """Refuse while anything is working on this ledger. Returns its duty token."""
     with suppress(LedgerUnavailable), ledger.read() as tx:  # A damaged ledger has no holder.
@@ -93,15 +110,14 @@ def _require_idle(ledger: Ledger) -> int:
 def _make_safe(copy: Station, source: Path, token: int) -> None:
     with copy.ledger.write() as tx:
         if stored_revision(tx) is None:
-            message = f"{source} is empty."
-            raise BadInput("not-a-ledger", message, "Give a file that `watchbill backup` wrote.")
+            raise BadInput("not-a-ledger", f"{source} is empty.", _GIVE_A_BACKUP)
         # One higher, for a daemon that may have taken duty since the token was read.
         duty.supersede(tx, token + 1)
     migrate(copy.ledger)
     with assemble(copy).engine.step() as step:
         halt.engage(step.tx, _RESTORED)
         outbox.forget_unsent(step.tx)
-        proposals.void_pending(step.tx, _RESTORED)
+        approvals.void_pending(step.tx, step.config, _RESTORED)
         upkeep.close_the_past(step)
         intents.forget_running(step.tx)
         reaping.close_the_past(step)

@@ -1,10 +1,13 @@
 import logging
+import socket
+import threading
 from datetime import UTC, datetime
 
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from tests.support.receiver import FLOOD, HANG_UP, TRICKLE, Answer, Receiver
+from watchbill.delivery.channels import http
 
 SECRET = "whsec_c2lnbmluZy1rZXktb2YtMjQtYnl0ZXMh"
 ROTATED = "YW5vdGhlci1zaWduaW5nLWtleQ"
@@ -118,6 +121,57 @@ def test_a_receiver_that_was_down_gets_the_result_later(office, clock):
         office.courier.flush()
 
     assert [request.json["data"]["text"] for request in receiver.requests] == ["Disk is full."]
+
+
+def test_a_receiver_that_never_completes_the_connection_has_got_nothing(office, monkeypatch):
+    monkeypatch.setattr(http, "CONNECT_SECONDS", 0.05)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        office.configure(url=f"https://127.0.0.1:{silent.getsockname()[1]}/hook")
+
+        assert office.fate(office.send()) == ("retry_wait", "unreachable", 1)
+
+
+def test_the_timeout_bounds_a_name_lookup_that_hangs(office, receiver, monkeypatch):
+    given_up, look_up, waits = threading.Event(), socket.getaddrinfo, []
+
+    def slowly(*arguments, **options):
+        waits.append(given_up.wait(10))
+        return look_up(*arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", slowly)
+    office.configure(url=receiver.url.replace("127.0.0.1", "localhost"), ops='timeout = "200ms"')
+
+    fate = office.fate(office.send())
+    still_waiting = waits == []
+    given_up.set()
+
+    assert (fate, still_waiting) == (("retry_wait", "timeout", 1), True)
+
+
+@pytest.fixture
+def proxy(monkeypatch):
+    for name in ("http_proxy", "https_proxy", "all_proxy", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)
+    with Receiver() as proxy:
+        monkeypatch.setenv("ALL_PROXY", f"http://{proxy.address}")
+        yield proxy
+
+
+def test_only_another_machine_is_reached_through_the_proxy(office, receiver, proxy):
+    office.send()
+    office.configure(url="http://ops.invalid/hook")
+    office.send("run-2")
+
+    assert [request.json["data"]["about"] for request in receiver.requests] == ["run-1"]
+    assert [request.path for request in proxy.requests] == ["http://ops.invalid/hook"]
+
+
+def test_a_proxy_that_cannot_be_used_is_named_as_the_cause(office, proxy, monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", f"socks://{proxy.address}")
+    office.configure(url="http://ops.invalid/hook")
+
+    assert office.fate(office.send()) == ("retry_wait", "unusable-proxy", 1)
 
 
 def test_https_to_a_plain_receiver_is_a_tls_error(office, receiver):

@@ -121,15 +121,17 @@ def test_a_dead_letter_fails_only_the_run_that_had_the_last_try_at_it(owner):
     assert "verdict-dead-letter" in owner.findings()
 
 
-def test_other_trouble_that_needs_the_owner_blocks_admission(owner, receiver):
+def test_a_failing_channel_stops_no_repair_and_fails_the_verification(owner, receiver):
     enable(owner)
     receiver.script(500)
     owner.configure(f'[channels.ops]\nwebhook = "{receiver.url}"')
-    owner.run(message(deliver_to="ops"))
+    run_id = owner.run(message(deliver_to="ops"), "achieved")
+    with owner.wb._ledger.write() as tx:
+        queue.put(tx, run_id)
 
     run = owner.wb.run(JOB)
 
-    assert codes(latest(owner)) == ["unhealthy-channel-failing"]
+    assert codes(latest(owner))[1::5] == ["verdict-projected", "unhealthy-channel-failing"]
     assert "watchbill doctor" in run.diagnostic.remedy
 
 
@@ -138,7 +140,7 @@ def test_prune_deletes_old_receipts_but_not_the_proof(owner):
     owner.wb.run(JOB)
     owner.clock.advance("2d")
 
-    assert "receipts: 1." in owner.cli("prune --older-than 1d").out
+    assert owner.cli.json("prune --older-than 1d")["recovery_receipts"] == 1
 
     assert latest(owner) is None
     assert owner.wb.run(JOB).status == "succeeded"

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from watchbill.automations import definitions, incidents, occurrences, outcomes, roster, tasks
 from watchbill.automations.definition import Sealed
+from watchbill.automations.explanations import how_to_change
 from watchbill.automations.materialise import cursor, owed, write_off
 from watchbill.automations.occurrences import Gap
 from watchbill.automations.roster import Automation
@@ -129,7 +130,7 @@ def require_owned_by(automation: Automation, system_owner: str | None) -> None:
         raise Refused(
             "system-owned",
             f"The automation {automation.id!r} belongs to {keeper}, which alone may change it.",
-            f"Change it through the commands or settings of {keeper}, or choose another id."
+            f"{how_to_change(keeper)} For one of your own, choose another id."
             if automation.system_owner
             else "Delete or rename that automation.",
         )

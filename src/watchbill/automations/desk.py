@@ -20,11 +20,11 @@ from watchbill.automations.states import AutomationState, Mode, Trigger
 from watchbill.automations.step import Step
 from watchbill.automations.summaries import Summary
 from watchbill.config.policy import Action, Initiator, ResourceKind, SubjectKind
-from watchbill.delivery.approvals import announce
+from watchbill.delivery import approvals
 from watchbill.errors import BadInput, Refused
 from watchbill.ledger import Tx
 from watchbill.policy import audit, halt, proposals
-from watchbill.policy.proposals import Change, Proposal
+from watchbill.policy.proposals import Proposal
 from watchbill.policy.rules import Permission, Request, Subject, decide_granted
 from watchbill.userfiles import Source
 
@@ -49,11 +49,11 @@ class Desk:
         self._authorise(Action.PROPOSE, automation_id)
         terms = self.engine.station.config.load().proposals
         if forbidden := sorted(set(tools) - set(terms.tools)):
+            offered = f"Ask only for: {', '.join(terms.tools)}." if terms.tools else "Ask for none."
             raise Refused(
                 "tool-not-offered",
                 f"These tools may not be asked for: {', '.join(forbidden)}.",
-                f"Ask only for: {', '.join(terms.tools) or 'no tools'}. The owner can offer more"
-                " with tools under [proposals] in config.toml.",
+                f"{offered} The owner can offer more with tools under [proposals] in config.toml.",
             )
         agent_terms = {"model", "fetch_hosts", "pass_env"} if prompt is not None else set()
         shared_terms = {"limits", "misfire", "replay_limit", "overlap", "budget", "deliver_to"}
@@ -73,16 +73,16 @@ class Desk:
         )
         (sealed,) = self.engine.resolve(draft)
         with self.engine.step() as step:
-            return self._file(step, proposed.definition_change(step, sealed, str(self._subject)))
+            change = proposed.definition_change(step, sealed, str(self._subject))
+            return approvals.ask(step.tx, step.config, change)
 
     def propose_state(self, automation_id: str, verb: str, expected_version: int) -> Proposal:
         self._authorise(Action.PROPOSE, automation_id)
         with self.engine.step() as step:
             automation = self._own(step.tx, automation_id)
             changes.require_version(automation.id, automation.version, expected_version)
-            return self._file(
-                step, proposed.state_change(step, automation, verb, str(self._subject))
-            )
+            change = proposed.state_change(step, automation, verb, str(self._subject))
+            return approvals.ask(step.tx, step.config, change)
 
     def automations(self) -> list[Summary]:
         self._authorise(Action.READ, "*")
@@ -171,8 +171,3 @@ class Desk:
             message = f"There is no automation {automation_id!r} here."
             raise BadInput("not-found", message, "List the automations, and copy an id whole.")
         return found
-
-    def _file(self, step: Step, change: Change) -> Proposal:
-        proposal = proposals.file(step.tx, change, step.config.proposals.expire_after)
-        announce(step.tx, step.config, proposal)
-        return proposal

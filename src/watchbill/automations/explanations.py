@@ -5,12 +5,25 @@ from datetime import datetime
 
 from watchbill.automations import circuits, history, incidents, tasks
 from watchbill.automations.roster import Automation
-from watchbill.automations.states import AutomationState, CircuitState, explain_skip
+from watchbill.automations.states import (
+    AutomationState,
+    CircuitState,
+    Mode,
+    RunStatus,
+    Skip,
+    explain_skip,
+)
 from watchbill.ledger import Tx, duty
 from watchbill.policy import halt
 from watchbill.records import Record
 
 START_DAEMON = "Start `watchbill serve`, or keep it running with `watchbill install service`."
+
+_KEEPERS = {
+    "recovery": "Use `watchbill recovery enable` or `watchbill recovery disable`.",
+    "heartbeat": "Edit its checklist, or [heartbeat] in config.toml.",
+    "runbooks": "Use `watchbill runbook drive` or `watchbill runbook cancel`.",
+}
 
 
 class Reason(Record):
@@ -27,8 +40,16 @@ class Explanation(Record):
     next_at: datetime | None
 
 
+def how_to_change(system_owner: str) -> str:
+    """The remedy for an automation that a part of Watchbill keeps."""
+    return _KEEPERS.get(system_owner, f"Use the commands or settings of {system_owner}.")
+
+
 def explain(tx: Tx, automation: Automation) -> Explanation:
-    reasons = [*_obstacles(tx, automation), *_live_work(tx, automation), *_past(tx, automation)]
+    reasons = [*_obstacles(tx, automation), *_live_work(tx, automation)]
+    for past in _past(tx, automation):
+        told = any(past.remedy in earlier.remedy for earlier in reasons)
+        reasons.append(past.model_copy(update={"remedy": ""}) if told else past)
     return Explanation(id=automation.id, reasons=tuple(reasons), next_at=automation.due_at)
 
 
@@ -44,7 +65,7 @@ def _obstacles(tx: Tx, automation: Automation) -> Iterator[Reason]:
         paused = automation.state is AutomationState.PAUSED
         remedy = f"Run `watchbill resume {name}`." if paused else "Apply its file to bring it back."
         if automation.system_owner:
-            remedy = f"It belongs to {automation.system_owner}. `watchbill doctor` may say more."
+            remedy = how_to_change(automation.system_owner)
         message = f"It is {automation.state}."
         yield Reason(
             code=automation.state, message=message, remedy=remedy, at=automation.changed_at
@@ -102,6 +123,14 @@ _QUIET_SUCCESSES = {
     "context-unchanged": "The context had not changed, so no model was called.",
 }
 
+_ENDINGS: dict[str, str] = {
+    RunStatus.TIMED_OUT: "timed out",
+    RunStatus.CANCELLED: "was cancelled",
+    RunStatus.UNKNOWN: "ended unknown",
+}
+_TOLD_WHILE_THEY_LAST = (Skip.CIRCUIT_OPEN, Skip.HALTED)
+"""These have their own reason and remedy among the obstacles, and afterwards need none."""
+
 
 def outcome_words(run: history.Run) -> str:
     """What there is to say about how a run ended, beyond its status."""
@@ -109,24 +138,32 @@ def outcome_words(run: history.Run) -> str:
     return (diagnostic.message or _QUIET_SUCCESSES.get(diagnostic.code, "")) if diagnostic else ""
 
 
+def remedy_words(run: history.Run) -> str:
+    """A run's remedy, with its own id in any command that it names."""
+    return run.diagnostic.remedy.replace(" RUN", f" {run.run_id[:8]}") if run.diagnostic else ""
+
+
 def _past(tx: Tx, automation: Automation) -> Iterator[Reason]:
     last = history.ended(tx, 1, automation_id=automation.id)
     skips = history.skipped(tx, automation.id, 50)
     for run in last:
         assert run.diagnostic is not None
-        status = f"{run.status.replace('_', ' ')}{', late' if run.late else ''}"
-        message = f"Its last run, {run.run_id[:8]}, ended: {status}. {outcome_words(run)}".strip()
+        kind = "a preview" if run.mode is Mode.PREVIEW else "late" if run.late else None
+        which = f"{run.run_id[:8]} ({kind})" if kind else run.run_id[:8]
+        message = f"Its last run, {which}, {_ENDINGS.get(run.status, run.status)}."
+        message = f"{message} {outcome_words(run)}".strip()
         if run.delivery and run.delivery != "accepted":
             reason = f" ({run.delivery_reason})" if run.delivery_reason else ""
             message += f" Its delivery is {run.delivery}{reason}."
-        code, remedy = run.diagnostic.code, run.diagnostic.remedy
+        code, remedy = run.diagnostic.code, remedy_words(run)
         yield Reason(code=code, message=message, remedy=remedy, at=run.scheduled_at)
     for reason in dict.fromkeys(skip.reason for skip in skips):
         alike = [skip for skip in skips if skip.reason == reason]
         count = sum(skip.slots for skip in alike)
         cause, remedy = explain_skip(reason, automation.id)
         slots = "1 recent slot was" if count == 1 else f"{count:,} recent slots were"
-        still_matters = not last or alike[0].noticed_at >= last[0].scheduled_at
+        is_recent = not last or alike[0].noticed_at >= last[0].scheduled_at
+        still_matters = is_recent and reason not in _TOLD_WHILE_THEY_LAST
         yield Reason(
             code=reason,
             message=f"{slots} skipped. {cause}",

@@ -28,14 +28,12 @@ from watchbill.automations.states import (
 from watchbill.automations.step import Step
 from watchbill.automations.tables import incidents, occurrences
 from watchbill.automations.tasks import Claim
-from watchbill.config.delivery import INBOX
 from watchbill.config.policy import SubjectKind
 from watchbill.delivery import outbox
 from watchbill.delivery.messages import Message, MessageKind
-from watchbill.delivery.routes import Route, route_to
+from watchbill.delivery.routes import Route, notice_route
 from watchbill.failures import Phase
 from watchbill.ledger import Tx
-from watchbill.policy import owners
 from watchbill.policy.rules import Subject
 
 REMIND_EVERY = timedelta(days=1)
@@ -152,9 +150,7 @@ def report_queue(step: Step, first: Claim, code: str, remedy: str) -> None:
 
 
 def report_unreadable(step: Step, automation: Automation) -> None:
-    channel = step.config.approvals_to or INBOX
-    owner = owners.current(step.tx)
-    route = route_to(channel, step.config, owner, automation.workspace, automation.preset)
+    route = notice_route(step.tx, step.config, automation.workspace, automation.preset)
     _, remedy = explain_skip(Skip.UNREADABLE, automation.id)
     trouble = _Trouble(
         automation.id, automation.digest, route, Skip.UNREADABLE, remedy, step.tx.now

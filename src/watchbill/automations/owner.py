@@ -96,6 +96,10 @@ def cancel(engine: Engine, typed: str) -> FullRun:
 
 
 def halt(engine: Engine, reason: str) -> Halt:
+    try:
+        reason = engine.station.secrets().redact(reason) if reason else ""
+    except BadInput:  # Nothing may stand in the way of a halt.
+        reason = "The reason was left out, because secrets.env cannot be read."
     with engine.step() as step:
         stop = emergency.engage(step.tx, reason[:MAX_REASON_LENGTH])
         requests.stop_everything(step)

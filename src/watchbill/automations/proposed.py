@@ -86,11 +86,15 @@ def apply(step: Step, change: Change) -> None:
         raise Refused(
             "tool-withdrawn", "A tool in it may no longer be asked for.", "Propose it again."
         )
+    require_funded(step, definition)
+    changes.apply(step, [seal(definition)], audit.OWNER)
+
+
+def require_funded(step: Step, definition: Definition) -> None:
     try:
         funding_for(definition, step.config)
     except Failed as error:
         raise Refused(error.failure.code, error.failure.message, error.failure.remedy) from error
-    changes.apply(step, [seal(definition)], audit.OWNER)
 
 
 def next_times(change: Change, now: datetime) -> list[datetime]:

@@ -1,5 +1,6 @@
 """Commands for the owner's decisions, and for saying who the owner is."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -17,13 +18,15 @@ commands = typer.Typer()
 owner = typer.Typer(help="Show, replace or revoke the owner.", no_args_is_help=True)
 commands.add_typer(owner, name="owner")
 
-ProposalId = Annotated[str, typer.Argument(metavar="ID", help="A proposal's id, or its start.")]
+ProposalId = Annotated[
+    str, typer.Argument(metavar="ID", help="A proposal's id, or the start of it.")
+]
 
 
 @commands.command()
 def pending(
     proposal: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="Show this one, even if it has ended.")
+        str | None, typer.Argument(metavar="ID", help="Show this one, even if it has ended.")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -46,7 +49,7 @@ def approve(
     """Approve a proposal, which makes its change."""
     with opened() as watchbill:
         decided = watchbill.approve(proposal, digest=digest)
-        show(decided, as_json, _print_decision)
+        show(decided, as_json, partial(_print_decision, wanted="approved"))
         if decided.next_times or (decided.kind, decided.state) == ("promotion", "approved"):
             remind_of_daemon(watchbill)
     if decided.state != "approved":
@@ -62,7 +65,7 @@ def reject(
     """Reject a proposal."""
     with opened() as watchbill:
         decided = watchbill.reject(proposal, reason=reason)
-    show(decided, as_json, _print_decision)
+    show(decided, as_json, partial(_print_decision, wanted="rejected"))
     if decided.state != "rejected":
         raise typer.Exit(1)
 
@@ -78,7 +81,10 @@ def show_owner(as_json: Json = False) -> None:
 
 
 @owner.command()
-def pair(name: Annotated[str, typer.Argument(metavar="NAME")], as_json: Json = False) -> None:
+def pair(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="What to call the new owner.")],
+    as_json: Json = False,
+) -> None:
     """Hand over to a new owner. Pending proposals and the old owner's routes lapse."""
     from watchbill.policy import owners
 
@@ -135,13 +141,15 @@ def _print_proposal(proposal: "ProposalView") -> None:
         say(f"\nwatchbill approve {proposal.id}    or    watchbill reject {proposal.id}")
 
 
-def _print_decision(proposal: "ProposalView") -> None:
+def _print_decision(proposal: "ProposalView", wanted: str) -> None:
     say(f"{proposal.id} is {proposal.state}: {proposal.summary}.")
     if proposal.state in ("conflicted", "expired", "withdrawn"):
         cause = proposal.reason or f"Its time ran out at {local(proposal.expires_at)}."
         say(f"{cause} Nothing was changed. If it is still wanted, have it proposed again.")
+    elif proposal.state != wanted:
+        say("That was decided earlier, and stands. Nothing was changed.")
     if proposal.next_times:
-        fields([("Next:", "\n".join(map(local, proposal.next_times)))])
+        fields([("next", "\n".join(map(local, proposal.next_times)))])
 
 
 def _print_owner(found: "Owner") -> None:

@@ -7,6 +7,7 @@ import typer
 
 from watchbill import unattended
 from watchbill.cli.output import Json, local, note, say, show, table
+from watchbill.cli.session import Limit
 from watchbill.errors import BadInput, suggest
 
 if TYPE_CHECKING:
@@ -23,7 +24,8 @@ commands.add_typer(deliveries, name="deliveries")
 commands.add_typer(channel, name="channel")
 
 Ids = Annotated[
-    list[str] | None, typer.Argument(metavar="[ID]...", help="Delivery ids, or their beginnings.")
+    list[str] | None,
+    typer.Argument(metavar="ID...", help="Each a delivery's id, or the start of it."),
 ]
 States = Annotated[
     list[str] | None,
@@ -32,7 +34,6 @@ States = Annotated[
 OnChannel = Annotated[
     str | None, typer.Option("--channel", metavar="NAME", help="Only those to this channel.")
 ]
-Limit = Annotated[int, typer.Option(metavar="N", min=1, max=100_000, help="How many to list.")]
 
 
 @deliveries.command("list")
@@ -164,7 +165,7 @@ def _choose(
 def _print_deliveries(found: "list[Delivery]") -> None:
     rows = [
         (
-            one.id[:12],
+            one.id[:8],
             local(one.posted_at),
             one.channel,
             f"{one.state} ({one.reason})" if one.reason else one.state,
@@ -173,7 +174,8 @@ def _print_deliveries(found: "list[Delivery]") -> None:
         )
         for one in found
     ]
-    table(["ID", "Posted", "Channel", "State", "Tries", "Title"], rows, empty="No deliveries.")
+    headings = ("DELIVERY", "POSTED", "CHANNEL", "STATE", "ATTEMPTS", "ABOUT")
+    table(headings, rows, empty="There are no such deliveries.")
     for reason, remedy in {one.reason: one.remedy for one in found if one.remedy}.items():
         say(f"\n{reason}: {remedy}")
 
@@ -185,7 +187,7 @@ def _print_channels(found: "list[ChannelSummary]") -> None:
         return f"{one.variable} ({'set' if one.variable_is_set else 'not set'})"
 
     rows = [(one.name, one.kind, one.host or "-", secret(one)) for one in found]
-    table(["Name", "Kind", "Host", "Secret"], rows, empty="No channels.")
+    table(("CHANNEL", "KIND", "HOST", "SECRET"), rows, empty="")
 
 
 def _print_test(result: "ChannelTest") -> None:

@@ -22,19 +22,28 @@ GoalId = Annotated[str, typer.Argument(metavar="ID", help="A goal's id.")]
 @goal.command()
 def add(
     goal_id: GoalId,
-    objective: Annotated[str, typer.Argument(metavar="OBJECTIVE")],
+    objective: Annotated[str, typer.Argument(metavar="OBJECTIVE", help="What you want, in words.")],
     deadline: Annotated[str, typer.Option(metavar="WHEN", help="Such as 7d or 2027-03-01.")],
-    workspace: Annotated[Path, typer.Option(metavar="DIR", help="For policy's rules.")] = Path(),
-    deliver_to: Annotated[str, typer.Option(metavar="CHANNEL")] = "inbox",
+    workspace: Annotated[
+        Path, typer.Option(metavar="DIR", help="The one that rules see.")
+    ] = Path(),
+    deliver_to: Annotated[
+        str, typer.Option(metavar="CHANNEL", help="For reminders and drafts.")
+    ] = "inbox",
     as_json: Json = False,
 ) -> None:
     """Set a goal. It does nothing until an event comes."""
     from watchbill.learning.goals import owner
 
     require_owner("set a goal")
-    with assembled() as assembly, assembly.engine.step() as step:
-        found = owner.add(
-            step, goal_id, objective, deadline=deadline, workspace=workspace, deliver_to=deliver_to
+    with assembled() as assembly:
+        found = owner.set_goal(
+            assembly.engine,
+            goal_id,
+            objective,
+            deadline=deadline,
+            workspace=workspace,
+            deliver_to=deliver_to,
         )
     show(found, as_json, _print_goal)
 
@@ -42,7 +51,7 @@ def add(
 @goal.command()
 def notify(
     goal_id: GoalId,
-    text: Annotated[str, typer.Argument(metavar="[TEXT]", help="What happened.")] = "",
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="What happened.")] = "",
     key: Annotated[
         str | None, typer.Option("--key", metavar="KEY", help="The same key again does nothing.")
     ] = None,

@@ -16,7 +16,7 @@ commands = typer.Typer()
 @commands.command()
 def inbox(
     message: Annotated[
-        str | None, typer.Argument(metavar="[MESSAGE]", help="Read this one, and mark it as read.")
+        str | None, typer.Argument(metavar="MESSAGE", help="Read this one, and mark it as read.")
     ] = None,
     unread: Annotated[bool, typer.Option("--unread", help="List only unread ones.")] = False,
     mark_read: Annotated[
@@ -41,13 +41,22 @@ def _print_list(messages: "list[InboxMessage]") -> None:
             f"{'*' if each.unread else ' '} {each.id[:8]}",
             local(each.updated_at),
             each.kind,
-            one_line(f"{each.title}: {each.text}" if each.kind == "result" else each.title, 100),
+            one_line(_gist(each), 100),
         )
         for each in messages
     ]
     table(("  MESSAGE", "WHEN", "KIND", "ABOUT"), rows, empty="There are no messages.")
     if any(each.unread for each in messages):
         say("\n* is unread. To read one: watchbill inbox MESSAGE")
+
+
+def _gist(message: "InboxMessage") -> str:
+    match message.kind:
+        case "result":
+            return f"{message.title}: {message.text}"
+        case "proposal":
+            return f"{message.title}: {message.text.splitlines()[0]}"
+    return message.title
 
 
 def _print_message(message: "InboxMessage") -> None:

@@ -48,6 +48,7 @@ def _print_start(start: "Start") -> None:
         (f"watchbill run {file}", "try it now"),
         (f"watchbill apply {file}", "schedule it"),
         ("watchbill serve", "keep the schedule; `watchbill open` then shows the console"),
+        ("watchbill install service", "or keep it without a terminal"),
         *((f"watchbill install {host}", "give that agent the tools") for host in start.hosts),
     ]
     say("\nNext:")

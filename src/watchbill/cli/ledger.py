@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from watchbill.cli.output import Json, local, print_json, say
+from watchbill.cli.output import Json, fields, local, print_json, say
 from watchbill.cli.session import opened
 from watchbill.unattended import require_owner
 
@@ -61,8 +61,5 @@ def prune(
         print_json(pruned)
     else:
         say(f"Pruned what was stored before {local(pruned.before)}.")
-        say(f"Results: {pruned.results:,}. Read messages: {pruned.messages:,}.")
-        say(f"Reports and inputs of workflow runs: {pruned.workflow_runs:,}.")
-        say(f"Goals' answers, with their events and drafts: {pruned.goal_responses:,}.")
-        say(f"Recovery's receipts: {pruned.recovery_receipts:,}.")
-        say(f"Expired preference signals: {pruned.preference_signals:,}.")
+        counts = {name: number for name, number in vars(pruned).items() if name != "before"}
+        fields((name.replace("_", " "), f"{number:,}") for name, number in counts.items())

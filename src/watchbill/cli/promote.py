@@ -7,6 +7,7 @@ import typer
 from watchbill.cli.decisions import show_filed
 from watchbill.cli.output import Json, print_json, say, show, table
 from watchbill.cli.session import RunId, assembled
+from watchbill.errors import BadInput
 from watchbill.unattended import require_owner
 
 if TYPE_CHECKING:
@@ -30,6 +31,9 @@ def promote(
     from watchbill.learning.promotion import proposed
 
     require_owner("promote a run")
+    if (cron is None) == (every is None):
+        remedy = 'Give one of --cron "0 8 * * *" and --every 1h.'
+        raise BadInput("invalid-input", "Say when it should run, in one way.", remedy)
     schedule = {"cron": cron, "every": every, "timezone": tz}
     with assembled() as assembly:
         with assembly.engine.step() as step:

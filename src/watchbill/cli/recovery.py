@@ -17,18 +17,23 @@ commands = typer.Typer()
 recovery = typer.Typer(help="Have Watchbill tend itself by fixed rules.", no_args_is_help=True)
 commands.add_typer(recovery, name="recovery")
 
-JobName = Annotated[str | None, typer.Argument(metavar="[NAME]", help="A job's name.")]
+JobName = Annotated[
+    str | None, typer.Argument(metavar="NAME", help="A job's name, if there are several.")
+]
 
 
 @recovery.command()
 def enable(
     name: JobName = None,
     workspace: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Default: the current folder.")
+        Path | None, typer.Option(metavar="DIR", help="The folder to tend. Default: this one.")
     ] = None,
-    preset: Annotated[str | None, typer.Option(metavar="NAME", help="Default: default.")] = None,
+    preset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The preset to tend, if not the default.")
+    ] = None,
     every: Annotated[
-        str | None, typer.Option(metavar="DURATION", help="Default: 15m. Sets the budget too.")
+        str | None,
+        typer.Option(metavar="DURATION", help="How often. Default: 15m. Sets the budget too."),
     ] = None,
     deliver_to: Annotated[
         str | None, typer.Option(metavar="CHANNEL", help="For incidents. Default: inbox.")
@@ -122,14 +127,14 @@ def _print_receipt(found: "Receipt") -> None:
 
 
 def _describe(job: "JobView") -> list[tuple[str, object]]:
-    never = f"is left to you. Or: watchbill recovery enable {job.name} --retire-guidance"
+    allow = f"watchbill recovery enable {job.name} --retire-guidance"
     return [
         ("job", f"{job.name} is {job.state}"),
         ("because", job.refusal),
         ("scope", f"{job.workspace} (preset {job.preset})"),
         ("schedule", job.schedule),
         ("next run", job.next_at and local(job.next_at)),
-        ("bad advice", "is retired" if job.retire_guidance else never),
+        ("bad advice", "is retired" if job.retire_guidance else f"stays. To retire it: {allow}"),
     ]
 
 
@@ -143,7 +148,7 @@ def _print_status(found: "Status") -> None:
             say()
             _print_receipt(latest)
         say()
-    attested = (found.attestation.digest or "nothing")[:12]
-    say(f"Start {found.attestation.generation} attested {attested}.")
+    attested = (found.attestation.digest or "none")[:12]
+    say(f"Attestation: {attested}, generation {found.attestation.generation}.")
     if found.runs_in_progress or found.stale_runs:
         say(f"Runs in progress: {found.runs_in_progress}. Past their deadline: {found.stale_runs}.")

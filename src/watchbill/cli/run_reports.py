@@ -12,6 +12,14 @@ if TYPE_CHECKING:
     from watchbill.automations.history import FullRun, Run
 
 
+def as_json_row(run: "Run", objective: str | None) -> dict[str, object]:
+    """With the third of a production run's statuses, which is `unknown` until it is judged."""
+    return {
+        **dict(run),
+        "objective": objective or ("unknown" if run.mode == "production" else None),
+    }
+
+
 def print_history(runs: "list[Run]", objectives: Mapping[str, str]) -> None:
     rows = [
         (
@@ -28,7 +36,7 @@ def print_history(runs: "list[Run]", objectives: Mapping[str, str]) -> None:
 
 
 def print_run(run: "FullRun", objective: str | None = None) -> None:
-    from watchbill.automations.explanations import outcome_words
+    from watchbill.automations.explanations import outcome_words, remedy_words
 
     agent = run.definition.agent if run.definition else None
     diagnostic = run.diagnostic
@@ -51,7 +59,7 @@ def print_run(run: "FullRun", objective: str | None = None) -> None:
             ("verify", _verification(run)),
             ("cause" if failed else "note", outcome_words(run)),
             ("diagnostic", _diagnostic(run)),
-            ("remedy", diagnostic and diagnostic.remedy.replace(" RUN", f" {run.run_id[:8]}")),
+            ("remedy", remedy_words(run)),
         ]
     )
     if run.output:
@@ -87,12 +95,17 @@ def _took(run: "Run") -> str | None:
 
 
 def _usage(usage: "Usage | None") -> str | None:
-    if usage is None or usage.tokens == usage.requests == 0:
+    if usage is None or usage.tokens == 0:
         return None
     if usage.tokens is None:
         return "unknown"
-    cost = "cost unknown" if usage.cost is None else f"${usage.cost:.4f}"
-    return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out, {cost}"
+    return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out, {_cost(usage.cost)}"
+
+
+def _cost(dollars: float | None) -> str:
+    if dollars is None:
+        return "cost unknown"
+    return "under $0.0001" if 0 < dollars < 0.0001 else f"${dollars:.4f}"
 
 
 def _call(call: "ToolCall") -> str:

@@ -1,13 +1,12 @@
 """Commands that start, list, show and stop runs."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from watchbill.cli.output import Json, note, print_json, say, show
-from watchbill.cli.run_reports import print_history, print_run, print_transcript
+from watchbill.cli.output import Json, note, print_json, say
+from watchbill.cli.run_reports import as_json_row, print_history, print_run, print_transcript
 from watchbill.cli.session import AutomationId, OptionalAutomationId, RunId, opened, reading
 from watchbill.interrupts import stopping_on_signals
 
@@ -67,9 +66,12 @@ def history(
     """List runs, newest first."""
     with reading() as logbook:
         runs = logbook.history(automation, limit=limit or (None if as_json else _ROWS_FOR_PEOPLE))
-        objectives = {} if as_json else logbook.objectives(each.run_id for each in runs)
-    show(runs, as_json, partial(print_history, objectives=objectives))
-    if not (as_json or limit) and len(runs) == _ROWS_FOR_PEOPLE:
+        objectives = logbook.objectives(each.run_id for each in runs)
+    if as_json:
+        print_json([as_json_row(each, objectives.get(each.run_id)) for each in runs])
+        return
+    print_history(runs, objectives)
+    if not limit and len(runs) == _ROWS_FOR_PEOPLE:
         note("These are the newest. --limit N lists more.")
 
 
@@ -85,7 +87,7 @@ def result(
     with reading() as logbook:
         found = logbook.result(run_id)
         objective = logbook.objectives([found.run_id]).get(found.run_id)
-    show(found, as_json, partial(print_run, objective=objective))
+    _report(found, as_json, objective)
     if transcript and not as_json:
         print_transcript(found)
 
@@ -96,7 +98,7 @@ def cancel(run_id: RunId, as_json: Json = False) -> None:
     with opened() as watchbill:
         found = watchbill.cancel(run_id)
     if as_json:
-        print_json(found)
+        print_json(as_json_row(found, None))
     elif found.ended_at:
         say(f"Run {found.run_id[:8]} of {found.automation_id} is cancelled.")
     else:
@@ -108,6 +110,13 @@ def _attend(start: "Callable[[Watchbill], FullRun]", as_json: bool) -> None:
     # A signal is passed on once the run has wound down, and must not stop the report of it.
     with opened() as watchbill, stopping_on_signals(watchbill.stop, pass_on=False):
         finished = start(watchbill)
-    show(finished, as_json, print_run)
+    _report(finished, as_json)
     if finished.status != "succeeded":
         raise typer.Exit(1)
+
+
+def _report(found: "FullRun", as_json: bool, objective: str | None = None) -> None:
+    if as_json:
+        print_json(as_json_row(found, objective))
+    else:
+        print_run(found, objective)

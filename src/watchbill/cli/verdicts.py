@@ -21,7 +21,7 @@ def verdict(
     said: Annotated[
         str | None,
         typer.Argument(
-            metavar="[VERDICT]",
+            metavar="VERDICT",
             help="achieved, partial, not-achieved or withdraw. Leave it out to see what stands.",
         ),
     ] = None,

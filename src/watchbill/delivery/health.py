@@ -5,6 +5,15 @@ from collections.abc import Iterator
 from watchbill.delivery.backlog import Backlog
 from watchbill.findings import Finding, count
 
+CODES = frozenset(
+    {
+        "channel-failing",
+        "notices-pending",
+        "dead-letters",
+        *(f"deliveries-{how}" for how in ("waiting", "blocked", "unknown", "unrouted")),
+    }
+)
+
 _SETTLE = "`watchbill deliveries retry --state {0}`, or `watchbill deliveries cancel --state {0}`."
 
 

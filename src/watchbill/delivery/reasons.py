@@ -10,6 +10,7 @@ class Reason(StrEnum):
     # The receiver does not have the message, and another attempt may succeed.
     UNREACHABLE = "unreachable"
     TLS_ERROR = "tls-error"
+    UNUSABLE_PROXY = "unusable-proxy"
     SERVER_ERROR = "server-error"
     RATE_LIMITED = "rate-limited"
     NOT_FOUND = "not-found"
@@ -66,7 +67,10 @@ _MAY_HAVE_ARRIVED = "The message may have arrived, so look before you retry it."
 
 _REMEDIES: dict[str, str] = {
     Reason.UNREACHABLE: "No connection could be made. Start the receiver, or check its address.",
-    Reason.TLS_ERROR: "The secure connection failed. Check the receiver's certificate.",
+    Reason.TLS_ERROR: "The secure connection failed. Check the receiver's certificate. For a"
+    " private authority, set SSL_CERT_FILE, or for Apprise REQUESTS_CA_BUNDLE.",
+    Reason.UNUSABLE_PROXY: "The proxy that the environment names cannot be used. Mend HTTPS_PROXY,"
+    " HTTP_PROXY or ALL_PROXY. A SOCKS proxy needs: pip install socksio",
     Reason.SERVER_ERROR: "The receiver answered with a server error. Check its logs.",
     Reason.RATE_LIMITED: "The receiver asks for fewer messages. Send fewer, or raise its limit.",
     Reason.NOT_FOUND: "The receiver has no such address. Check the webhook in config.toml.",

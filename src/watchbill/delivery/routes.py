@@ -6,7 +6,7 @@ from watchbill.config.policy import Action, Initiator, ResourceKind
 from watchbill.digests import derive_id
 from watchbill.errors import BadInput, suggest
 from watchbill.ledger import Tx
-from watchbill.policy import halt
+from watchbill.policy import halt, owners
 from watchbill.policy.owners import Owner
 from watchbill.policy.rules import Decision, Permission, Request, Subject, decide_granted
 from watchbill.records import Record
@@ -27,6 +27,11 @@ def route_to(channel: str, config: Config, owner: Owner, workspace: str, preset:
         raise BadInput("unknown-channel", message, remedy)
     authority = _authority(channel, config, owner, workspace, preset)
     return Route(channel=channel, workspace=workspace, preset=preset, authority=authority)
+
+
+def notice_route(tx: Tx, config: Config, workspace: str, preset: str) -> Route:
+    """Where a notice goes that no automation's definition has a route for."""
+    return route_to(config.approvals_to or INBOX, config, owners.current(tx), workspace, preset)
 
 
 def is_live(route: Route, config: Config, owner: Owner) -> bool:

@@ -2,23 +2,19 @@
 
 from watchbill.automations.roster import Scope
 from watchbill.automations.step import Step
-from watchbill.config.delivery import INBOX
 from watchbill.config.policy import SubjectKind
 from watchbill.delivery import outbox
 from watchbill.delivery.messages import Message, MessageKind
-from watchbill.delivery.routes import route_to
-from watchbill.policy import owners
+from watchbill.delivery.routes import notice_route
 from watchbill.policy.rules import Subject
 
 
 def post(step: Step, scope: Scope, *, topic: str, title: str, text: str) -> None:
-    channel = step.config.approvals_to or INBOX
-    owner = owners.current(step.tx)
     notice = Message(
         kind=MessageKind.NOTICE,
         about=topic,
         sender=Subject(SubjectKind.SYSTEM, "learning", scope.workspace),
-        route=route_to(channel, step.config, owner, scope.workspace, scope.preset),
+        route=notice_route(step.tx, step.config, scope.workspace, scope.preset),
         title=title,
         text=text,
     )

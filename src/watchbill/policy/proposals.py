@@ -189,10 +189,9 @@ def expire(tx: Tx) -> list[Proposal]:
     return [_end(tx, _proposal(row, tx.now), ProposalState.EXPIRED) for row in tx.rows(overdue)]
 
 
-def void_pending(tx: Tx, reason: str) -> None:
+def void_pending(tx: Tx, reason: str) -> list[Proposal]:
     expire(tx)
-    for proposal in pending(tx):
-        _end(tx, proposal, ProposalState.CONFLICTED, reason)
+    return [_end(tx, proposal, ProposalState.CONFLICTED, reason) for proposal in pending(tx)]
 
 
 def _objection(tx: Tx, proposal: Proposal) -> str | None:

@@ -10,6 +10,7 @@ from watchbill.automations import circuits, requests, roster, tasks
 from watchbill.automations.step import Step
 from watchbill.config import policy
 from watchbill.config.policy import Initiator, ResourceKind
+from watchbill.delivery import health as delivery_health
 from watchbill.errors import Refused
 from watchbill.findings import Finding
 from watchbill.learning import health as learning_health
@@ -120,7 +121,8 @@ class Admission(Check):
             plans.require_fresh_nonce(call.tx, plan)
         else:
             plans.require_proof(call.tx, plan)
-        call.require_healthy({*_NEVER_BLOCKING, health.STALE})
+        # No step depends on a channel, so one that fails is left for the verification to report.
+        call.require_healthy({*_NEVER_BLOCKING, health.STALE, *delivery_health.CODES})
         return "admitted"
 
 

@@ -1,11 +1,13 @@
 """`watchbill init`: a working configuration and a first automation, from what the machine has.
 
-It only looks: no host is started, and no key leaves the machine. It replaces no file.
+It only looks: no host is started, and no key leaves the machine. It replaces nothing that the
+owner wrote.
 """
 
 import json
+import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from importlib.resources import files
 from importlib.util import find_spec
@@ -33,7 +35,7 @@ class Start:
     config: Path
     automation: Path
     written: tuple[Path, ...]
-    """Those of the files that were not there before, and `secrets.env` if a key was saved."""
+    """The files that it wrote, with `secrets.env` if a key was saved."""
     notes: tuple[str, ...]
 
 
@@ -41,9 +43,7 @@ def initialise(home: Home, folder: Path, *, save_keys: bool) -> Start:
     home.create()
     models = _models_with_keys(home)
     programs = {host: path for host, name in _PROGRAMS.items() if (path := shutil.which(name))}
-    written = []
-    if _create(home.config_file, "\n".join(_settings(models, programs)), mode=0o600):
-        written.append(home.config_file)
+    written = [home.config_file] if _configure(home, models, programs) else []
 
     agent = resolve_agent(load_config(home))
     in_repository = any((each / ".git").exists() for each in (folder, *folder.parents))
@@ -65,21 +65,36 @@ def initialise(home: Home, folder: Path, *, save_keys: bool) -> Start:
         config=home.config_file,
         automation=folder / name,
         written=tuple(written),
-        notes=tuple(_notes([] if save_keys else unsaved, embedded=agent.model.embedded)),
+        notes=(
+            *_about_keys(home, models, [] if save_keys else unsaved),
+            *(_about_the_embedded_model(home, models, programs) if agent.model.embedded else ()),
+        ),
     )
 
 
 def _models_with_keys(home: Home) -> dict[str, str]:
     """By the name of each key that is set, a model that it pays for."""
     secrets = Secrets.load(home)
+    return {key: model for key, model in _example_models().items() if secrets.get(key)}
+
+
+def _example_models() -> dict[str, str]:
     examples = (resolve_agent(Config(), model=host.example_model).model for host in HOSTS.values())
-    return {
-        key: str(model) for model in examples if (key := model.api_key_env) and secrets.get(key)
-    }
+    return {key: str(model) for model in examples if (key := model.api_key_env)}
 
 
 def _has_dsh() -> bool:
     return find_spec("deepseek_harness") is not None
+
+
+def _configure(home: Home, models: dict[str, str], programs: dict[str, str]) -> bool:
+    """Write config.toml if there is none, or only the one that was written for want of a key."""
+    text, file = "\n".join(_settings(models, programs)), home.config_file
+    keyless = "\n".join(_settings({}, programs))
+    if text != keyless and file.is_file() and file.read_bytes() == keyless.encode():
+        file.write_text(text, encoding="utf-8")
+        return True
+    return _create(file, text, mode=0o600)
 
 
 def _settings(models: dict[str, str], programs: dict[str, str]) -> Iterator[str]:
@@ -113,11 +128,26 @@ def _save(home: Home, names: list[str]) -> None:
         set_key(home.secrets_file, name, secrets.get(name) or "")
 
 
-def _notes(unsaved: list[str], *, embedded: bool) -> Iterator[str]:
+def _about_keys(home: Home, names: Iterable[str], unsaved: list[str]) -> Iterator[str]:
     if unsaved:
-        names = ", ".join(unsaved)
-        yield f"A service won't see your shell's {names}. To save: watchbill init --save-keys"
-    if embedded:
-        yield "The embedded model is too small for real work. Set default_model to a better one."
-        if find_spec("xllamacpp") is None:
-            yield str(missing_extra("local", "The embedded model"))
+        listed = ", ".join(unsaved)
+        yield f"A service won't see your shell's {listed}. To save: watchbill init --save-keys"
+    secrets = Secrets.load(home)
+    for name in names:
+        if os.environ.get(name, "").strip() not in ("", secrets.get(name)):
+            yield f"Your shell's {name} is not used: {home.secrets_file} has another, which wins."
+
+
+def _about_the_embedded_model(
+    home: Home, models: dict[str, str], programs: dict[str, str]
+) -> Iterator[str]:
+    yield "The embedded model is too small for real work."
+    if models:
+        line = f'default_model = "{next(iter(models.values()))}"'
+        yield f"To use your key, put this at the top of {home.config_file}: {line}"
+    else:
+        yield f"For a better one, set one of {', '.join(_example_models())} and run this again."
+    for name in sorted(programs.keys() & load_config(home).presets.keys()):
+        yield f'To have {HOSTS[name].title} do the work, put preset = "{name}" in an automation.'
+    if find_spec("xllamacpp") is None:
+        yield str(missing_extra("local", "The embedded model"))

@@ -3,15 +3,19 @@
 import asyncio
 import ssl
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from functools import cache
+from ipaddress import ip_address
 
 import httpx
 
 from watchbill.delivery.channels.logs import muted
 from watchbill.delivery.reasons import Failure, Reason, causes
+
+CONNECT_SECONDS = 10
+"""Less than a channel's default timeout, so that a silent address is known to have got nothing."""
 
 _STATUS_REASONS = {
     401: Reason.UNAUTHORIZED,
@@ -34,10 +38,24 @@ def request(
     body: bytes | None = None,
 ) -> Failure | None:
     """None for a 2xx answer. No redirect is followed, and the answer's body is never read."""
+    try:
+        direct = _is_this_machine(httpx.URL(url).host)
+    except (httpx.InvalidURL, UnicodeError):
+        return Failure(Reason.INVALID_URL)
+    try:
+        client = httpx.AsyncClient(
+            verify=_tls(),
+            trust_env=not direct,
+            timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
+            headers={"user-agent": "watchbill"},
+        )
+    except OSError:  # SSL_CERT_FILE names no certificates.
+        return Failure(Reason.TLS_ERROR)
+    except (ImportError, ValueError, httpx.InvalidURL):
+        return Failure(Reason.UNUSABLE_PROXY)
 
     async def exchange() -> httpx.Response:
         # httpx's own timeouts start again with each byte, so only a cancellation bounds the whole.
-        client = httpx.AsyncClient(verify=_tls(), timeout=None, headers={"user-agent": "watchbill"})
         with muted():
             async with (
                 asyncio.timeout(timeout.total_seconds()),
@@ -47,11 +65,15 @@ def request(
                 return response
 
     try:
-        response = asyncio.run(exchange())
+        # `asyncio.run` would go on to wait for a name lookup that hangs.
+        with closing(asyncio.new_event_loop()) as loop:
+            response = loop.run_until_complete(exchange())
     except TimeoutError:
         return Failure(Reason.TIMEOUT)
     except (httpx.InvalidURL, UnicodeError):
         return Failure(Reason.INVALID_URL)
+    except httpx.ConnectTimeout:
+        return Failure(Reason.UNREACHABLE)
     except (httpx.ConnectError, httpx.ProxyError, ssl.SSLError) as error:
         insecure = any(isinstance(cause, ssl.SSLError) for cause in causes(error))
         return Failure(Reason.TLS_ERROR if insecure else Reason.UNREACHABLE)
@@ -63,6 +85,14 @@ def request(
     by_class = _STATUS_CLASS_REASONS.get(status // 100, Reason.SERVER_ERROR)
     wait = _retry_after(response.headers.get("retry-after", ""), now)
     return Failure(_STATUS_REASONS.get(status, by_class), wait)
+
+
+def _is_this_machine(host: str) -> bool:
+    """httpx would hand even these to the environment's proxy, for which they mean another one."""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 @cache

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from watchbill.automations.engine import Engine
 from watchbill.automations.form import Text
 from watchbill.automations.resolve import resolve_scope
 from watchbill.automations.step import Step
@@ -44,6 +45,17 @@ class GoalView(Record):
     deliver_to: str
     responses: tuple[Response, ...]
     """Newest first."""
+
+
+def set_goal(
+    engine: Engine, goal_id: str, objective: str, *, deadline: str, workspace: Path, deliver_to: str
+) -> GoalView:
+    """`add`, for words that the owner typed, which may quote a secret."""
+    objective = engine.station.secrets().redact(objective)
+    with engine.step() as step:
+        return add(
+            step, goal_id, objective, deadline=deadline, workspace=workspace, deliver_to=deliver_to
+        )
 
 
 def add(

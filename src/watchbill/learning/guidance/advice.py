@@ -10,7 +10,7 @@ from watchbill.learning.guidance import candidates, rules
 from watchbill.learning.proofs import Proof, Tally
 from watchbill.ledger import Tx
 from watchbill.ledger.schema import storable
-from watchbill.policy import audit, proposals
+from watchbill.policy import audit
 from watchbill.policy.proposals import Change, Proposal
 from watchbill.records import Record
 
@@ -39,9 +39,7 @@ def propose(engine: Engine, typed: str, advice: str, requester: str = audit.OWNE
             diff="\n".join(f"+{line}" for line in advice.splitlines()),
             payload=_Proposed(advice=advice, evidence=candidate.evidence).model_dump(mode="json"),
         )
-        proposal = proposals.file(step.tx, change, step.config.proposals.expire_after)
-        approvals.announce(step.tx, step.config, proposal)
-        return proposal
+        return approvals.ask(step.tx, step.config, change)
 
 
 def apply(tx: Tx, change: Change) -> None:

@@ -17,7 +17,7 @@ from watchbill.learning.preferences.hypotheses import Hypothesis
 from watchbill.learning.states import PreferenceState
 from watchbill.learning.tables import preferences
 from watchbill.ledger import Tx
-from watchbill.policy import audit, proposals
+from watchbill.policy import audit
 from watchbill.policy.proposals import Change
 from watchbill.records import Record
 
@@ -132,6 +132,5 @@ def _propose_if_ready(step: Step, fence: Fence, setting: Setting) -> Profile:
         diff=f"+{setting.sentence}",
         payload=_Proposed(fence=fence, setting=setting).model_dump(mode="json"),
     )
-    proposal = proposals.file(step.tx, change, step.config.proposals.expire_after)
-    approvals.announce(step.tx, step.config, proposal)
+    proposal = approvals.ask(step.tx, step.config, change)
     return now.model_copy(update={"proposal_id": proposal.id})

@@ -3,20 +3,19 @@
 from collections.abc import Mapping
 
 from watchbill.automations import changes, roster, words
-from watchbill.automations.charges import funding_for
 from watchbill.automations.definition import Definition, seal
+from watchbill.automations.proposed import require_funded
 from watchbill.automations.resolve import routes_are_live
 from watchbill.automations.states import AutomationState
 from watchbill.automations.step import Step
 from watchbill.delivery import approvals
 from watchbill.errors import Refused
-from watchbill.failures import Failed
 from watchbill.learning import proofs, verdicts
 from watchbill.learning.promotion import trials
 from watchbill.learning.proofs import Proof
 from watchbill.learning.states import Objective
 from watchbill.ledger import Tx
-from watchbill.policy import audit, owners, proposals
+from watchbill.policy import audit, owners
 from watchbill.policy.proposals import Change, Proposal
 from watchbill.records import Form, Name, Record
 from watchbill.schedule import Schedule
@@ -68,9 +67,7 @@ def propose(
         diff=words.diff(None, definition, step.config),
         payload=_Proposed(definition=definition, source=proof).model_dump(mode="json"),
     )
-    proposal = proposals.file(tx, change, step.config.proposals.expire_after)
-    approvals.announce(tx, step.config, proposal)
-    return proposal
+    return approvals.ask(tx, step.config, change)
 
 
 def apply(step: Step, change: Change) -> None:
@@ -85,10 +82,7 @@ def _require_usable(step: Step, definition: Definition) -> None:
     if not routes_are_live(definition, step.config, owners.current(step.tx)):
         message = "The owner or the destination has changed since that run."
         raise Refused("route-gone", message, "Run it again, and promote the new run.")
-    try:
-        funding_for(definition, step.config)
-    except Failed as error:
-        raise Refused(error.failure.code, error.failure.message, error.failure.remedy) from error
+    require_funded(step, definition)
 
 
 def _default_id(tx: Tx, original: str) -> str:
