@@ -29,7 +29,7 @@ from watchbill.health import Health
 from watchbill.interrupts import stopping_on_signals
 from watchbill.learning import judging, scorecards
 from watchbill.learning.scorecards import Scorecard
-from watchbill.learning.verdicts import Standing
+from watchbill.learning.verdicts import JudgedFullRun, Standing
 from watchbill.logbook import Logbook
 from watchbill.policy.halt import Halt
 from watchbill.unattended import require_owner
@@ -94,7 +94,7 @@ class Watchbill(Logbook):
 
     # Running
 
-    def run(self, target: Written, *, preview: bool = False) -> FullRun:
+    def run(self, target: Written, *, preview: bool = False) -> JudgedFullRun:
         """Run an applied id, a file or a dict now, in this process, and deliver its result."""
         require_owner("start a run")
         mode = Mode.PREVIEW if preview else Mode.PRODUCTION
@@ -106,16 +106,16 @@ class Watchbill(Logbook):
         require_owner("run a context command")
         return owner.show_prompt(self._engine, target)
 
-    def probe(self, id: str) -> FullRun:
+    def probe(self, id: str) -> JudgedFullRun:
         """Test an open circuit with one run, whose success closes it."""
         require_owner("probe a circuit")
         with self._working(Coordinator(self._engine)) as coordinator:
             return self._delivered(owner.probe(self._engine, coordinator, id))
 
-    def cancel(self, run_id: str) -> FullRun:
+    def cancel(self, run_id: str) -> JudgedFullRun:
         """End a waiting run, or ask the process that has a running one to stop it."""
         require_owner("cancel a run")
-        return owner.cancel(self._engine, run_id)
+        return self.result(owner.cancel(self._engine, run_id).run_id)
 
     def drain(self) -> None:
         """Take duty, run all that is due now, attempt each delivery once, and return."""
@@ -226,7 +226,7 @@ class Watchbill(Logbook):
         require_owner("pause, resume or delete an automation")
         return owner.set_state(self._engine, id, state, version)
 
-    def _delivered(self, run: FullRun) -> FullRun:
+    def _delivered(self, run: FullRun) -> JudgedFullRun:
         with self._ledger.read() as tx:
             incident = incidents.latest_topic(tx, run.automation_id)
         self._assembly.courier.flush([run.run_id, incident])

@@ -2,19 +2,17 @@
 
 import builtins
 import os
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
 from watchbill.automations import explanations, history, roster, summaries
 from watchbill.automations.explanations import Explanation
-from watchbill.automations.history import FullRun, Run
 from watchbill.automations.summaries import Summary
 from watchbill.clock import Clock
 from watchbill.delivery import inbox
 from watchbill.delivery.inbox import InboxMessage
 from watchbill.learning import verdicts
-from watchbill.learning.states import Objective
+from watchbill.learning.verdicts import JudgedFullRun, JudgedRun
 from watchbill.policy import audit
 from watchbill.policy.audit import AuditEntry
 from watchbill.station import Station
@@ -52,19 +50,17 @@ class Logbook:
         with self._ledger.read() as tx:
             return explanations.explain(tx, roster.find(tx, id, deleted=True))
 
-    def history(self, id: str | None = None, *, limit: int | None = None) -> builtins.list[Run]:
+    def history(
+        self, id: str | None = None, *, limit: int | None = None
+    ) -> builtins.list[JudgedRun]:
         """Live work, and then finished runs, newest first."""
         with self._ledger.read() as tx:
-            return history.recent(tx, None if id is None else history.whose(tx, id), limit)
+            runs = history.recent(tx, None if id is None else history.whose(tx, id), limit)
+            return verdicts.judged(tx, runs)
 
-    def result(self, run_id: str) -> FullRun:
+    def result(self, run_id: str) -> JudgedFullRun:
         with self._ledger.read() as tx:
-            return history.full(tx, history.expand_id(tx, run_id))
-
-    def objectives(self, run_ids: Iterable[str]) -> dict[str, Objective]:
-        """What the verdicts on each run come to, by its whole id. The unjudged are left out."""
-        with self._ledger.read() as tx:
-            return verdicts.objectives(tx, run_ids)
+            return verdicts.judged_in_full(tx, history.full(tx, history.expand_id(tx, run_id)))
 
     def inbox(self, *, unread_only: bool = False, limit: int = 50) -> builtins.list[InboxMessage]:
         with self._ledger.read() as tx:

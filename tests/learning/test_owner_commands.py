@@ -28,6 +28,7 @@ def test_a_runs_objective_is_in_its_json(owner):
 
     assert [row["objective"] for row in owner.cli.json("history")] == [None, "unknown", "partial"]
     assert owner.cli.json("result", judged)["objective"] == "partial"
+    assert [run.objective for run in owner.wb.history()] == [None, "unknown", "partial"]
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import json
 import textwrap
-from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from watchbill.cli.output import fields, local, one_line, say, table
@@ -10,23 +9,16 @@ from watchbill.cli.output import fields, local, one_line, say, table
 if TYPE_CHECKING:
     from watchbill.agents.turn import ToolCall, Usage
     from watchbill.automations.history import FullRun, Run
+    from watchbill.learning.verdicts import JudgedFullRun, JudgedRun
 
 
-def as_json_row(run: "Run", objective: str | None) -> dict[str, object]:
-    """With the third of a production run's statuses, which is `unknown` until it is judged."""
-    return {
-        **dict(run),
-        "objective": objective or ("unknown" if run.mode == "production" else None),
-    }
-
-
-def print_history(runs: "list[Run]", objectives: Mapping[str, str]) -> None:
+def print_history(runs: "list[JudgedRun]") -> None:
     rows = [
         (
             run.run_id[:8],
             run.automation_id,
             local(run.scheduled_at),
-            _status(run, objectives.get(run.run_id)),
+            _status(run, _judgement(run)),
             _gist(run),
         )
         for run in runs
@@ -35,7 +27,7 @@ def print_history(runs: "list[Run]", objectives: Mapping[str, str]) -> None:
     table(("RUN", "AUTOMATION", "SCHEDULED", "STATUS", "RESULT"), rows, empty=empty)
 
 
-def print_run(run: "FullRun", objective: str | None = None) -> None:
+def print_run(run: "JudgedFullRun") -> None:
     from watchbill.automations.explanations import outcome_words, remedy_words
 
     agent = run.definition.agent if run.definition else None
@@ -47,7 +39,7 @@ def print_run(run: "FullRun", objective: str | None = None) -> None:
         [
             ("run", f"{run.run_id[:8]} of {run.automation_id}"),
             ("status", _status(run)),
-            ("objective", objective),
+            ("objective", _judgement(run)),
             ("scheduled", local(run.scheduled_at)),
             ("took", _took(run)),
             ("model", agent and agent.model),
@@ -81,6 +73,10 @@ def _status(run: "Run", objective: str | None = None) -> str:
     marks = {"late": run.late, "preview": run.mode == "preview", "probe": run.trigger == "probe"}
     marks[f"judged {objective}"] = objective is not None
     return ", ".join([run.status, *(mark for mark, applies in marks.items() if applies)])
+
+
+def _judgement(run: "JudgedRun") -> str | None:
+    return None if run.objective == "unknown" else run.objective
 
 
 def _gist(run: "Run") -> str:

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from watchbill.cli.output import Json, note, print_json, say
-from watchbill.cli.run_reports import as_json_row, print_history, print_run, print_transcript
+from watchbill.cli.output import Json, note, print_json, say, show
+from watchbill.cli.run_reports import print_history, print_run, print_transcript
 from watchbill.cli.session import AutomationId, OptionalAutomationId, RunId, opened, reading
 from watchbill.interrupts import stopping_on_signals
 
 if TYPE_CHECKING:
     from watchbill.app import Watchbill
-    from watchbill.automations.history import FullRun
+    from watchbill.learning.verdicts import JudgedFullRun
 
 commands = typer.Typer()
 
@@ -66,12 +66,8 @@ def history(
     """List runs, newest first."""
     with reading() as logbook:
         runs = logbook.history(automation, limit=limit or (None if as_json else _ROWS_FOR_PEOPLE))
-        objectives = logbook.objectives(each.run_id for each in runs)
-    if as_json:
-        print_json([as_json_row(each, objectives.get(each.run_id)) for each in runs])
-        return
-    print_history(runs, objectives)
-    if not limit and len(runs) == _ROWS_FOR_PEOPLE:
+    show(runs, as_json, print_history)
+    if not (as_json or limit) and len(runs) == _ROWS_FOR_PEOPLE:
         note("These are the newest. --limit N lists more.")
 
 
@@ -86,8 +82,7 @@ def result(
     """Show a run: its output, tool calls, usage and diagnostic."""
     with reading() as logbook:
         found = logbook.result(run_id)
-        objective = logbook.objectives([found.run_id]).get(found.run_id)
-    _report(found, as_json, objective)
+    show(found, as_json, print_run)
     if transcript and not as_json:
         print_transcript(found)
 
@@ -98,7 +93,7 @@ def cancel(run_id: RunId, as_json: Json = False) -> None:
     with opened() as watchbill:
         found = watchbill.cancel(run_id)
     if as_json:
-        print_json(as_json_row(found, None))
+        print_json(found)
     elif found.ended_at:
         say(f"Run {found.run_id[:8]} of {found.automation_id} is cancelled.")
     else:
@@ -106,17 +101,10 @@ def cancel(run_id: RunId, as_json: Json = False) -> None:
         say(f"To see how it ended: watchbill result {found.run_id[:8]}")
 
 
-def _attend(start: "Callable[[Watchbill], FullRun]", as_json: bool) -> None:
+def _attend(start: "Callable[[Watchbill], JudgedFullRun]", as_json: bool) -> None:
     # A signal is passed on once the run has wound down, and must not stop the report of it.
     with opened() as watchbill, stopping_on_signals(watchbill.stop, pass_on=False):
         finished = start(watchbill)
-    _report(finished, as_json)
+    show(finished, as_json, print_run)
     if finished.status != "succeeded":
         raise typer.Exit(1)
-
-
-def _report(found: "FullRun", as_json: bool, objective: str | None = None) -> None:
-    if as_json:
-        print_json(as_json_row(found, objective))
-    else:
-        print_run(found, objective)

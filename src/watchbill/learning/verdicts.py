@@ -5,7 +5,7 @@ that nothing has replaced were given independently of each other: if they agree,
 objective, and otherwise there is a conflict, which counts as `unknown`.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -48,6 +48,15 @@ class Standing(Record):
     is_evidence: bool
     """False for a run that was cancelled or ended `unknown`, whatever its verdict."""
     verdicts: tuple[Entry, ...]
+
+
+class JudgedRun(Run):
+    objective: Objective | None
+    """`unknown` until the owner judges it. A preview has none."""
+
+
+class JudgedFullRun(FullRun, JudgedRun):
+    pass
 
 
 def parse(typed: str) -> Verdict:
@@ -119,9 +128,22 @@ def objectives(tx: Tx, run_ids: Iterable[str]) -> dict[str, Objective]:
     return {row.run_id: row.objective for row in rows}
 
 
+def judged(tx: Tx, listed: Sequence[Run]) -> list[JudgedRun]:
+    known = objectives(tx, (run.run_id for run in listed))
+    return [JudgedRun(**vars(run), objective=_objective_of(run, known)) for run in listed]
+
+
+def judged_in_full(tx: Tx, run: FullRun) -> JudgedFullRun:
+    return JudgedFullRun(**vars(run), objective=_objective_of(run, objectives(tx, [run.run_id])))
+
+
 def comments(tx: Tx, run_id: str) -> list[str]:
     """What the owner said with the verdicts that stand."""
     return [entry.comment for entry in _in_force(_entries(tx, run_id)) if entry.comment]
+
+
+def _objective_of(run: Run, known: Mapping[str, Objective]) -> Objective | None:
+    return None if run.mode is Mode.PREVIEW else known.get(run.run_id, Objective.UNKNOWN)
 
 
 def _entries(tx: Tx, run_id: str) -> list[Entry]:
