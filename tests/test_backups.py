@@ -83,9 +83,10 @@ def test_what_is_no_backup_is_refused_and_nothing_is_lost(wb, home, file, conten
     if content is not None:
         file.write_bytes(content)
 
-    with pytest.raises(BadInput):
+    with pytest.raises(BadInput) as refusal:
         restore(home, file)
 
+    assert refusal.value.message.startswith(f"{file} is ")
     assert (outcomes(wb), wb.health().ready) == (["succeeded"], True)
 
 

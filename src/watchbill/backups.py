@@ -5,6 +5,7 @@ the copy is made safe before it becomes the ledger: halted, with every slot, tas
 that was open in it closed as possibly done.
 """
 
+import os
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,7 +29,6 @@ from watchbill.userfiles import user_path
 
 _RESTORED = "A backup was restored."
 _GIVE_A_BACKUP = "Give a file that `watchbill backup` wrote."
-_SQLITE_HEADER = b"SQLite format 3\0"
 
 
 @dataclass(frozen=True)
@@ -67,12 +67,13 @@ def restore(home: Home, path: Path, clock: Clock | None = None) -> Restored:
     if config.latest().database:
         raise _on_postgresql("pg_restore, then `watchbill halt` before any daemon starts")
     source = user_path(path).resolve()
-    _require_database(source)
+    if not (source.is_file() and os.access(source, os.R_OK)):
+        raise BadInput("unreadable-file", f"{source} is no file that can be read.", _GIVE_A_BACKUP)
+    require_sound(source, source)
     lock_timeout = config.latest().scheduler.lock_timeout
     with TemporaryDirectory(dir=home.path) as folder:
         draft = Path(folder, "ledger.db")
         copy_database(source, draft)
-        require_sound(draft, source)
         token = 0
         if home.ledger_file.exists():
             with closing(Ledger(home.ledger_file, lock_timeout=lock_timeout, clock=clock)) as old:
@@ -83,17 +84,6 @@ def restore(home: Home, path: Path, clock: Clock | None = None) -> Restored:
         existed = home.ledger_file.exists()
         replace_database(draft, home.ledger_file, keep_as=kept)
     return Restored(source, kept if existed else None)
-
-
-def _require_database(file: Path) -> None:
-    try:
-        with file.open("rb") as opened:
-            header = opened.read(len(_SQLITE_HEADER))
-    except OSError as error:
-        message = f"Cannot read {file}: {error.strerror}."
-        raise BadInput("unreadable-file", message, _GIVE_A_BACKUP) from error
-    if header != _SQLITE_HEADER:
-        raise BadInput("not-a-ledger", f"{file} is not a ledger.", _GIVE_A_BACKUP)
 
 
 def _require_idle(ledger: Ledger) -> int:

@@ -48,7 +48,7 @@ def test_a_missing_key_opens_one_circuit_and_one_incident_and_a_probe_closes_bot
     assert outcomes(wb) == ["failed missing-key"]
     (opened,) = notices(wb)
     assert (opened.revision, "LAB_KEY" in opened.text) == (1, True)
-    assert "watchbill probe job" in reasons(wb)["circuit-open"].remedy
+    assert any("watchbill probe job" in each.remedy for each in wb.why("job").reasons)
     wb.read_message(opened.id)
 
     home.secrets_file.write_text("LAB_KEY=sk-mended\n")

@@ -29,7 +29,7 @@ def test_the_list_shows_each_failure_with_its_remedy(office, receiver):
     arrived = office.send("b")
 
     assert [row["id"] for row in answer("deliveries")] == [arrived, dead]
-    assert [row["reason"] for row in answer("deliveries list --state DEAD")] == ["unauthorized"]
+    assert [row["reason"] for row in answer("deliveries --state DEAD")] == ["unauthorized"]
     assert answer("deliveries --channel chat") == []
     shown = run("deliveries").stdout
     assert "dead (unauthorized)" in shown

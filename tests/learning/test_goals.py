@@ -194,7 +194,7 @@ def test_prune_drops_old_drafts_and_payloads_but_remembers_keys(owner, drafting)
     owner.later("30s")
     owner.clock.advance("2d")
 
-    assert "events and drafts: 1." in owner.cli("prune --older-than 1d").out
+    assert owner.cli.json("prune --older-than 1d")["goal_responses"] == 1
 
     assert owner.sql("SELECT text, payload FROM goal_responses, goal_events") == [(None, None)]
     assert owner.cli.json("goal notify launch private --key=k")["replayed"]

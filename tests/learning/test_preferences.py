@@ -202,6 +202,6 @@ def test_prune_purges_expired_signals_where_there_is_no_recovery(owner):
     owner.cli("preferences choose language=zh")
     owner.clock.advance("2d")
 
-    assert "preference signals: 1." in owner.cli("prune --older-than 1d").out
+    assert "preference signals  1" in owner.cli("prune --older-than 1d").out
 
     assert owner.sql("SELECT key FROM preference_signals") == [("language",)]

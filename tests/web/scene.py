@@ -194,5 +194,5 @@ def _learn(wb, workspace):
             wb.read_message(each.id)
     with wb._engine.step() as step:
         preferences.choose(step, Scope(str(workspace), "default"), "verbosity=concise")
-        goals.add(step, "renewal", "Renew the certificate.", deadline="7d", workspace=workspace)
+    goals.add(wb._engine, "renewal", "Renew the certificate.", deadline="7d", workspace=workspace)
     events.notify(wb._engine, "renewal", "It expires in 14 days.")

@@ -96,8 +96,7 @@ def test_a_bad_event_is_refused_and_names_no_other_automation(wb, send):
 
 
 def test_a_goal_takes_an_event_once(wb, workspace, api, send):
-    with wb._engine.step() as step:
-        goals.add(step, "renew", "Renew it.", deadline="7d", workspace=workspace)
+    goals.add(wb._engine, "renew", "Renew it.", deadline="7d", workspace=workspace)
 
     replays = [send("soon", "k", to="goals/renew").json()["replayed"] for _ in range(2)]
 

@@ -36,28 +36,20 @@ OnChannel = Annotated[
 ]
 
 
-@deliveries.command("list")
-def list_deliveries(
-    states: States = None, channel: OnChannel = None, limit: Limit = 50, as_json: Json = False
-) -> None:
-    """List deliveries, newest first, with the remedy for each failure."""
-    from watchbill.delivery import review
-
-    with _station() as station, station.ledger.read() as tx:
-        found = review.listing(tx, states=_states(states), channel=channel, limit=limit)
-    show(found, as_json, _print_deliveries)
-
-
 @deliveries.callback(invoke_without_command=True)
-def list_by_default(
+def list_deliveries(
     context: typer.Context,
     states: States = None,
     channel: OnChannel = None,
     limit: Limit = 50,
     as_json: Json = False,
 ) -> None:
+    from watchbill.delivery import review
+
     if context.invoked_subcommand is None:
-        list_deliveries(states, channel, limit, as_json)
+        with _station() as station, station.ledger.read() as tx:
+            found = review.listing(tx, states=_states(states), channel=channel, limit=limit)
+        show(found, as_json, _print_deliveries)
     elif states or channel or as_json:
         message = f"An option stands before {context.invoked_subcommand!r}."
         raise BadInput("invalid-input", message, "Put the options after it.")

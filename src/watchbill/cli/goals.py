@@ -37,7 +37,7 @@ def add(
 
     require_owner("set a goal")
     with assembled() as assembly:
-        found = owner.set_goal(
+        found = owner.add(
             assembly.engine,
             goal_id,
             objective,

@@ -10,7 +10,6 @@ from pydantic import Field
 from watchbill.automations.engine import Engine
 from watchbill.automations.form import Text
 from watchbill.automations.resolve import resolve_scope
-from watchbill.automations.step import Step
 from watchbill.config.delivery import INBOX
 from watchbill.delivery.routes import route_to
 from watchbill.durations import parse_duration
@@ -47,19 +46,8 @@ class GoalView(Record):
     """Newest first."""
 
 
-def set_goal(
-    engine: Engine, goal_id: str, objective: str, *, deadline: str, workspace: Path, deliver_to: str
-) -> GoalView:
-    """`add`, for words that the owner typed, which may quote a secret."""
-    objective = engine.station.secrets().redact(objective)
-    with engine.step() as step:
-        return add(
-            step, goal_id, objective, deadline=deadline, workspace=workspace, deliver_to=deliver_to
-        )
-
-
 def add(
-    step: Step,
+    engine: Engine,
     goal_id: str,
     objective: str,
     *,
@@ -68,20 +56,17 @@ def add(
     deliver_to: str = INBOX,
 ) -> GoalView:
     """Set a goal, in place of any of that id. `deadline` is a time, or a duration from now."""
-    tx, config = step.tx, step.config
+    objective = engine.station.secrets().redact(objective)
     typed = {"id": goal_id, "objective": objective, "deliver_to": deliver_to}
     form = Source("goal").validate(_GoalForm, typed)
-    scope = resolve_scope(workspace, "default", config)
-    route = route_to(form.deliver_to, config, owners.require_paired(tx), **vars(scope))
-    ends = _deadline(deadline, tx.now, config.goals.timezone)
-    goal = Goal(form.id, GoalState.PAUSED, form.objective, ends, route, tx.now)
-    for before in store.listed(tx, goals.c.id == goal.id):
-        if (before.objective, before.route) != (goal.objective, goal.route):
-            _stop(tx, before, "goal-changed")
-    tx.execute(goals.delete().filter_by(id=goal.id))
-    tx.insert(goals, [vars(goal)])
-    audit.record(tx, [audit.Event(audit.OWNER, "set", f"goal:{goal.id}", "done", route.channel)])
-    return _view(tx, goal)
+    with engine.step() as step:
+        tx, config = step.tx, step.config
+        scope = resolve_scope(workspace, "default", config)
+        route = route_to(form.deliver_to, config, owners.require_paired(tx), **vars(scope))
+        ends = _deadline(deadline, tx.now, config.goals.timezone)
+        goal = Goal(form.id, GoalState.PAUSED, form.objective, ends, route, tx.now)
+        _replace(tx, goal)
+        return _view(tx, goal)
 
 
 def listed(tx: Tx) -> list[GoalView]:
@@ -106,6 +91,16 @@ def close(tx: Tx, typed: str) -> GoalView:
     if tx.execute(closing.values(state=GoalState.CLOSED, changed_at=tx.now)).rowcount:
         audit.record(tx, [audit.Event(audit.OWNER, "close", f"goal:{goal.id}", "done")])
     return show(tx, goal.id)
+
+
+def _replace(tx: Tx, goal: Goal) -> None:
+    for before in store.listed(tx, goals.c.id == goal.id):
+        if (before.objective, before.route) != (goal.objective, goal.route):
+            _stop(tx, before, "goal-changed")
+    tx.execute(goals.delete().filter_by(id=goal.id))
+    tx.insert(goals, [vars(goal)])
+    event = audit.Event(audit.OWNER, "set", f"goal:{goal.id}", "done", goal.route.channel)
+    audit.record(tx, [event])
 
 
 def _stop(tx: Tx, goal: Goal, code: str) -> None:
