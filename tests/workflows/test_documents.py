@@ -185,6 +185,7 @@ def test_an_unusable_file_is_refused_by_name_and_cause(tmp_path, name, content, 
 
 def test_a_missing_extra_gives_the_install_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pdfminer.high_level", None)
+    (tmp_path / "a.pdf").write_bytes(b"%PDF-1.7")
 
     with pytest.raises(WatchbillError, match=r"pip install .*\[documents\]"):
         read_document(tmp_path / "a.pdf")

@@ -16,7 +16,7 @@ SPEC = "spec.json"
 PROGRAM = "program.py"
 MANIFEST = "manifest.json"
 
-ADAPTER_VERSION = 2
+ADAPTER_VERSION = 1
 """Raise it when `hosting` or `kernel.runtime.Host` changes so that frozen bytes no longer fit."""
 
 _CHECKS = {
