@@ -60,8 +60,10 @@ def _read_file(home: Home) -> dict[str, str]:
     text = read_text(home.secrets_file) if home.secrets_file.exists() else ""
     lines = list(parse_stream(io.StringIO(text)))
     for line in lines:
-        if line.error:
-            logger.warning("%s:%d is not NAME=value.", home.secrets_file, line.original.line)
+        if line.error or (line.key and line.value is None):
+            typed = line.original.string  # It begins with any empty lines above.
+            number = line.original.line + typed.count("\n") - typed.lstrip().count("\n")
+            logger.warning("%s:%d is not NAME=value, so it is ignored.", home.secrets_file, number)
     return {line.key: line.value for line in lines if line.key and line.value}
 
 

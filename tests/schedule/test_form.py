@@ -61,6 +61,8 @@ BERLIN = 'timezone = "Europe/Berlin"\n'
         ('at = "2027-02-30"', "1: at", "not a valid date"),
         ('at = "2027-03-01+02:00"', "1: at", "not a valid date"),
         ('at = "2027-03-01 08:00 CST"', "1: at", "not a valid date"),
+        ('at = "2027-03-01 8.30"', "1: at", "needs colons"),
+        ('at = "2027-03-01T08:30,5"', "1: at", "needs colons"),
         ('at = "tomorrow"', "1: at", "Write the year first"),
         ("at = 08:00:00", "1: at", "a date with a time"),
         ("at = 1800000000", "1: at", "a date with a time"),

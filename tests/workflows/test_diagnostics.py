@@ -264,7 +264,7 @@ ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("a.json", " " * 2**20 + "{}", "larger than the limit"),
         ("a.json", '{"id": 1, "id": 2}', "'id' is given twice"),
         ("a.yml", "id: 1\nid: 2", "'id' is given twice"),
-        ("a.json", '{\n"id": 1,\n}', "line [23]"),
+        ("a.json", '{\n"id": 1,\n}', "a.json:[23] "),
         ("a.yaml", "a: !!python/name:os.getcwd", "not valid YAML"),
         ("a.json", "\ufeff\r\n", "is empty"),
     ],

@@ -88,7 +88,8 @@ def load_config(home: Home) -> Config:
 
 
 def _names_a_database(home: Home) -> bool:
-    return bool(re.search(rb"(?im)^[^#\n]*database\W*=", home.config_file.read_bytes()))
+    saved = home.config_file.read_bytes().replace(b"\0", b"")  # It may be broken by being UTF-16.
+    return bool(re.search(rb"(?im)^[^#\n]*database\W*=", saved))
 
 
 class LiveConfig:

@@ -13,6 +13,7 @@ from watchbill.schedule.instants import DAY, END_OF_CALENDAR, HOUR, MINUTE, YEAR
 _HOW = 'Write the year first, as in "2027-03-01 08:00" or "2027-03-01T08:00:00+01:00".'
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[T ] *(\d\d?)\b(.*))?")
 _YEAR_LAST = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d\d")
+_SHORT_FRACTION = re.compile(r"T\d\d(:?\d\d)?[.,]")  # Python reads 08.30 as 08:00:00.30.
 _HOURS = re.compile(r"(\d\d?)(?::([0-5]\d))? *(?:-|–|—|~|TO) *(\d\d?)(?::([0-5]\d))?")
 
 
@@ -48,6 +49,8 @@ def _read_iso(typed: str) -> date:
         text = f"{year}-{month:0>2}-{day:0>2}"
         if hour:
             text += f"T{hour:0>2}{rest.replace(' ', '')}"
+    if _SHORT_FRACTION.search(text):
+        raise ValueError(f"{typed.strip()[:40]!r} needs colons in its time of day. {_HOW}")
     with suppress(ValueError):
         return date.fromisoformat(text)
     # Without a T, Python would read the offset in 2027-03-01+02:00 as a time of day.

@@ -12,12 +12,15 @@ from typing import Any
 import yaml
 
 from watchbill.errors import BadInput
-from watchbill.userfiles import read_text
+from watchbill.userfiles import read_text, remedy_for_line
 from watchbill.workflows.kernel.contracts import Json
 
 MAX_YAML_BYTES = 1024 * 1024
-MAX_YAML_NODES = 100_000
+MAX_YAML_NODES = 200_000
 LARGEST_INTEGER = 2**53 - 1
+
+_MEND_JSON = "Mend that. JSON has no comments or last commas; a YAML file's name must end in .yaml."
+_MEND_YAML = 'Mend that. YAML needs plain spaces, never tabs, and quotes round text with ": ".'
 
 _ONLY_TEXT = re.compile(r"yes|no|on|off|[-+]?0[0-9]|.*:", re.IGNORECASE)
 """PyYAML would read no as false, 0123 as 83, and 12:30 as 750."""
@@ -92,9 +95,21 @@ def read_data(path: Path, max_bytes: int) -> Json:
     except RecursionError:
         raise BadInput("invalid-file", f"{path} is nested too deeply.", "Flatten it.") from None
     except (ValueError, TypeError, yaml.YAMLError) as error:
-        message = f"{path} is not valid {'YAML' if as_yaml else 'JSON'}: {error}"
-        remedy = "Mend that place." + ("" if as_yaml else " A YAML file's name must end in .yaml.")
+        problem, line = _problem_and_line(error)
+        place = f"{path}:{line}" if line else path
+        message = f"{place} is not valid {'YAML' if as_yaml else 'JSON'}: {problem}."
+        remedy = remedy_for_line(text, line) or (_MEND_YAML if as_yaml else _MEND_JSON)
         raise BadInput("invalid-file", message, remedy) from None
+
+
+def _problem_and_line(error: Exception) -> tuple[str, int]:
+    """The line is 0 where the parser names none."""
+    if isinstance(error, json.JSONDecodeError):
+        return f"{error.msg.removesuffix(' at')} at column {error.colno}", error.lineno
+    if isinstance(error, yaml.MarkedYAMLError) and (mark := error.problem_mark):
+        problem = ", ".join(filter(None, (error.context, error.problem)))
+        return f"{problem} at column {mark.column + 1}", mark.line + 1
+    return str(error).partition("\n")[0], 0
 
 
 def _object(pairs: Iterable[tuple[Any, Json]]) -> Json:
@@ -118,7 +133,7 @@ class _Loader(yaml.SafeLoader):
 
     def construct_document(self, node: yaml.Node) -> Any:
         pending = [node]
-        for _ in range(MAX_YAML_NODES):
+        for _ in range(MAX_YAML_NODES + 1):
             if not pending:
                 return super().construct_document(node)
             each = pending.pop()
