@@ -104,8 +104,9 @@ def test_html_keeps_what_a_reader_sees(tmp_path):
         ("<table><tr><td>1<td><td>2<tr><td><p>3</p><td><p>4</table>5", "| 1 | | 2\n| 3 | 4\n\n5"),
         ("<ol start=3><li>a<ul><li>b</ul><li><p>c</ol>d", "3. a\n- b\n4. c\n\nd"),
         ("<h1><img></h1>a<br>b <s>c</s><pre>d\n\ne</pre>f\ng", "a\nb ~~c~~\n\nd\n\ne\n\nf g"),
+        ("<p>1 < 2, says AT&T", "1 < 2, says AT&T"),
     ],
-    ids=["paragraphs", "cells", "items", "lines"],
+    ids=["paragraphs", "cells", "items", "lines", "last text"],
 )
 def test_html_may_leave_out_its_end_tags(tmp_path, html, text):
     (tmp_path / "a.html").write_text(html)
@@ -122,6 +123,17 @@ def test_a_raised_digit_of_a_pdf_does_not_join_its_number(tmp_path):
     pdf.output(tmp_path / "a.pdf")
 
     assert read_document(tmp_path / "a.pdf").strip() == "About 10⁻² of 102 cost 12³ in CO2."
+
+
+def test_a_heading_of_a_pdf_does_not_run_into_its_first_sentence(tmp_path):
+    from fpdf import FPDF
+
+    pdf = FPDF()
+    pdf.add_page()
+    pdf.write_html("<h2>Layout</h2><br><p>There are two requirements.</p>")
+    pdf.output(tmp_path / "a.pdf")
+
+    assert read_document(tmp_path / "a.pdf").startswith("Layout\n\nThere are two")
 
 
 def test_the_pieces_of_one_line_of_a_pdf_are_read_from_left_to_right(tmp_path):
@@ -164,6 +176,8 @@ def test_a_docx_cannot_hide_its_text_with_a_style_map(tmp_path):
         ("a.RTF", rb"{\rtf1\ansi Text.}", "unknown-format"),
         ("a.doc", b"\xd0\xcf\x11\xe0", "unknown-format"),
         ("a.txt", lambda path: path.write_bytes(b"x" * (10 * 2**20 + 1)), "file-too-large"),
+        ("a.html", b"<p>Text.<!-- More.", "damaged-file"),
+        ("a.html", b"Text." + b"<a " * 2000, "damaged-file"),
         ("a.pdf", b"Not a PDF.", "damaged-file"),
         ("a.docx", b"Not a ZIP.", "damaged-file"),
         ("a.docx", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "encrypted-file"),

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from operator import attrgetter
 from pathlib import Path
+from statistics import median
 from typing import TYPE_CHECKING
 
 from ..kernel.materials import PAGE_END
@@ -31,7 +32,9 @@ def read_pages(path: Path) -> Iterator[str]:
     logging.getLogger("pdfminer").setLevel(logging.ERROR)  # It remarks on every odd font.
     try:
         for page in extract_pages(path, laparams=LAParams(all_texts=True)):
-            text = "".join(map(_box_text, _boxes(page)))
+            boxes = list(_boxes(page))
+            body_size = _type_size(*boxes)
+            text = "".join(_box_text(box, body_size) for box in boxes)
             yield (text if _has_words(text) else "") + PAGE_END
     except PDFEncryptionError as error:
         raise Encrypted from error
@@ -51,12 +54,20 @@ def _boxes(item: object) -> Iterator["LTTextBox"]:
             yield from _boxes(child)
 
 
-def _box_text(box: "LTTextBox") -> str:
-    """Widely spaced lines come as a box each, so only a sentence's end may end a paragraph."""
+def _type_size(*boxes: "LTTextBox") -> float:
+    from pdfminer.layout import LTChar
+
+    glyphs = [glyph for box in boxes for line in box for glyph in line]
+    return median([glyph.size for glyph in glyphs if isinstance(glyph, LTChar)] or [0])
+
+
+def _box_text(box: "LTTextBox", body_size: float) -> str:
+    """Widely spaced lines come as a box each, so only a sentence or a heading ends a paragraph."""
     text = "".join(map(_line_text, _in_reading_order(box)))
     text = _UNNAMED.sub("\ufffd", text).rstrip()
-    ends_sentence = text.rstrip("\"'”’)」）").endswith(tuple(".!?。！？")) and _has_words(text)
-    return text + ("\n\n" if ends_sentence else "\n")
+    ends_sentence = text.rstrip("\"'”’)」）").endswith(tuple(".!?。！？"))
+    is_heading = _type_size(box) > 1.15 * body_size
+    return text + ("\n\n" if (ends_sentence or is_heading) and _has_words(text) else "\n")
 
 
 def _in_reading_order(box: "LTTextBox") -> list["LTTextLine"]:

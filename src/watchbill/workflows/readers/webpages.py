@@ -20,8 +20,10 @@ _SPACES = re.compile(r"[ \t\n\f]+")
 
 def visible_text(html: str) -> str:
     page = _Page()
-    page.feed(html)
-    page.close()
+    page.feed(html + "\n")
+    # What is left starts with markup that never ends. close() may take quadratic time over it.
+    if page.rawdata.strip():
+        raise ValueError(f"a tag or a comment in line {page.getpos()[0]:,} is never closed")
     lines = (_SPACES.sub(" ", line).strip() for line in "".join(page.pieces).split("\n"))
     text = "\n".join(line if line.strip("#") else "" for line in lines)
     return re.sub(r"\n{3,}", "\n\n", text).strip()
