@@ -25,7 +25,6 @@ def test_packaging_needs_two_successful_trials_by_their_records(smithy):
     smithy.model.script(fail(500))
     failed = smithy.trial(ref, QUESTION, code=1)["run_id"]
 
-    assert smithy.refusal(ref, []) == "too-few-trials"
     assert smithy.refusal(ref, [first, first[:8]]) == "too-few-trials"
     assert smithy.refusal(ref, [first, second, failed]) == "failed-trial"
     assert smithy.package(ref, [first, "feed"], code=2)["error"]["code"] == "unknown-run"
@@ -44,6 +43,22 @@ def test_inputs_must_differ_by_more_than_white_space_case_or_name(smithy, templa
     ref = smithy.validate(template)
 
     assert smithy.refusal(ref, smithy.trials(ref, one, other)) == "same-trial-input"
+
+
+def test_a_spec_is_packaged_by_its_file_on_its_newest_trials_that_differ(smithy):
+    smithy.validate()
+    assert smithy.refusal("spec.json", []) == "too-few-trials"
+    smithy.trials("spec.json", OUTAGE, OUTAGE)
+    assert smithy.refusal("spec.json", []) == "same-trial-input"
+    other, _, last = smithy.trials("spec.json", QUESTION, OUTAGE, OUTAGE)
+
+    trials = smithy.package("spec.json", [])["packaged"]["trials"]
+
+    assert [each["run_id"] for each in trials] == [last, other]
+    smithy.validate(version="2.0.0")
+    assert smithy.refusal("spec.json", []) == "too-few-trials"
+    Path("spec.json").write_text("{}")
+    assert smithy.package("spec.json", [], code=2)["diagnostics"]
 
 
 def test_two_builds_are_the_same_bytes_whatever_the_trials_and_hold_nothing_of_them(smithy, cli):

@@ -1,6 +1,5 @@
 import json
 import re
-import shlex
 import shutil
 from pathlib import Path
 
@@ -130,14 +129,8 @@ def test_the_specs_in_the_skill_and_the_manual_are_sound_and_list_every_function
 def test_the_manuals_walk_ends_with_a_wheel(smithy, cli):
     shutil.copytree(ROOT / "examples", "examples")
     block = re.search(r"```sh\n(.*?)```", (ROOT / "docs" / "forge.md").read_text(), re.S)[1]
-    known = {}
     for line in block.splitlines():
-        _, *arguments = shlex.split(line, comments=True)
-        printed = cli.json("", *(known.get(each, each) for each in arguments))
-        if "draft_ref" in printed:
-            known["REF"] = printed["draft_ref"]
-        if "run_id" in printed:
-            known["RUN2" if "RUN1" in known else "RUN1"] = printed["run_id"]
+        printed = cli.json(line.removeprefix("watchbill "))
 
     assert Path(printed["wheel"]).parent == smithy.workspace / "dist"
     assert Path(printed["wheel"]).is_file()

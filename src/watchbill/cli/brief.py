@@ -74,7 +74,7 @@ def brief(
 
 def run_and_report(
     request: "RunRequest", preset: str, model: str | None, as_json: bool, files: Sequence[str] = ()
-) -> "WorkflowRun":
+) -> None:
     from watchbill.home import Home
     from watchbill.workflows.foreground import run_for_owner
     from watchbill.workflows.progress import closing_words
@@ -90,7 +90,6 @@ def run_and_report(
         note(line)
     if outcome.run.failure is not None:
         raise typer.Exit(1)
-    return outcome.run
 
 
 @briefs.callback(invoke_without_command=True)

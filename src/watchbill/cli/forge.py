@@ -1,5 +1,6 @@
 """`watchbill forge`: from a spec, through trials, to a package."""
 
+import re
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from watchbill.cli.brief import Model, Out, Preset, Timeout, run_and_report, show_brief
-from watchbill.cli.output import Json, fields, local, print_json, say, show
+from watchbill.cli.output import Json, fields, local, note, print_json, say, show
 from watchbill.errors import BadInput, suggest
 
 if TYPE_CHECKING:
@@ -21,7 +22,10 @@ forge = typer.Typer(no_args_is_help=True, help="Turn a method into a tool that o
 commands.add_typer(forge, name="forge")
 
 Spec = Annotated[Path, typer.Argument(metavar="SPEC", help="A .json or .yaml file.")]
-Ref = Annotated[str, typer.Argument(metavar="REF", help="A candidate's hash, or the start of it.")]
+Ref = Annotated[
+    str,
+    typer.Argument(metavar="SPEC|REF", help="A spec's file, or the start of a candidate's hash."),
+]
 
 
 @forge.command()
@@ -59,15 +63,8 @@ def new(
 @forge.command()
 def validate(path: Spec, as_json: Json = False) -> None:
     """Check a spec, and store it as a candidate that never changes."""
-    from watchbill.forge import validation
-    from watchbill.home import Home
-    from watchbill.userfiles import MAX_FILE_BYTES
-    from watchbill.workflows.datafiles import read_data
-
-    report = validation.validate(Home.find(), read_data(path, MAX_FILE_BYTES), _secrets())
-    show(report, as_json, _print_validation)
-    if report.diagnostics:
-        raise typer.Exit(BadInput.exit_code)
+    report = _validated(path, as_json)
+    show(report, as_json, lambda _: _print_validation(report, path))
 
 
 @forge.command()
@@ -89,13 +86,14 @@ def trial(
     from watchbill.workflows.inputs import read_inputs
 
     request = RunRequest(
-        workflow=f"candidate:{ref.strip().removeprefix('candidate:')}",
+        workflow=f"candidate:{_candidate(ref, as_json)}",
         inputs=read_inputs(inputs),
         workspace=(workspace or inputs.parent).absolute(),
         timeout=parse_timeout(timeout),
         out=out,
     )
     run_and_report(request, preset, model, as_json)
+    note(f"After two trials on different inputs: watchbill forge package {shlex.quote(ref)}")
 
 
 @forge.command()
@@ -103,7 +101,12 @@ def package(
     ref: Ref,
     trials: Annotated[
         list[str] | None,
-        typer.Option("--trial", metavar="RUN", help="A trial that succeeded. Give at least two."),
+        typer.Option(
+            "--trial",
+            metavar="RUN",
+            help="A trial that succeeded. Give at least two.",
+            show_default="the last two that differ",
+        ),
     ] = None,
     out: Annotated[Path | None, typer.Option(help="A folder for a copy of the wheel.")] = None,
     as_json: Json = False,
@@ -113,7 +116,7 @@ def package(
     from watchbill.forge import builds
     from watchbill.home import Home
 
-    report = builds.package(Home.find(), ref, trials or [], _secrets(), Clock())
+    report = builds.package(Home.find(), _candidate(ref, as_json), trials, _secrets(), Clock())
     show(builds.copy_wheel(report, out) if out else report, as_json, _print_build)
 
 
@@ -161,6 +164,26 @@ def skill(as_json: Json = False) -> None:
     show({"text": authoring_skill()}, as_json, lambda shown: say(shown["text"].rstrip()))
 
 
+def _validated(path: Path, as_json: bool) -> "Validation":
+    """The report on a sound spec. For any other, its diagnostics end the command."""
+    from watchbill.forge import validation
+    from watchbill.home import Home
+    from watchbill.userfiles import MAX_FILE_BYTES
+    from watchbill.workflows.datafiles import read_data
+
+    report = validation.validate(Home.find(), read_data(path, MAX_FILE_BYTES), _secrets())
+    if report.diagnostics:
+        show(report, as_json, _print_diagnostics)
+        raise typer.Exit(BadInput.exit_code)
+    return report
+
+
+def _candidate(typed: str, as_json: bool) -> str:
+    if re.fullmatch(r"\s*(candidate:)?[0-9a-f]*\s*", typed, re.IGNORECASE):
+        return typed.strip().lower().removeprefix("candidate:")
+    return str(_validated(Path(typed), as_json).draft_ref)
+
+
 def _secrets() -> "Secrets":
     from watchbill.home import Home
     from watchbill.workflows.foreground import known_secrets
@@ -168,13 +191,12 @@ def _secrets() -> "Secrets":
     return known_secrets(Home.find())
 
 
-def _print_validation(report: "Validation") -> None:
-    if report.draft_ref is not None:
-        fields(
-            [("Candidate", report.draft_ref), ("Agent calls", f"at most {report.max_agent_calls}")]
-        )
-        say(f"Try it: watchbill forge trial {report.draft_ref[:12]} INPUTS.json")
-        return
+def _print_validation(report: "Validation", path: Path) -> None:
+    fields([("Candidate", report.draft_ref), ("Agent calls", f"at most {report.max_agent_calls}")])
+    say(f"Try it: watchbill forge trial {shlex.quote(str(path))} INPUTS.json")
+
+
+def _print_diagnostics(report: "Validation") -> None:
     for each in report.diagnostics:
         say(f"{each.heading}\n  {each.message}\n  {each.remedy}\n")
     count = len(report.diagnostics)

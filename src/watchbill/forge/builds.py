@@ -9,7 +9,7 @@ from watchbill.clock import Clock
 from watchbill.digests import digest_bytes
 from watchbill.errors import Refused, WatchbillError
 from watchbill.forge.adapter.names import command_name, tool_name
-from watchbill.forge.trials import Trial, require_tried
+from watchbill.forge.trials import Trial, newest_trials, require_tried
 from watchbill.forge.wheel import make_wheel
 from watchbill.home import Home
 from watchbill.records import Record
@@ -53,16 +53,19 @@ class BuildReport(Record):
 def package(
     home: Home,
     draft_ref: str,
-    trial_ids: Sequence[str],
+    trial_ids: Sequence[str] | None,
     secrets: Secrets,
     clock: Clock,
     scope: Scope | None = None,
 ) -> BuildReport:
+    """With None for `trial_ids`, the newest trials that will do are taken."""
     frozen = candidates.find(home, draft_ref)
     if not frozen.manifest.has_adapter:
         message = "This is the copy of a built-in workflow that an automation keeps."
         raise Refused("not-a-candidate", message, "Start from `watchbill forge new`.")
-    trials = require_tried(home, Workflow.load(frozen), trial_ids, scope)
+    workflow = Workflow.load(frozen)
+    run_ids = newest_trials(home, workflow) if trial_ids is None else trial_ids
+    trials = require_tried(home, workflow, run_ids, scope)
     if secrets.redact(frozen.spec) != frozen.spec:  # It may have become a secret since.
         remedy = "Take it out of the spec, and validate that again."
         raise Refused("secret-in-spec", "The spec holds the value of a secret.", remedy)

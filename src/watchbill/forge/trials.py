@@ -10,7 +10,7 @@ from watchbill.home import Home
 from watchbill.records import Record
 from watchbill.workflows.kernel.contracts import Json
 from watchbill.workflows.records import RunStatus
-from watchbill.workflows.store import RunFolder, Scope, find_folder
+from watchbill.workflows.store import RunFolder, Scope, find_folder, recent_runs
 from watchbill.workflows.workflow import Workflow
 
 
@@ -19,6 +19,23 @@ class Trial(Record):
     input_hash: str
     model: str
     started_at: datetime
+
+
+def newest_trials(home: Home, workflow: Workflow) -> list[str]:
+    """The newest success and the newest on other input, or else those that are all alike."""
+    runs, _ = recent_runs(home, None)
+    usable = [
+        run.run_id
+        for run in runs
+        if run.candidate == workflow.hash and run.status is RunStatus.SUCCEEDED and not run.pruned
+    ]
+    by_essence: dict[str, str] = {}
+    for run_id in usable:
+        snapshot = RunFolder(home, run_id).stored_input()
+        by_essence.setdefault(digest(_essence(snapshot, workflow)), run_id)
+        if len(by_essence) == 2:
+            return list(by_essence.values())
+    return usable[:2]
 
 
 def require_tried(
@@ -33,7 +50,8 @@ def require_tried(
         essences.add(digest(_essence(snapshot, workflow)))
     if len(trials) < 2:
         message = f"Packaging needs two successful trials, and has {len(trials)}."
-        raise Refused("too-few-trials", message, "Run another trial, and give the ids of both.")
+        remedy = "Try it on two different inputs. Trials from before a change do not count."
+        raise Refused("too-few-trials", message, remedy)
     if len(essences) < 2:
         message = "The trials' inputs differ only in white space, letter case or file names."
         raise Refused("same-trial-input", message, "Run a trial on other material.")

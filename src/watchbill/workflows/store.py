@@ -131,7 +131,7 @@ def by_prefix(kind: str, prefix: str, known: Iterable[str], remedy: str) -> str:
     return matches[0]
 
 
-def recent_runs(home: Home, limit: int) -> tuple[list[WorkflowRun], list[WatchbillError]]:
+def recent_runs(home: Home, limit: int | None) -> tuple[list[WorkflowRun], list[WatchbillError]]:
     """The runs last written to, newest start first, and an error for each that is unreadable."""
     runs = []
     damaged = []
