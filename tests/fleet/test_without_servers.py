@@ -57,6 +57,7 @@ def test_a_queue_needs_temporal(wb, cli, workspace):
         ('[temporal]\naddress = "127.0.0.1:99999"', "HOST:PORT"),
         (TEMPORAL + 'tls_cert = "a.pem"', "go together"),
         (TEMPORAL + 'tls = false\ntls_ca = "a.pem"', "no effect"),
+        (TEMPORAL + 'tls_server_name = "https://temporal.test"', "Give a host name"),
         (TEMPORAL + 'tls_ca = "absent.pem"', "absent.pem"),
         (TEMPORAL + 'tls_ca = "config.toml"', "not a PEM file"),
         (TEMPORAL + 'api_key_env = "NO_SUCH_KEY"', "NO_SUCH_KEY=..."),

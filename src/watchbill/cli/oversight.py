@@ -54,10 +54,9 @@ def audit(limit: Limit = 100, as_json: Json = False) -> None:
 @commands.command()
 def doctor(as_json: Json = False) -> None:
     """Check the daemon, keys, circuits, deliveries and set-up, and name each remedy."""
-    from watchbill.doctor import examine
+    from watchbill.doctor import examine_home
 
-    with assembled(forgiving=True) as assembly:
-        _conclude(examine(assembly), as_json)
+    _conclude(examine_home(), as_json)
 
 
 @commands.command()

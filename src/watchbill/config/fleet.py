@@ -19,6 +19,13 @@ def _check_address(text: str) -> str:
     return f"{found['host']}:{port}"
 
 
+def _check_server_name(text: str) -> str:
+    name = text.strip().lower()
+    if not re.fullmatch(r"[\w.-]+", name, re.ASCII):
+        raise ValueError('Give a host name with no scheme or port, such as "temporal.example.com".')
+    return name
+
+
 def _check_file(text: str) -> str:
     path = os.path.expanduser(text.strip())  # noqa: PTH111 - Path's raises for an unknown user.
     if not (path and path.isprintable()):
@@ -39,7 +46,7 @@ class Temporal(Form):
     tls_ca: PemFile | None = None
     tls_cert: PemFile | None = None
     tls_key: PemFile | None = None
-    tls_server_name: str | None = None
+    tls_server_name: Annotated[str, AfterValidator(_check_server_name)] | None = None
 
     @property
     def uses_tls(self) -> bool:

@@ -1,5 +1,6 @@
 """Connecting to Temporal, and asking it about itself. Its errors become `Blocked` here."""
 
+import asyncio
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +24,8 @@ _SILENT_FOR = timedelta(seconds=20)
 
 _USUAL_PAYLOAD_LIMIT = 2 * 1024 * 1024
 _DENIED = (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED)
+_DENIED_IN_DUMP = "code: (Unauthenticated|PermissionDenied)|response with status: 40[13]"
+"""A gateway may refuse with a web page, which the library takes for a fault of the protocol."""
 
 _TLS_FAULTS = {
     "NotValidForName": ("has a certificate for another name", "Set tls_server_name"),
@@ -37,7 +40,7 @@ _TLS_FAULTS = {
 _OUTAGES = {
     "ConnectionRefused": "nothing listens there",
     "dns error": "the name is not known",
-    "(?i)timed ?out|deadline|elapsed": "it did not answer in time",
+    "(?i)timed? ?out|deadline|elapsed": "it did not answer in time",
 }
 _HUNG_UP = "the connection failed, as it also does if the server wants TLS or a client certificate"
 
@@ -51,14 +54,18 @@ async def connect(endpoint: Endpoint) -> Client:
         domain=settings.tls_server_name,
     )
     try:
-        return await Client.connect(
-            settings.address,
-            namespace=settings.namespace,
-            api_key=endpoint.api_key,
-            tls=tls if settings.uses_tls else False,
-            connect_timeout=RPC_TIMEOUT,
-            runtime=_runtime(),
-        )
+        # The library's own limit is for TCP alone. It gives a server that says nothing 30 s.
+        async with asyncio.timeout(2 * RPC_TIMEOUT.total_seconds()):
+            return await Client.connect(
+                settings.address,
+                namespace=settings.namespace,
+                api_key=endpoint.api_key,
+                tls=tls if settings.uses_tls else False,
+                connect_timeout=RPC_TIMEOUT,
+                runtime=_runtime(),
+            )
+    except TimeoutError:
+        raise _why_not_connected(settings.address, "timed out") from None
     except (RuntimeError, ValueError) as error:  # The library has no finer types for this.
         raise _why_not_connected(settings.address, str(error)) from error
 
@@ -121,7 +128,7 @@ def blocking_on_errors() -> Iterator[None]:
 
 def _why_not_connected(address: str, dump: str) -> Blocked:
     """The library gives a dump of Rust values, with the server's headers, so none is passed on."""
-    if re.search("code: (Unauthenticated|PermissionDenied)", dump):
+    if re.search(_DENIED_IN_DUMP, dump):
         return _denied()
     for sign, (problem, remedy) in _TLS_FAULTS.items():
         if re.search(sign, dump):
