@@ -28,14 +28,17 @@ class AmbiguousUnit(ValueError):
 
 def parse_duration(value: object) -> timedelta:
     """Read a positive duration of whole milliseconds, or raise ValueError with the remedy."""
-    seconds = value.total_seconds() if isinstance(value, timedelta) else _seconds(str(value))
+    return _bounded(value.total_seconds()) if isinstance(value, timedelta) else _parse(str(value))
+
+
+def _bounded(seconds: float) -> timedelta:
     if not 0.001 <= seconds <= LONGEST.total_seconds():
         raise ValueError("A duration must be between 1 ms and 10 years.")
     return timedelta(milliseconds=round(seconds * 1000))
 
 
 @lru_cache(maxsize=128)  # Every stored definition has several, and nearly all are the same few.
-def _seconds(typed: str) -> float:
+def _parse(typed: str) -> timedelta:
     if re.fullmatch(r"[\d. ]+M *", typed):
         raise AmbiguousUnit(
             f"{typed[:40]!r} could mean minutes or months. Write min, or d for days."
@@ -44,7 +47,7 @@ def _seconds(typed: str) -> float:
     parts = _PART.findall(text)
     if not parts or _PART.sub("", text) or any(unit not in _UNIT_BY_NAME for _, unit in parts):
         raise ValueError(f"{typed[:40]!r} is not a duration. {_HOW}")
-    return sum(float(count) * _UNIT_BY_NAME[unit].total_seconds() for count, unit in parts)
+    return _bounded(sum(float(n) * _UNIT_BY_NAME[unit].total_seconds() for n, unit in parts))
 
 
 def format_duration(duration: timedelta) -> str:

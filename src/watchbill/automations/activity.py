@@ -36,13 +36,11 @@ class Activity(Record):
 def add(tx: Tx, ended: Iterable[Receipt]) -> None:
     sums: dict[RunStatus, Counter[str]] = defaultdict(Counter)
     for receipt in ended:
-        usage = receipt.usage
-        sums[receipt.status].update(
-            runs=1,
-            tokens=usage.tokens or 0,
-            microdollars=microdollars(usage.cost or 0),
-            unpriced=int(usage.cost is None),
-        )
+        usage, total = receipt.usage, sums[receipt.status]
+        total["runs"] += 1
+        total["tokens"] += usage.tokens or 0
+        total["microdollars"] += microdollars(usage.cost or 0)
+        total["unpriced"] += usage.cost is None
     hour = start_of_hour(tx.now)
     for status, more in sums.items():
         increases = {f"more_{name}": more[name] for name in _MEASURES}

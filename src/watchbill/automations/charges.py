@@ -1,7 +1,7 @@
 """Which budget an attempt draws on, and how much of it."""
 
-from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from watchbill.automations.definition import Definition, MessageWork, RoutineWork
@@ -22,8 +22,7 @@ BUDGET_SPENT = "budget-spent"
 BUDGET_UNUSABLE = "budget-unusable"
 
 
-@dataclass(frozen=True)
-class Funding:
+class Funding(NamedTuple):
     account: str
     budget: Budget
     zone: ZoneInfo

@@ -1,7 +1,6 @@
 """Claiming queued tasks. A claim freezes the definition, and nothing has been spent or sent yet."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -44,13 +43,15 @@ def claimable(step: Step, limit: int, attendant: str | None) -> list[Task]:
     run them.
     """
     values = {"now": step.tx.now, "limit": limit, "asker": attendant}
-    return [Task(*row) for row in step.tx.rows(_FOR_ATTENDANT if attendant else _FOR_DUTY, values)]
+    return [
+        Task._make(row) for row in step.tx.rows(_FOR_ATTENDANT if attendant else _FOR_DUTY, values)
+    ]
 
 
 def claimable_turns(step: Step) -> list[Task]:
     """The duty holder's turns of runbooks, which need no room under `max_concurrency`."""
     turns = _FOR_DUTY.where(table.c.trigger == Trigger.RUNBOOK).limit(None)
-    return [Task(*row) for row in step.tx.rows(turns, {"now": step.tx.now})]
+    return [Task._make(row) for row in step.tx.rows(turns, {"now": step.tx.now})]
 
 
 def claim(step: Step, queued: Sequence[Task]) -> list[Claim]:
@@ -74,8 +75,8 @@ def claim(step: Step, queued: Sequence[Task]) -> list[Claim]:
                 "lease_ends_at": lease_ends_at,
             }
             rows.append(tasks.fence(each.task) | changes)
-            task = replace(each.task, state=TaskState.CLAIMED, **changes)
-            taken.append(replace(each, task=task))
+            task = each.task._replace(state=TaskState.CLAIMED, **changes)
+            taken.append(Claim(task, each.definition, each.digest))
     step.tx.exactly(_CLAIM, rows)
     return taken
 
@@ -109,17 +110,16 @@ def hold_back(step: Step, claims: Sequence[Claim], stage: str) -> list[Claim]:
 
 def _freeze(step: Step, queued: Sequence[Task]) -> list[Claim]:
     """Pair each task with the definition that it is pinned to, or else with the newest."""
-    newest = roster.by_id(step.tx, (task.automation_id for task in queued if not task.digest))
+    newest = roster.newest(step.tx, (task.automation_id for task in queued if not task.digest))
     pinned = definitions.load(step.tx, (task.digest for task in queued if task.digest))
     claims = []
     for task in queued:
         if task.digest:
             digest, definition = task.digest, pinned.get(task.digest)
         else:
-            automation = newest[task.automation_id]
-            digest, definition = automation.digest, automation.definition
+            digest, definition = newest[task.automation_id]
             if definition is None:
-                set_aside(step, automation)
+                set_aside(step, roster.by_id(step.tx, [task.automation_id])[task.automation_id])
         if definition is None:
             outcomes.drop(step, [(task, Skip.UNREADABLE)])
         else:

@@ -79,7 +79,7 @@ def take_over(step: Step, ours: Iterable[str]) -> list[tuple[Claim, Handover]]:
     taken, rows = [], []
     for task in found:
         if handover := stored.get(task.id):
-            renewed = replace(task, token=task.token + 1, lease_ends_at=lease_ends_at)
+            renewed = task._replace(token=task.token + 1, lease_ends_at=lease_ends_at)
             snapshot = handover.snapshot
             taken.append((Claim(renewed, snapshot.definition, snapshot.digest), handover))
             rows.append(

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -22,8 +23,7 @@ from watchbill.schedule import Missed
 _IDS = sa.select(occurrences.c.id)
 
 
-@dataclass(frozen=True)
-class Arrival:
+class Arrival(NamedTuple):
     id: str
     automation_id: str
     trigger: Trigger

@@ -103,7 +103,7 @@ def end_unstarted(step: Step, task: Task, failure: Failure) -> None:
             receipt = receipt.model_copy(update={"prompt_sent": diagnostic.prompt_sent})
         if diagnostic.side_effects is not SideEffects.NONE:
             receipt = receipt.model_copy(update={"side_effects": diagnostic.side_effects})
-    conclude(step, [Ending(replace(task, digest=digest), definition, receipt, may_retry=False)])
+    conclude(step, [Ending(task._replace(digest=digest), definition, receipt, may_retry=False)])
 
 
 def _retry_dropped(step: Step, task: Task, reason: str) -> Failure:
@@ -145,8 +145,7 @@ def _retry(step: Step, ending: Ending, settlement: Settlement) -> Task:
     task = ending.task
     assert ending.definition is not None
     backoff = min(ending.definition.retry_backoff * 2**task.attempts, LONGEST_BACKOFF)
-    return replace(
-        task,
+    return task._replace(
         attempts=task.attempts + 1,
         not_before=step.tx.now + backoff,
         reservation=task.reservation if settlement is Settlement.CARRIED else None,

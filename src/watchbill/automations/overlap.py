@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from watchbill.automations.states import Skip
 from watchbill.config.automations import Overlap
 
 
-@dataclass(frozen=True)
-class Live:
+class Live(NamedTuple):
     id: str
     active: bool = False
     tried: bool = False

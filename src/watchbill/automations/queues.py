@@ -6,7 +6,6 @@ its overlap policy applies as usual. A queue has one incident, however many auto
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import timedelta
 
 from watchbill.automations import definitions, handovers, incidents, roster, tasks
@@ -28,7 +27,7 @@ def postpone(step: Step, claimed: Sequence[Task]) -> None:
     later = []
     for task in claimed:
         delay = min(max((now - task.scheduled_at) / 10, SHORTEST_DELAY), LONGEST_DELAY)
-        later.append(replace(task, not_before=now + delay))
+        later.append(task._replace(not_before=now + delay))
     tasks.requeue(step.tx, later)
 
 

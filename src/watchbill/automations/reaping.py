@@ -38,7 +38,7 @@ def reap(step: Step) -> int:
     now, scheduler = step.tx.now, step.config.scheduler
     too_far = now + 2 * scheduler.task_lease
     values = {"now": now, "too_far": too_far, "limit": scheduler.max_catch_up}
-    expired = [Task(*row) for row in step.tx.rows(lapsed, values)]
+    expired = [Task._make(row) for row in step.tx.rows(lapsed, values)]
     if not expired:
         return 0
     give_back(step, [task for task in expired if task.state is not TaskState.RUNNING])

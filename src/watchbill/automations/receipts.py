@@ -1,6 +1,7 @@
 """What an executor hands back, and the diagnostic that the ledger makes of it."""
 
 from enum import StrEnum
+from functools import lru_cache
 
 from pydantic import JsonValue
 
@@ -124,15 +125,27 @@ class Diagnostic(Record):
 
 
 def diagnose(receipt: Receipt, settlement: Settlement) -> Diagnostic:
-    failure = receipt.failure
+    return _diagnostic(
+        receipt.failure, receipt.code, receipt.prompt_sent, receipt.side_effects, settlement
+    )
+
+
+@lru_cache(maxsize=16)  # The runs of a batch mostly end alike, and then share one record.
+def _diagnostic(
+    failure: Failure | None,
+    code: str,
+    prompt_sent: bool | None,
+    side_effects: SideEffects,
+    settlement: Settlement,
+) -> Diagnostic:
     return Diagnostic(
         failure_class=failure.failure_class if failure else None,
         phase=failure.phase if failure else None,
-        code=failure.code if failure else receipt.code,
+        code=failure.code if failure else code,
         message=failure.message if failure else "",
         remedy=failure.remedy if failure else "",
-        retryable=bool(failure and failure.retryable and receipt.side_effects is SideEffects.NONE),
-        prompt_sent=receipt.prompt_sent,
-        side_effects=receipt.side_effects,
+        retryable=bool(failure and failure.retryable and side_effects is SideEffects.NONE),
+        prompt_sent=prompt_sent,
+        side_effects=side_effects,
         budget=settlement,
     )

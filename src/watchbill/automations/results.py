@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError
 
 from watchbill.agents.turn import Entry
-from watchbill.automations.receipts import Result
+from watchbill.automations.receipts import NO_RESULT, Result
 from watchbill.automations.tables import results
 from watchbill.ledger import Tx
 from watchbill.ledger.database import Values
@@ -61,6 +61,8 @@ def _try_insert(tx: Tx, rows: Sequence[Values]) -> bool:
 
 def fit(result: Result, limit: int = MAX_RESULT_BYTES) -> str | None:
     """The result as JSON within the limit. The transcript gives way first, and the output never."""
+    if result is NO_RESULT:
+        return "{}"
     body = _encode(result)
     for length, entries in _TRIMS:
         if len(body.encode()) <= limit:

@@ -64,6 +64,7 @@ class Automation:
 _ALL = sa.select(automations, stored.c.body).outerjoin(
     stored, stored.c.digest == automations.c.digest
 )
+_NEWEST = _ALL.with_only_columns(automations.c.id, automations.c.digest, stored.c.body)
 _IS_PRESENT = automations.c.state != AutomationState.DELETED
 _PAUSED = sa.select(automations.c.id).where(automations.c.state == AutomationState.PAUSED)
 _DUE = _ALL.where(automations.c.due_at <= sa.bindparam("until")).order_by(automations.c.due_at)
@@ -75,6 +76,12 @@ def by_id(tx: Tx, ids: Iterable[str]) -> dict[str, Automation]:
     """Those of the named automations that have ever been applied, deleted ones included."""
     rows = tx.rows_for(_ALL, automations.c.id, ids)
     return {automation.id: automation for automation in _read(rows)}
+
+
+def newest(tx: Tx, ids: Iterable[str]) -> dict[str, tuple[str, Definition | None]]:
+    """Only the digest and the definition of each, which is all that a claim needs."""
+    rows = tx.rows_for(_NEWEST, automations.c.id, ids)
+    return {id_: (digest, definitions.parse(digest, body)) for id_, digest, body in rows}
 
 
 def find(tx: Tx, typed: str, *, deleted: bool = False) -> Automation:
@@ -133,5 +140,5 @@ def next_due(tx: Tx) -> datetime | None:
 
 
 def _read(rows: Sequence[Row]) -> list[Automation]:
-    parsed = ((*row[:-1], definitions.parse(row.digest, row.body)) for row in rows)
+    parsed = ((*row[:-1], definitions.parse(row.digest, row[-1])) for row in rows)
     return list(starmap(Automation, parsed))

@@ -5,8 +5,8 @@ for as long as its token is the stored one, however late it is, and never after.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -18,8 +18,7 @@ from watchbill.config.policy import Initiator
 from watchbill.ledger import Tx
 
 
-@dataclass(frozen=True)
-class Task:
+class Task(NamedTuple):
     seq: int
     id: str
     automation_id: str
@@ -55,8 +54,7 @@ class Task:
         return Initiator.FOREGROUND if self.attendant else Initiator.BACKGROUND
 
 
-@dataclass(frozen=True)
-class Claim:
+class Claim(NamedTuple):
     """A task with the definition that was frozen for it."""
 
     task: Task
@@ -81,15 +79,15 @@ def fence(task: Task) -> dict[str, object]:
 
 
 def where(tx: Tx, *conditions: sa.ColumnElement[bool], limit: int | None = None) -> list[Task]:
-    return [Task(*row) for row in tx.rows(_IN_ORDER.where(*conditions).limit(limit))]
+    return [Task._make(row) for row in tx.rows(_IN_ORDER.where(*conditions).limit(limit))]
 
 
 def by_id(tx: Tx, ids: Iterable[str]) -> dict[str, Task]:
-    return {row.id: Task(*row) for row in tx.rows_for(_IN_ORDER, tasks.c.id, ids)}
+    return {task.id: task for task in map(Task._make, tx.rows_for(_IN_ORDER, tasks.c.id, ids))}
 
 
 def of_automations(tx: Tx, ids: Iterable[str]) -> list[Task]:
-    return [Task(*row) for row in tx.rows_for(_IN_ORDER, tasks.c.automation_id, ids)]
+    return [Task._make(row) for row in tx.rows_for(_IN_ORDER, tasks.c.automation_id, ids)]
 
 
 def any_leased(tx: Tx) -> bool:

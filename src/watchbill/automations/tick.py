@@ -6,7 +6,7 @@ afterwards. A tick that fails can therefore simply be repeated, with its receipt
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from watchbill.automations import (
@@ -167,7 +167,7 @@ def _dispatch(step: Step, orders: Orders, jobs: Held, commit: Commit) -> None:
     prepared = [task for task in commit.held.values() if jobs[task.id].prepared]
     # Read again, because materialising may just have asked for one of them to be cancelled.
     ready = [
-        replace(jobs[task.id].claim, task=task)
+        jobs[task.id].claim._replace(task=task)
         for task in tasks.still_held(step.tx, prepared).values()
         if not task.cancel_reason
     ]

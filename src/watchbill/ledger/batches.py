@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import repeat
-from operator import itemgetter
+from operator import is_, itemgetter
 from typing import Any
 
 import sqlalchemy as sa
@@ -28,8 +28,13 @@ class _Parameter:
     convert: Callable[[Any], Any] | None
 
     def column(self, rows: Sequence[Values]) -> Iterable[Any]:
-        values = map(itemgetter(self.name), rows) if self.name else repeat(self.value, len(rows))
-        return map(self.convert, values) if self.convert else values
+        values = list(map(itemgetter(self.name), rows)) if self.name else [self.value] * len(rows)
+        if self.convert is None:
+            return values
+        first = values[0]
+        if all(map(is_, values, repeat(first))):  # As with most instants, states and diagnostics.
+            return repeat(self.convert(first), len(values))
+        return map(self.convert, values)
 
 
 def execute(connection: sa.Connection, statement: sa.UpdateBase, rows: Sequence[Values]) -> int:

@@ -62,8 +62,8 @@ class Prose(sa.TypeDecorator[str]):
     impl = sa.Text
     cache_ok = True
 
-    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
-        return None if value is None else storable(value)
+    def bind_processor(self, dialect: sa.Dialect) -> Any:
+        return lambda text: text and storable(text)
 
 
 class Stored(sa.TypeDecorator[Any]):

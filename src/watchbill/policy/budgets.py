@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -94,8 +95,7 @@ class Amount:
         )
 
 
-@dataclass(frozen=True)
-class Charge:
+class Charge(NamedTuple):
     key: str
     account: str
     budget: Budget
@@ -114,8 +114,7 @@ class Answer(StrEnum):
     SPENT = "spent"
 
 
-@dataclass(frozen=True)
-class Use:
+class Use(NamedTuple):
     """What a run really used. None keeps the whole of what was reserved."""
 
     tokens: int | None = None

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from watchbill.config.policy import Action, Effect, Initiator, ResourceKind, Rule, SubjectKind
 from watchbill.policy.audit import Event
@@ -26,8 +27,7 @@ class Permission:
     id: str
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     subject: Subject
     permission: Permission
     initiator: Initiator
@@ -57,8 +57,7 @@ class Ground(StrEnum):
     NO_GRANT = "not-granted"
 
 
-@dataclass(frozen=True)
-class Decision:
+class Decision(NamedTuple):
     request: Request
     ground: Ground
     rule: int | None = None

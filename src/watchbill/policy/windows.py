@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from watchbill.config.policy import MONTH
@@ -20,6 +21,7 @@ class Window:
         return self.start <= moment < self.end
 
 
+@lru_cache(maxsize=128)  # What is due together asks for the same one.
 def window_at(moment: datetime, period: str, zone: ZoneInfo) -> Window:
     """Months and whole days follow the zone's calendar. Other periods count from 1970 in UTC."""
     today = moment.astimezone(zone).date()

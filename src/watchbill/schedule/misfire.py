@@ -6,6 +6,7 @@ run, and the rest are left for later. So one `Missed` and one `next_slot` accoun
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from watchbill.records import Choice
 from watchbill.schedule.instants import MICROSECOND
@@ -20,8 +21,7 @@ class Misfire(Choice):
     BOUNDED_REPLAY = "bounded-replay"
 
 
-@dataclass(frozen=True)
-class Slot:
+class Slot(NamedTuple):
     at: datetime
     late: bool
 
@@ -35,8 +35,7 @@ class Missed:
     count: int
 
 
-@dataclass(frozen=True)
-class CatchUp:
+class CatchUp(NamedTuple):
     slots: tuple[Slot, ...]
     """The slots to run, oldest first."""
     missed: Missed | None

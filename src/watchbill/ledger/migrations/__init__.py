@@ -1,6 +1,13 @@
 """Alembic migrations. A file in `versions/` starts with its four-digit revision."""
 
+import sqlalchemy as sa
 from alembic import op
+
+
+def one_of(table: str, column: str, words: str) -> sa.CheckConstraint:
+    """A CHECK for a busy table. For an IN list, SQLite would build an index with every row."""
+    options = " OR ".join(f"{column} = '{word}'" for word in words.split())
+    return sa.CheckConstraint(options, name=f"ck_{table}_{column}")
 
 
 def forbid_changes(table: str) -> None:

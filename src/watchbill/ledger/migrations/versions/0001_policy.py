@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from alembic import op
 
-from watchbill.ledger.migrations import forbid_changes
+from watchbill.ledger.migrations import forbid_changes, one_of
 
 revision = "0001"
 down_revision = None
@@ -98,9 +98,7 @@ def upgrade() -> None:
         sa.Column("runs", sa.BigInteger(), nullable=False),
         sa.Column("tokens", sa.BigInteger(), nullable=False),
         sa.Column("microdollars", sa.BigInteger(), nullable=False),
-        sa.CheckConstraint(
-            "state IN ('reserved', 'finalised', 'released')", name="ck_reservations_state"
-        ),
+        one_of("reservations", "state", "reserved finalised released"),
         sa.PrimaryKeyConstraint("key", name="pk_reservations"),
     )
     op.create_index("ix_reservations_account_charged_at", "reservations", ["account", "charged_at"])

@@ -3,10 +3,16 @@
 import sqlalchemy as sa
 from alembic import op
 
-from watchbill.ledger.migrations import forbid_changes
+from watchbill.ledger.migrations import forbid_changes, one_of
 
 revision = "0003"
 down_revision = "0002"
+
+_STATUSES = "succeeded failed timed_out cancelled unknown"
+_TRIGGERS = "schedule manual probe agent system event runbook"
+_CANCEL_REASONS = (
+    "deadline cancelled halted shutdown superseded lease-lost revoked runbook-paused runbook-ended"
+)
 
 
 def upgrade() -> None:
@@ -20,10 +26,7 @@ def upgrade() -> None:
         sa.Column("ended_at", sa.BigInteger(), nullable=False),
         sa.Column("diagnostic", sa.Text(), nullable=False),
         sa.Column("usage", sa.Text(), nullable=False),
-        sa.CheckConstraint(
-            "status IN ('succeeded', 'failed', 'timed_out', 'cancelled', 'unknown')",
-            name="ck_attempts_status",
-        ),
+        one_of("attempts", "status", _STATUSES),
         sa.PrimaryKeyConstraint("run_id", "number", name="pk_attempts"),
     )
     op.create_table(
@@ -128,10 +131,7 @@ def upgrade() -> None:
         sa.Column("skip_reason", sa.Text(), nullable=True),
         sa.Column("slots", sa.BigInteger(), nullable=False),
         sa.Column("last_slot", sa.BigInteger(), nullable=False),
-        sa.CheckConstraint(
-            "trigger IN ('schedule', 'manual', 'probe', 'agent', 'system', 'event', 'runbook')",
-            name="ck_occurrences_trigger",
-        ),
+        one_of("occurrences", "trigger", _TRIGGERS),
         sa.PrimaryKeyConstraint("id", name="pk_occurrences"),
     )
     op.create_index(
@@ -177,15 +177,9 @@ def upgrade() -> None:
         sa.Column("diagnostic", sa.Text(), nullable=False),
         sa.Column("usage", sa.Text(), nullable=False),
         sa.Column("context_digest", sa.Text(), nullable=True),
-        sa.CheckConstraint("mode IN ('production', 'preview')", name="ck_runs_mode"),
-        sa.CheckConstraint(
-            "status IN ('succeeded', 'failed', 'timed_out', 'cancelled', 'unknown')",
-            name="ck_runs_status",
-        ),
-        sa.CheckConstraint(
-            "trigger IN ('schedule', 'manual', 'probe', 'agent', 'system', 'event', 'runbook')",
-            name="ck_runs_trigger",
-        ),
+        one_of("runs", "mode", "production preview"),
+        one_of("runs", "status", _STATUSES),
+        one_of("runs", "trigger", _TRIGGERS),
         sa.PrimaryKeyConstraint("seq", name="pk_runs"),
         sa.UniqueConstraint("id", name="uq_runs_id"),
     )
@@ -210,21 +204,14 @@ def upgrade() -> None:
         sa.Column("started_at", sa.BigInteger(), nullable=True),
         sa.Column("reservation", sa.Text(), nullable=True),
         sa.Column("cancel_reason", sa.String(32), nullable=True),
-        sa.CheckConstraint(
-            "cancel_reason IN ('deadline', 'cancelled', 'halted', 'shutdown', 'superseded', "
-            "'lease-lost', 'revoked', 'runbook-paused', 'runbook-ended')",
-            name="ck_tasks_cancel_reason",
-        ),
-        sa.CheckConstraint("mode IN ('production', 'preview')", name="ck_tasks_mode"),
+        one_of("tasks", "cancel_reason", _CANCEL_REASONS),
+        one_of("tasks", "mode", "production preview"),
         sa.CheckConstraint(
             "state = 'queued' OR (digest IS NOT NULL AND lease_ends_at IS NOT NULL)",
             name="ck_tasks_a_claim_is_frozen_and_leased",
         ),
-        sa.CheckConstraint("state IN ('queued', 'claimed', 'running')", name="ck_tasks_state"),
-        sa.CheckConstraint(
-            "trigger IN ('schedule', 'manual', 'probe', 'agent', 'system', 'event', 'runbook')",
-            name="ck_tasks_trigger",
-        ),
+        one_of("tasks", "state", "queued claimed running"),
+        one_of("tasks", "trigger", _TRIGGERS),
         sa.PrimaryKeyConstraint("seq", name="pk_tasks"),
         sa.UniqueConstraint("id", name="uq_tasks_id"),
     )
