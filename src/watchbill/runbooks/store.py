@@ -24,6 +24,12 @@ from watchbill.runbooks.tables import runbooks
 LEASE = timedelta(seconds=20)
 AGENT = "agent"
 
+_DRIVEN = (
+    sa.select(runbooks.c.body, tables.drives.c.body)
+    .join_from(runbooks, tables.drives)
+    .where(tables.drives.c.is_on)
+)
+
 
 def find(tx: Tx, key: str) -> Runbook | None:
     found: Runbook | None = tx.value(sa.select(runbooks.c.body).where(runbooks.c.id == key))
@@ -72,8 +78,7 @@ def drive(tx: Tx, key: str) -> Drive | None:
 
 
 def driven(tx: Tx) -> list[tuple[Runbook, Drive]]:
-    query = sa.select(runbooks.c.body, tables.drives.c.body).join_from(runbooks, tables.drives)
-    return [(row[0], row[1]) for row in tx.rows(query.where(tables.drives.c.is_on))]
+    return [(runbook, drive) for runbook, drive in tx.rows(_DRIVEN)]
 
 
 def save_drive(tx: Tx, key: str, body: Drive) -> None:

@@ -56,7 +56,7 @@ class Drafter:
 
     def tick(self, *, may_start: bool = True) -> None:
         with self._engine.station.ledger.read() as tx:
-            if not (self._call or store.responses_where(tx, store.UNFINISHED, limit=1)):
+            if not (self._call or store.any_unfinished(tx)):
                 return
         call, snapshot = self._call, None
         with self._engine.step() as step:

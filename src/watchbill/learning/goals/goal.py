@@ -18,8 +18,11 @@ from watchbill.policy import audit, budgets
 from watchbill.policy.rules import Subject
 
 SUBJECT_ID = "goals"
-UNFINISHED = responses.c.state.in_([ResponseState.WAITING, ResponseState.RUNNING])
+UNFINISHED = sa.or_(
+    responses.c.state == ResponseState.WAITING, responses.c.state == ResponseState.RUNNING
+)
 
+_ANY_UNFINISHED = sa.select(sa.exists().where(UNFINISHED))
 _SEE_LIST = "`watchbill goal list` shows them."
 
 
@@ -78,6 +81,10 @@ def responses_where(
     """Newest first."""
     query = responses.select().where(*conditions).order_by(responses.c.seq.desc()).limit(limit)
     return [Response(**row._mapping) for row in tx.rows(query)]
+
+
+def any_unfinished(tx: Tx) -> bool:
+    return bool(tx.value(_ANY_UNFINISHED))
 
 
 def payloads(tx: Tx, response: Response, limit: int) -> list[str]:
