@@ -20,7 +20,7 @@ from watchbill.findings import Finding, count
 from watchbill.fleet import checks as fleet_checks
 from watchbill.health import Health
 from watchbill.home import Home
-from watchbill.ledger import LedgerUnavailable, duty
+from watchbill.ledger import Ledger, LedgerUnavailable, duty
 from watchbill.plugins import health as plugin_health
 from watchbill.policy import owners
 from watchbill.policy.owners import Owner
@@ -69,10 +69,11 @@ def _setup(assembly: Assembly) -> Iterator[Finding]:
         owner, held = owners.current(tx), duty.current(tx)
         setups = roster.one_of_each_setup(tx)
     users: dict[str, str] = {}
-    for automation, alike in setups:
+    for automation in setups:
         if definition := automation.definition:
-            others = f" and {count(alike - 1, 'other')}" if alike > 1 else ""
-            yield from _definition(definition, f"{definition.id}{others}", config, owner)
+            for code, problem, remedy in _faults(definition, config, owner):
+                message = f"{_with_those_alike(station.ledger, automation)}: {problem}"
+                yield Finding(code=code, subject=definition.id, message=message, remedy=remedy)
             agent = None if definition.queue else definition.agent  # Workers hold their own keys.
             if agent and (variable := agent.model.api_key_env):
                 users.setdefault(variable, definition.id)
@@ -84,25 +85,27 @@ def _setup(assembly: Assembly) -> Iterator[Finding]:
     yield from fleet_checks.examine(station)
 
 
-def _definition(
-    definition: Definition, who: str, config: Config, owner: Owner
-) -> Iterator[Finding]:
-    def finding(code: str, problem: str, remedy: str) -> Finding:
-        return Finding(code=code, subject=definition.id, message=f"{who}: {problem}", remedy=remedy)
+def _with_those_alike(ledger: Ledger, automation: roster.Automation) -> str:
+    with ledger.read() as tx:
+        others = roster.count_alike(tx, automation) - 1
+    return f"{automation.id} and {count(others, 'other')}" if others > 0 else automation.id
 
+
+def _faults(definition: Definition, config: Config, owner: Owner) -> Iterator[tuple[str, str, str]]:
+    """The code, the problem and the remedy of each."""
     if has_drifted(definition, config):
         problem = "its preset or model has changed since it was applied. It still runs as it was."
-        yield finding("drift", problem, _APPLY_AGAIN)
+        yield "drift", problem, _APPLY_AGAIN
     if not routes_are_live(definition, config, owner):
         problem = "its owner or channel has changed, so its messages are suppressed."
-        yield finding("route-gone", problem, _APPLY_AGAIN)
+        yield "route-gone", problem, _APPLY_AGAIN
     if not os.path.isdir(definition.workspace):  # noqa: PTH112 - Path's raises when denied.
         problem = f"its workspace, {definition.workspace}, is gone."
-        yield finding("missing-workspace", problem, "Put it back, or apply it with another.")
+        yield "missing-workspace", problem, "Put it back, or apply it with another."
     try:
         funding_for(definition, config)
     except Failed as error:
-        yield finding(error.failure.code, error.failure.message, error.failure.remedy)
+        yield error.failure.code, error.failure.message, error.failure.remedy
 
 
 def _keys(users: dict[str, str], home: Home, daemon_has: Set[str] | None) -> Iterator[Finding]:

@@ -10,8 +10,8 @@ from tests.support.model_server import fail, say
 
 GROWING = "automations|definitions|occurrences|runs|attempts|results|reservations|tallies|audit"
 GROWING += "|deliveries|inbox|grants|proposals"
-NARROW = ("ix_deliveries_queue", "active_setups")
-"""Partial indexes that may be read whole: unsent messages, and `doctor`'s list of set-ups."""
+UNSENT_MESSAGES = "ix_deliveries_queue"
+"""A partial index that may be read whole."""
 
 
 @pytest.mark.sqlite
@@ -41,4 +41,4 @@ def test_no_hot_query_scans_a_table_that_grows(wb, lab, clock):
                 scans += [step for step in steps if not (step == "SCAN runs" and is_newest)]
 
     assert len(asked) > 50
-    assert [step for step in scans if not step.endswith(NARROW)] == []
+    assert [step for step in scans if not step.endswith(UNSENT_MESSAGES)] == []

@@ -66,6 +66,13 @@ _ALL = sa.select(automations, stored.c.body).outerjoin(
 )
 _NEWEST = _ALL.with_only_columns(automations.c.id, automations.c.digest, stored.c.body)
 _IS_PRESENT = automations.c.state != AutomationState.DELETED
+_IS_ACTIVE = sa.text("state = 'active'")  # As the partial index spells it.
+_NEXT_SETUP = (
+    sa.select(automations.c.setup, automations.c.id)
+    .where(_IS_ACTIVE, automations.c.setup > sa.bindparam("after"))
+    .order_by(automations.c.setup, automations.c.id)
+    .limit(1)
+)
 _PAUSED = sa.select(automations.c.id).where(automations.c.state == AutomationState.PAUSED)
 _DUE = _ALL.where(automations.c.due_at <= sa.bindparam("until")).order_by(automations.c.due_at)
 _SOME_DUE = _DUE.limit(sa.bindparam("limit"))
@@ -119,15 +126,19 @@ def paused_among(tx: Tx, ids: Iterable[str]) -> set[str]:
     return {row.id for row in tx.rows_for(_PAUSED, automations.c.id, ids)}
 
 
-def one_of_each_setup(tx: Tx) -> list[tuple[Automation, int]]:
-    """For each set-up in use: one active automation that has it, and how many do."""
-    query = (
-        sa.select(sa.func.min(automations.c.id), sa.func.count())
-        .where(sa.text("state = 'active'"))  # As the partial index spells it.
-        .group_by(automations.c.setup)
-    )
-    counts = {row[0]: row[1] for row in tx.rows(query)}
-    return [(found, counts[id_]) for id_, found in sorted(by_id(tx, counts).items())]
+def one_of_each_setup(tx: Tx) -> list[Automation]:
+    """For each set-up in use, the first active automation that has it. The rest are not read."""
+    ids, setup = [], ""
+    while row := tx.row(_NEXT_SETUP, {"after": setup}):
+        setup = row.setup
+        ids.append(row.id)
+    return [found for _, found in sorted(by_id(tx, ids).items())]
+
+
+def count_alike(tx: Tx, automation: Automation) -> int:
+    """How many active automations have its set-up, itself included."""
+    alike = sa.select(sa.func.count()).where(_IS_ACTIVE, automations.c.setup == automation.setup)
+    return int(tx.value(alike))
 
 
 def due(tx: Tx, moment: datetime, limit: int | None) -> list[Automation]:

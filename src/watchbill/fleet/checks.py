@@ -20,7 +20,7 @@ _DURABILITY = ("fsync", "synchronous_commit", "full_page_writes")
 
 def examine(station: Station) -> list[Finding]:
     with station.ledger.read() as tx:
-        definitions = [automation.definition for automation, _ in roster.one_of_each_setup(tx)]
+        definitions = [automation.definition for automation in roster.one_of_each_setup(tx)]
         about_database = [] if station.ledger.file else list(_postgresql(station, tx))
     queues = {each.queue for each in definitions if each and each.queue}
     return about_database + of_temporal(station.config.latest(), station.home, queues)
