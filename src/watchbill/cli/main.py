@@ -1,5 +1,6 @@
 """The entry point: assembles the commands, and turns every error into words and an exit code."""
 
+import atexit
 import gc
 import io
 import os
@@ -76,6 +77,7 @@ def _options(
 
 def main() -> None:
     gc.set_threshold(20_000)  # At the default, a tenth of a command's start goes on collections.
+    atexit.register(gc.freeze)  # And a fifth of `list` would go on the last ones, as it exits.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
