@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
+from fastapi import FastAPI
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.automations import agent, message, routine
@@ -10,6 +11,7 @@ from tests.web import scene
 from tests.web.test_guard import code
 from watchbill.delivery import reading
 from watchbill.ledger import duty
+from watchbill.web.api import router
 
 
 def walk(api, path, key, **parameters):
@@ -149,3 +151,11 @@ def test_the_manual_lists_exactly_the_routes_that_there_are(api):
         for path, methods in described.items()
         for method in methods
     }
+
+
+@pytest.mark.filterwarnings("error")
+def test_describing_the_api_warns_of_nothing():
+    site = FastAPI()
+    site.include_router(router)
+
+    assert site.openapi()["paths"]

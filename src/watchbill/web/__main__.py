@@ -5,7 +5,6 @@ import os
 import socket
 import sys
 import threading
-import warnings
 from contextlib import closing
 
 import uvicorn
@@ -23,8 +22,6 @@ _SHUTDOWN_SECONDS = 3
 def main(home: str, descriptor: str) -> None:
     require_owner("serve the console")
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
-    # FastAPI silences this itself, but not for records that are built on first use, as ours are.
-    warnings.filterwarnings("ignore", "The 'alias' attribute with value 'body'")
     with closing(assemble(Station.open(home))) as assembly:
         settings = uvicorn.Config(
             build(assembly),

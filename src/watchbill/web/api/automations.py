@@ -23,14 +23,14 @@ from watchbill.automations.summaries import Summary
 from watchbill.automations.timeline import Timeline
 from watchbill.learning import scorecards
 from watchbill.learning.scorecards import Scorecard
-from watchbill.records import Form
+from watchbill.web.api.bodies import Body
 from watchbill.web.paging import PAGE_SIZE, Cursor, Limit, Page, page_of, slice_of
 from watchbill.web.parts import Parts
 
 router = APIRouter()
 
 
-class Expecting(Form):
+class Expecting(Body):
     expected_version: int | None = None
 
 

@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 from pydantic import Field
 
-from watchbill.records import Form
+from watchbill.web.api.bodies import Body
 from watchbill.web.paging import PAGE_SIZE, Cursor, Limit, Page, page_of
 from watchbill.web.parts import Parts
 from watchbill.workflows import store
@@ -13,7 +13,7 @@ from watchbill.workflows.records import Support, WorkflowRun
 router = APIRouter()
 
 
-class Marking(Form):
+class Marking(Body):
     support: Support
     note: str = Field("", max_length=2000)
 

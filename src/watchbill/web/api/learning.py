@@ -15,25 +15,25 @@ from watchbill.learning.preferences import owner as preferences
 from watchbill.learning.preferences.owner import Profile
 from watchbill.learning.promotion import trials
 from watchbill.learning.promotion.trials import Promotion
-from watchbill.records import Form
 from watchbill.recovery import owner as recovery
+from watchbill.web.api.bodies import Body
 from watchbill.web.paging import PAGE_SIZE, Cursor, Limit, Page, slice_of
 from watchbill.web.parts import Parts
 
 router = APIRouter()
 
 
-class Advice(Form):
+class Advice(Body):
     automation: str
     advice: str
 
 
-class Feedback(Form):
+class Feedback(Body):
     preference: str
     """Such as `verbosity=concise`."""
 
 
-class InScope(Form):
+class InScope(Body):
     workspace: str
     preset: str = "default"
 

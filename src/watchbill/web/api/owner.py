@@ -13,23 +13,24 @@ from watchbill.health import Health
 from watchbill.policy import audit, halt
 from watchbill.policy.audit import AuditEntry
 from watchbill.policy.halt import Halt
-from watchbill.records import Form, Record
+from watchbill.records import Record
+from watchbill.web.api.bodies import Body
 from watchbill.web.paging import PAGE_SIZE, Cursor, Limit, Number, Page, page_of, slice_of
 from watchbill.web.parts import Parts
 
 router = APIRouter()
 
 
-class Approval(Form):
+class Approval(Body):
     digest: str
     """That of the proposal which you read."""
 
 
-class Because(Form):
+class Because(Body):
     reason: str = Field("", max_length=owner.MAX_REASON_LENGTH)
 
 
-class Until(Form):
+class Until(Body):
     until: AwareDatetime
 
 

@@ -2,24 +2,24 @@
 
 from fastapi import APIRouter
 
-from watchbill.records import Form
 from watchbill.runbooks import endings, overview, resumes
 from watchbill.runbooks.overview import Listed, Overview
 from watchbill.runbooks.requests import Ending, Idea
 from watchbill.runbooks.status import Status
+from watchbill.web.api.bodies import Body
 from watchbill.web.paging import PAGE_SIZE, Cursor, Limit, Page, slice_of
 from watchbill.web.parts import Parts
 
 router = APIRouter()
 
 
-class Answer(Form):
+class Answer(Body):
     answer: str
     """`D-...:OPTION`, `D-...:none`, or an approved revision `R-...`."""
     reopen: tuple[str, ...] = ()
 
 
-class Revising(Idea):
+class Revising(Idea, Body):
     decision: str
 
 

@@ -8,14 +8,14 @@ from watchbill.learning import judging
 from watchbill.learning.states import Verdict
 from watchbill.learning.verdicts import Standing
 from watchbill.ledger.schema import storable
-from watchbill.records import Form
+from watchbill.web.api.bodies import Body
 from watchbill.web.paging import PAGE_SIZE, Cursor, Limit, Page, page_of
 from watchbill.web.parts import Parts
 
 router = APIRouter()
 
 
-class Judgement(Form):
+class Judgement(Body):
     verdict: Verdict
     comment: str = ""
     revision: int | None = None

@@ -11,7 +11,7 @@ from watchbill.automations.triggers import Triggered
 from watchbill.errors import BadInput
 from watchbill.learning.goals import events
 from watchbill.learning.goals.events import Accepted
-from watchbill.records import Form
+from watchbill.web.api.bodies import Body
 from watchbill.web.parts import Parts
 
 router = APIRouter()
@@ -38,7 +38,7 @@ Key = Annotated[
 ]
 
 
-class RunRequest(Form):
+class RunRequest(Body):
     preview: bool = False
 
 
