@@ -139,6 +139,22 @@ def test_a_phone_behind_the_public_address_approves_once_signed_in(
     assert wb.proposal(proposal.id).state == "approved"
 
 
+@pytest.mark.parametrize("host", ["watch.example.org", "watch.example.org:443"])
+def test_a_proxy_may_drop_or_change_the_port_but_the_origin_is_exact(wb, callers, configure, host):
+    configure(f'public_url = "{PUBLIC}:8443"')
+    phone = callers.stranger(f"{PUBLIC}:8443", headers={"host": host})
+
+    page = phone.get("/sign-in", params={"ticket": callers.credentials.ticket()})
+    form = {"csrf": re.search(r'name="csrf" value="(\w+)"', page.text)[1]}
+
+    assert [cookie.secure for cookie in phone.cookies.jar] == [True]
+    for origin in (PUBLIC, f"http://{host}"):
+        assert phone.post("/halt", data=form, headers={"origin": origin}).status_code == 403
+    assert phone.get("/healthz", headers={"host": f"x.{host}"}).status_code == 400
+    phone.post("/halt", data=form, headers={"origin": f"{PUBLIC}:8443"})
+    assert is_halted(wb)
+
+
 @pytest.mark.parametrize("address", ["https://example.org/watchbill", "https://a@b", "example.org"])
 def test_a_public_address_that_is_no_origin_is_explained(cli, configure, address):
     configure(f'public_url = "{address}"')

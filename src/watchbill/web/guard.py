@@ -10,7 +10,7 @@ import asyncio
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs
 
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from watchbill.assembly import Assembly
 from watchbill.errors import WatchbillError
-from watchbill.web import problems
+from watchbill.web import addresses, problems
 from watchbill.web.credentials import Credentials, Role, same
 from watchbill.web.problems import TurnedAway
 from watchbill.web.rates import Allowances
@@ -27,7 +27,6 @@ from watchbill.web.rates import Allowances
 MAX_BODY_BYTES = 128 * 1024
 BODY_SECONDS = 10
 
-_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?")
 _OPEN = re.compile(r"/healthz|/sign-in|/static/[\w.-]+")
 _ALSO_FOR = {
     Role.TRIGGER: re.compile(r"POST /api/v1/(automations|goals)/[^/]+/trigger"),
@@ -108,8 +107,7 @@ class Guard:
 
 
 def _check_host(request: Request, public_url: str | None) -> None:
-    host = request.headers.get("host", "").lower()
-    if not (_LOOPBACK.fullmatch(host) or (public_url and host == urlsplit(public_url).netloc)):
+    if not (addresses.is_loopback(request) or addresses.is_public(request, public_url)):
         remedy = "Use 127.0.0.1, or set public_url in config.toml to this address."
         raise TurnedAway(400, "unknown-host", "The console does not answer to this name.", remedy)
 
@@ -121,7 +119,8 @@ def _check_role(request: Request, role: Role | None) -> None:
     if role is None:
         remedy = (
             "On the machine where Watchbill runs, `watchbill open` prints a link that signs a"
-            " browser in, and `watchbill token` a bearer token for a program."
+            " browser in (add `--public` for a phone), and `watchbill token` a bearer token for a"
+            " program."
         )
         raise TurnedAway(401, "not-signed-in", "You are not signed in.", remedy)
     if not _ALSO_FOR[role].fullmatch(f"{request.method} {path}"):
@@ -146,10 +145,13 @@ async def _read(request: Request) -> bytes:
 
 def _check_csrf(request: Request, body: bytes, expected: str, public_url: str | None) -> None:
     """SameSite is not enough: to a browser, every port of this machine is the same site."""
-    own = (f"http://{request.headers['host'].lower()}", public_url)
+    origin = request.headers.get("origin")
+    is_own = origin in (None, public_url) or (
+        addresses.is_loopback(request) and origin == f"http://{request.headers['host'].lower()}"
+    )
     in_form = parse_qs(body.decode(errors="replace")).get("csrf", [""])[0]
     offered = request.headers.get("x-csrf-token", in_form)
-    if request.headers.get("origin", own[0]) not in own or not same(offered, expected):
+    if not (is_own and same(offered, expected)):
         message = "This request did not come from a page of the console, so nothing was changed."
         raise TurnedAway(403, "csrf", message, "Load the page again, and repeat it there.")
 

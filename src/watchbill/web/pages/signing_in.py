@@ -1,9 +1,8 @@
 """Exchanging the link that `watchbill open` prints for a cookie."""
 
-from urllib.parse import urlsplit
-
 from fastapi import APIRouter, Request, Response
 
+from watchbill.web import addresses
 from watchbill.web.credentials import SESSION_LIFE, Credentials
 from watchbill.web.parts import Parts
 from watchbill.web.problems import TurnedAway
@@ -18,11 +17,8 @@ def sign_in(request: Request, parts: Parts, ticket: str = "") -> Response:
     session = credentials.session_for(ticket.strip())
     if session is None:
         message = "This link has expired, or is not whole."
-        raise TurnedAway(401, "dead-link", message, "`watchbill open` prints a new one.")
-    public = urlsplit(parts.station.config.latest().public_url or "")
-    by_tls = request.headers.get("x-forwarded-proto") == "https" or (
-        (public.scheme, public.netloc) == ("https", request.headers["host"].lower())
-    )
+        remedy = "`watchbill open` prints a new one. Add `--public` for a phone."
+        raise TurnedAway(401, "dead-link", message, remedy)
     response = go_to("/")
     # Lax, so that a notice's link opens signed in. No GET changes anything.
     response.set_cookie(
@@ -31,7 +27,7 @@ def sign_in(request: Request, parts: Parts, ticket: str = "") -> Response:
         max_age=int(SESSION_LIFE.total_seconds()),
         httponly=True,
         samesite="lax",
-        secure=by_tls,
+        secure=addresses.came_by_tls(request, parts.station.config.latest().public_url),
     )
     return response
 
