@@ -77,6 +77,7 @@ def test_wrong_requests_get_a_code_and_change_nothing(wb, api):
     assert "expected_version" in api.post("automations/job/pause", json={"version": 1}).text
     broken = api.post("halt", content="{", headers={"content-type": "application/json"})
     assert code(broken) == (400, "invalid-input")
+    assert "Content-Type" in api.post("halt", content='{"reason": "x"}').json()["error"]["remedy"]
     assert code(api.get("runs?limit=201")) == (400, "invalid-input")
     assert code(api.get(f"audit?after={2**70}")) == (400, "invalid-input")
     assert code(api.delete("halt")) == (405, "method-not-allowed")

@@ -55,6 +55,9 @@ def _in_words(raised: Exception) -> WatchbillError:
     if isinstance(raised, WatchbillError):
         return raised
     if isinstance(raised, RequestValidationError):
+        if isinstance(raised.body, bytes):  # It was left unparsed.
+            message = "The body is not marked as JSON, so nothing was changed."
+            return BadInput("invalid-input", message, "Send `Content-Type: application/json`.")
         first = raised.errors()[0]
         message = f"{'.'.join(map(str, first['loc']))[:200]}: {first['msg']}"
         return BadInput("invalid-input", message, "Nothing was changed.")
