@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.automations import message
 from tests.web.scene import LISTS, propose
+from watchbill.ledger import Ledger, LedgerUnavailable
 from watchbill.policy import owners
 from watchbill.web import guard
 from watchbill.web.credentials import Role, rotate
@@ -56,6 +57,21 @@ def test_an_emptied_token_file_lets_nobody_in(callers):
 
     assert callers.bearer().get("/").status_code == 401
     assert callers.stranger().get(f"/sign-in?ticket={callers.credentials.ticket()}").is_error
+
+
+def test_an_outage_tells_a_stranger_nothing_of_the_database(callers, monkeypatch):
+    def down(ledger):
+        raise LedgerUnavailable("ledger-unavailable", "db.example.org is down.", "Start it.")
+
+    browser, stranger = callers.browser(), callers.stranger()
+    guesser = callers.stranger(headers={"authorization": "Bearer wrong"})
+    monkeypatch.setattr(Ledger, "read", down)
+
+    for client in (browser, stranger, guesser):
+        assert client.get("/healthz").json() == {"status": "unavailable"}
+        assert client.get("/static/base.css").status_code == 200
+    for response in (stranger.get("/sign-in"), guesser.get("/api/v1/runs"), browser.get("/")):
+        assert (response.status_code, "db.example.org" in response.text) == (503, False)
 
 
 def test_a_link_gives_a_private_cookie_for_ten_minutes_and_the_cookie_lasts_a_month(callers, clock):

@@ -19,6 +19,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from watchbill.assembly import Assembly
 from watchbill.errors import WatchbillError
+from watchbill.ledger import LedgerUnavailable
 from watchbill.web import addresses, problems
 from watchbill.web.credentials import Credentials, Role, same
 from watchbill.web.problems import TurnedAway
@@ -83,7 +84,12 @@ class Guard:
     async def _admit(self, request: Request) -> bytes:
         public_url = self._station.config.latest().public_url
         _check_host(request, public_url)
-        caller = await run_in_threadpool(self._identify, request)
+        try:
+            caller = await run_in_threadpool(self._identify, request)
+        except LedgerUnavailable:
+            if not _OPEN.fullmatch(request.scope["path"]):
+                raise
+            caller = Caller()  # The page that tells of the outage needs its styles.
         if not self._allowances.take(caller.role):
             raise TurnedAway(429, "too-many-requests", "Requests come too fast.", "Wait a second.")
         _check_role(request, caller.role)
@@ -91,6 +97,7 @@ class Guard:
         if caller.csrf and request.method not in ("GET", "HEAD"):
             _check_csrf(request, body, caller.csrf, public_url)
         request.state.assembly = self._assembly
+        request.state.is_owner = caller.role is Role.OWNER
         request.state.csrf = caller.csrf or ""
         return body
 

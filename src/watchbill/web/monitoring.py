@@ -14,7 +14,7 @@ from watchbill import health
 from watchbill.automations import activity
 from watchbill.automations.activity import Activity
 from watchbill.health import Health
-from watchbill.ledger import duty
+from watchbill.ledger import LedgerUnavailable, duty
 from watchbill.policy import halt
 from watchbill.web.parts import Parts
 
@@ -24,8 +24,11 @@ router = APIRouter()
 @router.api_route("/healthz", methods=["GET", "HEAD"])
 def healthz(parts: Parts) -> Response:
     """503 when the ledger cannot be read, or the holder of duty has stopped ticking."""
-    with parts.station.ledger.read() as tx:
-        held = duty.current(tx)
+    try:
+        with parts.station.ledger.read() as tx:
+            held = duty.current(tx)
+    except LedgerUnavailable:
+        return JSONResponse({"status": "unavailable"}, 503)
     stale = held.holder is not None and not held.is_held(tx.now)
     return JSONResponse({"status": "stale" if stale else "ok"}, 503 if stale else 200)
 

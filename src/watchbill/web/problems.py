@@ -40,6 +40,10 @@ class TurnedAway(WatchbillError):
 
 def respond(request: Request, raised: Exception) -> Response:
     error = _in_words(raised)
+    if isinstance(error, LedgerUnavailable) and not getattr(request.state, "is_owner", False):
+        # The cause names a path, or a database's address and user.
+        remedy = "Try again. If it persists, `watchbill doctor` names the cause."
+        error = LedgerUnavailable(error.code, "The ledger cannot be used.", remedy)
     status = _status(error)
     problem = Problem(
         code=error.code, message=storable(error.message), remedy=storable(error.remedy)
