@@ -50,17 +50,21 @@ async def _payloads(execution):
 
 
 def test_a_worker_obeys_the_rules_and_the_time_limit_that_it_was_handed(fleet, model):
-    fleet.configure(NO_READING)
+    keyless = f'[providers.paid]\nbase_url = "{model.url}"\napi_key_env = "PAID_KEY"\n'
+    fleet.configure(NO_READING + keyless)
     model.script(lambda request: READ if request.tool_names else hold())
     fleet.apply("nosy", tools=["read_file"])
     fleet.apply("slow", limits={"timeout": "1s"})
     fleet.apply("absent", routine, routine_version=7)
+    fleet.apply("keyless", model="paid:m")
     fleet.worker()
     fleet.daemon()
 
     fleet.until("failed denied-by-rule", id="nosy")
     fleet.until("timed_out deadline", id="slow")
     fleet.until("failed routine-unavailable", id="absent")
+    fleet.until("failed missing-key", id="keyless")
+    assert f"a worker of the queue {fleet.queue}" in fleet.run("keyless").diagnostic.remedy
     assert tool_audit(fleet.owner) == [("tool:read_file", "denied")]
 
 

@@ -28,7 +28,7 @@ from watchbill.automations.jobs import LONGEST_PREPARATION, crashed, ignored_can
 from watchbill.automations.receipts import NO_RESULT, Receipt, Result, not_begun, unstored
 from watchbill.automations.remote import Calls, Handover, Report
 from watchbill.cancel import CancelReason, CancelSignal
-from watchbill.failures import Failed, FailureClass, Phase
+from watchbill.failures import Failed, Failure, FailureClass, Phase
 from watchbill.fleet.temporal.connection import RPC_TIMEOUT
 from watchbill.fleet.temporal.execution import cancel_reason
 from watchbill.fleet.temporal.payloads import pack
@@ -184,6 +184,8 @@ class Attempt:
         changes: dict[str, object] = {"key_fingerprint": None, "result": NO_RESULT}
         if receipt.failure and receipt.failure.code == CancelReason.LEASE_LOST:
             changes["failure"] = _out_of_contact(receipt.failure.phase).failure
+        elif receipt.failure and receipt.failure.failure_class is FailureClass.CONFIGURATION:
+            changes["failure"] = _to_mend_here(receipt.failure, self._handover.queue)
         bare = Report(receipt=receipt.model_copy(update=changes), calls=self._reported_calls())
         room = self._handover.service.max_payload_bytes - pack(bare).payload.ByteSize()
         body = results.fit(receipt.result, min(room, results.MAX_RESULT_BYTES))
@@ -191,6 +193,12 @@ class Attempt:
             return bare.model_copy(update={"receipt": unstored(receipt)})
         whole = bare.receipt.model_copy(update={"result": Result.model_validate(json.loads(body))})
         return bare.model_copy(update={"receipt": whole})
+
+
+def _to_mend_here(failure: Failure, queue: str) -> Failure:
+    """The owner reads the remedy on another machine, where following it would change nothing."""
+    where = f"It ran on a worker of the queue {queue}, which has its own keys and files."
+    return failure.model_copy(update={"remedy": f"{where} {failure.remedy}"})
 
 
 def _out_of_contact(phase: Phase) -> Failed:
