@@ -30,16 +30,24 @@ def test_a_host_mends_a_test_in_a_worktree_with_a_pause_on_the_way(host, driven,
     assert (driven.path / "app.txt").read_text() == "bad\n"
 
 
-def test_a_hosts_claim_completes_nothing_and_a_spent_budget_and_a_crash_pause(
+def test_a_host_that_only_claims_success_is_paused_as_after_a_spent_budget_and_a_crash(
     host, driven, model, configure, processes
 ):
     configure(host.config(model.url))
     model.script(say("All done, and the tests pass."))
 
-    spent = driven.drive("--max-turns 1")
+    idle = driven.drive("--max-turns 3")
+
+    assert idle["state"] == "blocked"
+    assert "3 turns in a row made no progress" in idle["next"]
+    assert driven.turns == ["succeeded ok"] * 3
+    assert driven.inbox[-1] == "Runbook job: blocked"
+
+    driven.cli("runbook resume", f"{idle['decision']}:none")
+    spent = driven.drive()
 
     assert spent["state"] == "blocked"
-    assert "The budget is spent: 1 turn." in spent["next"]
+    assert "The budget is spent: 3 turns." in spent["next"]
 
     driven.cli("runbook resume", f"{spent['decision']}:more")
     model.script(call(host.command(f"{TREE}; sleep 600")))
@@ -51,5 +59,5 @@ def test_a_hosts_claim_completes_nothing_and_a_spent_budget_and_a_crash_pause(
     driven.expire_leases()
 
     assert "what it did is unknown" in driven.drive()["next"]
-    assert driven.turns == ["succeeded ok", "failed budget-spent", "unknown lease-expired"]
-    assert len(model.requests) == 2
+    assert driven.turns[3:] == ["failed budget-spent", "unknown lease-expired"]
+    assert len(model.requests) == 4
