@@ -122,6 +122,39 @@ def test_doctor_finds_a_changed_plugin_and_installing_mends_it(install, plugin, 
     cli("doctor")
 
 
+@pytest.mark.parametrize("was_chosen", [True, False])
+def test_doctor_says_how_to_reach_settings_that_this_shell_does_not_choose(
+    install, cli, account, monkeypatch, was_chosen
+):
+    folder, other = account / ".claude", account / "at work"
+    if was_chosen:
+        folder, other = other, folder
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(folder))
+    install()
+    (folder / "skills/watchbill/hooks/hooks.json").write_text("{}")
+    assert "CLAUDE_CONFIG_DIR" not in cli("doctor", code=1).out
+
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(other))
+
+    first = f"export CLAUDE_CONFIG_DIR='{folder}'" if was_chosen else "unset CLAUDE_CONFIG_DIR"
+    assert f"First run `{first}`. Run `watchbill install" in cli("doctor", code=1).out
+
+
+def test_uninstalling_from_a_codex_that_is_gone_names_the_way_out(cli, account):
+    settings = account / ".codex/config.toml"
+    settings.parent.mkdir()
+    settings.write_text('[plugins."watchbill@watchbill"]\nenabled = true\n')
+    uninstall = "install codex --uninstall --command no-such-program"
+
+    for options in ("--dry-run", ""):
+        error = cli.json(f"{uninstall} {options}", code=1)["error"]
+        assert error["code"] == "missing-host"
+        assert f"delete the tables that name watchbill from {settings}" in error["remedy"]
+
+    settings.write_text("")
+    cli(uninstall)
+
+
 def test_the_nearest_setting_decides_whether_hooks_run(install, account):
     (account / ".claude").mkdir()
     (account / ".claude/settings.json").write_bytes(b'\xef\xbb\xbf{"disableAllHooks": true}\r\n')

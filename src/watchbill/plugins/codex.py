@@ -53,15 +53,9 @@ def connect(installation: Installation, *, changed: bool) -> Iterator[Step]:
 
 
 def disconnect(installation: Installation) -> Iterator[Step]:
-    config = _config(installation)
-    states = config.get("hooks", {}).get("state", {})
-    if trusted := [key for key in states if key.startswith(f"{_PLUGIN}:")]:
-        forget = partial(_set_states, installation, dict.fromkeys(trusted))
-        yield Step("have Codex forget its trust in this plugin's hooks", forget)
-    if _PLUGIN in config.get("plugins", {}):
-        yield _command(installation, "remove", _PLUGIN)
-    if NAME in config.get("marketplaces", {}):
-        yield _command(installation, "marketplace", "remove", NAME)
+    if plan := list(_removals(installation)):
+        _require_program(installation)
+    yield from plan
 
 
 def require_live(installation: Installation) -> None:
@@ -75,6 +69,31 @@ def require_live(installation: Installation) -> None:
     if not all(hook["enabled"] and hook["trustStatus"] == "trusted" for hook in hooks):
         message = "Codex skips the plugin's hooks, which are untrusted, changed or switched off."
         raise Refused("guard-off", message, "Run `watchbill install codex`.")
+
+
+def _require_program(installation: Installation) -> None:
+    """Its copy of the plugin stays live without it, so an uninstall cannot just go on."""
+    try:
+        programs.find(installation)
+    except Refused as error:
+        message = f"{error.message} Only Codex can take the plugin out of its settings."
+        remedy = (
+            "Give its path with --command. If you have removed Codex, delete the tables that name"
+            f" {NAME} from {installation.settings / 'config.toml'}, and run this again."
+        )
+        raise Refused(error.code, message, remedy) from error
+
+
+def _removals(installation: Installation) -> Iterator[Step]:
+    config = _config(installation)
+    states = config.get("hooks", {}).get("state", {})
+    if trusted := [key for key in states if key.startswith(f"{_PLUGIN}:")]:
+        forget = partial(_set_states, installation, dict.fromkeys(trusted))
+        yield Step("have Codex forget its trust in this plugin's hooks", forget)
+    if _PLUGIN in config.get("plugins", {}):
+        yield _command(installation, "remove", _PLUGIN)
+    if NAME in config.get("marketplaces", {}):
+        yield _command(installation, "marketplace", "remove", NAME)
 
 
 def _is_live(installation: Installation) -> bool:

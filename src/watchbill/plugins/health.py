@@ -8,7 +8,7 @@ from watchbill.agents.hosts.catalog import HOSTS
 from watchbill.errors import Refused, WatchbillError
 from watchbill.findings import Finding
 from watchbill.home import Home
-from watchbill.plugins import contents, installer
+from watchbill.plugins import contents, installer, programs
 from watchbill.plugins.installation import Installation, read_receipt, receipts
 
 
@@ -38,12 +38,14 @@ def _examine(installation: Installation) -> Iterator[Finding]:
     except (WatchbillError, OSError) as error:
         if not isinstance(error, WatchbillError):
             error = Refused("plugin-outdated", f"{error}.", "Check its permissions.")
+        way_out = f"To stop using it: watchbill install {host} --uninstall"
+        remedies = (programs.how_to_select(installation), error.remedy, way_out)
         yield Finding(
             code=error.code,
             subject=host,
             message=f"{HOSTS[host].title} ({installation.settings}) may be unguarded."
             f" {error.message}",
-            remedy=f"{error.remedy} To stop using it: watchbill install {host} --uninstall",
+            remedy=" ".join(filter(None, remedies)),
         )
 
 

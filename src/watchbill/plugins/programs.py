@@ -36,6 +36,16 @@ def settings_folder(host: HostName) -> Path:
     return Path(chosen).expanduser().absolute()
 
 
+def how_to_select(installation: Installation) -> str | None:
+    """What the owner must do first, if `watchbill install` would now act on other settings."""
+    if settings_folder(installation.host) == installation.settings:
+        return None
+    variable = _HABITS[installation.host].variable
+    if _is_usual(installation):
+        return f"First run `unset {variable}`."
+    return f"First run `export {variable}={shlex.quote(str(installation.settings))}`."
+
+
 def find(installation: Installation) -> str:
     name = installation.program or _HABITS[installation.host].program
     # The `dsh` extra puts its program beside Watchbill's, which need not be on PATH.
@@ -49,8 +59,7 @@ def find(installation: Installation) -> str:
 def environment(installation: Installation) -> dict[str, str]:
     habits = _HABITS[installation.host]
     env = {**os.environ, habits.variable: str(installation.settings)}
-    is_usual = installation.settings == Path.home() / habits.usual_folder
-    if is_usual and installation.host == HostName.CLAUDE_CODE:
+    if _is_usual(installation) and installation.host == HostName.CLAUDE_CODE:
         del env[habits.variable]  # Setting it would also move ~/.claude.json.
     return env
 
@@ -79,3 +88,7 @@ def failed(installation: Installation, problem: str) -> Refused:
     title = HOSTS[installation.host].title
     remedy = f"Check that {title} starts and is up to date, and run this again."
     return Refused("host-failed", problem, remedy)
+
+
+def _is_usual(installation: Installation) -> bool:
+    return installation.settings == Path.home() / _HABITS[installation.host].usual_folder
