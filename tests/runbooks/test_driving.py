@@ -95,6 +95,8 @@ def test_a_spent_budget_pauses_until_the_owner_grants_more_and_a_worktree_become
     branch = driven.drive(code=0)["drive"]["branch"]
 
     assert "Half way." in model.requests[-1].prompt
+    assert f"{status['drive']['worktree']}, which is yours to change" in model.requests[-1].prompt
+    assert f"{driven.path}, is the owner's checkout" in model.requests[-1].prompt
     assert git_says(driven.path, "show", f"{branch}:app.txt") == "good"
     assert (driven.path / "app.txt").read_text() == "bad\n"
     assert len(git_says(driven.path, "worktree", "list").splitlines()) == 1

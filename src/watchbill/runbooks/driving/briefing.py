@@ -15,6 +15,12 @@ The runbook {run_id} is paused, and its owner asks for a revision:
 Revise the draft above to that end, and give its whole new text to runbook_revision_draft. Then \
 stop: the owner decides on it. You can read the workspace, and change nothing in it."""
 
+# The tools' results name the checkout as the workspace, and the instructions close .runbook/.
+_WORKTREE = """\
+- You are in a git worktree, {site}, which is yours to change although it lies in .runbook/. The \
+checks run there, and Watchbill commits your changes at the end. The workspace around it, \
+{checkout}, is the owner's checkout: change nothing else in it."""
+
 
 def for_work(dossier: Dossier, instructions: str, last_turn: str) -> str:
     parts = [
@@ -61,5 +67,5 @@ def _standing(dossier: Dossier) -> str:
     if now.resolution and now.resolution.changed_while_paused:
         lines.append(f"- {wording.meanwhile(now.resolution.changed_while_paused)}")
     if dossier.runbook.worktree:
-        lines.append("- You are in a git worktree. Watchbill commits your changes at the end.")
+        lines.append(_WORKTREE.format(site=dossier.runbook.site, checkout=now.workspace))
     return "\n".join([*lines, f"Next: {now.next}"])
