@@ -1,6 +1,7 @@
 """A drive's orders, and what becomes of turns that end before they reach a model."""
 
 import re
+import shutil
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -135,10 +136,24 @@ def test_a_worktree_needs_everything_committed_and_keeps_the_work_of_a_cancelled
     site = driven.drive("--worktree --detach", 0)["drive"]["worktree"]
     driven.write(f"{site}/app.txt", "good\n")
     assert driven.checkpoint().milestones[0].state == "verified"
-    driven.cli("runbook cancel job")
+    assert "`watchbill runbook drive job`, puts it on" in driven.cli("runbook cancel job").out
 
-    git(driven.path, "grep", "good", driven.drive()["drive"]["branch"], "--", "app.txt")
+    closed = driven.drive()
+    git(driven.path, "grep", "good", closed["drive"]["branch"], "--", "app.txt")
+    assert closed["next"] == "Nothing is left to do."
     assert driven.inbox[-1] == "Runbook job: worktree closed"
+
+
+def test_a_worktree_that_was_deleted_is_named_and_its_runbook_can_be_cancelled(driven):
+    site = driven.drive("--worktree --detach", 0)["drive"]["worktree"]
+    decision = driven.pause().decision
+    shutil.rmtree(site)
+
+    error = driven.cli.json(f"runbook resume {decision}:none", code=1)["error"]
+
+    assert f"{site}, which is gone" in error["message"]
+    assert driven.cli.json("runbook cancel job")["state"] == "cancelled"
+    assert not driven.drive()["drive"]["is_on"]
 
 
 def failed_turn(failure):

@@ -104,7 +104,7 @@ def next_step(dossier: Dossier) -> str:
         return wording.way_out(runbook)
     if runbook.state in ENDED:
         closed = f" A conversation that took part can change nothing. {wording.way_out(runbook)}"
-        return "Nothing is left to do." + (closed if dossier.conversations else "")
+        return _left_to_do(dossier) + (closed if dossier.conversations else "")
     if runbook.active:
         milestone = dossier.contract.milestone(runbook.active)
         goal = wording.one_line(milestone.expected_outcome)
@@ -112,6 +112,16 @@ def next_step(dossier: Dossier) -> str:
     if unproven := [each.id for each in _proofs_required(dossier) if not each.passed]:
         return f"Verify {wording.some(unproven)} with a checkpoint that names no milestone."
     return "Every milestone is verified. Finish the runbook."
+
+
+def _left_to_do(dossier: Dossier) -> str:
+    runbook, drive = dossier.runbook, dossier.drive
+    if runbook.worktree and drive and drive.is_on:
+        return (
+            "The work is still in the worktree. The daemon, or"
+            f" `watchbill runbook drive {runbook.run_id}`, puts it on a branch."
+        )
+    return "Nothing is left to do."
 
 
 def _before_start(dossier: Dossier) -> str:

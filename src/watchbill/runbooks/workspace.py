@@ -20,6 +20,7 @@ from functools import cached_property
 from pathlib import Path
 
 from watchbill.digests import digest, digest_bytes
+from watchbill.errors import Refused
 from watchbill.runbooks import git
 from watchbill.runbooks.folder import ROOT
 from watchbill.runbooks.runbook import FileChanges
@@ -55,6 +56,10 @@ class Workspace:
     """A private folder. Losing it costs time, and the names of files that changed."""
 
     def snapshot(self) -> Snapshot:
+        if not os.path.lexists(self.path):
+            message = f"The runbook's files were in {self.path}, which is gone."
+            remedy = "Put that folder back, or end the runbook with `watchbill runbook cancel`."
+            raise Refused("workspace-unreadable", message, remedy)
         self.cache.mkdir(mode=0o700, parents=True, exist_ok=True)
         with (self.cache / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
