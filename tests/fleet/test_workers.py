@@ -159,7 +159,9 @@ def test_without_a_worker_work_waits_unspent_under_one_incident_and_holds_up_no_
 
     assert fleet.incidents() == [f"queue:{fleet.queue}: incident open (no-worker)"]
     assert fleet.execution("first") is None
-    assert fleet.queue in reasons(fleet.owner, "second")["no-worker"].remedy
+    why = reasons(fleet.owner, "second")
+    assert fleet.queue in why["no-worker"].remedy
+    assert not any("max_concurrency" in reason.remedy for reason in why.values())
     assert {each.code for each in fleet.owner.doctor().findings} == {"incident-open", "no-worker"}
 
     fleet.worker()

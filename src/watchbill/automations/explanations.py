@@ -46,7 +46,9 @@ def how_to_change(system_owner: str) -> str:
 
 
 def explain(tx: Tx, automation: Automation) -> Explanation:
-    reasons = [*_obstacles(tx, automation), *_live_work(tx, automation)]
+    blockages = list(_blocked_queue(tx, automation))
+    live = _live_work(tx, automation, queue_is_blocked=bool(blockages))
+    reasons = [*_obstacles(tx, automation), *blockages, *live]
     for past in _past(tx, automation):
         told = any(past.remedy in earlier.remedy for earlier in reasons)
         reasons.append(past.model_copy(update={"remedy": ""}) if told else past)
@@ -77,13 +79,6 @@ def _obstacles(tx: Tx, automation: Automation) -> Iterator[Reason]:
         message = "No daemon is running, so nothing starts by itself."
         yield Reason(code="no-daemon", message=message, remedy=START_DAEMON)
 
-    if queue := automation.definition and automation.definition.queue:
-        for blockage in incidents.unresolved(tx, [incidents.of_queue(queue)]).values():
-            message = f"Its work waits for the queue {queue}."
-            yield Reason(
-                code=blockage.code, message=message, remedy=blockage.remedy, at=blockage.since
-            )
-
     circuit = circuits.lookup(tx, [name]).get((name, automation.digest))
     if circuit and circuit.state is not CircuitState.CLOSED:
         message = f"Its circuit is {circuit.state} after {circuit.code}, so slots are skipped."
@@ -95,7 +90,16 @@ def _obstacles(tx: Tx, automation: Automation) -> Iterator[Reason]:
         yield Reason(code="incident", message=message, remedy=incident.remedy, at=incident.since)
 
 
-def _live_work(tx: Tx, automation: Automation) -> Iterator[Reason]:
+def _blocked_queue(tx: Tx, automation: Automation) -> Iterator[Reason]:
+    if queue := automation.definition and automation.definition.queue:
+        for blockage in incidents.unresolved(tx, [incidents.of_queue(queue)]).values():
+            message = f"Its work waits for the queue {queue}."
+            yield Reason(
+                code=blockage.code, message=message, remedy=blockage.remedy, at=blockage.since
+            )
+
+
+def _live_work(tx: Tx, automation: Automation, *, queue_is_blocked: bool) -> Iterator[Reason]:
     for task in tasks.of_automations(tx, [automation.id])[:5]:
         run = f"Run {task.id[:8]}"
         if task.lease_ends_at and task.lease_ends_at <= tx.now:
@@ -112,6 +116,8 @@ def _live_work(tx: Tx, automation: Automation) -> Iterator[Reason]:
             yield Reason(
                 code="retry-wait", message=f"{run} waits to be tried again.", at=task.not_before
             )
+        elif queue_is_blocked:
+            yield Reason(code="queued", message=f"{run} has not begun.", at=task.scheduled_at)
         else:
             message = f"{run} waits for earlier work to end."
             remedy = "To run more at once, raise max_concurrency under [scheduler]."

@@ -112,7 +112,7 @@ async def has_worker(client: Client, queue: str) -> bool:
 
 
 def no_worker(queue: str) -> Blocked:
-    remedy = f"Start one with `watchbill worker --queue {queue}`."
+    remedy = f"Start a worker with `watchbill worker --queue {queue}`."
     return Blocked(NO_WORKER, f"The queue {queue} has no worker.", remedy)
 
 
