@@ -19,7 +19,7 @@ from tests.support.commands import Processes
 from tests.support.model_server import ModelServer, hold, say
 from watchbill import Watchbill
 
-JOBS = 32
+JOBS_PER_WORKER = 8
 MODEL_SECONDS = 2
 TARGET = 3.5
 
@@ -52,9 +52,9 @@ def runs_per_minute(owner: Watchbill, model: ModelServer, workspace: Path, worke
     wait_for_success(owner, warm_up)
 
     model.script(slowly)
-    began = time.perf_counter()
-    wait_for_success(owner, start_jobs(owner, workspace, f"timed-{workers}", JOBS))
-    return 60 * JOBS / (time.perf_counter() - began)
+    jobs, began = JOBS_PER_WORKER * workers, time.perf_counter()
+    wait_for_success(owner, start_jobs(owner, workspace, f"timed-{workers}", jobs))
+    return 60 * jobs / (time.perf_counter() - began)
 
 
 def main() -> int:
@@ -76,7 +76,7 @@ def main() -> int:
         owner = stack.enter_context(Watchbill(folder / "home"))
         processes.serve(env={"WATCHBILL_HOME": str(folder / "home")})
 
-        print(f"{JOBS} jobs, {MODEL_SECONDS} s for each answer, {os.cpu_count()} cores")
+        print(f"{JOBS_PER_WORKER} jobs of {MODEL_SECONDS} s a worker, {os.cpu_count()} cores")
         print("workers  runs/min  of ideal  speed-up")
         rates: dict[int, float] = {}
         for workers in (1, 2, 4):
