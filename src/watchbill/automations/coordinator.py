@@ -142,7 +142,7 @@ class Coordinator:
         if not self._orders.stopping:
             self._orders = replace(self._orders, stopping=True)
             self._stopping_since = now
-            if self._jobs.any_to_wind_down():
+            if self._stops == 1 and self._jobs.any_to_wind_down():
                 logger.warning("Stopping. Running work gets a grace period; interrupt to skip it.")
         grace = self._station.config.latest().scheduler.shutdown_grace
         if self._stops > 1 or now - self._stopping_since >= grace.total_seconds():
