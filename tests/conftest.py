@@ -4,6 +4,7 @@ With `--postgres URL`, each test that uses a ledger gets a new database on that 
 SQLite.
 """
 
+import gc
 import os
 import shutil
 import textwrap
@@ -37,6 +38,12 @@ def pytest_collection_modifyitems(config, items):
             for item in items
             if "database" in item.fixturenames and not item.get_closest_marker("sqlite")
         ]
+
+
+def pytest_collection_finish():
+    """Spare the collector the many objects that last for the whole session."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -199,7 +206,7 @@ class PostgresDatabases:
 
     def _create(self, template):
         name = f"watchbill_{uuid.uuid4().hex}"
-        self._administer(f"CREATE DATABASE {name} TEMPLATE {template}")
+        self._administer(f"CREATE DATABASE {name} TEMPLATE {template} STRATEGY FILE_COPY")
         return self._server.set(database=name).render_as_string(hide_password=False)
 
     def _administer(self, statement):
