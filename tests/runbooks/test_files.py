@@ -108,8 +108,10 @@ def test_every_kind_of_change_is_seen(project, files):
     assert changes.deleted == ("app.txt",)
 
 
-def test_a_workspace_need_not_be_a_repository(project):
+@pytest.mark.parametrize("empty_folder", ["other", ".git", "../.git"])
+def test_a_workspace_need_not_be_a_repository(project, empty_folder):
     shutil.rmtree(project.path / ".git")
+    (project.path / empty_folder).mkdir()
     project.begin()
     project.checkpoint()
     project.write("app.txt", "bad")

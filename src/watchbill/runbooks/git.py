@@ -12,6 +12,15 @@ GIT_SECONDS = 1800
 _RAW_BYTES = "* -text -filter -ident -working-tree-encoding\n"
 
 
+def is_top(folder: Path) -> bool:
+    """Whether a checkout begins here. Codex's sandbox can leave an empty `.git`, which is none."""
+    return (folder / ".git").is_file() or (folder / ".git/HEAD").exists()
+
+
+def is_inside(folder: Path) -> bool:
+    return any(map(is_top, (folder, *folder.parents)))
+
+
 @dataclass(frozen=True)
 class Index:
     """The digests of some of a workspace's files. Their content is not stored."""

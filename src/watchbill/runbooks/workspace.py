@@ -147,10 +147,10 @@ class Workspace:
         return (bytes(amended), others) if len(entries) == len(edited) else None
 
     def _counted(self) -> bytes:
-        if any((folder / ".git").exists() for folder in (self.path, *self.path.parents)):
+        if git.is_inside(self.path):
             names = git.run(self.path, *_LIST)
             # A folder that the repository around it ignores is a workspace in its own right.
-            if names or (self.path / ".git").exists():
+            if names or git.is_top(self.path):
                 return names
         return self._index("empty").run(*_LIST)
 
@@ -170,7 +170,7 @@ class Workspace:
                 continue
             if stat.S_ISREG(mode) or stat.S_ISLNK(mode):
                 files.append(name)
-            elif (path / ".git").exists():
+            elif git.is_top(path):
                 repositories.append(name.rstrip(b"/"))
         return files, sorted(set(repositories))
 

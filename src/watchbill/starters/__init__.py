@@ -20,6 +20,7 @@ from watchbill.agents.resolve import resolve_agent
 from watchbill.config import Config, load_config
 from watchbill.errors import missing_extra
 from watchbill.home import Home
+from watchbill.runbooks import git
 from watchbill.secrets import Secrets, names_in_file
 
 _PROGRAMS = {"claude-code": "claude", "codex": "codex"}
@@ -46,7 +47,7 @@ def initialise(home: Home, folder: Path, *, save_keys: bool) -> Start:
     written = [home.config_file] if _configure(home, models, programs) else []
 
     agent = resolve_agent(load_config(home))
-    in_repository = any((each / ".git").exists() for each in (folder, *folder.parents))
+    in_repository = git.is_inside(folder)
     name = (
         "commit-digest.toml" if in_repository and not agent.model.embedded else "disk-report.toml"
     )
