@@ -82,7 +82,7 @@ def test_nothing_commits_after_a_full_disk_even_if_the_caller_goes_on(ledger):
     def step():
         with ledger.write() as tx:
             tx.execute(sa.text("PRAGMA max_page_count = 1"))
-            with suppress(Exception), tx.connection.begin_nested():
+            with suppress(Exception), tx.savepoint():
                 tx.insert(definitions, [{"digest": "large", "body": "x" * 1_000_000}])
             tx.insert(definitions, [{"digest": "small", "body": "x"}])
 

@@ -1,5 +1,7 @@
 import asyncio
+import gc
 import sys
+import threading
 
 import pytest
 
@@ -23,6 +25,44 @@ def test_sync_and_async_routines_run_and_deliver_no_output(wb, workspace):
 
     assert {run.preview for run in wb.history()} == {'{"folder": "workspace"}', "awaited"}
     assert wb.inbox() == []
+
+
+def test_an_async_routine_behind_a_plain_decorator_runs_on_the_shared_loop(wb):
+    loops = []
+
+    @wb.routine("waiting")
+    async def waiting(run):
+        loops.append(asyncio.get_running_loop())
+        return "awaited"
+
+    wb.routine("decorated")(lambda run: waiting(run))
+    wb.apply(routine("a", routine="decorated"), routine("b", routine="waiting"))
+    wb.drain()
+
+    assert [run.preview for run in wb.history()] == ["awaited", "awaited"]
+    assert loops[0] is loops[1]
+
+
+def test_no_sync_routine_waits_for_another(wb, configure):
+    configure("[scheduler]\nmax_concurrency = 30")
+    all_begun = threading.Barrier(30, timeout=20)
+    wb.routine("work")(lambda run: all_begun.wait())
+    wb.apply(*(routine(f"job-{number}") for number in range(30)))
+    wb.drain()
+
+    assert outcomes(wb) == ["succeeded"] * 30
+
+
+def test_the_collectors_threshold_is_given_back(wb):
+    during, before = [], gc.get_threshold()
+    wb.routine("work")(lambda run: during.append(gc.get_threshold()[0]))
+    wb.apply(routine())
+    gc.set_threshold(123)
+    try:
+        wb.drain()
+        assert (during, gc.get_threshold()) == ([20_000], (123, *before[1:]))
+    finally:
+        gc.set_threshold(*before)
 
 
 @pytest.mark.parametrize("raised", [ValueError("no such log"), SystemExit("no such log")])

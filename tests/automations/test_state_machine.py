@@ -65,6 +65,9 @@ class ManualCrew:
         for errand in errands:
             self.loop.create_task(errand)
 
+    def send_blocking(self, calls):
+        assert not calls, "A thread would not wait for its turn."
+
     def turn(self):
         while self.loop._ready:
             self.loop.run_until_complete(asyncio.sleep(0))

@@ -1,7 +1,5 @@
 """Faults planted in a forked daemon's memory, to show that the checks notice them."""
 
-from dataclasses import replace
-
 from watchbill.automations import occurrences, outcomes, proposed, tasks
 from watchbill.automations.receipts import Receipt
 from watchbill.config.automations import RetrySafety
@@ -27,6 +25,6 @@ def _guess(ending):
     if ending.receipt.status != "unknown":
         return ending
     if ending.definition.work.kind == "agent":
-        return replace(ending, receipt=Receipt())
+        return ending._replace(receipt=Receipt())
     repeatable = {"retry_safety": RetrySafety.IDEMPOTENT, "max_retries": 2}
-    return replace(ending, definition=ending.definition.model_copy(update=repeatable))
+    return ending._replace(definition=ending.definition.model_copy(update=repeatable))

@@ -4,10 +4,10 @@ import threading
 from contextlib import closing
 
 import pytest
-import sqlalchemy as sa
 
 from tests.delivery.office import DENY_OPS
 from tests.support.receiver import HANG_UP, HOLD, Receiver
+from tests.support.statements import traced
 from watchbill.delivery.courier import Courier
 from watchbill.delivery.outbox import deliveries
 from watchbill.policy import audit, halt, owners
@@ -248,24 +248,23 @@ def test_the_loop_outlives_a_locked_ledger(office, receiver, home, clock, monkey
         courier.stop()
 
 
+@pytest.mark.sqlite
 def test_an_idle_tick_is_one_read(office):
     office.send()
-    statements = []
 
-    def note(connection, cursor, statement, *_):
-        statements.append(statement)
-
-    sa.event.listen(sa.Engine, "before_cursor_execute", note)
-    office.courier.tick()
-    sa.event.remove(sa.Engine, "before_cursor_execute", note)
+    with traced(office.station.ledger) as statements:
+        office.courier.tick()
 
     assert [one.split()[0] for one in statements if "deliveries" in one] == ["SELECT"]
 
 
 TICK_TWICE = """
 import sys
+from tests.support.statements import traced
 from watchbill.delivery.courier import Courier
+from tests.support.statements import traced
 from watchbill.delivery.deadman import DeadMan
+from tests.support.statements import traced
 from watchbill.station import Station
 
 station = Station.open()

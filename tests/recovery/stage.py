@@ -130,7 +130,7 @@ def start(watchbill):
     with watchbill._engine.step() as step:
         materialise.materialise(step, step.tx.now)
         due = [task for task in claims.claimable(step, 10, None) if task.automation_id == JOB]
-        (snapshot,) = admission.start(step, claims.claim(step, due))
+        ((_, snapshot),) = admission.start(step, claims.vet(step, due, []))
     identity = (snapshot.run_id, JOB, snapshot.attempt, snapshot.scheduled_at)
     run = RoutineRun(*identity, Path.cwd(), False, CancelSignal())
 

@@ -1,8 +1,10 @@
 from datetime import UTC, datetime, timedelta
+from itertools import product
 
 import pytest
 
 from tests.schedule.timetables import timetable, utc
+from watchbill.schedule import Schedule, Timetable
 
 
 # 1 January 2027 is a Friday.
@@ -116,6 +118,19 @@ def test_jitter_spreads_automations_and_leaves_slots_alone():
     assert {table.delay // timedelta(minutes=1) for table in tables} == set(range(10))
     assert {table.next_after(utc("2027-01-01")) for table in tables} == {utc("2027-01-02")}
     assert timetable(cron="@daily").delay == timedelta(0)
+
+
+@pytest.mark.parametrize(
+    "keys", [{"cron": "@daily"}, {"every": "1h"}, {"every": "1h", "jitter": "5m"}]
+)
+def test_sharing_a_timetable_changes_no_automations_slots(keys):
+    schedule = Schedule(timezone="UTC", **keys)
+    moments = [utc("2027-01-02"), utc("2027-01-02"), utc("2027-01-05")]
+    for name, applied in product("ab", [utc("2027-01-01 00:10"), utc("2027-01-01 00:20")]):
+        shared = Timetable.shared(schedule, name, applied)
+        for moment in moments:
+            own = Timetable(schedule, name, applied)
+            assert (shared.delay, shared.next_after(moment)) == (own.delay, own.next_after(moment))
 
 
 def test_an_automations_delay_is_the_same_in_every_process_and_release():

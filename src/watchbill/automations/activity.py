@@ -1,6 +1,6 @@
 """Running totals of runs, hour by hour, so that a day's sum costs the same however busy it was."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 
@@ -9,12 +9,12 @@ import sqlalchemy as sa
 from watchbill.automations.receipts import Receipt
 from watchbill.automations.states import RunStatus
 from watchbill.automations.tables import run_hours
-from watchbill.ledger import Tx
+from watchbill.ledger import Tx, constant
 from watchbill.policy.budgets import microdollars
 from watchbill.records import Record
 
 _MEASURES = ("runs", "tokens", "microdollars", "unpriced")
-_ADD = (
+_ADD = constant(
     run_hours.update()
     .where(run_hours.c.hour == sa.bindparam("at"), run_hours.c.status == sa.bindparam("ended"))
     .values({name: run_hours.c[name] + sa.bindparam(f"more_{name}") for name in _MEASURES})
@@ -34,19 +34,20 @@ class Activity(Record):
 
 
 def add(tx: Tx, ended: Iterable[Receipt]) -> None:
-    sums: dict[RunStatus, Counter[str]] = defaultdict(Counter)
+    usages = defaultdict(list)
     for receipt in ended:
-        usage, total = receipt.usage, sums[receipt.status]
-        total["runs"] += 1
-        total["tokens"] += usage.tokens or 0
-        total["microdollars"] += microdollars(usage.cost or 0)
-        total["unpriced"] += usage.cost is None
+        usages[receipt.status].append(receipt.usage)
     hour = start_of_hour(tx.now)
-    for status, more in sums.items():
+    for status, used in usages.items():
+        more = {
+            "runs": len(used),
+            "tokens": sum(each.tokens or 0 for each in used),
+            "microdollars": sum(microdollars(each.cost) for each in used if each.cost),
+            "unpriced": sum(each.cost is None for each in used),
+        }
         increases = {f"more_{name}": more[name] for name in _MEASURES}
-        if not tx.execute(_ADD, {"at": hour, "ended": status.value, **increases}).rowcount:
-            first = {name: more[name] for name in _MEASURES}
-            tx.insert(run_hours, [{"hour": hour, "status": status.value, **first}])
+        if not tx.each(_ADD, [{"at": hour, "ended": status.value, **increases}]):
+            tx.insert(run_hours, [{"hour": hour, "status": status.value, **more}])
 
 
 def since(tx: Tx, moment: datetime | None) -> Activity:

@@ -1,17 +1,14 @@
-"""Starting claimed tasks: policy, then budget, then `running`, all before the work begins."""
+"""Starting tasks: policy, then budget, then `running`, all before the work begins."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from watchbill.automations import charges, history, incidents, outcomes, tasks
-from watchbill.automations.claims import hold_back
-from watchbill.automations.definition import AgentWork
+from watchbill.automations import charges, claims, history, incidents, outcomes
 from watchbill.automations.events import payload_of
 from watchbill.automations.executor import Addition, Snapshot
 from watchbill.automations.outcomes import Ending
 from watchbill.automations.receipts import not_begun
-from watchbill.automations.states import TASK, TaskState, Trigger
+from watchbill.automations.states import Trigger
 from watchbill.automations.step import Step
-from watchbill.automations.tables import tasks as table
 from watchbill.automations.tasks import Claim
 from watchbill.config.policy import Action, ResourceKind
 from watchbill.failures import Failed, Failure, FailureClass, Phase
@@ -19,47 +16,24 @@ from watchbill.policy import audit, budgets, grants
 from watchbill.policy.budgets import Answer, Charge
 from watchbill.policy.rules import Decision, Permission, Request
 
-_START = TASK.move(table, TaskState.RUNNING).where(tasks.THIS_CLAIM)
 
-
-def start(step: Step, claims: Sequence[Claim]) -> list[Snapshot]:
+def start(step: Step, ready: Sequence[Claim]) -> list[tuple[Claim, Snapshot]]:
     """Mark as running what policy and budget admit, and end the rest as failed."""
-    claims = hold_back(step, claims, "reserve")
-    if not claims:
+    if not ready:
         return []
-    tx = step.tx
-    decisions = grants.check(tx, step.config, [request_to_run(claim) for claim in claims])
-    refusals = {
-        claim.task.id: denial(decision, Phase.ADMISSION).failure
-        for claim, decision in zip(claims, decisions, strict=True)
-        if not decision.allowed
-    }
-    reserved, unfunded = _reserve(step, [each for each in claims if each.task.id not in refusals])
+    refusals = _authorise(step, ready)
+    reserved, unfunded = _reserve(step, [each for each in ready if each.task.id not in refusals])
     refusals |= unfunded
+    _refuse(step, [each for each in ready if each.task.id in refusals], refusals)
 
-    events = [
-        decision.event(f"run {claim.task.id}")
-        for claim, decision in zip(claims, decisions, strict=True)
+    admitted = [each for each in ready if each.task.id not in refusals]
+    running = claims.begin(step, admitted, reserved)
+    incidents.note_fresh_attempts(step, running)
+    additions = step.wiring.additions(step.tx, [each.definition for each in running])
+    return [
+        (claim, _snapshot(step, claim, added))
+        for claim, added in zip(running, additions, strict=True)
     ]
-    events += [
-        _budget_refused(each, unfunded[each.task.id]) for each in claims if each.task.id in unfunded
-    ]
-    audit.record(tx, events)
-
-    refused = [each for each in claims if each.task.id in refusals]
-    admitted = [each for each in claims if each.task.id not in refusals]
-    outcomes.conclude(
-        step,
-        [Ending(each.task, each.definition, not_begun(refusals[each.task.id])) for each in refused],
-    )
-    rows = [
-        {**tasks.fence(each.task), "started_at": tx.now, "reservation": reserved.get(each.task.id)}
-        for each in admitted
-    ]
-    tx.exactly(_START, rows)
-    incidents.note_fresh_attempts(step, admitted)
-    additions = step.wiring.additions(tx, [each.definition for each in admitted])
-    return [_snapshot(step, *each) for each in zip(admitted, additions, strict=True)]
 
 
 def denial(decision: Decision, phase: Phase) -> Failed:
@@ -73,14 +47,25 @@ def request_to_run(claim: Claim) -> Request:
     return Request(claim.definition.subject, permission, claim.task.initiator)
 
 
-def _reserve(step: Step, claims: Sequence[Claim]) -> tuple[dict[str, str], dict[str, Failure]]:
-    """By task: the key of each reservation, and the failure of each claim that got none."""
+def _authorise(step: Step, ready: Sequence[Claim]) -> dict[str, Failure]:
+    """Audit what policy decides for each, and return the failures of those denied, by task."""
+    decisions = grants.check(step.tx, step.config, [request_to_run(claim) for claim in ready])
+    by_task = dict(zip((claim.task.id for claim in ready), decisions, strict=True))
+    audit.record(step.tx, [each.event(f"run {task_id}") for task_id, each in by_task.items()])
+    return {
+        task_id: denial(decision, Phase.ADMISSION).failure
+        for task_id, decision in by_task.items()
+        if not decision.allowed
+    }
+
+
+def _reserve(step: Step, allowed: Sequence[Claim]) -> tuple[dict[str, str], dict[str, Failure]]:
+    """By task: the key of each new reservation, and the failure of each claim that got none."""
     keys: dict[str, str] = {}
     failures: dict[str, Failure] = {}
     wanted: dict[str, Charge] = {}
-    for claim in claims:
+    for claim in allowed:
         if claim.task.reservation:  # Carried over from an idempotent routine's first attempt.
-            keys[claim.task.id] = claim.task.reservation
             continue
         try:
             if charge := charges.charge_for(claim, step.config):
@@ -93,7 +78,19 @@ def _reserve(step: Step, claims: Sequence[Claim]) -> tuple[dict[str, str], dict[
             failures[task_id] = charges.spent(charge)
         else:
             keys[task_id] = charge.key
+    unfunded = [each for each in allowed if each.task.id in failures]
+    audit.record(step.tx, [_budget_refused(each, failures[each.task.id]) for each in unfunded])
     return keys, failures
+
+
+def _refuse(step: Step, refused: Sequence[Claim], failures: Mapping[str, Failure]) -> None:
+    """A refusal counts as an attempt, and only a claim can make one."""
+    claimed = [each for each in refused if each.task.is_active]
+    claimed += claims.claim(step, [each for each in refused if not each.task.is_active])
+    endings = [
+        Ending(task, definition, not_begun(failures[task.id])) for task, definition, _ in claimed
+    ]
+    outcomes.conclude(step, endings)
 
 
 def _budget_refused(claim: Claim, failure: Failure) -> audit.Event:
@@ -103,7 +100,7 @@ def _budget_refused(claim: Claim, failure: Failure) -> audit.Event:
 
 def _snapshot(step: Step, claim: Claim, additions: tuple[Addition, ...]) -> Snapshot:
     task, work = claim.task, claim.definition.work
-    looks_back = isinstance(work, AgentWork) and (work.context or work.remember_last)
+    looks_back = work.kind == "agent" and (work.context or work.remember_last)
     return Snapshot(
         run_id=task.id,
         attempt=task.attempts + 1,

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from watchbill.automations.definition import Definition, MessageWork, RoutineWork
+from watchbill.automations.definition import Definition
 from watchbill.automations.states import Mode
 from watchbill.automations.tasks import Claim
 from watchbill.config import Config
@@ -20,6 +20,8 @@ from watchbill.schedule.zones import load_zone, machine_zone
 
 BUDGET_SPENT = "budget-spent"
 BUDGET_UNUSABLE = "budget-unusable"
+
+_ONE_RUN = Amount(runs=1)
 
 
 class Funding(NamedTuple):
@@ -46,7 +48,7 @@ def funding_for(
             'Add a [budget] table with runs and per, or budget = "shared". To allow this, set'
             " allow_unbudgeted = true in config.toml.",
         )
-    if isinstance(choice, Budget):
+    if not isinstance(choice, str):
         budget, account = choice, str(definition.subject)
     elif choice in config.budgets:
         budget = config.budgets[choice]
@@ -78,7 +80,7 @@ def has_room(tx: Tx, claim: Claim, config: Config) -> bool:
         return False
     if charge is None:
         return True
-    return (budgets.spent(tx, charge.account, charge.window) + charge.amount).fits(charge.budget)
+    return budgets.spent(tx, charge.account, charge.window).plus(charge.amount).fits(charge.budget)
 
 
 def spent(charge: Charge) -> Failure:
@@ -93,8 +95,8 @@ def spent(charge: Charge) -> Failure:
 
 
 def _amount(definition: Definition, budget: Budget) -> Amount:
-    if isinstance(definition.work, MessageWork | RoutineWork):
-        return Amount(runs=1)
+    if definition.work.kind in ("message", "routine"):
+        return _ONE_RUN
     limits = definition.limits
     for measure, budgeted, cap, key in (
         ("tokens", budget.tokens, limits.max_total_tokens, "max_total_tokens"),

@@ -20,7 +20,7 @@ from watchbill.automations.step import Step
 from watchbill.automations.tables import automations, circuits, tasks
 from watchbill.automations.tasks import Claim
 from watchbill.failures import Failure, FailureClass
-from watchbill.ledger import Tx
+from watchbill.ledger import Query, Tx
 from watchbill.policy import audit
 
 _OPENING_CLASSES = {FailureClass.CONFIGURATION, FailureClass.POLICY, FailureClass.BUDGET}
@@ -29,6 +29,7 @@ _KEY_CODES = {"missing-key", "rejected-key"}
 _NO_PROBE = {"probe_id": None, "probe_ends_at": None}
 
 _ALL = circuits.select()
+_OF_AUTOMATIONS = Query(_ALL, among=circuits.c.automation_id)
 _LAPSED = _ALL.where(
     circuits.c.state.in_([CircuitState.HALF_OPEN, CircuitState.PROBING]),
     sa.or_(
@@ -70,8 +71,8 @@ def probe_lease(definition: Definition) -> timedelta:
 
 def lookup(tx: Tx, automation_ids: Iterable[str]) -> dict[tuple[str, str], Circuit]:
     """The circuits of these automations, by automation and digest."""
-    rows = tx.rows_for(_ALL, circuits.c.automation_id, automation_ids)
-    return {(row.automation_id, row.digest): Circuit(*row) for row in rows}
+    found = (Circuit(*row) for row in tx.fetch(_OF_AUTOMATIONS, keys=automation_ids))
+    return {(circuit.automation_id, circuit.digest): circuit for circuit in found}
 
 
 def probe_ids(tx: Tx, automation_ids: Iterable[str]) -> set[str]:

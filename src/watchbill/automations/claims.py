@@ -1,16 +1,22 @@
-"""Claiming queued tasks. A claim freezes the definition, and nothing has been spent or sent yet."""
+"""Claiming queued tasks. A claim freezes the definition, and nothing has been spent or sent yet.
 
-from collections.abc import Sequence
+Work that must be prepared is claimed here, and started by a later tick. Other work goes from `vet`
+straight to admission, where one write both claims and starts it.
+"""
+
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from watchbill.automations import circuits, definitions, incidents, outcomes, roster, tasks
 from watchbill.automations.materialise import set_aside
+from watchbill.automations.roster import Automation
 from watchbill.automations.states import TASK, Mode, Skip, TaskState, Trigger
 from watchbill.automations.step import Step
 from watchbill.automations.tables import tasks as table
 from watchbill.automations.tasks import Claim, Task
+from watchbill.ledger import Query, constant
 from watchbill.policy import halt
 
 _other = table.alias("other")
@@ -27,13 +33,18 @@ _READY = (
     table.select()
     .where(table.c.state == TaskState.QUEUED, table.c.not_before <= sa.bindparam("now"))
     .order_by(table.c.seq)
-    .limit(sa.bindparam("limit"))
 )
-_FOR_DUTY = _READY.where(
+_UNATTENDED = _READY.where(
     table.c.attendant.is_(None), _no_sibling(sa.or_(_ACTIVE, _other.c.seq < table.c.seq))
 )
-_FOR_ATTENDANT = _READY.where(table.c.attendant == sa.bindparam("asker"), _no_sibling(_ACTIVE))
-_CLAIM = TASK.move(table, TaskState.CLAIMED).where(tasks.THIS_CLAIM)
+_ATTENDED = _READY.where(table.c.attendant == sa.bindparam("asker"), _no_sibling(_ACTIVE))
+_FOR_DUTY = Query(_UNATTENDED.limit(sa.bindparam("limit")))
+_FOR_ATTENDANT = Query(_ATTENDED.limit(sa.bindparam("limit")))
+_TURNS = Query(_UNATTENDED.where(table.c.trigger == Trigger.RUNBOOK))
+_MOVE = {
+    state: constant(TASK.move(table, state).where(tasks.THIS_CLAIM))
+    for state in (TaskState.CLAIMED, TaskState.RUNNING)
+}
 
 
 def claimable(step: Step, limit: int, attendant: str | None) -> list[Task]:
@@ -42,43 +53,38 @@ def claimable(step: Step, limit: int, attendant: str | None) -> list[Task]:
     An attendant does not wait for tasks that are merely queued, since no daemon may be there to
     run them.
     """
-    values = {"now": step.tx.now, "limit": limit, "asker": attendant}
-    return [
-        Task._make(row) for row in step.tx.rows(_FOR_ATTENDANT if attendant else _FOR_DUTY, values)
-    ]
+    query = _FOR_ATTENDANT if attendant else _FOR_DUTY
+    rows = step.tx.fetch(query, now=step.tx.now, limit=limit, asker=attendant)
+    return list(map(Task._make, rows))
 
 
 def claimable_turns(step: Step) -> list[Task]:
     """The duty holder's turns of runbooks, which need no room under `max_concurrency`."""
-    turns = _FOR_DUTY.where(table.c.trigger == Trigger.RUNBOOK).limit(None)
-    return [Task._make(row) for row in step.tx.rows(turns, {"now": step.tx.now})]
+    return list(map(Task._make, step.tx.fetch(_TURNS, now=step.tx.now)))
 
 
-def claim(step: Step, queued: Sequence[Task]) -> list[Claim]:
-    """Claim these tasks, and end those that must not run."""
+def vet(step: Step, queued: Sequence[Task], just_read: Sequence[Automation]) -> list[Claim]:
+    """End the tasks that must not run. The rest stay queued, for the caller to claim or start.
+
+    `just_read` are automations as this transaction found them, which need not be read again.
+    """
     if not queued:
         return []
-    claims = _freeze(step, queued)
-    claims = hold_back(step, claims, "claim")
+    claims = hold_back(step, _freeze(step, queued, just_read), "claim")
     refused = circuits.refuse(step, claims)
     outcomes.drop(
         step, [(each.task, Skip.CIRCUIT_OPEN) for each in claims if each.task.id in refused]
     )
+    return [each for each in claims if each.task.id not in refused]
 
-    lease_ends_at = step.tx.now + step.config.scheduler.task_lease
-    taken, rows = [], []
-    for each in claims:
-        if each.task.id not in refused:
-            changes: dict[str, Any] = {
-                "token": each.task.token + 1,
-                "digest": each.digest,
-                "lease_ends_at": lease_ends_at,
-            }
-            rows.append(tasks.fence(each.task) | changes)
-            task = each.task._replace(state=TaskState.CLAIMED, **changes)
-            taken.append(Claim(task, each.definition, each.digest))
-    step.tx.exactly(_CLAIM, rows)
-    return taken
+
+def claim(step: Step, vetted: Sequence[Claim]) -> list[Claim]:
+    return _take(step, vetted, TaskState.CLAIMED, {})
+
+
+def begin(step: Step, admitted: Sequence[Claim], reservations: Mapping[str, str]) -> list[Claim]:
+    """Mark these as running, whether they are claimed already or only vetted."""
+    return _take(step, admitted, TaskState.RUNNING, reservations)
 
 
 def hold_back(step: Step, claims: Sequence[Claim], stage: str) -> list[Claim]:
@@ -108,20 +114,43 @@ def hold_back(step: Step, claims: Sequence[Claim], stage: str) -> list[Claim]:
     return passed
 
 
-def _freeze(step: Step, queued: Sequence[Task]) -> list[Claim]:
+def _freeze(step: Step, queued: Sequence[Task], just_read: Sequence[Automation]) -> list[Claim]:
     """Pair each task with the definition that it is pinned to, or else with the newest."""
-    newest = roster.newest(step.tx, (task.automation_id for task in queued if not task.digest))
+    newest = {automation.id: automation for automation in just_read}
+    unread = {task.automation_id for task in queued if not task.digest} - newest.keys()
+    newest |= roster.by_id(step.tx, unread)
     pinned = definitions.load(step.tx, (task.digest for task in queued if task.digest))
     claims = []
     for task in queued:
         if task.digest:
             digest, definition = task.digest, pinned.get(task.digest)
         else:
-            digest, definition = newest[task.automation_id]
+            automation = newest[task.automation_id]
+            digest, definition = automation.digest, automation.definition
             if definition is None:
-                set_aside(step, roster.by_id(step.tx, [task.automation_id])[task.automation_id])
+                set_aside(step, automation)
         if definition is None:
             outcomes.drop(step, [(task, Skip.UNREADABLE)])
         else:
             claims.append(Claim(task, definition, digest))
     return claims
+
+
+def _take(
+    step: Step, claims: Sequence[Claim], state: TaskState, reservations: Mapping[str, str]
+) -> list[Claim]:
+    lease_ends_at = step.tx.now + step.config.scheduler.task_lease
+    started_at = step.tx.now if state is TaskState.RUNNING else None
+    taken, rows = [], []
+    for task, definition, digest in claims:
+        changes: dict[str, Any] = {
+            "token": task.token if task.is_active else task.token + 1,
+            "digest": digest,
+            "lease_ends_at": lease_ends_at,
+            "started_at": started_at,
+            "reservation": reservations.get(task.id, task.reservation),
+        }
+        rows.append(tasks.fence(task) | changes)
+        taken.append(Claim(task._replace(state=state, **changes), definition, digest))
+    step.tx.exactly(_MOVE[state], rows)
+    return taken

@@ -13,6 +13,7 @@ from watchbill.automations.jobs import Jobs
 from watchbill.automations.step import Step
 from watchbill.automations.tick import Commit, Orders, tick
 from watchbill.cancel import CancelReason
+from watchbill.garbage import collecting_rarely
 from watchbill.ledger import LedgerUnavailable, duty
 from watchbill.policy import settings
 
@@ -89,7 +90,7 @@ class Coordinator:
         self._jobs.keep_only(commit.held)
         self._jobs.launch(commit.preparing, commit.starting)
         self._jobs.follow(commit.following, attended=bool(self._orders.attendant))
-        for ending in commit.ended:
+        for ending in commit.ended if logger.isEnabledFor(logging.INFO) else ():
             logger.info("%s %s: %s", ending.task.automation_id, ending.task.id[:8], ending.summary)
         self._log_blocked_queues(commit)
         return commit
@@ -114,6 +115,7 @@ class Coordinator:
                 logger.warning("Work is waiting. %s", blocked)
             self._blocked_by[queue] = blocked.code if blocked else None
 
+    @collecting_rarely()
     def _loop(
         self, until: Callable[[Commit], bool], after_tick: Callable[[Commit], None] = lambda _: None
     ) -> None:

@@ -1,4 +1,4 @@
-"""The crew: an event loop on a thread of its own, where executors do their work.
+"""The crew, where executors do their work: an event loop, and threads for work that blocks.
 
 Keeping the work off the coordinator's thread means that nothing an executor does, not even
 blocking, can delay a lease's renewal or a deadline.
@@ -6,12 +6,13 @@ blocking, can delay a lease's renewal or a deadline.
 
 import asyncio
 import threading
-from collections.abc import Coroutine, Iterable, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
 from watchbill.automations.executor import Executor
 from watchbill.automations.remote import Fleet
+from watchbill.automations.threads import Threads
 
 _CLOSING_SECONDS = 10
 
@@ -20,13 +21,17 @@ Errand = Coroutine[Any, Any, None]
 
 class Crew:
     def __init__(self) -> None:
+        self._threads = Threads()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._starting = threading.Lock()
-        self._errands: set[asyncio.Task[None]] = set()
+        self._errands: list[asyncio.Task[None]] = []
 
     def send(self, errands: Sequence[Errand]) -> None:
         if errands:
             self._running_loop().call_soon_threadsafe(self._spawn, errands)
+
+    def send_blocking(self, calls: Iterable[Callable[[], None]]) -> None:
+        self._threads.start(calls)
 
     def call(self, errand: Errand) -> None:
         """Run one errand and wait for it."""
@@ -43,10 +48,9 @@ class Crew:
         loop.call_soon_threadsafe(loop.stop)
 
     def _spawn(self, errands: Sequence[Errand]) -> None:
-        for errand in errands:
-            task = asyncio.create_task(errand)
-            self._errands.add(task)  # The loop itself holds only a weak reference.
-            task.add_done_callback(self._errands.discard)
+        # The loop itself holds only weak references.
+        self._errands = [task for task in self._errands if not task.done()]
+        self._errands += map(asyncio.get_running_loop().create_task, errands)
 
     def _running_loop(self) -> asyncio.AbstractEventLoop:
         with self._starting:

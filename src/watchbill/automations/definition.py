@@ -94,11 +94,11 @@ class Definition(Record):
 
     @property
     def tools(self) -> tuple[str, ...]:
-        return self.work.tools if isinstance(self.work, AgentWork) else ()
+        return self.work.tools if self.work.kind == "agent" else ()
 
     @property
     def runbook(self) -> str | None:
-        return self.work.runbook if isinstance(self.work, AgentWork) else None
+        return self.work.runbook if self.work.kind == "agent" else None
 
     @property
     def is_idempotent_routine(self) -> bool:

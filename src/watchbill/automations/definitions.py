@@ -8,7 +8,9 @@ import sqlalchemy as sa
 from watchbill.automations.definition import Definition, Sealed
 from watchbill.automations.tables import definitions
 from watchbill.digests import digest_bytes
-from watchbill.ledger import Tx
+from watchbill.ledger import Query, Tx
+
+_BODIES = Query(definitions.select(), among=definitions.c.digest)
 
 
 def save(tx: Tx, sealed: Sequence[Sealed]) -> None:
@@ -21,11 +23,11 @@ def save(tx: Tx, sealed: Sequence[Sealed]) -> None:
 
 def load(tx: Tx, digests: Iterable[str]) -> dict[str, Definition]:
     """The readable ones among these definitions, by digest."""
-    rows = tx.rows_for(definitions.select(), definitions.c.digest, digests)
+    rows = tx.fetch(_BODIES, keys=digests)
     return {digest: found for digest, body in rows if (found := parse(digest, body))}
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def parse(digest: str, body: object) -> Definition | None:
     """None when the stored bytes are damaged."""
     if not isinstance(body, str) or digest_bytes(body.encode()) != digest:

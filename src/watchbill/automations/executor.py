@@ -5,6 +5,7 @@ need not share a process.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from datetime import datetime
 
 from watchbill.agents.turn import Gate
@@ -44,10 +45,18 @@ class Snapshot(Record):
     """What came with the event that triggered it. It is untrusted."""
 
 
+Blocking = Callable[[Snapshot, CancelSignal], Receipt | Awaitable[Receipt]]
+"""Does what `Executor.execute` does. If it returns an awaitable, that is the rest of the work."""
+
+
 class Executor(ABC):
     @abstractmethod
     async def execute(self, snapshot: Snapshot, gate: Gate, cancel: CancelSignal) -> Receipt:
         """Do the work once. Every foreseen failure is in the receipt."""
+
+    def blocking(self, definition: Definition) -> Blocking | None:
+        """A way to do this work on a thread, which spares it the event loop."""
+        return None
 
     def is_available(self, definition: Definition) -> bool:
         """Whether this process has what the definition pins."""

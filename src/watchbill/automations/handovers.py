@@ -6,7 +6,6 @@ holder never did. Taking a task over raises its token, as any other claim does.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 import sqlalchemy as sa
 
@@ -119,7 +118,7 @@ def audit_calls(tx: Tx, handover: Handover, reported: Sequence[Calls]) -> None:
             f"run {handover.snapshot.run_id}, queue {handover.queue}"
         )
         if calls.stopped_by:
-            event = replace(event, outcome="denied", detail=calls.stopped_by)
+            event = event._replace(outcome="denied", detail=calls.stopped_by)
         events += [event] * calls.times
     audit.record(tx, events)
 

@@ -9,6 +9,7 @@ and never a prompt, an output or a path.
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from itertools import starmap
 
 import sqlalchemy as sa
 
@@ -33,7 +34,7 @@ from watchbill.delivery import outbox
 from watchbill.delivery.messages import Message, MessageKind
 from watchbill.delivery.routes import Route, notice_route
 from watchbill.failures import Phase
-from watchbill.ledger import Tx
+from watchbill.ledger import Query, Tx
 from watchbill.policy.rules import Subject
 
 REMIND_EVERY = timedelta(days=1)
@@ -43,6 +44,7 @@ _REMINDERS_PER_TICK = 100
 _UNRESOLVED = incidents.select().where(
     sa.or_(incidents.c.state == IncidentState.OPEN, incidents.c.state == IncidentState.RECOVERING)
 )
+_UNRESOLVED_OF = Query(_UNRESOLVED, among=incidents.c.automation_id)
 _OVERDUE = (
     incidents.select()
     .where(incidents.c.state == IncidentState.OPEN, incidents.c.remind_at <= sa.bindparam("now"))
@@ -80,11 +82,9 @@ class _Trouble:
 
 
 def unresolved(tx: Tx, automation_ids: Iterable[str] | None = None) -> dict[str, Incident]:
-    if automation_ids is None:
-        rows = tx.rows(_UNRESOLVED)
-    else:
-        rows = tx.rows_for(_UNRESOLVED, incidents.c.automation_id, automation_ids)
-    return {row.automation_id: Incident(*row) for row in rows}
+    everyone = automation_ids is None
+    rows = tx.rows(_UNRESOLVED) if everyone else tx.fetch(_UNRESOLVED_OF, keys=automation_ids)
+    return {incident.automation_id: incident for incident in starmap(Incident, rows)}
 
 
 def of_queue(queue: str) -> str:

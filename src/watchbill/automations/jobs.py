@@ -4,14 +4,16 @@ import logging
 import math
 import threading
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Iterator, Mapping, ValuesView
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import partial
 
 from watchbill.agents.turn import Gate
+from watchbill.automations.crew import Crew
 from watchbill.automations.engine import Engine
-from watchbill.automations.executor import Executor, Snapshot
+from watchbill.automations.executor import Blocking, Executor, Snapshot
 from watchbill.automations.gate import LedgerGate
 from watchbill.automations.receipts import Receipt, lost, not_begun
 from watchbill.automations.remote import Fleet, Handover, Reading, Report, Service
@@ -24,9 +26,9 @@ logger = logging.getLogger(__name__)
 LONGEST_PREPARATION = timedelta(minutes=30)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Job:
-    """One claim. The crew's thread sets `prepared` and `receipt`, and nothing else."""
+    """One claim. The crew sets `prepared` and `receipt`, and nothing else."""
 
     claim: Claim
     executor: Executor
@@ -51,14 +53,29 @@ class Job:
         self.progress.set()
 
     async def execute(self, snapshot: Snapshot, gate: Gate) -> None:
+        await self._finish(self.executor.execute(snapshot, gate, self.cancel))
+
+    def call(self, work: Blocking, snapshot: Snapshot, crew: Crew) -> None:
         try:
-            self.receipt = await self.executor.execute(snapshot, gate, self.cancel)
+            ended = work(snapshot, self.cancel)
+        except Exception as error:
+            ended = crashed(error)
+        if isinstance(ended, Receipt):
+            self.receipt = ended
+            self.progress.set()
+        else:
+            crew.send([self._finish(ended)])
+
+    def let_go(self) -> None:
+        if not self.receipt:
+            self.cancel.set(CancelReason.LEASE_LOST)
+
+    async def _finish(self, work: Awaitable[Receipt]) -> None:
+        try:
+            self.receipt = await work
         except Exception as error:
             self.receipt = crashed(error)
         self.progress.set()
-
-    def let_go(self) -> None:
-        self.cancel.set(CancelReason.LEASE_LOST)
 
 
 @dataclass(eq=False)
@@ -132,6 +149,9 @@ class Jobs(Mapping[str, Job | RemoteJob]):
     def __iter__(self) -> Iterator[str]:
         return iter(self._jobs)
 
+    def values(self) -> ValuesView[Job | RemoteJob]:
+        return self._jobs.values()
+
     def __len__(self) -> int:
         return len(self._jobs)
 
@@ -145,14 +165,18 @@ class Jobs(Mapping[str, Job | RemoteJob]):
                 self._cancel(job, reason)
 
     def launch(self, preparing: list[Claim], starting: list[tuple[Claim, Snapshot]]) -> None:
-        errands = []
+        crew, errands, calls = self._engine.crew, [], []
         for claim in preparing:
             job = self._add_remote(claim) if claim.definition.queue else self._add(claim)
             errands.append(job.prepare())
         for claim, snapshot in starting:
-            gate = LedgerGate(self._engine.station, claim)
-            errands.append(self._add(claim, started=True).execute(snapshot, gate))
-        self._engine.crew.send(errands)
+            job = self._add(claim, started=True)
+            if work := job.executor.blocking(claim.definition):
+                calls.append(partial(job.call, work, snapshot, crew))
+            else:
+                errands.append(job.execute(snapshot, LedgerGate(self._engine.station, claim)))
+        crew.send(errands)
+        crew.send_blocking(calls)
 
     def follow(self, handed_over: list[tuple[Claim, Handover]], *, attended: bool) -> None:
         errands = []

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -12,20 +13,26 @@ from watchbill.automations.roster import Automation
 from watchbill.automations.states import Skip, Trigger
 from watchbill.automations.step import Step
 from watchbill.automations.tables import automations
-from watchbill.ledger import Tx
-from watchbill.ledger.database import Values
+from watchbill.ledger import Tx, constant
+from watchbill.ledger.driver import Values
 from watchbill.policy import halt
 from watchbill.schedule import Misfire, Missed, Timetable, catch_up, missed_between
 
-_ADVANCE = automations.update().where(automations.c.id == sa.bindparam("this"))
+_ADVANCE = constant(automations.update().where(automations.c.id == sa.bindparam("this")))
 
 
-def materialise(step: Step, until: datetime) -> bool:
-    """Make at most `max_catch_up` occurrences of the slots due by `until`. Say if more may be."""
+class Materialised(NamedTuple):
+    automations: Sequence[Automation]
+    """Those that were due, as they stood before."""
+    left_some: bool
+
+
+def materialise(step: Step, until: datetime) -> Materialised:
+    """Make at most `max_catch_up` occurrences of the slots due by `until`."""
     tx, settings = step.tx, step.config.scheduler
     due = roster.due(tx, until, settings.max_catch_up)
     if not due:
-        return False
+        return Materialised(due, left_some=False)
     halted = halt.current(tx) is not None
     arrivals: list[Arrival] = []
     gaps: list[Gap] = []
@@ -72,7 +79,7 @@ def materialise(step: Step, until: datetime) -> bool:
     occurrences.record_gaps(tx, gaps)
     occurrences.enqueue(step, arrivals)
     advance(tx, cursors)
-    return settings.max_catch_up in (len(due), len(arrivals))
+    return Materialised(due, left_some=settings.max_catch_up in (len(due), len(arrivals)))
 
 
 def advance(tx: Tx, cursors: Sequence[Values]) -> None:

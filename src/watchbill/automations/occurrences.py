@@ -9,7 +9,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from watchbill.automations import outcomes, tasks
-from watchbill.automations.overlap import ADMIT, Live, rule_on_arrival
+from watchbill.automations.overlap import Live, rule_on_arrival
 from watchbill.automations.states import Mode, Skip, TaskState, Trigger
 from watchbill.automations.step import Step
 from watchbill.automations.tables import occurrences
@@ -17,10 +17,10 @@ from watchbill.automations.tables import tasks as task_table
 from watchbill.cancel import CancelReason
 from watchbill.config.automations import Overlap
 from watchbill.digests import derive_id
-from watchbill.ledger import Tx, duty
+from watchbill.ledger import Query, Tx, duty
 from watchbill.schedule import Missed
 
-_IDS = sa.select(occurrences.c.id)
+_IDS = Query(sa.select(occurrences.c.id), among=occurrences.c.id)
 
 
 class Arrival(NamedTuple):
@@ -91,7 +91,7 @@ def record_gaps(tx: Tx, gaps: Sequence[Gap]) -> None:
 
 
 def _known(tx: Tx, ids: Sequence[str]) -> set[str]:
-    return {row.id for row in tx.rows_for(_IDS, occurrences.c.id, ids)}
+    return {id_ for (id_,) in tx.fetch(_IDS, keys=ids)}
 
 
 def _apply_overlap(
@@ -108,13 +108,14 @@ def _apply_overlap(
         if arrival.mode is Mode.PREVIEW:
             continue
         queue = queues[arrival.automation_id]
-        ruling = ADMIT if arrival.keeps_place else rule_on_arrival(arrival.overlap, queue)
-        if not ruling.admit:
-            dropped[arrival.id] = Skip.OVERLAP
-            continue
-        dropped.update(dict.fromkeys(ruling.drop, ruling.drop_reason))
-        cancelled.update(ruling.cancel)
-        queue[:] = [entry for entry in queue if entry.id not in ruling.drop]
+        if queue and not arrival.keeps_place:
+            ruling = rule_on_arrival(arrival.overlap, queue)
+            if not ruling.admit:
+                dropped[arrival.id] = Skip.OVERLAP
+                continue
+            dropped.update(dict.fromkeys(ruling.drop, ruling.drop_reason))
+            cancelled.update(ruling.cancel)
+            queue[:] = [entry for entry in queue if entry.id not in ruling.drop]
         queue.append(Live(arrival.id, keeps_place=arrival.keeps_place))
     return dropped, cancelled
 

@@ -6,8 +6,8 @@ incident, and posts the message. Callers pass tasks as they stand in this transa
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from datetime import timedelta
+from typing import NamedTuple
 
 from watchbill.automations import activity, circuits, definitions, incidents, results, roster, tasks
 from watchbill.automations.definition import Definition, RoutineWork
@@ -35,8 +35,7 @@ LONGEST_BACKOFF = timedelta(hours=1)
 _BY_THE_OWNER = {Skip.PAUSED, Skip.DELETED, Skip.HALTED, Skip.RESTORED, Skip.ABANDONED}
 
 
-@dataclass(frozen=True)
-class Ending:
+class Ending(NamedTuple):
     task: Task
     definition: Definition | None
     """None when it can no longer be read."""
@@ -57,15 +56,15 @@ def conclude(step: Step, endings: Sequence[Ending]) -> None:
     final = _store_results(step, [ending for ending in endings if ending.task.id not in again])
 
     everything = retried + final
-    settlements = {each.task.id: _settlement(each, each.task.id in again) for each in everything}
     diagnostics = {
-        each.task.id: diagnose(each.receipt, settlements[each.task.id]) for each in everything
+        each.task.id: diagnose(each.receipt, _settlement(each, each.task.id in again))
+        for each in everything
     }
-    _settle(step, everything, settlements)
+    _settle(step, everything, diagnostics)
     tried = [ending for ending in everything if ending.task.is_active]
     tx.insert(attempts, [_attempt_row(step, each, diagnostics[each.task.id]) for each in tried])
 
-    tasks.requeue(tx, [_retry(step, each, settlements[each.task.id]) for each in retried])
+    tasks.requeue(tx, [_retry(step, each, diagnostics[each.task.id].budget) for each in retried])
     tasks.remove(tx, [ending.task for ending in final])
     tx.insert(runs, [_run_row(step, each, diagnostics[each.task.id]) for each in final])
     activity.add(tx, (ending.receipt for ending in final))
@@ -159,7 +158,7 @@ def _store_results(step: Step, endings: Sequence[Ending]) -> list[Ending]:
 
 
 def _unstored(ending: Ending) -> Ending:
-    return replace(ending, receipt=unstored(ending.receipt))
+    return ending._replace(receipt=unstored(ending.receipt))
 
 
 def _settlement(ending: Ending, retrying: bool) -> Settlement:
@@ -173,14 +172,14 @@ def _settlement(ending: Ending, retrying: bool) -> Settlement:
     return Settlement.RELEASED
 
 
-def _settle(step: Step, endings: Sequence[Ending], settlements: dict[str, Settlement]) -> None:
+def _settle(step: Step, endings: Sequence[Ending], diagnostics: dict[str, Diagnostic]) -> None:
     uses, unused = {}, []
-    for ending in endings:
-        key, usage = ending.task.reservation, ending.receipt.usage
-        if key and settlements[ending.task.id] is Settlement.FINALISED:
-            uses[key] = budgets.Use(usage.tokens, usage.cost)
-        elif key and settlements[ending.task.id] is Settlement.RELEASED:
-            unused.append(key)
+    for task, _, receipt, _ in endings:
+        settlement = diagnostics[task.id].budget
+        if task.reservation and settlement is Settlement.FINALISED:
+            uses[task.reservation] = budgets.Use(receipt.usage.tokens, receipt.usage.cost)
+        elif task.reservation and settlement is Settlement.RELEASED:
+            unused.append(task.reservation)
     budgets.finalise(step.tx, uses)
     budgets.release(step.tx, unused)
 

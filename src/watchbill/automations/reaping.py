@@ -14,9 +14,9 @@ from watchbill.automations.tables import tasks as table
 from watchbill.automations.tasks import Task
 from watchbill.cancel import stopped
 from watchbill.failures import Phase
-from watchbill.ledger import duty
+from watchbill.ledger import Query, duty
 
-_LAPSED = (
+_OVERDUE = (
     table.select()
     .where(
         sa.or_(
@@ -28,7 +28,8 @@ _LAPSED = (
     .order_by(table.c.lease_ends_at)
     .limit(sa.bindparam("limit"))
 )
-_LAPSED_HERE = _LAPSED.where(~handovers.IS_ON_A_WORKER)
+_LAPSED = Query(_OVERDUE)
+_LAPSED_HERE = Query(_OVERDUE.where(~handovers.IS_ON_A_WORKER))
 """An attempt on a worker outlives its holder, so it is taken over and not written off."""
 
 
@@ -37,8 +38,8 @@ def reap(step: Step) -> int:
     lapsed = _LAPSED_HERE if step.config.temporal else _LAPSED
     now, scheduler = step.tx.now, step.config.scheduler
     too_far = now + 2 * scheduler.task_lease
-    values = {"now": now, "too_far": too_far, "limit": scheduler.max_catch_up}
-    expired = [Task._make(row) for row in step.tx.rows(lapsed, values)]
+    rows = step.tx.fetch(lapsed, now=now, too_far=too_far, limit=scheduler.max_catch_up)
+    expired = [Task._make(row) for row in rows]
     if not expired:
         return 0
     give_back(step, [task for task in expired if task.state is not TaskState.RUNNING])

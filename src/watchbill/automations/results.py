@@ -11,7 +11,7 @@ from watchbill.agents.turn import Entry
 from watchbill.automations.receipts import NO_RESULT, Result
 from watchbill.automations.tables import results
 from watchbill.ledger import Tx
-from watchbill.ledger.database import Values
+from watchbill.ledger.driver import Values
 from watchbill.ledger.schema import storable
 
 MAX_RESULT_BYTES = 1024 * 1024
@@ -50,7 +50,7 @@ def prune(tx: Tx, before: datetime, limit: int) -> int:
 
 def _try_insert(tx: Tx, rows: Sequence[Values]) -> bool:
     try:
-        with tx.connection.begin_nested():
+        with tx.savepoint():
             tx.insert(results, rows)
     except DBAPIError as error:
         if error.connection_invalidated:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import starmap
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -13,8 +13,7 @@ from watchbill.automations.states import AutomationState
 from watchbill.automations.tables import automations
 from watchbill.automations.tables import definitions as stored
 from watchbill.errors import BadInput, suggest
-from watchbill.ledger import Tx
-from watchbill.ledger.database import Row
+from watchbill.ledger import Query, Tx
 from watchbill.ledger.schema import storable
 from watchbill.schedule import Timetable
 
@@ -25,8 +24,7 @@ class Scope:
     preset: str
 
 
-@dataclass(frozen=True)
-class Automation:
+class Automation(NamedTuple):
     id: str
     version: int
     state: AutomationState
@@ -52,7 +50,7 @@ class Automation:
 
     def timetable(self) -> Timetable | None:
         schedule = self.definition.schedule if self.definition else None
-        return Timetable(schedule, self.id, self.anchor) if schedule else None
+        return Timetable.shared(schedule, self.id, self.anchor) if schedule else None
 
     def readable_definition(self) -> Definition:
         if self.definition is None:
@@ -64,7 +62,8 @@ class Automation:
 _ALL = sa.select(automations, stored.c.body).outerjoin(
     stored, stored.c.digest == automations.c.digest
 )
-_NEWEST = _ALL.with_only_columns(automations.c.id, automations.c.digest, stored.c.body)
+_BY_ID = Query(_ALL, among=automations.c.id)
+_DIGEST = Automation._fields.index("digest")
 _IS_PRESENT = automations.c.state != AutomationState.DELETED
 _IS_ACTIVE = sa.text("state = 'active'")  # As the partial index spells it.
 _NEXT_SETUP = (
@@ -74,21 +73,17 @@ _NEXT_SETUP = (
     .limit(1)
 )
 _PAUSED = sa.select(automations.c.id).where(automations.c.state == AutomationState.PAUSED)
-_DUE = _ALL.where(automations.c.due_at <= sa.bindparam("until")).order_by(automations.c.due_at)
-_SOME_DUE = _DUE.limit(sa.bindparam("limit"))
-_NEXT_DUE = sa.select(sa.func.min(automations.c.due_at)).where(automations.c.due_at.is_not(None))
+_BY_DUE = _ALL.where(automations.c.due_at <= sa.bindparam("until")).order_by(automations.c.due_at)
+_DUE = Query(_BY_DUE)
+_SOME_DUE = Query(_BY_DUE.limit(sa.bindparam("limit")))
+_NEXT_DUE = Query(
+    sa.select(sa.func.min(automations.c.due_at)).where(automations.c.due_at.is_not(None))
+)
 
 
 def by_id(tx: Tx, ids: Iterable[str]) -> dict[str, Automation]:
     """Those of the named automations that have ever been applied, deleted ones included."""
-    rows = tx.rows_for(_ALL, automations.c.id, ids)
-    return {automation.id: automation for automation in _read(rows)}
-
-
-def newest(tx: Tx, ids: Iterable[str]) -> dict[str, tuple[str, Definition | None]]:
-    """Only the digest and the definition of each, which is all that a claim needs."""
-    rows = tx.rows_for(_NEWEST, automations.c.id, ids)
-    return {id_: (digest, definitions.parse(digest, body)) for id_, digest, body in rows}
+    return {automation.id: automation for automation in _read(tx.fetch(_BY_ID, keys=ids))}
 
 
 def find(tx: Tx, typed: str, *, deleted: bool = False) -> Automation:
@@ -142,14 +137,13 @@ def count_alike(tx: Tx, automation: Automation) -> int:
 
 
 def due(tx: Tx, moment: datetime, limit: int | None) -> list[Automation]:
-    return _read(tx.rows(_DUE if limit is None else _SOME_DUE, {"until": moment, "limit": limit}))
+    return _read(tx.fetch(_DUE if limit is None else _SOME_DUE, until=moment, limit=limit))
 
 
 def next_due(tx: Tx) -> datetime | None:
-    moment: datetime | None = tx.value(_NEXT_DUE)
+    moment: datetime | None = tx.fetch(_NEXT_DUE)[0][0]
     return moment
 
 
-def _read(rows: Sequence[Row]) -> list[Automation]:
-    parsed = ((*row[:-1], definitions.parse(row.digest, row[-1])) for row in rows)
-    return list(starmap(Automation, parsed))
+def _read(rows: Sequence[Sequence[Any]]) -> list[Automation]:
+    return [Automation._make((*row[:-1], definitions.parse(row[_DIGEST], row[-1]))) for row in rows]

@@ -1,5 +1,6 @@
 """Routines: Python functions that an automation runs with no model."""
 
+import inspect
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -48,6 +49,10 @@ class Routine:
     function: Callable[[RoutineRun], object]
     catalog_digest: str | None = None
     supports_preview: bool = False
+
+    @cached_property
+    def is_async(self) -> bool:
+        return inspect.iscoroutinefunction(self.function)
 
 
 class Routines:

@@ -30,7 +30,7 @@ class TaskState(StrEnum):
 
 TASK = Lifecycle(
     {
-        TaskState.QUEUED: {TaskState.CLAIMED},
+        TaskState.QUEUED: {TaskState.CLAIMED, TaskState.RUNNING},
         TaskState.CLAIMED: {TaskState.RUNNING, TaskState.QUEUED},
         TaskState.RUNNING: {TaskState.QUEUED},
     }

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from watchbill.automations.definition import AgentWork, Definition
+from watchbill.automations.definition import Definition
 from watchbill.automations.executor import Addition, Executor
 from watchbill.automations.receipts import Receipt
 from watchbill.automations.remote import Fleet
@@ -36,12 +36,13 @@ class Wiring:
     terminal_listeners: Sequence[TerminalListener] = ()
 
     def executor_for(self, definition: Definition) -> Executor:
-        return self.executors["runbook" if definition.runbook else definition.work.kind]
+        work = definition.work
+        return self.executors["runbook" if work.kind == "agent" and work.runbook else work.kind]
 
     def additions(self, tx: Tx, batch: Sequence[Definition]) -> list[tuple[Addition, ...]]:
         """What follows the prompt of each. Work that has no prompt costs no query."""
         found: list[tuple[Addition, ...]] = [()] * len(batch)
-        places = [place for place, each in enumerate(batch) if isinstance(each.work, AgentWork)]
+        places = [place for place, each in enumerate(batch) if each.work.kind == "agent"]
         for contribute in self.prompt_contributors if places else ():
             offered = contribute(tx, [batch[place] for place in places])
             for place, addition in zip(places, offered, strict=True):

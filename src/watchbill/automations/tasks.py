@@ -15,7 +15,7 @@ from watchbill.automations.states import TASK, Mode, TaskState, Trigger
 from watchbill.automations.tables import occurrences, tasks
 from watchbill.cancel import CancelReason
 from watchbill.config.policy import Initiator
-from watchbill.ledger import Tx
+from watchbill.ledger import Query, Tx, constant
 
 
 class Task(NamedTuple):
@@ -66,10 +66,12 @@ THIS_TASK = tasks.c.id == sa.bindparam("this")
 THIS_CLAIM = sa.and_(THIS_TASK, tasks.c.token == sa.bindparam("held"))
 
 _IN_ORDER = tasks.select().order_by(tasks.c.seq)
+_BY_ID = Query(tasks.select(), among=tasks.c.id)
+_OF_AUTOMATIONS = Query(_IN_ORDER, among=tasks.c.automation_id)
 _CHANGE = tasks.update().where(THIS_CLAIM)
 _CANCEL = tasks.update().where(THIS_TASK, tasks.c.cancel_reason.is_(None))
 _REQUEUE = TASK.move(tasks, TaskState.QUEUED).where(THIS_CLAIM)
-_REMOVE = tasks.delete().where(THIS_CLAIM)
+_REMOVE = constant(tasks.delete().where(THIS_CLAIM))
 _MARK_SKIPPED = occurrences.update().where(occurrences.c.id == sa.bindparam("this"))
 
 
@@ -83,11 +85,11 @@ def where(tx: Tx, *conditions: sa.ColumnElement[bool], limit: int | None = None)
 
 
 def by_id(tx: Tx, ids: Iterable[str]) -> dict[str, Task]:
-    return {task.id: task for task in map(Task._make, tx.rows_for(_IN_ORDER, tasks.c.id, ids))}
+    return {task.id: task for task in map(Task._make, tx.fetch(_BY_ID, keys=ids))}
 
 
 def of_automations(tx: Tx, ids: Iterable[str]) -> list[Task]:
-    return [Task._make(row) for row in tx.rows_for(_IN_ORDER, tasks.c.automation_id, ids)]
+    return [Task._make(row) for row in tx.fetch(_OF_AUTOMATIONS, keys=ids)]
 
 
 def any_leased(tx: Tx) -> bool:

@@ -5,7 +5,7 @@ work. It changes nothing in memory and begins no work: the coordinator does both
 afterwards. A tick that fails can therefore simply be repeated, with its receipts intact.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -22,8 +22,10 @@ from watchbill.automations import (
 )
 from watchbill.automations.executor import Snapshot
 from watchbill.automations.jobs import Job, RemoteJob, ignored_cancel
+from watchbill.automations.materialise import materialise
 from watchbill.automations.outcomes import Ending
 from watchbill.automations.remote import Handover, Reading
+from watchbill.automations.roster import Automation
 from watchbill.automations.states import Trigger
 from watchbill.automations.step import Step
 from watchbill.automations.tasks import Claim, Task
@@ -53,6 +55,8 @@ class Commit:
     held: dict[str, Task] = field(default_factory=dict)
     """The claims that are still ours and still unfinished."""
     ended: list[Ending] = field(default_factory=list)
+    due: Sequence[Automation] = ()
+    """The automations whose slots it looked at."""
     preparing: list[Claim] = field(default_factory=list)
     starting: list[tuple[Claim, Snapshot]] = field(default_factory=list)
     following: list[tuple[Claim, Handover]] = field(default_factory=list)
@@ -157,45 +161,59 @@ def _tend_attended(step: Step, orders: Orders) -> bool:
 def _tend_duty(step: Step, orders: Orders, duty: Watch | None, commit: Commit) -> None:
     commit.duty = watch.keep(step, duty)
     if commit.duty and not orders.stopping:
-        commit.duty, commit.busy = watch.stand(step, commit.duty, orders.horizon or step.tx.now)
+        commit.duty, left_unreaped = watch.stand(step, commit.duty)
+        commit.due, left_due = materialise(step, orders.horizon or step.tx.now)
+        commit.busy = left_unreaped or left_due
         if not orders.horizon:
             commit.next_due = roster.next_due(step.tx)
 
 
 def _dispatch(step: Step, orders: Orders, jobs: Held, commit: Commit) -> None:
     """Claim what there is room for, and start all that needs no more preparing."""
-    prepared = [task for task in commit.held.values() if jobs[task.id].prepared]
-    # Read again, because materialising may just have asked for one of them to be cancelled.
-    ready = [
-        jobs[task.id].claim._replace(task=task)
-        for task in tasks.still_held(step.tx, prepared).values()
-        if not task.cancel_reason
-    ]
-    counted = [task for task in commit.held.values() if task.trigger is not Trigger.RUNBOOK]
-    room = step.config.scheduler.max_concurrency - len(counted) - len(commit.following)
+    prepared = _prepared(step, jobs, commit)
+    ready = claims.hold_back(step, prepared, "reserve")
+    quick: list[Claim] = []
+    slow: list[Claim] = []
     if (commit.duty or orders.attendant) and not orders.stopping:
-        queued = claims.claimable(step, room, orders.attendant) if room > 0 else []
-        if commit.duty and commit.duty.rounds_at == step.tx.now:  # It reads the whole queue.
-            queued += [turn for turn in claims.claimable_turns(step) if turn not in queued]
-        claimed = claims.claim(step, queued)
-        commit.busy |= len(claimed) < len(queued)  # Those that were dropped have left room.
-        for claim in claimed:
+        for claim in _vet_the_next(step, orders, commit):
             executor = step.wiring.executor_for(claim.definition)
-            slow = claim.definition.queue or executor.needs_preparing(claim.definition)
-            (commit.preparing if slow else ready).append(claim)
+            is_slow = claim.definition.queue or executor.needs_preparing(claim.definition)
+            (slow if is_slow else quick).append(claim)
+        commit.preparing = claims.claim(step, slow)
 
-    snapshots = {snapshot.run_id: snapshot for snapshot in admission.start(step, ready)}
-    for claim in ready:
-        snapshot = snapshots.get(claim.task.id)
-        if snapshot is None:
-            commit.held.pop(claim.task.id, None)
-            commit.busy = True
-        elif claim.definition.queue is None:
+    started = admission.start(step, ready + quick)
+    for claim, snapshot in started:
+        if claim.definition.queue is None:
             commit.starting.append((claim, snapshot))
         else:
             job = jobs[claim.task.id]
             assert isinstance(job, RemoteJob)
             commit.following.append((claim, handovers.make(step, claim, snapshot, job.service)))
+    stopped = {each.task.id for each in prepared + quick} - {each.task.id for each, _ in started}
+    for task_id in stopped:
+        commit.held.pop(task_id, None)
+        commit.busy = True
+
+
+def _prepared(step: Step, jobs: Held, commit: Commit) -> list[Claim]:
+    prepared = [task for task in commit.held.values() if jobs[task.id].prepared]
+    # Read again, because materialising may just have asked for one of them to be cancelled.
+    return [
+        jobs[task.id].claim._replace(task=task)
+        for task in tasks.still_held(step.tx, prepared).values()
+        if not task.cancel_reason
+    ]
+
+
+def _vet_the_next(step: Step, orders: Orders, commit: Commit) -> list[Claim]:
+    counted = [task for task in commit.held.values() if task.trigger is not Trigger.RUNBOOK]
+    room = step.config.scheduler.max_concurrency - len(counted) - len(commit.following)
+    queued = claims.claimable(step, room, orders.attendant) if room > 0 else []
+    if commit.duty and commit.duty.rounds_at == step.tx.now:  # It reads the whole queue.
+        queued += [turn for turn in claims.claimable_turns(step) if turn not in queued]
+    vetted = claims.vet(step, queued, commit.due)
+    commit.busy |= len(vetted) < len(queued)  # Those that were dropped have left room.
+    return vetted
 
 
 def _renew(step: Step, held: list[Task]) -> None:

@@ -1,10 +1,9 @@
-"""Standing watch: the part of a tick that only the holder of duty may do."""
+"""Standing watch: keeping duty, and the reaping and the rounds that only its holder may do."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from watchbill.automations import circuits, incidents, outages
-from watchbill.automations.materialise import materialise
 from watchbill.automations.reaping import reap
 from watchbill.automations.step import Step
 from watchbill.delivery import approvals
@@ -42,8 +41,8 @@ def keep(step: Step, watch: Watch | None) -> Watch | None:
     return watch if held.is_held(tx.now) else replace(watch, woke_at=tx.now)
 
 
-def stand(step: Step, watch: Watch, until: datetime) -> tuple[Watch, bool]:
-    """Reap, materialise and make the rounds. Also returns whether it left some for the next."""
+def stand(step: Step, watch: Watch) -> tuple[Watch, bool]:
+    """Reap and make the rounds. Also returns whether it left some for the next tick."""
     now = step.tx.now
     # Other processes slept too, and are owed the chance to renew that this one has just had.
     just_woke = _within(step.config.scheduler.renew_every, watch.woke_at, now)
@@ -55,7 +54,7 @@ def stand(step: Step, watch: Watch, until: datetime) -> tuple[Watch, bool]:
         approvals.expire(step.tx, step.config)
         settings.audit_changes(step.tx, step.config)
         watch = replace(watch, rounds_at=now)
-    return watch, materialise(step, until) or reaped == step.config.scheduler.max_catch_up
+    return watch, reaped == step.config.scheduler.max_catch_up
 
 
 def _within(span: timedelta, moment: datetime | None, now: datetime) -> bool:

@@ -103,19 +103,24 @@ class Courier:
                 self._changed.notify_all()
 
     def _flush(self, about: frozenset[str] | None) -> None:
-        selection, due = self._prepare(about)
+        with self._station.ledger.read() as tx:
+            has_work = attempts.has_work(tx, self._station.config.latest(), busy=())
+        if has_work:
+            self._empty_all(*self._prepare(about))
+        # A tick may have been quicker to claim some of them.
+        with self._changed:
+            awaited = {one for one in self._in_flight if about is None or one.letter.about in about}
+            self._changed.wait_for(lambda: awaited.isdisjoint(self._in_flight))
+
+    def _empty_all(self, selection: Selection, channels: list[str]) -> None:
         lanes = [
             threading.Thread(target=self._empty, args=[channel, selection], daemon=True)
-            for channel in due
+            for channel in channels
         ]
         for lane in lanes:
             lane.start()
         for lane in lanes:
             lane.join()
-        # A tick may have been quicker to claim some of them.
-        with self._changed:
-            awaited = {one for one in self._in_flight if about is None or one.letter.about in about}
-            self._changed.wait_for(lambda: awaited.isdisjoint(self._in_flight))
 
     def _empty(self, channel: str, selection: Selection) -> None:
         try:

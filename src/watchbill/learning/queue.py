@@ -82,7 +82,7 @@ def work_on(step: Step, run_id: str) -> Outcome:
     if queued is None:
         return Outcome.ABSENT
     try:
-        with tx.connection.begin_nested():
+        with tx.savepoint():
             episode = episodes.project(tx, run_id)
             candidates.announce(step, episode)
             suggestions.announce(step, episode)

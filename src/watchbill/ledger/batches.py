@@ -1,57 +1,90 @@
-"""One statement for many rows on SQLite, with the work that depends on no row done once.
+"""Writing many rows to SQLite, all of which have the same keys.
 
-SQLAlchemy prepares the parameters of a batch row by row, which costs more than SQLite takes to
-write them. Here it only compiles the statement and supplies each column's converter.
+Values are converted by the column, and most columns of a batch hold one value throughout: the same
+instant, state or diagnostic. That value is converted once.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import repeat
-from operator import is_, itemgetter
-from typing import Any
+from itertools import chain, repeat
+from operator import itemgetter, methodcaller
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import sqlite
-from sqlalchemy.sql.compiler import SQLCompiler
 
-Values = Mapping[str, Any]
+from watchbill.ledger import driver
+from watchbill.ledger.driver import Convert, Parameter, Values
 
-_DIALECT = sqlite.dialect()
+W = TypeVar("W", bound=sa.UpdateBase)
 
-
-@dataclass(frozen=True)
-class _Parameter:
-    name: str | None
-    """None when the statement itself holds the value."""
-    value: Any
-    convert: Callable[[Any], Any] | None
-
-    def column(self, rows: Sequence[Values]) -> Iterable[Any]:
-        values = list(map(itemgetter(self.name), rows)) if self.name else [self.value] * len(rows)
-        if self.convert is None:
-            return values
-        first = values[0]
-        if all(map(is_, values, repeat(first))):  # As with most instants, states and diagnostics.
-            return repeat(self.convert(first), len(values))
-        return map(self.convert, values)
+_ROWS_AT_ONCE = 20
+"""One size only, because the driver keeps each statement, and with it the last values passed."""
 
 
-def execute(connection: sa.Connection, statement: sa.UpdateBase, rows: Sequence[Values]) -> int:
-    """Run it for each row, all of which have the same keys, and count the rows changed."""
-    sql, parameters = _compile(statement, tuple(rows[0]))
-    tuples = zip(*(parameter.column(rows) for parameter in parameters), strict=True)
-    return connection.exec_driver_sql(sql, list(tuples)).rowcount
+def constant(statement: W) -> W:
+    """Mark a write that is built once, and so is worth preparing even for a single row."""
+    return statement.execution_options(constant=True)
 
 
-@lru_cache(maxsize=256)  # By the statement's identity, so those of a tick are constants.
-def _compile(statement: sa.UpdateBase, keys: tuple[str, ...]) -> tuple[str, list[_Parameter]]:
-    compiled = statement.compile(dialect=_DIALECT, column_keys=list(keys))
-    assert isinstance(compiled, SQLCompiler)
-    parameters = []
-    for name in compiled.positiontup or ():
-        bind = compiled.binds[name]
-        convert = bind.type.dialect_impl(_DIALECT).bind_processor(_DIALECT)
-        from_rows = name in keys or bind.required
-        parameters.append(_Parameter(name if from_rows else None, bind.effective_value, convert))
-    return compiled.string, parameters
+def is_worth_preparing(statement: sa.UpdateBase, rows: Sequence[Values]) -> bool:
+    return len(rows) > 1 or "constant" in statement.get_execution_options()
+
+
+def write(connection: sa.Connection, statement: sa.UpdateBase, rows: Sequence[Values]) -> int:
+    """Run it for each row, and count the rows that it changed."""
+    sql, parameters = driver.prepare(statement, tuple(rows[0]))
+    bound = zip(*(_column(parameter, rows) for parameter in parameters), strict=True)
+    changed: int = driver.call(connection, methodcaller("executemany", sql, bound)).rowcount
+    return changed
+
+
+def insert(connection: sa.Connection, table: sa.Table, rows: Sequence[Values]) -> None:
+    """Insert in order, many rows to a statement, which is passed each shared value only once."""
+    shared, varying = {}, {}
+    for name, convert in _converters(table, tuple(rows[0])):
+        values = list(map(itemgetter(name), rows))
+        if _are_alike(values):
+            shared[name] = convert(values[0]) if convert else values[0]
+        else:
+            varying[name] = map(convert, values) if convert else values
+    own = list(zip(*varying.values(), strict=True)) or [()] * len(rows)
+    grouped = len(own) - len(own) % _ROWS_AT_ONCE if varying else 0
+    for size, part in ((_ROWS_AT_ONCE, own[:grouped]), (1, own[grouped:])):
+        if part:
+            sql = _insertion(table, tuple(shared), tuple(varying), size)
+            groups = (part[start : start + size] for start in range(0, len(part), size))
+            bound = ([*shared.values(), *chain.from_iterable(group)] for group in groups)
+            driver.call(connection, methodcaller("executemany", sql, bound))
+
+
+def _column(parameter: Parameter, rows: Sequence[Values]) -> Iterable[Any]:
+    if parameter.name is None:
+        return repeat(parameter.bind({}), len(rows))
+    values = list(map(itemgetter(parameter.name), rows))
+    if parameter.convert is None:
+        return values
+    if _are_alike(values):
+        return repeat(parameter.convert(values[0]), len(rows))
+    return map(parameter.convert, values)
+
+
+def _are_alike(values: list[Any]) -> bool:
+    return bool(values[0] == values[-1]) and values.count(values[0]) == len(values)
+
+
+@lru_cache(maxsize=256)
+def _converters(table: sa.Table, names: tuple[str, ...]) -> list[tuple[str, Convert | None]]:
+    return [(name, driver.to_stored(table.c[name].type)) for name in names]
+
+
+@lru_cache(maxsize=256)
+def _insertion(table: sa.Table, shared: tuple[str, ...], own: tuple[str, ...], rows: int) -> str:
+    quote = driver.DIALECT.identifier_preparer.quote
+    into = f"INSERT INTO {quote(table.name)} ({', '.join(map(quote, shared + own))})"
+    if rows == 1:
+        return f"{into} VALUES {_marks(shared + own)}"
+    return f"{into} SELECT {'?, ' * len(shared)}* FROM (VALUES {', '.join([_marks(own)] * rows)})"
+
+
+def _marks(names: Sequence[str]) -> str:
+    return f"({', '.join('?' * len(names))})"

@@ -6,14 +6,13 @@ time is read after the lock is taken, so it never runs backwards from one writer
 transaction may stay open across a model call, a subprocess or a send.
 """
 
-import json
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
@@ -23,12 +22,11 @@ from sqlalchemy.exc import DBAPIError, IntegrityError, PendingRollbackError, Pro
 
 from watchbill.clock import Clock
 from watchbill.errors import BadInput, WatchbillError, missing_extra
-from watchbill.ledger import batches
-from watchbill.ledger.schema import storable
+from watchbill.ledger import batches, driver, queries
+from watchbill.ledger.driver import Values
+from watchbill.ledger.queries import Query, Select
 
 Row = sa.Row[*tuple[Any, ...]]
-Select = sa.Select[*tuple[Any, ...]]
-Values = Mapping[str, Any]
 
 _WRITER_LOCK = 0x7761746368  # "watch"
 _INSUFFICIENT_PRIVILEGE = "42501"
@@ -60,25 +58,34 @@ class Tx:
         return self.connection.execute(query, values).scalar()
 
     def rows_for(
-        self, query: Select, column: sa.ColumnElement[Any], keys: Iterable[Any], **values: Any
-    ) -> list[Row]:
+        self, query: Select, column: sa.ColumnElement[Any], keys: Iterable[str], **values: Any
+    ) -> Sequence[Row]:
         """The rows of `query` whose `column` is one of any number of `keys`."""
-        wanted = [storable(key) if isinstance(key, str) else key for key in dict.fromkeys(keys)]
-        if not wanted:
+        values["keys"] = queries.listed(keys, self._on_sqlite)
+        if not values["keys"]:
             return []
-        # One parameter holds them all, so the SQL is the same however many there are.
-        on_sqlite = self.connection.dialect.name == "sqlite"
-        values["keys"] = json.dumps(wanted, ensure_ascii=False) if on_sqlite else wanted
-        return list(self.connection.execute(_keyed(query, column, on_sqlite), values).all())
+        return self.rows(queries.keyed(query, column, self._on_sqlite), values)
+
+    def fetch(self, query: Query, **values: Any) -> Sequence[tuple[Any, ...]]:
+        """Quicker than `rows`, for what each tick asks."""
+        return query.run(self.connection, values)
 
     def insert(self, table: sa.Table, rows: Sequence[Values]) -> None:
-        self.each(_insert(table), rows)
+        """All the rows have the same keys."""
+        if not rows:
+            return
+        if self._on_sqlite:
+            batches.insert(self.connection, table, rows)
+        else:
+            self.connection.execute(_insert(table), rows)
 
     def each(self, statement: sa.UpdateBase, rows: Sequence[Values]) -> int:
         """Run one statement for each row of parameters, and count the rows that it changed."""
-        if len(rows) > 1 and self.connection.dialect.name == "sqlite":
-            return batches.execute(self.connection, statement, rows)
-        return self.connection.execute(statement, rows).rowcount if rows else 0
+        if not rows:
+            return 0
+        if self._on_sqlite and batches.is_worth_preparing(statement, rows):
+            return batches.write(self.connection, statement, rows)
+        return self.connection.execute(statement, rows).rowcount
 
     def exactly(self, statement: sa.UpdateBase, rows: Sequence[Values]) -> None:
         """Like `each`, for a guarded write that was decided under this lock and so cannot miss."""
@@ -86,18 +93,28 @@ class Tx:
         if changed != len(rows):
             raise AssertionError(f"A guarded write changed {changed} of {len(rows)} rows.")
 
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """If the block raises, undo its writes alone."""
+        run = self.connection.exec_driver_sql  # `begin_nested` would compile SQL each time.
+        run("SAVEPOINT part")
+        try:
+            yield
+        except Exception:
+            if not self.connection.invalidated:
+                run("ROLLBACK TO SAVEPOINT part")
+                run("RELEASE SAVEPOINT part")
+            raise
+        run("RELEASE SAVEPOINT part")
+
+    @property
+    def _on_sqlite(self) -> bool:
+        return self.connection.dialect.name == "sqlite"
+
 
 @cache
 def _insert(table: sa.Table) -> sa.Insert:
     return table.insert().inline()
-
-
-@lru_cache(maxsize=256)  # By the query's identity, so those of a tick are constants.
-def _keyed(query: Select, column: sa.ColumnElement[Any], on_sqlite: bool) -> Select:
-    if on_sqlite:
-        listed = sa.func.json_each(sa.bindparam("keys", type_=sa.Text)).table_valued("value")
-        return query.where(column.in_(sa.select(listed.c.value)))
-    return query.where(column == sa.any_(sa.bindparam("keys", type_=sa.ARRAY(column.type))))
 
 
 class Ledger:
@@ -187,12 +204,12 @@ def _sqlite(file: Path, lock_timeout: timedelta) -> sa.Engine:
     def configure(connection: Any, _: object) -> None:
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute("PRAGMA cache_size = -8000")  # In KiB. A busy tick outgrows the default.
+        connection.execute("PRAGMA temp_store = MEMORY")  # Or each savepoint would write a file.
 
     @sa.event.listens_for(engine, "handle_error")
     def abandon_after_a_storage_error(context: sa.engine.ExceptionContext) -> None:
-        """SQLite may have rolled everything back, and would commit later statements one by one."""
-        code = getattr(context.original_exception, "sqlite_errorcode", 0) & 0xFF
-        if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+        if driver.is_storage_error(context.original_exception):
             context.is_disconnect = True
 
     return engine

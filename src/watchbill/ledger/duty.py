@@ -13,6 +13,7 @@ import sqlalchemy as sa
 
 from watchbill.errors import Refused
 from watchbill.ledger.database import Tx
+from watchbill.ledger.queries import Query
 from watchbill.ledger.schema import Moment, Prose, metadata, required
 
 duty = sa.Table(
@@ -26,7 +27,7 @@ duty = sa.Table(
     sa.Column("variables", Prose),
     sa.CheckConstraint("id = 1", name="one_row"),
 )
-_ROW = duty.select()
+_ROW = Query(duty.select())
 _RENEW = duty.update().where(duty.c.token == sa.bindparam("held"))
 
 
@@ -48,9 +49,8 @@ class Duty:
 
 
 def current(tx: Tx) -> Duty:
-    row = tx.execute(_ROW).one()
-    variables = frozenset((row.variables or "").split())
-    return Duty(row.token, row.holder, row.renewed_at, row.expires_at, variables)
+    ((_, token, holder, renewed_at, expires_at, variables),) = tx.fetch(_ROW)
+    return Duty(token, holder, renewed_at, expires_at, frozenset((variables or "").split()))
 
 
 def take(tx: Tx, lease: timedelta) -> int | None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -24,8 +25,7 @@ audit = sa.Table(
 OWNER = "owner"
 
 
-@dataclass(frozen=True)
-class Event:
+class Event(NamedTuple):
     """Names, ids and codes only: never a prompt, an output or a secret."""
 
     actor: str
@@ -47,7 +47,7 @@ class AuditEntry:
 
 
 def record(tx: Tx, events: Sequence[Event]) -> None:
-    tx.insert(audit, [{"at": tx.now, **vars(event)} for event in events])
+    tx.insert(audit, [dict(zip(Event._fields, event, strict=True), at=tx.now) for event in events])
 
 
 def entries(tx: Tx, limit: int, *, after: int | None = None) -> list[AuditEntry]:

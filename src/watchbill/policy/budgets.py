@@ -6,9 +6,8 @@ tallies (its period was changed, or its automations live in different zones), so
 the reservations already there, and every change goes to each tally that covers its moment.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
@@ -17,7 +16,7 @@ import sqlalchemy as sa
 
 from watchbill.config.policy import Budget, BudgetScope
 from watchbill.errors import Refused
-from watchbill.ledger import Tx
+from watchbill.ledger import Query, Tx, constant
 from watchbill.ledger.lifecycle import Lifecycle
 from watchbill.ledger.schema import Moment, Prose, choice, metadata, required
 from watchbill.policy.rules import Subject
@@ -56,13 +55,22 @@ tallies = sa.Table(
     *(required(measure, sa.BigInteger) for measure in _MEASURES),
 )
 
-_RESERVATIONS = reservations.select()
-_UNSETTLED = _RESERVATIONS.where(reservations.c.state == ReservationState.RESERVED)
+_AMOUNT = [reservations.c[measure] for measure in _MEASURES]
+_CHARGED = sa.select(reservations.c.key, reservations.c.account, reservations.c.charged_at)
+_TERMS = Query(_CHARGED.add_columns(reservations.c.terms), among=reservations.c.key)
+_UNSETTLED = Query(
+    _CHARGED.add_columns(*_AMOUNT).where(reservations.c.state == ReservationState.RESERVED),
+    among=reservations.c.key,
+)
+_THIS = reservations.c.key == sa.bindparam("this")
 _SETTLE = {
-    state: RESERVATION.move(reservations, state).where(reservations.c.key == sa.bindparam("this"))
+    state: constant(RESERVATION.move(reservations, state).where(_THIS))
     for state in (ReservationState.FINALISED, ReservationState.RELEASED)
 }
-_OPEN_TALLIES = tallies.select().where(tallies.c.ends_at > sa.bindparam("after"))
+_FINALISE_BARE_RUN = _SETTLE[ReservationState.FINALISED].filter_by(tokens=0, microdollars=0)
+_OPEN_TALLIES = Query(
+    tallies.select().where(tallies.c.ends_at > sa.bindparam("after")), among=tallies.c.account
+)
 _SUMS = (
     sa.select(reservations.c.account, *(sa.func.sum(reservations.c[m]) for m in _MEASURES))
     .where(reservations.c.charged_at >= sa.bindparam("start"))
@@ -71,21 +79,17 @@ _SUMS = (
 )
 
 
-@dataclass(frozen=True)
-class Amount:
+class Amount(NamedTuple):
     runs: int = 0
     tokens: int = 0
     microdollars: int = 0
 
-    def __add__(self, other: "Amount") -> "Amount":
+    def plus(self, other: "Amount", times: int = 1) -> "Amount":
         return Amount(
-            self.runs + other.runs,
-            self.tokens + other.tokens,
-            self.microdollars + other.microdollars,
+            self.runs + times * other.runs,
+            self.tokens + times * other.tokens,
+            self.microdollars + times * other.microdollars,
         )
-
-    def __neg__(self) -> "Amount":
-        return Amount(-self.runs, -self.tokens, -self.microdollars)
 
     def fits(self, budget: Budget) -> bool:
         return (
@@ -103,10 +107,6 @@ class Charge(NamedTuple):
     at: datetime
     amount: Amount
 
-    @property
-    def terms(self) -> str:
-        return f"{self.amount.runs}/{self.amount.tokens}/{self.amount.microdollars}"
-
 
 class Answer(StrEnum):
     RESERVED = "reserved"
@@ -119,6 +119,9 @@ class Use(NamedTuple):
 
     tokens: int | None = None
     cost: float | None = None
+
+
+_NOTHING = Use(0, 0)
 
 
 def microdollars(cost: float) -> int:
@@ -136,39 +139,43 @@ def reserve(tx: Tx, charges: Sequence[Charge]) -> list[Answer]:
     """Reserve each charge that its window has room for, in order."""
     if not charges:
         return []
-    stored = tx.rows_for(_RESERVATIONS, reservations.c.key, (c.key for c in charges))
-    terms = {row.key: (row.account, row.charged_at, row.terms) for row in stored}
+    stored = tx.fetch(_TERMS, keys=[charge.key for charge in charges])
+    known = {row[0]: row[1:] for row in stored}
     totals = _open_tallies(tx, charges)
     answers, accepted = [], []
     for charge in charges:
-        wanted = (charge.account, charge.at, charge.terms)
-        if charge.key in terms:
-            if terms[charge.key] != wanted:
-                message = f"The key {charge.key} has reserved a budget on other terms."
+        key, account, budget, window, at, amount = charge
+        wanted, total = (account, at, _terms(amount)), totals[account]
+        if key in known:
+            if known[key] != wanted:
+                message = f"The key {key} has reserved a budget on other terms."
                 raise Refused("reservation-conflict", message, "Use a new key.")
             answers.append(Answer.REPLAYED)
-        elif (totals[charge.account][charge.window] + charge.amount).fits(charge.budget):
-            for window in totals[charge.account]:
-                if charge.at in window:
-                    totals[charge.account][window] += charge.amount
-            terms[charge.key] = wanted
+        elif (raised := total[window].plus(amount)).fits(budget):
+            for other in total:
+                if other != window and other.covers(at):
+                    total[other] = total[other].plus(amount)
+            total[window], known[key] = raised, wanted
             accepted.append(charge)
             answers.append(Answer.RESERVED)
         else:
             answers.append(Answer.SPENT)
     tx.insert(reservations, [_reservation_row(charge) for charge in accepted])
-    _add_to_tallies(tx, ((charge.account, charge.at, charge.amount) for charge in accepted))
+    _add_to_tallies(tx, [(charge.account, charge.at, charge.amount) for charge in accepted])
     return answers
 
 
 def finalise(tx: Tx, uses: Mapping[str, Use]) -> None:
     """Settle reservations to what was used. One that is settled already stays as it is."""
-    _settle(tx, uses, ReservationState.FINALISED)
+    # Work that neither reserved nor used tokens or money changes no tally, so nothing is read.
+    bare = [{"this": key} for key, use in uses.items() if use == _NOTHING]
+    if tx.each(_FINALISE_BARE_RUN, bare) < len(uses):
+        _settle(tx, uses, ReservationState.FINALISED)
 
 
 def release(tx: Tx, keys: Iterable[str]) -> None:
     """Give reservations back whole. Only for work that certainly sent nothing."""
-    _settle(tx, dict.fromkeys(keys, Use(0, 0)), ReservationState.RELEASED)
+    _settle(tx, dict.fromkeys(keys, _NOTHING), ReservationState.RELEASED)
 
 
 def spent(tx: Tx, account: str, window: Window) -> Amount:
@@ -184,17 +191,16 @@ def tallied(tx: Tx, account: str, window: Window) -> Amount:
 
 def _settle(tx: Tx, uses: Mapping[str, Use], state: ReservationState) -> None:
     updates, changes = [], []
-    for row in tx.rows_for(_UNSETTLED, reservations.c.key, uses):
-        use = uses[row.key]
-        held = Amount(row.runs, row.tokens, row.microdollars)
+    for key, account, charged_at, *reserved in tx.fetch(_UNSETTLED, keys=uses):
+        use, held = uses[key], Amount(*reserved)
         final = Amount(
             held.runs if state is ReservationState.FINALISED else 0,
             held.tokens if use.tokens is None else use.tokens,
             held.microdollars if use.cost is None else microdollars(use.cost),
         )
-        updates.append({"this": row.key, **vars(final)})
+        updates.append({"this": key, **final._asdict()})
         if final != held:
-            changes.append((row.account, row.charged_at, final + -held))
+            changes.append((account, charged_at, final.plus(held, times=-1)))
     tx.exactly(_SETTLE[state], updates)
     _add_to_tallies(tx, changes)
 
@@ -202,21 +208,21 @@ def _settle(tx: Tx, uses: Mapping[str, Use], state: ReservationState) -> None:
 def _open_tallies(tx: Tx, charges: Sequence[Charge]) -> dict[str, dict[Window, Amount]]:
     """Every tally that these charges can touch, after making those that are missing."""
     totals: dict[str, dict[Window, Amount]] = defaultdict(dict)
-    charged, earliest = {charge.account for charge in charges}, min(c.at for c in charges)
-    for row in tx.rows_for(_OPEN_TALLIES, tallies.c.account, charged, after=earliest):
-        total = Amount(row.runs, row.tokens, row.microdollars)
-        totals[row.account][Window(row.starts_at, row.ends_at)] = total
+    wanted = {(charge.account, charge.window) for charge in charges}
+    charged, earliest = (account for account, _ in wanted), min(c.at for c in charges)
+    for account, end, start, *total in tx.fetch(_OPEN_TALLIES, keys=charged, after=earliest):
+        totals[account][Window(start, end)] = Amount(*total)
     missing = defaultdict(set)
-    for charge in charges:
-        if charge.window not in totals[charge.account]:
-            missing[charge.window].add(charge.account)
+    for account, window in wanted:
+        if window not in totals[account]:
+            missing[window].add(account)
     rows = []
     for window, accounts in missing.items():
         sums = _sum_reservations(tx, accounts, window)
         for account in accounts:
-            total = totals[account][window] = sums.get(account, Amount())
+            totals[account][window] = sums.get(account, Amount())
             key = {"account": account, "starts_at": window.start, "ends_at": window.end}
-            rows.append(key | vars(total))
+            rows.append(key | totals[account][window]._asdict())
     tx.insert(tallies, rows)
     return totals
 
@@ -226,7 +232,7 @@ def _sum_reservations(tx: Tx, accounts: Iterable[str], window: Window) -> dict[s
     return {account: Amount(*map(int, sums)) for account, *sums in rows}
 
 
-_ADD = (
+_ADD = constant(
     tallies.update()
     .where(
         tallies.c.account == sa.bindparam("of"),
@@ -241,21 +247,28 @@ _ADD = (
 
 def _add_to_tallies(tx: Tx, changes: Iterable[tuple[str, datetime, Amount]]) -> None:
     merged: dict[tuple[str, datetime], Amount] = defaultdict(Amount)
-    for account, at, amount in changes:
-        merged[account, at] += amount
+    for (account, at, amount), times in Counter(changes).items():
+        merged[account, at] = merged[account, at].plus(amount, times)
     rows = [
-        {"of": account, "at": at, **{f"more_{name}": more for name, more in vars(amount).items()}}
-        for (account, at), amount in merged.items()
+        {"of": account, "at": at, **{f"more_{name}": n for name, n in more._asdict().items()}}
+        for (account, at), more in merged.items()
     ]
     tx.each(_ADD, rows)
 
 
+def _terms(amount: Amount) -> str:
+    return f"{amount.runs}/{amount.tokens}/{amount.microdollars}"
+
+
 def _reservation_row(charge: Charge) -> dict[str, object]:
+    key, account, _, _, at, amount = charge
     return {
-        "key": charge.key,
-        "account": charge.account,
-        "charged_at": charge.at,
-        "terms": charge.terms,
+        "key": key,
+        "account": account,
+        "charged_at": at,
+        "terms": _terms(amount),
         "state": ReservationState.RESERVED,
-        **vars(charge.amount),
+        "runs": amount.runs,
+        "tokens": amount.tokens,
+        "microdollars": amount.microdollars,
     }

@@ -1,7 +1,7 @@
 """The exact grants that applying, approving or running a file records."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 import sqlalchemy as sa
@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from watchbill.config import Config
 from watchbill.config.policy import Initiator
-from watchbill.ledger import Tx
+from watchbill.ledger import Query, Tx
 from watchbill.ledger.schema import Prose, metadata, required
 from watchbill.policy import audit, halt
 from watchbill.policy.rules import Decision, Grant, Request, Subject, decide
@@ -22,7 +22,7 @@ grants = sa.Table(
     required("terms", Prose),
 )
 
-_ALL = grants.select()
+_OF_SUBJECTS = Query(sa.select(grants.c.subject, grants.c.terms), among=grants.c.subject)
 _TERMS = TypeAdapter(Grant)
 
 
@@ -47,22 +47,18 @@ def revoke(tx: Tx, subject: Subject, actor: str) -> None:
 def check(tx: Tx, config: Config, requests: Sequence[Request]) -> list[Decision]:
     """Decide each request. The caller audits the decisions that it acts on."""
     halted = halt.current(tx) is not None
-    held = _held_by(tx, (request.subject for request in requests))
+    subjects = [str(request.subject) for request in requests]
+    held = defaultdict(list)
+    for subject, terms in tx.fetch(_OF_SUBJECTS, keys=subjects):
+        if grant := _parse(terms):
+            held[subject].append(grant)
     return [
-        decide(request, halted=halted, rules=config.rules, grants=held[str(request.subject)])
-        for request in requests
+        decide(request, halted=halted, rules=config.rules, grants=held[subject])
+        for request, subject in zip(requests, subjects, strict=True)
     ]
 
 
-def _held_by(tx: Tx, subjects: Iterable[Subject]) -> dict[str, list[Grant]]:
-    held = defaultdict(list)
-    for row in tx.rows_for(_ALL, grants.c.subject, map(str, subjects)):
-        if grant := _parse(row.terms):
-            held[row.subject].append(grant)
-    return held
-
-
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def _parse(terms: str) -> Grant | None:
     try:
         return _TERMS.validate_json(terms)

@@ -6,7 +6,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from watchbill.errors import Refused
-from watchbill.ledger import Tx
+from watchbill.ledger import Query, Tx
 from watchbill.ledger.schema import Moment, Prose, metadata, required
 from watchbill.policy import audit
 
@@ -18,7 +18,7 @@ halt = sa.Table(
     required("reason", Prose),
     sa.CheckConstraint("id = 1", name="one_row"),
 )
-_STANDING = halt.select()
+_STANDING = Query(sa.select(halt.c.since, halt.c.reason))
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ class Halt:
 
 
 def current(tx: Tx) -> Halt | None:
-    row = tx.row(_STANDING)
-    return Halt(row.since, row.reason) if row else None
+    rows = tx.fetch(_STANDING)
+    return Halt(*rows[0]) if rows else None
 
 
 def engage(tx: Tx, reason: str) -> Halt:

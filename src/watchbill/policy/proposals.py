@@ -153,7 +153,7 @@ def approve(
         return _end(tx, proposal, ProposalState.CONFLICTED, objection)
     assert proposal.change is not None
     try:
-        with tx.connection.begin_nested():
+        with tx.savepoint():
             appliers[proposal.change.kind](tx, proposal.change)
     except LedgerUnavailable:
         raise

@@ -10,7 +10,7 @@ from watchbill.config.policy import Action, Effect, Initiator, ResourceKind, Rul
 from watchbill.policy.audit import Event
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Subject:
     kind: SubjectKind
     id: str
@@ -20,7 +20,7 @@ class Subject:
         return f"{self.kind}:{self.id}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Permission:
     action: Action
     kind: ResourceKind
@@ -33,7 +33,7 @@ class Request(NamedTuple):
     initiator: Initiator
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Grant:
     """What an act of the owner's allowed. It is exact: a `*` in it matches only a `*`."""
 
@@ -57,6 +57,9 @@ class Ground(StrEnum):
     NO_GRANT = "not-granted"
 
 
+_ALLOWING = frozenset([Ground.ALLOW_RULE, Ground.GRANT])
+
+
 class Decision(NamedTuple):
     request: Request
     ground: Ground
@@ -65,7 +68,7 @@ class Decision(NamedTuple):
 
     @property
     def allowed(self) -> bool:
-        return self.ground in (Ground.ALLOW_RULE, Ground.GRANT)
+        return self.ground in _ALLOWING
 
     @property
     def message(self) -> str:
@@ -81,15 +84,11 @@ class Decision(NamedTuple):
         return "Nothing grants it. Apply the automation again, or add a rule that allows it."
 
     def event(self, detail: str = "") -> Event:
-        wanted = self.request.permission
+        subject, wanted, initiator = self.request
         ground = f"rule {self.rule}" if self.rule else self.ground
-        return Event(
-            actor=str(self.request.subject),
-            action=wanted.action.value,
-            target=f"{wanted.kind}:{wanted.id}",
-            outcome="allowed" if self.allowed else "denied",
-            detail=", ".join(filter(None, [ground, self.request.initiator, detail])),
-        )
+        why = f"{ground}, {initiator}, {detail}" if detail else f"{ground}, {initiator}"
+        outcome = "allowed" if self.allowed else "denied"
+        return Event(str(subject), str(wanted.action), f"{wanted.kind}:{wanted.id}", outcome, why)
 
 
 def decide(
@@ -101,8 +100,9 @@ def decide(
     for place, rule in matching:
         if rule.effect is Effect.DENY:
             return Decision(request, Ground.DENY_RULE, place)
-    if any(grant.covers(request) for grant in grants):
-        return Decision(request, Ground.GRANT)
+    for grant in grants:
+        if grant.covers(request):
+            return Decision(request, Ground.GRANT)
     if matching:
         return Decision(request, Ground.ALLOW_RULE, matching[0][0])
     return Decision(request, Ground.NO_GRANT)

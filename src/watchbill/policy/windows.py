@@ -1,8 +1,8 @@
 """The fixed windows in which a budget counts."""
 
-from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from watchbill.config.policy import MONTH
@@ -12,12 +12,11 @@ _DAY = timedelta(days=1)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-@dataclass(frozen=True)
-class Window:
+class Window(NamedTuple):
     start: datetime
     end: datetime
 
-    def __contains__(self, moment: datetime) -> bool:
+    def covers(self, moment: datetime) -> bool:
         return self.start <= moment < self.end
 
 

@@ -95,7 +95,7 @@ class _Walk:
             task = self._held_task(step)
             deadline = min(receipt.deadline, intent.deadline) if intent else receipt.deadline
             try:
-                with tx.connection.begin_nested():
+                with tx.savepoint():
                     plan = self._authorised(step, receipt, task, deadline)
                     allowed = min(plan.job.max_step_duration, deadline - tx.now)
                     began = clock.monotonic()

@@ -10,6 +10,7 @@ A batch holds up to a day of slots or more, so the cost follows the days and nev
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from functools import lru_cache
 
 from watchbill.digests import digest
 from watchbill.schedule.cron import Cron, load_cron
@@ -17,6 +18,7 @@ from watchbill.schedule.form import Dst, Schedule
 from watchbill.schedule.instants import (
     DAY,
     END_OF_CALENDAR,
+    EPOCH,
     MICROSECOND,
     Batch,
     SlotList,
@@ -48,12 +50,26 @@ class Timetable:
         if not schedule.cron:
             self._start = max(self._start, self._anchor)
         self._end = to_instant(schedule.ends) + 1 if schedule.ends else END_OF_CALENDAR
+        self._last_answer: tuple[int | None, datetime | None] = (None, None)
+
+    @staticmethod
+    def shared(schedule: Schedule, automation_id: str, default_anchor: datetime) -> "Timetable":
+        """One for all automations with the same slots, which then find their next slot once."""
+        return _shared(
+            schedule,
+            automation_id if schedule.jitter else "",
+            EPOCH if schedule.cron else default_anchor,
+        )
 
     def next_after(self, moment: datetime) -> datetime | None:
         """The first slot strictly later than `moment`, unless there is none in fifty years."""
         start = max(to_instant(moment) + 1, self._start)
-        batch = next(self._batches(start, start + _LONGEST_WAIT), None)
-        return None if batch is None else to_datetime(batch.origin + batch.steps[0])
+        asked, slot = self._last_answer
+        if start != asked:
+            batch = next(self._batches(start, start + _LONGEST_WAIT), None)
+            slot = None if batch is None else to_datetime(batch.origin + batch.steps[0])
+            self._last_answer = start, slot
+        return slot
 
     def upcoming(self, moment: datetime, count: int) -> list[datetime]:
         """The next `count` slots after `moment`, or as many as are left."""
@@ -119,6 +135,9 @@ class Timetable:
             first_opening = self._hours.last_opening(begins + offset) - offset
             for opens in range(first_opening, ends, DAY):
                 yield max(opens, begins), min(opens + length, ends)
+
+
+_shared = lru_cache(maxsize=256)(Timetable)
 
 
 def _delay(jitter: timedelta | None, automation_id: str) -> timedelta:

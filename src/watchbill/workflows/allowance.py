@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 from uuid import uuid4
@@ -120,7 +120,7 @@ def _admit(tx: Tx, config: Config, caller: Caller, workflow: Workflow) -> Charge
         return Refused(decision.ground.value, decision.message, decision.remedy)
     charge = _charge(tx, config, caller)
     if budgets.reserve(tx, [charge]) == [Answer.SPENT]:
-        audit.record(tx, [replace(event, outcome="denied", detail="budget-spent")])
+        audit.record(tx, [event._replace(outcome="denied", detail="budget-spent")])
         return Refused(
             "budget-spent",
             f"The budget {caller.budget!r} of {charge.budget} has no room. Nothing was sent.",

@@ -5,23 +5,27 @@ import inspect
 import json
 import traceback
 from collections.abc import Awaitable, Callable
+from functools import lru_cache, partial
 from pathlib import Path
 
 from pydantic_core import to_jsonable_python
 
 from watchbill.agents.turn import Entry, Gate
 from watchbill.automations.definition import Definition, RoutineWork
-from watchbill.automations.executor import Executor, Snapshot
-from watchbill.automations.executors.threads import Threads
+from watchbill.automations.executor import Blocking, Executor, Snapshot
 from watchbill.automations.receipts import NO_RESULT, Receipt, Result, SideEffects, not_begun
 from watchbill.automations.routines import Routine, RoutineRun, Routines, TransientFailure
 from watchbill.automations.states import Mode, Skip, explain_skip
+from watchbill.automations.threads import Threads
 from watchbill.cancel import CancelSignal, stopped
 from watchbill.failures import Failed, Failure, FailureClass, Phase
 from watchbill.ledger.schema import storable
 from watchbill.secrets import Secrets
 
 _LONGEST_MESSAGE = 2000
+_DONE_IN_SILENCE = Receipt(side_effects=SideEffects.POSSIBLE)
+
+_path = lru_cache(maxsize=64)(Path)
 
 
 class RoutineExecutor(Executor):
@@ -33,7 +37,17 @@ class RoutineExecutor(Executor):
     def is_available(self, definition: Definition) -> bool:
         return definition.queue is not None or self._routine(definition) is not None
 
+    def blocking(self, definition: Definition) -> Blocking | None:
+        routine = self._routine(definition)
+        return self._call if routine and not routine.is_async else None
+
     async def execute(self, snapshot: Snapshot, gate: Gate, cancel: CancelSignal) -> Receipt:
+        call = partial(self._call, snapshot, cancel)
+        blocks = self.blocking(snapshot.definition)
+        ended = await self._threads.result_of(call) if blocks else call()
+        return ended if isinstance(ended, Receipt) else await ended
+
+    def _call(self, snapshot: Snapshot, cancel: CancelSignal) -> Receipt | Awaitable[Receipt]:
         definition = snapshot.definition
         routine = self._routine(definition)
         preview = snapshot.mode is Mode.PREVIEW
@@ -47,23 +61,37 @@ class RoutineExecutor(Executor):
             definition.id,
             snapshot.attempt,
             snapshot.scheduled_at,
-            Path(definition.workspace),
+            _path(definition.workspace),
             preview,
             cancel,
             snapshot.payload,
         )
         try:
-            result = self._result(await _call(self._threads, routine.function, run, cancel))
+            returned = routine.function(run)
+        except BaseException as error:
+            return self._raised(error)
+        if returned is not None and inspect.isawaitable(returned):
+            return self._await(returned, cancel)
+        return self._returned(returned, cancel)
+
+    async def _await(self, work: Awaitable[object], cancel: CancelSignal) -> Receipt:
+        try:
+            return self._returned(await cancel.guard(_wrapping(work, cancel), Phase.WORK), cancel)
         except _Raised as raised:
             return self._raised(raised.error)
         except Failed as error:
-            return Receipt(failure=error.failure, side_effects=SideEffects.POSSIBLE)
+            return self._raised(error)
+        finally:
+            if inspect.iscoroutine(work):  # It has not begun if it was cancelled at once.
+                work.close()
+
+    def _returned(self, returned: object, cancel: CancelSignal) -> Receipt:
+        if returned is None and not cancel.reason:
+            return _DONE_IN_SILENCE
         # One that returns after the signal may have stopped half-way, so that is no success.
         failure = stopped(cancel.reason, Phase.WORK).failure if cancel.reason else None
+        result = self._result(returned)
         return Receipt(failure=failure, result=result, side_effects=SideEffects.POSSIBLE)
-
-    async def close(self) -> None:
-        self._threads = Threads()  # The old ones belong to the loop that is closing.
 
     def _routine(self, definition: Definition) -> Routine | None:
         assert isinstance(definition.work, RoutineWork)
@@ -106,36 +134,13 @@ class _Raised(Exception):
         self.error = error
 
 
-async def _call(
-    threads: Threads,
-    function: Callable[[RoutineRun], object],
-    run: RoutineRun,
-    cancel: CancelSignal,
-) -> object:
-    if inspect.iscoroutinefunction(function):
-        return await cancel.guard(_wrapping(lambda: function(run), cancel), Phase.WORK)
-    returned = await threads.call(lambda: _catching(function, run))
-    if isinstance(returned, _Raised):
-        raise returned
-    if inspect.isawaitable(returned):  # An async function behind a plain decorator.
-        return await cancel.guard(_wrapping(lambda: returned, cancel), Phase.WORK)
-    return returned
-
-
-async def _wrapping(begin: Callable[[], Awaitable[object]], cancel: CancelSignal) -> object:
+async def _wrapping(work: Awaitable[object], cancel: CancelSignal) -> object:
     try:
-        return await begin()
+        return await work
     except BaseException as error:
         if isinstance(error, asyncio.CancelledError) and cancel.reason:
             raise
         raise _Raised(error) from error
-
-
-def _catching(function: Callable[[RoutineRun], object], run: RoutineRun) -> object:
-    try:
-        return function(run)
-    except BaseException as error:
-        return _Raised(error)
 
 
 def _refused(code: str, message: str, remedy: str) -> Receipt:

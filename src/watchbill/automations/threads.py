@@ -1,0 +1,72 @@
+"""Threads for work that blocks.
+
+`ThreadPoolExecutor` will not do: its threads keep a process from exiting, and a routine that
+ignores its deadline may never return.
+"""
+
+import asyncio
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from contextlib import suppress
+from contextvars import Context
+from queue import Empty, SimpleQueue
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_IDLE_SECONDS = 30
+
+
+class Threads:
+    """No call waits for another to finish, and quick calls share one thread.
+
+    That holds because a thread which takes a call first makes sure that another is free for the
+    next. No call may raise.
+    """
+
+    def __init__(self) -> None:
+        self._calls: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._lock = threading.Lock()
+        self._free = 0
+
+    def start(self, calls: Iterable[Callable[[], None]]) -> None:
+        with self._lock:
+            for call in calls:
+                self._calls.put(call)
+            self._keep_one_free()
+
+    async def result_of(self, function: Callable[[], T]) -> T:
+        outcome: Future[T] = Future()
+
+        def call() -> None:
+            if outcome.set_running_or_notify_cancel():
+                try:
+                    outcome.set_result(function())
+                except Exception as error:
+                    outcome.set_exception(error)
+
+        self.start([call])
+        return await asyncio.wrap_future(outcome)
+
+    def _keep_one_free(self) -> None:
+        if not self._free and not self._calls.empty():
+            with suppress(RuntimeError):  # The system has no more to give, so calls must wait.
+                threading.Thread(target=self._work, name="routine", daemon=True).start()
+                self._free += 1
+
+    def _work(self) -> None:
+        while call := self._take():
+            Context().run(call)
+            with self._lock:
+                self._free += 1
+
+    def _take(self) -> Callable[[], None] | None:
+        try:
+            return self._calls.get(timeout=_IDLE_SECONDS)
+        except Empty:
+            return None
+        finally:
+            with self._lock:
+                self._free -= 1
+                self._keep_one_free()
