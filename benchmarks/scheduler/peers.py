@@ -20,7 +20,8 @@ WARM_UP = 3
 
 def throughput(size):
     count = size(2000)
-    rates = medians(size(5), {name: partial(_trial, _burst, name, count) for name in NAMES})
+    trials = {name: partial(_trial, _burst, name, count) for name in NAMES}
+    rates = medians(size(11), trials | {"watchbill, a new process": partial(_cold_burst, count)})
     report(f"{count:,} jobs due at once", rates, "runs/s")
     judge("to huey", rates["watchbill"] / rates["huey"], at_least=1)
     judge("to DBOS", rates["watchbill"] / rates["dbos"], at_least=10)
@@ -88,6 +89,21 @@ def _burst(name, folder, count):
     seconds = _contestant(name).burst(Path(folder), count, work)
     work.wait()
     return count / seconds
+
+
+def _cold_burst(count):
+    """As when the command line applies the jobs: the process that runs them has seen none."""
+    with TemporaryDirectory() as folder:
+        isolated(_store_due, folder, count)
+        return count / isolated(_drain, folder, count)
+
+
+def _store_due(folder, count):
+    _contestant("watchbill").store_due(Path(folder), count)
+
+
+def _drain(folder, count):
+    return _contestant("watchbill").drain_stored(Path(folder), count)
 
 
 def _lateness(name, folder, count):

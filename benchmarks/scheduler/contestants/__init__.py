@@ -9,13 +9,21 @@ Each has the same four functions, which get an empty folder and a process to the
 - `idle(folder)` starts the scheduler on those, in the background.
 """
 
+import gc
 import sqlite3
+import time
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 NAMES = ("watchbill", "huey", "apscheduler", "dbos")
 DISTANT = datetime.now(UTC) + timedelta(days=180)
+
+
+def start_clock() -> float:
+    """Storing the jobs may have left a full collection due, which is not the scheduler's cost."""
+    gc.collect()
+    return time.perf_counter()
 
 
 def sqlite_url(folder: Path) -> str:

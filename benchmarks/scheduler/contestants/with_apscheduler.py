@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from benchmarks.scheduler.contestants import DISTANT, sqlite_url
+from benchmarks.scheduler.contestants import DISTANT, sqlite_url, start_clock
 
 _work = []
 """A stored job must be importable, so `call` finds the work here."""
@@ -27,7 +27,7 @@ def burst(folder, count, work):
     scheduler = paused(folder)
     for _ in range(count):
         scheduler.add_job(call)
-    begun = time.perf_counter()
+    begun = start_clock()
     scheduler.resume()
     work.wait()
     assert scheduler.get_jobs() == []  # This waits for the lock under which it removes them.

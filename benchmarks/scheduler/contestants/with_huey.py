@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 from huey import SqliteHuey
 
-from benchmarks.scheduler.contestants import DISTANT
+from benchmarks.scheduler.contestants import DISTANT, start_clock
 
 WORKERS = 1
 """Its quickest setting here, since its workers queue for one connection."""
@@ -22,7 +22,7 @@ def burst(folder, count, work):
     huey, task = opened(folder, work)
     for _ in range(count):
         task()
-    begun = time.perf_counter()
+    begun = start_clock()
     start(huey)
     work.wait()
     return time.perf_counter() - begun

@@ -1,7 +1,7 @@
 import threading
 import time
 
-from benchmarks.scheduler.contestants import DISTANT
+from benchmarks.scheduler.contestants import DISTANT, start_clock
 from watchbill import Watchbill
 
 SETTINGS = '[scheduler]\nmax_concurrency = {}\n[budgets.shared]\nruns = 1000000000\nper = "1d"\n'
@@ -22,10 +22,24 @@ def jobs(count, prefix="job", **schedule):
 def burst(folder, count, work):
     with opened(folder, lambda run: work()) as watchbill:
         watchbill.apply(*jobs(count, every="1h"))
-        start = time.perf_counter()
-        watchbill.drain()
-        seconds = time.perf_counter() - start
-        assert [run.status for run in watchbill.history()] == ["succeeded"] * count
+        return _timed_drain(watchbill, count)
+
+
+def store_due(folder, count):
+    with opened(folder, repr) as watchbill:
+        watchbill.apply(*jobs(count, every="1h"))
+
+
+def drain_stored(folder, count):
+    with opened(folder, lambda run: None) as watchbill:
+        return _timed_drain(watchbill, count)
+
+
+def _timed_drain(watchbill, count):
+    start = start_clock()
+    watchbill.drain()
+    seconds = time.perf_counter() - start
+    assert [run.status for run in watchbill.history()] == ["succeeded"] * count
     return seconds
 
 
