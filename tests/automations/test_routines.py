@@ -53,6 +53,24 @@ def test_no_sync_routine_waits_for_another(wb, configure):
     assert outcomes(wb) == ["succeeded"] * 30
 
 
+def test_a_routine_that_gets_no_thread_in_time_never_begins(wb, daemon, caplog):
+    began = []
+    wb.routine("work")(lambda run: began.append(run.automation_id))
+    wb.apply(routine("starved"))
+    usual = threading.stack_size(1 << 50)
+    try:
+        daemon.tick()
+    finally:
+        threading.stack_size(usual)
+    assert "no more threads" in caplog.text
+
+    wb.cancel(wb.history()[0].run_id)
+    wb.apply(routine("later"))
+    daemon.until_history("cancelled cancelled", "succeeded")
+
+    assert began == ["later"]
+
+
 def test_the_collectors_threshold_is_given_back(wb):
     during, before = [], gc.get_threshold()
     wb.routine("work")(lambda run: during.append(gc.get_threshold()[0]))

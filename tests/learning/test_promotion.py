@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.automations import agent, write_toml
+from tests.support.automations import ByHand, agent, write_toml
 from tests.support.model_server import fail, say
 from watchbill import backups
 
@@ -195,3 +195,16 @@ def test_three_good_manual_runs_of_the_same_work_suggest_it(owner):
     assert "job went well 3 times by hand" in owner.titles()
     approve(owner, run)
     assert owner.cli.json("promotions --suggested") == []
+
+
+def test_a_refused_trial_may_roll_back_another_that_starts_in_the_same_tick(owner):
+    one_preview = '[budgets.previews]\nruns = 1\nper = "1d"\nscope = "workspace"'
+    owner.configure(f"[scheduler]\nmax_concurrency = 2\n{one_preview}")
+    for name in "ab":
+        approve(owner, owner.run(agent(name), "achieved"))
+    owner.wb.apply(agent("a", prompt="Something else."))
+    daemon = ByHand(owner.wb)
+
+    daemon.until(lambda: not any(run.status in ("queued", "running") for run in owner.wb.history()))
+
+    assert [each["state"] for each in owner.cli.json("promotions")] == ["rolled-back"] * 2

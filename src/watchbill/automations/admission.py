@@ -18,16 +18,20 @@ from watchbill.policy.rules import Decision, Permission, Request
 
 
 def start(step: Step, ready: Sequence[Claim]) -> list[tuple[Claim, Snapshot]]:
-    """Mark as running what policy and budget admit, and end the rest as failed."""
+    """Of claims that have passed `claims.hold_back`, start what policy and budget admit.
+
+    The rest end as failed.
+    """
     if not ready:
         return []
     refusals = _authorise(step, ready)
     reserved, unfunded = _reserve(step, [each for each in ready if each.task.id not in refusals])
     refusals |= unfunded
-    _refuse(step, [each for each in ready if each.task.id in refusals], refusals)
 
     admitted = [each for each in ready if each.task.id not in refusals]
     running = claims.begin(step, admitted, reserved)
+    # Only now, because whoever hears of an ended run may remove tasks that are still queued.
+    _refuse(step, [each for each in ready if each.task.id in refusals], refusals)
     incidents.note_fresh_attempts(step, running)
     additions = step.wiring.additions(step.tx, [each.definition for each in running])
     return [

@@ -90,8 +90,9 @@ class Coordinator:
         self._jobs.keep_only(commit.held)
         self._jobs.launch(commit.preparing, commit.starting)
         self._jobs.follow(commit.following, attended=bool(self._orders.attendant))
-        for ending in commit.ended if logger.isEnabledFor(logging.INFO) else ():
-            logger.info("%s %s: %s", ending.task.automation_id, ending.task.id[:8], ending.summary)
+        if logger.isEnabledFor(logging.INFO):
+            for task, _, receipt, _ in commit.ended:
+                logger.info("%s %s: %s", task.automation_id, task.id[:8], receipt.summary)
         self._log_blocked_queues(commit)
         return commit
 

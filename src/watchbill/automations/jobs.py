@@ -58,7 +58,7 @@ class Job:
     def call(self, work: Blocking, snapshot: Snapshot, crew: Crew) -> None:
         try:
             ended = work(snapshot, self.cancel)
-        except Exception as error:
+        except BaseException as error:
             ended = crashed(error)
         if isinstance(ended, Receipt):
             self.receipt = ended
@@ -243,7 +243,7 @@ def ignored_cancel(reason: CancelReason | None) -> Receipt:
     return lost("ignored-cancel", f"It was told to stop ({reason}) and did not.")
 
 
-def crashed(error: Exception) -> Receipt:
+def crashed(error: BaseException) -> Receipt:
     # The error's own text is left out of both, because it may quote a secret.
     where = "".join(traceback.format_tb(error.__traceback__))
     logger.error("An executor raised %s at:\n%s", type(error).__name__, where)

@@ -42,10 +42,6 @@ class Ending(NamedTuple):
     receipt: Receipt
     may_retry: bool = True
 
-    @property
-    def summary(self) -> str:
-        return self.receipt.summary
-
 
 def conclude(step: Step, endings: Sequence[Ending]) -> None:
     if not endings:

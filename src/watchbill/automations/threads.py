@@ -5,13 +5,15 @@ ignores its deadline may never return.
 """
 
 import asyncio
+import logging
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from contextlib import suppress
 from contextvars import Context
 from queue import Empty, SimpleQueue
 from typing import TypeVar
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -50,10 +52,14 @@ class Threads:
         return await asyncio.wrap_future(outcome)
 
     def _keep_one_free(self) -> None:
-        if not self._free and not self._calls.empty():
-            with suppress(RuntimeError):  # The system has no more to give, so calls must wait.
-                threading.Thread(target=self._work, name="routine", daemon=True).start()
-                self._free += 1
+        if self._free or self._calls.empty():
+            return
+        try:
+            threading.Thread(target=self._work, name="routine", daemon=True).start()
+        except RuntimeError:
+            logger.warning("The system gives no more threads, so routines must wait for one.")
+        else:
+            self._free += 1
 
     def _work(self) -> None:
         while call := self._take():

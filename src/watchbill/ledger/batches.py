@@ -69,6 +69,7 @@ def _column(parameter: Parameter, rows: Sequence[Values]) -> Iterable[Any]:
 
 
 def _are_alike(values: list[Any]) -> bool:
+    """Equal values of one column are taken to be stored alike."""
     return bool(values[0] == values[-1]) and values.count(values[0]) == len(values)
 
 

@@ -56,6 +56,8 @@ class RoutineExecutor(Executor):
         if preview and not routine.supports_preview:
             remedy = "Register it with supports_preview=True, and have it honour run.preview."
             return _refused("no-preview", f"The routine {routine.id} has no preview.", remedy)
+        if cancel.reason:  # As when it has had to wait for a thread.
+            return not_begun(stopped(cancel.reason, Phase.SETUP).failure)
         run = RoutineRun(
             snapshot.run_id,
             definition.id,
