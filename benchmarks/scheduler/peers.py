@@ -21,7 +21,9 @@ WARM_UP = 3
 def throughput(size):
     count = size(2000)
     trials = {name: partial(_trial, _burst, name, count) for name in NAMES}
-    rates = medians(size(11), trials | {"watchbill, a new process": partial(_cold_burst, count)})
+    trials["watchbill, cold"] = partial(_cold_burst, count, varied=False)
+    trials["watchbill, cold and varied"] = partial(_cold_burst, count, varied=True)
+    rates = medians(size(11), trials)
     report(f"{count:,} jobs due at once", rates, "runs/s")
     judge("to huey", rates["watchbill"] / rates["huey"], at_least=1)
     judge("to DBOS", rates["watchbill"] / rates["dbos"], at_least=10)
@@ -91,19 +93,19 @@ def _burst(name, folder, count):
     return count / seconds
 
 
-def _cold_burst(count):
+def _cold_burst(count, varied):
     """As when the command line applies the jobs: the process that runs them has seen none."""
     with TemporaryDirectory() as folder:
-        isolated(_store_due, folder, count)
-        return count / isolated(_drain, folder, count)
+        isolated(_store_due, folder, count, varied)
+        return count / isolated(_drain, folder, count, varied)
 
 
-def _store_due(folder, count):
-    _contestant("watchbill").store_due(Path(folder), count)
+def _store_due(folder, count, varied):
+    _contestant("watchbill").store_due(Path(folder), count, varied)
 
 
-def _drain(folder, count):
-    return _contestant("watchbill").drain_stored(Path(folder), count)
+def _drain(folder, count, varied):
+    return _contestant("watchbill").drain_stored(Path(folder), count, _Counted(count), varied)
 
 
 def _lateness(name, folder, count):

@@ -1,6 +1,6 @@
 """One module for each scheduler, all on SQLite in WAL mode with `synchronous=FULL`.
 
-Each has the same four functions, which get an empty folder and a process to themselves:
+Each has these four functions, which get an empty folder and a process to themselves:
 
 - `burst(folder, count, work)` stores `count` jobs that are due, then starts the scheduler. It
   returns the seconds from that start until it has called `work()` for each and finished recording.

@@ -1,8 +1,9 @@
+import gc
 import time
 
 from dbos import DBOS, DBOSClient
 
-from benchmarks.scheduler.contestants import DISTANT, sqlite_url, start_clock
+from benchmarks.scheduler.contestants import DISTANT, sqlite_url
 
 CONCURRENCY = 100
 POLL_SECONDS = 0.01
@@ -26,7 +27,7 @@ def burst(folder, count, work):
     client = DBOSClient(system_database_url=sqlite_url(folder))
     for _ in range(count):
         client.enqueue({"queue_name": "burst", "workflow_name": "work"})
-    start_clock()  # Its time counts only from its first job.
+    gc.collect()  # As in `start_clock`, though its time counts only from its first job.
     DBOS.register_queue("burst", worker_concurrency=CONCURRENCY, polling_interval_sec=POLL_SECONDS)
     begun = work.wait_for_first()
     work.wait()

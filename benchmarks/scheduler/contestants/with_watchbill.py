@@ -25,13 +25,21 @@ def burst(folder, count, work):
         return _timed_drain(watchbill, count)
 
 
-def store_due(folder, count):
+def store_due(folder, count, varied):
+    """Varied jobs each have a schedule and a budget of their own, and an output."""
+    due = jobs(count, every="1h")
+    for number, job in enumerate(due if varied else ()):
+        job |= {"schedule": {"every": f"{3600 + number}s"}, "budget": {"runs": 5, "per": "1d"}}
     with opened(folder, repr) as watchbill:
-        watchbill.apply(*jobs(count, every="1h"))
+        watchbill.apply(*due)
 
 
-def drain_stored(folder, count):
-    with opened(folder, lambda run: None) as watchbill:
+def drain_stored(folder, count, work, varied):
+    def routine(run):
+        work()
+        return run.automation_id if varied else None
+
+    with opened(folder, routine) as watchbill:
         return _timed_drain(watchbill, count)
 
 
