@@ -197,7 +197,7 @@ def test_three_good_manual_runs_of_the_same_work_suggest_it(owner):
     assert owner.cli.json("promotions --suggested") == []
 
 
-def test_a_refused_trial_may_roll_back_another_that_starts_in_the_same_tick(owner):
+def test_a_refused_trial_leaves_alone_another_that_starts_in_the_same_tick(owner):
     one_preview = '[budgets.previews]\nruns = 1\nper = "1d"\nscope = "workspace"'
     owner.configure(f"[scheduler]\nmax_concurrency = 2\n{one_preview}")
     for name in "ab":

@@ -27,11 +27,10 @@ def start(step: Step, ready: Sequence[Claim]) -> list[tuple[Claim, Snapshot]]:
     refusals = _authorise(step, ready)
     reserved, unfunded = _reserve(step, [each for each in ready if each.task.id not in refusals])
     refusals |= unfunded
+    _refuse(step, [each for each in ready if each.task.id in refusals], refusals)
 
     admitted = [each for each in ready if each.task.id not in refusals]
     running = claims.begin(step, admitted, reserved)
-    # Only now, because whoever hears of an ended run may remove tasks that are still queued.
-    _refuse(step, [each for each in ready if each.task.id in refusals], refusals)
     incidents.note_fresh_attempts(step, running)
     additions = step.wiring.additions(step.tx, [each.definition for each in running])
     return [

@@ -20,7 +20,8 @@ PromptContributor = Callable[[Tx, Sequence[Definition]], Sequence[Addition | Non
 """Gives, for each of these agents' definitions in order, what to add to its prompt."""
 
 TerminalListener = Callable[["Step", Sequence[tuple[Claim, Receipt]]], None]
-"""Hears of a batch of runs, previews included, in the transaction that writes them."""
+"""Hears of a batch of runs, previews included, in the transaction that writes them. It must
+leave other automations' tasks alone, since the tick may have picked those to start."""
 
 
 @dataclass(frozen=True)

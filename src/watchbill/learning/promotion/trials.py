@@ -87,13 +87,14 @@ def tend(step: Step) -> None:
 
 
 def hear_of_runs(step: Step, ended: Sequence[tuple[Claim, Receipt]]) -> None:
-    if any(claim.task.trigger is Trigger.SYSTEM for claim, _ in ended):
-        tend(step)
+    if runs := [claim.task.id for claim, _ in ended if claim.task.trigger is Trigger.SYSTEM]:
+        latest_trial = sa.func.coalesce(promotions.c.canary_run, promotions.c.shadow_run)
+        _advance_all(step, _ON_TRIAL, latest_trial.in_(runs))
 
 
 def hear_of_verdict(step: Step, run_id: str) -> None:
     its_run = sa.or_(promotions.c.source_run == run_id, promotions.c.canary_run == run_id)
-    _advance_all(step, _STANDING, its_run)
+    _advance_all(step, its_run)
 
 
 def abandon_trials(step: Step, reason: str) -> None:
@@ -118,10 +119,8 @@ def advance(step: Step, promotion: Promotion) -> None:
 
 
 def _advance_all(step: Step, *conditions: sa.ColumnElement[bool]) -> None:
-    # Each is read afresh, because a rollback can end a run, and that advances the others.
-    for row in step.tx.rows(sa.select(promotions.c.id).where(*conditions)):
-        for promotion in listed(step.tx, promotions.c.id == row.id, _STANDING):
-            advance(step, promotion)
+    for promotion in listed(step.tx, _STANDING, *conditions):
+        advance(step, promotion)
 
 
 def _objection(tx: Tx, promotion: Promotion) -> str | None:
