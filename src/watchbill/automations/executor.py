@@ -1,4 +1,4 @@
-"""The executor seam: a frozen snapshot, a gate and a cancel signal go in, and a receipt comes out.
+"""The executor seam: a snapshot, a gate and a cancel signal go in, and a receipt comes out.
 
 An executor never writes to the ledger. A snapshot and a receipt are plain JSON, so the two ends
 need not share a process.
@@ -6,6 +6,7 @@ need not share a process.
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from datetime import datetime
 
 from watchbill.agents.turn import Gate
@@ -31,7 +32,10 @@ class Addition(Record):
     text: str
 
 
-class Snapshot(Record):
+@dataclass(slots=True, kw_only=True)
+class Snapshot:
+    """No `Record`, because its parts are checked already and a tick makes one for each run."""
+
     run_id: str
     attempt: int
     trigger: Trigger

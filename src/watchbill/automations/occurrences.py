@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
+from functools import lru_cache
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -45,7 +46,12 @@ class Gap:
 
 
 def occurrence_id(automation_id: str, trigger: Trigger, key: datetime | str) -> str:
-    return derive_id(automation_id, trigger, key if isinstance(key, str) else key.isoformat())
+    return derive_id(automation_id, trigger, key if isinstance(key, str) else _spelled(key))
+
+
+@lru_cache(maxsize=64)  # What is due together mostly has the same slot.
+def _spelled(slot: datetime) -> str:
+    return slot.astimezone(UTC).isoformat()
 
 
 def enqueue(step: Step, arrivals: Sequence[Arrival]) -> None:
@@ -98,6 +104,8 @@ def _apply_overlap(
     arrivals: Sequence[Arrival], live: Sequence[tasks.Task]
 ) -> tuple[dict[str, Skip], set[str]]:
     """Which tasks, old or new, are dropped and why, and which are asked to stop."""
+    if not live and len({arrival.automation_id for arrival in arrivals}) == len(arrivals):
+        return {}, set()
     queues = defaultdict(list)
     for task in live:
         entry = Live(task.id, task.is_active, task.attempts > 0, task.keeps_place)

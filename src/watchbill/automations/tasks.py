@@ -6,6 +6,7 @@ for as long as its token is the stored one, however late it is, and never after.
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
+from operator import attrgetter
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -67,6 +68,10 @@ THIS_CLAIM = sa.and_(THIS_TASK, tasks.c.token == sa.bindparam("held"))
 
 _IN_ORDER = tasks.select().order_by(tasks.c.seq)
 _BY_ID = Query(tasks.select(), among=tasks.c.id)
+_MARK_NAMES = ("id", "token", "not_before", "lease_ends_at", "started_at", "cancel_reason")
+"""Each change that matters to the holder of a claim shows in one of these."""
+_MARKS = Query(sa.select(*tasks.c[_MARK_NAMES]), among=tasks.c.id)
+_marks_of = attrgetter(*_MARK_NAMES)
 _OF_AUTOMATIONS = Query(_IN_ORDER, among=tasks.c.automation_id)
 _CHANGE = tasks.update().where(THIS_CLAIM)
 _CANCEL = tasks.update().where(THIS_TASK, tasks.c.cancel_reason.is_(None))
@@ -98,12 +103,16 @@ def any_leased(tx: Tx) -> bool:
 
 def still_held(tx: Tx, claimed: Sequence[Task]) -> dict[str, Task]:
     """The present state of those claims whose tokens have not been superseded."""
-    stored = by_id(tx, (task.id for task in claimed))
-    return {
-        task.id: stored[task.id]
-        for task in claimed
-        if task.id in stored and stored[task.id].token == task.token
-    }
+    marks = set(tx.fetch(_MARKS, keys=[task.id for task in claimed]))
+    held = {task.id: task for task in claimed}
+    changed = [task for task in claimed if _marks_of(task) not in marks]
+    stored = by_id(tx, (task.id for task in changed))
+    for task in changed:
+        if task.id in stored and stored[task.id].token == task.token:
+            held[task.id] = stored[task.id]
+        else:
+            del held[task.id]
+    return held
 
 
 def renew(tx: Tx, held: Iterable[Task], lease: timedelta) -> None:

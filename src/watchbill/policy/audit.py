@@ -47,7 +47,11 @@ class AuditEntry:
 
 
 def record(tx: Tx, events: Sequence[Event]) -> None:
-    tx.insert(audit, [dict(zip(Event._fields, event, strict=True), at=tx.now) for event in events])
+    rows = [
+        {"at": tx.now, "actor": who, "action": did, "target": to, "outcome": end, "detail": detail}
+        for who, did, to, end, detail in events
+    ]
+    tx.insert(audit, rows)
 
 
 def entries(tx: Tx, limit: int, *, after: int | None = None) -> list[AuditEntry]:

@@ -1,7 +1,6 @@
 """The decision itself: the halt, then any deny, then an allow or a grant, and otherwise deny."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -10,8 +9,7 @@ from watchbill.config.policy import Action, Effect, Initiator, ResourceKind, Rul
 from watchbill.policy.audit import Event
 
 
-@dataclass(frozen=True, slots=True)
-class Subject:
+class Subject(NamedTuple):
     kind: SubjectKind
     id: str
     workspace: str
@@ -20,8 +18,7 @@ class Subject:
         return f"{self.kind}:{self.id}"
 
 
-@dataclass(frozen=True, slots=True)
-class Permission:
+class Permission(NamedTuple):
     action: Action
     kind: ResourceKind
     id: str
@@ -33,8 +30,7 @@ class Request(NamedTuple):
     initiator: Initiator
 
 
-@dataclass(frozen=True, slots=True)
-class Grant:
+class Grant(NamedTuple):
     """What an act of the owner's allowed. It is exact: a `*` in it matches only a `*`."""
 
     subject: Subject

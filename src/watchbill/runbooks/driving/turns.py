@@ -7,6 +7,7 @@ run as cancelled in its own transaction, which stops whatever call is under way.
 import asyncio
 import os
 import sys
+from dataclasses import replace
 
 from watchbill.agents.runners import Runners
 from watchbill.agents.turn import Gate
@@ -45,7 +46,7 @@ class TurnExecutor(AgentExecutor):
         except Failed as error:
             return not_begun(error.failure)
         definition = snapshot.definition.model_copy(update={"work": work})
-        briefed = snapshot.model_copy(update={"definition": definition})
+        briefed = replace(snapshot, definition=definition)
         receipt = await super().execute(briefed, guard, cancel)
         was_ended = receipt.failure and receipt.failure.code == CancelReason.RUNBOOK_ENDED
         if was_ended and await asyncio.to_thread(self._has_completed, snapshot):
