@@ -142,7 +142,7 @@ def _is_set_aside(automation: Automation) -> bool:
 
 def _stop(step: Step, automation: Automation, reason: Skip) -> None:
     """End its waiting work. A pause lets running work finish, and a delete cancels it."""
-    write_off(step, [automation], step.tx.now, reason)
+    write_off(step, [automation.gist], step.tx.now, reason)
     live = tasks.of_automations(step.tx, [automation.id])
     if reason is Skip.PAUSED:
         live = [task for task in live if not task.attendant]
@@ -211,5 +211,5 @@ def _open_from(
 
 def _account_for_old_slots(step: Step, live: Automation, next_slot: datetime | None) -> None:
     now = step.tx.now
-    if missed := owed(live, min(now, next_slot - _INSTANT) if next_slot else now):
+    if missed := owed(live.gist, min(now, next_slot - _INSTANT) if next_slot else now):
         occurrences.record_gaps(step.tx, [Gap(live.id, missed, Skip.RESCHEDULED)])

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from watchbill.automations import circuits, definitions, incidents, outcomes, roster, tasks
 from watchbill.automations.materialise import set_aside
-from watchbill.automations.roster import Automation
+from watchbill.automations.roster import Gist
 from watchbill.automations.states import TASK, Mode, Skip, TaskState, Trigger
 from watchbill.automations.step import Step
 from watchbill.automations.tables import tasks as table
@@ -63,7 +63,7 @@ def claimable_turns(step: Step) -> list[Task]:
     return list(map(Task._make, step.tx.fetch(_TURNS, now=step.tx.now)))
 
 
-def vet(step: Step, queued: Sequence[Task], just_read: Sequence[Automation]) -> list[Claim]:
+def vet(step: Step, queued: Sequence[Task], just_read: Sequence[Gist]) -> list[Claim]:
     """End the tasks that must not run. The rest stay queued, for the caller to claim or start.
 
     `just_read` are automations as this transaction found them, which need not be read again.
@@ -114,11 +114,11 @@ def hold_back(step: Step, claims: Sequence[Claim], stage: str) -> list[Claim]:
     return passed
 
 
-def _freeze(step: Step, queued: Sequence[Task], just_read: Sequence[Automation]) -> list[Claim]:
+def _freeze(step: Step, queued: Sequence[Task], just_read: Sequence[Gist]) -> list[Claim]:
     """Pair each task with the definition that it is pinned to, or else with the newest."""
     newest = {automation.id: automation for automation in just_read}
     unread = {task.automation_id for task in queued if not task.digest} - newest.keys()
-    newest |= roster.by_id(step.tx, unread)
+    newest |= {automation.id: automation for automation in roster.gists(step.tx, unread)}
     pinned = definitions.load(step.tx, (task.digest for task in queued if task.digest))
     claims = []
     for task in queued:
@@ -128,7 +128,7 @@ def _freeze(step: Step, queued: Sequence[Task], just_read: Sequence[Automation])
             automation = newest[task.automation_id]
             digest, definition = automation.digest, automation.definition
             if definition is None:
-                set_aside(step, automation)
+                set_aside(step, automation.id)
         if definition is None:
             outcomes.drop(step, [(task, Skip.UNREADABLE)])
         else:

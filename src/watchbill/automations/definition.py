@@ -1,9 +1,10 @@
 """A definition: everything that decides what an automation does, frozen under one digest."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated, Literal
 
-from pydantic import Field, JsonValue
+from pydantic import AfterValidator, Field, JsonValue
 
 from watchbill.agents.turn import Agent
 from watchbill.automations.form import Isolation
@@ -67,6 +68,12 @@ class RoutineWork(Record):
 Work = Annotated[AgentWork | WorkflowWork | MessageWork | RoutineWork, Field(discriminator="kind")]
 
 
+@lru_cache(maxsize=256)
+def _shared(schedule: Schedule) -> Schedule:
+    """Equal schedules become one object, which is quick to compare."""
+    return schedule
+
+
 class Definition(Record):
     id: str
     name: str | None = None
@@ -75,7 +82,7 @@ class Definition(Record):
     work: Work
     queue: str | None = None
     """Whose workers run it. None leaves it to the process that claims it."""
-    schedule: Schedule | None = None
+    schedule: Annotated[Schedule, AfterValidator(_shared)] | None = None
     misfire: Misfire
     replay_limit: int
     overlap: Overlap

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from watchbill.automations import incidents, occurrences, roster
 from watchbill.automations.definition import Definition
 from watchbill.automations.occurrences import Arrival, Gap, occurrence_id
-from watchbill.automations.roster import Automation
+from watchbill.automations.roster import Gist
 from watchbill.automations.states import Skip, Trigger
 from watchbill.automations.step import Step
 from watchbill.automations.tables import automations
@@ -22,7 +22,7 @@ _ADVANCE = constant(automations.update().where(automations.c.id == sa.bindparam(
 
 
 class Materialised(NamedTuple):
-    automations: Sequence[Automation]
+    automations: Sequence[Gist]
     """Those that were due, as they stood before."""
     left_some: bool
 
@@ -43,7 +43,7 @@ def materialise(step: Step, until: datetime) -> Materialised:
             break
         definition, timetable = automation.definition, automation.timetable()
         if definition is None or timetable is None or automation.next_slot is None:
-            set_aside(step, automation)
+            set_aside(step, automation.id)
             continue
         if halted or not step.wiring.executor_for(definition).is_available(definition):
             if not halted:
@@ -99,7 +99,7 @@ def cursor(timetable: Timetable | None, next_slot: datetime | None) -> dict[str,
     return {"next_slot": next_slot, "due_at": due_at}
 
 
-def owed(automation: Automation, until: datetime) -> Missed | None:
+def owed(automation: Gist, until: datetime) -> Missed | None:
     """The slots that were due by `until` and are not yet accounted for."""
     timetable = automation.timetable()
     if timetable is None or automation.next_slot is None:
@@ -107,7 +107,7 @@ def owed(automation: Automation, until: datetime) -> Missed | None:
     return missed_between(timetable, automation.next_slot, until - timetable.delay)
 
 
-def write_off(step: Step, due: Sequence[Automation], until: datetime, reason: Skip) -> None:
+def write_off(step: Step, due: Sequence[Gist], until: datetime, reason: Skip) -> None:
     """Record all slots due by `until` as skipped, and move each schedule past them."""
     gaps, cursors = [], []
     for automation in due:
@@ -119,7 +119,7 @@ def write_off(step: Step, due: Sequence[Automation], until: datetime, reason: Sk
     advance(step.tx, cursors)
 
 
-def set_aside(step: Step, automation: Automation) -> None:
+def set_aside(step: Step, automation_id: str) -> None:
     """Stop scheduling an automation whose definition cannot be read, and tell the owner."""
-    advance(step.tx, [{"this": automation.id, "due_at": None}])
-    incidents.report_unreadable(step, automation)
+    advance(step.tx, [{"this": automation_id, "due_at": None}])
+    incidents.report_unreadable(step, roster.by_id(step.tx, [automation_id])[automation_id])

@@ -66,8 +66,10 @@ def enqueue(step: Step, arrivals: Sequence[Arrival]) -> None:
         live = [task for task in live if task.is_active or task.attendant]
     dropped, cancelled = _apply_overlap(fresh, live)
 
-    tx.insert(occurrences, [_occurrence_row(tx, each, dropped.get(each.id)) for each in fresh])
-    tx.insert(task_table, [_task_row(step, each) for each in fresh if each.id not in dropped])
+    noticed = [_occurrence_row(each, dropped.get(each.id)) for each in fresh]
+    tx.insert(occurrences, noticed, noticed_at=tx.now, slots=1)
+    queued = [_task_row(step, each) for each in fresh if each.id not in dropped]
+    tx.insert(task_table, queued, state=TaskState.QUEUED, attempts=0, token=0, not_before=tx.now)
     outcomes.drop(step, [(task, dropped[task.id]) for task in live if task.id in dropped])
     tasks.request_cancel(tx, [t for t in live if t.id in cancelled], CancelReason.SUPERSEDED)
 
@@ -128,33 +130,27 @@ def _apply_overlap(
     return dropped, cancelled
 
 
-def _occurrence_row(tx: Tx, arrival: Arrival, skip_reason: Skip | None) -> dict[str, object]:
+def _occurrence_row(arrival: Arrival, skip_reason: Skip | None) -> dict[str, object]:
     return {
         "id": arrival.id,
         "automation_id": arrival.automation_id,
         "trigger": arrival.trigger,
         "scheduled_at": arrival.scheduled_at,
-        "noticed_at": tx.now,
         "skip_reason": skip_reason,
-        "slots": 1,
         "last_slot": arrival.scheduled_at,
     }
 
 
 def _task_row(step: Step, arrival: Arrival) -> dict[str, object]:
-    now = step.tx.now
+    lease_ends_at = step.tx.now + step.config.scheduler.task_lease if arrival.attendant else None
     return {
         "id": arrival.id,
         "automation_id": arrival.automation_id,
         "trigger": arrival.trigger,
         "mode": arrival.mode,
         "scheduled_at": arrival.scheduled_at,
-        "state": TaskState.QUEUED,
         "keeps_place": arrival.keeps_place,
         "attendant": arrival.attendant,
         "digest": arrival.digest,
-        "attempts": 0,
-        "token": 0,
-        "not_before": now,
-        "lease_ends_at": now + step.config.scheduler.task_lease if arrival.attendant else None,
+        "lease_ends_at": lease_ends_at,
     }

@@ -10,7 +10,7 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from watchbill.automations import activity, circuits, definitions, incidents, results, roster, tasks
-from watchbill.automations.definition import Definition, RoutineWork
+from watchbill.automations.definition import Definition
 from watchbill.automations.receipts import (
     Diagnostic,
     Receipt,
@@ -20,7 +20,7 @@ from watchbill.automations.receipts import (
     not_begun,
     unstored,
 )
-from watchbill.automations.states import RunStatus, Skip, Trigger, explain_skip
+from watchbill.automations.states import Skip, Trigger, explain_skip
 from watchbill.automations.step import Step
 from watchbill.automations.tables import attempts, runs
 from watchbill.automations.tasks import Claim, Task
@@ -29,9 +29,11 @@ from watchbill.delivery import outbox
 from watchbill.delivery.messages import Message, MessageKind
 from watchbill.failures import Failed, Failure, FailureClass, Phase
 from watchbill.policy import budgets
+from watchbill.schedule import Schedule
 
 LONGEST_BACKOFF = timedelta(hours=1)
 
+_NO_TIME = timedelta()
 _BY_THE_OWNER = {Skip.PAUSED, Skip.DELETED, Skip.HALTED, Skip.RESTORED, Skip.ABANDONED}
 
 
@@ -57,12 +59,12 @@ def conclude(step: Step, endings: Sequence[Ending]) -> None:
         for each in everything
     }
     _settle(step, everything, diagnostics)
-    tried = [ending for ending in everything if ending.task.is_active]
-    tx.insert(attempts, [_attempt_row(step, each, diagnostics[each.task.id]) for each in tried])
+    tried = [_attempt_row(each, diagnostics) for each in everything if each.task.is_active]
+    tx.insert(attempts, tried, ended_at=tx.now)
 
     tasks.requeue(tx, [_retry(step, each, diagnostics[each.task.id].budget) for each in retried])
     tasks.remove(tx, [ending.task for ending in final])
-    tx.insert(runs, [_run_row(step, each, diagnostics[each.task.id]) for each in final])
+    tx.insert(runs, [_run_row(step, each, diagnostics) for each in final], ended_at=tx.now)
     activity.add(tx, (ending.receipt for ending in final))
 
     ended = [
@@ -180,21 +182,21 @@ def _settle(step: Step, endings: Sequence[Ending], diagnostics: dict[str, Diagno
     budgets.release(step.tx, unused)
 
 
-def _attempt_row(step: Step, ending: Ending, diagnostic: Diagnostic) -> dict[str, object]:
+def _attempt_row(ending: Ending, diagnostics: dict[str, Diagnostic]) -> dict[str, object]:
+    task, _, receipt, _ = ending
     return {
-        "run_id": ending.task.id,
-        "number": ending.task.attempts + 1,
-        "digest": ending.task.digest,
-        "status": ending.receipt.status,
-        "started_at": ending.task.started_at,
-        "ended_at": step.tx.now,
-        "diagnostic": diagnostic,
-        "usage": ending.receipt.usage,
+        "run_id": task.id,
+        "number": task.attempts + 1,
+        "digest": task.digest,
+        "status": receipt.status,
+        "started_at": task.started_at,
+        "diagnostic": diagnostics[task.id],
+        "usage": receipt.usage,
     }
 
 
-def _run_row(step: Step, ending: Ending, diagnostic: Diagnostic) -> dict[str, object]:
-    task, definition = ending.task, ending.definition
+def _run_row(step: Step, ending: Ending, diagnostics: dict[str, Diagnostic]) -> dict[str, object]:
+    task, definition, receipt, _ = ending
     return {
         "id": task.id,
         "automation_id": task.automation_id,
@@ -203,33 +205,29 @@ def _run_row(step: Step, ending: Ending, diagnostic: Diagnostic) -> dict[str, ob
         "preset": definition.preset if definition else "",
         "trigger": task.trigger,
         "mode": task.mode,
-        "status": ending.receipt.status,
+        "status": receipt.status,
         "scheduled_at": task.scheduled_at,
         "started_at": task.started_at,
-        "ended_at": step.tx.now,
-        "late": _is_late(step, ending),
+        "late": definition is not None and _is_late(step, task, definition.schedule),
         "attempts": task.attempts + task.is_active,
-        "diagnostic": diagnostic,
-        "usage": ending.receipt.usage,
-        "context_digest": ending.receipt.context_digest,
+        "diagnostic": diagnostics[task.id],
+        "usage": receipt.usage,
+        "context_digest": receipt.context_digest,
     }
 
 
-def _is_late(step: Step, ending: Ending) -> bool:
-    task = ending.task
-    schedule = ending.definition.schedule if ending.definition else None
+def _is_late(step: Step, task: Task, schedule: Schedule | None) -> bool:
     if task.trigger is not Trigger.SCHEDULE or task.started_at is None or schedule is None:
         return False
-    allowed = step.config.scheduler.misfire_grace + (schedule.jitter or timedelta())
-    return task.started_at - task.scheduled_at > allowed
+    over = task.started_at - task.scheduled_at - step.config.scheduler.misfire_grace
+    return over > (schedule.jitter or _NO_TIME)
 
 
 def _result_message(claim: Claim, receipt: Receipt) -> Message | None:
-    definition, result = claim.definition, receipt.result
-    if receipt.status is not RunStatus.SUCCEEDED or isinstance(definition.work, RoutineWork):
+    task, definition, _ = claim
+    if definition.work.kind == "routine" or receipt.failure or task.trigger is Trigger.RUNBOOK:
         return None
-    if claim.task.trigger is Trigger.RUNBOOK:
-        return None
+    result = receipt.result
     parts = [result.output]
     if result.cut_off:
         parts.append("[Cut off by the limit on output tokens.]")
@@ -242,7 +240,7 @@ def _result_message(claim: Claim, receipt: Receipt) -> Message | None:
         suppress = "suppress-exact" if text.strip() in definition.suppress_exact else ""
     return Message(
         kind=MessageKind.RESULT,
-        about=claim.task.id,
+        about=task.id,
         sender=definition.subject,
         route=definition.route,
         title=definition.name or definition.id,

@@ -79,7 +79,7 @@ def _idle(tx: Tx) -> set[str]:
         return troubled
     live = tasks.where(tx)
     pinned = definitions.load(tx, (task.digest for task in live if task.digest))
-    newest = roster.by_id(tx, (task.automation_id for task in live if not task.digest))
+    newest = roster.gists(tx, (task.automation_id for task in live if not task.digest))
     about_to_wait = roster.due(tx, tx.now, None)
-    waiting = [*pinned.values(), *(each.definition for each in (*newest.values(), *about_to_wait))]
+    waiting = [*pinned.values(), *(each.definition for each in newest + about_to_wait)]
     return troubled - {incidents.of_queue(each.queue) for each in waiting if each and each.queue}

@@ -24,12 +24,7 @@ _TRIMS = ((4000, 200), (400, 200), (40, 20))
 def store(tx: Tx, by_run: Mapping[str, Result]) -> set[str]:
     """Store results, and return the runs whose result could not be stored."""
     rows = [
-        {
-            "run_id": run_id,
-            "stored_at": tx.now,
-            "preview": result.output[:PREVIEW_LENGTH],
-            "body": body,
-        }
+        {"run_id": run_id, "preview": result.output[:PREVIEW_LENGTH], "body": body}
         for run_id, result in by_run.items()
         if (body := fit(result))
     ]
@@ -51,7 +46,7 @@ def prune(tx: Tx, before: datetime, limit: int) -> int:
 def _try_insert(tx: Tx, rows: Sequence[Values]) -> bool:
     try:
         with tx.savepoint():
-            tx.insert(results, rows)
+            tx.insert(results, rows, stored_at=tx.now)
     except DBAPIError as error:
         if error.connection_invalidated:
             raise  # No fault of the result's. The whole step is tried again.

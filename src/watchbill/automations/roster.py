@@ -24,6 +24,20 @@ class Scope:
     preset: str
 
 
+class Gist(NamedTuple):
+    """As much of an `Automation` as a tick needs."""
+
+    id: str
+    digest: str
+    anchor: datetime
+    next_slot: datetime | None
+    definition: Definition | None
+
+    def timetable(self) -> Timetable | None:
+        schedule = self.definition.schedule if self.definition else None
+        return Timetable.shared(schedule, self.id, self.anchor) if schedule else None
+
+
 class Automation(NamedTuple):
     id: str
     version: int
@@ -48,9 +62,12 @@ class Automation(NamedTuple):
     def scope(self) -> Scope:
         return Scope(self.workspace, self.preset)
 
+    @property
+    def gist(self) -> Gist:
+        return Gist(self.id, self.digest, self.anchor, self.next_slot, self.definition)
+
     def timetable(self) -> Timetable | None:
-        schedule = self.definition.schedule if self.definition else None
-        return Timetable.shared(schedule, self.id, self.anchor) if schedule else None
+        return self.gist.timetable()
 
     def readable_definition(self) -> Definition:
         if self.definition is None:
@@ -63,6 +80,8 @@ _ALL = sa.select(automations, stored.c.body).outerjoin(
     stored, stored.c.digest == automations.c.digest
 )
 _BY_ID = Query(_ALL, among=automations.c.id)
+_GIST = _ALL.with_only_columns(*automations.c[Gist._fields[:-1]], stored.c.body)
+_GISTS = Query(_GIST, among=automations.c.id)
 _DIGEST = Automation._fields.index("digest")
 _IS_PRESENT = automations.c.state != AutomationState.DELETED
 _IS_ACTIVE = sa.text("state = 'active'")  # As the partial index spells it.
@@ -73,7 +92,7 @@ _NEXT_SETUP = (
     .limit(1)
 )
 _PAUSED = sa.select(automations.c.id).where(automations.c.state == AutomationState.PAUSED)
-_BY_DUE = _ALL.where(automations.c.due_at <= sa.bindparam("until")).order_by(automations.c.due_at)
+_BY_DUE = _GIST.where(automations.c.due_at <= sa.bindparam("until")).order_by(automations.c.due_at)
 _DUE = Query(_BY_DUE)
 _SOME_DUE = Query(_BY_DUE.limit(sa.bindparam("limit")))
 _NEXT_DUE = Query(
@@ -136,8 +155,12 @@ def count_alike(tx: Tx, automation: Automation) -> int:
     return int(tx.value(alike))
 
 
-def due(tx: Tx, moment: datetime, limit: int | None) -> list[Automation]:
-    return _read(tx.fetch(_DUE if limit is None else _SOME_DUE, until=moment, limit=limit))
+def due(tx: Tx, moment: datetime, limit: int | None) -> list[Gist]:
+    return _gists(tx.fetch(_DUE if limit is None else _SOME_DUE, until=moment, limit=limit))
+
+
+def gists(tx: Tx, ids: Iterable[str]) -> list[Gist]:
+    return _gists(tx.fetch(_GISTS, keys=ids))
 
 
 def next_due(tx: Tx) -> datetime | None:
@@ -147,3 +170,10 @@ def next_due(tx: Tx) -> datetime | None:
 
 def _read(rows: Sequence[Sequence[Any]]) -> list[Automation]:
     return [Automation._make((*row[:-1], definitions.parse(row[_DIGEST], row[-1]))) for row in rows]
+
+
+def _gists(rows: Sequence[Sequence[Any]]) -> list[Gist]:
+    return [
+        Gist(id_, digest, anchor, next_slot, definitions.parse(digest, body))
+        for id_, digest, anchor, next_slot, body in rows
+    ]

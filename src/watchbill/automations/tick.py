@@ -25,7 +25,7 @@ from watchbill.automations.jobs import Job, RemoteJob, ignored_cancel
 from watchbill.automations.materialise import materialise
 from watchbill.automations.outcomes import Ending
 from watchbill.automations.remote import Handover, Reading
-from watchbill.automations.roster import Automation
+from watchbill.automations.roster import Gist
 from watchbill.automations.states import Trigger
 from watchbill.automations.step import Step
 from watchbill.automations.tasks import Claim, Task
@@ -55,7 +55,7 @@ class Commit:
     held: dict[str, Task] = field(default_factory=dict)
     """The claims that are still ours and still unfinished."""
     ended: list[Ending] = field(default_factory=list)
-    due: Sequence[Automation] = ()
+    due: Sequence[Gist] = ()
     """The automations whose slots it looked at."""
     preparing: list[Claim] = field(default_factory=list)
     starting: list[tuple[Claim, Snapshot]] = field(default_factory=list)

@@ -38,11 +38,13 @@ def write(connection: sa.Connection, statement: sa.UpdateBase, rows: Sequence[Va
     return changed
 
 
-def insert(connection: sa.Connection, table: sa.Table, rows: Sequence[Values]) -> None:
+def insert(
+    connection: sa.Connection, table: sa.Table, rows: Sequence[Values], common: Values
+) -> None:
     """Insert in order, many rows to a statement, which is passed each shared value only once."""
     shared, varying = {}, {}
-    for name, convert in _converters(table, tuple(rows[0])):
-        values = list(map(itemgetter(name), rows))
+    for name, convert in _converters(table, (*common, *rows[0])):
+        values = [common[name]] if name in common else list(map(itemgetter(name), rows))
         if _are_alike(values):
             shared[name] = convert(values[0]) if convert else values[0]
         else:

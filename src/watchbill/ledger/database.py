@@ -70,14 +70,14 @@ class Tx:
         """Quicker than `rows`, for what each tick asks."""
         return query.run(self.connection, values)
 
-    def insert(self, table: sa.Table, rows: Sequence[Values]) -> None:
-        """All the rows have the same keys."""
+    def insert(self, table: sa.Table, rows: Sequence[Values], /, **common: Any) -> None:
+        """All the rows have the same keys, and each gets the `common` values too."""
         if not rows:
             return
         if self._on_sqlite:
-            batches.insert(self.connection, table, rows)
+            batches.insert(self.connection, table, rows, common)
         else:
-            self.connection.execute(_insert(table), rows)
+            self.connection.execute(_insert(table), [{**row, **common} for row in rows])
 
     def each(self, statement: sa.UpdateBase, rows: Sequence[Values]) -> int:
         """Run one statement for each row of parameters, and count the rows that it changed."""

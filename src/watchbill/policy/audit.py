@@ -48,10 +48,10 @@ class AuditEntry:
 
 def record(tx: Tx, events: Sequence[Event]) -> None:
     rows = [
-        {"at": tx.now, "actor": who, "action": did, "target": to, "outcome": end, "detail": detail}
-        for who, did, to, end, detail in events
+        {"actor": actor, "action": action, "target": target, "outcome": outcome, "detail": detail}
+        for actor, action, target, outcome, detail in events
     ]
-    tx.insert(audit, rows)
+    tx.insert(audit, rows, at=tx.now)
 
 
 def entries(tx: Tx, limit: int, *, after: int | None = None) -> list[AuditEntry]:

@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -160,7 +161,7 @@ def reserve(tx: Tx, charges: Sequence[Charge]) -> list[Answer]:
             answers.append(Answer.RESERVED)
         else:
             answers.append(Answer.SPENT)
-    tx.insert(reservations, [_reservation_row(charge) for charge in accepted])
+    tx.insert(reservations, list(map(_reservation_row, accepted)), state=ReservationState.RESERVED)
     _add_to_tallies(tx, [(charge.account, charge.at, charge.amount) for charge in accepted])
     return answers
 
@@ -256,6 +257,7 @@ def _add_to_tallies(tx: Tx, changes: Iterable[tuple[str, datetime, Amount]]) -> 
     tx.each(_ADD, rows)
 
 
+@lru_cache(maxsize=64)
 def _terms(amount: Amount) -> str:
     return f"{amount.runs}/{amount.tokens}/{amount.microdollars}"
 
@@ -267,7 +269,6 @@ def _reservation_row(charge: Charge) -> dict[str, object]:
         "account": account,
         "charged_at": at,
         "terms": _terms(amount),
-        "state": ReservationState.RESERVED,
         "runs": amount.runs,
         "tokens": amount.tokens,
         "microdollars": amount.microdollars,

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import lru_cache
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
@@ -58,7 +57,6 @@ def check(tx: Tx, config: Config, requests: Sequence[Request]) -> list[Decision]
     ]
 
 
-@lru_cache(maxsize=4096)
 def _parse(terms: str) -> Grant | None:
     try:
         return _TERMS.validate_json(terms)
