@@ -4,7 +4,8 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_THRESHOLD = 20_000
+_THRESHOLDS = (20_000, 1, 1)
+"""The last two are lowered so that old garbage is looked for about as often as by default."""
 
 
 @contextmanager
@@ -14,12 +15,12 @@ def collecting_rarely() -> Iterator[None]:
     By default the collector runs after every 700. It would find them all in use, age them, and so
     bring on searches of the whole heap.
     """
-    before, *_ = gc.get_threshold()
-    if not 0 < before < _THRESHOLD:
+    before = gc.get_threshold()
+    if not 0 < before[0] < _THRESHOLDS[0]:
         yield
         return
-    gc.set_threshold(_THRESHOLD)
+    gc.set_threshold(*_THRESHOLDS)
     try:
         yield
     finally:
-        gc.set_threshold(before)
+        gc.set_threshold(*before)
