@@ -1,6 +1,10 @@
+import json
+
 import pytest
 
 from watchbill.config.policy import Action, Initiator, ResourceKind, Rule, SubjectKind
+from watchbill.policy.grants import give
+from watchbill.policy.grants import grants as stored
 from watchbill.policy.rules import Grant, Permission, Request, Subject, decide
 
 JOB = Subject(SubjectKind.AUTOMATION, "log-watch", "/srv/app [old]")
@@ -58,3 +62,15 @@ def test_every_part_of_a_rule_must_match(pattern, matches):
 )
 def test_a_grant_is_exact(request_):
     assert not decide(request_, halted=False, rules=[], grants=[GRANT]).allowed
+
+
+def test_a_grant_is_stored_with_the_names_of_its_fields(ledger):
+    with ledger.write() as tx:
+        give(tx, [GRANT], "owner")
+        (row,) = tx.rows(stored.select())
+
+    assert json.loads(row.terms) == {
+        "subject": {"kind": "automation", "id": "log-watch", "workspace": "/srv/app [old]"},
+        "permissions": [{"action": "call", "kind": "tool", "id": "shell"}],
+        "initiators": ["background"],
+    }

@@ -111,7 +111,7 @@ def still_held(tx: Tx, claimed: Sequence[Task]) -> dict[str, Task]:
         if task.id in stored and stored[task.id].token == task.token:
             held[task.id] = stored[task.id]
         else:
-            del held[task.id]
+            held.pop(task.id, None)
     return held
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
+from pydantic_core import to_json
 
 from watchbill.config import Config
 from watchbill.config.policy import Initiator
@@ -33,8 +34,8 @@ def give(tx: Tx, given: Sequence[Grant], actor: str) -> None:
     ]
     same_key = [column == sa.bindparam(column.name) for column in grants.primary_key]
     tx.each(grants.delete().where(*same_key), keys)
-    terms = [_TERMS.dump_json(grant).decode() for grant in given]
-    tx.insert(grants, [key | {"terms": text} for key, text in zip(keys, terms, strict=True)])
+    rows = [key | {"terms": _spell(grant)} for key, grant in zip(keys, given, strict=True)]
+    tx.insert(grants, rows)
     audit.record(tx, [_granted(grant, actor) for grant in given])
 
 
@@ -55,6 +56,13 @@ def check(tx: Tx, config: Config, requests: Sequence[Request]) -> list[Decision]
         decide(request, halted=halted, rules=config.rules, grants=held[subject])
         for request, subject in zip(requests, subjects, strict=True)
     ]
+
+
+def _spell(grant: Grant) -> str:
+    """With the names of the fields, which pydantic would leave out of a tuple."""
+    permissions = [permission._asdict() for permission in grant.permissions]
+    named = {"subject": grant.subject._asdict(), "permissions": permissions}
+    return to_json(grant._asdict() | named).decode()
 
 
 def _parse(terms: str) -> Grant | None:
