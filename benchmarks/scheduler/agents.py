@@ -48,7 +48,8 @@ def agent_load(size):
         memory, failures = isolated(_in_waves, server.url, waves)
     marks = sorted({0, waves // 5, waves // 2, waves - 1})
     sizes = {f"after {(wave + 1) * AT_ONCE:,} runs": memory[wave] for wave in marks}
-    report(f"{AT_ONCE} agent runs at once ({peak[0]} seen), against a slow model", sizes, "MB")
+    report(f"{AT_ONCE} agent runs at once, against a slow model", sizes, "MB")
+    judge("most requests at once", peak[0], at_least=AT_ONCE)
     judge("runs that did not succeed", failures, at_most=0)
     judge("memory at the end, to a fifth in", memory[-1] / memory[waves // 5], at_most=1.1)
 
