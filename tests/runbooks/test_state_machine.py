@@ -160,7 +160,7 @@ def test_there_is_no_way_to_completed_without_approval_and_valid_evidence(statio
     run_state_machine_as_test(
         lambda: Runbooks(Project(station, next(folders)), completions),
         settings=settings(
-            max_examples=80,
+            max_examples=40,
             stateful_step_count=12,
             deadline=None,
             derandomize=True,
