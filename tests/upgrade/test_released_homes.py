@@ -1,0 +1,154 @@
+"""What users stored with a release opens whole, and goes on working.
+
+Each folder in `homes/` was written by that release's own code; `maker/` says how. These tests use
+only the command and the public class, so that they outlast any redesign.
+"""
+
+import json
+import subprocess
+import sys
+import tarfile
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+import tzlocal
+
+from tests.support.commands import InProcess
+from tests.upgrade import place
+from tests.upgrade.scripted import NOTE
+from watchbill import Watchbill
+from watchbill.clock import Clock
+from watchbill.ledger import Ledger
+
+pytestmark = pytest.mark.sqlite
+
+HOMES = sorted(Path(__file__).with_name("homes").iterdir())
+
+
+@pytest.fixture(params=HOMES, ids=lambda folder: folder.name)
+def printed(request, servers, zone, monkeypatch):
+    """Puts a release's files in place, and gives what that release printed for each command."""
+    with tarfile.open(request.param / "files.tar.xz") as archive:
+        archive.extraction_filter = getattr(tarfile, "tar_filter", None)
+        archive.extractall(place.ROOT)
+    monkeypatch.setenv("WATCHBILL_HOME", str(place.HOME))
+    monkeypatch.setenv("HOME", str(place.ROOT))
+    monkeypatch.setenv("PYTHONPATH", str(place.SITE))
+    monkeypatch.syspath_prepend(place.SITE)
+    monkeypatch.chdir(place.SHOP)
+    return json.loads((request.param / "printed.json").read_text())
+
+
+@pytest.fixture
+def servers():
+    with place.occupied() as servers:
+        yield servers
+
+
+@pytest.fixture
+def zone():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "UTC")
+        tzlocal.reload_localzone()
+        yield
+    tzlocal.reload_localzone()
+
+
+@pytest.fixture
+def travel(monkeypatch):
+    """Sets the time to so long after the release left its home. The clock runs on from there."""
+
+    def to(later):
+        offset = datetime.fromisoformat(place.LEFT_AT) + later - datetime.now(UTC)
+        for owner, name in ((Clock, "now"), (Ledger, "_now")):
+            monkeypatch.setattr(owner, name, lambda *_: datetime.now(UTC) + offset)
+
+    return to
+
+
+@pytest.fixture
+def cli(printed, travel, capsys):
+    travel(timedelta())
+    return InProcess(capsys)
+
+
+def losses(then, now, where):
+    """Where today's answer lacks or changes what the release printed. It may say more."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        for key, value in then.items():
+            yield from losses(value, now.get(key, "(missing)"), f"{where}.{key}")
+    elif isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        for index, pair in enumerate(zip(then, now, strict=True)):
+            yield from losses(*pair, f"{where}[{index}]")
+    elif then != now:
+        yield f"{where}: was {then!r:.200}, is {now!r:.200}"
+
+
+def test_everything_that_the_release_showed_is_still_shown(printed, cli):
+    lost = [loss for line, then in printed.items() for loss in losses(then, cli.json(line), line)]
+
+    assert not lost, "\n".join(lost)
+
+
+def test_its_backup_restores(printed, cli):
+    cli("delete digest")
+
+    cli("restore", place.BACKUP)
+
+    assert not list(losses(printed["show digest"], cli.json("show digest"), "show"))
+    ended = {run["run_id"] for run in printed["history --limit 999"] if run["ended_at"]}
+    assert ended <= {run["run_id"] for run in cli.json("history --limit 999")}
+
+
+def test_work_left_undone_is_finished_and_each_automation_runs_on_its_schedule(
+    cli, travel, servers
+):
+    _, receiver = servers
+    with Watchbill() as wb:
+        wb.routine("rotate-logs")(lambda run: "Rotated.")
+        wb.drain()
+        left = {id: wb.history(id)[0].status for id in ("running", "waiting", "retrying")}
+        reminders = len(receiver.requests)
+        travel(timedelta(days=6, hours=19, seconds=30))
+        wb.drain()
+        kinds = ("digest", "reader", "indexer", "reminder", "rotate", "plans", "tried", "packaged")
+        latest = {id: wb.history(id)[0] for id in kinds}
+
+    assert left == {"running": "unknown", "waiting": "succeeded", "retrying": "succeeded"}
+    assert reminders == 1
+    assert {id: (run.status, run.scheduled_at.day) for id, run in latest.items()} == dict.fromkeys(
+        kinds, ("succeeded", 13)
+    )
+    assert NOTE in latest["reader"].preview
+
+
+def test_its_proposal_can_be_approved_and_its_runbook_finished(printed, cli):
+    cli("approve", printed["pending"][0]["id"])
+    cli("runbook resume", printed["runbook status open-shop"]["options"][0]["answer"])
+    (place.SHOP / "prices.txt").write_text("bolts 2\n")
+    cli("runbook checkpoint open-shop --milestone M2 --outcome Priced.")
+    cli("runbook finish open-shop --summary Open.")
+
+    assert cli.json("show weekly-review")["state"] == "active"
+    assert cli.json("runbook status open-shop")["state"] == "completed"
+
+
+def test_its_candidate_and_its_package_run(printed, cli):
+    (candidate,) = {
+        line.split()[-1]
+        for line, answer in printed.items()
+        if line.startswith("forge inspect candidate") and "helpdesk" in json.dumps(answer)
+    }
+    outage = place.OFFICE / "outage.json"
+
+    trial = cli.json("forge trial", candidate, outage)
+    package = subprocess.run(
+        [sys.executable, "-m", "watchbill_workflow_helpdesk.adapter", "run", "--inputs", outage],
+        capture_output=True,
+        text=True,
+    )
+
+    assert "Payments are down." in json.dumps(trial)
+    assert package.returncode == 0, package.stderr
+    assert "Payments are down." in package.stdout
