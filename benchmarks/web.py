@@ -23,9 +23,10 @@ from tempfile import TemporaryDirectory
 import httpx
 from web_ledger import build_ledger
 
-from watchbill import Watchbill, console
-from watchbill.clock import Clock
-from watchbill.home import Home
+from watchbill import Watchbill
+from watchbill.app import console
+from watchbill.base.clock import Clock
+from watchbill.base.home import Home
 from watchbill.web import site
 from watchbill.web.credentials import Credentials, Role
 

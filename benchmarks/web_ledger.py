@@ -5,7 +5,7 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 from watchbill import Watchbill
-from watchbill.clock import Clock
+from watchbill.base.clock import Clock
 
 RUNS_EACH = 100
 EVERY = timedelta(hours=4)

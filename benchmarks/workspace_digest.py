@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from watchbill.runbooks.workspace import Workspace
+from watchbill.runbooks.files.workspace import Workspace
 
 FOLDERS, FILES_EACH = 1000, 50
 ROUNDS = 15

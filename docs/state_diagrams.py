@@ -6,7 +6,7 @@ from watchbill.automations import states as automations
 from watchbill.delivery import outbox
 from watchbill.learning import states as learning
 from watchbill.policy import budgets, proposals
-from watchbill.runbooks import states as runbooks
+from watchbill.runbooks.model import states as runbooks
 
 PAGE = Path(__file__).with_name("states.md")
 INTRODUCTION = """# Life cycles

@@ -19,10 +19,10 @@ import typer.main
 from tests.support.clock import TestClock
 from tests.support.commands import InProcess, Processes
 from watchbill import Watchbill
-from watchbill.home import Home
+from watchbill.base.home import Home
+from watchbill.instance import Station
 from watchbill.ledger import Ledger
 from watchbill.ledger.migrate import migrate
-from watchbill.station import Station
 
 LOCK_TIMEOUT = timedelta(seconds=5)
 

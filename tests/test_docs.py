@@ -10,7 +10,7 @@ import pytest
 import typer
 
 from watchbill import Watchbill
-from watchbill.automations.form import AutomationForm
+from watchbill.automations.definitions.form import AutomationForm
 from watchbill.cli.main import app
 from watchbill.config import Config
 from watchbill.config.automations import Limits, Proposals

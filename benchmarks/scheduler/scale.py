@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.scheduler.contestants import DISTANT
 from benchmarks.scheduler.contestants.with_watchbill import jobs, opened
 from benchmarks.scheduler.trials import judge, medians, report
-from watchbill.automations.coordinator import Coordinator
+from watchbill.automations.scheduler.coordinator import Coordinator
 
 RUNS_PER_SCHEDULE = 10
 _SEEDS = 100

@@ -6,9 +6,9 @@ call and must start with the standard library alone.
 
 TYPE_CHECKING = False  # Importing `typing` for this would slow the hook.
 if TYPE_CHECKING:
-    from watchbill.app import Watchbill
-    from watchbill.automations.routines import Routine, RoutineRun, TransientFailure
-    from watchbill.errors import BadInput, Refused, WatchbillError
+    from watchbill.app.public import Watchbill
+    from watchbill.automations.definitions.routines import Routine, RoutineRun, TransientFailure
+    from watchbill.base.errors import BadInput, Refused, WatchbillError
 
 __all__ = [
     "BadInput",
@@ -21,13 +21,13 @@ __all__ = [
 ]
 
 _MODULES = {
-    "BadInput": "errors",
-    "Refused": "errors",
-    "Routine": "automations.routines",
-    "RoutineRun": "automations.routines",
-    "TransientFailure": "automations.routines",
-    "Watchbill": "app",
-    "WatchbillError": "errors",
+    "BadInput": "base.errors",
+    "Refused": "base.errors",
+    "Routine": "automations.definitions.routines",
+    "RoutineRun": "automations.definitions.routines",
+    "TransientFailure": "automations.definitions.routines",
+    "Watchbill": "app.public",
+    "WatchbillError": "base.errors",
 }
 
 

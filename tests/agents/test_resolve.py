@@ -6,11 +6,11 @@ import pytest
 from watchbill.agents.resolve import check_tools, is_priced, resolve_agent
 from watchbill.agents.runners import Runners
 from watchbill.agents.turn import Agent
+from watchbill.base.errors import BadInput
+from watchbill.base.failures import Failed
+from watchbill.base.home import Home
+from watchbill.base.userfiles import Source
 from watchbill.config import Config
-from watchbill.errors import BadInput
-from watchbill.failures import Failed
-from watchbill.home import Home
-from watchbill.userfiles import Source
 
 CONFIG = Config(
     default_model="ollama:default",

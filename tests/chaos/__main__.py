@@ -13,7 +13,7 @@ from tests.chaos import report, storage
 from tests.chaos.campaign import Campaign, Stuck
 from tests.chaos.forks import Forks
 from tests.chaos.places import Site
-from watchbill.interrupts import stopping_on_signals
+from watchbill.base.interrupts import stopping_on_signals
 
 
 def main():

@@ -4,7 +4,7 @@ import mmap
 import time
 from datetime import UTC, datetime, timedelta
 
-from watchbill.clock import Clock
+from watchbill.base.clock import Clock
 
 START = datetime(2027, 3, 1, 6, tzinfo=UTC)
 SPEED = 3

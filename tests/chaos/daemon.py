@@ -16,9 +16,9 @@ from tests.chaos.witness import Witness
 from tests.chaos.world import credentials
 from tests.support.clock import TestClock
 from watchbill import TransientFailure, Watchbill
-from watchbill.automations.desk import Desk
-from watchbill.automations.roster import Scope
-from watchbill.errors import BadInput, Refused
+from watchbill.automations.definitions.applied import Scope
+from watchbill.automations.operations.agent import Desk
+from watchbill.base.errors import BadInput, Refused
 from watchbill.ledger import LedgerUnavailable
 from watchbill.recovery import owner as recovery
 

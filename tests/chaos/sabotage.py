@@ -1,7 +1,9 @@
 """Faults planted in a forked daemon's memory, to show that the checks notice them."""
 
-from watchbill.automations import occurrences, outcomes, proposed, tasks
+from watchbill.automations.dispatch import occurrences, outcomes
+from watchbill.automations.operations import proposed
 from watchbill.automations.receipts import Receipt
+from watchbill.automations.runs import tasks
 from watchbill.config.automations import RetrySafety
 from watchbill.delivery import channels
 from watchbill.policy import budgets

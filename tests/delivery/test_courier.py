@@ -10,8 +10,8 @@ from tests.support.receiver import HANG_UP, HOLD, Receiver
 from tests.support.statements import traced
 from watchbill.delivery.courier import Courier
 from watchbill.delivery.outbox import deliveries
+from watchbill.instance import Station
 from watchbill.policy import audit, halt, owners
-from watchbill.station import Station
 
 
 def sent(receiver, field="about"):
@@ -265,7 +265,7 @@ from watchbill.delivery.courier import Courier
 from tests.support.statements import traced
 from watchbill.delivery.deadman import DeadMan
 from tests.support.statements import traced
-from watchbill.station import Station
+from watchbill.instance import Station
 
 station = Station.open()
 Courier(station).tick()

@@ -6,10 +6,10 @@ import pytest
 
 from tests.delivery.office import DENY_OPS
 from tests.support.receiver import HOLD
+from watchbill.base.errors import Refused
 from watchbill.delivery import inbox, outbox, review
 from watchbill.delivery.backlog import Backlog
 from watchbill.delivery.reasons import Reason, remedy_for
-from watchbill.errors import Refused
 from watchbill.policy import audit, owners
 
 

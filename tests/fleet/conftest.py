@@ -13,12 +13,12 @@ from tests.fleet.servers import PostgresCluster, TemporalServer
 from tests.support.automations import agent, outcomes, provider
 from tests.support.commands import PATIENCE, wait_until
 from watchbill import Watchbill
-from watchbill.assembly import local_executors
-from watchbill.automations.routines import Routine, Routines
+from watchbill.app.assembly import local_executors
+from watchbill.automations.definitions.routines import Routine, Routines
+from watchbill.base.home import Home
+from watchbill.base.secrets import Secrets
 from watchbill.config import load_config
 from watchbill.fleet.endpoint import Endpoint
-from watchbill.home import Home
-from watchbill.secrets import Secrets
 
 WORKERS_KEY = "key-that-only-workers-have"
 

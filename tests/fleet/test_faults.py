@@ -17,7 +17,7 @@ from tests.support.automations import agent, provider
 from tests.support.commands import Processes, wait_until
 from tests.support.model_server import hold, say
 from watchbill import Watchbill
-from watchbill.automations import history
+from watchbill.automations.runs import history
 
 pytestmark = pytest.mark.fleet
 

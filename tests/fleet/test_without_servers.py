@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.support.automations import ByHand, agent, message, outcomes, provider, routine
-from watchbill.errors import BadInput
+from watchbill.base.errors import BadInput
 from watchbill.ledger import LedgerUnavailable
 
 TEMPORAL = '[temporal]\naddress = "127.0.0.1:1"\n'

@@ -9,7 +9,7 @@ from tests.fleet.servers import TemporalServer
 from tests.support.automations import ByHand, agent, message, outcomes, reasons, routine
 from tests.support.commands import PATIENCE, wait_until
 from tests.support.model_server import call, hold, say
-from watchbill.automations.jobs import Jobs
+from watchbill.automations.scheduler.jobs import Jobs
 
 pytestmark = pytest.mark.fleet
 

@@ -6,8 +6,8 @@ import pytest
 from tests.forge.smithy import OUTAGE, QUESTION
 from watchbill.forge import validation
 from watchbill.forge.starters import from_template
-from watchbill.workflows import candidates, frozen
 from watchbill.workflows.language import compiler
+from watchbill.workflows.programs import candidates, frozen
 
 
 def upgrade(monkeypatch, file, change=lambda source: source + b"\n"):

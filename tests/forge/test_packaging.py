@@ -10,7 +10,7 @@ import yaml
 from tests.forge.smithy import OUTAGE, QUESTION, notes
 from tests.support.model_server import fail
 from watchbill.forge.starters import from_template
-from watchbill.workflows.store import find_folder
+from watchbill.workflows.results.store import find_folder
 
 
 def members(report):

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from tests.forge.smithy import OUTAGE
-from watchbill.workflows.store import RunFolder, prune_runs
+from watchbill.workflows.results.store import RunFolder, prune_runs
 
 TOMORROW = datetime.now(UTC) + timedelta(days=1)
 

@@ -8,7 +8,7 @@ from mcp import Client
 
 from tests.forge.smithy import OUTAGE, QUESTION
 from tests.support.model_server import fail, hold
-from watchbill.automations.roster import Scope
+from watchbill.automations.definitions.applied import Scope
 from watchbill.forge.starters import from_template
 from watchbill.mcp import families, server
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.hooks.hosts import HEADLESS, SCHEDULED, TYPED, Conversation
 from tests.runbooks.project import CHECK, draft_of, refusal
-from watchbill.runbooks import resumes, start
+from watchbill.runbooks.operations import resumes, start
 
 
 def assert_not_approved(project):

@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.hooks.hosts import Conversation
-from watchbill.home import Home
+from watchbill.base.home import Home
 from watchbill.hooks.main import answer, find_home
 from watchbill.ledger import database
-from watchbill.runbooks import endings, lease
 from watchbill.runbooks.guard import ledger
-from watchbill.runbooks.states import State
+from watchbill.runbooks.model.states import State
+from watchbill.runbooks.operations import endings, lease
 
 SUBAGENT = {"agent_id": "a30361d9", "agent_type": "general-purpose"}
 PATCH = "*** Begin Patch\n*** Add File: {}\n+one\n*** End Patch"

@@ -14,8 +14,8 @@ from tests.runbooks.example import EXAMPLE
 from tests.support.commands import PATIENCE, PROGRAM, wait_until
 from tests.support.hosts import CLAUDE_CODE, CODEX
 from tests.support.model_server import call, say
-from watchbill.runbooks import endings
-from watchbill.runbooks.requests import Ending
+from watchbill.runbooks.model.requests import Ending
+from watchbill.runbooks.operations import endings
 
 pytestmark = pytest.mark.hosts
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.hooks.hosts import Conversation
-from watchbill.home import Home
+from watchbill.base.home import Home
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ import sqlalchemy as sa
 
 from tests.support.automations import agent, provider
 from watchbill import Watchbill
-from watchbill.assembly import assemble
+from watchbill.app.assembly import assemble
 from watchbill.config import LiveConfig
-from watchbill.station import Station
+from watchbill.instance import Station
 
 
 class Owner:

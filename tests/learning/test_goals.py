@@ -6,7 +6,7 @@ import pytest
 from tests.support.automations import provider
 from tests.support.commands import wait_until
 from tests.support.model_server import call, fail, hold, say
-from watchbill import backups
+from watchbill.app import backups
 from watchbill.learning.goals import events
 
 PREPARATION = '[goals.preparation]\nmodel = "lab:m"\nmax_output_tokens = 99\n'

@@ -2,8 +2,8 @@ import pytest
 
 from tests.support.automations import agent, message, provider
 from tests.support.model_server import fail, say
-from watchbill.automations.roster import Scope
-from watchbill.errors import Refused
+from watchbill.automations.definitions.applied import Scope
+from watchbill.base.errors import Refused
 from watchbill.learning.guidance import rules
 from watchbill.learning.proofs import Tally
 

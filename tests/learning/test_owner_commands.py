@@ -3,9 +3,9 @@
 import pytest
 
 from tests.support.automations import agent, message, provider
-from watchbill import backups
-from watchbill.automations.desk import Desk
-from watchbill.automations.roster import Scope
+from watchbill.app import backups
+from watchbill.automations.definitions.applied import Scope
+from watchbill.automations.operations.agent import Desk
 
 SECRET = "sk-never-to-be-stored"
 

@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.automations import agent, message
 from tests.support.clock import at
-from watchbill.automations.roster import Scope
-from watchbill.errors import Refused
+from watchbill.automations.definitions.applied import Scope
+from watchbill.base.errors import Refused
 from watchbill.learning.preferences import changes
 from watchbill.learning.preferences.catalog import Setting
 from watchbill.learning.preferences.hypotheses import Signal, weigh, weight

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.automations import ByHand, agent, write_toml
 from tests.support.model_server import fail, say
-from watchbill import backups
+from watchbill.app import backups
 
 
 def good_run(owner):

@@ -9,7 +9,7 @@ from alembic.migration import MigrationContext
 
 import watchbill
 from tests.conftest import LOCK_TIMEOUT
-from watchbill.errors import Refused
+from watchbill.base.errors import Refused
 from watchbill.ledger import Ledger, duty
 from watchbill.ledger.migrate import migrate, revisions, stored_revision
 from watchbill.ledger.schema import metadata

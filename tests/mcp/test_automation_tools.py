@@ -9,7 +9,7 @@ from mcp import Client
 from tests.support.automations import agent, message, outcomes, provider, routine
 from tests.support.model_server import say
 from watchbill import Refused
-from watchbill.automations.roster import Scope
+from watchbill.automations.definitions.applied import Scope
 from watchbill.mcp import families, server
 from watchbill.policy import owners, proposals
 

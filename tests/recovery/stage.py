@@ -12,11 +12,11 @@ from tests.support.automations import agent, message
 from tests.support.clock import TestClock
 from tests.support.model_server import fail, say
 from watchbill import Watchbill
-from watchbill.automations import admission, claims, materialise
-from watchbill.automations.roster import Scope
-from watchbill.automations.routines import RoutineRun
-from watchbill.cancel import CancelSignal
-from watchbill.failures import Failed
+from watchbill.automations.definitions.applied import Scope
+from watchbill.automations.definitions.routines import RoutineRun
+from watchbill.automations.dispatch import admission, claims, materialise
+from watchbill.base.cancel import CancelSignal
+from watchbill.base.failures import Failed
 from watchbill.learning import queue
 from watchbill.learning.preferences import owner as preferences
 from watchbill.recovery import intents, plans

@@ -115,7 +115,7 @@ def test_no_slot_comes_due_after_a_crash_in_the_preview(owner, monkeypatch):
         raise stage.Killed
 
     with monkeypatch.context() as patch, pytest.raises(stage.Killed):  # noqa: PT012
-        patch.setattr("watchbill.automations.coordinator.Coordinator.attend", die)
+        patch.setattr("watchbill.automations.scheduler.coordinator.Coordinator.attend", die)
         enable(owner)
     owner.later("1d")
 

@@ -7,8 +7,8 @@ import pytest
 from tests.recovery import stage
 from tests.recovery.stage import JOB, MOMENTS, codes, crash, enable, latest, tally
 from tests.support.automations import outcomes
-from watchbill import backups
-from watchbill.automations.coordinator import Coordinator
+from watchbill.app import backups
+from watchbill.automations.scheduler.coordinator import Coordinator
 from watchbill.recovery import intents
 from watchbill.recovery.states import StepName
 

@@ -6,7 +6,7 @@ from tests.runbooks.driven import Driven
 from tests.runbooks.project import Project
 from tests.support.automations import provider
 from tests.support.hosts import account, host
-from watchbill.station import Station
+from watchbill.instance import Station
 
 __all__ = ["account", "host"]
 

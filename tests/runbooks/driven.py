@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from tests.runbooks.project import Project, git
 from tests.support.model_server import call
-from watchbill.automations import tasks
+from watchbill.automations.runs import tasks
 
 MEND = "echo good > app.txt"
 

@@ -5,10 +5,11 @@ import subprocess
 
 import pytest
 
-from watchbill.errors import WatchbillError
-from watchbill.runbooks import approvals, checkpoints, drafts, finishing, pauses, resumes, start
-from watchbill.runbooks.binder import Binder
-from watchbill.runbooks.requests import Checkpoint, Finish, Pause
+from watchbill.base.errors import WatchbillError
+from watchbill.runbooks.model import drafts
+from watchbill.runbooks.model.requests import Checkpoint, Finish, Pause
+from watchbill.runbooks.operations import approvals, checkpoints, finishing, pauses, resumes, start
+from watchbill.runbooks.operations.handle import Binder
 
 CHECK = {"id": "V1", "description": "It works.", "command": "sh tests/check.sh"}
 CONTRACT = {

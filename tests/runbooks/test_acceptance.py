@@ -13,10 +13,10 @@ from tests.runbooks import example
 from tests.runbooks.project import git
 from tests.support.commands import PROGRAM
 from watchbill import runbooks
-from watchbill.assembly import assemble
-from watchbill.automations.roster import Scope
+from watchbill.app.assembly import assemble
+from watchbill.automations.definitions.applied import Scope
+from watchbill.instance import Station
 from watchbill.mcp import families, server
-from watchbill.station import Station
 
 OPTIONS = [
     {"id": "comma", "summary": "Keep commas, as planned."},

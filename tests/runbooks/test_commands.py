@@ -4,12 +4,12 @@ import shutil
 import typer
 
 from tests.runbooks import example
+from tests.runbooks.operations.test_evidence import STATEMENT
 from tests.runbooks.project import CHECK, draft_of
-from tests.runbooks.test_evidence import STATEMENT
 from watchbill.cli.main import app
 from watchbill.config.runbooks import Runbooks
-from watchbill.runbooks.contract import Contract, Verification
 from watchbill.runbooks.guard import shell
+from watchbill.runbooks.model.contract import Contract, Verification
 
 MANUAL = (example.ROOT / "docs/runbooks.md").read_text()
 REFERENCE = (example.ROOT / "docs/runbook-contract.md").read_text()

@@ -16,8 +16,8 @@ from hypothesis.stateful import (
 )
 
 from tests.runbooks.project import CHECK, Project, draft_of
-from watchbill.errors import WatchbillError
-from watchbill.runbooks import resumes, start
+from watchbill.base.errors import WatchbillError
+from watchbill.runbooks.operations import resumes, start
 
 WORDS = st.sampled_from(["good", "fine"])
 HONEST_TEST = 'grep -qx "$1" app.txt\n'

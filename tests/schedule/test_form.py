@@ -5,9 +5,9 @@ from datetime import date
 import pytest
 
 from tests.schedule.timetables import utc
-from watchbill.errors import BadInput
+from watchbill.base.errors import BadInput
+from watchbill.base.userfiles import Source
 from watchbill.schedule import Schedule
-from watchbill.userfiles import Source
 
 
 def read(text):

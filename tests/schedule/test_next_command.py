@@ -9,8 +9,8 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from watchbill.base.errors import BadInput
 from watchbill.cli.calendar import commands
-from watchbill.errors import BadInput
 from watchbill.schedule import Schedule, describe
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "schedules.md").read_text(encoding="utf-8")

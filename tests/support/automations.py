@@ -5,7 +5,7 @@ import threading
 from contextlib import contextmanager
 
 from tests.support.commands import PATIENCE, wait_until
-from watchbill.automations.coordinator import Coordinator
+from watchbill.automations.scheduler.coordinator import Coordinator
 
 PLENTY = {"runs": 1000, "per": "1d"}
 

@@ -10,10 +10,10 @@ from tests.support.model_server import ModelServer, call, say
 from watchbill.agents.resolve import resolve_agent
 from watchbill.agents.runners import Runners
 from watchbill.agents.turn import Turn
-from watchbill.cancel import CancelReason, CancelSignal
+from watchbill.base.cancel import CancelReason, CancelSignal
+from watchbill.base.home import Home
+from watchbill.base.secrets import Secrets
 from watchbill.config import Config
-from watchbill.home import Home
-from watchbill.secrets import Secrets
 
 
 class Bench:

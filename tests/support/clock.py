@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
-from watchbill.clock import Clock
-from watchbill.durations import parse_duration
+from watchbill.base.clock import Clock
+from watchbill.base.durations import parse_duration
 
 
 class TestClock(Clock):

@@ -18,7 +18,7 @@ from tests.support.commands import InProcess
 from tests.upgrade import place
 from tests.upgrade.scripted import NOTE
 from watchbill import Watchbill
-from watchbill.clock import Clock
+from watchbill.base.clock import Clock
 from watchbill.ledger import Ledger
 
 pytestmark = pytest.mark.sqlite

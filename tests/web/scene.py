@@ -8,8 +8,8 @@ from tests.support.automations import message, provider
 from tests.support.model_server import ModelServer, call, fail, say
 from tests.support.receiver import HANG_UP, Receiver
 from tests.workflows.scripted import Desk, finding, report
-from watchbill.automations.desk import Desk as AgentDesk
-from watchbill.automations.roster import Scope
+from watchbill.automations.definitions.applied import Scope
+from watchbill.automations.operations.agent import Desk as AgentDesk
 from watchbill.learning.goals import events
 from watchbill.learning.goals import owner as goals
 from watchbill.learning.guidance import advice, candidates

@@ -12,7 +12,7 @@ from tests.support.model_server import ModelServer
 from tests.web import scene
 from tests.web.serving import chromium, serving
 from watchbill import Watchbill
-from watchbill.home import Home
+from watchbill.base.home import Home
 from watchbill.ledger import duty
 
 LOOKS = [("light", 1280), ("dark", 1280), ("light", 390), ("dark", 390)]

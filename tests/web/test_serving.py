@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.automations import message, write_toml
 from tests.support.commands import PATIENCE, wait_until
-from watchbill import console
+from watchbill.app import console
 
 WEB_LIBRARIES = {"fastapi", "starlette", "uvicorn", "jinja2", "markdown_it", "prometheus_client"}
 

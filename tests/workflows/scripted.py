@@ -8,12 +8,12 @@ import sys
 from tests.support.model_server import say
 from watchbill.agents.resolve import resolve_agent
 from watchbill.agents.runners import Runners
-from watchbill.cancel import CancelSignal
+from watchbill.base.cancel import CancelSignal
+from watchbill.base.secrets import Secrets
 from watchbill.config import load_config
-from watchbill.secrets import Secrets
-from watchbill.workflows.calls import ModelAccess
-from watchbill.workflows.execution import RunRequest
-from watchbill.workflows.service import Workflows
+from watchbill.workflows.running.calls import ModelAccess
+from watchbill.workflows.running.execution import RunRequest
+from watchbill.workflows.running.service import Workflows
 
 ENTRY = "from watchbill.cli import brief, main; main.app.add_typer(brief.commands); main.main()"
 TEXTS = {

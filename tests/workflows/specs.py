@@ -6,7 +6,7 @@ from watchbill.workflows.kernel.runtime import Answer
 from watchbill.workflows.kernel.schemas import TEXT, array, record
 from watchbill.workflows.language.compiler import compile_spec
 from watchbill.workflows.language.diagnostics import InvalidSpec
-from watchbill.workflows.workflow import Workflow
+from watchbill.workflows.programs.workflow import Workflow
 
 
 def literal(value):

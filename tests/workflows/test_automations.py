@@ -6,13 +6,13 @@ import pytest
 
 from tests.support.automations import PLENTY, ByHand, outcomes, provider
 from tests.support.model_server import fail, hold
-from watchbill.clock import Clock
-from watchbill.errors import BadInput
+from watchbill.base.clock import Clock
+from watchbill.base.errors import BadInput
+from watchbill.base.secrets import Secrets
 from watchbill.forge.starters import from_template
 from watchbill.forge.validation import validate
-from watchbill.secrets import Secrets
-from watchbill.workflows import candidates, registry
-from watchbill.workflows.store import find_folder
+from watchbill.workflows.programs import candidates, registry
+from watchbill.workflows.results.store import find_folder
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "brief" / "weekly.toml"
 

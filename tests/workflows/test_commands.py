@@ -8,9 +8,9 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.support.model_server import hold
+from watchbill.base.errors import BadInput, Refused
 from watchbill.cli.brief import commands
-from watchbill.errors import BadInput, Refused
-from watchbill.workflows.store import recent_runs
+from watchbill.workflows.results.store import recent_runs
 
 ROOT = Path(__file__).parents[2]
 BRIEF = shlex.split("brief alpha.md beta.md --topic Plans --dimension cost --dimension risk")

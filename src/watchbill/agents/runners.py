@@ -5,9 +5,9 @@ from collections.abc import Callable
 from watchbill.agents.hosts import LazyHostRunner
 from watchbill.agents.hosts.catalog import HOSTS
 from watchbill.agents.turn import Agent, Runner
-from watchbill.errors import suggest
-from watchbill.failures import Failed, FailureClass, Phase
-from watchbill.home import Home
+from watchbill.base.errors import suggest
+from watchbill.base.failures import Failed, FailureClass, Phase
+from watchbill.base.home import Home
 
 
 def _builtin(home: Home) -> Runner:

@@ -11,11 +11,11 @@ from typing import Protocol
 
 from pydantic import JsonValue, field_validator
 
-from watchbill.cancel import CancelSignal
+from watchbill.base.cancel import CancelSignal
+from watchbill.base.failures import Failure
+from watchbill.base.records import Record
+from watchbill.base.secrets import Secrets
 from watchbill.config.agents import McpServer, Price
-from watchbill.failures import Failure
-from watchbill.records import Record
-from watchbill.secrets import Secrets
 
 
 class Model(Record):

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from watchbill.automations.crew import Crew
-from watchbill.automations.definition import Sealed
-from watchbill.automations.resolve import Draft, resolve
-from watchbill.automations.routines import Routines
-from watchbill.automations.step import Step, Wiring
+from watchbill.automations.definitions.definition import Sealed
+from watchbill.automations.definitions.resolve import Draft, resolve
+from watchbill.automations.definitions.routines import Routines
+from watchbill.automations.executors.pool import Crew
+from watchbill.automations.write_context import Step, Wiring
+from watchbill.instance import Station
 from watchbill.ledger import Tx
 from watchbill.policy import owners
-from watchbill.station import Station
 
 
 @dataclass(frozen=True)

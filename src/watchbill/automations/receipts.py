@@ -7,8 +7,8 @@ from pydantic import JsonValue
 
 from watchbill.agents.turn import Entry, ToolCall, Usage
 from watchbill.automations.states import RunStatus
-from watchbill.failures import Failure, FailureClass, Phase
-from watchbill.records import Record
+from watchbill.base.failures import Failure, FailureClass, Phase
+from watchbill.base.records import Record
 
 
 class SideEffects(StrEnum):

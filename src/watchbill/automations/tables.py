@@ -18,7 +18,7 @@ from watchbill.automations.states import (
     TaskState,
     Trigger,
 )
-from watchbill.cancel import CancelReason
+from watchbill.base.cancel import CancelReason
 from watchbill.delivery.routes import Route
 from watchbill.ledger.schema import (
     Moment,

@@ -9,8 +9,8 @@ from watchbill.cli.output import Json, fields, local, note, print_json, say, sho
 from watchbill.cli.session import AutomationId, opened, reading, remind_of_daemon
 
 if TYPE_CHECKING:
-    from watchbill.automations.explanations import Explanation
-    from watchbill.automations.summaries import Summary
+    from watchbill.automations.views.explanations import Explanation
+    from watchbill.automations.views.summaries import Summary
 
 commands = typer.Typer()
 
@@ -52,9 +52,9 @@ def list_automations(as_json: Json = False) -> None:
 @commands.command("show")
 def show_automation(automation: AutomationId, as_json: Json = False) -> None:
     """Show exactly what an automation would run."""
-    from watchbill.automations import words
+    from watchbill.automations.definitions import description
+    from watchbill.base.home import Home
     from watchbill.config import load_config
-    from watchbill.home import Home
 
     with reading() as logbook:
         summary = logbook.show(automation)
@@ -62,7 +62,7 @@ def show_automation(automation: AutomationId, as_json: Json = False) -> None:
         print_json(summary)
         return
     definition, config = summary.definition, load_config(Home.find())
-    settings = words.rows(definition, config) if definition else [("definition", "damaged")]
+    settings = description.rows(definition, config) if definition else [("definition", "damaged")]
     fields(
         [
             ("id", summary.id),

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from watchbill.base.errors import BadInput, suggest
+from watchbill.base.unattended import require_owner
 from watchbill.cli.output import Json, fields, local, note, say, show, table
-from watchbill.errors import BadInput, suggest
-from watchbill.unattended import require_owner
 
 if TYPE_CHECKING:
-    from watchbill.workflows.execution import RunRequest
-    from watchbill.workflows.records import WorkflowRun
+    from watchbill.workflows.results.records import WorkflowRun
+    from watchbill.workflows.running.execution import RunRequest
 
 commands = typer.Typer()
 briefs = typer.Typer()
@@ -52,8 +52,8 @@ def brief(
     as_json: Json = False,
 ) -> None:
     """Compare documents in a report whose every quote is checked against its source."""
-    from watchbill.workflows.execution import RunRequest, parse_timeout
-    from watchbill.workflows.registry import LONG_SOURCE_BRIEF, SOURCE_BRIEF
+    from watchbill.workflows.programs.registry import LONG_SOURCE_BRIEF, SOURCE_BRIEF
+    from watchbill.workflows.running.execution import RunRequest, parse_timeout
 
     given = {
         "topic": topic,
@@ -75,10 +75,10 @@ def brief(
 def run_and_report(
     request: "RunRequest", preset: str, model: str | None, as_json: bool, files: Sequence[str] = ()
 ) -> None:
-    from watchbill.home import Home
-    from watchbill.workflows.foreground import run_for_owner
-    from watchbill.workflows.progress import closing_words
-    from watchbill.workflows.registry import find_workflow
+    from watchbill.base.home import Home
+    from watchbill.workflows.programs.registry import find_workflow
+    from watchbill.workflows.running.foreground import run_for_owner
+    from watchbill.workflows.running.progress import closing_words
 
     home = Home.find()
     workflow = find_workflow(request.workflow, home)
@@ -99,8 +99,8 @@ def list_briefs(
     as_json: Json = False,
 ) -> None:
     """List past briefs and other workflow runs, show one, or mark a finding's support."""
-    from watchbill.home import Home
-    from watchbill.workflows.store import recent_runs
+    from watchbill.base.home import Home
+    from watchbill.workflows.results.store import recent_runs
 
     if context.invoked_subcommand is None:
         runs, damaged = recent_runs(Home.find(), limit)
@@ -112,9 +112,9 @@ def list_briefs(
 @briefs.command("show")
 def show_brief(run_id: RunId, as_json: Json = False) -> None:
     """Show a run's report and its record."""
-    from watchbill.home import Home
-    from watchbill.workflows.outputs import markdown
-    from watchbill.workflows.store import find_folder
+    from watchbill.base.home import Home
+    from watchbill.workflows.results.outputs import markdown
+    from watchbill.workflows.results.store import find_folder
 
     folder = find_folder(Home.find(), run_id)
 
@@ -137,9 +137,9 @@ def mark(
     as_json: Json = False,
 ) -> None:
     """Say whether a finding's quotes support it. The report is written again with your mark."""
-    from watchbill.home import Home
+    from watchbill.base.home import Home
     from watchbill.workflows.brief.support import mark_support
-    from watchbill.workflows.records import Support
+    from watchbill.workflows.results.records import Support
 
     require_owner("mark a finding's support")
     try:
@@ -172,7 +172,7 @@ def _gist(run: "WorkflowRun") -> str:
 
 
 def _describe(run: "WorkflowRun", folder: Path) -> None:
-    from watchbill.workflows.progress import usage_words
+    from watchbill.workflows.running.progress import usage_words
 
     fields(
         [

@@ -5,9 +5,9 @@ from typing import Annotated, TypeVar
 
 import typer
 
+from watchbill.base.clock import Clock
+from watchbill.base.errors import BadInput
 from watchbill.cli.output import Json, note, print_json, say
-from watchbill.clock import Clock
-from watchbill.errors import BadInput
 
 MAX_COUNT = 10_000
 

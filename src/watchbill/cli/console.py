@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from watchbill.base.errors import BadInput, Refused, suggest
+from watchbill.base.unattended import require_owner
 from watchbill.cli.output import Json, note, print_json, say
-from watchbill.errors import BadInput, Refused, suggest
-from watchbill.unattended import require_owner
 
 if TYPE_CHECKING:
-    from watchbill.station import Station
+    from watchbill.instance import Station
 
 commands = typer.Typer()
 
@@ -26,7 +26,7 @@ def open_console(
     as_json: Json = False,
 ) -> None:
     """Print a link that signs you in to the web console, and open it."""
-    from watchbill.station import Station
+    from watchbill.instance import Station
     from watchbill.web.credentials import LINK_LIFE, Credentials
 
     require_owner("sign in to the console")
@@ -54,7 +54,7 @@ def token(
     as_json: Json = False,
 ) -> None:
     """Print a token for the HTTP API: the owner's, or one that can only trigger or read metrics."""
-    from watchbill.station import Station
+    from watchbill.instance import Station
     from watchbill.web import credentials
 
     require_owner("read a token")
@@ -76,7 +76,7 @@ def token(
 
 
 def _address(station: "Station", *, public: bool) -> str:
-    from watchbill import console
+    from watchbill.app import console
 
     best = next(iter(console.standings(station.home)), None)
     if best is None:

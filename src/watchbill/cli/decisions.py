@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from watchbill.base.unattended import require_owner
 from watchbill.cli.output import Json, fields, local, say, show
 from watchbill.cli.session import assembled, opened, remind_of_daemon
-from watchbill.unattended import require_owner
 
 if TYPE_CHECKING:
-    from watchbill.assembly import Assembly
-    from watchbill.decisions import ProposalView
+    from watchbill.app.assembly import Assembly
+    from watchbill.app.decisions import ProposalView
     from watchbill.policy.owners import Owner
 
 commands = typer.Typer()
@@ -109,7 +109,7 @@ def revoke(as_json: Json = False) -> None:
 
 def show_filed(assembly: "Assembly", proposal_id: str, as_json: bool) -> None:
     """For a command that has just filed a proposal."""
-    from watchbill import decisions
+    from watchbill.app import decisions
 
     with assembly.station.ledger.read() as tx:
         show(decisions.find(tx, proposal_id), as_json, _print_proposal)

@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from watchbill import unattended
+from watchbill.base import unattended
+from watchbill.base.errors import BadInput, suggest
 from watchbill.cli.output import Json, local, note, say, show, table
 from watchbill.cli.session import Limit
-from watchbill.errors import BadInput, suggest
 
 if TYPE_CHECKING:
     from watchbill.delivery.checks import ChannelSummary, ChannelTest
     from watchbill.delivery.outbox import DeliveryState
     from watchbill.delivery.review import Delivery
+    from watchbill.instance import Station
     from watchbill.ledger import Tx
-    from watchbill.station import Station
 
 commands = typer.Typer()
 deliveries = typer.Typer(help="List, retry and cancel messages to outside channels.")
@@ -121,7 +121,7 @@ def try_channel(
 
 
 def _station() -> "closing[Station]":
-    from watchbill.station import Station
+    from watchbill.instance import Station
 
     return closing(Station.open())
 

@@ -5,18 +5,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from watchbill.base.errors import BadInput
 from watchbill.cli.output import Json, local, note, one_line, show
 from watchbill.cli.runbook import Id, print_status, say_who_drives
 from watchbill.cli.session import assembled
-from watchbill.errors import BadInput
 
 if TYPE_CHECKING:
-    from watchbill.assembly import Assembly
-    from watchbill.automations.definition import Definition
-    from watchbill.automations.history import FullRun
-    from watchbill.runbooks.binder import Binder
-    from watchbill.runbooks.runbook import Dossier
-    from watchbill.runbooks.status import Status
+    from watchbill.app.assembly import Assembly
+    from watchbill.automations.definitions.definition import Definition
+    from watchbill.automations.runs.history import FullRun
+    from watchbill.runbooks.model.runbook import Dossier
+    from watchbill.runbooks.model.status import Status
+    from watchbill.runbooks.operations.handle import Binder
 
 commands = typer.Typer()
 
@@ -61,8 +61,8 @@ def drive(
     as_json: Json = False,
 ) -> None:
     """Have an agent work until the runbook completes or needs you. Only the owner can."""
-    from watchbill.runbooks import finding
     from watchbill.runbooks.driving import owner
+    from watchbill.runbooks.operations import lookup
 
     options = {
         "preset": preset,
@@ -81,7 +81,7 @@ def drive(
     if stop and (given or worktree or detach):
         raise BadInput("usage", "--stop goes with no other option.", "Give it alone.")
     with assembled() as assembly:
-        binder = finding.by_id(assembly.station, Path(), run_id, anywhere=True)
+        binder = lookup.by_id(assembly.station, Path(), run_id, anywhere=True)
         if stop:
             show(owner.stop(assembly.engine, binder), as_json, print_status)
             return
@@ -100,7 +100,7 @@ def _listed(values: list[str] | None) -> list[str] | None:
 
 
 def _attend(assembly: "Assembly", binder: "Binder") -> "Status":
-    from watchbill.interrupts import stopping_on_signals
+    from watchbill.base.interrupts import stopping_on_signals
     from watchbill.runbooks.driving.owner import Driver
 
     said = ""
@@ -121,9 +121,9 @@ def _attend(assembly: "Assembly", binder: "Binder") -> "Status":
 
 
 def _announce(binder: "Binder", definition: "Definition") -> None:
-    from watchbill.durations import format_duration
+    from watchbill.base.durations import format_duration
     from watchbill.runbooks.driving.automation import SERVER, budget_in_words
-    from watchbill.runbooks.driving.course import has_work
+    from watchbill.runbooks.driving.sequencing import has_work
 
     dossier = binder.get()
     drive, agent = dossier.drive, definition.agent
@@ -140,7 +140,7 @@ def _announce(binder: "Binder", definition: "Definition") -> None:
 
 
 def _report_turn(run: "FullRun") -> None:
-    from watchbill.runbooks.wording import count
+    from watchbill.runbooks.model.messages import count
 
     code = run.diagnostic.code if run.diagnostic else "ok"
     ending = run.status if code == "ok" else f"{run.status} ({code})"

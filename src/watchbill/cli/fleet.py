@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from watchbill.base.unattended import require_owner
 from watchbill.cli.output import Json, print_json, say
-from watchbill.unattended import require_owner
 
 logger = logging.getLogger(__name__)
 
@@ -22,9 +22,9 @@ def worker(
     as_json: Json = False,
 ) -> None:
     """Run the work that a queue gets through Temporal, until Ctrl-C or SIGTERM."""
-    from watchbill.assembly import local_executors
+    from watchbill.app.assembly import local_executors
+    from watchbill.base.home import Home
     from watchbill.fleet import working
-    from watchbill.home import Home
 
     require_owner("start a worker")
     logging.getLogger("watchbill").setLevel(logging.INFO)
@@ -45,8 +45,8 @@ def move_ledger(
     as_json: Json = False,
 ) -> None:
     """Move the SQLite ledger, whole, into PostgreSQL, and use that from now on."""
+    from watchbill.base.home import Home
     from watchbill.fleet import moving
-    from watchbill.home import Home
 
     require_owner("move the ledger")
     moved = moving.move(Home.find(), url)

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from watchbill.base.errors import BadInput, suggest
 from watchbill.cli.brief import Model, Out, Preset, Timeout, run_and_report, show_brief
 from watchbill.cli.output import Json, fields, local, note, print_json, say, show
-from watchbill.errors import BadInput, suggest
 
 if TYPE_CHECKING:
+    from watchbill.base.secrets import Secrets
     from watchbill.forge.builds import BuildReport
     from watchbill.forge.inspection import Candidate
     from watchbill.forge.validation import Validation
-    from watchbill.secrets import Secrets
 
 commands = typer.Typer()
 forge = typer.Typer(no_args_is_help=True, help="Turn a method into a tool that others can install.")
@@ -45,9 +45,9 @@ def new(
     as_json: Json = False,
 ) -> None:
     """Write a new spec to edit."""
+    from watchbill.base.home import Home
     from watchbill.forge import starters
-    from watchbill.home import Home
-    from watchbill.workflows.registry import SOURCE_BRIEF
+    from watchbill.workflows.programs.registry import SOURCE_BRIEF
 
     if from_run is None:
         spec = starters.from_template(template or SOURCE_BRIEF)
@@ -82,8 +82,8 @@ def trial(
     as_json: Json = False,
 ) -> None:
     """Run a candidate on one set of inputs, and keep the record."""
-    from watchbill.workflows.execution import RunRequest, parse_timeout
-    from watchbill.workflows.inputs import read_inputs
+    from watchbill.workflows.inputs.snapshot import read_inputs
+    from watchbill.workflows.running.execution import RunRequest, parse_timeout
 
     request = RunRequest(
         workflow=f"candidate:{_candidate(ref, as_json)}",
@@ -112,9 +112,9 @@ def package(
     as_json: Json = False,
 ) -> None:
     """Build a wheel of a candidate that has succeeded on two different inputs."""
-    from watchbill.clock import Clock
+    from watchbill.base.clock import Clock
+    from watchbill.base.home import Home
     from watchbill.forge import builds
-    from watchbill.home import Home
 
     report = builds.package(Home.find(), _candidate(ref, as_json), trials, _secrets(), Clock())
     show(builds.copy_wheel(report, out) if out else report, as_json, _print_build)
@@ -127,10 +127,10 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show a stored candidate, run or build."""
-    from watchbill.clock import Clock
+    from watchbill.base.clock import Clock
+    from watchbill.base.home import Home
     from watchbill.forge import builds, inspection, starters
     from watchbill.forge.inspection import Kind
-    from watchbill.home import Home
 
     try:
         chosen = Kind(kind)
@@ -166,10 +166,10 @@ def skill(as_json: Json = False) -> None:
 
 def _validated(path: Path, as_json: bool) -> "Validation":
     """The report on a sound spec. For any other, its diagnostics end the command."""
+    from watchbill.base.home import Home
+    from watchbill.base.userfiles import MAX_FILE_BYTES
     from watchbill.forge import validation
-    from watchbill.home import Home
-    from watchbill.userfiles import MAX_FILE_BYTES
-    from watchbill.workflows.datafiles import read_data
+    from watchbill.workflows.inputs.datafiles import read_data
 
     report = validation.validate(Home.find(), read_data(path, MAX_FILE_BYTES), _secrets())
     if report.diagnostics:
@@ -185,8 +185,8 @@ def _candidate(typed: str, as_json: bool) -> str:
 
 
 def _secrets() -> "Secrets":
-    from watchbill.home import Home
-    from watchbill.workflows.foreground import known_secrets
+    from watchbill.base.home import Home
+    from watchbill.workflows.running.foreground import known_secrets
 
     return known_secrets(Home.find())
 

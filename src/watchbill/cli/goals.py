@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from watchbill.base.unattended import require_owner
 from watchbill.cli.output import Json, fields, local, one_line, print_json, say, show, table
 from watchbill.cli.session import assembled, opened, remind_of_daemon
-from watchbill.unattended import require_owner
 
 if TYPE_CHECKING:
     from watchbill.learning.goals.owner import GoalView
@@ -129,7 +129,7 @@ def _print_goals(found: "list[GoalView]") -> None:
 
 
 def _print_goal(found: "GoalView") -> None:
-    from watchbill.findings import count
+    from watchbill.base.findings import count
 
     fields(
         [

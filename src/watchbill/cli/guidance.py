@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from watchbill.base.unattended import require_owner
 from watchbill.cli.decisions import show_filed
 from watchbill.cli.output import Json, fields, local, print_json, say, show
 from watchbill.cli.session import AutomationId, assembled
-from watchbill.unattended import require_owner
 
 if TYPE_CHECKING:
     from watchbill.learning.guidance.rules import Rule
@@ -70,8 +70,8 @@ def advise(
 @guidance.command()
 def draft(automation: AutomationId, as_json: Json = False) -> None:
     """Have one tool-less run propose advice, from the misses and your comments."""
-    from watchbill.automations.coordinator import Coordinator
-    from watchbill.interrupts import stopping_on_signals
+    from watchbill.automations.scheduler.coordinator import Coordinator
+    from watchbill.base.interrupts import stopping_on_signals
     from watchbill.learning.guidance import analyst
 
     require_owner("have advice drafted")
@@ -97,7 +97,7 @@ def retire(
 
 
 def _print_rule(rule: "Rule") -> None:
-    from watchbill.findings import count
+    from watchbill.base.findings import count
 
     fields(
         [

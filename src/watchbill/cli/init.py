@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from watchbill.base.unattended import require_owner
 from watchbill.cli.output import Json, fields, say, show
-from watchbill.unattended import require_owner
 
 if TYPE_CHECKING:
-    from watchbill.starters import Start
+    from watchbill.install.starters import Start
 
 commands = typer.Typer()
 
@@ -23,8 +23,8 @@ def init(
     as_json: Json = False,
 ) -> None:
     """Find your keys and hosts, and write a configuration and a first automation."""
-    from watchbill.home import Home
-    from watchbill.starters import initialise
+    from watchbill.base.home import Home
+    from watchbill.install.starters import initialise
 
     require_owner("write the configuration")
     show(initialise(Home.find(), Path.cwd(), save_keys=save_keys), as_json, _print_start)

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from watchbill import unattended
+from watchbill.base import unattended
 from watchbill.cli.output import Json, note, print_json, say
 
 if TYPE_CHECKING:
-    from watchbill.plugins.installation import Installation
+    from watchbill.install.hosts.installation import Installation
 
 commands = typer.Typer()
 install = typer.Typer(
@@ -43,9 +43,9 @@ def install_host(
     uninstall: Uninstall = False,
     as_json: Json = False,
 ) -> None:
-    from watchbill.home import Home
-    from watchbill.plugins import health, installer
-    from watchbill.plugins.installation import HostName
+    from watchbill.base.home import Home
+    from watchbill.install.hosts import health, installer
+    from watchbill.install.hosts.installation import HostName
 
     unattended.require_owner("install into a host")  # Even a dry run may start the host.
     installation = installer.choose(
@@ -95,8 +95,8 @@ def install_service(
     dry_run: DryRun = False, uninstall: Uninstall = False, as_json: Json = False
 ) -> None:
     """Write a systemd user unit or a launchd agent that keeps `watchbill serve` running."""
-    from watchbill import service
-    from watchbill.home import Home
+    from watchbill.base.home import Home
+    from watchbill.install import service
 
     home = Home.find()
     unit = service.service_for(home)
@@ -135,7 +135,7 @@ def _families(typed: list[str]) -> list[str]:
 
 
 def _print_next(installation: "Installation") -> None:
-    from watchbill.plugins.installer import HOSTS
+    from watchbill.install.hosts.installer import HOSTS
 
     say(f"\nThe guard is live. {HOSTS[installation.host].NEXT}")
 

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from watchbill.base.unattended import require_owner
 from watchbill.cli.output import Json, fields, local, print_json, say
 from watchbill.cli.session import opened
-from watchbill.unattended import require_owner
 
 commands = typer.Typer()
 
@@ -33,8 +33,8 @@ def restore(
     as_json: Json = False,
 ) -> None:
     """Go back to a backup. Nothing that may have happened since is repeated."""
-    from watchbill import backups
-    from watchbill.home import Home
+    from watchbill.app import backups
+    from watchbill.base.home import Home
 
     require_owner("restore a backup")
     restored = backups.restore(Home.find(), path)

@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from watchbill.base.errors import BadInput, WatchbillError
 from watchbill.cli import (
     automations,
     brief,
@@ -37,7 +38,6 @@ from watchbill.cli import (
 )
 from watchbill.cli.logs import logging_to_stderr
 from watchbill.cli.output import note, print_json, say
-from watchbill.errors import BadInput, WatchbillError
 
 _PANELS = {
     "Automations": [automations, runs, calendar],

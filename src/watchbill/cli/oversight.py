@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from watchbill.base.unattended import require_owner
 from watchbill.cli.output import Json, local, print_json, say, show, table
 from watchbill.cli.session import Limit, assembled, opened, reading
-from watchbill.unattended import require_owner
 
 if TYPE_CHECKING:
-    from watchbill.health import Health
+    from watchbill.app.health import Health
     from watchbill.policy.audit import AuditEntry
 
 commands = typer.Typer()
@@ -21,7 +21,7 @@ def halt(
     as_json: Json = False,
 ) -> None:
     """Cancel running work, and stop new runs and outside sends until `unhalt`."""
-    from watchbill.automations import owner
+    from watchbill.automations.operations import owner
 
     require_owner("halt Watchbill")
     with assembled(forgiving=True) as assembly:
@@ -54,7 +54,7 @@ def audit(limit: Limit = 100, as_json: Json = False) -> None:
 @commands.command()
 def doctor(as_json: Json = False) -> None:
     """Check the daemon, keys, circuits, deliveries and set-up, and name each remedy."""
-    from watchbill.doctor import examine_home
+    from watchbill.app.doctor import examine_home
 
     _conclude(examine_home(), as_json)
 

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from watchbill.base.unattended import require_owner
 from watchbill.cli.output import Json, fields, local, print_json, say, show, table
 from watchbill.cli.session import RunId, assembled
-from watchbill.unattended import require_owner
 
 if TYPE_CHECKING:
-    from watchbill.automations.roster import Scope
-    from watchbill.automations.step import Step
+    from watchbill.automations.definitions.applied import Scope
+    from watchbill.automations.write_context import Step
     from watchbill.learning.preferences.hypotheses import Hypothesis
     from watchbill.learning.preferences.owner import Profile
 
@@ -126,7 +126,7 @@ def forget(
     as_json: Json = False,
 ) -> None:
     """Delete all of a scope's preferences and signals."""
-    from watchbill.findings import count
+    from watchbill.base.findings import count
     from watchbill.learning.preferences import owner
 
     with _in_scope("forget preferences", workspace, preset) as (step, scope):
@@ -146,7 +146,7 @@ def export(as_json: Annotated[bool, typer.Option("--json", help="It always is.")
 
 @contextmanager
 def _in_scope(act: str, workspace: Path, preset: str) -> "Iterator[tuple[Step, Scope]]":
-    from watchbill.automations.resolve import resolve_scope
+    from watchbill.automations.definitions.resolve import resolve_scope
 
     require_owner(act)
     with assembled() as assembly, assembly.engine.step() as step:

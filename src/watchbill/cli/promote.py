@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from watchbill.base.errors import BadInput
+from watchbill.base.unattended import require_owner
 from watchbill.cli.decisions import show_filed
 from watchbill.cli.output import Json, print_json, say, show, table
 from watchbill.cli.session import RunId, assembled
-from watchbill.errors import BadInput
-from watchbill.unattended import require_owner
 
 if TYPE_CHECKING:
     from watchbill.learning.promotion.trials import Promotion

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from watchbill.base.unattended import require_owner
 from watchbill.cli.output import Json, fields, local, print_json, say, show, table
 from watchbill.cli.session import RunId, assembled, opened, remind_of_daemon
-from watchbill.unattended import require_owner
 
 if TYPE_CHECKING:
     from watchbill.recovery.intents import Receipt

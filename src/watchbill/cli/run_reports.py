@@ -8,7 +8,7 @@ from watchbill.cli.output import fields, local, one_line, say, table
 
 if TYPE_CHECKING:
     from watchbill.agents.turn import ToolCall, Usage
-    from watchbill.automations.history import FullRun, Run
+    from watchbill.automations.runs.history import FullRun, Run
     from watchbill.learning.verdicts import JudgedFullRun, JudgedRun
 
 
@@ -28,7 +28,7 @@ def print_history(runs: "list[JudgedRun]") -> None:
 
 
 def print_run(run: "JudgedFullRun") -> None:
-    from watchbill.automations.explanations import outcome_words, remedy_words
+    from watchbill.automations.views.explanations import outcome_words, remedy_words
 
     agent = run.definition.agent if run.definition else None
     diagnostic = run.diagnostic

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from watchbill.base.errors import BadInput
 from watchbill.cli.output import Json, fields, note, say, show, table
-from watchbill.errors import BadInput
 
 if TYPE_CHECKING:
-    from watchbill.records import Form
-    from watchbill.runbooks.binder import Binder
-    from watchbill.runbooks.finishing import Verdict
-    from watchbill.runbooks.status import DriveStatus, Status
-    from watchbill.station import Station
+    from watchbill.base.records import Form
+    from watchbill.instance import Station
+    from watchbill.runbooks.model.status import DriveStatus, Status
+    from watchbill.runbooks.operations.finishing import Verdict
+    from watchbill.runbooks.operations.handle import Binder
 
 FormT = TypeVar("FormT", bound="Form")
 
@@ -43,7 +43,7 @@ Risks = Annotated[list[str] | None, _many("--risk", "TEXT", "A risk that remains
 @runbook.command()
 def new(run_id: Id, as_json: Json = False) -> None:
     """Write a draft to fill in, with this folder as the workspace."""
-    from watchbill.runbooks import start
+    from watchbill.runbooks.operations import start
 
     with _named(run_id) as binder:
         show(start.draft(binder), as_json, print_status)
@@ -52,7 +52,7 @@ def new(run_id: Id, as_json: Json = False) -> None:
 @runbook.command()
 def prepare(run_id: Id, as_json: Json = False) -> None:
     """Freeze the draft, and get the challenge that the owner approves."""
-    from watchbill.runbooks import start
+    from watchbill.runbooks.operations import start
 
     with _named(run_id) as binder:
         show(start.prepare(binder), as_json, print_status)
@@ -61,7 +61,7 @@ def prepare(run_id: Id, as_json: Json = False) -> None:
 @runbook.command()
 def begin(run_id: Id, as_json: Json = False) -> None:
     """Begin a runbook that the owner has approved."""
-    from watchbill.runbooks import start
+    from watchbill.runbooks.operations import start
 
     with _named(run_id) as binder:
         show(start.begin(binder), as_json, print_status)
@@ -92,8 +92,8 @@ def checkpoint(
     as_json: Json = False,
 ) -> None:
     """Run the approved checks and, if they pass, close the active milestone."""
-    from watchbill.runbooks import checkpoints
-    from watchbill.runbooks.requests import Checkpoint
+    from watchbill.runbooks.model.requests import Checkpoint
+    from watchbill.runbooks.operations import checkpoints
 
     claims = [{"id": id_, "passed": True, "evidence": s} for id_, s in _pairs("--state", stated)]
     request = _form(
@@ -127,8 +127,8 @@ def pause(
     as_json: Json = False,
 ) -> None:
     """Stop all changes to the workspace until the owner answers."""
-    from watchbill.runbooks import pauses
-    from watchbill.runbooks.requests import Pause
+    from watchbill.runbooks.model.requests import Pause
+    from watchbill.runbooks.operations import pauses
 
     request = _form(
         Pause,
@@ -157,10 +157,10 @@ def resume(
     as_json: Json = False,
 ) -> None:
     """Answer a pause, so that the work goes on. Only the owner can."""
-    from watchbill.runbooks import finding, resumes
+    from watchbill.runbooks.operations import lookup, resumes
 
     with _station() as station:
-        binder = finding.by_answer(station, answer)
+        binder = lookup.by_answer(station, answer)
         status = resumes.resume(binder, answer, reopen or ())
         show(status, as_json, print_status)
         say_who_drives(station, status)
@@ -178,15 +178,15 @@ def revise(
     as_json: Json = False,
 ) -> None:
     """Stay paused, and have the plan or the contract revised. Only the owner can."""
-    from watchbill.runbooks import finding, resumes
-    from watchbill.userfiles import read_text
+    from watchbill.base.userfiles import read_text
+    from watchbill.runbooks.operations import lookup, resumes
 
     if idea is None and draft is None:
         remedy = 'Give your idea in quotes, as in: watchbill runbook revise D-... "Use tabs."'
         raise BadInput("usage", "A revision needs an idea, or a --draft.", remedy)
     text = read_text(draft) if draft else None
     with _station() as station:
-        binder = finding.by_answer(station, decision)
+        binder = lookup.by_answer(station, decision)
         status = resumes.revise(binder, decision, idea or "The owner's own draft.")
         if text is not None:
             status = resumes.draft_revision(binder, text)
@@ -203,8 +203,8 @@ def finish(
     as_json: Json = False,
 ) -> None:
     """Ask the Finish Gate, which completes the runbook or gives every reason why not."""
-    from watchbill.runbooks import finishing
-    from watchbill.runbooks.requests import Finish
+    from watchbill.runbooks.model.requests import Finish
+    from watchbill.runbooks.operations import finishing
 
     request = _form(Finish, summary=summary, remaining_risks=risks)
     with _named(run_id) as binder:
@@ -223,8 +223,8 @@ def cancel(
     as_json: Json = False,
 ) -> None:
     """End a runbook without finishing it. Only the owner can."""
-    from watchbill.runbooks import endings
-    from watchbill.runbooks.requests import Ending
+    from watchbill.runbooks.model.requests import Ending
+    from watchbill.runbooks.operations import endings
 
     request = _form(Ending, reason=reason, failed=failed)
     with _named(run_id, anywhere=True) as binder:
@@ -234,7 +234,7 @@ def cancel(
 @runbook.command()
 def release(run_id: OptionalId = None, as_json: Json = False) -> None:
     """Let the conversations of an ended runbook make changes again. Only the owner can."""
-    from watchbill.runbooks import endings
+    from watchbill.runbooks.operations import endings
 
     with _named(run_id, anywhere=True) as binder:
         status = endings.release(binder)
@@ -244,7 +244,7 @@ def release(run_id: OptionalId = None, as_json: Json = False) -> None:
 @runbook.command("forget-jobs")
 def forget_jobs(run_id: Id, as_json: Json = False) -> None:
     """Stop waiting for the jobs of a host that has gone. Only the owner can."""
-    from watchbill.runbooks import endings
+    from watchbill.runbooks.operations import endings
 
     with _named(run_id, anywhere=True) as binder:
         show(endings.forget_jobs(binder), as_json, print_status)
@@ -278,21 +278,21 @@ def list_runbooks(as_json: Json = False) -> None:
 
 
 def _station() -> "closing[Station]":
-    from watchbill.station import Station
+    from watchbill.instance import Station
 
     return closing(Station.open())
 
 
 @contextmanager
 def _named(run_id: str | None, *, anywhere: bool = False) -> "Iterator[Binder]":
-    from watchbill.runbooks import finding
+    from watchbill.runbooks.operations import lookup
 
     with _station() as station:
-        yield finding.by_id(station, Path(), run_id, anywhere=anywhere)
+        yield lookup.by_id(station, Path(), run_id, anywhere=anywhere)
 
 
 def _form(form: type[FormT], **values: object) -> FormT:
-    from watchbill.userfiles import Source
+    from watchbill.base.userfiles import Source
 
     given = {key: value for key, value in values.items() if value is not None}
     return Source("the command line").validate(form, given)
@@ -322,7 +322,7 @@ def _patience() -> None:
 
 
 def print_status(status: "Status") -> None:
-    from watchbill.runbooks.wording import meanwhile, one_line
+    from watchbill.runbooks.model.messages import meanwhile, one_line
 
     for path in status.repaired:
         note(f"{path} did not match the ledger, and was put right.")
@@ -354,7 +354,7 @@ def print_status(status: "Status") -> None:
 
 
 def _drive_in_words(drive: "DriveStatus") -> str:
-    from watchbill.runbooks.wording import count
+    from watchbill.runbooks.model.messages import count
 
     now = f"; {drive.turn[:8]} is under way" if drive.turn else ""
     turns = f"{count(drive.turns, 'turn')}{' so far' if drive.is_on else ''}{now}"

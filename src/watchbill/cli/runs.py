@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from watchbill.base.interrupts import stopping_on_signals
 from watchbill.cli.output import Json, note, print_json, say, show
 from watchbill.cli.run_reports import print_history, print_run, print_transcript
 from watchbill.cli.session import AutomationId, OptionalAutomationId, RunId, opened, reading
-from watchbill.interrupts import stopping_on_signals
 
 if TYPE_CHECKING:
-    from watchbill.app import Watchbill
+    from watchbill.app.public import Watchbill
     from watchbill.learning.verdicts import JudgedFullRun
 
 commands = typer.Typer()

@@ -51,7 +51,7 @@ def mcp(
     as_json: Annotated[bool, typer.Option("--json", help="Accepted. MCP is JSON.")] = False,
 ) -> None:
     """Offer Watchbill's tools to an agent, over MCP on standard input and output."""
-    from watchbill.automations.resolve import resolve_scope
+    from watchbill.automations.definitions.resolve import resolve_scope
     from watchbill.mcp import families, server
 
     chosen = families.choose(tools or [])

@@ -8,33 +8,33 @@ import typer
 from watchbill.cli.output import note
 
 if TYPE_CHECKING:
-    from watchbill.app import Watchbill
-    from watchbill.assembly import Assembly
-    from watchbill.logbook import Logbook
+    from watchbill.app.assembly import Assembly
+    from watchbill.app.public import Watchbill
+    from watchbill.app.read_only import Logbook
 
 
 def opened() -> "Watchbill":
-    from watchbill.app import Watchbill
+    from watchbill.app.public import Watchbill
 
     return Watchbill()
 
 
 def reading() -> "Logbook":
-    from watchbill.logbook import Logbook
+    from watchbill.app.read_only import Logbook
 
     return Logbook()
 
 
 def assembled(*, forgiving: bool = False) -> "closing[Assembly]":
     """The parts themselves, for what the public class does not offer."""
-    from watchbill.assembly import assemble
-    from watchbill.station import Station
+    from watchbill.app.assembly import assemble
+    from watchbill.instance import Station
 
     return closing(assemble(Station.open(forgiving=forgiving)))
 
 
 def remind_of_daemon(watchbill: "Watchbill") -> None:
-    from watchbill.automations.explanations import START_DAEMON
+    from watchbill.automations.views.explanations import START_DAEMON
 
     codes = {finding.code for finding in watchbill.health().findings}
     if "halted" in codes:
@@ -44,7 +44,7 @@ def remind_of_daemon(watchbill: "Watchbill") -> None:
 
 
 def _automation_ids(incomplete: str) -> list[str]:
-    from watchbill.errors import WatchbillError
+    from watchbill.base.errors import WatchbillError
 
     try:
         with reading() as logbook:

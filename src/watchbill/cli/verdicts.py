@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from watchbill.base.errors import BadInput
 from watchbill.cli.output import Json, fields, local, say, show, table
 from watchbill.cli.session import OptionalAutomationId, RunId, opened
-from watchbill.errors import BadInput
 
 if TYPE_CHECKING:
     from watchbill.learning.scorecards import Score, Scorecard

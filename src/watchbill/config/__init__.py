@@ -8,6 +8,10 @@ from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
+from watchbill.base.errors import BadInput, suggest
+from watchbill.base.home import Home
+from watchbill.base.records import Form, Name, key_error
+from watchbill.base.userfiles import Source, read_toml
 from watchbill.config.agents import Preset, Provider
 from watchbill.config.automations import Heartbeat, Proposals, built_in_budgets
 from watchbill.config.delivery import INBOX, Channel, WebAddress
@@ -18,10 +22,6 @@ from watchbill.config.recovery import RecoveryJobs
 from watchbill.config.runbooks import Runbooks
 from watchbill.config.scheduler import Scheduler
 from watchbill.config.web import PublicUrl, Web
-from watchbill.errors import BadInput, suggest
-from watchbill.home import Home
-from watchbill.records import Form, Name, key_error
-from watchbill.userfiles import Source, read_toml
 
 logger = logging.getLogger(__name__)
 

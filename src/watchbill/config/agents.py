@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
-from watchbill.records import Choice, Form, Name, VariableName
+from watchbill.base.records import Choice, Form, Name, VariableName
 
 
 class Api(Choice):

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from pydantic import Discriminator, Field, Tag
 
+from watchbill.base.durations import Duration
+from watchbill.base.records import Choice, Form, Name, VariableName
 from watchbill.config.delivery import INBOX
 from watchbill.config.policy import Budget, BudgetScope
-from watchbill.durations import Duration
-from watchbill.records import Choice, Form, Name, VariableName
 from watchbill.schedule import Misfire
 
 

@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, model_validator
 
-from watchbill.durations import Duration
-from watchbill.records import Form, VariableName, key_error
+from watchbill.base.durations import Duration
+from watchbill.base.records import Form, VariableName, key_error
 
 INBOX = "inbox"
 LONGEST_TIMEOUT = timedelta(minutes=5)

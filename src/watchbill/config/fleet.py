@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, model_validator
 
-from watchbill.records import Form, Name, VariableName, key_error
+from watchbill.base.records import Form, Name, VariableName, key_error
 
 _ADDRESS = re.compile(r"(?P<host>[\w.-]+|\[[0-9a-f:.]+\])(:(?P<port>\d{1,5}))?", re.ASCII)
 _USUAL_PORT = 7233

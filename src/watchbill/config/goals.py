@@ -5,10 +5,10 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, field_validator
 
+from watchbill.base.durations import Duration
+from watchbill.base.records import Form
 from watchbill.config.automations import BudgetChoice
 from watchbill.config.policy import Budget
-from watchbill.durations import Duration
-from watchbill.records import Form
 from watchbill.schedule.times import ALL_DAY, ActiveHours
 from watchbill.schedule.zones import parse_zone
 

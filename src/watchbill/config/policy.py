@@ -4,8 +4,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from watchbill.durations import AmbiguousUnit, format_duration, parse_duration
-from watchbill.records import Choice, Form
+from watchbill.base.durations import AmbiguousUnit, format_duration, parse_duration
+from watchbill.base.records import Choice, Form
 from watchbill.schedule.zones import parse_zone
 
 MONTH = "month"

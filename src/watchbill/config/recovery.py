@@ -6,10 +6,10 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from watchbill.base.durations import Duration
+from watchbill.base.records import Choice, Form, Name, key_error
 from watchbill.config.automations import BudgetChoice
 from watchbill.config.delivery import INBOX
-from watchbill.durations import Duration
-from watchbill.records import Choice, Form, Name, key_error
 from watchbill.schedule import Schedule
 
 LONGEST_NAME = 55

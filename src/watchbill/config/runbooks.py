@@ -2,9 +2,9 @@
 
 from datetime import timedelta
 
+from watchbill.base.durations import Duration
+from watchbill.base.records import Form, Name, VariableName
 from watchbill.config.delivery import INBOX
-from watchbill.durations import Duration
-from watchbill.records import Form, Name, VariableName
 
 
 class Runbooks(Form):

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from watchbill.durations import Duration
-from watchbill.records import Form
+from watchbill.base.durations import Duration
+from watchbill.base.records import Form
 
 
 def _at_least_a_second(lease: timedelta) -> timedelta:

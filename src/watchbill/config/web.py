@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
+from watchbill.base.records import Form
 from watchbill.config.delivery import WebAddress
-from watchbill.records import Form
 
 _USUAL_PORTS = {"http": 80, "https": 443}
 

@@ -13,6 +13,7 @@ from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
+from watchbill.base.digests import derive_id
 from watchbill.config import Config
 from watchbill.config.delivery import Channel
 from watchbill.delivery import routes
@@ -26,7 +27,6 @@ from watchbill.delivery.outbox import (
     sender_of,
 )
 from watchbill.delivery.reasons import HOPELESS, UNCLEAR, Failure, Reason
-from watchbill.digests import derive_id
 from watchbill.ledger import Tx
 from watchbill.ledger.database import Row
 from watchbill.policy import audit, halt, owners

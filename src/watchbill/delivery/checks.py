@@ -4,16 +4,16 @@ import uuid
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from watchbill.base.errors import Refused
+from watchbill.base.secrets import Secrets
 from watchbill.config.delivery import INBOX, Channel
 from watchbill.config.policy import Initiator, SubjectKind
 from watchbill.delivery import channels, inbox, routes
 from watchbill.delivery.messages import Letter, Message, MessageKind
 from watchbill.delivery.reasons import remedy_for
-from watchbill.errors import Refused
+from watchbill.instance import Station
 from watchbill.policy import audit, owners
 from watchbill.policy.rules import Subject
-from watchbill.secrets import Secrets
-from watchbill.station import Station
 
 _TITLE = "Watchbill test"
 

@@ -13,8 +13,8 @@ from contextlib import suppress
 from watchbill.delivery import attempts, channels
 from watchbill.delivery.attempts import Attempt, Selection
 from watchbill.delivery.reasons import Failure
+from watchbill.instance import Station
 from watchbill.ledger import LedgerUnavailable
-from watchbill.station import Station
 
 logger = logging.getLogger(__name__)
 

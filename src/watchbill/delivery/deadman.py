@@ -5,7 +5,7 @@ import threading
 from datetime import timedelta
 
 from watchbill.delivery.reasons import Reason
-from watchbill.station import Station
+from watchbill.instance import Station
 
 logger = logging.getLogger(__name__)
 

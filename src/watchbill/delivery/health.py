@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from watchbill.base.findings import Finding, count
 from watchbill.delivery.backlog import Backlog
-from watchbill.findings import Finding, count
 
 CODES = frozenset(
     {

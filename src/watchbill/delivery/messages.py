@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
+from watchbill.base.digests import derive_id
 from watchbill.delivery.routes import Route
-from watchbill.digests import derive_id
 from watchbill.policy.rules import Subject
 
 MAX_TEXT_BYTES = 64 * 1024

@@ -6,12 +6,12 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
+from watchbill.base.digests import derive_id
 from watchbill.delivery.inbox import InboxMessage, inbox
 from watchbill.delivery.messages import MessageKind
-from watchbill.digests import derive_id
+from watchbill.instance import Station
 from watchbill.ledger import Tx
 from watchbill.ledger.schema import storable
-from watchbill.station import Station
 
 _BATCH = 500
 _PAUSE_SECONDS = 0.02

@@ -6,13 +6,13 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
+from watchbill.base.errors import Refused, WatchbillError
 from watchbill.config import Config
 from watchbill.config.delivery import INBOX
 from watchbill.delivery import attempts, inbox, routes
 from watchbill.delivery.messages import Message, MessageKind
 from watchbill.delivery.outbox import UNFINISHED, DeliveryState, deliveries, move, sender_of
 from watchbill.delivery.reasons import UNCLEAR, Reason, remedy_for
-from watchbill.errors import Refused, WatchbillError
 from watchbill.ledger import Tx
 from watchbill.ledger.database import Row
 from watchbill.ledger.prefixes import expand

@@ -1,15 +1,15 @@
 """Routes, which tie an owner and a scope to a channel."""
 
+from watchbill.base.digests import derive_id
+from watchbill.base.errors import BadInput, suggest
+from watchbill.base.records import Record
 from watchbill.config import Config
 from watchbill.config.delivery import INBOX
 from watchbill.config.policy import Action, Initiator, ResourceKind
-from watchbill.digests import derive_id
-from watchbill.errors import BadInput, suggest
 from watchbill.ledger import Tx
 from watchbill.policy import halt, owners
 from watchbill.policy.owners import Owner
 from watchbill.policy.rules import Decision, Permission, Request, Subject, decide_granted
-from watchbill.records import Record
 
 
 class Route(Record):

@@ -5,22 +5,22 @@ from urllib.parse import urlsplit
 
 import sqlalchemy as sa
 
-from watchbill.automations import roster
-from watchbill.automations.crew import Crew
+from watchbill.automations.definitions import applied
+from watchbill.automations.executors.pool import Crew
+from watchbill.base.errors import WatchbillError
+from watchbill.base.findings import Finding
+from watchbill.base.home import Home
 from watchbill.config import Config
-from watchbill.errors import WatchbillError
-from watchbill.findings import Finding
 from watchbill.fleet.endpoint import Endpoint
-from watchbill.home import Home
+from watchbill.instance import Station
 from watchbill.ledger import Tx
-from watchbill.station import Station
 
 _DURABILITY = ("fsync", "synchronous_commit", "full_page_writes")
 
 
 def examine(station: Station) -> list[Finding]:
     with station.ledger.read() as tx:
-        definitions = [automation.definition for automation in roster.one_of_each_setup(tx)]
+        definitions = [automation.definition for automation in applied.one_of_each_setup(tx)]
         about_database = [] if station.ledger.file else list(_postgresql(station, tx))
     queues = {each.queue for each in definitions if each and each.queue}
     return about_database + of_temporal(station.config.latest(), station.home, queues)

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 
+from watchbill.base.errors import BadInput
+from watchbill.base.home import Home
+from watchbill.base.secrets import Secrets
+from watchbill.base.userfiles import read_text
 from watchbill.config import Config
 from watchbill.config.fleet import Temporal
-from watchbill.errors import BadInput
-from watchbill.home import Home
-from watchbill.secrets import Secrets
-from watchbill.userfiles import read_text
 
 BAD_TLS = "temporal-tls"
 NO_TEMPORAL = "no-temporal"

@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from watchbill.automations.jobs import crashed
+from watchbill.automations.executors.remote import Blocked, Handover, Reading, Report
 from watchbill.automations.receipts import lost
-from watchbill.automations.remote import Blocked, Handover, Reading, Report
-from watchbill.cancel import CancelReason, CancelSignal
-from watchbill.errors import WatchbillError
+from watchbill.automations.scheduler.jobs import crashed
+from watchbill.base.cancel import CancelReason, CancelSignal
+from watchbill.base.errors import WatchbillError
 from watchbill.fleet.endpoint import NO_TEMPORAL, NO_WORKER, UNREACHABLE, Endpoint
-from watchbill.station import Station
+from watchbill.instance import Station
 
 if TYPE_CHECKING:
     from temporalio.client import Client

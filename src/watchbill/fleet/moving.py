@@ -10,17 +10,17 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from watchbill.automations import tasks
-from watchbill.clock import Clock
+from watchbill.automations.runs import tasks
+from watchbill.base.clock import Clock
+from watchbill.base.errors import BadInput, Refused
+from watchbill.base.home import Home
+from watchbill.base.userfiles import read_text
 from watchbill.config import load_config
-from watchbill.errors import BadInput, Refused
-from watchbill.home import Home
 from watchbill.ledger import Ledger, Tx, duty, transfer
 from watchbill.ledger.copies import copy_database
 from watchbill.ledger.migrate import migrate
 from watchbill.policy import audit
 from watchbill.runbooks import store as runbooks
-from watchbill.userfiles import read_text
 
 
 @dataclass(frozen=True)

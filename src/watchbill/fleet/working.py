@@ -4,16 +4,16 @@ from collections.abc import Callable, Mapping
 
 from pydantic import TypeAdapter, ValidationError
 
-from watchbill.automations.executor import Executor
-from watchbill.automations.routines import Routines
+from watchbill.automations.definitions.routines import Routines
+from watchbill.automations.executors.executor import Executor
+from watchbill.base.errors import BadInput
+from watchbill.base.home import Home
+from watchbill.base.interrupts import stopping_on_signals
+from watchbill.base.records import Name
+from watchbill.base.secrets import Secrets
 from watchbill.config import LiveConfig
-from watchbill.errors import BadInput
 from watchbill.fleet.endpoint import Endpoint
-from watchbill.home import Home
-from watchbill.interrupts import stopping_on_signals
-from watchbill.records import Name
-from watchbill.secrets import Secrets
-from watchbill.station import load_secrets
+from watchbill.instance import load_secrets
 
 MakeExecutors = Callable[[Home, Callable[[], Secrets], Routines], Mapping[str, Executor]]
 

@@ -5,26 +5,26 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from watchbill.clock import Clock
-from watchbill.digests import digest_bytes
-from watchbill.errors import Refused, WatchbillError
+from watchbill.base.clock import Clock
+from watchbill.base.digests import digest_bytes
+from watchbill.base.errors import Refused, WatchbillError
+from watchbill.base.home import Home
+from watchbill.base.records import Record
+from watchbill.base.secrets import Secrets
 from watchbill.forge.adapter.names import command_name, tool_name
 from watchbill.forge.trials import Trial, newest_trials, require_tried
 from watchbill.forge.wheel import make_wheel
-from watchbill.home import Home
-from watchbill.records import Record
-from watchbill.secrets import Secrets
-from watchbill.workflows import candidates, packages
-from watchbill.workflows.frozen import refusing_damage
-from watchbill.workflows.packages import Facts, Installation, Verification
-from watchbill.workflows.store import (
+from watchbill.workflows.programs import candidates, packages
+from watchbill.workflows.programs.frozen import refusing_damage
+from watchbill.workflows.programs.packages import Facts, Installation, Verification
+from watchbill.workflows.programs.workflow import Workflow
+from watchbill.workflows.results.store import (
     RunFolder,
     Scope,
     by_prefix,
     refusing_failed_writes,
     write_files,
 )
-from watchbill.workflows.workflow import Workflow
 
 _BUILDS = "builds"
 _REPORT = "report.json"

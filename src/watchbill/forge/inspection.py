@@ -1,11 +1,11 @@
 """Showing what the forge has stored."""
 
-from watchbill.home import Home
-from watchbill.records import Choice, Record
-from watchbill.workflows import candidates
-from watchbill.workflows.frozen import PROGRAM, Manifest
+from watchbill.base.home import Home
+from watchbill.base.records import Choice, Record
 from watchbill.workflows.kernel.contracts import Json
-from watchbill.workflows.workflow import Workflow
+from watchbill.workflows.programs import candidates
+from watchbill.workflows.programs.frozen import PROGRAM, Manifest
+from watchbill.workflows.programs.workflow import Workflow
 
 
 class Kind(Choice):

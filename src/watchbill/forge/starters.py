@@ -6,15 +6,15 @@ from pathlib import Path
 
 import yaml
 
-from watchbill.errors import BadInput, Refused, suggest
-from watchbill.home import Home
-from watchbill.workflows import candidates, packages
-from watchbill.workflows.datafiles import is_yaml
+from watchbill.base.errors import BadInput, Refused, suggest
+from watchbill.base.home import Home
+from watchbill.workflows.inputs.datafiles import is_yaml
 from watchbill.workflows.kernel.contracts import Json
 from watchbill.workflows.kernel.materials import TOPIC_LANGUAGE
-from watchbill.workflows.records import RunStatus, WorkflowRun
-from watchbill.workflows.registry import BUILT_IN, built_in_spec, full_name
-from watchbill.workflows.store import find_folder
+from watchbill.workflows.programs import candidates, packages
+from watchbill.workflows.programs.registry import BUILT_IN, built_in_spec, full_name
+from watchbill.workflows.results.records import RunStatus, WorkflowRun
+from watchbill.workflows.results.store import find_folder
 
 _WIDTH = 100
 

@@ -4,14 +4,14 @@ import unicodedata
 from collections.abc import Sequence
 from datetime import datetime
 
-from watchbill.digests import digest
-from watchbill.errors import Refused
-from watchbill.home import Home
-from watchbill.records import Record
+from watchbill.base.digests import digest
+from watchbill.base.errors import Refused
+from watchbill.base.home import Home
+from watchbill.base.records import Record
 from watchbill.workflows.kernel.contracts import Json
-from watchbill.workflows.records import RunStatus
-from watchbill.workflows.store import RunFolder, Scope, find_folder, recent_runs
-from watchbill.workflows.workflow import Workflow
+from watchbill.workflows.programs.workflow import Workflow
+from watchbill.workflows.results.records import RunStatus
+from watchbill.workflows.results.store import RunFolder, Scope, find_folder, recent_runs
 
 
 class Trial(Record):

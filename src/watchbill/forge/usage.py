@@ -6,11 +6,11 @@ import textwrap
 import yaml
 
 from watchbill.forge.adapter.names import command_name, tool_name
-from watchbill.workflows.frozen import Frozen
 from watchbill.workflows.kernel.contracts import Json
 from watchbill.workflows.language.contracts import shape_of
 from watchbill.workflows.language.shapes import Shape
-from watchbill.workflows.markup import as_markdown_text
+from watchbill.workflows.programs.frozen import Frozen
+from watchbill.workflows.results.markup import as_markdown_text
 
 _PLACEHOLDERS = {"string": "...", "integer": 1, "boolean": False}
 

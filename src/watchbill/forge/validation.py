@@ -1,14 +1,14 @@
 """Validating a spec, which stores it as a candidate."""
 
-from watchbill.errors import Refused
+from watchbill.base.errors import Refused
+from watchbill.base.home import Home
+from watchbill.base.records import Record
+from watchbill.base.secrets import Secrets
 from watchbill.forge import adapter
-from watchbill.home import Home
-from watchbill.records import Record
-from watchbill.secrets import Secrets
-from watchbill.workflows import candidates
 from watchbill.workflows.language.compiler import compile_spec, sources
 from watchbill.workflows.language.diagnostics import Diagnostic, InvalidSpec
-from watchbill.workflows.workflow import Workflow
+from watchbill.workflows.programs import candidates
+from watchbill.workflows.programs.workflow import Workflow
 
 MAX_CANDIDATES = 2000
 

@@ -7,11 +7,11 @@ import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from watchbill.digests import digest, digest_bytes
+from watchbill.base.digests import digest, digest_bytes
 from watchbill.forge.adapter.names import command_name, module_name
 from watchbill.forge.usage import examples_of, skill_for
-from watchbill.workflows.frozen import Frozen, json_bytes
-from watchbill.workflows.packages import BUILD, ENTRY_POINTS, Build
+from watchbill.workflows.programs.frozen import Frozen, json_bytes
+from watchbill.workflows.programs.packages import BUILD, ENTRY_POINTS, Build
 
 _NO_TIME = (1980, 1, 1, 0, 0, 0)
 _UNIX = 3

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from watchbill.automations import definitions
-from watchbill.automations.definition import AgentWork, Definition
-from watchbill.automations.roster import Scope
+from watchbill.automations.definitions import store as definitions
+from watchbill.automations.definitions.applied import Scope
+from watchbill.automations.definitions.definition import AgentWork, Definition
 from watchbill.automations.states import Trigger
 from watchbill.automations.tables import runs
-from watchbill.digests import derive_id
-from watchbill.errors import Refused
+from watchbill.base.digests import derive_id
+from watchbill.base.errors import Refused
 from watchbill.learning import proofs
 from watchbill.learning.proofs import Proof
 from watchbill.learning.tables import episodes

@@ -5,11 +5,11 @@ from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
-from watchbill.findings import MAX_OF_A_KIND, Finding, count
+from watchbill.base.findings import MAX_OF_A_KIND, Finding, count
+from watchbill.base.records import Record
 from watchbill.learning import queue
 from watchbill.learning.tables import verdict_queue
 from watchbill.ledger import Tx
-from watchbill.records import Record
 
 LONG_WAIT = timedelta(hours=1)
 BACKLOG = "verdict-backlog"

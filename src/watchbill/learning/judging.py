@@ -1,7 +1,7 @@
 """Giving a verdict, with everything that follows from one."""
 
-from watchbill.automations import history
 from watchbill.automations.engine import Engine
+from watchbill.automations.runs import history
 from watchbill.learning import proofs, queue, verdicts
 from watchbill.learning.promotion import trials
 from watchbill.learning.states import Verdict

@@ -1,7 +1,7 @@
 """Telling the owner that learning has something for them. Each topic is told once."""
 
-from watchbill.automations.roster import Scope
-from watchbill.automations.step import Step
+from watchbill.automations.definitions.applied import Scope
+from watchbill.automations.write_context import Step
 from watchbill.config.policy import SubjectKind
 from watchbill.delivery import outbox
 from watchbill.delivery.messages import Message, MessageKind

@@ -5,11 +5,11 @@ from datetime import datetime
 
 from pydantic import JsonValue
 
-from watchbill.digests import canonical
-from watchbill.errors import Refused
+from watchbill.base.digests import canonical
+from watchbill.base.errors import Refused
+from watchbill.base.records import Record
 from watchbill.learning.tables import operations
 from watchbill.ledger import Tx
-from watchbill.records import Record
 
 
 class Done(Record):

@@ -10,15 +10,15 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from watchbill.automations import definitions
-from watchbill.automations.roster import Scope
+from watchbill.automations.definitions import store as definitions
+from watchbill.automations.definitions.applied import Scope
 from watchbill.automations.states import Mode, RunStatus
 from watchbill.automations.tables import runs
-from watchbill.errors import Refused
+from watchbill.base.errors import Refused
+from watchbill.base.records import Record
 from watchbill.learning.states import Objective
 from watchbill.learning.tables import judgements
 from watchbill.ledger import Tx
-from watchbill.records import Record
 
 EVIDENCE = (RunStatus.SUCCEEDED, RunStatus.FAILED, RunStatus.TIMED_OUT)
 

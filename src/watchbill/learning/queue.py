@@ -10,15 +10,15 @@ from enum import StrEnum
 
 import sqlalchemy as sa
 
-from watchbill.automations.roster import Scope
-from watchbill.automations.step import Step
-from watchbill.errors import Refused
+from watchbill.automations.definitions.applied import Scope
+from watchbill.automations.write_context import Step
+from watchbill.base.errors import Refused
+from watchbill.base.records import Record
 from watchbill.learning import episodes
 from watchbill.learning.guidance import candidates
 from watchbill.learning.promotion import suggestions
 from watchbill.learning.tables import in_scope, judgements, verdict_queue
 from watchbill.ledger import Tx
-from watchbill.records import Record
 
 logger = logging.getLogger(__name__)
 

@@ -6,17 +6,17 @@ from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
-from watchbill.automations import history
+from watchbill.automations.runs import history
 from watchbill.automations.states import Mode, RunStatus
 from watchbill.automations.tables import runs
+from watchbill.base.errors import BadInput
+from watchbill.base.records import Record
 from watchbill.config.policy import MONTH
-from watchbill.errors import BadInput
 from watchbill.learning.states import Objective
 from watchbill.learning.tables import judgements
 from watchbill.ledger import Tx
 from watchbill.ledger.database import Row
 from watchbill.policy.windows import Window, window_at
-from watchbill.records import Record
 from watchbill.schedule.zones import load_zone, machine_zone
 
 MAX_PERIODS = 120

@@ -2,8 +2,8 @@
 
 from enum import StrEnum
 
+from watchbill.base.records import Choice
 from watchbill.ledger.lifecycle import Lifecycle
-from watchbill.records import Choice
 
 
 class Verdict(Choice):

@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from watchbill.agents.turn import Usage
-from watchbill.automations.roster import Scope
+from watchbill.automations.definitions.applied import Scope
 from watchbill.delivery.routes import Route
 from watchbill.learning.states import (
     GoalState,

@@ -1,7 +1,7 @@
 """What the daemon does for learning, and what a restore must."""
 
 from watchbill.automations.engine import Engine
-from watchbill.automations.step import Step
+from watchbill.automations.write_context import Step
 from watchbill.learning import queue
 from watchbill.learning.goals import responding
 from watchbill.learning.promotion import trials

@@ -10,18 +10,18 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from watchbill.automations import history
-from watchbill.automations.history import FullRun, Run
+from watchbill.automations.runs import history
+from watchbill.automations.runs.history import FullRun, Run
 from watchbill.automations.states import Mode, RunStatus, TaskState
 from watchbill.automations.tables import runs
+from watchbill.base.errors import BadInput, Refused
+from watchbill.base.records import Record
 from watchbill.delivery.outbox import DeliveryState
-from watchbill.errors import BadInput, Refused
 from watchbill.learning import proofs
 from watchbill.learning.states import Objective, Verdict
 from watchbill.learning.tables import judgements, verdicts
 from watchbill.ledger import Tx
 from watchbill.policy import audit, owners
-from watchbill.records import Record
 
 MAX_COMMENT_LENGTH = 2000
 

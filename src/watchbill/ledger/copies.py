@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from watchbill.errors import BadInput
+from watchbill.base.errors import BadInput
 
 
 def copy_database(source: Path, target: Path) -> None:

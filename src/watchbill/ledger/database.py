@@ -20,8 +20,8 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError, IntegrityError, PendingRollbackError, ProgrammingError
 
-from watchbill.clock import Clock
-from watchbill.errors import BadInput, WatchbillError, missing_extra
+from watchbill.base.clock import Clock
+from watchbill.base.errors import BadInput, WatchbillError, missing_extra
 from watchbill.ledger import batches, driver, queries
 from watchbill.ledger.driver import Values
 from watchbill.ledger.queries import Query, Select

@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
-from watchbill.errors import Refused
+from watchbill.base.errors import Refused
 from watchbill.ledger.database import Tx
 from watchbill.ledger.queries import Query
 from watchbill.ledger.schema import Moment, Prose, metadata, required

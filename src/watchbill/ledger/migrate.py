@@ -4,7 +4,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from watchbill.errors import Refused
+from watchbill.base.errors import Refused
 from watchbill.ledger import duty
 from watchbill.ledger.copies import copy_database
 from watchbill.ledger.database import Ledger, Tx

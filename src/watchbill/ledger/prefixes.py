@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from watchbill.errors import BadInput
+from watchbill.base.errors import BadInput
 from watchbill.ledger.database import Tx
 from watchbill.ledger.schema import storable
 

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 import sqlalchemy as sa
 
-from watchbill.errors import Refused
+from watchbill.base.errors import Refused
 from watchbill.ledger.database import Ledger, Row, Tx
 from watchbill.ledger.migrate import migrate
 

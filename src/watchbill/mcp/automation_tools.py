@@ -4,13 +4,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from watchbill.automations import proposed
-from watchbill.automations.desk import Desk
 from watchbill.automations.executors.prompts import untrusted
-from watchbill.automations.history import FullRun, Run
+from watchbill.automations.operations import proposed
+from watchbill.automations.operations.agent import Desk
+from watchbill.automations.runs.history import FullRun, Run
+from watchbill.base.records import Name, Record
 from watchbill.mcp.tool import Call, Tool
 from watchbill.policy.proposals import Proposal
-from watchbill.records import Name, Record
 
 MAX_PROMPT_LENGTH = 16_000
 MAX_OUTPUT_LENGTH = 16_000

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from watchbill.errors import BadInput, suggest
+from watchbill.base.errors import BadInput, suggest
 from watchbill.mcp.tool import Tool
 
 _MODULES = {

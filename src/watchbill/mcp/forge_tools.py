@@ -6,15 +6,15 @@ from typing import Annotated, Any
 from pydantic import AliasGenerator, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
+from watchbill.base.records import Record
 from watchbill.config.automations import TRIAL_BUDGET
 from watchbill.forge import builds, inspection, starters, validation
 from watchbill.forge.inspection import Kind
 from watchbill.mcp.tool import Call, Tool
-from watchbill.records import Record
-from watchbill.workflows import candidates
-from watchbill.workflows.allowance import Caller, for_agent, run_for_agent
-from watchbill.workflows.store import Scope, find_folder
-from watchbill.workflows.workflow import Workflow
+from watchbill.workflows.programs import candidates
+from watchbill.workflows.programs.workflow import Workflow
+from watchbill.workflows.results.store import Scope, find_folder
+from watchbill.workflows.running.allowance import Caller, for_agent, run_for_agent
 
 Id = Annotated[str, Field(min_length=8, max_length=100)]
 

@@ -5,12 +5,13 @@ from typing import Any
 
 from pydantic import Field
 
+from watchbill.base.records import Form, Name
 from watchbill.mcp.tool import Call, Tool
-from watchbill.records import Form, Name
-from watchbill.runbooks import checkpoints, fence, finding, finishing, pauses, resumes, start
-from watchbill.runbooks.binder import Binder
-from watchbill.runbooks.requests import Checkpoint, Finish, Pause
-from watchbill.runbooks.status import Status
+from watchbill.runbooks import fence
+from watchbill.runbooks.model.requests import Checkpoint, Finish, Pause
+from watchbill.runbooks.model.status import Status
+from watchbill.runbooks.operations import checkpoints, finishing, lookup, pauses, resumes, start
+from watchbill.runbooks.operations.handle import Binder
 
 
 class OfRunbook(Form):
@@ -46,11 +47,11 @@ class FinishOf(Finish, OfRunbook):
 
 
 def _binder(call: Call, run_id: str | None) -> Binder:
-    return finding.by_id(call.assembly.station, Path(call.scope.workspace), run_id)
+    return lookup.by_id(call.assembly.station, Path(call.scope.workspace), run_id)
 
 
-def _status(call: Call, lookup: Lookup) -> Status:
-    return _binder(call, lookup.run_id).status()
+def _status(call: Call, asked: Lookup) -> Status:
+    return _binder(call, asked.run_id).status()
 
 
 def _checkpoint(call: Call, given: CheckpointOf) -> Status:

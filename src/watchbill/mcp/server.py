@@ -14,12 +14,12 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from pydantic_core import to_jsonable_python
 
-from watchbill.assembly import Assembly
-from watchbill.automations.roster import Scope
-from watchbill.cancel import CancelReason, CancelSignal
-from watchbill.errors import BadInput, WatchbillError, suggest
+from watchbill.app.assembly import Assembly
+from watchbill.automations.definitions.applied import Scope
+from watchbill.base.cancel import CancelReason, CancelSignal
+from watchbill.base.errors import BadInput, WatchbillError, suggest
+from watchbill.base.userfiles import Source
 from watchbill.mcp.tool import Call, Tool
-from watchbill.userfiles import Source
 
 logger = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
 
-from watchbill.assembly import Assembly
-from watchbill.automations.roster import Scope
-from watchbill.cancel import CancelSignal
+from watchbill.app.assembly import Assembly
+from watchbill.automations.definitions.applied import Scope
+from watchbill.base.cancel import CancelSignal
 
 Arguments = TypeVar("Arguments", bound=BaseModel)
 

@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from watchbill.base.errors import Refused
 from watchbill.config.policy import Budget, BudgetScope
-from watchbill.errors import Refused
 from watchbill.ledger import Query, Tx, constant
 from watchbill.ledger.lifecycle import Lifecycle
 from watchbill.ledger.schema import Moment, Prose, choice, metadata, required

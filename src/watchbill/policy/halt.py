@@ -5,7 +5,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from watchbill.errors import Refused
+from watchbill.base.errors import Refused
 from watchbill.ledger import Query, Tx
 from watchbill.ledger.schema import Moment, Prose, metadata, required
 from watchbill.policy import audit

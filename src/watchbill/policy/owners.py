@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from watchbill.errors import BadInput, Refused
+from watchbill.base.errors import BadInput, Refused
 from watchbill.ledger import Tx
 from watchbill.ledger.schema import Prose, metadata, required
 from watchbill.policy import audit

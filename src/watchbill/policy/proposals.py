@@ -14,15 +14,15 @@ from enum import StrEnum
 import sqlalchemy as sa
 from pydantic import JsonValue
 
-from watchbill.digests import canonical, digest_bytes
-from watchbill.errors import Refused, WatchbillError
+from watchbill.base.digests import canonical, digest_bytes
+from watchbill.base.errors import Refused, WatchbillError
+from watchbill.base.records import Record
 from watchbill.ledger import Tx
 from watchbill.ledger.database import LedgerUnavailable, Row
 from watchbill.ledger.lifecycle import Lifecycle
 from watchbill.ledger.prefixes import expand
 from watchbill.ledger.schema import Moment, Prose, choice, metadata, partial_index, required
 from watchbill.policy import audit, owners
-from watchbill.records import Record
 
 MAX_PENDING_PER_WORKSPACE = 50
 

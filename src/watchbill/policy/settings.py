@@ -2,8 +2,8 @@
 
 import sqlalchemy as sa
 
+from watchbill.base.digests import digest
 from watchbill.config import Config
-from watchbill.digests import digest
 from watchbill.ledger import Tx
 from watchbill.ledger.schema import metadata
 from watchbill.policy import audit

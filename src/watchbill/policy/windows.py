@@ -5,8 +5,8 @@ from functools import lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from watchbill.base.durations import parse_duration
 from watchbill.config.policy import MONTH
-from watchbill.durations import parse_duration
 
 _DAY = timedelta(days=1)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

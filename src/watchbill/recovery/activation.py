@@ -7,12 +7,14 @@ crash.
 
 from pathlib import Path
 
-from watchbill.automations import incidents, requests, roster
+from watchbill.automations.definitions import applied
+from watchbill.automations.dispatch import requests
 from watchbill.automations.engine import Engine
+from watchbill.automations.incidents import incidents
 from watchbill.automations.states import AutomationState, Mode, Trigger
-from watchbill.automations.step import Step
+from watchbill.automations.write_context import Step
+from watchbill.base.errors import BadInput, Refused, WatchbillError
 from watchbill.config.recovery import JobState, RecoveryJob
-from watchbill.errors import BadInput, Refused, WatchbillError
 from watchbill.policy import halt
 from watchbill.recovery import attestation, intents, plans
 from watchbill.recovery.attestation import REFUSED, AttestedJob
@@ -49,7 +51,7 @@ def settle(step: Step, generation: int, home: Path, *, queue_previews: bool = Fa
         state = REFUSED if refusal else job.state.value
         digest = plan.digest if plan else None
         attested.append(AttestedJob(id=job_id, state=state, nonce=job.nonce, plan_digest=digest))
-    for own in roster.present(tx, system_owner=KEEPER.name):
+    for own in applied.present(tx, system_owner=KEEPER.name):
         if plans.job_name(own.id) not in step.config.recovery:
             _rest(step, own.id)
     attestation.write(tx, generation, attested)
@@ -80,7 +82,7 @@ def _with_time_left(step: Step, plan: Plan) -> Plan:
 
 
 def _require_id_is_ours(step: Step, job_id: str) -> None:
-    found = roster.by_id(step.tx, [job_id]).get(job_id)
+    found = applied.by_id(step.tx, [job_id]).get(job_id)
     if found and found.state is not AutomationState.DELETED and found.system_owner != KEEPER.name:
         message = f"One of your automations has the id {job_id!r}."
         raise Refused("id-taken", message, "Give the recovery job another name.")
@@ -124,12 +126,12 @@ def _rest(step: Step, job_id: str) -> None:
         incidents.resolve(step, job_id)
 
 
-def _pause(step: Step, job_id: str) -> roster.Automation | None:
+def _pause(step: Step, job_id: str) -> applied.Automation | None:
     if own := _own(step, job_id):
         KEEPER.pause(step, job_id, digest=own.digest, version=own.version)
     return own
 
 
-def _own(step: Step, job_id: str) -> roster.Automation | None:
-    found = roster.by_id(step.tx, [job_id]).get(job_id)
+def _own(step: Step, job_id: str) -> applied.Automation | None:
+    found = applied.by_id(step.tx, [job_id]).get(job_id)
     return found if found and found.system_owner == KEEPER.name else None

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from pydantic import TypeAdapter
 
-from watchbill.digests import digest
+from watchbill.base.digests import digest
+from watchbill.base.records import Record
 from watchbill.ledger import Tx, duty
-from watchbill.records import Record
 from watchbill.recovery.tables import bootstrap
 
 REFUSED = "refused"

@@ -6,13 +6,16 @@ from dataclasses import dataclass
 
 from pydantic import JsonValue
 
-from watchbill.automations import circuits, requests, roster, tasks
-from watchbill.automations.step import Step
+from watchbill.automations.definitions import applied
+from watchbill.automations.dispatch import requests
+from watchbill.automations.incidents import circuits
+from watchbill.automations.runs import tasks
+from watchbill.automations.write_context import Step
+from watchbill.base.errors import Refused
+from watchbill.base.findings import Finding
 from watchbill.config import policy
 from watchbill.config.policy import Initiator, ResourceKind
 from watchbill.delivery import health as delivery_health
-from watchbill.errors import Refused
-from watchbill.findings import Finding
 from watchbill.learning import health as learning_health
 from watchbill.learning import queue
 from watchbill.learning.guidance import rules
@@ -112,9 +115,9 @@ class Admission(Check):
 
     def act(self, call: Call, action: Action) -> str:
         plan = call.plan
-        applied = roster.find(call.tx, plan.id)
+        present = applied.find(call.tx, plan.id)
         claimed = tasks.by_id(call.tx, [call.run_id])[call.run_id]
-        if applied.system_owner != plans.KEEPER.name or claimed.digest != plan.sealed.digest:
+        if present.system_owner != plans.KEEPER.name or claimed.digest != plan.sealed.digest:
             message = f"This run's definition is not the one that config.toml gives {plan.id}."
             raise Refused("plan-changed", message, plans.how_to_enable(plan.id))
         if call.preview:
@@ -223,7 +226,7 @@ class Review(Entry):
 
     def state(self, call: Call, action: Action) -> JsonValue:
         name = action.target or ""
-        automation = roster.by_id(call.tx, [name])[name]
+        automation = applied.by_id(call.tx, [name])[name]
         circuit = circuits.lookup(call.tx, [name])[name, action.digest or ""]
         return [automation.state, automation.digest, circuit.state, circuit.version]
 
@@ -232,7 +235,7 @@ class Review(Entry):
         patient = next(each for each in waiting if each.circuit.automation_id == action.target)
         requests.arm_probe(
             call.step,
-            roster.find(call.tx, patient.circuit.automation_id),
+            applied.find(call.tx, patient.circuit.automation_id),
             operation_id=call.key,
             actor=call.actor,
             circuit_version=action.version,

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
-from watchbill.findings import MAX_OF_A_KIND, Finding, count
+from watchbill.base.findings import MAX_OF_A_KIND, Finding, count
+from watchbill.base.records import Record
 from watchbill.ledger import Tx
-from watchbill.records import Record
 from watchbill.recovery import attestation
 from watchbill.recovery.attestation import Attestation
 from watchbill.recovery.states import RunState, StepState

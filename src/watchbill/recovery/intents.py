@@ -9,14 +9,14 @@ from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
-from watchbill.automations import tasks
+from watchbill.automations.runs import tasks
 from watchbill.automations.states import TaskState
-from watchbill.automations.step import Step
-from watchbill.digests import digest
+from watchbill.automations.write_context import Step
+from watchbill.base.digests import digest
+from watchbill.base.records import Record
 from watchbill.learning.preferences.changes import Fence
 from watchbill.ledger import Tx
 from watchbill.ledger.database import Row
-from watchbill.records import Record
 from watchbill.recovery import plans
 from watchbill.recovery.plans import Plan
 from watchbill.recovery.states import (

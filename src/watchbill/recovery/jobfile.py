@@ -6,10 +6,10 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
 
+from watchbill.base.errors import BadInput
+from watchbill.base.home import Home
+from watchbill.base.userfiles import Source, read_text
 from watchbill.config import Config
-from watchbill.errors import BadInput
-from watchbill.home import Home
-from watchbill.userfiles import Source, read_text
 
 
 def edited(home: Home, name: str, values: Mapping[str, object]) -> tuple[str, Config]:

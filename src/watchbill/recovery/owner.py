@@ -10,25 +10,26 @@ from itertools import count
 from math import ceil
 from pathlib import Path
 
-from watchbill.automations import history, roster
+from watchbill.automations.definitions import applied
+from watchbill.automations.definitions.resolve import resolve_scope
 from watchbill.automations.engine import Engine
-from watchbill.automations.resolve import resolve_scope
+from watchbill.automations.runs import history
 from watchbill.automations.states import AutomationState
-from watchbill.automations.step import Step
+from watchbill.automations.write_context import Step
+from watchbill.base.durations import format_duration, parse_duration
+from watchbill.base.errors import BadInput, Refused, suggest
+from watchbill.base.records import Record
+from watchbill.base.userfiles import user_path
 from watchbill.config import Config
 from watchbill.config.recovery import JobState
-from watchbill.durations import format_duration, parse_duration
-from watchbill.errors import BadInput, Refused, suggest
 from watchbill.ledger import Tx
 from watchbill.policy import halt
-from watchbill.records import Record
 from watchbill.recovery import activation, attestation, health, intents, jobfile, plans
 from watchbill.recovery.health import RecoveryCounters
 from watchbill.recovery.intents import Receipt
 from watchbill.recovery.plans import KEEPER, Plan
 from watchbill.recovery.states import RunState
 from watchbill.schedule import describe
-from watchbill.userfiles import user_path
 
 DEFAULT_INTERVAL = "15m"
 
@@ -171,7 +172,7 @@ def _timing(every: str) -> dict[str, object]:
     return {"schedule": {"every": format_duration(interval)}, "budget": budget}
 
 
-def _name_for(scope: roster.Scope, config: Config, home: Path) -> str:
+def _name_for(scope: applied.Scope, config: Config, home: Path) -> str:
     for name, job in config.recovery.items():
         folder = os.path.realpath(home / user_path(job.workspace))
         if (folder, job.preset) == (scope.workspace, scope.preset):
@@ -202,7 +203,7 @@ def _existing(typed: str | None, config: Config) -> str:
 def _view(step: Step, name: str, home: Path) -> JobView:
     tx, job, job_id = step.tx, step.config.recovery[name], plans.automation_id(name)
     plan, refusal = activation.assess(step, name, job, home)
-    applied = roster.by_id(tx, [job_id]).get(job_id)
+    present = applied.by_id(tx, [job_id]).get(job_id)
     return JobView(
         name=name,
         id=job_id,
@@ -215,7 +216,7 @@ def _view(step: Step, name: str, home: Path) -> JobView:
         nonce=job.nonce,
         plan_digest=plan.digest if plan else None,
         proven=plan is not None and plans.is_proven(tx, plan),
-        next_at=applied.due_at if applied and not refusal else None,
+        next_at=present.due_at if present and not refusal else None,
         last_preview=intents.latest(tx, job_id, preview=True),
         last_run=intents.latest(tx, job_id, preview=False),
     )

@@ -6,23 +6,23 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from watchbill.automations.charges import funding_for
-from watchbill.automations.definition import Definition, RoutineWork, Sealed, seal
-from watchbill.automations.form import AutomationForm
-from watchbill.automations.resolve import Draft, resolve
-from watchbill.automations.roster import Scope
-from watchbill.automations.routines import Routines
-from watchbill.automations.step import Step
-from watchbill.automations.system import SystemOwner
+from watchbill.automations.definitions.applied import Scope
+from watchbill.automations.definitions.definition import Definition, RoutineWork, Sealed, seal
+from watchbill.automations.definitions.form import AutomationForm
+from watchbill.automations.definitions.funding import funding_for
+from watchbill.automations.definitions.resolve import Draft, resolve
+from watchbill.automations.definitions.routines import Routines
+from watchbill.automations.operations.system import SystemOwner
+from watchbill.automations.write_context import Step
+from watchbill.base.digests import digest
+from watchbill.base.errors import Refused
+from watchbill.base.userfiles import Source
 from watchbill.config.automations import RetrySafety
 from watchbill.config.recovery import RecoveryJob
-from watchbill.digests import digest
-from watchbill.errors import Refused
 from watchbill.ledger import Tx
 from watchbill.policy import owners
 from watchbill.recovery.states import CATALOG_DIGEST, CATALOG_VERSION, RunState, StepName
 from watchbill.recovery.tables import runs
-from watchbill.userfiles import Source
 
 KEEPER = SystemOwner("recovery")
 WORK = RoutineWork(

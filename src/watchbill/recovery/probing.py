@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from watchbill.automations import circuits, roster
-from watchbill.automations.circuits import Circuit
+from watchbill.automations.definitions import applied
+from watchbill.automations.incidents import circuits
+from watchbill.automations.incidents.circuits import Circuit
 from watchbill.automations.states import AutomationState, CircuitState
 from watchbill.ledger import Tx
 from watchbill.recovery.plans import KEEPER, Plan
@@ -34,7 +35,7 @@ class Patient:
 def patients(tx: Tx, plan: Plan) -> list[Patient]:
     """The open circuits that this job covers: those never probed, then those probed longest ago."""
     open_ones = [each for each in circuits.blocking(tx) if each.state is CircuitState.OPEN]
-    automations = roster.by_id(tx, (each.automation_id for each in open_ones))
+    automations = applied.by_id(tx, (each.automation_id for each in open_ones))
     covered = {
         name
         for name, each in automations.items()

@@ -8,17 +8,17 @@ import logging
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
-from watchbill.automations import tasks
+from watchbill.automations.definitions.routines import Routine, RoutineRun
 from watchbill.automations.engine import Engine
-from watchbill.automations.routines import Routine, RoutineRun
+from watchbill.automations.runs import tasks
 from watchbill.automations.states import TaskState
-from watchbill.automations.step import Step
-from watchbill.cancel import CancelReason, stopped
+from watchbill.automations.write_context import Step
+from watchbill.base.cancel import CancelReason, stopped
+from watchbill.base.digests import digest
+from watchbill.base.errors import Refused, WatchbillError
+from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.config import policy
 from watchbill.config.recovery import JobState
-from watchbill.digests import digest
-from watchbill.errors import Refused, WatchbillError
-from watchbill.failures import Failed, FailureClass, Phase
 from watchbill.ledger import LedgerUnavailable
 from watchbill.policy import audit, grants, owners
 from watchbill.policy.rules import Permission, Request

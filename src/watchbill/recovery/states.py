@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from watchbill.digests import digest
+from watchbill.base.digests import digest
 from watchbill.ledger.lifecycle import Lifecycle
 
 

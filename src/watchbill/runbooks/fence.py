@@ -10,20 +10,20 @@ import sqlalchemy as sa
 
 from watchbill.agents.hosts.catalog import HOSTS
 from watchbill.agents.turn import Agent
-from watchbill.automations import definitions as stored
 from watchbill.automations import tables as automations
-from watchbill.automations import tasks
-from watchbill.automations.definition import Definition
+from watchbill.automations.definitions import store as stored
+from watchbill.automations.definitions.definition import Definition
+from watchbill.automations.runs import tasks
+from watchbill.automations.runs.tasks import Task
 from watchbill.automations.states import TaskState
-from watchbill.automations.tasks import Task
-from watchbill.cancel import CancelReason
+from watchbill.base.cancel import CancelReason
+from watchbill.base.unattended import RUN_MARKER
+from watchbill.instance import Station
 from watchbill.ledger import Tx
 from watchbill.runbooks.guard.tools import changes_nothing, is_life_cycle
-from watchbill.runbooks.runbook import Job, Runbook
-from watchbill.runbooks.states import PAUSED, State
+from watchbill.runbooks.model.runbook import Job, Runbook
+from watchbill.runbooks.model.states import PAUSED, State
 from watchbill.runbooks.tables import runbooks
-from watchbill.station import Station
-from watchbill.unattended import RUN_MARKER
 
 _SECONDS_TO_BE_STOPPED = 10
 

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
-from watchbill.errors import Refused
+from watchbill.base.errors import Refused
 
 ROOT = ".runbook"
 DRAFT = "DRAFT.md"

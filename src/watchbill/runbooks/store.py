@@ -6,19 +6,20 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from watchbill.base.errors import Refused
+from watchbill.base.home import Home
 from watchbill.config import Config
-from watchbill.errors import Refused
-from watchbill.home import Home
 from watchbill.ledger import Tx
 from watchbill.policy import audit, proposals
-from watchbill.runbooks import tables, wording
-from watchbill.runbooks.driving.drive import Drive
-from watchbill.runbooks.evidence import Event, Evidence, Proofs
+from watchbill.runbooks import tables
 from watchbill.runbooks.fence import running_in
 from watchbill.runbooks.guard import marks
-from watchbill.runbooks.revisions import Revision
-from watchbill.runbooks.runbook import Dossier, Job, Report, Runbook
-from watchbill.runbooks.states import ENDED, RUNBOOK
+from watchbill.runbooks.model import messages
+from watchbill.runbooks.model.drive import Drive
+from watchbill.runbooks.model.evidence import Event, Evidence, Proofs
+from watchbill.runbooks.model.revisions import Revision
+from watchbill.runbooks.model.runbook import Dossier, Job, Report, Runbook
+from watchbill.runbooks.model.states import ENDED, RUNBOOK
 from watchbill.runbooks.tables import runbooks
 
 LEASE = timedelta(seconds=20)
@@ -166,8 +167,8 @@ def _columns(tx: Tx, config: Config, runbook: Runbook) -> dict[str, Any]:
         "generation": runbook.generation,
         "decision": runbook.decision.id if runbook.decision else None,
         "changed_at": tx.now,
-        "way_out": wording.way_out(runbook),
-        "reminder": wording.reminder(runbook),
+        "way_out": messages.way_out(runbook),
+        "reminder": messages.reminder(runbook),
         "spared_tools": " ".join(config.runbooks.spared),
         "body": runbook,
     }

@@ -3,11 +3,11 @@
 import sqlalchemy as sa
 
 from watchbill.ledger.schema import Moment, Prose, Stored, choice, metadata, partial_index, required
-from watchbill.runbooks.driving.drive import Drive
-from watchbill.runbooks.evidence import Evidence, Validity
-from watchbill.runbooks.revisions import Revision
-from watchbill.runbooks.runbook import Report, Runbook
-from watchbill.runbooks.states import State
+from watchbill.runbooks.model.drive import Drive
+from watchbill.runbooks.model.evidence import Evidence, Validity
+from watchbill.runbooks.model.revisions import Revision
+from watchbill.runbooks.model.runbook import Report, Runbook
+from watchbill.runbooks.model.states import State
 
 
 def _of_runbook() -> sa.Column[str]:

@@ -3,10 +3,10 @@
 Nothing here reads the clock or the ledger. Times go in aware and come out in UTC.
 """
 
+from watchbill.schedule.description import clock_change_warning, describe
 from watchbill.schedule.form import Dst, Schedule
 from watchbill.schedule.misfire import CatchUp, Misfire, Missed, Slot, catch_up, missed_between
 from watchbill.schedule.timetable import Timetable
-from watchbill.schedule.words import clock_change_warning, describe
 
 __all__ = [
     "CatchUp",

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from cronsim import CronSim, CronSimError
 
-from watchbill.errors import suggest
+from watchbill.base.errors import suggest
 from watchbill.schedule.instants import DAY, EPOCH, HOUR, MINUTE, Batch
 from watchbill.schedule.times import ALL_DAY, ActiveHours
 

@@ -10,12 +10,12 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, ValidationInfo, field_validator, model_validator
 
-from watchbill.durations import Duration
-from watchbill.records import Choice, Form, key_error
+from watchbill.base.durations import Duration
+from watchbill.base.records import Choice, Form, key_error
+from watchbill.base.userfiles import Source
 from watchbill.schedule.cron import load_cron, parse_cron
 from watchbill.schedule.times import ALL_DAY, ActiveHours, parse_time
 from watchbill.schedule.zones import load_zone, machine_zone, parse_zone
-from watchbill.userfiles import Source
 
 SHORTEST_INTERVAL = timedelta(seconds=1)
 

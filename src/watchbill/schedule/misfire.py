@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from watchbill.records import Choice
+from watchbill.base.records import Choice
 from watchbill.schedule.instants import MICROSECOND
 from watchbill.schedule.timetable import Timetable
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from functools import lru_cache
 
-from watchbill.digests import digest
+from watchbill.base.digests import digest
 from watchbill.schedule.cron import Cron, load_cron
 from watchbill.schedule.form import Dst, Schedule
 from watchbill.schedule.instants import (

@@ -9,7 +9,7 @@ from importlib.resources import files
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from watchbill.errors import BadInput
+from watchbill.base.errors import BadInput
 from watchbill.schedule.instants import DAY, MICROSECOND, SECOND, to_datetime
 
 _BLOCK = 32 * DAY

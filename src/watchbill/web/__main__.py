@@ -1,4 +1,4 @@
-"""The console's process, which `watchbill.console` starts with a home and a listening socket."""
+"""The console's process, which `app.console` starts with a home and a listening socket."""
 
 import logging
 import os
@@ -9,10 +9,10 @@ from contextlib import closing
 
 import uvicorn
 
-from watchbill.assembly import assemble
-from watchbill.errors import WatchbillError
-from watchbill.station import Station
-from watchbill.unattended import require_owner
+from watchbill.app.assembly import assemble
+from watchbill.base.errors import WatchbillError
+from watchbill.base.unattended import require_owner
+from watchbill.instance import Station
 from watchbill.web.site import build
 
 _MOST_CONNECTIONS = 256

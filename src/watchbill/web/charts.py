@@ -3,9 +3,9 @@
 from collections import Counter
 from datetime import datetime, timedelta
 
-from watchbill.automations.history import Run
-from watchbill.automations.timeline import CELL, Lane, Timeline
-from watchbill.web.wording import words
+from watchbill.automations.runs.history import Run
+from watchbill.automations.views.timeline import CELL, Lane, Timeline
+from watchbill.web.formatting import words
 
 _LABEL_EVERY_HOURS = 6
 _ROOM_FOR_A_LABEL = timedelta(hours=3.5)

@@ -13,11 +13,11 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Self
 
-from watchbill.console import FOLDER
-from watchbill.digests import derive_id
+from watchbill.app.console import FOLDER
+from watchbill.base.digests import derive_id
+from watchbill.base.records import Choice
+from watchbill.instance import Station
 from watchbill.policy import audit, owners
-from watchbill.records import Choice
-from watchbill.station import Station
 
 LINK_LIFE = timedelta(minutes=10)
 SESSION_LIFE = timedelta(days=30)

@@ -17,8 +17,8 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from watchbill.assembly import Assembly
-from watchbill.errors import WatchbillError
+from watchbill.app.assembly import Assembly
+from watchbill.base.errors import WatchbillError
 from watchbill.ledger import LedgerUnavailable
 from watchbill.web import addresses, problems
 from watchbill.web.credentials import Credentials, Role, same

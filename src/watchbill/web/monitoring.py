@@ -10,10 +10,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from starlette.responses import JSONResponse, Response
 
-from watchbill import health
-from watchbill.automations import activity
-from watchbill.automations.activity import Activity
-from watchbill.health import Health
+from watchbill.app import health
+from watchbill.app.health import Health
+from watchbill.automations.runs import activity
+from watchbill.automations.runs.activity import Activity
 from watchbill.ledger import LedgerUnavailable, duty
 from watchbill.policy import halt
 from watchbill.web.parts import Parts

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from watchbill.assembly import Assembly
+from watchbill.app.assembly import Assembly
 
 
 async def _assembly(request: Request) -> Assembly:

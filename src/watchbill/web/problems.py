@@ -7,10 +7,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
-from watchbill.errors import BadInput, WatchbillError
+from watchbill.base.errors import BadInput, WatchbillError
+from watchbill.base.records import Record
 from watchbill.ledger import LedgerUnavailable
 from watchbill.ledger.schema import storable
-from watchbill.records import Record
 from watchbill.web.rendering import templates
 
 HANDLED = (WatchbillError, RequestValidationError, HTTPException, Exception)

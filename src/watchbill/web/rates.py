@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from watchbill.clock import Clock
+from watchbill.base.clock import Clock
 from watchbill.web.credentials import Role
 
 

@@ -11,16 +11,17 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from watchbill.automations import incidents, timeline
+from watchbill.automations.incidents import incidents
+from watchbill.automations.views import timeline
+from watchbill.base.findings import count
 from watchbill.delivery import reading
 from watchbill.delivery.links import page_of
 from watchbill.delivery.messages import MessageKind
-from watchbill.findings import count
 from watchbill.ledger import Tx, duty
 from watchbill.policy import halt, proposals
 from watchbill.policy.halt import Halt
-from watchbill.runbooks import overview
-from watchbill.web import charts, prose, wording
+from watchbill.runbooks.operations import overview
+from watchbill.web import charts, formatting, prose
 
 NEWS = (MessageKind.RESULT, MessageKind.NOTICE)
 """Proposals and incidents are shown from their own records, and so are not counted twice."""
@@ -31,8 +32,8 @@ Back = Annotated[str, Form()]
 
 _FILTERS = (
     *(prose.markdown, prose.with_code, prose.spelt_out, prose.indented),
-    *(wording.tone, wording.words, wording.gist, wording.dollars, wording.number),
-    *(wording.clock_time, wording.clock_date, wording.relative, wording.duration),
+    *(formatting.tone, formatting.words, formatting.gist, formatting.dollars, formatting.number),
+    *(formatting.clock_time, formatting.clock_date, formatting.relative, formatting.duration),
     *(charts.hour_marks, charts.lane_words, charts.length_of, incidents.queue_of),
 )
 _OWN_PAGE = re.compile(r"/(?![/\\])[!-~]*")

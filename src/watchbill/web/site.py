@@ -7,7 +7,7 @@ from fastapi import FastAPI
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from watchbill.assembly import Assembly
+from watchbill.app.assembly import Assembly
 from watchbill.web import api, monitoring, pages, problems
 from watchbill.web.guard import Guard
 

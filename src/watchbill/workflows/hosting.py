@@ -9,16 +9,16 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from watchbill.cancel import CancelReason, CancelSignal
-from watchbill.clock import Clock
-from watchbill.errors import BadInput, WatchbillError
-from watchbill.home import Home
-from watchbill.workflows.files import Reader
-from watchbill.workflows.inputs import read_inputs, with_contract_keys
+from watchbill.base.cancel import CancelReason, CancelSignal
+from watchbill.base.clock import Clock
+from watchbill.base.errors import BadInput, WatchbillError
+from watchbill.base.home import Home
+from watchbill.workflows.inputs.files import Reader
+from watchbill.workflows.inputs.snapshot import read_inputs, with_contract_keys
 from watchbill.workflows.kernel.contracts import Json
-from watchbill.workflows.packages import Facts, Installation, Installed
-from watchbill.workflows.progress import Voice, closing_words
-from watchbill.workflows.workflow import Workflow
+from watchbill.workflows.programs.packages import Facts, Installation, Installed
+from watchbill.workflows.programs.workflow import Workflow
+from watchbill.workflows.running.progress import Voice, closing_words
 
 __all__ = ["BadInput", "Package", "Report", "WatchbillError"]
 
@@ -75,8 +75,8 @@ class Package:
         say: Voice,
     ) -> Report:
         """`files` and `inputs` take the place of what the inputs file says of the same."""
-        from watchbill.workflows.execution import RunRequest, parse_timeout
-        from watchbill.workflows.foreground import run_for_owner
+        from watchbill.workflows.running.execution import RunRequest, parse_timeout
+        from watchbill.workflows.running.foreground import run_for_owner
 
         workflow = self._workflow
         table = read_inputs(inputs_file) if inputs_file else {}
@@ -100,8 +100,8 @@ class Package:
     ) -> tuple[Callable[[], Json], Callable[[], None]]:
         """A function that makes one budgeted run and gives its record, and one that cancels it."""
         from watchbill.config.automations import PACKAGE_BUDGET
-        from watchbill.station import Station
-        from watchbill.workflows.allowance import Caller, for_agent, run_for_agent
+        from watchbill.instance import Station
+        from watchbill.workflows.running.allowance import Caller, for_agent, run_for_agent
 
         caller = Caller(workspace.resolve(), preset, tool, PACKAGE_BUDGET, model)
         cancel = CancelSignal()

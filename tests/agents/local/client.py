@@ -10,12 +10,12 @@ import httpx
 import psutil
 import pytest
 
-from watchbill.failures import Failed
+from watchbill.base.failures import Failed
 
 _WATCHBILL = """
 import asyncio, signal, sys
 from watchbill.agents.local import LocalModels
-from watchbill.home import Home
+from watchbill.base.home import Home
 signal.signal(signal.SIGINT, lambda *_: None)
 endpoint = asyncio.run(LocalModels(Home.find(sys.argv[1])).endpoint(sys.argv[2]))
 print(endpoint.base_url, endpoint.api_key, flush=True)

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from tests.agents.local.hub import tiny_llama, tiny_weights
-from watchbill.failures import Failed
+from watchbill.base.failures import Failed
 
 
 @pytest.mark.parametrize(

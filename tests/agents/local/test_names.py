@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from watchbill.agents.local import DEFAULT_MODEL, check_name
-from watchbill.errors import BadInput
+from watchbill.base.errors import BadInput
 
 
 @pytest.mark.parametrize(

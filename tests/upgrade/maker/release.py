@@ -16,7 +16,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 # The only private names that the maker uses, because no command takes a clock.
-from watchbill.clock import Clock
+from watchbill.base.clock import Clock
 from watchbill.ledger import Ledger
 
 REPOSITORY = Path(__file__).parents[3]

@@ -5,10 +5,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from watchbill.agents.turn import Agent, Gate, Reply, Turn
-from watchbill.cancel import CancelSignal
-from watchbill.failures import Failed, Phase
-from watchbill.home import Home
-from watchbill.secrets import Secrets
+from watchbill.base.cancel import CancelSignal
+from watchbill.base.failures import Failed, Phase
+from watchbill.base.home import Home
+from watchbill.base.secrets import Secrets
 
 if TYPE_CHECKING:
     from watchbill.agents.builtin.connections import Connections
@@ -42,7 +42,7 @@ class BuiltinRunner:
             return Reply(failure=failed.failure)
 
         from watchbill.agents.builtin.conversation import Conversation
-        from watchbill.agents.proceedings import Proceedings
+        from watchbill.agents.turn_state import Proceedings
 
         proceedings = Proceedings(turn, self._home, secrets, gate, cancel)
         return await proceedings.hold(Conversation(proceedings, connection).converse)

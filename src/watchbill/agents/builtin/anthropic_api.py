@@ -9,7 +9,7 @@ from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
 
 from watchbill.agents.builtin.connections import PLACEHOLDER_KEY
-from watchbill.agents.network import MODEL_TIMEOUT
+from watchbill.agents.providers.network import MODEL_TIMEOUT
 from watchbill.agents.turn import Model
 
 

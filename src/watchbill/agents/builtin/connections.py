@@ -20,11 +20,16 @@ from pydantic_ai.direct import model_request
 from pydantic_ai.models import Model as LibraryModel
 from pydantic_ai.models import ModelRequestParameters
 
-from watchbill.agents.network import MODEL_TIMEOUT, may_use_proxy, tls_context, unusable_proxy
-from watchbill.agents.provider_failures import read_key, unusable_address
+from watchbill.agents.providers.network import (
+    MODEL_TIMEOUT,
+    may_use_proxy,
+    tls_context,
+    unusable_proxy,
+)
+from watchbill.agents.providers.provider_failures import read_key, unusable_address
 from watchbill.agents.turn import Model
-from watchbill.failures import Phase
-from watchbill.secrets import Secrets
+from watchbill.base.failures import Phase
+from watchbill.base.secrets import Secrets
 
 logger = logging.getLogger(__name__)
 warnings.filterwarnings("ignore", category=DeprecatedModelWarning)  # It is logged in plain words.

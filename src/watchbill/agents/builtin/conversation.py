@@ -20,10 +20,10 @@ from pydantic_ai.models import ModelRequestParameters
 from watchbill.agents.builtin import provider_errors
 from watchbill.agents.builtin.connections import Connection
 from watchbill.agents.builtin.request import parameters_for, settings_for
-from watchbill.agents.proceedings import Ending, Proceedings
-from watchbill.agents.provider_failures import BROKEN_OFF_REASONS
+from watchbill.agents.providers.provider_failures import BROKEN_OFF_REASONS
 from watchbill.agents.tools.toolbox import Request
-from watchbill.failures import Phase
+from watchbill.agents.turn_state import Ending, Proceedings
+from watchbill.base.failures import Phase
 
 
 class Conversation:

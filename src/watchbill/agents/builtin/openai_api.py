@@ -21,9 +21,9 @@ from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 
 from watchbill.agents.builtin.connections import PLACEHOLDER_KEY
-from watchbill.agents.network import MODEL_TIMEOUT
+from watchbill.agents.providers.network import MODEL_TIMEOUT
+from watchbill.agents.providers.vendors import vendor_of
 from watchbill.agents.turn import Model
-from watchbill.agents.vendors import vendor_of
 
 _NAMES_FOR_RESPONSES = {name for names in get_args(ResponsesModel) for name in get_args(names)}
 _RESPONSES_ONLY = _NAMES_FOR_RESPONSES - set(get_args(ChatModel))

@@ -12,14 +12,14 @@ from pydantic_ai.exceptions import (
     UserError,
 )
 
-from watchbill.agents.provider_failures import (
+from watchbill.agents.providers.provider_failures import (
     code_for_error,
     code_for_status,
     is_refusal,
     provider_failure,
 )
 from watchbill.agents.turn import Model
-from watchbill.failures import Failed
+from watchbill.base.failures import Failed
 
 
 def was_sent(error: Exception) -> bool:

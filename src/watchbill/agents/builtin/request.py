@@ -7,9 +7,9 @@ from pydantic_ai import ModelProfile, ModelSettings, ToolDefinition
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 
+from watchbill.agents.providers.vendors import vendor_of
 from watchbill.agents.tools.tool import Tool
 from watchbill.agents.turn import Turn
-from watchbill.agents.vendors import vendor_of
 
 
 def settings_for(turn: Turn, max_tokens: int) -> ModelSettings:

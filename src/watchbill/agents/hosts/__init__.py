@@ -17,9 +17,9 @@ import asyncio
 from importlib import import_module
 
 from watchbill.agents.turn import Agent, Gate, Reply, Runner, Turn
-from watchbill.cancel import CancelSignal
-from watchbill.home import Home
-from watchbill.secrets import Secrets
+from watchbill.base.cancel import CancelSignal
+from watchbill.base.home import Home
+from watchbill.base.secrets import Secrets
 
 
 class LazyHostRunner:

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from pydantic import JsonValue
 
 from watchbill.agents.hosts.wires import Call, Json, Result
-from watchbill.agents.proceedings import Proceedings
 from watchbill.agents.tools.toolbox import Request
-from watchbill.failures import Failed
+from watchbill.agents.turn_state import Proceedings
+from watchbill.base.failures import Failed
 
 _NOT_ASKED_FOR = "Error: The model has not asked for this call."
 

@@ -18,9 +18,9 @@ from watchbill.agents.hosts.launch import (
     login_environment,
 )
 from watchbill.agents.hosts.wires import Json, Wire, responses
-from watchbill.agents.processes import run_program
 from watchbill.agents.turn import Agent
-from watchbill.failures import Failed, FailureClass, Phase
+from watchbill.base.failures import Failed, FailureClass, Phase
+from watchbill.base.processes import run_program
 
 _PASS_VARIABLE = "WATCHBILL_RELAY_PASS"
 _MAX_CATALOG_BYTES = 32 * 1024 * 1024

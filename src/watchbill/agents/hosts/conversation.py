@@ -17,10 +17,10 @@ from watchbill.agents.hosts.launch import CHECK_VERSION
 from watchbill.agents.hosts.relay import ModelQuestion, Question, ToolQuestion
 from watchbill.agents.hosts.upstream import Upstream
 from watchbill.agents.hosts.wires import Json
-from watchbill.agents.proceedings import Proceedings
-from watchbill.agents.processes import Completed
-from watchbill.agents.provider_failures import provider_failure
-from watchbill.failures import Failed, FailureClass, Phase
+from watchbill.agents.providers.provider_failures import provider_failure
+from watchbill.agents.turn_state import Proceedings
+from watchbill.base.failures import Failed, FailureClass, Phase
+from watchbill.base.processes import Completed
 
 _KEY_HEADERS = ("authorization", "x-api-key")
 _LAST_WORDS = 1000

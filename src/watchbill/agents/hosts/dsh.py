@@ -13,8 +13,8 @@ from watchbill.agents.hosts.launch import (
     no_program,
 )
 from watchbill.agents.hosts.wires import Json, Wire, chat, messages, responses
+from watchbill.agents.providers.vendors import vendor_of
 from watchbill.agents.turn import Agent
-from watchbill.agents.vendors import vendor_of
 from watchbill.config.agents import Api
 
 _KEY_VARIABLE = "WATCHBILL_RELAY_KEY"

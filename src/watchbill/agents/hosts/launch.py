@@ -12,8 +12,8 @@ from watchbill.agents.hosts.catalog import HOSTS, Host
 from watchbill.agents.hosts.wires import Wire
 from watchbill.agents.tools.tool import Tool
 from watchbill.agents.turn import Agent, Turn
-from watchbill.digests import derive_id
-from watchbill.failures import Failed, FailureClass, Phase
+from watchbill.base.digests import derive_id
+from watchbill.base.failures import Failed, FailureClass, Phase
 
 SERVER_NAME = "watchbill"
 TOOL_PREFIX = f"mcp__{SERVER_NAME}__"

@@ -15,16 +15,16 @@ from watchbill.agents.hosts.scratch import scratch_folder
 from watchbill.agents.hosts.upstream import Upstream
 from watchbill.agents.hosts.wires import Wire
 from watchbill.agents.hosts.wires.events import bearer
-from watchbill.agents.proceedings import Proceedings
-from watchbill.agents.processes import Completed, run_program
-from watchbill.agents.provider_failures import read_key
+from watchbill.agents.providers.provider_failures import read_key
 from watchbill.agents.tools.tool import Tool
 from watchbill.agents.turn import Agent, Gate, Reply, Turn
-from watchbill.cancel import CancelSignal
+from watchbill.agents.turn_state import Proceedings
+from watchbill.base.cancel import CancelSignal
+from watchbill.base.failures import Phase
+from watchbill.base.home import Home
+from watchbill.base.processes import Completed, run_program
+from watchbill.base.secrets import Secrets
 from watchbill.config.agents import Api
-from watchbill.failures import Phase
-from watchbill.home import Home
-from watchbill.secrets import Secrets
 
 if TYPE_CHECKING:
     from watchbill.agents.local import LocalModels

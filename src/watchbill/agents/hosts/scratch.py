@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from watchbill.home import Home
+from watchbill.base.home import Home
 
 _TIME_TO_LOCK_SECONDS = 60
 

@@ -7,16 +7,21 @@ from dataclasses import dataclass, field
 import httpx2
 
 from watchbill.agents.hosts.wires import Answer, Json, Wire
-from watchbill.agents.network import MODEL_TIMEOUT, may_use_proxy, tls_context, unusable_proxy
-from watchbill.agents.proceedings import Proceedings
-from watchbill.agents.provider_failures import (
+from watchbill.agents.providers.network import (
+    MODEL_TIMEOUT,
+    may_use_proxy,
+    tls_context,
+    unusable_proxy,
+)
+from watchbill.agents.providers.provider_failures import (
     code_for_error,
     code_for_status,
     is_refusal,
     provider_failure,
     unusable_address,
 )
-from watchbill.failures import Failed, Phase
+from watchbill.agents.turn_state import Proceedings
+from watchbill.base.failures import Failed, Phase
 
 MAX_REPLY_CHARACTERS = 128 * 1024 * 1024
 

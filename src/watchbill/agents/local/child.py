@@ -19,8 +19,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from watchbill.errors import missing_extra
-from watchbill.failures import Failed, FailureClass, Phase
+from watchbill.base.errors import missing_extra
+from watchbill.base.failures import Failed, FailureClass, Phase
 
 _GRACE_SECONDS = 2.0
 

@@ -16,7 +16,7 @@ from gguf.utility import LocalTensor, SafetensorsLocal
 from numpy.typing import NDArray
 
 from watchbill.agents.local.child import OnProgress, unusable
-from watchbill.failures import Failed
+from watchbill.base.failures import Failed
 
 DESCRIPTION_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json")
 

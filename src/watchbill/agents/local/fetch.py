@@ -18,7 +18,7 @@ from pathlib import Path
 
 from watchbill.agents.local.child import OnProgress, Parent, unusable
 from watchbill.agents.local.names import CACHE_VARIABLE, HubModel
-from watchbill.failures import Failed, FailureClass, Phase
+from watchbill.base.failures import Failed, FailureClass, Phase
 
 
 def main() -> None:

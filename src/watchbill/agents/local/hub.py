@@ -10,7 +10,7 @@ from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from huggingface_hub.utils.tqdm import tqdm
 
 from watchbill.agents.local.child import OnProgress, unusable
-from watchbill.failures import Failed, FailureClass, Phase
+from watchbill.base.failures import Failed, FailureClass, Phase
 
 
 class Repository:

@@ -17,10 +17,10 @@ from pathlib import Path
 from watchbill.agents.local.child import Child, unusable
 from watchbill.agents.local.names import HubModel, parse_name
 from watchbill.agents.local.progress import show_progress
-from watchbill.digests import derive_id
-from watchbill.errors import BadInput
-from watchbill.failures import Failed, FailureClass, Phase
-from watchbill.home import Home
+from watchbill.base.digests import derive_id
+from watchbill.base.errors import BadInput
+from watchbill.base.failures import Failed, FailureClass, Phase
+from watchbill.base.home import Home
 
 
 @dataclass(frozen=True)

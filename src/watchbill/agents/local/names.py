@@ -7,8 +7,8 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from watchbill.digests import derive_id
-from watchbill.errors import BadInput
+from watchbill.base.digests import derive_id
+from watchbill.base.errors import BadInput
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 CACHE_VARIABLE = "WATCHBILL_MODEL_CACHE"

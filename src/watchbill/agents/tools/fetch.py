@@ -12,12 +12,12 @@ from functools import partial
 import httpx2
 from pydantic import Field
 
-from watchbill.agents.network import may_use_proxy, tls_context, unusable_proxy
-from watchbill.agents.tools.hosts import Host, parse_host
+from watchbill.agents.providers.network import may_use_proxy, tls_context, unusable_proxy
+from watchbill.agents.tools.allowed_hosts import Host, parse_host
 from watchbill.agents.tools.tool import PAGE_CHARACTERS, Tool, ToolError, define
-from watchbill.failures import Phase
-from watchbill.records import Record
-from watchbill.secrets import Secrets
+from watchbill.base.failures import Phase
+from watchbill.base.records import Record
+from watchbill.base.secrets import Secrets
 
 MAX_BODY_BYTES = 2 * 1024 * 1024
 MAX_REDIRECTS = 5

@@ -17,11 +17,11 @@ import anyio
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from pydantic import ValidationError
 
-from watchbill.agents.processes import child_environment, kept, kill_kept
 from watchbill.agents.tools.tool import Tool, ToolError, well_formed
 from watchbill.agents.turn import Turn
-from watchbill.failures import Failed, FailureClass, Phase
-from watchbill.secrets import Secrets
+from watchbill.base.failures import Failed, FailureClass, Phase
+from watchbill.base.processes import child_environment, kept, kill_kept
+from watchbill.base.secrets import Secrets
 
 MAX_TOOL_PAGES = 100
 QUOTED_CHARACTERS = 1000

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from watchbill.agents.tools.tool import PAGE_CHARACTERS, Tool, ToolError, define
 from watchbill.agents.tools.workspace import Workspace
-from watchbill.records import Record
+from watchbill.base.records import Record
 
 _MOST_LINES = 10**12
 

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from pydantic import Field
 
-from watchbill.agents.patterns import compile_linear
+from watchbill.agents.schemas.patterns import compile_linear
 from watchbill.agents.tools.tool import PAGE_CHARACTERS, Tool, ToolError, define
 from watchbill.agents.tools.workspace import Workspace
-from watchbill.records import Record
-from watchbill.secrets import Secrets
+from watchbill.base.records import Record
+from watchbill.base.secrets import Secrets
 
 MAX_PATTERN_CHARACTERS = 1000
 MAX_ENTRIES_VISITED = 200_000

@@ -2,11 +2,11 @@
 
 from pydantic import Field
 
-from watchbill.agents.processes import run_command
 from watchbill.agents.tools.tool import Tool, ToolError, define
 from watchbill.agents.turn import Turn
-from watchbill.records import Record
-from watchbill.secrets import Secrets
+from watchbill.base.processes import run_command
+from watchbill.base.records import Record
+from watchbill.base.secrets import Secrets
 
 MAX_COMMAND_BYTES = 100_000
 MAX_STREAM_BYTES = 1024 * 1024

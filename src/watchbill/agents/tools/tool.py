@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from watchbill.digests import derive_id
-from watchbill.records import Record
+from watchbill.base.digests import derive_id
+from watchbill.base.records import Record
 
 PAGE_CHARACTERS = 30_000
 """About how much a tool returns at once."""

@@ -12,7 +12,7 @@ from operator import attrgetter
 
 from pydantic import JsonValue
 
-from watchbill.agents.output_schema import parse_json
+from watchbill.agents.schemas.output_schema import parse_json
 from watchbill.agents.tools import BUILTIN_TOOLS, split_mcp_name
 from watchbill.agents.tools.fetch import fetch_tool
 from watchbill.agents.tools.reading import read_tool
@@ -22,11 +22,11 @@ from watchbill.agents.tools.tool import PAGE_CHARACTERS, Tool, ToolError, well_f
 from watchbill.agents.tools.workspace import Workspace
 from watchbill.agents.tools.writing import edit_tool, write_tool
 from watchbill.agents.turn import Gate, ToolCall, Turn
-from watchbill.cancel import CancelSignal
-from watchbill.errors import BadInput
-from watchbill.failures import Failed, FailureClass, Phase
-from watchbill.home import Home
-from watchbill.secrets import Secrets
+from watchbill.base.cancel import CancelSignal
+from watchbill.base.errors import BadInput
+from watchbill.base.failures import Failed, FailureClass, Phase
+from watchbill.base.home import Home
+from watchbill.base.secrets import Secrets
 
 MAX_RESULT_CHARACTERS = PAGE_CHARACTERS + 2000
 MAX_REFUSALS_RECORDED = 100

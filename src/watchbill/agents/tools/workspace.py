@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import BinaryIO, TypeVar
 
 from watchbill.agents.tools.tool import ToolError
-from watchbill.home import Home
+from watchbill.base.home import Home
 
 MAX_PATH_CHARACTERS = 4096
 MAX_LINE_BYTES = 1024 * 1024

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from watchbill.agents.tools.tool import Tool, ToolError, define
 from watchbill.agents.tools.workspace import Workspace
-from watchbill.records import Record
+from watchbill.base.records import Record
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
 

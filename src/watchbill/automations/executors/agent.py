@@ -6,11 +6,10 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from watchbill.agents.processes import Completed, run_command
 from watchbill.agents.runners import Runners
 from watchbill.agents.turn import Gate, Reply, Turn
-from watchbill.automations.definition import AgentWork, Definition
-from watchbill.automations.executor import Snapshot
+from watchbill.automations.definitions.definition import AgentWork, Definition
+from watchbill.automations.executors.executor import Snapshot
 from watchbill.automations.executors.model import ModelExecutor, fingerprint_of_key
 from watchbill.automations.executors.prompts import Context, compose
 from watchbill.automations.executors.worktree import Worktree
@@ -23,11 +22,12 @@ from watchbill.automations.receipts import (
     not_begun,
 )
 from watchbill.automations.states import Mode, Trigger
-from watchbill.cancel import CancelReason, CancelSignal
-from watchbill.digests import digest_bytes
-from watchbill.errors import BadInput
-from watchbill.failures import Failed, Failure, FailureClass, Phase
-from watchbill.secrets import Secrets
+from watchbill.base.cancel import CancelReason, CancelSignal
+from watchbill.base.digests import digest_bytes
+from watchbill.base.errors import BadInput
+from watchbill.base.failures import Failed, Failure, FailureClass, Phase
+from watchbill.base.processes import Completed, run_command
+from watchbill.base.secrets import Secrets
 
 MAX_CONTEXT_BYTES = 256 * 1024
 MAX_VERIFY_BYTES = 16 * 1024

@@ -1,10 +1,10 @@
 """Fixed text, with no model."""
 
 from watchbill.agents.turn import Gate
-from watchbill.automations.definition import MessageWork
-from watchbill.automations.executor import Executor, Snapshot
+from watchbill.automations.definitions.definition import MessageWork
+from watchbill.automations.executors.executor import Executor, Snapshot
 from watchbill.automations.receipts import Receipt, Result
-from watchbill.cancel import CancelSignal
+from watchbill.base.cancel import CancelSignal
 
 
 class MessageExecutor(Executor):

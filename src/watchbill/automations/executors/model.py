@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from watchbill.agents.runners import Runners
 from watchbill.agents.turn import Agent
-from watchbill.automations.definition import Definition
-from watchbill.automations.executor import Executor
-from watchbill.digests import derive_id
-from watchbill.errors import BadInput
-from watchbill.secrets import Secrets
+from watchbill.automations.definitions.definition import Definition
+from watchbill.automations.executors.executor import Executor
+from watchbill.base.digests import derive_id
+from watchbill.base.errors import BadInput
+from watchbill.base.secrets import Secrets
 
 
 class ModelExecutor(Executor):

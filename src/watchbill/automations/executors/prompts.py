@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from watchbill.digests import digest_bytes
+from watchbill.base.digests import digest_bytes
 
 
 @dataclass(frozen=True)

@@ -11,16 +11,21 @@ from pathlib import Path
 from pydantic_core import to_jsonable_python
 
 from watchbill.agents.turn import Entry, Gate
-from watchbill.automations.definition import Definition, RoutineWork
-from watchbill.automations.executor import Blocking, Executor, Snapshot
+from watchbill.automations.definitions.definition import Definition, RoutineWork
+from watchbill.automations.definitions.routines import (
+    Routine,
+    RoutineRun,
+    Routines,
+    TransientFailure,
+)
+from watchbill.automations.executors.executor import Blocking, Executor, Snapshot
+from watchbill.automations.executors.threads import Threads
 from watchbill.automations.receipts import NO_RESULT, Receipt, Result, SideEffects, not_begun
-from watchbill.automations.routines import Routine, RoutineRun, Routines, TransientFailure
 from watchbill.automations.states import Mode, Skip, explain_skip
-from watchbill.automations.threads import Threads
-from watchbill.cancel import CancelSignal, stopped
-from watchbill.failures import Failed, Failure, FailureClass, Phase
+from watchbill.base.cancel import CancelSignal, stopped
+from watchbill.base.failures import Failed, Failure, FailureClass, Phase
+from watchbill.base.secrets import Secrets
 from watchbill.ledger.schema import storable
-from watchbill.secrets import Secrets
 
 _LONGEST_MESSAGE = 2000
 _DONE_IN_SILENCE = Receipt(side_effects=SideEffects.POSSIBLE)

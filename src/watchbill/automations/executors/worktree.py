@@ -10,9 +10,9 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from watchbill.agents.processes import run_command
 from watchbill.automations.receipts import Branch
-from watchbill.failures import Failed, FailureClass, Phase
+from watchbill.base.failures import Failed, FailureClass, Phase
+from watchbill.base.processes import run_command
 
 _MAX_GIT_OUTPUT = 16 * 1024
 _SETTINGS = (

@@ -3,12 +3,12 @@
 import logging
 from dataclasses import replace
 
+from watchbill.base.errors import BadInput
 from watchbill.config.delivery import Channel
 from watchbill.delivery.links import page_of
 from watchbill.delivery.messages import Letter
 from watchbill.delivery.reasons import Failure, Reason
-from watchbill.errors import BadInput
-from watchbill.station import Station
+from watchbill.instance import Station
 
 logger = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from watchbill.errors import missing_extra
+from watchbill.base.errors import missing_extra
 
 if find_spec("temporalio") is None:
     raise missing_extra("temporal", "Running work on a queue")

@@ -20,15 +20,15 @@ from temporalio import activity
 from temporalio.client import AsyncActivityCancelledError
 from temporalio.service import RPCError, RPCStatusCode
 
-from watchbill.automations import results
-from watchbill.automations.admission import denial
-from watchbill.automations.crew import Crew
-from watchbill.automations.executor import Executor
-from watchbill.automations.jobs import LONGEST_PREPARATION, crashed, ignored_cancel
+from watchbill.automations.dispatch.admission import denial
+from watchbill.automations.executors.executor import Executor
+from watchbill.automations.executors.pool import Crew
+from watchbill.automations.executors.remote import Calls, Handover, Report
 from watchbill.automations.receipts import NO_RESULT, Receipt, Result, not_begun, unstored
-from watchbill.automations.remote import Calls, Handover, Report
-from watchbill.cancel import CancelReason, CancelSignal
-from watchbill.failures import Failed, Failure, FailureClass, Phase
+from watchbill.automations.runs import results
+from watchbill.automations.scheduler.jobs import LONGEST_PREPARATION, crashed, ignored_cancel
+from watchbill.base.cancel import CancelReason, CancelSignal
+from watchbill.base.failures import Failed, Failure, FailureClass, Phase
 from watchbill.fleet.temporal.connection import RPC_TIMEOUT
 from watchbill.fleet.temporal.execution import cancel_reason
 from watchbill.fleet.temporal.payloads import pack

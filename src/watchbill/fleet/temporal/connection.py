@@ -13,7 +13,7 @@ from temporalio.client import Client
 from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
-from watchbill.automations.remote import Blocked, Service
+from watchbill.automations.executors.remote import Blocked, Service
 from watchbill.fleet.endpoint import BAD_TLS, NO_WORKER, UNREACHABLE, Endpoint
 
 RPC_TIMEOUT = timedelta(seconds=5)

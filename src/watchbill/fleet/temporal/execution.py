@@ -19,11 +19,11 @@ from temporalio.common import ActivityIDReusePolicy, RawValue, RetryPolicy
 from temporalio.exceptions import ActivityAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from watchbill.automations.jobs import LONGEST_PREPARATION
+from watchbill.automations.executors.remote import Calls, Handover, Report
 from watchbill.automations.receipts import lost, not_begun
-from watchbill.automations.remote import Calls, Handover, Report
-from watchbill.cancel import CancelReason, CancelSignal, stopped
-from watchbill.failures import Failed, FailureClass, Phase
+from watchbill.automations.scheduler.jobs import LONGEST_PREPARATION
+from watchbill.base.cancel import CancelReason, CancelSignal, stopped
+from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.fleet.temporal import connection
 from watchbill.fleet.temporal.connection import RPC_TIMEOUT, blocking_on_errors
 from watchbill.fleet.temporal.payloads import ACTIVITY, pack, unpack

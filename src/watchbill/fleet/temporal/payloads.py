@@ -6,8 +6,8 @@ from typing import TypeVar
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 
+from watchbill.base.records import Record
 from watchbill.ledger.schema import storable
-from watchbill.records import Record
 
 ACTIVITY = "watchbill.attempt"
 

@@ -10,14 +10,14 @@ from temporalio import activity, worker
 from temporalio.client import Client
 from temporalio.common import RawValue
 
-from watchbill.automations.crew import Crew
-from watchbill.automations.executor import Executor
+from watchbill.automations.executors.executor import Executor
+from watchbill.automations.executors.pool import Crew
+from watchbill.automations.executors.remote import Blocked, Handover, Report
 from watchbill.automations.receipts import not_begun
-from watchbill.automations.remote import Blocked, Handover, Report
-from watchbill.cancel import CancelReason
+from watchbill.base.cancel import CancelReason
+from watchbill.base.errors import WatchbillError
+from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.config.scheduler import Scheduler
-from watchbill.errors import WatchbillError
-from watchbill.failures import Failed, FailureClass, Phase
 from watchbill.fleet.endpoint import UNREACHABLE, Endpoint
 from watchbill.fleet.temporal import connection
 from watchbill.fleet.temporal.attempt import Attempt

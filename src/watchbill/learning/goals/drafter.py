@@ -11,10 +11,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from watchbill.automations.engine import Engine
-from watchbill.automations.executor import Executor, Snapshot
+from watchbill.automations.executors.executor import Executor, Snapshot
 from watchbill.automations.receipts import Receipt, lost, not_begun
-from watchbill.cancel import CancelReason, CancelSignal
-from watchbill.failures import Failed, FailureClass, Phase
+from watchbill.base.cancel import CancelReason, CancelSignal
+from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.learning.goals import goal as store
 from watchbill.learning.goals import responding
 

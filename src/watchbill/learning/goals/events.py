@@ -6,18 +6,18 @@ from datetime import UTC, datetime, timedelta
 import sqlalchemy as sa
 
 from watchbill.automations.engine import Engine
-from watchbill.automations.step import Step
+from watchbill.automations.write_context import Step
+from watchbill.base.digests import derive_id, digest_bytes
+from watchbill.base.errors import BadInput, Refused
+from watchbill.base.records import Record
 from watchbill.config.goals import Goals
 from watchbill.delivery.routes import is_live
-from watchbill.digests import derive_id, digest_bytes
-from watchbill.errors import BadInput, Refused
 from watchbill.learning.goals import goal as store
 from watchbill.learning.goals.goal import Goal, Response
 from watchbill.learning.states import GoalState, ResponseState
 from watchbill.learning.tables import events, responses
 from watchbill.ledger.schema import storable
 from watchbill.policy import owners
-from watchbill.records import Record
 from watchbill.schedule.times import ActiveHours
 from watchbill.schedule.zones import load_zone, machine_zone
 

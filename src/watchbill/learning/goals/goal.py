@@ -6,9 +6,9 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from watchbill.agents.turn import Usage
+from watchbill.base.errors import BadInput
 from watchbill.config.policy import SubjectKind
 from watchbill.delivery.routes import Route
-from watchbill.errors import BadInput
 from watchbill.learning.states import RESPONSE, GoalState, ResponseState
 from watchbill.learning.tables import events, goals, responses
 from watchbill.ledger import Tx

@@ -7,23 +7,23 @@ from typing import Annotated
 
 from pydantic import Field
 
+from watchbill.automations.definitions.form import Text
+from watchbill.automations.definitions.resolve import resolve_scope
 from watchbill.automations.engine import Engine
-from watchbill.automations.form import Text
-from watchbill.automations.resolve import resolve_scope
+from watchbill.base.durations import parse_duration
+from watchbill.base.errors import BadInput
+from watchbill.base.records import Form, Name, Record
+from watchbill.base.userfiles import Source
 from watchbill.config.delivery import INBOX
 from watchbill.delivery.routes import route_to
-from watchbill.durations import parse_duration
-from watchbill.errors import BadInput
 from watchbill.learning.goals import goal as store
 from watchbill.learning.goals.goal import Goal, Response
 from watchbill.learning.states import GoalState, ResponseState
 from watchbill.learning.tables import goals, responses
 from watchbill.ledger import Tx
 from watchbill.policy import audit, owners
-from watchbill.records import Form, Name, Record
 from watchbill.schedule.times import parse_time
 from watchbill.schedule.zones import load_zone, machine_zone
-from watchbill.userfiles import Source
 
 RESPONSES_SHOWN = 20
 

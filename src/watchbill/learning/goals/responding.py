@@ -4,21 +4,22 @@
 returns to `waiting`. So a response makes at most one call, whatever happens to the process.
 """
 
-from watchbill.automations import charges
-from watchbill.automations.definition import Definition, Sealed
-from watchbill.automations.executor import Snapshot
+from watchbill.automations.definitions.definition import Definition, Sealed
+from watchbill.automations.definitions.funding import funding_for
+from watchbill.automations.definitions.resolve import Draft, resolve
+from watchbill.automations.definitions.routines import Routines
+from watchbill.automations.executors.executor import Snapshot
 from watchbill.automations.executors.prompts import untrusted
 from watchbill.automations.receipts import Receipt
-from watchbill.automations.resolve import Draft, resolve
-from watchbill.automations.routines import Routines
+from watchbill.automations.runs import charges
 from watchbill.automations.states import Mode, RunStatus, Trigger
-from watchbill.automations.step import Step
+from watchbill.automations.write_context import Step
+from watchbill.base.errors import BadInput
+from watchbill.base.findings import count
 from watchbill.config.goals import Preparation
 from watchbill.config.policy import Action, Initiator, ResourceKind
 from watchbill.delivery import outbox
 from watchbill.delivery.messages import Message, MessageKind
-from watchbill.errors import BadInput
-from watchbill.findings import count
 from watchbill.learning.goals import events
 from watchbill.learning.goals import goal as store
 from watchbill.learning.goals.goal import Goal, Response
@@ -164,7 +165,7 @@ def _prompt(tx: Tx, goal: Goal, response: Response) -> str:
 
 
 def _reserve(step: Step, definition: Definition, response: Response) -> bool:
-    funding = charges.funding_for(definition, step.config)
+    funding = funding_for(definition, step.config)
     assert funding is not None
     now = step.tx.now
     charge = budgets.Charge(

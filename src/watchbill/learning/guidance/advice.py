@@ -1,10 +1,11 @@
 """Proposing advice, whoever wrote it, and making it a rule on approval."""
 
+from watchbill.automations.definitions.applied import Scope
 from watchbill.automations.engine import Engine
-from watchbill.automations.roster import Scope
+from watchbill.base.digests import digest
+from watchbill.base.errors import Refused
+from watchbill.base.records import Record
 from watchbill.delivery import approvals
-from watchbill.digests import digest
-from watchbill.errors import Refused
 from watchbill.learning import proofs
 from watchbill.learning.guidance import candidates, rules
 from watchbill.learning.proofs import Proof, Tally
@@ -12,7 +13,6 @@ from watchbill.ledger import Tx
 from watchbill.ledger.schema import storable
 from watchbill.policy import audit
 from watchbill.policy.proposals import Change, Proposal
-from watchbill.records import Record
 
 KIND = "guidance"
 

@@ -7,15 +7,17 @@ comments. What it writes is only ever a proposal.
 
 from datetime import timedelta
 
-from watchbill.automations import definitions, history, requests
-from watchbill.automations.coordinator import Coordinator
-from watchbill.automations.definition import AgentWork, Definition, Sealed, seal
+from watchbill.automations.definitions import store as definitions
+from watchbill.automations.definitions.definition import AgentWork, Definition, Sealed, seal
+from watchbill.automations.dispatch import requests
 from watchbill.automations.engine import Engine
 from watchbill.automations.executors.prompts import untrusted
+from watchbill.automations.runs import history
+from watchbill.automations.scheduler.coordinator import Coordinator
 from watchbill.automations.states import Mode, RunStatus, Trigger
-from watchbill.automations.step import Step
+from watchbill.automations.write_context import Step
+from watchbill.base.errors import Refused
 from watchbill.config.policy import Initiator
-from watchbill.errors import Refused
 from watchbill.learning import verdicts
 from watchbill.learning.guidance import advice, candidates
 from watchbill.learning.guidance.candidates import Candidate

@@ -2,11 +2,12 @@
 
 import sqlalchemy as sa
 
-from watchbill.automations import history
-from watchbill.automations.roster import Scope
-from watchbill.automations.step import Step
-from watchbill.digests import derive_id
-from watchbill.errors import Refused
+from watchbill.automations.definitions.applied import Scope
+from watchbill.automations.runs import history
+from watchbill.automations.write_context import Step
+from watchbill.base.digests import derive_id
+from watchbill.base.errors import Refused
+from watchbill.base.records import Record
 from watchbill.learning import episodes, notices
 from watchbill.learning.episodes import Episode
 from watchbill.learning.guidance import rules
@@ -15,7 +16,6 @@ from watchbill.learning.states import RuleState
 from watchbill.learning.tables import episodes as table
 from watchbill.learning.tables import in_scope
 from watchbill.ledger import Tx
-from watchbill.records import Record
 
 RECENT_EPISODES = 20
 

@@ -11,13 +11,14 @@ from fractions import Fraction
 
 import sqlalchemy as sa
 
-from watchbill.automations.definition import Definition
-from watchbill.automations.executor import Addition
+from watchbill.automations.definitions.applied import Scope
+from watchbill.automations.definitions.definition import Definition
+from watchbill.automations.executors.executor import Addition
 from watchbill.automations.receipts import Receipt
-from watchbill.automations.roster import Scope
-from watchbill.automations.step import Step
-from watchbill.automations.tasks import Claim
-from watchbill.errors import BadInput, Refused
+from watchbill.automations.runs.tasks import Claim
+from watchbill.automations.write_context import Step
+from watchbill.base.errors import BadInput, Refused
+from watchbill.base.records import Record
 from watchbill.learning import episodes, notices, operations, tables
 from watchbill.learning.operations import Done
 from watchbill.learning.proofs import Tally
@@ -27,7 +28,6 @@ from watchbill.ledger import Tx
 from watchbill.ledger.database import Row
 from watchbill.ledger.prefixes import expand
 from watchbill.policy import audit
-from watchbill.records import Record
 
 MIN_JUDGED = 5
 TOO_MANY_MISSED = Fraction(40, 100)

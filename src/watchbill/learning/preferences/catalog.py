@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 
-from watchbill.errors import BadInput, Refused, suggest
+from watchbill.base.errors import BadInput, Refused, suggest
 
 
 class Tier(IntEnum):

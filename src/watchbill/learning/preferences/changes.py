@@ -9,9 +9,10 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from watchbill.automations.roster import Scope
-from watchbill.digests import derive_id
-from watchbill.errors import Refused
+from watchbill.automations.definitions.applied import Scope
+from watchbill.base.digests import derive_id
+from watchbill.base.errors import Refused
+from watchbill.base.records import Record
 from watchbill.learning import operations
 from watchbill.learning.operations import Done
 from watchbill.learning.preferences import hypotheses
@@ -21,7 +22,6 @@ from watchbill.learning.states import PREFERENCE, PreferenceState, SignalKind
 from watchbill.learning.tables import in_scope, preference_scopes, preferences, signals
 from watchbill.ledger import Tx
 from watchbill.policy import audit, owners
-from watchbill.records import Record
 
 
 class Fence(Record):

@@ -5,15 +5,15 @@ from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
-from watchbill.automations.definition import Definition
-from watchbill.automations.executor import Addition
-from watchbill.automations.roster import Scope
+from watchbill.automations.definitions.applied import Scope
+from watchbill.automations.definitions.definition import Definition
+from watchbill.automations.executors.executor import Addition
+from watchbill.base.records import Record
 from watchbill.learning.preferences.catalog import CATALOG, Setting, Tier
 from watchbill.learning.states import PreferenceState, SignalKind
 from watchbill.learning.tables import in_scope, preference_scopes, preferences, signals
 from watchbill.ledger import Tx
 from watchbill.policy import owners
-from watchbill.records import Record
 
 LIFETIME = timedelta(days=90)
 MIN_SIGNALS = 2

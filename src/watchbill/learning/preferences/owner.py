@@ -4,11 +4,12 @@ import uuid
 
 import sqlalchemy as sa
 
-from watchbill.automations.roster import Scope
-from watchbill.automations.step import Step
+from watchbill.automations.definitions.applied import Scope
+from watchbill.automations.write_context import Step
+from watchbill.base.digests import digest
+from watchbill.base.errors import Refused
+from watchbill.base.records import Record
 from watchbill.delivery import approvals
-from watchbill.digests import digest
-from watchbill.errors import Refused
 from watchbill.learning import proofs, verdicts
 from watchbill.learning.preferences import changes, hypotheses
 from watchbill.learning.preferences.catalog import Setting, Tier, parse_key
@@ -19,7 +20,6 @@ from watchbill.learning.tables import preferences
 from watchbill.ledger import Tx
 from watchbill.policy import audit
 from watchbill.policy.proposals import Change
-from watchbill.records import Record
 
 KIND = "preference"
 

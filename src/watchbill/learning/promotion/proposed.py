@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping
 
-from watchbill.automations import changes, roster, words
-from watchbill.automations.definition import Definition, seal
-from watchbill.automations.proposed import require_funded
-from watchbill.automations.resolve import routes_are_live
+from watchbill.automations.definitions import applied, description
+from watchbill.automations.definitions.definition import Definition, seal
+from watchbill.automations.definitions.resolve import routes_are_live
+from watchbill.automations.operations import changes
+from watchbill.automations.operations.proposed import require_funded
 from watchbill.automations.states import AutomationState
-from watchbill.automations.step import Step
+from watchbill.automations.write_context import Step
+from watchbill.base.errors import Refused
+from watchbill.base.records import Form, Name, Record
+from watchbill.base.userfiles import Source
 from watchbill.delivery import approvals
-from watchbill.errors import Refused
 from watchbill.learning import proofs, verdicts
 from watchbill.learning.promotion import trials
 from watchbill.learning.proofs import Proof
@@ -17,9 +20,7 @@ from watchbill.learning.states import Objective
 from watchbill.ledger import Tx
 from watchbill.policy import audit, owners
 from watchbill.policy.proposals import Change, Proposal
-from watchbill.records import Form, Name, Record
 from watchbill.schedule import Schedule
-from watchbill.userfiles import Source
 
 KIND = "promotion"
 
@@ -46,7 +47,7 @@ def propose(
         short = run.run_id[:8]
         message = f"Only a run that you judged achieved can be promoted, and {short} is not one."
         raise Refused("not-achieved", message, f"If it was: watchbill verdict {short} achieved")
-    if original := roster.by_id(tx, [run.automation_id]).get(run.automation_id):
+    if original := applied.by_id(tx, [run.automation_id]).get(run.automation_id):
         changes.require_owned_by(original, None)
 
     name = wish.id or _default_id(tx, run.automation_id)
@@ -64,7 +65,7 @@ def propose(
         **vars(proof.scope),
         summary=f"Promote the run {run.run_id[:8]} to the automation {name}, after a shadow run"
         " and a canary",
-        diff=words.diff(None, definition, step.config),
+        diff=description.diff(None, definition, step.config),
         payload=_Proposed(definition=definition, source=proof).model_dump(mode="json"),
     )
     return approvals.ask(tx, step.config, change)
@@ -90,10 +91,10 @@ def _default_id(tx: Tx, original: str) -> str:
 
 
 def _is_taken(tx: Tx, name: str) -> bool:
-    found = roster.by_id(tx, [name]).get(name)
+    found = applied.by_id(tx, [name]).get(name)
     return found is not None and found.state is not AutomationState.DELETED
 
 
 def _version(tx: Tx, name: str) -> int | None:
-    found = roster.by_id(tx, [name]).get(name)
+    found = applied.by_id(tx, [name]).get(name)
     return found.version if found else None

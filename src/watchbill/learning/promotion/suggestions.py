@@ -2,14 +2,14 @@
 
 import sqlalchemy as sa
 
-from watchbill.automations import roster
-from watchbill.automations.step import Step
+from watchbill.automations.definitions import applied
+from watchbill.automations.write_context import Step
+from watchbill.base.records import Record
 from watchbill.learning import episodes, notices
 from watchbill.learning.episodes import Episode
 from watchbill.learning.states import Objective
 from watchbill.learning.tables import episodes as table
 from watchbill.ledger import Tx
-from watchbill.records import Record
 
 GOOD_RUNS = 3
 
@@ -52,8 +52,8 @@ def _lookup(tx: Tx, work: str) -> Suggestion | None:
     good = [proof for proof in judged if proof.objective is Objective.ACHIEVED]
     if len(good) < GOOD_RUNS:
         return None
-    applied = (each.definition for each in roster.present(tx, scope=good[0].scope))
-    if any(definition and episodes.work_id(definition) == work for definition in applied):
+    present = (each.definition for each in applied.present(tx, scope=good[0].scope))
+    if any(definition and episodes.work_id(definition) == work for definition in present):
         return None
     return Suggestion(
         automation_id=good[0].automation_id, run_id=good[0].run_id, good_runs=len(good)

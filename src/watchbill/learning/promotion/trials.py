@@ -15,14 +15,17 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from watchbill.automations import changes, history, requests, roster, tasks
-from watchbill.automations.definition import Sealed
+from watchbill.automations.definitions import applied
+from watchbill.automations.definitions.applied import Automation
+from watchbill.automations.definitions.definition import Sealed
+from watchbill.automations.dispatch import requests
+from watchbill.automations.operations import changes
 from watchbill.automations.receipts import Receipt
-from watchbill.automations.roster import Automation
+from watchbill.automations.runs import history, tasks
+from watchbill.automations.runs.tasks import Claim
 from watchbill.automations.states import AutomationState, Mode, RunStatus, Trigger
-from watchbill.automations.step import Step
-from watchbill.automations.tasks import Claim
-from watchbill.digests import derive_id
+from watchbill.automations.write_context import Step
+from watchbill.base.digests import derive_id
 from watchbill.learning import notices, operations, proofs
 from watchbill.learning.operations import Done
 from watchbill.learning.states import PROMOTION, Objective, PromotionState
@@ -222,4 +225,4 @@ def _operation(promotion_id: str, state: PromotionState) -> str:
 
 
 def _automation(tx: Tx, automation_id: str) -> Automation:
-    return roster.by_id(tx, [automation_id])[automation_id]
+    return applied.by_id(tx, [automation_id])[automation_id]

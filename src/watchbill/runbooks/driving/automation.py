@@ -6,23 +6,23 @@ from pathlib import Path
 from watchbill.agents.hosts.catalog import HOSTS
 from watchbill.agents.resolve import is_priced, resolve_agent
 from watchbill.agents.turn import Agent
-from watchbill.automations import roster
-from watchbill.automations.charges import funding_for
-from watchbill.automations.definition import AgentWork, Definition, Sealed, seal
+from watchbill.automations.definitions import applied
+from watchbill.automations.definitions.definition import AgentWork, Definition, Sealed, seal
+from watchbill.automations.definitions.form import AutomationForm
+from watchbill.automations.definitions.funding import funding_for
+from watchbill.automations.definitions.resolve import Draft
 from watchbill.automations.engine import Engine
-from watchbill.automations.form import AutomationForm
-from watchbill.automations.resolve import Draft
+from watchbill.automations.operations.system import SystemOwner
 from watchbill.automations.states import AutomationState
-from watchbill.automations.step import Step
-from watchbill.automations.system import SystemOwner
+from watchbill.automations.write_context import Step
+from watchbill.base.durations import LONGEST, format_duration
+from watchbill.base.errors import BadInput
+from watchbill.base.userfiles import Source
 from watchbill.config import Config
 from watchbill.config.policy import Budget
-from watchbill.durations import LONGEST, format_duration
-from watchbill.errors import BadInput
 from watchbill.policy import budgets
-from watchbill.runbooks.driving.drive import Drive, Orders
-from watchbill.runbooks.runbook import Runbook
-from watchbill.userfiles import Source
+from watchbill.runbooks.model.drive import Drive, Orders
+from watchbill.runbooks.model.runbook import Runbook
 
 KEEPER = SystemOwner("runbooks")
 SERVER = "runbooks"
@@ -97,7 +97,7 @@ def install(step: Step, definition: Definition, runbook: Runbook) -> Sealed:
 
 def fund(step: Step, drive: Drive, runbook: Runbook) -> Sealed:
     """The definition of the next turn, whose caps fit what is left of the drive's totals."""
-    definition = roster.find(step.tx, drive.automation_id).readable_definition()
+    definition = applied.find(step.tx, drive.automation_id).readable_definition()
     if drive.orders.budget is None:
         granted = _budget(drive.orders, drive.allowances, step.config)
         definition = definition.model_copy(update={"budget": granted})
@@ -112,7 +112,7 @@ def fund(step: Step, drive: Drive, runbook: Runbook) -> Sealed:
 
 def retire(step: Step, drive: Drive) -> None:
     """Delete it, which cancels a turn that is under way. Its history stays."""
-    automation = roster.find(step.tx, drive.automation_id)
+    automation = applied.find(step.tx, drive.automation_id)
     sealed = replace(seal(automation.readable_definition()), digest=automation.digest)
     KEEPER.reconcile(step, sealed, AutomationState.DELETED)
 

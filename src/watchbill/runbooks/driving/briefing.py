@@ -1,8 +1,8 @@
 """What a fresh agent is told. It comes from the ledger, never from a file in the workspace."""
 
 from watchbill.automations.executors.prompts import untrusted
-from watchbill.runbooks import drafts, status, wording
-from watchbill.runbooks.runbook import Dossier
+from watchbill.runbooks.model import drafts, messages, status
+from watchbill.runbooks.model.runbook import Dossier
 
 RECENT_STEPS = 20
 LAST_WORDS = 4000
@@ -48,7 +48,7 @@ def for_revision(dossier: Dossier) -> str:
 def _so_far(dossier: Dossier) -> str:
     lines = []
     for report in dossier.reports[-RECENT_STEPS:]:
-        said = f" {wording.one_line(report.checkpoint.outcome, 1000)}" if report.checkpoint else ""
+        said = f" {messages.one_line(report.checkpoint.outcome, 1000)}" if report.checkpoint else ""
         lines.append(f"- {report.headline.rstrip('.')}.{said}")
     return "\n".join(lines)
 
@@ -63,9 +63,9 @@ def _standing(dossier: Dossier) -> str:
     ]
     answers = [report.answer for report in dossier.reports if report.answer]
     for answer in answers[-RECENT_STEPS:]:
-        lines.append(f"- {wording.answered(answer)}")
+        lines.append(f"- {messages.answered(answer)}")
     if now.resolution and now.resolution.changed_while_paused:
-        lines.append(f"- {wording.meanwhile(now.resolution.changed_while_paused)}")
+        lines.append(f"- {messages.meanwhile(now.resolution.changed_while_paused)}")
     if dossier.runbook.worktree:
         lines.append(_WORKTREE.format(site=dossier.runbook.site, checkout=now.workspace))
     return "\n".join([*lines, f"Next: {now.next}"])

@@ -3,24 +3,26 @@
 import threading
 from collections.abc import Callable, Mapping
 
-from watchbill import unattended
-from watchbill.automations import reaping
-from watchbill.automations.coordinator import Coordinator
-from watchbill.automations.definition import Definition
+from watchbill.automations.definitions.definition import Definition
 from watchbill.automations.engine import Engine
-from watchbill.automations.history import FullRun
+from watchbill.automations.runs.history import FullRun
+from watchbill.automations.scheduler import reaping
+from watchbill.automations.scheduler.coordinator import Coordinator
 from watchbill.automations.states import Skip
-from watchbill.errors import BadInput, Refused
+from watchbill.base import unattended
+from watchbill.base.errors import BadInput, Refused
+from watchbill.base.userfiles import Source
 from watchbill.policy import audit, halt
-from watchbill.runbooks import pauses, start, status, store
-from watchbill.runbooks.binder import Binder
-from watchbill.runbooks.driving import automation, course, worktree
-from watchbill.runbooks.driving.drive import Drive, Orders
-from watchbill.runbooks.requests import Pause
-from watchbill.runbooks.runbook import Dossier
-from watchbill.runbooks.states import ENDED, State
-from watchbill.runbooks.status import Status
-from watchbill.userfiles import Source
+from watchbill.runbooks import store
+from watchbill.runbooks.driving import automation, sequencing, worktree
+from watchbill.runbooks.model import status
+from watchbill.runbooks.model.drive import Drive, Orders
+from watchbill.runbooks.model.requests import Pause
+from watchbill.runbooks.model.runbook import Dossier
+from watchbill.runbooks.model.states import ENDED, State
+from watchbill.runbooks.model.status import Status
+from watchbill.runbooks.operations import pauses, start
+from watchbill.runbooks.operations.handle import Binder
 
 _TOTALS = frozenset({"max_turns", "max_tokens", "max_cost"})
 _POLL_SECONDS = 0.5
@@ -127,20 +129,20 @@ class Driver:
 
     def _goes_on(self) -> bool:
         try:
-            course.review(self._engine, self._binder)
+            sequencing.review(self._engine, self._binder)
             dossier = self._binder.get()
-            if self._stopping or not course.has_work(dossier):
+            if self._stopping or not sequencing.has_work(dossier):
                 return False
-            if turn := course.due(self._binder):
+            if turn := sequencing.due(self._binder):
                 self._attend(turn)
             else:
                 self._wait(dossier)
         except Refused as refusal:
-            if refusal.code != course.LOST_RACE:
+            if refusal.code != sequencing.LOST_RACE:
                 raise
         return True
 
-    def _attend(self, turn: course.Due) -> None:
+    def _attend(self, turn: sequencing.Due) -> None:
         assert turn.dossier.drive is not None
         self._coordinator = Coordinator(self._engine)
         if self._stopping:
@@ -148,7 +150,7 @@ class Driver:
         try:
             run = self._coordinator.attend(
                 turn.dossier.drive.automation_id,
-                lambda step, attendant: course.queue(step, turn, attendant),
+                lambda step, attendant: sequencing.queue(step, turn, attendant),
             )
         except Refused as refusal:
             if refusal.code not in set(Skip):  # After a skip, the next review finds the cause.

@@ -11,22 +11,22 @@ from dataclasses import replace
 
 from watchbill.agents.runners import Runners
 from watchbill.agents.turn import Gate
-from watchbill.automations import history, tasks
-from watchbill.automations.definition import AgentWork
-from watchbill.automations.executor import Snapshot
+from watchbill.automations.definitions.definition import AgentWork
 from watchbill.automations.executors.agent import AgentExecutor
+from watchbill.automations.executors.executor import Snapshot
 from watchbill.automations.receipts import Receipt, not_begun
-from watchbill.cancel import CancelReason, CancelSignal, stopped
+from watchbill.automations.runs import history, tasks
+from watchbill.base.cancel import CancelReason, CancelSignal, stopped
+from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.config.agents import McpServer
-from watchbill.failures import Failed, FailureClass, Phase
+from watchbill.instance import Station
 from watchbill.ledger import LedgerUnavailable, Tx
 from watchbill.runbooks import fence, store
 from watchbill.runbooks.driving import briefing
 from watchbill.runbooks.driving.automation import DRAFTING_TOOL, SERVER
 from watchbill.runbooks.guard.tools import is_life_cycle
-from watchbill.runbooks.runbook import Runbook
-from watchbill.runbooks.states import ENDED, State
-from watchbill.station import Station
+from watchbill.runbooks.model.runbook import Runbook
+from watchbill.runbooks.model.states import ENDED, State
 
 COMPLETED = "runbook-completed"
 

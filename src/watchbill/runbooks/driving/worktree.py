@@ -10,12 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from watchbill.automations.executors import worktree as isolation
-from watchbill.errors import Refused
-from watchbill.failures import Failed
-from watchbill.runbooks import git, wording
-from watchbill.runbooks.binder import Binder
+from watchbill.base.errors import Refused
+from watchbill.base.failures import Failed
+from watchbill.runbooks.files import git
 from watchbill.runbooks.folder import ROOT
-from watchbill.runbooks.runbook import Runbook, Worktree
+from watchbill.runbooks.model import messages
+from watchbill.runbooks.model.runbook import Runbook, Worktree
+from watchbill.runbooks.operations.handle import Binder
 
 _PLACE = ".internal/worktree"
 
@@ -36,7 +37,7 @@ def create(binder: Binder) -> Worktree:
         raise Refused("not-a-repository", message, "Commit it, or leave --worktree out.") from error
     unsaved = ("status", "--porcelain", "--untracked-files=all", "--", ".", f":(exclude){ROOT}")
     if changed := [line[3:] for line in _ask(checkout, *unsaved).splitlines()]:
-        message = f"A worktree would lack what is not committed: {wording.some(changed)}."
+        message = f"A worktree would lack what is not committed: {messages.some(changed)}."
         raise Refused("uncommitted-changes", message, "Commit that, or leave --worktree out.")
     root = checkout / binder.folder.path(_PLACE)
     if os.path.lexists(root):

@@ -42,7 +42,7 @@ def settle(home: str, ledger: Ledger, caller: Caller, standing: list[Standing]) 
         if line is None:
             remarks.append(_refusal("the host's record does not show that a person typed it"))
         else:
-            from watchbill.runbooks.directives import obey
+            from watchbill.runbooks.operations.directives import obey
 
             remarks.append(obey(home, runbook.key, generation, line, caller.conversation))
     return "\n".join(remarks)

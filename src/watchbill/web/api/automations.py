@@ -4,23 +4,17 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from watchbill.assembly import Assembly
-from watchbill.automations import (
-    activity,
-    browsing,
-    explanations,
-    owner,
-    spending,
-    summaries,
-    timeline,
-)
-from watchbill.automations.activity import Activity
-from watchbill.automations.explanations import Explanation
-from watchbill.automations.incidents import Incident
-from watchbill.automations.spending import Spending
+from watchbill.app.assembly import Assembly
+from watchbill.automations.incidents.incidents import Incident
+from watchbill.automations.operations import owner
+from watchbill.automations.runs import activity
+from watchbill.automations.runs.activity import Activity
 from watchbill.automations.states import AutomationState
-from watchbill.automations.summaries import Summary
-from watchbill.automations.timeline import Timeline
+from watchbill.automations.views import browsing, explanations, spending, summaries, timeline
+from watchbill.automations.views.explanations import Explanation
+from watchbill.automations.views.spending import Spending
+from watchbill.automations.views.summaries import Summary
+from watchbill.automations.views.timeline import Timeline
 from watchbill.learning import scorecards
 from watchbill.learning.scorecards import Scorecard
 from watchbill.web.api.bodies import Body

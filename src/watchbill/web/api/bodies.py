@@ -2,7 +2,7 @@
 
 from pydantic import ConfigDict
 
-from watchbill.records import Form
+from watchbill.base.records import Form
 
 
 class Body(Form):

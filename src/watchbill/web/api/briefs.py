@@ -6,9 +6,9 @@ from pydantic import Field
 from watchbill.web.api.bodies import Body
 from watchbill.web.paging import PAGE_SIZE, Cursor, Limit, Page, page_of
 from watchbill.web.parts import Parts
-from watchbill.workflows import store
 from watchbill.workflows.brief.support import mark_support
-from watchbill.workflows.records import Support, WorkflowRun
+from watchbill.workflows.results import store
+from watchbill.workflows.results.records import Support, WorkflowRun
 
 router = APIRouter()
 

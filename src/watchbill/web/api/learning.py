@@ -2,10 +2,10 @@
 
 from fastapi import APIRouter
 
-from watchbill import decisions
-from watchbill.automations.roster import Scope
-from watchbill.decisions import ProposalView
-from watchbill.digests import derive_id
+from watchbill.app import decisions
+from watchbill.app.decisions import ProposalView
+from watchbill.automations.definitions.applied import Scope
+from watchbill.base.digests import derive_id
 from watchbill.learning.goals import owner as goals
 from watchbill.learning.goals.owner import GoalView
 from watchbill.learning.guidance import advice, candidates, rules

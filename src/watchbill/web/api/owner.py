@@ -3,17 +3,17 @@
 from fastapi import APIRouter
 from pydantic import AwareDatetime, Field
 
-from watchbill import decisions, health
-from watchbill.automations import owner
-from watchbill.decisions import ProposalView
+from watchbill.app import decisions, health
+from watchbill.app.decisions import ProposalView
+from watchbill.app.health import Health
+from watchbill.automations.operations import owner
+from watchbill.base.records import Record
 from watchbill.delivery import inbox, reading, review
 from watchbill.delivery.inbox import InboxMessage
 from watchbill.delivery.review import Delivery
-from watchbill.health import Health
 from watchbill.policy import audit, halt
 from watchbill.policy.audit import AuditEntry
 from watchbill.policy.halt import Halt
-from watchbill.records import Record
 from watchbill.web.api.bodies import Body
 from watchbill.web.paging import PAGE_SIZE, Cursor, Limit, Number, Page, page_of, slice_of
 from watchbill.web.parts import Parts

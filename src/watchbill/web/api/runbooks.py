@@ -2,10 +2,10 @@
 
 from fastapi import APIRouter
 
-from watchbill.runbooks import endings, overview, resumes
-from watchbill.runbooks.overview import Listed, Overview
-from watchbill.runbooks.requests import Ending, Idea
-from watchbill.runbooks.status import Status
+from watchbill.runbooks.model.requests import Ending, Idea
+from watchbill.runbooks.model.status import Status
+from watchbill.runbooks.operations import endings, overview, resumes
+from watchbill.runbooks.operations.overview import Listed, Overview
 from watchbill.web.api.bodies import Body
 from watchbill.web.paging import PAGE_SIZE, Cursor, Limit, Page, slice_of
 from watchbill.web.parts import Parts

@@ -2,8 +2,9 @@
 
 from fastapi import APIRouter
 
-from watchbill.automations import history, owner
-from watchbill.automations.history import FullRun, Run
+from watchbill.automations.operations import owner
+from watchbill.automations.runs import history
+from watchbill.automations.runs.history import FullRun, Run
 from watchbill.learning import judging
 from watchbill.learning.states import Verdict
 from watchbill.learning.verdicts import Standing

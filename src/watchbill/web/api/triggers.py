@@ -4,11 +4,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Request
 
-from watchbill.automations import triggers
-from watchbill.automations.history import FullRun
+from watchbill.automations.operations import triggers
+from watchbill.automations.operations.triggers import Triggered
+from watchbill.automations.runs.history import FullRun
 from watchbill.automations.states import Mode
-from watchbill.automations.triggers import Triggered
-from watchbill.errors import BadInput
+from watchbill.base.errors import BadInput
 from watchbill.learning.goals import events
 from watchbill.learning.goals.events import Accepted
 from watchbill.web.api.bodies import Body

@@ -5,19 +5,12 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
-from watchbill.automations import (
-    browsing,
-    explanations,
-    history,
-    incidents,
-    owner,
-    roster,
-    spending,
-    summaries,
-    triggers,
-    words,
-)
+from watchbill.automations.definitions import applied, description
+from watchbill.automations.incidents import incidents
+from watchbill.automations.operations import owner, triggers
+from watchbill.automations.runs import history
 from watchbill.automations.states import AutomationState, Mode
+from watchbill.automations.views import browsing, explanations, spending, summaries
 from watchbill.learning import scorecards, verdicts
 from watchbill.web.paging import Cursor, page_of
 from watchbill.web.parts import Parts
@@ -70,7 +63,7 @@ def automation(request: Request, parts: Parts, id: str) -> Response:
         return go_to("/incidents")
     config = parts.station.config.latest()
     with parts.station.ledger.read() as tx:
-        if (name := history.whose(tx, id)) not in roster.by_id(tx, [name]):
+        if (name := history.whose(tx, id)) not in applied.by_id(tx, [name]):
             return go_to(f"/runs?{urlencode({'automation': name})}")  # Only ever run from its file.
         found = browsing.automation(tx, name, deleted=True)
         definitions = [found.definition] if found.definition else []
@@ -81,7 +74,7 @@ def automation(request: Request, parts: Parts, id: str) -> Response:
             "automation",
             automation=summaries.summarise(found),
             why=explanations.explain(tx, found),
-            terms=[row for each in definitions for row in words.rows(each, config)],
+            terms=[row for each in definitions for row in description.rows(each, config)],
             budgets=spending.of_automations(tx, config, definitions),
             live=history.live(tx, name, RUNS_IN_A_ROW),
             runs=runs,

@@ -7,11 +7,11 @@ from fastapi import APIRouter, Form, Request, Response
 from watchbill.web.paging import Cursor, page_of
 from watchbill.web.parts import Parts
 from watchbill.web.rendering import Back, go_to, render
-from watchbill.workflows import outputs, store
 from watchbill.workflows.brief.findings import holds_a_brief
 from watchbill.workflows.brief.support import mark_support
 from watchbill.workflows.brief.view import View
-from watchbill.workflows.records import Support
+from watchbill.workflows.results import outputs, store
+from watchbill.workflows.results.records import Support
 
 router = APIRouter()
 

@@ -2,12 +2,14 @@
 
 from fastapi import APIRouter, Request, Response
 
-from watchbill import decisions, health
-from watchbill.automations import activity, browsing, roster, spending, timeline
+from watchbill.app import decisions, health
+from watchbill.automations.definitions import applied
+from watchbill.automations.runs import activity
+from watchbill.automations.views import browsing, spending, timeline
 from watchbill.delivery import reading
 from watchbill.delivery.messages import MessageKind
 from watchbill.learning import verdicts
-from watchbill.runbooks import overview
+from watchbill.runbooks.operations import overview
 from watchbill.web.parts import Parts
 from watchbill.web.rendering import NEWS, render
 
@@ -28,7 +30,7 @@ def home(request: Request, parts: Parts) -> Response:
         report = health.report(tx)
         incidents, open_incidents = browsing.pressing_incidents(tx, MOST_OF_A_KIND)
         lanes = timeline.around_now(tx, MOST_LANES)
-        near = roster.by_id(tx, (lane.automation_id for lane in lanes.lanes)).values()
+        near = applied.by_id(tx, (lane.automation_id for lane in lanes.lanes)).values()
         budgets = spending.of_automations(tx, config, filter(None, (a.definition for a in near)))
         news = reading.page(tx, NEWS_SEARCHED, unread_only=True, kinds=NEWS)
         messages = [each for each in news if each.kind is MessageKind.RESULT][:MOST_OF_A_KIND]

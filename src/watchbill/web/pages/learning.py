@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from watchbill.automations.roster import Scope
+from watchbill.automations.definitions.applied import Scope
 from watchbill.learning.goals import owner as goals
 from watchbill.learning.guidance import advice, candidates, rules
 from watchbill.learning.preferences import owner as preferences

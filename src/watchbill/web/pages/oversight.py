@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from watchbill import doctor
-from watchbill.automations import owner
+from watchbill.app import doctor
+from watchbill.automations.operations import owner
 from watchbill.delivery import review
 from watchbill.policy import audit
 from watchbill.recovery import owner as recovery

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from watchbill import decisions
-from watchbill.decisions import ProposalView
+from watchbill.app import decisions
+from watchbill.app.decisions import ProposalView
 from watchbill.policy.proposals import ProposalState
-from watchbill.runbooks import overview
+from watchbill.runbooks.operations import overview
 from watchbill.web.parts import Parts
 from watchbill.web.rendering import Back, go_to, render
 

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from watchbill.runbooks import endings, overview, resumes
-from watchbill.runbooks.requests import Ending
-from watchbill.runbooks.states import ENDED
-from watchbill.userfiles import Source
+from watchbill.base.userfiles import Source
+from watchbill.runbooks.model.requests import Ending
+from watchbill.runbooks.model.states import ENDED
+from watchbill.runbooks.operations import endings, overview, resumes
 from watchbill.web.paging import PAGE_SIZE, Cursor, slice_of
 from watchbill.web.parts import Parts
 from watchbill.web.rendering import Back, go_to, render

@@ -4,9 +4,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from watchbill.automations import browsing, events, explanations, history, owner, roster, words
-from watchbill.automations.definition import WorkflowWork
-from watchbill.automations.history import FullRun
+from watchbill.automations.definitions import applied, description
+from watchbill.automations.definitions.definition import WorkflowWork
+from watchbill.automations.operations import owner
+from watchbill.automations.runs import history, payloads
+from watchbill.automations.runs.history import FullRun
+from watchbill.automations.views import browsing, explanations
 from watchbill.delivery import reading
 from watchbill.learning import judging, verdicts
 from watchbill.learning.preferences import owner as preferences
@@ -51,7 +54,7 @@ def run(request: Request, parts: Parts, id: str) -> Response:
     config = parts.station.config.latest()
     with parts.station.ledger.read() as tx:
         found = history.full(tx, history.expand_id(tx, id))
-        waiting = {} if found.ended_at else roster.by_id(tx, [found.automation_id])
+        waiting = {} if found.ended_at else applied.by_id(tx, [found.automation_id])
         return render(
             request,
             tx,
@@ -59,8 +62,8 @@ def run(request: Request, parts: Parts, id: str) -> Response:
             run=found,
             outcome=explanations.outcome_words(found),
             standing=verdicts.standing(tx, found),
-            terms=words.rows(found.definition, config) if found.definition else [],
-            payload=events.payload_of(tx, found.run_id),
+            terms=description.rows(found.definition, config) if found.definition else [],
+            payload=payloads.payload_of(tx, found.run_id),
             trouble=browsing.troubles(tx, waiting.values()).get(found.automation_id),
             brief_id=_brief_id(found),
             catalog=CATALOG,

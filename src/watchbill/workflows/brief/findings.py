@@ -1,8 +1,8 @@
 """A brief's value as typed records, for the code that shows or judges it."""
 
-from watchbill.records import Record
+from watchbill.base.records import Record
 from watchbill.workflows.kernel.contracts import Json
-from watchbill.workflows.records import WorkflowRun
+from watchbill.workflows.results.records import WorkflowRun
 
 
 class Finding(Record):

@@ -6,8 +6,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from watchbill.workflows.brief.view import View
 from watchbill.workflows.kernel.contracts import Json
-from watchbill.workflows.markup import as_markdown_text
-from watchbill.workflows.records import WorkflowRun
+from watchbill.workflows.results.markup import as_markdown_text
+from watchbill.workflows.results.records import WorkflowRun
 
 
 def markdown(run: WorkflowRun, snapshot: Json) -> str:

@@ -1,6 +1,6 @@
 """Asking a model whether each finding is borne out by its quotes. Its labels stay a model's."""
 
-from watchbill.failures import Failed
+from watchbill.base.failures import Failed
 from watchbill.workflows.brief.findings import findings_of
 from watchbill.workflows.kernel.contracts import Json
 from watchbill.workflows.kernel.runtime import (
@@ -13,7 +13,7 @@ from watchbill.workflows.kernel.runtime import (
     Task,
 )
 from watchbill.workflows.kernel.schemas import TEXT, array, exactly, record
-from watchbill.workflows.records import Judge, Mark, Support
+from watchbill.workflows.results.records import Judge, Mark, Support
 
 _LABEL = {
     "type": "string",

@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 
-from watchbill.errors import BadInput, Refused, suggest
-from watchbill.home import Home
-from watchbill.workflows import outputs
+from watchbill.base.errors import BadInput, Refused, suggest
+from watchbill.base.home import Home
 from watchbill.workflows.brief.findings import findings_of
-from watchbill.workflows.records import Judge, Mark, Support, WorkflowRun
-from watchbill.workflows.store import find_folder, refusing_failed_writes
+from watchbill.workflows.results import outputs
+from watchbill.workflows.results.records import Judge, Mark, Support, WorkflowRun
+from watchbill.workflows.results.store import find_folder, refusing_failed_writes
 
 
 def mark_support(

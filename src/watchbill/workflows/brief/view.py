@@ -12,7 +12,7 @@ from watchbill.workflows.brief.findings import (
     paragraphs_of,
 )
 from watchbill.workflows.kernel.contracts import Json
-from watchbill.workflows.records import Judge, Mark, Support, WorkflowRun
+from watchbill.workflows.results.records import Judge, Mark, Support, WorkflowRun
 
 CONTEXT = 400
 """The most characters of a paragraph shown on each side of a quote."""

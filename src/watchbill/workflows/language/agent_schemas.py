@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from watchbill.agents.output_schema import MAX_SCHEMA_BYTES
+from watchbill.agents.schemas.output_schema import MAX_SCHEMA_BYTES
 from watchbill.workflows.kernel.contracts import Json
 from watchbill.workflows.language.contracts import is_json_schema, shape_of
 from watchbill.workflows.language.diagnostics import Code, Findings, Path

@@ -4,9 +4,9 @@ import json
 import re
 from dataclasses import replace
 
-from watchbill.digests import canonical
-from watchbill.secrets import Secrets
-from watchbill.workflows.datafiles import Excess, find_fault
+from watchbill.base.digests import canonical
+from watchbill.base.secrets import Secrets
+from watchbill.workflows.inputs.datafiles import Excess, find_fault
 from watchbill.workflows.kernel.contracts import Json, short_message
 from watchbill.workflows.kernel.validator import find_errors
 from watchbill.workflows.language import ir

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from importlib.resources import files
 from types import ModuleType
 
-from watchbill.secrets import Secrets
+from watchbill.base.secrets import Secrets
 from watchbill.workflows import kernel, readers
-from watchbill.workflows.frozen import PROGRAM, SPEC, Frozen
 from watchbill.workflows.language.checker import canonical_spec, check
 from watchbill.workflows.language.emit import emit
+from watchbill.workflows.programs.frozen import PROGRAM, SPEC, Frozen
 
 COMPILER_VERSION = 1
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from enum import StrEnum
 
-from watchbill.errors import BadInput
-from watchbill.records import Record
+from watchbill.base.errors import BadInput
+from watchbill.base.records import Record
 
 MAX_DIAGNOSTICS = 200
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from jsonschema import Draft202012Validator, ValidationError
 
-from watchbill.errors import suggest
+from watchbill.base.errors import suggest
 from watchbill.workflows import catalog
 from watchbill.workflows.kernel.contracts import Json, short_message
 from watchbill.workflows.kernel.schemas import record

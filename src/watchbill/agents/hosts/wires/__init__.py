@@ -8,7 +8,7 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from watchbill.agents.proceedings import Ending
+from watchbill.agents.turn_state import Ending
 
 Json = dict[str, Any]
 

@@ -6,8 +6,8 @@ from collections.abc import Container, Sequence
 
 from watchbill.agents.hosts.wires import Answer, Call, Json, Result, Used
 from watchbill.agents.hosts.wires.events import bearer, set_tools
-from watchbill.agents.proceedings import Ending
-from watchbill.agents.provider_failures import BROKEN_OFF_REASONS
+from watchbill.agents.providers.provider_failures import BROKEN_OFF_REASONS
+from watchbill.agents.turn_state import Ending
 
 PATH = "/chat/completions"
 

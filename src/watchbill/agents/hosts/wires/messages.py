@@ -6,7 +6,7 @@ from collections.abc import Container, Sequence
 
 from watchbill.agents.hosts.wires import Answer, Call, Json, Result, Used
 from watchbill.agents.hosts.wires.events import set_tools, write_typed
-from watchbill.agents.proceedings import Ending
+from watchbill.agents.turn_state import Ending
 
 PATH = "/messages"
 

@@ -4,7 +4,7 @@ from collections.abc import Container, Sequence
 
 from watchbill.agents.hosts.wires import Answer, Call, Json, Result, Used
 from watchbill.agents.hosts.wires.events import bearer, write_typed
-from watchbill.agents.proceedings import Ending
+from watchbill.agents.turn_state import Ending
 
 PATH = "/responses"
 

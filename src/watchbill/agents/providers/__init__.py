@@ -1,0 +1,1 @@
+"""What every runner needs to know of model providers: their faults, prices and dialects."""

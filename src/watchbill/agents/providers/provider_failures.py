@@ -1,0 +1,150 @@
+"""The ways in which a request to a provider fails, whichever runner made it."""
+
+from watchbill.agents.turn import Model
+from watchbill.base.failures import Failed, FailureClass, Phase
+from watchbill.base.secrets import Secrets
+
+BROKEN_OFF_REASONS = ("error", "aborted", "insufficient_system_resource")
+"""The `finish_reason` of a chat completion that its server gave up on, with a status of 200."""
+
+_SPENT = (
+    *("billing_error", "enforced_spend_limit_reached"),  # Anthropic's. The rest are OpenAI's.
+    *("billing_hard_limit_reached", "credit_balance_exhausted", "insufficient_quota"),
+    *("organization_spend_limit_exceeded", "organization_usage_limit_exceeded"),
+    *("project_spend_limit_exceeded", "usage_limit_reached"),
+)
+_EXACT_CODES = {
+    **dict.fromkeys(_SPENT, "no-credit"),
+    "context_length_exceeded": "prompt-too-long",
+    "exceed_context_size_error": "prompt-too-long",  # llama.cpp's.
+    "rate_limit_error": "rate-limited",
+    "rate_limit_exceeded": "rate-limited",
+}
+
+_CONFIGURATION, _PROVIDER = FailureClass.CONFIGURATION, FailureClass.PROVIDER
+_TRY_LATER = "Try again later. Set max_retries to have Watchbill do so."
+_CHECK_ADDRESS = "Check the provider's base_url and api in config.toml. Most addresses end in /v1."
+_TRANSIENT = ("provider-unreachable", "rate-limited", "provider-error", "broken-off")
+
+_FAILURES = {
+    # Not configuration: a top-up changes nothing here that would close a circuit again.
+    "no-credit": (
+        _PROVIDER,
+        "has no credit left",
+        "Top up the account, or raise its spending limit.",
+    ),
+    "rejected-key": (
+        _CONFIGURATION,
+        "rejected the key",
+        "Put a valid key in {variable} and check that it may use this model.",
+    ),
+    "rejected-login": (
+        _CONFIGURATION,
+        "has no valid login",
+        "Log in to the host again, as the user that runs Watchbill.",
+    ),
+    "unknown-model": (
+        _CONFIGURATION,
+        "was not found",
+        f"Check the model's name, and that the server has it. {_CHECK_ADDRESS}",
+    ),
+    "provider-moved": (_CONFIGURATION, "redirected it", _CHECK_ADDRESS),
+    "unsupported-request": (
+        _CONFIGURATION,
+        "cannot do this",
+        "Choose another model, or leave out the tool, schema or setting in question.",
+    ),
+    "prompt-too-long": (
+        FailureClass.EXECUTION,
+        "cannot take this much text",
+        "Shorten the prompt or its context, or use a model with a longer context.",
+    ),
+    "rate-limited": (_PROVIDER, "is limiting requests", _TRY_LATER),
+    "provider-error": (_PROVIDER, "failed with HTTP {status}", _TRY_LATER),
+    "rejected-request": (
+        _PROVIDER,
+        "refused the request",
+        "Read the provider's reason in the run's result, and change what it objects to.",
+    ),
+    "provider-unreachable": (
+        _PROVIDER,
+        "could not be reached",
+        "Check the network, the provider's base_url, and that its server is running.",
+    ),
+    "broken-off": (_PROVIDER, "broke off before it had finished its reply", _TRY_LATER),
+    "content-filter": (
+        _PROVIDER,
+        "declined to answer, or its provider's filter stopped it",
+        "Reword the prompt, or look at what its context brought in.",
+    ),
+    "empty-reply": (
+        _PROVIDER,
+        "answered with nothing",
+        "Run it again. If it recurs, have the prompt ask for an answer in every case.",
+    ),
+    "malformed-reply": (_PROVIDER, "sent an unreadable reply", _CHECK_ADDRESS),
+}
+
+
+def provider_failure(code: str, model: Model, said: str = "", status: int = 0) -> Failed:
+    """`said` is the provider's text without secrets. It is quoted, and decides nothing."""
+    failure_class, problem, remedy = _FAILURES[code]
+    variable = model.api_key_env or "a variable, name it in the provider's api_key_env,"
+    message = f"{model} {problem.format(status=status)}" + (f": {said}" if said else ".")
+    remedy = remedy.format(variable=variable)
+    return Failed(failure_class, Phase.MODEL, code, message, remedy, retryable=code in _TRANSIENT)
+
+
+def code_for_error(error: object) -> str | None:
+    """What the `error` in a provider's reply means, if its codes say more than a status can."""
+    if not isinstance(error, dict):
+        return None
+    details = error.get("details")
+    inner = details.get("error_code") if isinstance(details, dict) else None
+    codes = (_EXACT_CODES.get(str(each)) for each in (inner, error.get("code"), error.get("type")))
+    return next(filter(None, codes), None)
+
+
+def code_for_status(status: int) -> str:
+    """What an HTTP status of 300 or more means, where the body says nothing more exact."""
+    if status < 400:
+        return "provider-moved"
+    if status == 408 or status >= 500:
+        return "provider-error"
+    exact = {
+        401: "rejected-key",
+        402: "no-credit",
+        403: "rejected-key",
+        404: "unknown-model",
+        413: "prompt-too-long",
+        429: "rate-limited",
+    }
+    return exact.get(status, "rejected-request")
+
+
+def is_refusal(status: int) -> bool:
+    """Whether the provider turned the request down, and so used no tokens on it."""
+    return 300 <= status < 500 and status != 408
+
+
+def read_key(model: Model, secrets: Secrets, alternative: str = "") -> str | None:
+    """The model's key, or None if it needs none. Fails before anything is sent with a bad one."""
+    variable = model.api_key_env
+    if variable is None:
+        return None
+    key = secrets.get(variable)
+    remedy = f"Set {variable} in the environment, or in secrets.env in Watchbill's home."
+    if key is None:
+        message = f"{model} needs a key, and none is set."
+        remedy = f"{remedy} {alternative}".strip()
+        raise Failed(_CONFIGURATION, Phase.SETUP, "missing-key", message, remedy)
+    if not (key.isascii() and key.isprintable()):
+        message = f"{variable} holds a line break, a curly quote or the like, so it is no key."
+        raise Failed(_CONFIGURATION, Phase.SETUP, "rejected-key", message, remedy)
+    return key
+
+
+def unusable_address(model: Model, error: Exception) -> Failed:
+    message = f"The base_url of provider {model.provider!r} is not usable: {error}"
+    remedy = "Mend base_url in config.toml and apply again."
+    return Failed(_CONFIGURATION, Phase.SETUP, "invalid-base-url", message, remedy)

@@ -1,0 +1,1 @@
+"""Holding JSON to a schema, in bounded time."""

@@ -1,0 +1,113 @@
+"""Putting the parts together. What a lower layer needs from a higher one is registered here."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+
+from watchbill.agents.runners import Runners
+from watchbill.app import health
+from watchbill.app.workflow_executor import WorkflowExecutor, pin_workflow
+from watchbill.automations.definitions.routines import Routines
+from watchbill.automations.engine import Engine
+from watchbill.automations.executors.agent import AgentExecutor
+from watchbill.automations.executors.executor import Executor
+from watchbill.automations.executors.message import MessageExecutor
+from watchbill.automations.executors.routine import RoutineExecutor
+from watchbill.automations.operations import heartbeat, proposed
+from watchbill.automations.remote import queues
+from watchbill.automations.write_context import Wiring
+from watchbill.base.home import Home
+from watchbill.base.secrets import Secrets
+from watchbill.delivery.courier import Courier
+from watchbill.fleet.executor import TemporalExecutor
+from watchbill.instance import Station
+from watchbill.learning import upkeep
+from watchbill.learning.goals.drafter import Drafter
+from watchbill.learning.guidance import advice, rules
+from watchbill.learning.preferences import hypotheses
+from watchbill.learning.preferences import owner as preferences
+from watchbill.learning.promotion import proposed as promotion
+from watchbill.learning.promotion import trials
+from watchbill.policy.proposals import Applier
+from watchbill.recovery import activation
+from watchbill.recovery.routine import routine as recovery_routine
+from watchbill.runbooks.driving import sequencing
+from watchbill.runbooks.driving.turns import TurnExecutor
+from watchbill.runbooks.fence import fenced_automations
+from watchbill.runbooks.operations import approvals as runbook_approvals
+
+
+@dataclass(frozen=True)
+class Chore:
+    """Brief work for the holder of duty: done on taking duty, and then every so often."""
+
+    every: timedelta
+    do: Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Assembly:
+    station: Station
+    engine: Engine
+    courier: Courier
+    drafter: Drafter
+    appliers: Mapping[str, Applier]
+    """By kind of proposal."""
+    chores: Sequence[Chore]
+
+    def close(self) -> None:
+        self.engine.close()
+        self.station.close()
+
+
+def local_executors(
+    home: Home, secrets: Callable[[], Secrets], routines: Routines
+) -> dict[str, Executor]:
+    """By kind of work. They need no ledger, so a worker has the same."""
+    runners = Runners(home)
+    return {
+        "agent": AgentExecutor(runners, secrets),
+        "workflow": WorkflowExecutor(home, runners, secrets),
+        "message": MessageExecutor(),
+        "routine": RoutineExecutor(routines, secrets),
+    }
+
+
+def assemble(station: Station) -> Assembly:
+    routines = Routines()
+    wiring = Wiring(
+        executors={
+            **local_executors(station.home, station.secrets, routines),
+            "runbook": TurnExecutor(station, Runners(station.home)),
+        },
+        pin_workflow=partial(pin_workflow, station),
+        fleet=TemporalExecutor(station),
+        dispatch_checks=[fenced_automations],
+        prompt_contributors=[rules.contribute, hypotheses.contribute],
+        terminal_listeners=[rules.record_exposures, trials.hear_of_runs],
+    )
+    engine = Engine(station, wiring, routines)
+    routines.built_in.append(recovery_routine(engine, lambda tx: health.report(tx).findings))
+    drafter = Drafter(engine)
+    return Assembly(
+        station,
+        engine,
+        Courier(station),
+        drafter,
+        appliers={
+            proposed.KIND: lambda tx, change: proposed.apply(engine.within(tx), change),
+            advice.KIND: advice.apply,
+            preferences.KIND: preferences.apply,
+            promotion.KIND: lambda tx, change: promotion.apply(engine.within(tx), change),
+            **runbook_approvals.APPLIERS,
+        },
+        chores=[
+            Chore(timedelta(seconds=10), lambda: heartbeat.reconcile(engine)),
+            Chore(timedelta(seconds=1), lambda: sequencing.tend(engine)),
+            Chore(timedelta(seconds=10), lambda: queues.resolve_idle(engine)),
+            Chore(timedelta(seconds=5), lambda: activation.tend(engine)),
+            Chore(timedelta(seconds=5), lambda: upkeep.tend(engine)),
+            Chore(timedelta(seconds=0.5), drafter.tick),
+        ],
+    )

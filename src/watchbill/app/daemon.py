@@ -1,0 +1,89 @@
+"""The daemon: the coordinator, the courier and the chores of duty, in one process."""
+
+import logging
+import threading
+from contextlib import ExitStack
+
+from watchbill.app.assembly import Assembly, Chore
+from watchbill.app.console import Console
+from watchbill.automations.scheduler.coordinator import Coordinator
+from watchbill.automations.scheduler.tick import Commit
+from watchbill.delivery import approvals
+from watchbill.delivery.deadman import DeadMan
+from watchbill.ledger import LedgerUnavailable
+
+logger = logging.getLogger(__name__)
+
+_IDLE_SECONDS = 0.5
+
+
+class Daemon:
+    """Serves or drains, once."""
+
+    def __init__(self, assembly: Assembly) -> None:
+        self._assembly = assembly
+        self._station = assembly.station
+        self._coordinator = Coordinator(assembly.engine)
+        self._dead_man = DeadMan(assembly.station)
+        self._chores_due: dict[Chore, float] = {}
+        self._was_on_duty: bool | None = None
+        self._stopping = False
+
+    def stop(self) -> None:
+        """Safe in a signal handler."""
+        self._stopping = True
+        self._coordinator.stop()
+
+    def serve(self, *, scheduler: bool, web: bool = False, port: int | None = None) -> None:
+        port = self._station.config.latest().web.port if port is None else port
+        with ExitStack() as running:
+            if web:
+                running.enter_context(Console(self._station.home, port))
+            self._assembly.courier.start()
+            running.callback(self._assembly.courier.stop)
+            running.callback(self._assembly.drafter.finish, is_stopping=lambda: True)
+            if scheduler:
+                self._coordinator.serve(self._after_tick)
+            else:
+                self._serve_without_duty()
+
+    def drain(self) -> None:
+        self._coordinator.drain(on_duty=self._do_chores)
+        self._assembly.drafter.finish(is_stopping=lambda: self._stopping)
+        self._assembly.courier.flush()
+
+    def _serve_without_duty(self) -> None:
+        logger.info("The scheduler is off: nothing will run. Messages are still delivered.")
+        while not self._stopping:
+            try:
+                with self._station.ledger.write() as tx:
+                    approvals.expire(tx, self._station.config.latest())
+            except LedgerUnavailable as error:
+                logger.warning("%s Trying again.", error.message)
+            self._station.clock.wait(threading.Event(), _IDLE_SECONDS)
+
+    def _after_tick(self, commit: Commit) -> None:
+        if commit.ended:
+            self._assembly.courier.wake()
+        on_duty = self._coordinator.on_duty
+        if self._stopping:
+            return
+        if on_duty != self._was_on_duty:
+            self._was_on_duty = on_duty
+            logger.info("On duty." if on_duty else "Standing by: another process is on duty.")
+        if on_duty:
+            self._dead_man.ping()
+            self._do_chores()
+
+    def _do_chores(self) -> None:
+        now = self._station.clock.monotonic()
+        for chore in self._assembly.chores:
+            if now >= self._chores_due.get(chore, now):
+                self._chores_due[chore] = now + chore.every.total_seconds()
+                try:
+                    chore.do()
+                except LedgerUnavailable as error:  # The others would each wait for it in turn.
+                    logger.warning("Chores must wait. %s", error.message)
+                    return
+                except Exception:  # No chore is worth stopping the schedules for.
+                    logger.exception("A chore failed, and will be tried again.")

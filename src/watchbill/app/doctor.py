@@ -1,0 +1,160 @@
+"""`doctor`: the health report, and then the set-up, as the daemon would find it."""
+
+import os
+import shlex
+from collections.abc import Iterator, Set
+from contextlib import closing
+from itertools import chain
+from pathlib import Path
+
+from watchbill.app import console, health
+from watchbill.app.assembly import Assembly, assemble
+from watchbill.app.health import Health
+from watchbill.automations.definitions import applied
+from watchbill.automations.definitions.definition import Definition
+from watchbill.automations.definitions.funding import funding_for
+from watchbill.automations.definitions.resolve import has_drifted, routes_are_live
+from watchbill.automations.operations import heartbeat
+from watchbill.base.errors import BadInput, WatchbillError
+from watchbill.base.failures import Failed
+from watchbill.base.findings import Finding, count
+from watchbill.base.home import Home
+from watchbill.base.secrets import Secrets, names_in_file
+from watchbill.config import Config, LiveConfig
+from watchbill.fleet import checks as fleet_checks
+from watchbill.install.hosts import health as plugin_health
+from watchbill.instance import Station
+from watchbill.ledger import Ledger, LedgerUnavailable, duty
+from watchbill.policy import owners
+from watchbill.policy.owners import Owner
+
+_APPLY_AGAIN = "Apply it again (`watchbill apply FILE`), or have it proposed again."
+
+
+def examine_home() -> Health:
+    """Open the home and examine it. An error of the ledger's also says how Temporal stands."""
+    try:
+        with closing(assemble(Station.open(forgiving=True))) as assembly:
+            return examine(assembly)
+    except LedgerUnavailable as error:
+        remedy = "\n".join([error.remedy, *_temporal_in_words(Home.find())])
+        raise LedgerUnavailable(error.code, error.message, remedy) from error
+
+
+def examine(assembly: Assembly) -> Health:
+    station = assembly.station
+    with station.ledger.read() as tx:
+        report = health.report(tx)
+    try:
+        setup = list(_setup(assembly))
+    except BadInput as error:  # config.toml or secrets.env, on which the other checks depend.
+        setup = [Finding(code=error.code, message=error.message, remedy=_mend(error))]
+    setup += plugin_health.findings(station.home)
+    return report.adding([*setup, *console.findings(station.home), *_permissions(station.home)])
+
+
+def _temporal_in_words(home: Home) -> list[str]:
+    config = LiveConfig(home, forgiving=True).latest()
+    if config.temporal is None:
+        return []
+    queues = {preset.queue for preset in config.presets.values() if preset.queue}
+    problems = fleet_checks.of_temporal(config, home, queues)
+    lines = [f"Also [{each.code}]: {each.message} {each.remedy}" for each in problems]
+    return lines or ["Temporal answers."]
+
+
+def _setup(assembly: Assembly) -> Iterator[Finding]:
+    station = assembly.station
+    config = station.config.load()
+    with station.ledger.read() as tx:
+        owner, held = owners.current(tx), duty.current(tx)
+        setups = applied.one_of_each_setup(tx)
+    users: dict[str, str] = {}
+    for automation in setups:
+        if definition := automation.definition:
+            for code, problem, remedy in _faults(definition, config, owner):
+                message = f"{_with_those_alike(station.ledger, automation)}: {problem}"
+                yield Finding(code=code, subject=definition.id, message=message, remedy=remedy)
+            agent = None if definition.queue else definition.agent  # Workers hold their own keys.
+            if agent and (variable := agent.model.api_key_env):
+                users.setdefault(variable, definition.id)
+    for name, channel in config.channels.items():
+        if variable := channel.secret_env or channel.apprise_env:
+            users.setdefault(variable, f"the channel {name}")
+    yield from _keys(users, station.home, held.variables if held.is_held(tx.now) else None)
+    yield from _heartbeat(assembly)
+    yield from fleet_checks.examine(station)
+
+
+def _with_those_alike(ledger: Ledger, automation: applied.Automation) -> str:
+    with ledger.read() as tx:
+        others = applied.count_alike(tx, automation) - 1
+    return f"{automation.id} and {count(others, 'other')}" if others > 0 else automation.id
+
+
+def _faults(definition: Definition, config: Config, owner: Owner) -> Iterator[tuple[str, str, str]]:
+    """The code, the problem and the remedy of each."""
+    if has_drifted(definition, config):
+        problem = "its preset or model has changed since it was applied. It still runs as it was."
+        yield "drift", problem, _APPLY_AGAIN
+    if not routes_are_live(definition, config, owner):
+        problem = "its owner or channel has changed, so its messages are suppressed."
+        yield "route-gone", problem, _APPLY_AGAIN
+    if not os.path.isdir(definition.workspace):  # noqa: PTH112 - Path's raises when denied.
+        problem = f"its workspace, {definition.workspace}, is gone."
+        yield "missing-workspace", problem, "Put it back, or apply it with another."
+    try:
+        funding_for(definition, config)
+    except Failed as error:
+        yield error.failure.code, error.failure.message, error.failure.remedy
+
+
+def _keys(users: dict[str, str], home: Home, daemon_has: Set[str] | None) -> Iterator[Finding]:
+    """`daemon_has` is None when no daemon is alive."""
+    in_file, here = names_in_file(home), Secrets.load(home)
+    for variable, user in users.items():
+        if variable in in_file or variable in (daemon_has or ()):
+            continue
+        if not here.get(variable):
+            code, problem = "missing-key", "is not set"
+        elif daemon_has is not None:
+            code, problem = "daemon-lacks-key", "is set in this shell, but not for the daemon"
+        else:
+            code, problem = "key-in-shell-only", "is set in this shell, which a service won't see"
+        yield Finding(
+            code=code,
+            subject=variable,
+            message=f"{variable}, which {user} needs, {problem}.",
+            remedy=f"Add the line {variable}=... to {home.secrets_file}. No restart is needed.",
+            needs_owner=code != "key-in-shell-only",
+        )
+
+
+def _heartbeat(assembly: Assembly) -> Iterator[Finding]:
+    try:
+        heartbeat.wanted(assembly.engine)
+    except WatchbillError as error:
+        message = f"The heartbeat is paused. {error.message}"
+        yield Finding(code="heartbeat", subject="heartbeat", message=message, remedy=_mend(error))
+
+
+def _permissions(home: Home) -> Iterator[Finding]:
+    """The folder shields what is in it, so a file's own mode matters only once that is open."""
+    files = (home.secrets_file, home.ledger_file, home.config_file)
+    shielded = not _is_open_to_others(home.path)
+    for path in chain([home.path], filter(Path.exists, files)):
+        if _is_open_to_others(path) and not (shielded and path == home.config_file):
+            yield Finding(
+                code="permissions",
+                message=f"Other users of this machine have permissions on {path}.",
+                remedy=f"Run: chmod {'700' if path.is_dir() else '600'} {shlex.quote(str(path))}",
+                needs_owner=not shielded,
+            )
+
+
+def _is_open_to_others(path: Path) -> bool:
+    return bool(path.stat().st_mode & 0o077)
+
+
+def _mend(error: WatchbillError) -> str:
+    return "Mend that file." if error.code == "invalid-input" else error.remedy

@@ -1,0 +1,59 @@
+"""Deleting old text. Outcomes, the audit and whatever the owner has yet to see all stay."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from watchbill.automations.runs import payloads, results
+from watchbill.base.home import Home
+from watchbill.delivery import inbox, outbox
+from watchbill.learning.goals import goal
+from watchbill.learning.preferences import changes as preferences
+from watchbill.ledger import Ledger, Tx
+from watchbill.policy import audit
+from watchbill.recovery import intents
+
+_BATCH = 500
+"""Rows for each transaction, so that the daemon never waits long for the lock."""
+
+
+@dataclass(frozen=True)
+class Pruned:
+    before: datetime
+    results: int
+    messages: int
+    deliveries: int
+    workflow_runs: int
+    goal_responses: int
+    recovery_receipts: int
+    preference_signals: int
+    """These go when they have expired, whatever `before` is."""
+
+
+def prune(ledger: Ledger, home: Home, older_than: timedelta) -> Pruned:
+    from watchbill.workflows.results.store import prune_runs
+
+    with ledger.write() as tx:
+        before = tx.now - older_than
+        detail = f"before {before:%Y-%m-%dT%H:%M:%SZ}"
+        audit.record(tx, [audit.Event(audit.OWNER, "prune", "results", "done", detail)])
+
+    def in_batches(delete: Callable[[Tx, datetime, int], int]) -> int:
+        total, deleted = 0, _BATCH
+        while deleted == _BATCH:
+            with ledger.write() as tx:
+                deleted = delete(tx, before, _BATCH)
+            total += deleted
+        return total
+
+    in_batches(payloads.prune)
+    return Pruned(
+        before,
+        results=in_batches(results.prune),
+        messages=in_batches(inbox.prune),
+        deliveries=in_batches(outbox.prune),
+        workflow_runs=prune_runs(home, before),
+        goal_responses=in_batches(goal.prune),
+        recovery_receipts=in_batches(intents.prune),
+        preference_signals=in_batches(lambda tx, _, limit: preferences.prune(tx, limit)),
+    )

@@ -1,0 +1,243 @@
+"""The public `Watchbill` class. Each method is one operation, which the commands call too."""
+
+import builtins
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from watchbill.app import backups, decisions, doctor, health, pruning
+from watchbill.app.assembly import assemble
+from watchbill.app.daemon import Daemon
+from watchbill.app.decisions import ProposalView
+from watchbill.app.health import Health
+from watchbill.app.read_only import Logbook
+from watchbill.automations.definitions.resolve import Written
+from watchbill.automations.definitions.routines import Routine, RoutineRun
+from watchbill.automations.incidents import incidents
+from watchbill.automations.operations import applying, owner
+from watchbill.automations.operations.applying import Applied
+from watchbill.automations.runs.history import FullRun
+from watchbill.automations.scheduler.coordinator import Coordinator
+from watchbill.automations.states import AutomationState, Mode
+from watchbill.automations.views.summaries import Summary
+from watchbill.base.clock import Clock
+from watchbill.base.durations import parse_duration
+from watchbill.base.errors import BadInput
+from watchbill.base.interrupts import stopping_on_signals
+from watchbill.base.unattended import require_owner
+from watchbill.delivery import inbox
+from watchbill.delivery.inbox import InboxMessage
+from watchbill.learning import judging, scorecards
+from watchbill.learning.scorecards import Scorecard
+from watchbill.learning.verdicts import JudgedFullRun, Standing
+from watchbill.policy.halt import Halt
+
+Function = TypeVar("Function", bound=Callable[[RoutineRun], object])
+
+
+class _Stoppable(Protocol):
+    def stop(self) -> None: ...
+
+
+Worker = TypeVar("Worker", bound=_Stoppable)
+
+
+class Watchbill(Logbook):
+    """One open home. Its methods may be called from any thread. Ids may be unique prefixes."""
+
+    def __init__(
+        self, home: str | os.PathLike[str] | None = None, *, clock: Clock | None = None
+    ) -> None:
+        """Open `home`, or else `$WATCHBILL_HOME` or the default. Tests may replace the clock."""
+        super().__init__(home, clock=clock)
+        self._assembly = assemble(self._station)
+        self._engine = self._assembly.engine
+        self._workers: set[_Stoppable] = set()
+
+    def close(self) -> None:
+        self._assembly.close()
+
+    # Defining
+
+    def routine(
+        self,
+        id: str,
+        *,
+        version: int = 1,
+        catalog_digest: str | None = None,
+        supports_preview: bool = False,
+    ) -> Callable[[Function], Function]:
+        """Register a sync or async function, which is called with a `RoutineRun`."""
+
+        def register(function: Function) -> Function:
+            routine = Routine(id, version, function, catalog_digest, supports_preview)
+            self._engine.routines.register(routine)
+            return function
+
+        return register
+
+    def apply(self, *automations: Written) -> builtins.list[Applied]:
+        """Apply dicts or files: all of them, or none."""
+        require_owner("apply an automation")
+        return applying.apply(self._engine, automations)
+
+    def pause(self, id: str, *, expected_version: int | None = None) -> Summary:
+        return self._set_state(id, AutomationState.PAUSED, expected_version)
+
+    def resume(self, id: str, *, expected_version: int | None = None) -> Summary:
+        return self._set_state(id, AutomationState.ACTIVE, expected_version)
+
+    def delete(self, id: str, *, expected_version: int | None = None) -> Summary:
+        return self._set_state(id, AutomationState.DELETED, expected_version)
+
+    # Running
+
+    def run(self, target: Written, *, preview: bool = False) -> JudgedFullRun:
+        """Run an applied id, a file or a dict now, in this process, and deliver its result."""
+        require_owner("start a run")
+        mode = Mode.PREVIEW if preview else Mode.PRODUCTION
+        with self._working(Coordinator(self._engine)) as coordinator:
+            return self._delivered(owner.run(self._engine, coordinator, target, mode))
+
+    def prompt(self, target: Written) -> owner.Prompt:
+        """What a run would send. This runs the `context` command, and nothing else."""
+        require_owner("run a context command")
+        return owner.show_prompt(self._engine, target)
+
+    def probe(self, id: str) -> JudgedFullRun:
+        """Test an open circuit with one run, whose success closes it."""
+        require_owner("probe a circuit")
+        with self._working(Coordinator(self._engine)) as coordinator:
+            return self._delivered(owner.probe(self._engine, coordinator, id))
+
+    def cancel(self, run_id: str) -> JudgedFullRun:
+        """End a waiting run, or ask the process that has a running one to stop it."""
+        require_owner("cancel a run")
+        return self.result(owner.cancel(self._engine, run_id).run_id)
+
+    def drain(self) -> None:
+        """Take duty, run all that is due now, attempt each delivery once, and return."""
+        require_owner("run the scheduler")
+        with self._working(Daemon(self._assembly)) as daemon:
+            daemon.drain()
+
+    def serve(self, *, scheduler: bool = True, web: bool = False, port: int | None = None) -> None:
+        """Run what comes due until `stop`, Ctrl-C or SIGTERM. With `web`, serve the console too."""
+        require_owner("run the scheduler")
+        with self._working(Daemon(self._assembly), pass_signal_on=False) as daemon:
+            daemon.serve(scheduler=scheduler, web=web, port=port)
+
+    def stop(self) -> None:
+        """Have `serve`, `drain` and `run` wind down. A second call skips the grace period."""
+        for worker in self._workers.copy():
+            worker.stop()
+
+    # Keeping watch
+
+    def read_message(self, id: str) -> InboxMessage:
+        require_owner("mark a message as read")
+        with self._ledger.write() as tx:
+            return inbox.read(tx, id)
+
+    def mark_all_read(self) -> int:
+        require_owner("mark messages as read")
+        with self._ledger.write() as tx:
+            return inbox.mark_all_read(tx)
+
+    def health(self) -> Health:
+        with self._ledger.read() as tx:
+            return health.report(tx)
+
+    def doctor(self) -> Health:
+        """The health report, with findings about the set-up as well."""
+        return doctor.examine(self._assembly)
+
+    # Deciding
+
+    def pending(self) -> builtins.list[ProposalView]:
+        with self._ledger.read() as tx:
+            return decisions.pending(tx)
+
+    def proposal(self, id: str) -> ProposalView:
+        with self._ledger.read() as tx:
+            return decisions.find(tx, id)
+
+    def approve(self, id: str, *, digest: str | None = None) -> ProposalView:
+        """Look at the `state` returned: a proposal that no longer fits ends `conflicted`."""
+        require_owner("approve a proposal")
+        return decisions.approve(self._assembly, id, digest)
+
+    def reject(self, id: str, *, reason: str | None = None) -> ProposalView:
+        require_owner("reject a proposal")
+        return decisions.reject(self._assembly, id, reason)
+
+    def halt(self, reason: str = "") -> Halt:
+        """Cancel running work, and stop new runs and outside sends, until `unhalt`."""
+        require_owner("halt Watchbill")
+        return owner.halt(self._engine, reason)
+
+    def unhalt(self) -> bool:
+        """Lift the halt, and say whether there was one."""
+        require_owner("lift a halt")
+        return owner.unhalt(self._engine)
+
+    # Judging
+
+    def verdict(
+        self, run_id: str, verdict: str, *, comment: str = "", revision: int | None = None
+    ) -> Standing:
+        """Say `achieved`, `partial`, `not-achieved` or `withdraw`, in place of earlier verdicts.
+
+        With the `revision` that you saw, any verdict given since then stands beside this one.
+        """
+        require_owner("give a verdict")
+        return judging.judge(self._engine, run_id, verdict, comment=comment, saw_revision=revision)
+
+    def standing(self, run_id: str) -> Standing:
+        """A run's execution, objective and delivery, with every verdict on it."""
+        with self._ledger.read() as tx:
+            return judging.look_up(tx, run_id)
+
+    def scorecards(
+        self, id: str | None = None, *, per: str = "week", periods: int = 4
+    ) -> builtins.list[Scorecard]:
+        """Results, verdicts, usage and cost for each of the last days, weeks or months."""
+        with self._ledger.read() as tx:
+            return scorecards.scorecards(tx, id, per=per, periods=periods)
+
+    # Keeping the ledger
+
+    def backup(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+        require_owner("back the ledger up")
+        return backups.backup(self._station, os.fspath(path), overwrite=overwrite)
+
+    def prune(self, older_than: str | timedelta = "90d") -> pruning.Pruned:
+        """Delete the text of old results and of messages that were read. Outcomes stay."""
+        require_owner("prune results")
+        try:
+            age = parse_duration(older_than)
+        except ValueError as error:
+            raise BadInput("invalid-input", str(error), "Nothing was pruned.") from None
+        return pruning.prune(self._ledger, self._station.home, age)
+
+    def _set_state(self, id: str, state: AutomationState, version: int | None) -> Summary:
+        require_owner("pause, resume or delete an automation")
+        return owner.set_state(self._engine, id, state, version)
+
+    def _delivered(self, run: FullRun) -> JudgedFullRun:
+        with self._ledger.read() as tx:
+            incident = incidents.latest_topic(tx, run.automation_id)
+        self._assembly.courier.flush([run.run_id, incident])
+        return self.result(run.run_id)
+
+    @contextmanager
+    def _working(self, worker: Worker, *, pass_signal_on: bool = True) -> Iterator[Worker]:
+        self._workers.add(worker)
+        try:
+            with stopping_on_signals(worker.stop, pass_on=pass_signal_on):
+                yield worker
+        finally:
+            self._workers.discard(worker)

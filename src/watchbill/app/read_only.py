@@ -1,0 +1,73 @@
+"""The part of `Watchbill` that only reads. It loads no engine, so its commands start quickly."""
+
+import builtins
+import os
+from pathlib import Path
+from typing import Self
+
+from watchbill.automations.definitions import applied
+from watchbill.automations.runs import history
+from watchbill.automations.views import explanations, summaries
+from watchbill.automations.views.explanations import Explanation
+from watchbill.automations.views.summaries import Summary
+from watchbill.base.clock import Clock
+from watchbill.delivery import inbox
+from watchbill.delivery.inbox import InboxMessage
+from watchbill.instance import Station
+from watchbill.learning import verdicts
+from watchbill.learning.verdicts import JudgedFullRun, JudgedRun
+from watchbill.policy import audit
+from watchbill.policy.audit import AuditEntry
+
+
+class Logbook:
+    def __init__(
+        self, home: str | os.PathLike[str] | None = None, *, clock: Clock | None = None
+    ) -> None:
+        self._station = Station.open(home, clock)
+        self._ledger = self._station.ledger
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._station.close()
+
+    @property
+    def home(self) -> Path:
+        return self._station.home.path
+
+    def list(self) -> builtins.list[Summary]:
+        with self._ledger.read() as tx:
+            return [summaries.summarise(each, times=1) for each in applied.present(tx)]
+
+    def show(self, id: str) -> Summary:
+        with self._ledger.read() as tx:
+            return summaries.summarise(applied.find(tx, id, deleted=True))
+
+    def why(self, id: str) -> Explanation:
+        with self._ledger.read() as tx:
+            return explanations.explain(tx, applied.find(tx, id, deleted=True))
+
+    def history(
+        self, id: str | None = None, *, limit: int | None = None
+    ) -> builtins.list[JudgedRun]:
+        """Live work, and then finished runs, newest first."""
+        with self._ledger.read() as tx:
+            runs = history.recent(tx, None if id is None else history.whose(tx, id), limit)
+            return verdicts.judged(tx, runs)
+
+    def result(self, run_id: str) -> JudgedFullRun:
+        with self._ledger.read() as tx:
+            return verdicts.judged_in_full(tx, history.full(tx, history.expand_id(tx, run_id)))
+
+    def inbox(self, *, unread_only: bool = False, limit: int = 50) -> builtins.list[InboxMessage]:
+        with self._ledger.read() as tx:
+            return inbox.messages(tx, unread_only=unread_only, limit=limit)
+
+    def audit(self, *, limit: int = 100) -> builtins.list[AuditEntry]:
+        with self._ledger.read() as tx:
+            return audit.entries(tx, limit)

@@ -1,0 +1,112 @@
+"""A workflow as an automation's work. It joins two features, neither of which imports the other.
+
+Every command loads this module, so the workflows are imported only when one is used.
+"""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import JsonValue
+
+from watchbill.agents.runners import Runners
+from watchbill.agents.turn import Gate
+from watchbill.automations.definitions.definition import Definition, PinnedWorkflow, WorkflowWork
+from watchbill.automations.executors.executor import Snapshot
+from watchbill.automations.executors.model import ModelExecutor, fingerprint_of_key
+from watchbill.automations.receipts import Receipt, Result, not_begun
+from watchbill.base.cancel import CancelSignal
+from watchbill.base.errors import WatchbillError
+from watchbill.base.failures import Failure, FailureClass, Phase
+from watchbill.base.home import Home
+from watchbill.base.secrets import Secrets
+from watchbill.instance import Station
+
+if TYPE_CHECKING:
+    from watchbill.workflows.results.records import Outcome
+    from watchbill.workflows.running.service import Workflows
+
+_RECORD_KEYS = {"run_id", "candidate", "input_hash", "business_status", "outputs"}
+
+
+def pin_workflow(
+    station: Station, name: str, inputs: Mapping[str, JsonValue], workspace: Path
+) -> PinnedWorkflow:
+    from watchbill.workflows.inputs.files import NoFileMatches
+    from watchbill.workflows.inputs.snapshot import load_inputs, with_contract_keys
+    from watchbill.workflows.programs import registry
+
+    name, workflow = registry.pin(name, station.home)
+    with suppress(NoFileMatches):  # Files may well arrive before the first run.
+        load_inputs(workflow, inputs, workspace, station.secrets(), station.home)
+    return PinnedWorkflow(
+        name=name,
+        hash=workflow.hash,
+        max_calls=workflow.max_calls,
+        inputs=with_contract_keys(inputs, workflow.input_contract),
+    )
+
+
+class WorkflowExecutor(ModelExecutor):
+    def __init__(self, home: Home, runners: Runners, secrets: Callable[[], Secrets]) -> None:
+        super().__init__(runners, secrets)
+        self._home = home
+        self._runs: Workflows | None = None
+
+    async def execute(self, snapshot: Snapshot, gate: Gate, cancel: CancelSignal) -> Receipt:
+        from watchbill.workflows.programs.registry import find_pinned
+        from watchbill.workflows.running.calls import ModelAccess
+        from watchbill.workflows.running.execution import RunRequest
+        from watchbill.workflows.running.service import Workflows
+
+        definition, work = snapshot.definition, snapshot.definition.work
+        assert isinstance(work, WorkflowWork)
+        pinned, limits = work.workflow, definition.limits
+        try:
+            secrets = self._secrets()
+            workflow = await asyncio.to_thread(find_pinned, pinned.name, pinned.hash, self._home)
+        except WatchbillError as error:
+            return not_begun(_unavailable(error))
+        request = RunRequest(
+            workflow=pinned.name,
+            inputs=pinned.inputs,
+            workspace=Path(definition.workspace),
+            pinned_hash=pinned.hash,
+        )
+        runner = self._runners.get(work.agent)
+        access = ModelAccess(work.agent, runner, secrets, limits.max_total_tokens, limits.max_cost)
+        self._runs = self._runs or Workflows(self._home)
+        outcome = await self._runs.run(request, access, cancel, workflow=workflow)
+        return _receipt(outcome, definition, secrets)
+
+    async def close(self) -> None:
+        runs, self._runs = self._runs, None
+        if runs is not None:
+            await runs.shutdown()
+        await super().close()
+
+
+def _unavailable(error: WatchbillError) -> Failure:
+    return Failure(
+        failure_class=FailureClass.CONFIGURATION,
+        phase=Phase.SETUP,
+        code=error.code,
+        message=error.message,
+        remedy=error.remedy,
+    )
+
+
+def _receipt(outcome: "Outcome", definition: Definition, secrets: Secrets) -> Receipt:
+    run = outcome.run
+    return Receipt(
+        failure=run.failure,
+        began=run.prompt_sent,
+        prompt_sent=run.prompt_sent,
+        usage=run.usage,
+        result=Result(
+            output=outcome.markdown, data=run.model_dump(mode="json", include=_RECORD_KEYS)
+        ),
+        key_fingerprint=fingerprint_of_key(definition, secrets),
+    )

@@ -1,0 +1,179 @@
+"""Reading the list of automations. Reading never moves a schedule."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from watchbill.automations.definitions import store as definitions
+from watchbill.automations.definitions.definition import Definition
+from watchbill.automations.states import AutomationState
+from watchbill.automations.tables import automations
+from watchbill.automations.tables import definitions as stored
+from watchbill.base.errors import BadInput, suggest
+from watchbill.ledger import Query, Tx
+from watchbill.ledger.schema import storable
+from watchbill.schedule import Timetable
+
+
+@dataclass(frozen=True)
+class Scope:
+    workspace: str
+    preset: str
+
+
+class Gist(NamedTuple):
+    """As much of an `Automation` as a tick needs."""
+
+    id: str
+    digest: str
+    anchor: datetime
+    next_slot: datetime | None
+    definition: Definition | None
+
+    def timetable(self) -> Timetable | None:
+        schedule = self.definition.schedule if self.definition else None
+        return Timetable.shared(schedule, self.id, self.anchor) if schedule else None
+
+
+class Automation(NamedTuple):
+    id: str
+    version: int
+    state: AutomationState
+    digest: str
+    workspace: str
+    preset: str
+    setup: str
+    system_owner: str | None
+    anchor: datetime
+    """Where `every` counts from when the schedule names no anchor of its own."""
+    last_slot: datetime | None
+    next_slot: datetime | None
+    """The oldest slot that is not yet accounted for."""
+    due_at: datetime | None
+    """That slot plus jitter. None when nothing more is scheduled."""
+    changed_at: datetime
+    definition: Definition | None
+    """None when the stored definition is damaged."""
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.workspace, self.preset)
+
+    @property
+    def gist(self) -> Gist:
+        return Gist(self.id, self.digest, self.anchor, self.next_slot, self.definition)
+
+    def timetable(self) -> Timetable | None:
+        return self.gist.timetable()
+
+    def readable_definition(self) -> Definition:
+        if self.definition is None:
+            message = f"The stored definition of {self.id!r} is damaged."
+            raise BadInput("definition-unreadable", message, "Apply its file again.")
+        return self.definition
+
+
+_ALL = sa.select(automations, stored.c.body).outerjoin(
+    stored, stored.c.digest == automations.c.digest
+)
+_BY_ID = Query(_ALL, among=automations.c.id)
+_GIST = _ALL.with_only_columns(*automations.c[Gist._fields[:-1]], stored.c.body)
+_GISTS = Query(_GIST, among=automations.c.id)
+_DIGEST = Automation._fields.index("digest")
+_IS_PRESENT = automations.c.state != AutomationState.DELETED
+_IS_ACTIVE = sa.text("state = 'active'")  # As the partial index spells it.
+_NEXT_SETUP = (
+    sa.select(automations.c.setup, automations.c.id)
+    .where(_IS_ACTIVE, automations.c.setup > sa.bindparam("after"))
+    .order_by(automations.c.setup, automations.c.id)
+    .limit(1)
+)
+_PAUSED = sa.select(automations.c.id).where(automations.c.state == AutomationState.PAUSED)
+_BY_DUE = _GIST.where(automations.c.due_at <= sa.bindparam("until")).order_by(automations.c.due_at)
+_DUE = Query(_BY_DUE)
+_SOME_DUE = Query(_BY_DUE.limit(sa.bindparam("limit")))
+_NEXT_DUE = Query(
+    sa.select(sa.func.min(automations.c.due_at)).where(automations.c.due_at.is_not(None))
+)
+
+
+def by_id(tx: Tx, ids: Iterable[str]) -> dict[str, Automation]:
+    """Those of the named automations that have ever been applied, deleted ones included."""
+    return {automation.id: automation for automation in _read(tx.fetch(_BY_ID, keys=ids))}
+
+
+def find(tx: Tx, typed: str, *, deleted: bool = False) -> Automation:
+    """The automation with this id, or the only one whose id starts with it, in any letter case."""
+    wanted = storable(typed.strip())
+    exact = by_id(tx, [wanted]).get(wanted)
+    if exact and (deleted or exact.state is not AutomationState.DELETED):
+        return exact
+    if exact:
+        raise BadInput("not-found", f"{wanted!r} was deleted.", "Apply its file to bring it back.")
+    ids: Sequence[str] = tx.execute(sa.select(automations.c.id).where(_IS_PRESENT)).scalars().all()
+    matches = sorted(each for each in ids if wanted and each.lower().startswith(wanted.lower()))
+    if not matches:
+        remedy = suggest(wanted, ids) if ids else "Add one with `watchbill apply FILE`."
+        raise BadInput("not-found", f"There is no automation {wanted!r}.", remedy)
+    if len(matches) > 1:
+        message = f"{wanted!r} starts more than one id: {', '.join(matches[:10])}."
+        raise BadInput("ambiguous-id", message, "Type more of the id.")
+    return by_id(tx, matches)[matches[0]]
+
+
+def present(
+    tx: Tx, *, scope: Scope | None = None, system_owner: str | None = None, limit: int | None = None
+) -> list[Automation]:
+    """The active and paused automations, by id."""
+    query = _ALL.where(_IS_PRESENT).order_by(automations.c.id).limit(limit)
+    if scope:
+        query = query.filter_by(workspace=scope.workspace, preset=scope.preset)
+    if system_owner:
+        query = query.filter_by(system_owner=system_owner)
+    return _read(tx.rows(query))
+
+
+def paused_among(tx: Tx, ids: Iterable[str]) -> set[str]:
+    return {row.id for row in tx.rows_for(_PAUSED, automations.c.id, ids)}
+
+
+def one_of_each_setup(tx: Tx) -> list[Automation]:
+    """For each set-up in use, the first active automation that has it. The rest are not read."""
+    ids, setup = [], ""
+    while row := tx.row(_NEXT_SETUP, {"after": setup}):
+        setup = row.setup
+        ids.append(row.id)
+    return [found for _, found in sorted(by_id(tx, ids).items())]
+
+
+def count_alike(tx: Tx, automation: Automation) -> int:
+    """How many active automations have its set-up, itself included."""
+    alike = sa.select(sa.func.count()).where(_IS_ACTIVE, automations.c.setup == automation.setup)
+    return int(tx.value(alike))
+
+
+def due(tx: Tx, moment: datetime, limit: int | None) -> list[Gist]:
+    return _gists(tx.fetch(_DUE if limit is None else _SOME_DUE, until=moment, limit=limit))
+
+
+def gists(tx: Tx, ids: Iterable[str]) -> list[Gist]:
+    return _gists(tx.fetch(_GISTS, keys=ids))
+
+
+def next_due(tx: Tx) -> datetime | None:
+    moment: datetime | None = tx.fetch(_NEXT_DUE)[0][0]
+    return moment
+
+
+def _read(rows: Sequence[Sequence[Any]]) -> list[Automation]:
+    return [Automation._make((*row[:-1], definitions.parse(row[_DIGEST], row[-1]))) for row in rows]
+
+
+def _gists(rows: Sequence[Sequence[Any]]) -> list[Gist]:
+    return [
+        Gist(id_, digest, anchor, next_slot, definitions.parse(digest, body))
+        for id_, digest, anchor, next_slot, body in rows
+    ]

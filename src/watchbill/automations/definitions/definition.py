@@ -1,0 +1,144 @@
+"""A definition: everything that decides what an automation does, frozen under one digest."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, JsonValue
+
+from watchbill.agents.turn import Agent
+from watchbill.automations.definitions.form import Isolation
+from watchbill.base.digests import canonical, derive_id, digest_bytes
+from watchbill.base.durations import Duration
+from watchbill.base.records import Record
+from watchbill.config.automations import BudgetChoice, Limits, Overlap, RetrySafety
+from watchbill.config.policy import Action, Initiator, ResourceKind, SubjectKind
+from watchbill.delivery.routes import Route
+from watchbill.policy.rules import Grant, Permission, Subject
+from watchbill.schedule import Misfire, Schedule
+
+
+class AgentWork(Record):
+    kind: Literal["agent"] = "agent"
+    prompt: str
+    agent: Agent
+    requested_model: str | None = None
+    """The model as the owner named it, kept so that drift of the configuration can be seen."""
+    tools: tuple[str, ...] = ()
+    fetch_hosts: tuple[str, ...] = ()
+    pass_env: tuple[str, ...] = ()
+    context: str | None = None
+    context_ok_exit: tuple[int, ...] = (0,)
+    only_on_change: bool = False
+    remember_last: bool = False
+    output_schema: dict[str, JsonValue] | None = None
+    isolate: Isolation | None = None
+    verify: str | None = None
+    runbook: str | None = None
+    """The key of the runbook that this work drives, which adds to its prompt and its gate."""
+
+
+class PinnedWorkflow(Record):
+    name: str
+    hash: str
+    max_calls: int
+    inputs: dict[str, JsonValue]
+    """The files that these name are read afresh for each run."""
+
+
+class WorkflowWork(Record):
+    kind: Literal["workflow"] = "workflow"
+    workflow: PinnedWorkflow
+    agent: Agent
+    requested_model: str | None = None
+
+
+class MessageWork(Record):
+    kind: Literal["message"] = "message"
+    text: str
+
+
+class RoutineWork(Record):
+    kind: Literal["routine"] = "routine"
+    routine: str
+    version: int
+    catalog_digest: str | None = None
+
+
+Work = Annotated[AgentWork | WorkflowWork | MessageWork | RoutineWork, Field(discriminator="kind")]
+
+
+@lru_cache(maxsize=256)
+def _shared(schedule: Schedule) -> Schedule:
+    """Equal schedules become one object, which is quick to compare."""
+    return schedule
+
+
+class Definition(Record):
+    id: str
+    name: str | None = None
+    workspace: str
+    preset: str
+    work: Work
+    queue: str | None = None
+    """Whose workers run it. None leaves it to the process that claims it."""
+    schedule: Annotated[Schedule, AfterValidator(_shared)] | None = None
+    misfire: Misfire
+    replay_limit: int
+    overlap: Overlap
+    retry_safety: RetrySafety
+    max_retries: int
+    retry_backoff: Duration
+    limits: Limits
+    budget: BudgetChoice | None = None
+    route: Route
+    notice_route: Route
+    suppress_exact: tuple[str, ...] = ()
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(SubjectKind.AUTOMATION, self.id, self.workspace)
+
+    @property
+    def tools(self) -> tuple[str, ...]:
+        return self.work.tools if self.work.kind == "agent" else ()
+
+    @property
+    def runbook(self) -> str | None:
+        return self.work.runbook if self.work.kind == "agent" else None
+
+    @property
+    def is_idempotent_routine(self) -> bool:
+        return isinstance(self.work, RoutineWork) and self.retry_safety is RetrySafety.IDEMPOTENT
+
+    @property
+    def agent(self) -> Agent | None:
+        return self.work.agent if isinstance(self.work, AgentWork | WorkflowWork) else None
+
+    def setup_digest(self) -> str:
+        """Equal for definitions that need the same of the configuration and of the machine."""
+        work = self.work.model_dump_json(include={"agent", "requested_model"})
+        shared_budget = self.budget if isinstance(self.budget, str) else str(self.budget is None)
+        routes = (self.route.authority, self.notice_route.authority)
+        return derive_id(work, shared_budget, self.queue or "", *routes)
+
+    def grant(self, *initiators: Initiator) -> Grant:
+        """Leave to run this automation with exactly its tools."""
+        permissions = {Permission(Action.CALL, ResourceKind.TOOL, tool) for tool in self.tools}
+        permissions.add(Permission(Action.RUN, ResourceKind.AUTOMATION, self.id))
+        permissions.add(Permission(Action.PREVIEW, ResourceKind.AUTOMATION, self.id))
+        return Grant(self.subject, frozenset(permissions), frozenset(initiators))
+
+
+@dataclass(frozen=True)
+class Sealed:
+    """A definition with the bytes that are stored for it, and their digest."""
+
+    definition: Definition
+    body: str
+    digest: str
+
+
+def seal(definition: Definition) -> Sealed:
+    body = canonical(definition.model_dump(mode="json", exclude_none=True))
+    return Sealed(definition, body.decode(), digest_bytes(body))

@@ -1,0 +1,138 @@
+"""A definition in words: exactly what would run, as the owner is shown it."""
+
+import json
+from difflib import unified_diff
+
+from watchbill.automations.definitions.definition import (
+    AgentWork,
+    Definition,
+    MessageWork,
+    PinnedWorkflow,
+    RoutineWork,
+    WorkflowWork,
+)
+from watchbill.base.durations import format_duration
+from watchbill.config import Config
+from watchbill.schedule import Misfire, describe
+
+Rows = list[tuple[str, str]]
+
+
+def rows(definition: Definition, config: Config) -> Rows:
+    """A label and a text for each setting that has any effect."""
+    schedule = describe(definition.schedule) if definition.schedule else "Only when asked"
+    listed = [
+        ("name", definition.name or ""),
+        *_work(definition),
+        ("workspace", definition.workspace),
+        ("queue", definition.queue or ""),
+        ("schedule", schedule),
+        ("limits", _limits(definition)),
+        ("budget", budget_words(definition, config)),
+        ("policies", _policies(definition)),
+        ("results to", definition.route.channel),
+        ("incidents to", definition.notice_route.channel),
+        ("suppress", ", ".join(map(repr, definition.suppress_exact))),
+    ]
+    return [(label, text) for label, text in listed if text]
+
+
+def diff(before: Definition | None, after: Definition | None, config: Config) -> str:
+    """A unified diff that shows every line of both, changed or not."""
+    old, new = _lines(before, config), _lines(after, config)
+    changes = list(unified_diff(old, new, lineterm="", n=len(old) + len(new)))[3:]
+    return "\n".join(changes or (f" {line}" for line in new))
+
+
+def budget_words(definition: Definition, config: Config) -> str:
+    budget = definition.budget
+    if isinstance(budget, str):
+        return f"{budget} ({config.budgets.get(budget, 'no longer in config.toml')})"
+    return str(budget or "none")
+
+
+def _lines(definition: Definition | None, config: Config) -> list[str]:
+    """Later lines of a text are marked, so that a prompt cannot pose as another setting."""
+    lines = []
+    for label, text in rows(definition, config) if definition else []:
+        first, *rest = text.splitlines()
+        lines += [f"{label:<14}{first}", *(f"{'|':>13} {line}" for line in rest)]
+    return lines
+
+
+def _work(definition: Definition) -> Rows:
+    work = definition.work
+    if isinstance(work, MessageWork):
+        return [("message", work.text)]
+    if isinstance(work, RoutineWork):
+        catalog = f", catalog {work.catalog_digest[:12]}" if work.catalog_digest else ""
+        return [("routine", f"{work.routine}, version {work.version}{catalog}")]
+    agent = work.agent
+    servers = [f"{name}: {' '.join([s.command, *s.args])}" for name, s in agent.mcp_servers.items()]
+    at = f" at {agent.model.base_url}" if agent.model.base_url else ""
+    who = [
+        ("model", f"{agent.model}{at}"),
+        ("preset", f"{agent.preset} (runner {agent.runner})"),
+        ("instructions", agent.instructions),
+    ]
+    if isinstance(work, WorkflowWork):
+        return [*_workflow(work.workflow), *who]
+    return [
+        ("prompt", work.prompt),
+        ("context", work.context or ""),
+        *who,
+        ("tools", ", ".join((*work.tools, *agent.extra_tools)) or "none"),
+        ("tool servers", "\n".join(servers)),
+        ("fetch hosts", ", ".join(work.fetch_hosts)),
+        ("environment", ", ".join(work.pass_env)),
+        ("options", _options(work)),
+        (
+            "schema",
+            json.dumps(work.output_schema, ensure_ascii=False) if work.output_schema else "",
+        ),
+        ("verify", work.verify or ""),
+    ]
+
+
+def _workflow(pinned: PinnedWorkflow) -> Rows:
+    inputs = [f"{key} = {json.dumps(v, ensure_ascii=False)}" for key, v in pinned.inputs.items()]
+    return [
+        ("workflow", f"{pinned.name}, at most {pinned.max_calls} agent calls"),
+        ("pinned to", pinned.hash),
+        ("inputs", "\n".join(sorted(inputs))),
+    ]
+
+
+def _options(work: AgentWork) -> str:
+    options = {
+        "only on change": work.only_on_change,
+        "remembers the last answer": work.remember_last,
+        "works in a git worktree": work.isolate,
+        f"context may exit with {list(work.context_ok_exit)}": work.context_ok_exit != (0,),
+    }
+    return ", ".join(words for words, chosen in options.items() if chosen)
+
+
+def _limits(definition: Definition) -> str:
+    limits = definition.limits
+    parts = [format_duration(limits.timeout)]
+    if isinstance(definition.work, AgentWork):
+        parts.append(f"{limits.max_output_tokens:,} output tokens")
+    if definition.tools:
+        parts.append(f"{limits.max_tool_calls} tool calls")
+    if limits.max_total_tokens:
+        parts.append(f"{limits.max_total_tokens:,} tokens in all")
+    if limits.max_cost:
+        parts.append(f"${limits.max_cost:g}")
+    return ", ".join(parts)
+
+
+def _policies(definition: Definition) -> str:
+    replays = definition.misfire is Misfire.BOUNDED_REPLAY
+    misfire = (
+        f"{definition.misfire} of {definition.replay_limit}" if replays else definition.misfire
+    )
+    retries = "no retries"
+    if definition.max_retries:
+        retries = f"{definition.max_retries} retries, retry safety {definition.retry_safety}"
+    return f"misfire {misfire}, overlap {definition.overlap}, {retries}"

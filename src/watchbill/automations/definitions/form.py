@@ -1,0 +1,117 @@
+"""An automation as its owner writes it. `resolve` turns it into a definition."""
+
+from datetime import timedelta
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, JsonValue, model_validator
+
+from watchbill.base.durations import Duration
+from watchbill.base.records import Choice, Form, Name, VariableName, key_error
+from watchbill.config.automations import BudgetChoice, Limits, Overlap, RetrySafety
+from watchbill.config.delivery import INBOX
+from watchbill.schedule import Misfire, Schedule
+
+
+class Isolation(Choice):
+    WORKTREE = "worktree"
+
+
+def _check_text(text: str) -> str:
+    if not text.strip():
+        raise ValueError("This is empty. Write something, or remove the key.")
+    if "\0" in text:
+        raise ValueError("This holds a NUL character. Remove it.")
+    return text.strip()
+
+
+Text = Annotated[str, Field(max_length=200_000), AfterValidator(_check_text)]
+Line = Annotated[str, Field(max_length=1000), AfterValidator(_check_text)]
+
+_KEYS_BY_WORK = {
+    "prompt": {
+        "model",
+        "tools",
+        "fetch_hosts",
+        "pass_env",
+        "context",
+        "context_ok_exit",
+        "only_on_change",
+        "remember_last",
+        "output_schema",
+        "isolate",
+        "verify",
+    },
+    "workflow": {"model", "inputs"},
+    "routine": {"routine_version"},
+    "message": set[str](),
+}
+
+
+class AutomationForm(Form):
+    id: Name
+    name: Line | None = None
+    prompt: Text | None = None
+    workflow: Line | None = None
+    routine: Name | None = None
+    message: Text | None = None
+
+    workspace: Line = "."
+    preset: Name = "default"
+    queue: Name | None = None
+    model: Line | None = None
+    tools: tuple[Line, ...] = Field((), max_length=200)
+    fetch_hosts: tuple[Line, ...] = Field((), max_length=200)
+    pass_env: tuple[VariableName, ...] = Field((), max_length=200)
+    context: Text | None = None
+    context_ok_exit: tuple[Annotated[int, Field(ge=0, le=255)], ...] = Field((0,), min_length=1)
+    only_on_change: bool = False
+    remember_last: bool = False
+    output_schema: dict[str, JsonValue] | None = None
+    isolate: Isolation | None = None
+    verify: Text | None = None
+    inputs: dict[str, JsonValue] = {}
+    routine_version: int | None = Field(None, ge=1, le=10**9)
+
+    schedule: Schedule | None = None
+    misfire: Misfire = Misfire.LATEST
+    replay_limit: int | None = Field(None, ge=1, le=1000)
+    overlap: Overlap = Overlap.SKIP
+    retry_safety: RetrySafety = RetrySafety.NEVER
+    max_retries: int = Field(0, ge=0, le=20)
+    retry_backoff: Duration = timedelta(seconds=5)
+    limits: Limits = Field(default_factory=Limits)
+    budget: BudgetChoice | None = None
+
+    deliver_to: Name = INBOX
+    approvals_to: Name | None = None
+    suppress_exact: tuple[Line, ...] = Field((), max_length=100)
+
+    @classmethod
+    def hint_for(cls, unknown_key: str) -> str:
+        for table, form in (("schedule", Schedule), ("limits", Limits)):
+            if unknown_key in form.model_fields:
+                return f"It belongs under [{table}]."
+        return super().hint_for(unknown_key)
+
+    @model_validator(mode="after")
+    def _one_kind_of_work(self) -> Self:
+        kinds = [kind for kind in _KEYS_BY_WORK if getattr(self, kind) is not None]
+        if not kinds:
+            raise ValueError(f"Say what it does, with one of: {', '.join(_KEYS_BY_WORK)}.")
+        if len(kinds) > 1:
+            raise key_error(kinds[1], f"This cannot be combined with {kinds[0]}. Remove one.")
+        for key in sorted(set().union(*_KEYS_BY_WORK.values()) - _KEYS_BY_WORK[kinds[0]]):
+            if getattr(self, key) and key in self.model_fields_set:
+                raise key_error(key, f"This has no effect on a {kinds[0]}. Remove it.")
+        return self
+
+    @model_validator(mode="after")
+    def _options_have_what_they_need(self) -> Self:
+        if self.only_on_change and not self.context:
+            raise key_error("only_on_change", "This compares the output of context. Add context.")
+        if self.workflow and "max_output_tokens" in self.limits.model_fields_set:
+            problem = "A workflow's spec fixes this for each call. Use max_total_tokens."
+            raise key_error("limits.max_output_tokens", problem)
+        if self.replay_limit and self.misfire is not Misfire.BOUNDED_REPLAY:
+            raise key_error("replay_limit", 'This needs misfire = "bounded-replay". Add that.')
+        return self

@@ -1,0 +1,236 @@
+"""From what the owner wrote to a definition in which nothing is left to look up."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from watchbill.agents.resolve import check_output_schema, check_tools, is_priced, resolve_agent
+from watchbill.agents.turn import Agent
+from watchbill.automations.definitions.applied import Scope
+from watchbill.automations.definitions.definition import (
+    AgentWork,
+    Definition,
+    MessageWork,
+    PinnedWorkflow,
+    RoutineWork,
+    Sealed,
+    Work,
+    WorkflowWork,
+    seal,
+)
+from watchbill.automations.definitions.form import AutomationForm
+from watchbill.automations.definitions.funding import funding_for
+from watchbill.automations.definitions.routines import Routines
+from watchbill.base.errors import BadInput, suggest
+from watchbill.base.failures import Failed
+from watchbill.base.userfiles import Source, read_toml, user_path
+from watchbill.config import Config
+from watchbill.config.automations import Limits
+from watchbill.delivery.routes import is_live, route_to
+from watchbill.policy.owners import Owner
+
+DEFAULT_TOOL_CALLS = 20
+DEFAULT_REPLAY_LIMIT = 10
+
+Written = Mapping[str, Any] | str | os.PathLike[str]
+"""An automation as a dict, or the path of its file."""
+
+WorkflowPinner = Callable[[str, Mapping[str, Any], Path], PinnedWorkflow]
+"""Finds a workflow by name, and checks these inputs against it in this workspace."""
+
+
+@dataclass(frozen=True)
+class Draft:
+    form: AutomationForm
+    source: Source
+    folder: Path
+    """What a relative workspace starts from."""
+    pin_workflow: WorkflowPinner | None = None
+    """The engine supplies it, from its wiring."""
+
+    @classmethod
+    def read(cls, written: Written) -> "Draft":
+        if isinstance(written, Mapping):
+            source = Source(f"automation {str(written.get('id', ''))[:64]!r}")
+            return cls(source.validate(AutomationForm, dict(written)), source, Path.cwd())
+        path = user_path(written)
+        data, source = read_toml(path)
+        return cls(source.validate(AutomationForm, data), source, path.absolute().parent)
+
+    @contextmanager
+    def blaming(self, *key: str) -> Iterator[None]:
+        """Name this key's place in any refusal from the block."""
+        try:
+            yield
+        except BadInput as error:
+            raise self.source.blame(key, error) from error
+        except Failed as error:
+            refusal = BadInput(error.failure.code, error.failure.message, error.failure.remedy)
+            raise self.source.blame(key, refusal) from error
+
+
+def resolve(draft: Draft, config: Config, owner: Owner, routines: Routines) -> Sealed:
+    form = draft.form
+    with draft.blaming("workspace"):
+        workspace = _workspace(draft.folder, form.workspace)
+    with draft.blaming("preset"):
+        preset = _preset(form.preset, config)
+    with draft.blaming("schedule"):
+        schedule = form.schedule.resolved() if form.schedule else None
+    with draft.blaming("deliver_to"):
+        route = route_to(form.deliver_to, config, owner, workspace, preset)
+    with draft.blaming("approvals_to"):
+        channel = form.approvals_to or config.approvals_to or form.deliver_to
+        notice_route = route_to(channel, config, owner, workspace, preset)
+    work = _work(draft, workspace, preset, config, routines)
+    with draft.blaming("queue" if form.queue else "preset"):
+        queue = _queue(form, work, config)
+    definition = Definition(
+        id=form.id,
+        name=form.name,
+        workspace=workspace,
+        preset=preset,
+        work=work,
+        queue=queue,
+        schedule=schedule,
+        misfire=form.misfire,
+        replay_limit=form.replay_limit or DEFAULT_REPLAY_LIMIT,
+        overlap=form.overlap,
+        retry_safety=form.retry_safety,
+        max_retries=form.max_retries,
+        retry_backoff=form.retry_backoff,
+        limits=_limits(form),
+        budget=form.budget,
+        route=route,
+        notice_route=notice_route,
+        suppress_exact=form.suppress_exact,
+    )
+    with draft.blaming("budget"):
+        funding_for(definition, config)
+    try:
+        return seal(definition)
+    except ValueError as error:
+        remedy = "Keep whole numbers within 2^53, and text and paths in UTF-8."
+        unstorable = BadInput("invalid-input", f"A value cannot be stored: {error}.", remedy)
+        raise draft.source.blame([], unstorable) from None
+
+
+def resolve_scope(workspace: Path, preset: str, config: Config) -> Scope:
+    return Scope(_workspace(Path.cwd(), str(workspace)), _preset(preset, config))
+
+
+def has_drifted(definition: Definition, config: Config) -> bool:
+    """Whether applying it again would now give it another runner, model, instructions or tools."""
+    work = definition.work
+    if not isinstance(work, AgentWork | WorkflowWork):
+        return False
+    try:
+        now = resolve_agent(config, preset=definition.preset, model=work.requested_model)
+    except BadInput:
+        return True
+    return now != work.agent
+
+
+def routes_are_live(definition: Definition, config: Config, owner: Owner) -> bool:
+    return all(is_live(each, config, owner) for each in (definition.route, definition.notice_route))
+
+
+def _workspace(base: Path, typed: str) -> str:
+    # These functions, unlike Path's, raise nothing for an unknown user or an overlong name.
+    folder = os.path.realpath(base / os.path.expanduser(typed))  # noqa: PTH111
+    if not os.path.isdir(folder):  # noqa: PTH112
+        remedy = f"Create it, or give another. A relative path starts from {base}."
+        raise BadInput("missing-workspace", f"{folder} is not a folder.", remedy)
+    return folder
+
+
+def _preset(typed: str, config: Config) -> str:
+    known = {name.casefold(): name for name in ("default", *config.presets)}
+    if typed not in config.presets and typed.casefold() not in known:
+        remedy = f"{suggest(typed, known.values())} Presets are [presets.NAME] in config.toml."
+        raise BadInput("unknown-preset", f"There is no preset {typed!r}.", remedy)
+    return typed if typed in config.presets else known[typed.casefold()]
+
+
+def _queue(form: AutomationForm, work: Work, config: Config) -> str | None:
+    """A preset describes agents, so its queue is not for routines and messages."""
+    queue = form.queue or (work.agent.queue if isinstance(work, AgentWork | WorkflowWork) else None)
+    if queue and config.temporal is None:
+        remedy = 'Add [temporal] with address = "HOST:PORT" to config.toml, or remove queue.'
+        raise BadInput("no-temporal", f"The queue {queue!r} needs a Temporal server.", remedy)
+    return queue.lower() if queue else None
+
+
+def _limits(form: AutomationForm) -> Limits:
+    if form.limits.max_tool_calls is not None:
+        return form.limits
+    return form.limits.model_copy(
+        update={"max_tool_calls": DEFAULT_TOOL_CALLS if form.tools else 0}
+    )
+
+
+def _work(
+    draft: Draft, workspace: str, preset: str, config: Config, routines: Routines
+) -> AgentWork | WorkflowWork | MessageWork | RoutineWork:
+    form = draft.form
+    if form.message is not None:
+        return MessageWork(text=form.message)
+    if form.routine is not None:
+        with draft.blaming("routine"):
+            return routines.pin(form.routine, form.routine_version)
+    model = _beside_file(form.model, draft.folder)
+    agent = _agent(draft, preset, model, config)
+    if form.workflow is not None:
+        assert draft.pin_workflow is not None
+        with draft.blaming("workflow"):
+            pinned = draft.pin_workflow(form.workflow, form.inputs, Path(workspace))
+        return WorkflowWork(workflow=pinned, agent=agent, requested_model=model)
+    return _agent_work(draft, agent, model)
+
+
+def _agent(draft: Draft, preset: str, model: str | None, config: Config) -> Agent:
+    with draft.blaming("model"):
+        agent = resolve_agent(config, preset=preset, model=model)
+    if draft.form.limits.max_cost is not None and not is_priced(agent.model):
+        remedy = f"Add its prices under [providers.{agent.model.provider}] in config.toml."
+        unpriced = BadInput("unpriced-model", f"The price of {agent.model} is not known.", remedy)
+        raise draft.source.blame(("limits", "max_cost"), unpriced)
+    return agent
+
+
+def _agent_work(draft: Draft, agent: Agent, model: str | None) -> AgentWork:
+    form = draft.form
+    assert form.prompt is not None
+    # Built-in tools have lower-case names; an MCP server's are whatever it says they are.
+    tools = {tool if tool.startswith("mcp__") else tool.lower() for tool in form.tools}
+    with draft.blaming("tools"):
+        check_tools(agent, sorted(tools), form.fetch_hosts)
+    if form.output_schema is not None:
+        with draft.blaming("output_schema"):
+            check_output_schema(form.output_schema)
+    return AgentWork(
+        prompt=form.prompt,
+        agent=agent,
+        requested_model=model,
+        tools=tuple(sorted(tools)),
+        fetch_hosts=form.fetch_hosts,
+        pass_env=form.pass_env,
+        context=form.context,
+        context_ok_exit=form.context_ok_exit,
+        only_on_change=form.only_on_change,
+        remember_last=form.remember_last,
+        output_schema=form.output_schema,
+        isolate=form.isolate,
+        verify=form.verify,
+    )
+
+
+def _beside_file(model: str | None, folder: Path) -> str | None:
+    """A model file's relative path starts from the automation's file, as its workspace does."""
+    provider, _, name = (model or "").partition(":")
+    beside = folder / name.strip()
+    is_file = provider.strip().lower() == "local" and os.path.isfile(beside)  # noqa: PTH113
+    return f"local:{beside}" if is_file else model

@@ -1,0 +1,1 @@
+"""The ledger's steps from a due slot to an ended attempt."""

@@ -1,0 +1,120 @@
+"""Starting tasks: policy, then budget, then `running`, all before the work begins."""
+
+from collections.abc import Mapping, Sequence
+
+from watchbill.automations.dispatch import claims, outcomes
+from watchbill.automations.dispatch.outcomes import Ending
+from watchbill.automations.executors.executor import Addition, Snapshot
+from watchbill.automations.incidents import incidents
+from watchbill.automations.receipts import not_begun
+from watchbill.automations.runs import charges, history
+from watchbill.automations.runs.payloads import payload_of
+from watchbill.automations.runs.tasks import Claim
+from watchbill.automations.states import Trigger
+from watchbill.automations.write_context import Step
+from watchbill.base.failures import Failed, Failure, FailureClass, Phase
+from watchbill.config.policy import Action, ResourceKind
+from watchbill.policy import audit, budgets, grants
+from watchbill.policy.budgets import Answer, Charge
+from watchbill.policy.rules import Decision, Permission, Request
+
+
+def start(step: Step, ready: Sequence[Claim]) -> list[tuple[Claim, Snapshot]]:
+    """Of claims that have passed `claims.hold_back`, start what policy and budget admit.
+
+    The rest end as failed.
+    """
+    if not ready:
+        return []
+    refusals = _authorise(step, ready)
+    reserved, unfunded = _reserve(step, [each for each in ready if each.task.id not in refusals])
+    refusals |= unfunded
+    _refuse(step, [each for each in ready if each.task.id in refusals], refusals)
+
+    admitted = [each for each in ready if each.task.id not in refusals]
+    running = claims.begin(step, admitted, reserved)
+    incidents.note_fresh_attempts(step, running)
+    additions = step.wiring.additions(step.tx, [each.definition for each in running])
+    return [
+        (claim, _snapshot(step, claim, added))
+        for claim, added in zip(running, additions, strict=True)
+    ]
+
+
+def denial(decision: Decision, phase: Phase) -> Failed:
+    code = decision.ground.value
+    return Failed(FailureClass.POLICY, phase, code, decision.message, decision.remedy)
+
+
+def request_to_run(claim: Claim) -> Request:
+    action = Action.RUN if claim.task.is_production else Action.PREVIEW
+    permission = Permission(action, ResourceKind.AUTOMATION, claim.definition.id)
+    return Request(claim.definition.subject, permission, claim.task.initiator)
+
+
+def _authorise(step: Step, ready: Sequence[Claim]) -> dict[str, Failure]:
+    """Audit what policy decides for each, and return the failures of those denied, by task."""
+    decisions = grants.check(step.tx, step.config, [request_to_run(claim) for claim in ready])
+    by_task = dict(zip((claim.task.id for claim in ready), decisions, strict=True))
+    audit.record(step.tx, [each.event(f"run {task_id}") for task_id, each in by_task.items()])
+    return {
+        task_id: denial(decision, Phase.ADMISSION).failure
+        for task_id, decision in by_task.items()
+        if not decision.allowed
+    }
+
+
+def _reserve(step: Step, allowed: Sequence[Claim]) -> tuple[dict[str, str], dict[str, Failure]]:
+    """By task: the key of each new reservation, and the failure of each claim that got none."""
+    keys: dict[str, str] = {}
+    failures: dict[str, Failure] = {}
+    wanted: dict[str, Charge] = {}
+    for claim in allowed:
+        if claim.task.reservation:  # Carried over from an idempotent routine's first attempt.
+            continue
+        try:
+            if charge := charges.charge_for(claim, step.config):
+                wanted[claim.task.id] = charge
+        except Failed as unusable:
+            failures[claim.task.id] = unusable.failure
+    answers = budgets.reserve(step.tx, list(wanted.values()))
+    for (task_id, charge), answer in zip(wanted.items(), answers, strict=True):
+        if answer is Answer.SPENT:
+            failures[task_id] = charges.spent(charge)
+        else:
+            keys[task_id] = charge.key
+    unfunded = [each for each in allowed if each.task.id in failures]
+    audit.record(step.tx, [_budget_refused(each, failures[each.task.id]) for each in unfunded])
+    return keys, failures
+
+
+def _refuse(step: Step, refused: Sequence[Claim], failures: Mapping[str, Failure]) -> None:
+    """A refusal counts as an attempt, and only a claim can make one."""
+    claimed = [each for each in refused if each.task.is_active]
+    claimed += claims.claim(step, [each for each in refused if not each.task.is_active])
+    endings = [
+        Ending(task, definition, not_begun(failures[task.id])) for task, definition, _ in claimed
+    ]
+    outcomes.conclude(step, endings)
+
+
+def _budget_refused(claim: Claim, failure: Failure) -> audit.Event:
+    detail = f"{failure.code}, run {claim.task.id}"
+    return audit.Event(str(claim.definition.subject), "reserve", "budget", "denied", detail)
+
+
+def _snapshot(step: Step, claim: Claim, additions: tuple[Addition, ...]) -> Snapshot:
+    task, work = claim.task, claim.definition.work
+    looks_back = work.kind == "agent" and (work.context or work.remember_last)
+    return Snapshot(
+        run_id=task.id,
+        attempt=task.attempts + 1,
+        trigger=task.trigger,
+        mode=task.mode,
+        scheduled_at=task.scheduled_at,
+        digest=claim.digest,
+        definition=claim.definition,
+        previous=history.previous(step.tx, claim.definition) if looks_back else None,
+        additions=additions,
+        payload=payload_of(step.tx, task.id) if task.trigger is Trigger.EVENT else None,
+    )

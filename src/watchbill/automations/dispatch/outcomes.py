@@ -1,0 +1,252 @@
+"""Ending attempts.
+
+Every way in which an attempt ends comes through `conclude`. It either queues a retry or writes the
+run, and in the same transaction it stores the result, settles the budget, moves the circuit and the
+incident, and posts the message. Callers pass tasks as they stand in this transaction.
+"""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import NamedTuple
+
+from watchbill.automations.definitions import applied
+from watchbill.automations.definitions import store as definitions
+from watchbill.automations.definitions.definition import Definition
+from watchbill.automations.incidents import circuits, incidents
+from watchbill.automations.receipts import (
+    Diagnostic,
+    Receipt,
+    Settlement,
+    SideEffects,
+    diagnose,
+    not_begun,
+    unstored,
+)
+from watchbill.automations.runs import activity, results, tasks
+from watchbill.automations.runs.tasks import Claim, Task
+from watchbill.automations.states import Skip, Trigger, explain_skip
+from watchbill.automations.tables import attempts, runs
+from watchbill.automations.write_context import Step
+from watchbill.base.failures import Failed, Failure, FailureClass, Phase
+from watchbill.config.automations import RetrySafety
+from watchbill.delivery import outbox
+from watchbill.delivery.messages import Message, MessageKind
+from watchbill.policy import budgets
+from watchbill.schedule import Schedule
+
+LONGEST_BACKOFF = timedelta(hours=1)
+
+_NO_TIME = timedelta()
+_BY_THE_OWNER = {Skip.PAUSED, Skip.DELETED, Skip.HALTED, Skip.RESTORED, Skip.ABANDONED}
+
+
+class Ending(NamedTuple):
+    task: Task
+    definition: Definition | None
+    """None when it can no longer be read."""
+    receipt: Receipt
+    may_retry: bool = True
+
+
+def conclude(step: Step, endings: Sequence[Ending]) -> None:
+    if not endings:
+        return
+    tx = step.tx
+    again = _to_retry(step, endings)
+    retried = [ending for ending in endings if ending.task.id in again]
+    final = _store_results(step, [ending for ending in endings if ending.task.id not in again])
+
+    everything = retried + final
+    diagnostics = {
+        each.task.id: diagnose(each.receipt, _settlement(each, each.task.id in again))
+        for each in everything
+    }
+    _settle(step, everything, diagnostics)
+    tried = [_attempt_row(each, diagnostics) for each in everything if each.task.is_active]
+    tx.insert(attempts, tried, ended_at=tx.now)
+
+    tasks.requeue(tx, [_retry(step, each, diagnostics[each.task.id].budget) for each in retried])
+    tasks.remove(tx, [ending.task for ending in final])
+    tx.insert(runs, [_run_row(step, each, diagnostics) for each in final], ended_at=tx.now)
+    activity.add(tx, (ending.receipt for ending in final))
+
+    ended = [
+        (Claim(each.task, each.definition, each.task.digest), each.receipt)
+        for each in final
+        if each.definition and each.task.digest
+    ]
+    production = [(claim, receipt) for claim, receipt in ended if claim.task.is_production]
+    circuits.record(step, production)
+    incidents.record(step, production)
+    messages = (_result_message(claim, receipt) for claim, receipt in production)
+    outbox.post(tx, step.config, [message for message in messages if message])
+    for listen in step.wiring.terminal_listeners:
+        listen(step, ended)
+
+
+def drop(step: Step, unstarted: Sequence[tuple[Task, str]]) -> None:
+    """End tasks that are not running. One that was tried before gets a run; others are skipped."""
+    tasks.skip(step.tx, [(task, reason) for task, reason in unstarted if not task.attempts])
+    for task, reason in unstarted:
+        if task.attempts:
+            end_unstarted(step, task, _retry_dropped(step, task, reason))
+
+
+def end_unstarted(step: Step, task: Task, failure: Failure) -> None:
+    """Write the run of a task that is not running, without hiding what earlier attempts did."""
+    digest = task.digest or applied.by_id(step.tx, [task.automation_id])[task.automation_id].digest
+    definition = definitions.load(step.tx, [digest]).get(digest)
+    receipt = not_begun(failure)
+    earlier = step.tx.rows(attempts.select().where(attempts.c.run_id == task.id))
+    for diagnostic in (attempt.diagnostic for attempt in earlier):
+        if diagnostic.prompt_sent is not False:
+            receipt = receipt.model_copy(update={"prompt_sent": diagnostic.prompt_sent})
+        if diagnostic.side_effects is not SideEffects.NONE:
+            receipt = receipt.model_copy(update={"side_effects": diagnostic.side_effects})
+    conclude(step, [Ending(task._replace(digest=digest), definition, receipt, may_retry=False)])
+
+
+def _retry_dropped(step: Step, task: Task, reason: str) -> Failure:
+    """Unless the owner dropped it, the last attempt's failure stands, and opens an incident."""
+    cause, remedy = explain_skip(reason, task.automation_id)
+    dropped = f"Its retry was dropped. {cause}"
+    latest = attempts.select().filter_by(run_id=task.id, number=task.attempts)
+    last: Diagnostic = step.tx.execute(latest).one().diagnostic
+    if reason in _BY_THE_OWNER or last.failure_class is None or last.phase is None:
+        return Failed(FailureClass.CANCELLED, Phase.ADMISSION, reason, dropped, remedy).failure
+    message = f"{last.message} {dropped}"
+    return Failed(last.failure_class, last.phase, last.code, message, last.remedy).failure
+
+
+def _to_retry(step: Step, endings: Sequence[Ending]) -> set[str]:
+    """A probe gets one attempt, and so does an automation that was paused while it ran."""
+    willing = [ending.task for ending in endings if _tries_again(ending)]
+    names = [task.automation_id for task in willing]
+    probes, paused = circuits.probe_ids(step.tx, names), applied.paused_among(step.tx, names)
+    return {
+        task.id
+        for task in willing
+        if task.id not in probes and (task.attendant or task.automation_id not in paused)
+    }
+
+
+def _tries_again(ending: Ending) -> bool:
+    task, definition, failure = ending.task, ending.definition, ending.receipt.failure
+    if not (ending.may_retry and definition and failure and task.is_production):
+        return False
+    if task.cancel_reason or task.attempts >= definition.max_retries:
+        return False
+    if failure.failure_class is FailureClass.UNKNOWN:
+        return definition.retry_safety is RetrySafety.IDEMPOTENT
+    return failure.retryable and ending.receipt.side_effects is SideEffects.NONE
+
+
+def _retry(step: Step, ending: Ending, settlement: Settlement) -> Task:
+    task = ending.task
+    assert ending.definition is not None
+    backoff = min(ending.definition.retry_backoff * 2**task.attempts, LONGEST_BACKOFF)
+    return task._replace(
+        attempts=task.attempts + 1,
+        not_before=step.tx.now + backoff,
+        reservation=task.reservation if settlement is Settlement.CARRIED else None,
+    )
+
+
+def _store_results(step: Step, endings: Sequence[Ending]) -> list[Ending]:
+    """The same endings, with `unknown` for each whose result could not be stored."""
+    left_out = results.store(step.tx, {each.task.id: each.receipt.result for each in endings})
+    return [_unstored(ending) if ending.task.id in left_out else ending for ending in endings]
+
+
+def _unstored(ending: Ending) -> Ending:
+    return ending._replace(receipt=unstored(ending.receipt))
+
+
+def _settlement(ending: Ending, retrying: bool) -> Settlement:
+    if ending.task.reservation is None:
+        return Settlement.NONE
+    shares_reservation = ending.definition is None or ending.definition.is_idempotent_routine
+    if retrying and shares_reservation:
+        return Settlement.CARRIED
+    if ending.receipt.began or (shares_reservation and ending.task.attempts):
+        return Settlement.FINALISED
+    return Settlement.RELEASED
+
+
+def _settle(step: Step, endings: Sequence[Ending], diagnostics: dict[str, Diagnostic]) -> None:
+    uses, unused = {}, []
+    for task, _, receipt, _ in endings:
+        settlement = diagnostics[task.id].budget
+        if task.reservation and settlement is Settlement.FINALISED:
+            uses[task.reservation] = budgets.Use(receipt.usage.tokens, receipt.usage.cost)
+        elif task.reservation and settlement is Settlement.RELEASED:
+            unused.append(task.reservation)
+    budgets.finalise(step.tx, uses)
+    budgets.release(step.tx, unused)
+
+
+def _attempt_row(ending: Ending, diagnostics: dict[str, Diagnostic]) -> dict[str, object]:
+    task, _, receipt, _ = ending
+    return {
+        "run_id": task.id,
+        "number": task.attempts + 1,
+        "digest": task.digest,
+        "status": receipt.status,
+        "started_at": task.started_at,
+        "diagnostic": diagnostics[task.id],
+        "usage": receipt.usage,
+    }
+
+
+def _run_row(step: Step, ending: Ending, diagnostics: dict[str, Diagnostic]) -> dict[str, object]:
+    task, definition, receipt, _ = ending
+    return {
+        "id": task.id,
+        "automation_id": task.automation_id,
+        "digest": task.digest,
+        "workspace": definition.workspace if definition else "",
+        "preset": definition.preset if definition else "",
+        "trigger": task.trigger,
+        "mode": task.mode,
+        "status": receipt.status,
+        "scheduled_at": task.scheduled_at,
+        "started_at": task.started_at,
+        "late": definition is not None and _is_late(step, task, definition.schedule),
+        "attempts": task.attempts + task.is_active,
+        "diagnostic": diagnostics[task.id],
+        "usage": receipt.usage,
+        "context_digest": receipt.context_digest,
+    }
+
+
+def _is_late(step: Step, task: Task, schedule: Schedule | None) -> bool:
+    if task.trigger is not Trigger.SCHEDULE or task.started_at is None or schedule is None:
+        return False
+    over = task.started_at - task.scheduled_at - step.config.scheduler.misfire_grace
+    return over > (schedule.jitter or _NO_TIME)
+
+
+def _result_message(claim: Claim, receipt: Receipt) -> Message | None:
+    task, definition, _ = claim
+    if definition.work.kind == "routine" or receipt.failure or task.trigger is Trigger.RUNBOOK:
+        return None
+    result = receipt.result
+    parts = [result.output]
+    if result.cut_off:
+        parts.append("[Cut off by the limit on output tokens.]")
+    if result.branch:
+        parts.append(f"Branch {result.branch.name}\n{result.branch.diffstat}")
+    text = "\n\n".join(part for part in parts if part.strip())
+    if not text:
+        suppress = "empty-output"
+    else:
+        suppress = "suppress-exact" if text.strip() in definition.suppress_exact else ""
+    return Message(
+        kind=MessageKind.RESULT,
+        about=task.id,
+        sender=definition.subject,
+        route=definition.route,
+        title=definition.name or definition.id,
+        text=text,
+        suppress=suppress or None,
+    )

@@ -1,0 +1,129 @@
+"""Work that is asked for and not scheduled: a manual run, a preview, a probe, a cancel."""
+
+import uuid
+from dataclasses import dataclass
+from datetime import timedelta
+
+from watchbill.automations.definitions.applied import Automation
+from watchbill.automations.definitions.definition import Definition
+from watchbill.automations.dispatch import occurrences, outcomes
+from watchbill.automations.dispatch.occurrences import Arrival, occurrence_id
+from watchbill.automations.incidents import circuits
+from watchbill.automations.runs import history, tasks
+from watchbill.automations.states import CircuitState, Mode, Skip, Trigger, explain_skip
+from watchbill.automations.tables import probe_operations
+from watchbill.automations.write_context import Step
+from watchbill.base.cancel import CancelReason, stopped
+from watchbill.base.digests import derive_id
+from watchbill.base.errors import Refused
+from watchbill.base.failures import Phase
+from watchbill.ledger import Tx
+from watchbill.policy import audit, halt
+
+
+@dataclass(frozen=True)
+class ArmedProbe:
+    run_id: str
+    circuit_version: int
+    replayed: bool
+
+
+def submit(
+    step: Step,
+    definition: Definition,
+    digest: str,
+    *,
+    trigger: Trigger,
+    mode: Mode,
+    attendant: str | None,
+    key: str | None = None,
+) -> str:
+    """Queue one occurrence now, and return its id. The same key again gives the same occurrence."""
+    key = f"{mode} {definition.workspace} {definition.preset} {key or uuid.uuid4()}"
+    arrival = Arrival(
+        id=occurrence_id(definition.id, trigger, key),
+        automation_id=definition.id,
+        trigger=trigger,
+        scheduled_at=step.tx.now,
+        overlap=definition.overlap,
+        mode=mode,
+        keeps_place=trigger is Trigger.PROBE,
+        attendant=attendant,
+        digest=digest,
+    )
+    halt.require_lifted(step.tx)
+    occurrences.enqueue(step, [arrival])
+    return arrival.id
+
+
+def outcome(tx: Tx, run_id: str, automation_id: str) -> history.FullRun:
+    """The run of a submitted occurrence. One that was skipped raises, with the reason."""
+    if reason := history.skip_reason(tx, run_id):
+        cause, remedy = explain_skip(reason, automation_id)
+        raise Refused(reason, f"{automation_id} did not run. {cause}", remedy)
+    return history.full(tx, run_id)
+
+
+def arm_probe(
+    step: Step,
+    automation: Automation,
+    *,
+    operation_id: str,
+    actor: str,
+    circuit_version: int | None = None,
+    lease: timedelta | None = None,
+    attendant: str | None = None,
+) -> ArmedProbe:
+    """Arm an open circuit and queue its canary. The same operation again replays its answer."""
+    tx = step.tx
+    request = derive_id(automation.id, automation.digest, str(circuit_version), str(lease))
+    if done := tx.row(probe_operations.select().filter_by(id=operation_id)):
+        if done.request_digest != request:
+            message = f"The operation {operation_id!r} has armed a different probe."
+            raise Refused("operation-conflict", message, "Use a new operation id.")
+        return ArmedProbe(done.run_id, done.circuit_version, replayed=True)
+
+    definition = automation.readable_definition()
+    circuits.reopen_lapsed(step)
+    circuit = circuits.lookup(tx, [automation.id]).get((automation.id, automation.digest))
+    if circuit is None or circuit.state is CircuitState.CLOSED:
+        message = f"The circuit of {automation.id} is closed, so there is nothing to probe."
+        raise Refused("circuit-closed", message, f"To run it now: watchbill run {automation.id}")
+    if circuit.state is not CircuitState.OPEN or circuit_version not in (None, circuit.version):
+        message = f"Another probe of {automation.id} came first."
+        raise Refused("probe-conflict", message, f"See how it went: watchbill why {automation.id}")
+
+    run_id = submit(
+        step,
+        definition,
+        automation.digest,
+        trigger=Trigger.PROBE,
+        mode=Mode.PRODUCTION,
+        attendant=attendant,
+        key=operation_id,
+    )
+    armed = circuits.arm(tx, circuit, run_id, lease or circuits.probe_lease(definition), actor)
+    receipt = {"request_digest": request, "run_id": run_id, "circuit_version": armed.version}
+    tx.insert(probe_operations, [{"id": operation_id, **receipt}])
+    return ArmedProbe(run_id, armed.version, replayed=False)
+
+
+def cancel(step: Step, run_id: str, actor: str = audit.OWNER) -> None:
+    """End a waiting run at once, or ask the holder of an active one to stop it."""
+    task = tasks.by_id(step.tx, [run_id]).get(run_id)
+    if task is None:
+        status = history.full(step.tx, run_id).status
+        message = f"The run {run_id} has already ended: {status}."
+        raise Refused("already-ended", message, f"See it with: watchbill result {run_id[:8]}")
+    audit.record(step.tx, [audit.Event(actor, "cancel", f"run:{run_id}", "done")])
+    if task.is_active:
+        tasks.request_cancel(step.tx, [task], CancelReason.OWNER)
+    else:
+        outcomes.end_unstarted(step, task, stopped(CancelReason.OWNER, Phase.ADMISSION).failure)
+
+
+def stop_everything(step: Step) -> None:
+    """For a halt: ask all active work to stop, and drop what is waiting."""
+    live = tasks.where(step.tx)
+    tasks.request_cancel(step.tx, [task for task in live if task.is_active], CancelReason.HALT)
+    outcomes.drop(step, [(task, Skip.HALTED) for task in live if not task.is_active])

@@ -1,0 +1,81 @@
+"""The executor seam: a snapshot, a gate and a cancel signal go in, and a receipt comes out.
+
+An executor never writes to the ledger. A snapshot and a receipt are plain JSON, so the two ends
+need not share a process.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import datetime
+
+from watchbill.agents.turn import Gate
+from watchbill.automations.definitions.definition import Definition
+from watchbill.automations.receipts import Receipt
+from watchbill.automations.states import Mode, Trigger
+from watchbill.base.cancel import CancelSignal
+from watchbill.base.records import Record
+
+
+class Previous(Record):
+    """What the last successful production run left behind."""
+
+    started_at: datetime
+    context_digest: str | None
+    output: str | None
+
+
+class Addition(Record):
+    """Words that the owner has approved, which follow an agent's prompt. They grant nothing."""
+
+    id: str
+    text: str
+
+
+@dataclass(slots=True, kw_only=True)
+class Snapshot:
+    """No `Record`, because its parts are checked already and a tick makes one for each run."""
+
+    run_id: str
+    attempt: int
+    trigger: Trigger
+    mode: Mode
+    scheduled_at: datetime
+    digest: str
+    definition: Definition
+    previous: Previous | None = None
+    additions: tuple[Addition, ...] = ()
+    payload: str | None = None
+    """What came with the event that triggered it. It is untrusted."""
+
+
+Blocking = Callable[[Snapshot, CancelSignal], Receipt | Awaitable[Receipt]]
+"""Does what `Executor.execute` does. If it returns an awaitable, that is the rest of the work."""
+
+
+class Executor(ABC):
+    @abstractmethod
+    async def execute(self, snapshot: Snapshot, gate: Gate, cancel: CancelSignal) -> Receipt:
+        """Do the work once. Every foreseen failure is in the receipt."""
+
+    def blocking(self, definition: Definition) -> Blocking | None:
+        """A way to do this work on a thread, which spares it the event loop."""
+        return None
+
+    def is_available(self, definition: Definition) -> bool:
+        """Whether this process has what the definition pins."""
+        return True
+
+    def needs_preparing(self, definition: Definition) -> bool:
+        """Whether `prepare` must finish between the claim and the start."""
+        return False
+
+    async def prepare(self, definition: Definition) -> None:  # noqa: B027
+        """Do slow set-up that is safe to repeat, outside the time limit. May raise `Failed`."""
+
+    def key_fingerprint(self, definition: Definition) -> str | None:
+        """A value that changes when the work's API key does, and from which it cannot be had."""
+        return None
+
+    async def close(self) -> None:  # noqa: B027
+        """Stop whatever was kept warm between runs."""

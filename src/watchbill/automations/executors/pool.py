@@ -1,0 +1,67 @@
+"""The crew, where executors do their work: an event loop, and threads for work that blocks.
+
+Keeping the work off the coordinator's thread means that nothing an executor does, not even
+blocking, can delay a lease's renewal or a deadline.
+"""
+
+import asyncio
+import threading
+from collections.abc import Callable, Coroutine, Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from watchbill.automations.executors.executor import Executor
+from watchbill.automations.executors.remote import Fleet
+from watchbill.automations.executors.threads import Threads
+
+_CLOSING_SECONDS = 10
+
+Errand = Coroutine[Any, Any, None]
+
+
+class Crew:
+    def __init__(self) -> None:
+        self._threads = Threads()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._starting = threading.Lock()
+        self._errands: list[asyncio.Task[None]] = []
+
+    def send(self, errands: Sequence[Errand]) -> None:
+        if errands:
+            self._running_loop().call_soon_threadsafe(self._spawn, errands)
+
+    def send_blocking(self, calls: Iterable[Callable[[], None]]) -> None:
+        self._threads.start(calls)
+
+    def call(self, errand: Errand) -> None:
+        """Run one errand and wait for it."""
+        asyncio.run_coroutine_threadsafe(errand, self._running_loop()).result()
+
+    def close(self, executors: Iterable[Executor | Fleet]) -> None:
+        """Close the executors and end the thread, waiting only a bounded time for either."""
+        loop, self._loop = self._loop, None
+        if loop is None:
+            return
+        for executor in executors:
+            with suppress(TimeoutError):
+                asyncio.run_coroutine_threadsafe(executor.close(), loop).result(_CLOSING_SECONDS)
+        loop.call_soon_threadsafe(loop.stop)
+
+    def _spawn(self, errands: Sequence[Errand]) -> None:
+        # The loop itself holds only weak references.
+        self._errands = [task for task in self._errands if not task.done()]
+        self._errands += map(asyncio.get_running_loop().create_task, errands)
+
+    def _running_loop(self) -> asyncio.AbstractEventLoop:
+        with self._starting:
+            if self._loop is None:
+                self._loop = asyncio.new_event_loop()
+                threading.Thread(target=_run, args=[self._loop], name="crew", daemon=True).start()
+            return self._loop
+
+
+def _run(loop: asyncio.AbstractEventLoop) -> None:
+    try:
+        loop.run_forever()
+    finally:
+        loop.close()

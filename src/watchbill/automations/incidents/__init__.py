@@ -1,0 +1,1 @@
+"""What follows a failure: the circuit that stops it repeating, and the notice to the owner."""

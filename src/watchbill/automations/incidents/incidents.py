@@ -1,0 +1,293 @@
+"""Incidents: telling the owner once that an automation is broken, and once that it is well again.
+
+An automation has one incident at a time, and each generation of it is one message in the inbox. It
+reads `recovering` only when there is a reason to hope (a probe, or an edited definition), so the
+same failure at every slot causes no notices. A notice names the automation, a code and a remedy,
+and never a prompt, an output or a path.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from itertools import starmap
+
+import sqlalchemy as sa
+
+from watchbill.automations.definitions import applied
+from watchbill.automations.definitions.applied import Automation
+from watchbill.automations.definitions.definition import Definition
+from watchbill.automations.receipts import Receipt
+from watchbill.automations.runs.tasks import Claim
+from watchbill.automations.states import (
+    INCIDENT,
+    AutomationState,
+    IncidentState,
+    RunStatus,
+    Skip,
+    Trigger,
+    explain_skip,
+)
+from watchbill.automations.tables import incidents, occurrences
+from watchbill.automations.write_context import Step
+from watchbill.base.failures import Phase
+from watchbill.config.policy import SubjectKind
+from watchbill.delivery import outbox
+from watchbill.delivery.messages import Message, MessageKind
+from watchbill.delivery.routes import Route, notice_route
+from watchbill.ledger import Query, Tx
+from watchbill.policy.rules import Subject
+
+REMIND_EVERY = timedelta(days=1)
+_QUEUE = "queue:"
+_REMINDERS_PER_TICK = 100
+
+_UNRESOLVED = incidents.select().where(
+    sa.or_(incidents.c.state == IncidentState.OPEN, incidents.c.state == IncidentState.RECOVERING)
+)
+_UNRESOLVED_OF = Query(_UNRESOLVED, among=incidents.c.automation_id)
+_OVERDUE = (
+    incidents.select()
+    .where(incidents.c.state == IncidentState.OPEN, incidents.c.remind_at <= sa.bindparam("now"))
+    .limit(_REMINDERS_PER_TICK)
+)
+
+
+@dataclass(frozen=True)
+class Incident:
+    automation_id: str
+    state: IncidentState
+    generation: int
+    revision: int
+    digest: str
+    route: Route
+    code: str
+    remedy: str
+    codes_told: str
+    """The codes of this generation that the owner has heard of, with spaces between."""
+    failures: int
+    missed_slots: int
+    since: datetime
+    remind_at: datetime
+
+
+@dataclass(frozen=True)
+class _Trouble:
+    automation_id: str
+    digest: str
+    route: Route
+    code: str
+    remedy: str
+    at: datetime
+    failed_runs: int = 0
+
+
+def unresolved(tx: Tx, automation_ids: Iterable[str] | None = None) -> dict[str, Incident]:
+    everyone = automation_ids is None
+    rows = tx.rows(_UNRESOLVED) if everyone else tx.fetch(_UNRESOLVED_OF, keys=automation_ids)
+    return {incident.automation_id: incident for incident in starmap(Incident, rows)}
+
+
+def of_queue(queue: str) -> str:
+    """What a queue's incident has in place of an automation's id, which never holds a colon."""
+    return _QUEUE + queue
+
+
+def queue_of(automation_id: str) -> str | None:
+    return automation_id.removeprefix(_QUEUE) if automation_id.startswith(_QUEUE) else None
+
+
+def latest_topic(tx: Tx, automation_id: str) -> str:
+    """What the notices of this automation's latest incident are `about`."""
+    query = sa.select(incidents.c.generation).filter_by(automation_id=automation_id)
+    return _topic(automation_id, tx.value(query) or 0)
+
+
+def record(step: Step, ended: Sequence[tuple[Claim, Receipt]]) -> None:
+    """Open or resolve incidents by how these production runs ended."""
+    standing = unresolved(step.tx, (claim.definition.id for claim, _ in ended))
+    for claim, receipt in ended:
+        if claim.task.trigger is Trigger.RUNBOOK:
+            continue
+        incident = standing.get(claim.definition.id)
+        if (incident is None and receipt.failure is None) or not _counts(step, claim, receipt):
+            continue
+        if receipt.failure is None:
+            resolve(step, claim.definition.id)
+        elif receipt.status is RunStatus.CANCELLED:
+            note_probe_lapsed(step, claim.definition.id)
+        else:
+            definition, failure = claim.definition, receipt.failure
+            where = (definition.id, claim.digest, definition.notice_route)
+            _report(
+                step, _Trouble(*where, failure.code, failure.remedy, claim.task.scheduled_at, 1)
+            )
+
+
+def report_unavailable(step: Step, definition: Definition, digest: str, stage: str) -> None:
+    _, remedy = explain_skip(Skip.UNAVAILABLE, definition.id)
+    report(step, definition, digest, f"{Skip.UNAVAILABLE}-at-{stage}", remedy)
+
+
+def report(step: Step, definition: Definition, digest: str, code: str, remedy: str) -> None:
+    """Open an incident for something that keeps an applied automation from running at all."""
+    _report(
+        step, _Trouble(definition.id, digest, definition.notice_route, code, remedy, step.tx.now)
+    )
+
+
+def report_old_circuit(step: Step, claim: Claim, code: str, remedy: str) -> None:
+    """Going back to an old definition can meet a circuit whose incident was resolved since."""
+    definition = claim.definition
+    if not unresolved(step.tx, [definition.id]):
+        where = (definition.id, claim.digest, definition.notice_route)
+        _report(step, _Trouble(*where, code, remedy, claim.task.scheduled_at))
+
+
+def report_queue(step: Step, first: Claim, code: str, remedy: str) -> None:
+    """The notice goes where those of the first automation to be held up go."""
+    where = (of_queue(str(first.definition.queue)), first.digest, first.definition.notice_route)
+    _report(step, _Trouble(*where, code, remedy, step.tx.now))
+
+
+def report_unreadable(step: Step, automation: Automation) -> None:
+    route = notice_route(step.tx, step.config, automation.workspace, automation.preset)
+    _, remedy = explain_skip(Skip.UNREADABLE, automation.id)
+    trouble = _Trouble(
+        automation.id, automation.digest, route, Skip.UNREADABLE, remedy, step.tx.now
+    )
+    _report(step, trouble)
+
+
+def note_fresh_attempts(step: Step, started: Sequence[Claim]) -> None:
+    """An edited definition is on its first try."""
+    scheduled = {
+        claim.definition.id: claim for claim in started if claim.task.trigger is Trigger.SCHEDULE
+    }
+    for automation_id, incident in unresolved(step.tx, scheduled).items():
+        if incident.digest != scheduled[automation_id].digest:
+            note_probe(step, scheduled[automation_id])
+
+
+def note_probe(step: Step, claim: Claim, only_after: str | None = None) -> None:
+    """`only_after` names the failure that seems mended. After any other, this is no news."""
+    incident = unresolved(step.tx, [claim.definition.id]).get(claim.definition.id)
+    if incident and incident.state is IncidentState.OPEN and only_after in (None, incident.code):
+        hopeful = replace(incident, digest=claim.digest, route=claim.definition.notice_route)
+        _tell(step, replace(hopeful, state=IncidentState.RECOVERING))
+
+
+def note_probe_lapsed(step: Step, automation_id: str) -> None:
+    incident = unresolved(step.tx, [automation_id]).get(automation_id)
+    if incident and incident.state is IncidentState.RECOVERING:
+        _tell(step, replace(incident, state=IncidentState.OPEN))
+
+
+def resolve(step: Step, automation_id: str) -> None:
+    if incident := unresolved(step.tx, [automation_id]).get(automation_id):
+        skipped = sa.select(sa.func.sum(occurrences.c.slots)).where(
+            occurrences.c.automation_id == automation_id,
+            occurrences.c.skip_reason.is_not(None),
+            occurrences.c.trigger == Trigger.SCHEDULE,
+            occurrences.c.noticed_at >= incident.since,
+        )
+        missed = int(step.tx.value(skipped) or 0)
+        _tell(step, replace(incident, state=IncidentState.RESOLVED, missed_slots=missed))
+
+
+def remind(step: Step) -> None:
+    """Repeat, once a day, the notice of each open incident whose automation is meant to run."""
+    tx = step.tx
+    due = [Incident(*row) for row in tx.rows(_OVERDUE, {"now": tx.now})]
+    automations = applied.by_id(tx, (incident.automation_id for incident in due))
+    for incident in due:
+        automation = automations.get(incident.automation_id)  # A queue's incident has none.
+        if not automation or (automation.state is AutomationState.ACTIVE and automation.next_slot):
+            _tell(step, incident, reminder=True)
+        else:
+            _save(tx, replace(incident, remind_at=tx.now + REMIND_EVERY))
+
+
+def _counts(step: Step, claim: Claim, receipt: Receipt) -> bool:
+    """Nothing counts once it is deleted. A manual run must be admitted, and be what is applied."""
+    is_manual = claim.task.trigger is Trigger.MANUAL
+    if is_manual and receipt.failure and receipt.failure.phase is Phase.ADMISSION:
+        note_probe_lapsed(step, claim.definition.id)
+        return False
+    present = applied.by_id(step.tx, [claim.definition.id]).get(claim.definition.id)
+    if present is None or present.state is AutomationState.DELETED:
+        return False
+    return present.digest == claim.digest or not is_manual
+
+
+def _report(step: Step, trouble: _Trouble) -> None:
+    tx = step.tx
+    row = tx.row(incidents.select().filter_by(automation_id=trouble.automation_id))
+    before = Incident(*row) if row else None
+    ongoing = before if before and before.state is not IncidentState.RESOLVED else None
+    told = ongoing.codes_told.split() if ongoing else []
+    incident = Incident(
+        automation_id=trouble.automation_id,
+        state=IncidentState.OPEN,
+        generation=ongoing.generation if ongoing else (before.generation + 1 if before else 1),
+        revision=before.revision if before else 0,
+        digest=trouble.digest,
+        route=trouble.route,
+        code=trouble.code,
+        remedy=trouble.remedy,
+        codes_told=" ".join(sorted({*told, trouble.code})),
+        failures=trouble.failed_runs + (ongoing.failures if ongoing else 0),
+        missed_slots=0,
+        since=ongoing.since if ongoing else min(trouble.at, tx.now),
+        remind_at=ongoing.remind_at if ongoing else tx.now,
+    )
+    if before is None:
+        tx.insert(incidents, [vars(incident)])
+    if ongoing and ongoing.state is IncidentState.OPEN and trouble.code in told:
+        _save(tx, incident)
+    else:
+        _tell(step, incident)
+
+
+def _tell(step: Step, incident: Incident, *, reminder: bool = False) -> None:
+    """Store the next revision, and post its notice."""
+    revised = replace(
+        incident, revision=incident.revision + 1, remind_at=step.tx.now + REMIND_EVERY
+    )
+    _save(step.tx, revised)
+    name = incident.automation_id
+    notice = Message(
+        kind=MessageKind.INCIDENT,
+        about=_topic(name, incident.generation),
+        revision=revised.revision,
+        sender=Subject(SubjectKind.AUTOMATION, name, incident.route.workspace),
+        route=incident.route,
+        title=f"{name}: incident {'still ' if reminder else ''}{incident.state} ({incident.code})",
+        text=_words(incident),
+    )
+    outbox.post(step.tx, step.config, [notice])
+
+
+def _topic(automation_id: str, generation: int) -> str:
+    return f"{automation_id}#{generation}"
+
+
+def _words(incident: Incident) -> str:
+    name = incident.automation_id
+    if queue := queue_of(name):
+        if incident.state is IncidentState.RESOLVED:
+            return f"The queue {queue} no longer holds up any work."
+        return f"Work is waiting for the queue {queue}: {incident.code}.\n{incident.remedy}"
+    if incident.state is IncidentState.OPEN:
+        return f"{name} is failing: {incident.code}.\n{incident.remedy}\nMore: watchbill why {name}"
+    if incident.state is IncidentState.RECOVERING:
+        return f"{name} is recovering: it is being tried again after {incident.code}."
+    return (
+        f"The incident of {name} ({incident.code}) is resolved."
+        f" Failed runs: {incident.failures}. Slots missed: {incident.missed_slots}."
+    )
+
+
+def _save(tx: Tx, incident: Incident) -> None:
+    values = {name: value for name, value in vars(incident).items() if name != "state"}
+    move = INCIDENT.move(incidents, incident.state).filter_by(automation_id=incident.automation_id)
+    tx.exactly(move, [values])

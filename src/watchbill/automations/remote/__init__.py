@@ -1,0 +1,1 @@
+"""The ledger's side of attempts that run on other machines."""

@@ -1,0 +1,1 @@
+"""The records of work: live tasks, ended runs, their results and their charges."""

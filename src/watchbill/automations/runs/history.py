@@ -1,0 +1,218 @@
+"""Reading what has run, what is running and what was skipped. It goes by each run's snapshot."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from watchbill.agents.turn import Usage
+from watchbill.automations import tables as t
+from watchbill.automations.definitions import applied
+from watchbill.automations.definitions import store as definitions
+from watchbill.automations.definitions.applied import Scope
+from watchbill.automations.definitions.definition import AgentWork, Definition
+from watchbill.automations.executors.executor import Previous
+from watchbill.automations.receipts import NO_RESULT, Diagnostic, Result
+from watchbill.automations.runs import results, tasks
+from watchbill.automations.states import Mode, RunStatus, TaskState, Trigger
+from watchbill.base.errors import BadInput
+from watchbill.base.records import Record
+from watchbill.delivery import outbox
+from watchbill.delivery.outbox import DeliveryState
+from watchbill.ledger import Tx
+from watchbill.ledger.prefixes import expand
+from watchbill.ledger.schema import storable
+
+
+class Run(Record):
+    """A run's outcome, or the state of one that has not ended yet."""
+
+    run_id: str
+    automation_id: str
+    status: RunStatus | TaskState
+    scheduled_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None = None
+    late: bool = False
+    trigger: Trigger
+    mode: Mode
+    digest: str | None
+    attempts: int
+    diagnostic: Diagnostic | None = None
+    usage: Usage | None = None
+    preview: str = ""
+    """The start of the output."""
+    delivery: DeliveryState | None = None
+    delivery_reason: str | None = None
+
+
+class Attempt(Record):
+    number: int
+    status: RunStatus
+    started_at: datetime | None
+    ended_at: datetime
+    diagnostic: Diagnostic
+    usage: Usage
+
+
+class FullRun(Result, Run):
+    """A run with its whole result, and with what it was allowed to do."""
+
+    result_stored: bool
+    """False before the end, after pruning, and when it could not be written."""
+    attempt_log: tuple[Attempt, ...]
+    definition: Definition | None
+
+
+@dataclass(frozen=True)
+class Skipped:
+    automation_id: str
+    reason: str
+    slots: int
+    scheduled_at: datetime
+    last_slot: datetime
+    noticed_at: datetime
+
+
+_RUNS = sa.select(t.runs, t.results.c.preview).outerjoin(
+    t.results, t.results.c.run_id == t.runs.c.id
+)
+
+
+def whose(tx: Tx, typed: str) -> str:
+    """The automation that is meant, which may be one that was only ever run from its file."""
+    exact = storable(typed.strip())
+    return exact if recent(tx, exact, 1) else applied.find(tx, typed, deleted=True).id
+
+
+def recent(tx: Tx, automation_id: str | None, limit: int | None) -> list[Run]:
+    """Live work, and then the newest runs."""
+    going = live(tx, automation_id, limit)
+    return going + ended(tx, limit and limit - len(going), automation_id=automation_id)
+
+
+def live(tx: Tx, automation_id: str | None, limit: int | None) -> list[Run]:
+    own = [t.tasks.c.automation_id == automation_id] if automation_id is not None else []
+    return [_going(task) for task in reversed(tasks.where(tx, *own, limit=limit))]
+
+
+def ended(
+    tx: Tx,
+    limit: int | None,
+    *,
+    automation_id: str | None = None,
+    scope: Scope | None = None,
+    run_id: str | None = None,
+    after: str | None = None,
+    unsuccessful: bool = False,
+) -> list[Run]:
+    """Finished runs, newest first, going on after the run with the id `after`."""
+    wanted = {"automation_id": automation_id, "id": run_id, **(vars(scope) if scope else {})}
+    conditions = [t.runs.c[name] == value for name, value in wanted.items() if value is not None]
+    if after:
+        last = tx.value(sa.select(t.runs.c.seq).filter_by(id=storable(after)))
+        conditions.append(t.runs.c.seq < (last or 0))
+    if unsuccessful:  # As the partial index spells it.
+        conditions.append(t.runs.c.status != sa.literal_column("'succeeded'"))
+    rows = tx.rows(_RUNS.where(*conditions).order_by(t.runs.c.seq.desc()).limit(limit))
+    deliveries = outbox.result_states(tx, (row.id for row in rows))
+    found = []
+    for row in rows:
+        delivery, reason = deliveries.get(row.id, (None, None))
+        stored = {name: value for name, value in row._mapping.items() if name in Run.model_fields}
+        extra = {"preview": row.preview or "", "delivery": delivery, "delivery_reason": reason}
+        found.append(Run(run_id=row.id, **stored | extra))
+    return found
+
+
+def expand_id(tx: Tx, typed: str) -> str:
+    return expand(tx, t.occurrences.c.id, typed.lower(), "run", "`watchbill history` lists them.")
+
+
+def brief(tx: Tx, run_id: str) -> Run:
+    """One run, without its result."""
+    going = [_going(task) for task in tasks.by_id(tx, [run_id]).values()]
+    found = going or ended(tx, 1, run_id=run_id)
+    if not found:
+        message = f"The occurrence {run_id} was skipped, so it has no run."
+        raise BadInput("not-found", message, "`watchbill why ID` says why.")
+    return found[0]
+
+
+def full(tx: Tx, run_id: str) -> FullRun:
+    run = brief(tx, run_id)
+    result = results.load(tx, run_id)
+    columns = [t.attempts.c[name] for name in Attempt.model_fields]
+    log = sa.select(*columns).where(t.attempts.c.run_id == run_id).order_by(t.attempts.c.number)
+    return FullRun(
+        **dict(run),
+        **dict(result or NO_RESULT),
+        result_stored=result is not None,
+        attempt_log=tuple(Attempt(**row._mapping) for row in tx.rows(log)),
+        definition=definitions.load(tx, [run.digest]).get(run.digest) if run.digest else None,
+    )
+
+
+def skipped(tx: Tx, automation_id: str, limit: int) -> list[Skipped]:
+    """The newest occurrences that got no run."""
+    query = (
+        t.occurrences.select()
+        .where(t.occurrences.c.automation_id == automation_id)
+        .where(t.occurrences.c.skip_reason.is_not(None))
+        .order_by(t.occurrences.c.scheduled_at.desc())
+        .limit(limit)
+    )
+    return [
+        Skipped(
+            automation_id,
+            row.skip_reason,
+            row.slots,
+            row.scheduled_at,
+            row.last_slot,
+            row.noticed_at,
+        )
+        for row in tx.rows(query)
+    ]
+
+
+def skip_reason(tx: Tx, occurrence_id: str) -> str | None:
+    query = sa.select(t.occurrences.c.skip_reason).where(t.occurrences.c.id == occurrence_id)
+    reason: str | None = tx.value(query)
+    return reason
+
+
+def previous(tx: Tx, definition: Definition) -> Previous | None:
+    """What this automation's last successful production run in the same scope left behind."""
+    successes = (
+        t.runs.select()
+        .filter_by(automation_id=definition.id, status=RunStatus.SUCCEEDED, mode=Mode.PRODUCTION)
+        # The concatenation keeps the planner on the automation's index, which is the narrow one.
+        .where(
+            t.runs.c.workspace + "" == definition.workspace, t.runs.c.preset == definition.preset
+        )
+        .order_by(t.runs.c.seq.desc())
+        .limit(1)
+    )
+    last = tx.row(successes)
+    if last is None:
+        return None
+    output = None
+    if isinstance(definition.work, AgentWork) and definition.work.remember_last:
+        spoke = sa.exists().where(t.results.c.run_id == t.runs.c.id, t.results.c.preview != "")
+        if (row := tx.row(successes.where(spoke))) and (result := results.load(tx, row.id)):
+            output = result.output
+    return Previous(started_at=last.started_at, context_digest=last.context_digest, output=output)
+
+
+def _going(task: tasks.Task) -> Run:
+    return Run(
+        run_id=task.id,
+        automation_id=task.automation_id,
+        status=task.state,
+        scheduled_at=task.scheduled_at,
+        started_at=task.started_at,
+        trigger=task.trigger,
+        mode=task.mode,
+        digest=task.digest,
+        attempts=task.attempts + task.is_active,
+    )

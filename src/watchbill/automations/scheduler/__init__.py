@@ -1,0 +1,1 @@
+"""The loop that keeps the schedules, and the work that one process has in hand."""

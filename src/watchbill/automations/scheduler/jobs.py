@@ -1,0 +1,250 @@
+"""The claims that this process holds, and their deadlines, which are kept without the ledger."""
+
+import logging
+import math
+import threading
+import traceback
+from collections.abc import Awaitable, Iterator, Mapping, ValuesView
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import timedelta
+from functools import partial
+
+from watchbill.agents.turn import Gate
+from watchbill.automations.dispatch.gate import LedgerGate
+from watchbill.automations.engine import Engine
+from watchbill.automations.executors.executor import Blocking, Executor, Snapshot
+from watchbill.automations.executors.pool import Crew
+from watchbill.automations.executors.remote import Fleet, Handover, Reading, Report, Service
+from watchbill.automations.receipts import Receipt, lost, not_begun
+from watchbill.automations.runs.tasks import Claim, Task
+from watchbill.base.cancel import CancelReason, CancelSignal
+from watchbill.base.failures import Failed, Phase
+
+logger = logging.getLogger(__name__)
+
+LONGEST_PREPARATION = timedelta(minutes=30)
+
+
+@dataclass(eq=False, slots=True)
+class Job:
+    """One claim. The crew sets `prepared` and `receipt`, and nothing else."""
+
+    claim: Claim
+    executor: Executor
+    progress: threading.Event
+    deadline: float
+    """On the monotonic clock, like `give_up_at`."""
+    started: bool
+    prepared: bool = False
+    give_up_at: float | None = None
+    given_up: bool = False
+    receipt: Receipt | None = None
+    cancel: CancelSignal = field(default_factory=CancelSignal)
+
+    async def prepare(self) -> None:
+        try:
+            await self.cancel.guard(self.executor.prepare(self.claim.definition), Phase.SETUP)
+            self.prepared = True
+        except Failed as error:
+            self.receipt = not_begun(error.failure)
+        except Exception as error:
+            self.receipt = crashed(error)
+        self.progress.set()
+
+    async def execute(self, snapshot: Snapshot, gate: Gate) -> None:
+        await self._finish(self.executor.execute(snapshot, gate, self.cancel))
+
+    def call(self, work: Blocking, snapshot: Snapshot, crew: Crew) -> None:
+        try:
+            ended = work(snapshot, self.cancel)
+        except BaseException as error:
+            ended = crashed(error)
+        if isinstance(ended, Receipt):
+            self.receipt = ended
+            self.progress.set()
+        else:
+            crew.send([self._finish(ended)])
+
+    def let_go(self) -> None:
+        if not self.receipt:
+            self.cancel.set(CancelReason.LEASE_LOST)
+
+    async def _finish(self, work: Awaitable[Receipt]) -> None:
+        try:
+            self.receipt = await work
+        except Exception as error:
+            self.receipt = crashed(error)
+        self.progress.set()
+
+
+@dataclass(eq=False)
+class RemoteJob:
+    """One claim on work that names a queue. Its worker keeps its deadline.
+
+    The crew's thread sets `reading`, `prepared` and `report`, and nothing else.
+    """
+
+    claim: Claim
+    fleet: Fleet
+    progress: threading.Event
+    handover: Handover | None = None
+    attended: bool = False
+    """Whether this process asked for it, so that stopping this process cancels it."""
+    reading: Reading | None = None
+    prepared: bool = False
+    report: Report | None = None
+    deadline: float = math.inf
+    give_up_at: float | None = None
+    given_up: bool = False
+    cancel: CancelSignal = field(default_factory=CancelSignal)
+    _leaving: CancelSignal = field(default_factory=CancelSignal)
+
+    @property
+    def started(self) -> bool:
+        return self.handover is not None
+
+    @property
+    def service(self) -> Service:
+        """Known once it is prepared."""
+        assert self.reading is not None
+        assert self.reading.service is not None
+        return self.reading.service
+
+    async def prepare(self) -> None:
+        with suppress(Failed):
+            looking = self.fleet.look(str(self.claim.definition.queue))
+            self.reading = await self._leaving.guard(looking, Phase.SETUP)
+            self.prepared = self.reading.blocked is None
+        self.progress.set()
+
+    async def follow(self) -> None:
+        assert self.handover is not None
+        with suppress(Failed):
+            following = self.fleet.follow(self.handover, self.cancel, self._note)
+            self.report = await self._leaving.guard(following, Phase.WORK)
+        self.progress.set()
+
+    def let_go(self) -> None:
+        """Stop following it. It goes on, for the next holder of duty to collect."""
+        self._leaving.set(CancelReason.LEASE_LOST)
+
+    def _note(self, reading: Reading | None) -> None:
+        self.reading = reading
+
+
+class Jobs(Mapping[str, Job | RemoteJob]):
+    """By the id of the task."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.progress = threading.Event()
+        """Set whenever a job has something for the next tick."""
+        self._engine = engine
+        self._clock = engine.station.clock
+        self._jobs: dict[str, Job | RemoteJob] = {}
+
+    def __getitem__(self, task_id: str) -> Job | RemoteJob:
+        return self._jobs[task_id]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._jobs)
+
+    def values(self) -> ValuesView[Job | RemoteJob]:
+        return self._jobs.values()
+
+    def __len__(self) -> int:
+        return len(self._jobs)
+
+    def keep_only(self, held: Mapping[str, Task]) -> None:
+        """Forget the jobs that are over or were taken away, and pass on requests to cancel."""
+        for task_id, job in list(self._jobs.items()):
+            if task_id not in held:
+                del self._jobs[task_id]
+                job.let_go()
+            elif reason := held[task_id].cancel_reason:
+                self._cancel(job, reason)
+
+    def launch(self, preparing: list[Claim], starting: list[tuple[Claim, Snapshot]]) -> None:
+        crew, errands, calls = self._engine.crew, [], []
+        for claim in preparing:
+            job = self._add_remote(claim) if claim.definition.queue else self._add(claim)
+            errands.append(job.prepare())
+        for claim, snapshot in starting:
+            job = self._add(claim, started=True)
+            if work := job.executor.blocking(claim.definition):
+                calls.append(partial(job.call, work, snapshot, crew))
+            else:
+                errands.append(job.execute(snapshot, LedgerGate(self._engine.station, claim)))
+        crew.send(errands)
+        crew.send_blocking(calls)
+
+    def follow(self, handed_over: list[tuple[Claim, Handover]], *, attended: bool) -> None:
+        errands = []
+        for claim, handover in handed_over:
+            job = self._add_remote(claim)
+            job.handover, job.attended = handover, attended
+            if claim.task.cancel_reason:
+                job.cancel.set(claim.task.cancel_reason)
+            errands.append(job.follow())
+        self._engine.crew.send(errands)
+
+    def any_to_wind_down(self) -> bool:
+        return any(
+            job.started and (job.attended if isinstance(job, RemoteJob) else not job.receipt)
+            for job in self._jobs.values()
+        )
+
+    def enforce_deadlines(self) -> None:
+        now = self._clock.monotonic()
+        for job in self._jobs.values():
+            if job.give_up_at is not None:
+                job.given_up = now >= job.give_up_at
+            elif now >= job.deadline:
+                self._cancel(job, CancelReason.DEADLINE)
+
+    def cancel_all(self, reason: CancelReason) -> None:
+        """Cancel the work of this process. That of workers does not depend on it."""
+        for job in self._jobs.values():
+            if isinstance(job, Job):
+                self._cancel(job, reason)
+            elif job.attended and job.give_up_at is None:
+                # One grace for the worker, and one for the news to travel.
+                job.give_up_at = self._clock.monotonic() + 2 * self._grace_seconds()
+                job.cancel.set(reason)
+
+    def seconds_to_next_deadline(self) -> float:
+        deadlines = (job.give_up_at or job.deadline for job in self._jobs.values())
+        return min(deadlines, default=float("inf")) - self._clock.monotonic()
+
+    def _add(self, claim: Claim, *, started: bool = False) -> Job:
+        allowed = claim.definition.limits.timeout if started else LONGEST_PREPARATION
+        executor = self._engine.wiring.executor_for(claim.definition)
+        deadline = self._clock.monotonic() + allowed.total_seconds()
+        job = self._jobs[claim.task.id] = Job(claim, executor, self.progress, deadline, started)
+        return job
+
+    def _add_remote(self, claim: Claim) -> RemoteJob:
+        fleet = self._engine.wiring.fleet
+        assert fleet is not None
+        job = self._jobs[claim.task.id] = RemoteJob(claim, fleet, self.progress)
+        return job
+
+    def _cancel(self, job: Job | RemoteJob, reason: CancelReason) -> None:
+        if isinstance(job, Job) and job.give_up_at is None:
+            job.give_up_at = self._clock.monotonic() + self._grace_seconds()
+        job.cancel.set(reason)
+
+    def _grace_seconds(self) -> float:
+        return self._engine.station.config.latest().scheduler.cancel_grace.total_seconds()
+
+
+def ignored_cancel(reason: CancelReason | None) -> Receipt:
+    """It may still be acting, so not even idempotent work is to be started beside it."""
+    return lost("ignored-cancel", f"It was told to stop ({reason}) and did not.")
+
+
+def crashed(error: BaseException) -> Receipt:
+    # The error's own text is left out of both, because it may quote a secret.
+    where = "".join(traceback.format_tb(error.__traceback__))
+    logger.error("An executor raised %s at:\n%s", type(error).__name__, where)
+    return lost("executor-crashed", f"Its executor raised {type(error).__name__}.")

@@ -1,0 +1,1 @@
+"""Read-only answers about automations, for the commands and the console."""

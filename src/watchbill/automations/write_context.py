@@ -1,0 +1,59 @@
+"""What each step on the ledger works with."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from watchbill.automations.definitions.definition import Definition
+from watchbill.automations.definitions.resolve import WorkflowPinner
+from watchbill.automations.executors.executor import Addition, Executor
+from watchbill.automations.executors.remote import Fleet
+from watchbill.automations.receipts import Receipt
+from watchbill.automations.runs.tasks import Claim
+from watchbill.config import Config
+from watchbill.ledger import Tx
+
+DispatchCheck = Callable[[Tx, Sequence[Definition]], Mapping[str, str]]
+"""Names the automations that must not run in production now, each with a reason such as
+`runbook-paused`. Their occurrences are skipped, with no charge and no circuit."""
+
+PromptContributor = Callable[[Tx, Sequence[Definition]], Sequence[Addition | None]]
+"""Gives, for each of these agents' definitions in order, what to add to its prompt."""
+
+TerminalListener = Callable[["Step", Sequence[tuple[Claim, Receipt]]], None]
+"""Hears of a batch of runs, previews included, in the transaction that writes them. It must
+leave other automations' tasks alone, since the tick may have picked those to start."""
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """What the layers above have registered."""
+
+    executors: Mapping[str, Executor]
+    """By kind of work."""
+    pin_workflow: WorkflowPinner
+    fleet: Fleet | None = None
+    dispatch_checks: Sequence[DispatchCheck] = ()
+    prompt_contributors: Sequence[PromptContributor] = ()
+    terminal_listeners: Sequence[TerminalListener] = ()
+
+    def executor_for(self, definition: Definition) -> Executor:
+        work = definition.work
+        return self.executors["runbook" if work.kind == "agent" and work.runbook else work.kind]
+
+    def additions(self, tx: Tx, batch: Sequence[Definition]) -> list[tuple[Addition, ...]]:
+        """What follows the prompt of each. Work that has no prompt costs no query."""
+        found: list[tuple[Addition, ...]] = [()] * len(batch)
+        places = [place for place, each in enumerate(batch) if each.work.kind == "agent"]
+        for contribute in self.prompt_contributors if places else ():
+            offered = contribute(tx, [batch[place] for place in places])
+            for place, addition in zip(places, offered, strict=True):
+                if addition:
+                    found[place] += (addition,)
+        return found
+
+
+@dataclass(frozen=True)
+class Step:
+    tx: Tx
+    config: Config
+    wiring: Wiring

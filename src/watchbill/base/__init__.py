@@ -1,0 +1,1 @@
+"""What every other part stands on. Nothing here knows of the ledger or of any feature."""

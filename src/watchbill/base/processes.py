@@ -1,0 +1,182 @@
+"""Child processes of a run: they see no provider keys, and they die with the run.
+
+Each is started under `keeper.py`, in a session of its own so that the terminal's Ctrl-C reaches
+only Watchbill. A keeper is stopped with SIGTERM, never SIGKILL, because it has the killing to do.
+"""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from subprocess import DEVNULL
+from typing import IO
+
+import psutil
+
+from watchbill.base.failures import Failed, FailureClass, Phase
+from watchbill.base.unattended import RUN_MARKER
+
+INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "TZ", "TMPDIR")
+"""What a child gets of Watchbill's environment, besides the `LC_` variables."""
+
+_KEEPER = Path(__file__).with_name("supervisor.py")
+_PSUTIL_FOLDER = Path(psutil.__file__).parent.parent
+_STDOUT, _STDERR = 1, 2
+_LAST_OUTPUT_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Completed:
+    exit_code: int
+    """128 plus the signal's number, if a signal ended the command."""
+    stdout: str
+    stderr: str
+    truncated: bool
+
+
+def child_environment(run_id: str, env: Mapping[str, str]) -> dict[str, str]:
+    names = [name for name in os.environ if name in INHERITED or name.startswith("LC_")]
+    inherited = {name: os.environ[name] for name in names}
+    return {"PATH": os.defpath, **inherited, **env, RUN_MARKER: run_id}
+
+
+def kept(argv: Sequence[str]) -> list[str]:
+    """`argv`, wrapped so that its whole tree dies when it ends, on SIGTERM, or with Watchbill.
+
+    Start it directly from this process, in a new session.
+    """
+    return [sys.executable, "-I", "-S", str(_KEEPER), str(os.getpid()), str(_PSUTIL_FOLDER), *argv]
+
+
+def kill_kept(variable: str, value: str) -> None:
+    """Kill a kept tree that a library started, finding its keeper by a variable of its own."""
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if child.environ().get(variable) == value:
+                child.terminate()
+
+
+async def run_command(
+    command: str,
+    *,
+    cwd: Path,
+    run_id: str,
+    env: Mapping[str, str],
+    max_bytes: int,
+    keep_end: bool = False,
+) -> Completed:
+    """Run a shell command, keeping the first (or last) `max_bytes` of each of its two streams.
+
+    Raises `Failed` if it cannot be started. Cancelling the task kills it.
+    """
+    argv = ["/bin/sh", "-c", command]
+    return await run_program(
+        argv, cwd=cwd, run_id=run_id, env=env, max_bytes=max_bytes, keep_end=keep_end
+    )
+
+
+async def run_program(
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    run_id: str,
+    env: Mapping[str, str],
+    max_bytes: int,
+    keep_end: bool = False,
+    stdin: IO[bytes] | int = DEVNULL,
+) -> Completed:
+    """`run_command` without a shell."""
+    watcher = _Watcher(max_bytes, keep_end)
+    starting = asyncio.ensure_future(
+        asyncio.get_running_loop().subprocess_exec(
+            lambda: watcher,
+            *kept(argv),
+            stdin=stdin,
+            cwd=cwd,
+            env=child_environment(run_id, env),
+            start_new_session=True,
+        )
+    )
+    try:
+        # Shielded, because asyncio answers a cancelled start with SIGKILL.
+        await asyncio.shield(starting)
+        await watcher.finished.wait()
+    except (OSError, ValueError) as error:
+        raise _not_started(cwd, error) from error
+    except asyncio.CancelledError:
+        watcher.stop()
+        with suppress(OSError, ValueError):
+            await asyncio.shield(starting)
+            await watcher.finished.wait()
+        raise
+    return watcher.completed()
+
+
+def _not_started(cwd: Path, error: Exception) -> Failed:
+    if not cwd.is_dir():
+        message = f"The workspace {cwd} is not a folder."
+        remedy = "Restore the folder, or change workspace and apply again."
+        return Failed(FailureClass.CONFIGURATION, Phase.SETUP, "missing-workspace", message, remedy)
+    message = f"The command could not be started: {error}."
+    remedy = "Check the command's length, and the machine's limits on processes and open files."
+    return Failed(FailureClass.INFRASTRUCTURE, Phase.SETUP, "command-not-started", message, remedy)
+
+
+class _Watcher(asyncio.SubprocessProtocol):
+    """Follows one keeper, and discards whatever it prints beyond the limit."""
+
+    _transport: asyncio.SubprocessTransport
+
+    def __init__(self, max_bytes: int, keep_end: bool) -> None:
+        self.finished = asyncio.Event()
+        self._max_bytes = max_bytes
+        self._keep_end = keep_end
+        self._streams = {_STDOUT: bytearray(), _STDERR: bytearray()}
+        self._truncated = False
+        self._running = False
+        self._unwanted = False
+
+    def stop(self) -> None:
+        self._unwanted = True
+        if self._running:
+            with suppress(ProcessLookupError):
+                os.kill(self._transport.get_pid(), signal.SIGTERM)
+
+    def completed(self) -> Completed:
+        exit_code = self._transport.get_returncode()
+        assert exit_code is not None
+        return Completed(
+            exit_code=exit_code if exit_code >= 0 else 128 - exit_code,
+            stdout=self._streams[_STDOUT].decode(errors="replace"),
+            stderr=self._streams[_STDERR].decode(errors="replace"),
+            truncated=self._truncated,
+        )
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        assert isinstance(transport, asyncio.SubprocessTransport)
+        self._transport = transport
+        self._running = True
+        if self._unwanted:
+            self.stop()
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        stream = self._streams[fd]
+        stream += data
+        excess = len(stream) - self._max_bytes
+        if excess > 0:
+            self._truncated = True
+            start = 0 if self._keep_end else self._max_bytes
+            del stream[start : start + excess]
+
+    def process_exited(self) -> None:
+        self._running = False
+        # A process that escaped the keeper could hold the pipes open for ever.
+        asyncio.get_running_loop().call_later(_LAST_OUTPUT_SECONDS, self._transport.close)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._transport.close()
+        self.finished.set()

@@ -1,0 +1,75 @@
+"""Base types for frozen records, and for the forms that people fill in by hand."""
+
+import re
+from enum import StrEnum
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
+from pydantic_core import PydanticCustomError
+
+from watchbill.base.errors import suggest
+
+
+class Record(BaseModel):
+    """A frozen value that is stored or sent as JSON."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
+
+
+class Form(Record):
+    """A record that a person types. Keys forgive case and hyphens; a wrong one gets a hint."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or data.keys() <= cls.__pydantic_fields__.keys():
+            return data
+        tidy = {}
+        for typed, value in data.items():
+            key = str(typed).strip().lower().replace("-", "_")
+            if key not in cls.model_fields:
+                raise key_error(str(typed), f"Unknown key. {cls.hint_for(key)}")
+            if key in tidy:
+                raise key_error(str(typed), "This key is given twice. Remove one.")
+            tidy[key] = value
+        return tidy
+
+    @classmethod
+    def hint_for(cls, unknown_key: str) -> str:
+        return suggest(unknown_key, cls.model_fields)
+
+
+def key_error(key: str, problem: str) -> PydanticCustomError:
+    """An error that a validator of a whole table raises to blame one key of it."""
+    return PydanticCustomError(
+        "key", "{problem}", {"problem": problem, "key": key.encode(errors="replace").decode()}
+    )
+
+
+class Choice(StrEnum):
+    """One of a fixed set of words, in any letter case and with `_` for `-`."""
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        typed = str(value).strip().lower().replace("_", "-")
+        return next((member for member in cls if member.replace("_", "-") == typed), None)
+
+
+def _check_name(text: str) -> str:
+    name = text.strip()
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+        raise ValueError("Use 1 to 64 letters, digits, '_', '-' or '.', such as \"log-watch\".")
+    return name
+
+
+def _check_variable(text: str) -> str:
+    name = text.strip()
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,127}", name):
+        raise ValueError("Give the name of an environment variable, not its value.")
+    return name
+
+
+Name = Annotated[str, AfterValidator(_check_name)]
+"""An id that the owner chooses. Letters of any script are allowed."""
+
+VariableName = Annotated[str, AfterValidator(_check_variable)]

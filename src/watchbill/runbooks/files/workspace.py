@@ -1,0 +1,210 @@
+"""Digesting a workspace: its files, less `.runbook/` and what git ignores.
+
+The workspace's own repository says only which files count. Their digests come from a private git
+index in the home, which hashes a file again only when its metadata has changed. So nothing that an
+agent can set in the repository (assume-unchanged, a clean filter, a file monitor) hides an edit,
+a commit alters no digest, and no content is copied.
+"""
+
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+import stat
+import zlib
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from watchbill.base.digests import digest, digest_bytes
+from watchbill.base.errors import Refused
+from watchbill.runbooks.files import git
+from watchbill.runbooks.folder import ROOT
+from watchbill.runbooks.model.runbook import FileChanges
+
+_LIST = ("ls-files", "-z", "--cached", "--others", "--exclude-standard", f":(exclude){ROOT}")
+_OURS = os.fsencode(ROOT) + b"/"
+_ENTRY = re.compile(rb"(\d+) (\w+) \d\t([^\0]*)\0")
+_BEFORE_PATH = len("100644 ") + 64 + len(" 0")
+_FEW_FILES, _FEW_BYTES = 20, 4 * 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    listing: bytes
+    """The mode, digest and path of each file, as `git ls-files --stage -z` prints them."""
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_bytes(self.listing)
+
+    @cached_property
+    def files(self) -> dict[str, str]:
+        return {
+            path.decode(errors="backslashreplace"): (b"%s:%s" % (mode, content)).decode()
+            for mode, content, path in _ENTRY.findall(self.listing)
+        }
+
+
+@dataclass(frozen=True)
+class Workspace:
+    path: Path
+    cache: Path
+    """A private folder. Losing it costs time, and the names of files that changed."""
+
+    def snapshot(self) -> Snapshot:
+        if not os.path.lexists(self.path):
+            message = f"The runbook's files were in {self.path}, which is gone."
+            remedy = "Put that folder back, or end the runbook with `watchbill runbook cancel`."
+            raise Refused("workspace-unreadable", message, remedy)
+        self.cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with (self.cache / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            return Snapshot(self._listing())
+
+    def inputs(self, patterns: Sequence[str]) -> str:
+        """A digest of the files that match, whether or not git ignores them."""
+        found = {}
+        if patterns:
+            wanted = [f"--exclude={pattern}" for pattern in patterns]
+            listed = self._index("empty").run("ls-files", "-z", "--others", "--ignored", *wanted)
+            for name in git.names(listed):
+                path = self.path / os.fsdecode(name)
+                if not name.startswith(_OURS) and path.is_file():
+                    found[name.hex()] = self._digest_of(path)
+        return digest(found)
+
+    def keep(self, snapshot: Snapshot) -> str:
+        """Remember a snapshot for `changes`, and return its digest."""
+        (self.cache / snapshot.digest).write_bytes(zlib.compress(snapshot.listing, 1))
+        return snapshot.digest
+
+    def changes(self, since: str | None, now: Snapshot) -> FileChanges:
+        if since == now.digest:
+            return FileChanges()
+        try:
+            before = Snapshot(zlib.decompress((self.cache / str(since)).read_bytes()))
+        except (OSError, zlib.error):
+            return FileChanges(unknown=True)
+        return compare(before, now)
+
+    def forget(self) -> None:
+        shutil.rmtree(self.cache, ignore_errors=True)
+
+    def _listing(self) -> bytes:
+        index = self._index("index")
+        index.prepare()
+        with ThreadPoolExecutor() as pool:
+            counting = pool.submit(self._counted)
+            touched = index.touched()
+        counted = counting.result()
+        own, others = self._amended(counted, touched) or self._reindexed(counted, touched)
+        return own + b"".join(self._nested(name) for name in self._sort(others)[1])
+
+    def _reindexed(self, counted: bytes, touched: set[bytes]) -> tuple[bytes, set[bytes]]:
+        """Bring the index up to date. Returns its listing, and the counted paths not in it."""
+        for stale in self.cache.glob("memo-*"):
+            stale.unlink()
+        index = self._index("index")
+        wanted, indexed = git.names(counted), git.names(index.run("ls-files", "-z"))
+        unsure = (wanted - indexed) | (wanted & touched)
+        files = self._sort(unsure)[0]
+        others = unsure.difference(files)
+        index.remove((indexed - wanted) | (indexed & others))
+        index.add(files)
+        listing = index.listing()
+        draft = self.cache / "memo-draft"
+        draft.write_bytes(b"".join(name + b"\0" for name in others) + b"\0" + listing)
+        draft.replace(self._memo(counted))
+        return listing, others
+
+    def _amended(self, counted: bytes, touched: set[bytes]) -> tuple[bytes, set[bytes]] | None:
+        """The same answer from the last one, if no more has happened than a few small edits.
+
+        Rewriting and listing a large index would take longer than finding those edits did.
+        """
+        if len(touched) > _FEW_FILES or not self._memo(counted).exists():
+            return None
+        names, _, listing = (b"\0" + self._memo(counted).read_bytes()).partition(b"\0\0")
+        others = set(names.split(b"\0")[1:])
+        edited = self._sort(touched | others)[0]
+        if set(edited) != touched or sum(map(self._size, edited)) > _FEW_BYTES:
+            return None
+        if not edited:
+            return listing, others
+        scratch = self._index("scratch")
+        scratch.clear()
+        scratch.add(edited)
+        entries, amended = list(_ENTRY.finditer(scratch.listing())), bytearray(listing)
+        for entry in entries:
+            start = listing.find(b"\t" + entry[3] + b"\0") - _BEFORE_PATH
+            if start < 0 or (start and listing[start - 1]):
+                return None  # The match is the end of another name, which has a tab in it.
+            amended[start : start + len(entry[0])] = entry[0]
+        return (bytes(amended), others) if len(entries) == len(edited) else None
+
+    def _counted(self) -> bytes:
+        if git.is_inside(self.path):
+            names = git.run(self.path, *_LIST)
+            # A folder that the repository around it ignores is a workspace in its own right.
+            if names or git.is_top(self.path):
+                return names
+        return self._index("empty").run(*_LIST)
+
+    def _sort(self, names: set[bytes]) -> tuple[list[bytes], list[bytes]]:
+        """Of some paths, those that are files or links, and those that are repositories."""
+        files, repositories = [], []
+        real_folders: dict[Path, bool] = {}
+        for name in sorted(names):
+            path = self.path / os.fsdecode(name)
+            try:
+                mode = path.lstat().st_mode
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            if path.parent not in real_folders:
+                real_folders[path.parent] = path.parent.resolve() == path.parent
+            if not real_folders[path.parent]:
+                continue
+            if stat.S_ISREG(mode) or stat.S_ISLNK(mode):
+                files.append(name)
+            elif git.is_top(path):
+                repositories.append(name.rstrip(b"/"))
+        return files, sorted(set(repositories))
+
+    def _nested(self, name: bytes) -> bytes:
+        inner = Workspace(self.path / os.fsdecode(name), self.cache / digest_bytes(name)[:16])
+        entries = _ENTRY.findall(inner.snapshot().listing)
+        return b"".join(
+            b"%s %s 0\t%s/%s\0" % (mode, id_, name, path) for mode, id_, path in entries
+        )
+
+    def _index(self, name: str) -> git.Index:
+        return git.Index(self.path, self.cache / "git", name)
+
+    def _memo(self, counted: bytes) -> Path:
+        return self.cache / f"memo-{digest_bytes(counted)}"
+
+    def _size(self, name: bytes) -> int:
+        try:
+            return (self.path / os.fsdecode(name)).lstat().st_size
+        except OSError:
+            return _FEW_BYTES + 1
+
+    def _digest_of(self, path: Path) -> str:
+        try:
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+        except OSError as error:
+            raise git.undigestible(self.path, str(error)) from error
+
+
+def compare(before: Snapshot, after: Snapshot) -> FileChanges:
+    old, new = before.files, after.files
+    return FileChanges(
+        added=tuple(path for path in new if path not in old),
+        modified=tuple(path for path in new if path in old and old[path] != new[path]),
+        deleted=tuple(path for path in old if path not in new),
+    )

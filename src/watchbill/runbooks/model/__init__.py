@@ -1,0 +1,1 @@
+"""What a runbook is, and the rules that need no ledger."""

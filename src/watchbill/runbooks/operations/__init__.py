@@ -1,0 +1,1 @@
+"""What an agent or the owner can do to a runbook."""

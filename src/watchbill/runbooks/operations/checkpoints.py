@@ -1,0 +1,149 @@
+"""Checkpoints: a milestone closes only when Watchbill's own run of its checks agrees."""
+
+from dataclasses import dataclass
+
+from watchbill.base.cancel import CancelSignal
+from watchbill.base.errors import BadInput, Refused, suggest
+from watchbill.runbooks import store
+from watchbill.runbooks.files import reports
+from watchbill.runbooks.files.workspace import Snapshot
+from watchbill.runbooks.model import messages
+from watchbill.runbooks.model.contract import Verification
+from watchbill.runbooks.model.evidence import Evidence
+from watchbill.runbooks.model.requests import Checkpoint, Claim
+from watchbill.runbooks.model.runbook import Dossier
+from watchbill.runbooks.model.states import State
+from watchbill.runbooks.model.status import Status
+from watchbill.runbooks.operations import checks, lease, notices, pauses
+from watchbill.runbooks.operations.handle import Binder
+from watchbill.runbooks.operations.notices import Event
+
+
+@dataclass(frozen=True)
+class _Plan:
+    commands: list[Verification]
+    statements: list[Claim]
+
+
+def checkpoint(binder: Binder, request: Checkpoint, cancel: CancelSignal | None = None) -> Status:
+    """Verify, and close the milestone if one is named. Failed checks are recorded, then refused."""
+    request = binder.scrubbed(request)
+    dossier = binder.read(State.EXECUTING)
+    _require_order(dossier, request)
+    plan = _plan(dossier, request)
+    with lease.hold(binder, dossier, State.EXECUTING, cancel) as held:
+        before = binder.files.snapshot()
+        pauses.require_protected(held, dossier, plan.commands, before)
+        evidence = [checks.run(held, dossier.revision, each, before) for each in plan.commands]
+        after = binder.files.snapshot() if plan.commands else before
+        pauses.require_protected(held, dossier, plan.commands, after)
+        evidence += [_statement(binder, dossier, claim, after) for claim in plan.statements]
+        if failed := [each for each in evidence if not each.passed]:
+            with held.commit() as tx:
+                store.add_evidence(tx, binder.key, evidence)
+        else:
+            notice = _close(held, dossier, request, evidence, after)
+    if failed:
+        binder.publish()
+        message = "\n".join(messages.failure(each) for each in failed)
+        raise Refused("check-failed", message, "Mend the work, and make the checkpoint again.")
+    return binder.publish(notice)
+
+
+def _require_order(dossier: Dossier, request: Checkpoint) -> None:
+    active = dossier.runbook.active
+    if request.milestone is None:
+        if request.next:
+            message = "A next milestone is named, but none to close."
+            raise BadInput("invalid-input", message, "Name the milestone that is done as well.")
+        return
+    if request.milestone != active:
+        remedy = f"The active one is {active}." if active else "All are verified: finish instead."
+        raise Refused("not-active", f"{request.milestone} is not the active milestone.", remedy)
+    pending = [each for each in dossier.open_milestones if each != active]
+    if pending and request.next not in pending:
+        message = "The checkpoint must name a pending milestone as the next one."
+        raise Refused("next-milestone", message, f"Choose from: {messages.some(pending)}.")
+    if request.next and not pending:
+        message = f"No milestone is pending after {active}."
+        raise Refused("next-milestone", message, "Leave the next milestone out.")
+
+
+def _plan(dossier: Dossier, request: Checkpoint) -> _Plan:
+    contract = dossier.contract
+    proofs = contract.proofs
+    claims = {claim.id: claim for claim in _claims(dossier, request)}
+    own = contract.milestone(request.milestone).verifications if request.milestone else ()
+    wanted = [*own, *claims]
+    if not own and not request.verifications:
+        wanted += [each.id for each in contract.required_proofs if each.command]
+    chosen = [proofs[each] for each in dict.fromkeys(wanted)] or contract.required_proofs
+    plan = _Plan([], [])
+    for proof in chosen:
+        claim = claims.get(proof.id, Claim(id=proof.id))
+        if proof.command and (claim.passed is not None or claim.evidence):
+            message = f"{proof.id} has a command, so only Watchbill's own run gives its result."
+            raise Refused("not-yours-to-report", message, "Name it with no result or evidence.")
+        if proof.command:
+            plan.commands.append(proof)
+        elif claim.passed is None or claim.evidence is None:
+            message = f"{proof.id} has no command, so it needs the agent's statement."
+            raise Refused("statement-needed", message, "Say whether it passed, with the evidence.")
+        else:
+            plan.statements.append(claim)
+    return plan
+
+
+def _claims(dossier: Dossier, request: Checkpoint) -> list[Claim]:
+    """What the agent names. Its note on a criterion with no verification is a statement."""
+    proofs = dossier.contract.proofs
+    criteria = [each.id for each in dossier.contract.success_criteria]
+    for claim in request.verifications:
+        if claim.id not in proofs:
+            message = f"There is no verification {claim.id!r}."
+            raise BadInput("not-found", message, suggest(claim.id, proofs))
+    for note in request.criteria:
+        if note.id not in criteria:
+            message = f"There is no criterion {note.id!r}."
+            raise BadInput("not-found", message, suggest(note.id, criteria))
+    stated = [each for each in request.criteria if each.id in proofs]
+    notes = [Claim(id=each.id, passed=each.met, evidence=each.evidence) for each in stated]
+    return [*request.verifications, *notes]
+
+
+def _statement(binder: Binder, dossier: Dossier, claim: Claim, snapshot: Snapshot) -> Evidence:
+    return Evidence(
+        verification=claim.id,
+        revision=dossier.revision.number,
+        terms=dossier.revision.terms.of(claim.id),
+        passed=bool(claim.passed),
+        output=claim.evidence or "",
+        fingerprint=checks.fingerprint(binder, dossier.contract.proofs[claim.id], snapshot),
+        at=binder.station.clock.now(),
+    )
+
+
+def _close(
+    held: lease.Lease,
+    dossier: Dossier,
+    request: Checkpoint,
+    evidence: list[Evidence],
+    snapshot: Snapshot,
+) -> notices.Notice | None:
+    binder, runbook = held.binder, held.runbook
+    changes = binder.files.changes(runbook.last_subject, snapshot)
+    if request.milestone:
+        runbook = runbook.but(
+            active=request.next,
+            verified=(*runbook.verified, request.milestone),
+            last_subject=binder.files.keep(snapshot),
+        )
+    with held.commit() as tx:
+        report = reports.checkpoint(dossier, request, evidence, changes, snapshot.files, tx.now)
+        saved = store.save(tx, binder.config, runbook)
+        store.add_evidence(tx, binder.key, evidence)
+        store.add_report(tx, binder.key, report)
+        if request.milestone is None:
+            return None
+        text = messages.progress(report.headline, request.outcome, evidence)
+        return notices.post(tx, binder.config, dossier, saved, Event.VERIFIED, text)

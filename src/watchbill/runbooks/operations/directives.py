@@ -1,0 +1,67 @@
+"""Obeying a line that the owner typed in a host's chat. The guard has made sure who typed it."""
+
+from contextlib import closing
+
+from watchbill.base import unattended
+from watchbill.base.errors import Refused, WatchbillError
+from watchbill.instance import Station
+from watchbill.policy.proposals import ProposalState
+from watchbill.runbooks import store
+from watchbill.runbooks.guard.lines import Line
+from watchbill.runbooks.model import messages, status
+from watchbill.runbooks.model.status import Status
+from watchbill.runbooks.operations import approvals, endings, resumes
+from watchbill.runbooks.operations.handle import Binder
+
+
+def obey(home: str, key: str, generation: int, line: Line, conversation: str) -> str:
+    """Act on a line that was typed at one generation of a runbook, and say what came of it."""
+    try:
+        with closing(Station.open(home)) as station:
+            with station.ledger.read() as tx:
+                runbook = store.find(tx, key)
+            if runbook is None or runbook.generation != generation:
+                message = "The runbook has changed since the line was typed."
+                raise Refused("stale-call", message, "Read its status.")
+            after = _obey(Binder.of(station, runbook), line, conversation)
+    except WatchbillError as error:
+        return f"Watchbill refused the owner's RUNBOOK {line.verb}: {error}"
+    done = f"Watchbill accepted the owner's RUNBOOK {line.verb}."
+    changes = after.resolution.changed_while_paused if after.resolution else None
+    meanwhile = f" {messages.meanwhile(changes)}" if changes else ""
+    return f"{done}{meanwhile} Runbook {after.run_id} is {after.state.words}. {after.next}"
+
+
+def _obey(binder: Binder, line: Line, conversation: str) -> Status:
+    if line.verb == "APPROVE":
+        return _approve(binder, line.argument)
+    if line.verb == "REVISE":
+        return resumes.revise(binder, line.argument, line.idea)
+    if line.verb == "RELEASE":
+        return endings.release(binder, conversation)
+    key, _, option = line.argument.partition("=")
+    decision = binder.get().runbook.decision
+    if key.lower() == "option" and decision:
+        return resumes.resume(binder, f"{decision.id}:{option}")
+    return resumes.resume(binder, line.argument)
+
+
+def _approve(binder: Binder, typed: str) -> Status:
+    """Only the runbook's own challenge can be approved from a chat, and no other proposal."""
+    unattended.require_owner("approve a runbook")
+    dossier = binder.read()
+    challenge, offer = dossier.runbook.challenge, approvals.offered(dossier.proposal)
+    if any(messages.means(typed, each.authority) for each in dossier.revisions):
+        message = f"{typed} is spent: a challenge works once."
+        raise Refused("challenge-spent", message, status.next_step(dossier))
+    if not (challenge and offer) or typed.lower() not in (
+        challenge.lower(),
+        f"sha256={offer.sha256}",
+    ):
+        message = f"{typed} is not what runbook {binder.run_id} asks the owner to approve."
+        raise Refused("stale-challenge", message, status.next_step(dossier))
+    with binder.change(dossier.runbook) as tx:
+        proposal = approvals.approve(tx, binder.config, challenge)
+    if proposal.state is not ProposalState.APPROVED:
+        raise approvals.dead(proposal)
+    return binder.publish()

@@ -1,0 +1,129 @@
+"""Passing the Finish Gate.
+
+A runbook completes only when each required proof has passing evidence whose fingerprint is that of
+the workspace as it was last seen, under the fence and with no job running.
+"""
+
+import threading
+
+from watchbill.base.cancel import CancelSignal
+from watchbill.base.errors import Refused
+from watchbill.runbooks import fence, store
+from watchbill.runbooks.files import reports
+from watchbill.runbooks.files.workspace import Snapshot, compare
+from watchbill.runbooks.model import finish_gate, messages
+from watchbill.runbooks.model.contract import Verification
+from watchbill.runbooks.model.requests import Finish
+from watchbill.runbooks.model.runbook import Dossier
+from watchbill.runbooks.model.states import State
+from watchbill.runbooks.model.status import Status
+from watchbill.runbooks.operations import checks, lease, notices, pauses
+from watchbill.runbooks.operations.handle import Binder
+from watchbill.runbooks.operations.lease import Lease
+from watchbill.runbooks.operations.notices import Event, Notice
+
+ROUNDS = 2
+"""A check that leaves files behind has changed its own subject, so it gets one more run."""
+
+_POLL_SECONDS = 0.25
+
+
+class Verdict(Status):
+    finished: bool
+    reasons: tuple[str, ...]
+
+
+class _NotFinished(Exception):
+    """Its arguments are the reasons."""
+
+
+def finish(binder: Binder, request: Finish, cancel: CancelSignal | None = None) -> Verdict:
+    request = binder.scrubbed(request)
+    dossier = binder.read()
+    reasons, notice = finish_gate.objections(dossier), None
+    if not reasons:
+        try:
+            with lease.hold(binder, dossier, State.FINISHING, cancel) as held:
+                _await_quiet(held)
+                notice = _complete(held, request, _prove(held))
+        except _NotFinished as refusal:
+            reasons = list(refusal.args)
+        except Refused as refusal:
+            reasons = [str(refusal)]
+    return Verdict(**dict(binder.publish(notice)), finished=not reasons, reasons=tuple(reasons))
+
+
+def _await_quiet(held: Lease) -> None:
+    binder, clock = held.binder, held.binder.station.clock
+    deadline = clock.monotonic() + binder.config.runbooks.settle_timeout.total_seconds()
+    while (dossier := held.dossier()).jobs and clock.monotonic() < deadline:
+        clock.wait(threading.Event(), _POLL_SECONDS)
+    _require_quiet(dossier)
+
+
+def _require_quiet(dossier: Dossier) -> None:
+    if dossier.jobs:
+        remedy = messages.how_jobs_settle(dossier.runbook.run_id)
+        raise _NotFinished(f"{messages.still_running(dossier.jobs)} {remedy}")
+
+
+def _prove(held: Lease) -> Snapshot:
+    """Bring all required evidence up to date, and return the workspace that it describes."""
+    binder = held.binder
+    before = snapshot = binder.files.snapshot()
+    for rounds_left in range(ROUNDS, -1, -1):
+        dossier = held.dossier()
+        required = dossier.contract.required_proofs
+        pauses.require_protected(held, dossier, required, snapshot)
+        stale = [each for each in required if _is_stale(binder, dossier, each, snapshot)]
+        if not stale:
+            return snapshot
+        if rounds_left:
+            _run_again(held, dossier, stale, snapshot)
+            before, snapshot = snapshot, binder.files.snapshot()
+    changed = messages.some(compare(before, snapshot).paths) or "their inputs"
+    raise _NotFinished(
+        f"Files keep changing while the checks run: {changed}. Stop what writes them, or have git"
+        " ignore them."
+    )
+
+
+def _is_stale(binder: Binder, dossier: Dossier, proof: Verification, snapshot: Snapshot) -> bool:
+    return dossier.latest[proof.id].fingerprint != checks.fingerprint(binder, proof, snapshot)
+
+
+def _run_again(
+    held: Lease, dossier: Dossier, stale: list[Verification], snapshot: Snapshot
+) -> None:
+    commands = [each for each in stale if each.command]
+    evidence = [checks.run(held, dossier.revision, each, snapshot) for each in commands]
+    with held.commit() as tx:
+        store.add_evidence(tx, held.binder.key, evidence)
+    reasons = [messages.failure(each) for each in evidence if not each.passed]
+    reasons += [
+        f"The agent's statement on {each.id} is from before the workspace last changed. State it"
+        " again with a checkpoint."
+        for each in stale
+        if not each.command
+    ]
+    if reasons:
+        raise _NotFinished(*reasons)
+
+
+def _complete(held: Lease, request: Finish, snapshot: Snapshot) -> Notice | None:
+    binder = held.binder
+    changes = binder.files.changes(held.runbook.first_subject, snapshot)
+    with held.commit() as tx:
+        dossier = store.dossier(tx, binder.key)
+        assert dossier is not None
+        _require_quiet(dossier)
+        report = reports.final(dossier, request, changes, snapshot, tx.now)
+        saved = store.save(tx, binder.config, held.runbook.but(state=State.COMPLETED))
+        store.record(tx, store.AGENT, "finish", saved, dossier.revision.name)
+        store.add_report(tx, binder.key, report)
+        fence.stop_turns(tx, saved)
+        proven = [dossier.latest[each.id] for each in dossier.contract.required_proofs]
+        text = messages.progress(report.headline, request.summary, proven)
+        notice = notices.post(tx, binder.config, dossier, saved, Event.COMPLETED, text)
+    binder.files.forget()
+    return notice

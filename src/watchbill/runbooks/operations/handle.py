@@ -1,0 +1,162 @@
+"""One runbook's ledger rows and files, as each operation reaches them.
+
+An operation reads a dossier, does its slow work with no transaction open, and then commits only if
+the runbook is still at the generation that it read. So a stale concurrent call loses.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self, TypeVar
+
+from pydantic import BaseModel
+
+from watchbill.base.errors import BadInput, Refused, suggest
+from watchbill.base.records import Form, Name
+from watchbill.base.userfiles import Source
+from watchbill.config import Config
+from watchbill.instance import Station
+from watchbill.ledger import Tx
+from watchbill.ledger.schema import storable
+from watchbill.runbooks import store
+from watchbill.runbooks.files import projections
+from watchbill.runbooks.files.workspace import Workspace
+from watchbill.runbooks.folder import Folder
+from watchbill.runbooks.guard import marks
+from watchbill.runbooks.model.runbook import Dossier, Runbook, key_of
+from watchbill.runbooks.model.states import ENDED, State
+from watchbill.runbooks.model.status import Status, describe, next_step
+from watchbill.runbooks.operations import notices
+from watchbill.runbooks.operations.notices import Notice
+
+FormT = TypeVar("FormT", bound=BaseModel)
+
+
+class _Id(Form):
+    run_id: Name
+
+
+@dataclass(frozen=True)
+class Binder:
+    station: Station
+    workspace: Path
+    run_id: str
+    repaired: list[str] = field(default_factory=list)
+    """The projections that were found altered since the last report of the status."""
+
+    @classmethod
+    def open(cls, station: Station, workspace: Path, run_id: str) -> Self:
+        run_id = Source("the runbook's id").validate(_Id, {"run_id": run_id}).run_id
+        workspace = workspace.resolve()
+        if storable(str(workspace)) != str(workspace):
+            message = f"The path of the workspace, {workspace}, is not UTF-8."
+            raise BadInput("not-utf-8", message, "Rename the folder.")
+        if station.home.path.is_relative_to(workspace):
+            raise Refused(
+                "home-inside-workspace",
+                f"Watchbill's home, {station.home.path}, is inside the workspace {workspace}, where"
+                " an agent could rewrite the ledger.",
+                "Work in a project's own folder, or set WATCHBILL_HOME to a folder outside it.",
+            )
+        return cls(station, workspace, run_id)
+
+    @classmethod
+    def of(cls, station: Station, runbook: Runbook) -> Self:
+        return cls(station, Path(runbook.workspace), runbook.run_id)
+
+    @property
+    def key(self) -> str:
+        return key_of(str(self.workspace), self.run_id)
+
+    @property
+    def config(self) -> Config:
+        return self.station.config.latest()
+
+    @property
+    def folder(self) -> Folder:
+        return Folder.of(self.workspace, self.run_id)
+
+    @property
+    def site(self) -> Path:
+        """The workspace, or the worktree that a drive has moved the work to."""
+        with self.station.ledger.read() as tx:
+            runbook = store.find(tx, self.key)
+        return Path(runbook.site) if runbook else self.workspace
+
+    @property
+    def files(self) -> Workspace:
+        return Workspace(self.site, self.station.home.folder("runbooks") / self.key)
+
+    def scrubbed(self, request: FormT) -> FormT:
+        """What an agent said, with no secret left in it."""
+        said = self.station.secrets().redact(request.model_dump(mode="json"))
+        return Source("the request").validate(type(request), said)
+
+    def find(self) -> Dossier | None:
+        """The ledger's side alone. A Finish Gate whose process died is undone first."""
+        with self.station.ledger.read() as tx:
+            found = store.dossier(tx, self.key)
+        if found is None or not _abandoned(found):
+            return found
+        with self.station.ledger.write() as tx:
+            found = store.dossier(tx, self.key)
+            if found and _abandoned(found):
+                reopened = found.runbook.but(state=State.EXECUTING)
+                store.record(tx, "clock", "lose-lease", store.save(tx, self.config, reopened))
+            return store.dossier(tx, self.key)
+
+    def get(self) -> Dossier:
+        if found := self.find():
+            return found
+        with self.station.ledger.read() as tx:
+            known = [each.run_id for each in store.listing(tx, str(self.workspace))]
+        remedy = suggest(self.run_id, known) if known else "Write its draft, and prepare it."
+        message = f"There is no runbook {self.run_id!r} in {self.workspace}."
+        raise BadInput("not-found", message, remedy)
+
+    def read(self, *allowed: State) -> Dossier:
+        """Start a call: repair the files, and require one of the given states, if any."""
+        dossier = self.get()
+        self.repaired.extend(projections.repair(self.folder, dossier))
+        runbook = dossier.runbook
+        marked = marks.read(str(self.station.home.path))
+        if runbook.state not in ENDED and runbook.workspace not in marked:
+            self.mark()  # The ledger was restored, or is shared with another machine.
+        if allowed and runbook.state not in allowed:
+            message = f"Runbook {self.run_id} is {runbook.state.words}."
+            raise Refused("wrong-state", message, next_step(dossier))
+        return dossier
+
+    @contextmanager
+    def change(self, seen: Runbook) -> Iterator[Tx]:
+        """A transaction in which the runbook is still as it was seen."""
+        with self.station.ledger.write() as tx:
+            stored = store.find(tx, self.key)
+            if stored is None or stored.generation != seen.generation:
+                message = f"Another call changed runbook {self.run_id} meanwhile, so this one lost."
+                raise Refused("stale-call", message, "Read its status, and go on from there.")
+            yield tx
+
+    def mark(self) -> None:
+        with self.station.ledger.write() as tx:
+            store.mark(tx, self.station.home)
+
+    def status(self) -> Status:
+        self.read()
+        return self.publish()
+
+    def publish(self, notice: Notice | None = None) -> Status:
+        """End a call: write the files, send what is due, and say where the runbook stands."""
+        dossier = self.get()
+        with suppress(Refused):  # What was committed stands, and the next call will refuse.
+            projections.repair(self.folder, dossier)
+        if notice:
+            notices.send(self.station, notice)
+        repaired = tuple(self.repaired)
+        self.repaired.clear()
+        return describe(dossier, repaired, notice.handed_over if notice else None)
+
+
+def _abandoned(dossier: Dossier) -> bool:
+    return dossier.runbook.state is State.FINISHING and not dossier.checking

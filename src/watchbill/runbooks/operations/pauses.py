@@ -1,0 +1,141 @@
+"""Pausing: a decision is put to the owner, and each of its options freezes a complete plan."""
+
+import secrets
+from collections.abc import Sequence
+
+from watchbill.base.errors import BadInput, Refused, suggest
+from watchbill.base.userfiles import Source
+from watchbill.ledger import Tx
+from watchbill.runbooks import fence, store
+from watchbill.runbooks.files import reports
+from watchbill.runbooks.files.workspace import Snapshot
+from watchbill.runbooks.model import messages, protection
+from watchbill.runbooks.model.contract import Contract, Verification
+from watchbill.runbooks.model.requests import OptionRequest, Pause
+from watchbill.runbooks.model.revisions import RevisionKind, Terms, contract_changes
+from watchbill.runbooks.model.runbook import Decision, Dossier, Option, Runbook
+from watchbill.runbooks.model.states import State
+from watchbill.runbooks.model.status import Status
+from watchbill.runbooks.operations import notices
+from watchbill.runbooks.operations.handle import Binder
+from watchbill.runbooks.operations.lease import Lease
+from watchbill.runbooks.operations.notices import Event, Notice
+
+
+def pause(binder: Binder, request: Pause) -> Status:
+    request = binder.scrubbed(request)
+    dossier = binder.read(State.EXECUTING)
+    paused = prepare(binder, dossier, request)
+    with binder.change(dossier.runbook) as tx:
+        notice = put(tx, binder, dossier, paused)
+    return binder.publish(notice)
+
+
+def prepare(binder: Binder, dossier: Dossier, request: Pause) -> Runbook:
+    """The runbook as this pause would leave it. This digests the workspace, and commits nothing."""
+    options = tuple(_option(dossier, each) for each in request.options)
+    advised = (request.recommendation or "").casefold()
+    decision = Decision(
+        id=_new_id(),
+        reason=request.reason,
+        question=request.question,
+        options=options,
+        recommendation=next((each.id for each in options if each.id.casefold() == advised), None),
+        subject=_subject(binder),
+    )
+    state = State.BLOCKED if request.blocked else State.AWAITING_INSTRUCTION
+    return dossier.runbook.but(state=state, decision=decision)
+
+
+def put(
+    tx: Tx, binder: Binder, dossier: Dossier, paused: Runbook, actor: str = store.AGENT
+) -> Notice | None:
+    """Save the pause, stop Watchbill's own runs in the workspace, and queue the notice."""
+    if dossier.runbook.state is State.FINISHING:
+        # The only way out of the Finish Gate, short of completing, is by way of `executing`.
+        left = store.save(tx, binder.config, dossier.runbook.but(state=State.EXECUTING))
+        paused = paused.but(generation=left.generation)
+    assert paused.decision is not None
+    saved = store.save(tx, binder.config, paused)
+    store.record(tx, actor, "pause", saved, paused.decision.id)
+    store.add_report(tx, binder.key, reports.decision_request(dossier, paused.decision, tx.now))
+    fence.stop_for_pause(tx, saved, binder.config.runbooks.spared)
+    event = Event.BLOCKED if saved.state is State.BLOCKED else Event.AWAITING_INSTRUCTION
+    text = messages.briefing(saved, driven=dossier.is_driven)
+    return notices.post(tx, binder.config, dossier, saved, event, text)
+
+
+def require_protected(
+    held: Lease, dossier: Dossier, checks: Sequence[Verification], snapshot: Snapshot
+) -> None:
+    """If protected files of these checks were altered, put that to the owner, and refuse."""
+    binder, terms = held.binder, dossier.revision.terms
+    altered = protection.altered(checks, terms.protected, snapshot.files)
+    if not altered:
+        return
+    voided = [
+        each.id for each in checks if protection.covered(each.protect, dict.fromkeys(altered, ""))
+    ]
+    reason = f"Protected files were changed or deleted, which voids {messages.some(voided)}:"
+    decision = Decision(
+        id=_new_id(),
+        reason=f"{reason} {messages.some(altered, 50)}.",
+        question="Do you accept those files as they are now?",
+        options=_protection_options(terms, altered, snapshot),
+        subject=binder.files.keep(snapshot),
+    )
+    with held.commit() as tx:
+        paused = held.runbook.but(state=State.AWAITING_INSTRUCTION, decision=decision)
+        notice = put(tx, binder, dossier, paused)
+    status = binder.publish(notice)
+    remedy = "\n".join(filter(None, [status.next, status.notice]))
+    raise Refused("protected-changed", "The owner must decide on protected files.", remedy)
+
+
+def _protection_options(terms: Terms, altered: list[str], snapshot: Snapshot) -> tuple[Option, ...]:
+    now = {**terms.protected, **{path: snapshot.files.get(path) for path in altered}}
+    accepted = Terms(contract=terms.contract, protected={p: d for p, d in now.items() if d})
+    return (
+        Option(
+            id="accept",
+            summary="Accept the changed files. Their checks must pass again.",
+            terms=accepted,
+            kind=RevisionKind.PROTECTED_CHANGE,
+        ),
+        Option(
+            id="restore",
+            summary="Keep the approved files. The agent must put them back.",
+            terms=Terms(contract=terms.contract, protected=terms.protected),
+        ),
+    )
+
+
+def _option(dossier: Dossier, request: OptionRequest) -> Option:
+    target = dossier.contract.model_dump(mode="json") | request.plan
+    contract = Source(f"the plan of option {request.id}").validate(Contract, target)
+    if changed := contract_changes(dossier.contract, contract):
+        raise Refused(
+            "contract-change",
+            f"Option {request.id} changes more than the plan: {messages.some(changed)}.",
+            "Describe that in the question. The owner can then ask for a revised contract with"
+            " RUNBOOK REVISE.",
+        )
+    milestones = [each.id for each in contract.milestones]
+    for each in request.reopen:
+        if each not in milestones:
+            message = f"Option {request.id} reopens {each!r}, which is not a milestone."
+            raise BadInput("not-found", message, suggest(each, milestones))
+    terms = Terms(contract=contract, protected=dossier.revision.terms.protected)
+    return Option(id=request.id, summary=request.summary, terms=terms, reopen=request.reopen)
+
+
+def _subject(binder: Binder) -> str | None:
+    """A workspace that cannot be digested may be the very blocker, so it prevents no pause."""
+    try:
+        return binder.files.keep(binder.files.snapshot())
+    except Refused:
+        return None
+
+
+def _new_id() -> str:
+    return f"D-{secrets.token_hex(5)}"

@@ -1,0 +1,184 @@
+"""The owner's answers to a pause: one of its options, or a revised draft."""
+
+from collections.abc import Sequence
+
+from watchbill.base import unattended
+from watchbill.base.errors import BadInput, Refused, suggest
+from watchbill.base.userfiles import Source
+from watchbill.ledger import Tx
+from watchbill.policy import audit
+from watchbill.runbooks import store
+from watchbill.runbooks.files import reports
+from watchbill.runbooks.folder import REVISION_DRAFT
+from watchbill.runbooks.model import drafts, messages, protection, status
+from watchbill.runbooks.model.requests import NO_OPTION, Idea
+from watchbill.runbooks.model.revisions import Revision, RevisionKind, Terms, contract_changes
+from watchbill.runbooks.model.runbook import Decision, Dossier, Option, Resolution, Runbook
+from watchbill.runbooks.model.states import PAUSED, State
+from watchbill.runbooks.model.status import Status
+from watchbill.runbooks.operations import approvals
+from watchbill.runbooks.operations.approvals import Offer
+from watchbill.runbooks.operations.handle import Binder
+
+
+def resume(binder: Binder, answer: str, reopen: Sequence[str] = ()) -> Status:
+    """Take `D-...:OPTION` or `R-...`: record the resolution, add the revision, and go on."""
+    unattended.require_owner("resume a runbook")
+    dossier = binder.read(*PAUSED)
+    if dossier.jobs:
+        remedy = messages.how_jobs_settle(binder.run_id)
+        raise Refused("jobs-running", messages.still_running(dossier.jobs), remedy)
+    decision = _decision(dossier)
+    changes = binder.files.changes(decision.subject, binder.files.snapshot())
+    with binder.change(dossier.runbook) as tx:
+        if answer.strip().upper().startswith(f"{approvals.REVISION_PREFIX}-"):
+            option = _revised(tx, binder, dossier, answer)
+            authority = option.id
+        else:
+            option = _chosen(dossier, answer)
+            authority = f"{decision.id}:{option.id}"
+            approvals.withdraw(tx, binder.config, dossier.runbook, "An option was chosen instead.")
+        revision = Revision(
+            number=dossier.revision.number + 1,
+            kind=option.kind,
+            parent=dossier.revision.digest,
+            terms=option.terms,
+            authority=authority,
+            made_at=tx.now,
+        )
+        replanned = _replanned(dossier, revision)
+        reopened = _to_reopen(replanned, reopen or option.reopen, insist=bool(reopen))
+        resolution = Resolution(
+            decision=decision.id,
+            choice=option.id,
+            summary=option.summary,
+            revision=revision.name,
+            asked=decision.question or decision.reason,
+            reopened=reopened,
+            changed_while_paused=changes,
+        )
+        resumed = replanned.but(
+            state=State.EXECUTING,
+            decision=None,
+            challenge=None,
+            resolution=resolution,
+            active=reopened or replanned.active,
+            verified=tuple(each for each in replanned.verified if each != reopened),
+        )
+        events = dossier.proofs.events_for(revision)
+        store.record(tx, audit.OWNER, "resume", store.save(tx, binder.config, resumed), authority)
+        store.add_revision(tx, binder.key, revision, events)
+        store.add_report(tx, binder.key, reports.resolution(dossier, resolution, revision, events))
+    return binder.publish()
+
+
+def take_up(binder: Binder) -> Status:
+    """The agent's side of a resume. It decides nothing, and learns what the owner decided."""
+    binder.read(State.EXECUTING)
+    return binder.publish()
+
+
+def revise(binder: Binder, decision_id: str, idea: str) -> Status:
+    """Stay paused, and open a draft for the owner's own idea."""
+    unattended.require_owner("ask for a revision")
+    idea = binder.scrubbed(Source("the request").validate(Idea, {"idea": idea})).idea
+    dossier = binder.read(*PAUSED)
+    decision = _require_decision(dossier, decision_id)
+    prose = f"# Revision of {binder.run_id}\n\nSay here what changes, and why."
+    text = decision.draft or drafts.around(drafts.as_json(dossier.contract), prose)
+    opened = decision.model_copy(update={"idea": idea, "draft": text})
+    with binder.change(dossier.runbook) as tx:
+        approvals.withdraw(tx, binder.config, dossier.runbook, "The owner asked for another.")
+        saved = store.save(tx, binder.config, dossier.runbook.but(decision=opened, challenge=None))
+        store.record(tx, audit.OWNER, "revise", saved, decision.id)
+    return binder.publish()
+
+
+def draft_revision(binder: Binder, text: str) -> Status:
+    """Replace the open revision draft, and put it to the owner under a challenge."""
+    dossier = binder.read(*PAUSED)
+    decision = _decision(dossier)
+    if decision.idea is None:
+        message = "The owner has not asked for a revision."
+        raise Refused("no-revision-open", message, status.next_step(dossier))
+    name, secrets = binder.folder.path(REVISION_DRAFT), binder.station.secrets()
+    parsed = drafts.parse(text.encode(errors="replace"), name, binder.run_id, secrets)
+    before = dossier.revision.terms
+    protected = before.protected
+    if contract_changes(before.contract, parsed.contract):
+        present = binder.files.snapshot().files
+        protected = protection.freeze(parsed.contract.verifications, present, before.protected)
+    terms = Terms(contract=parsed.contract, protected=protected, draft=parsed.text)
+    drafted = dossier.runbook.but(decision=decision.model_copy(update={"draft": parsed.text}))
+    with binder.change(dossier.runbook) as tx:
+        approvals.ask(tx, binder.config, dossier, drafted, Offer(terms=terms, sha256=parsed.sha256))
+    return binder.publish()
+
+
+def _decision(dossier: Dossier) -> Decision:
+    assert dossier.runbook.decision is not None
+    return dossier.runbook.decision
+
+
+def _require_decision(dossier: Dossier, typed: str) -> Decision:
+    decision = _decision(dossier)
+    if not messages.means(typed, decision.id):
+        message = f"{typed[:80]!r} is not the open decision."
+        raise Refused("wrong-decision", message, messages.way_out(dossier.runbook))
+    return decision
+
+
+def _chosen(dossier: Dossier, answer: str) -> Option:
+    decision_id, _, typed = answer.partition(":")
+    decision = _require_decision(dossier, decision_id)
+    terms = Terms(contract=dossier.contract, protected=dossier.revision.terms.protected)
+    plain = Option(id=NO_OPTION, summary="Go on with the same plan.", terms=terms)
+    for option in decision.options or [plain]:
+        if option.id.casefold() == typed.strip().casefold():
+            return option
+    message = f"{answer.strip()[:80]!r} names none of the decision's options."
+    raise BadInput(
+        "no-such-option", message, f"Choose from: {', '.join(messages.answers(decision))}"
+    )
+
+
+def _revised(tx: Tx, binder: Binder, dossier: Dossier, answer: str) -> Option:
+    challenge, offer = dossier.runbook.challenge, approvals.offered(dossier.proposal)
+    if challenge is None or offer is None or not messages.means(answer, challenge):
+        message = f"{answer.strip()[:80]!r} is not the open revision draft."
+        raise Refused("stale-challenge", message, messages.way_out(dossier.runbook))
+    changes_contract = contract_changes(dossier.contract, offer.terms.contract)
+    if not changes_contract:
+        approvals.approve(tx, binder.config, challenge)
+    return Option(
+        id=challenge,
+        summary=_decision(dossier).idea or "",
+        terms=approvals.require_approved(tx, challenge).terms,
+        kind=RevisionKind.CONTRACT_CHANGE if changes_contract else RevisionKind.PLAN_CHANGE,
+    )
+
+
+def _replanned(dossier: Dossier, revision: Revision) -> Runbook:
+    """A verified milestone stays so only while the new plan asks the same of it."""
+    runbook = dossier.runbook
+    done = {dossier.contract.milestone(each).promise for each in runbook.verified}
+    milestones = revision.contract.milestones
+    pending = [each.id for each in milestones if each.promise not in done]
+    return runbook.but(
+        title=revision.contract.title,
+        revision=revision.number,
+        verified=tuple(each.id for each in milestones if each.promise in done),
+        active=runbook.active if runbook.active in pending else next(iter(pending), None),
+    )
+
+
+def _to_reopen(runbook: Runbook, named: Sequence[str], *, insist: bool) -> str | None:
+    if runbook.active is None and len(named) == 1 and named[0] in runbook.verified:
+        return named[0]
+    if insist:
+        message = "A resume reopens exactly one verified milestone, and only when all have ended."
+        hint = (
+            f"{runbook.active} is open." if runbook.active else suggest(named[0], runbook.verified)
+        )
+        raise Refused("cannot-reopen", message, hint)
+    return None

@@ -1,0 +1,114 @@
+"""The Start Gate: from a draft to the first revision, by way of the owner."""
+
+from watchbill.base.errors import BadInput, Refused
+from watchbill.runbooks import store
+from watchbill.runbooks.files import reports
+from watchbill.runbooks.folder import DRAFT
+from watchbill.runbooks.model import drafts, messages, protection, status
+from watchbill.runbooks.model.revisions import Revision, RevisionKind, Terms
+from watchbill.runbooks.model.runbook import Dossier, Runbook
+from watchbill.runbooks.model.states import ENDED, State
+from watchbill.runbooks.model.status import Status
+from watchbill.runbooks.operations import approvals
+from watchbill.runbooks.operations.approvals import Offer
+from watchbill.runbooks.operations.handle import Binder
+
+
+def draft(binder: Binder, text: str | None = None) -> Status:
+    """Write the draft. With no text, write a template unless there is a draft already."""
+    folder, title = binder.folder, binder.run_id
+    data = None if text is None else text.encode(errors="replace")
+    if data is not None:
+        secrets = binder.station.secrets()
+        title = drafts.parse(data, folder.path(DRAFT), binder.run_id, secrets).contract.title
+    elif drafts.read(folder) is None:
+        data = drafts.template(binder.run_id).encode()
+    _defining(binder, title)
+    if data is not None:
+        folder.write(DRAFT, data)
+    return binder.publish()
+
+
+def prepare(binder: Binder) -> Status:
+    """Freeze the draft, and put it to the owner under a challenge."""
+    name = binder.folder.path(DRAFT)
+    data = drafts.read(binder.folder)
+    if data is None:
+        remedy = f"Write it, or start from a template with `watchbill runbook new {binder.run_id}`."
+        raise BadInput("no-draft", f"There is no {name} in {binder.workspace}.", remedy)
+    parsed = drafts.parse(data, name, binder.run_id, binder.station.secrets())
+    contract = parsed.contract
+    dossier = _defining(binder, contract.title)
+    protected = protection.freeze(contract.verifications, binder.files.snapshot().files, {})
+    terms = Terms(contract=contract, protected=protected, draft=parsed.text)
+    with binder.change(dossier.runbook) as tx:
+        titled = dossier.runbook.but(title=contract.title)
+        approvals.ask(tx, binder.config, dossier, titled, Offer(terms=terms, sha256=parsed.sha256))
+    return binder.publish()
+
+
+def begin(binder: Binder) -> Status:
+    """Spend the approved challenge, and make R001 from the approved bytes."""
+    dossier = binder.read()
+    runbook = dossier.runbook
+    if dossier.revisions:
+        message = (
+            f"{binder.run_id} has begun already, and {dossier.revisions[0].authority} is spent."
+        )
+        raise Refused("challenge-spent", message, status.next_step(dossier))
+    if runbook.challenge is None:
+        message = f"Runbook {binder.run_id} has no draft that the owner approved."
+        raise Refused("not-approved", message, status.next_step(dossier))
+    snapshot = binder.files.snapshot()
+    subject = binder.files.keep(snapshot)
+    with binder.change(runbook) as tx:
+        offer = approvals.require_approved(tx, runbook.challenge)
+        approvals.require_unchanged(binder.folder, offer)
+        revision = Revision(
+            number=1,
+            kind=RevisionKind.INITIAL,
+            parent=None,
+            terms=_still_protecting(offer.terms, snapshot.files),
+            authority=runbook.challenge,
+            made_at=tx.now,
+        )
+        begun = runbook.but(
+            state=State.EXECUTING,
+            revision=1,
+            challenge=None,
+            active=revision.contract.milestones[0].id,
+            first_subject=subject,
+            last_subject=subject,
+        )
+        store.record(
+            tx, store.AGENT, "begin", store.save(tx, binder.config, begun), revision.authority
+        )
+        store.add_revision(tx, binder.key, revision)
+        store.add_report(tx, binder.key, reports.plan_approved(revision, offer.sha256))
+        store.mark(tx, binder.station.home)
+    return binder.publish()
+
+
+def _defining(binder: Binder, title: str) -> Dossier:
+    """The runbook before its start. It is created if need be."""
+    with binder.station.ledger.write() as tx:
+        found = store.find(tx, binder.key)
+        if found is None:
+            new = Runbook(run_id=binder.run_id, workspace=str(binder.workspace), title=title)
+            store.create(tx, binder.config, new)
+            store.mark(tx, binder.station.home)
+        elif found.state in ENDED:
+            message = f"Runbook {binder.run_id} is {found.state.words}, and its record is kept."
+            raise Refused("id-taken", message, "Choose another id for the new work.")
+    if found is None:
+        binder.publish()
+    return binder.read(State.DEFINING)
+
+
+def _still_protecting(terms: Terms, present: protection.Files) -> Terms:
+    """The approved terms, which also protect files that were added while the owner read them."""
+    checks = terms.contract.verifications
+    if altered := protection.altered(checks, terms.protected, present):
+        message = f"Protected files changed since the draft was prepared: {messages.some(altered)}."
+        raise Refused("protected-changed", message, "Restore them, or prepare the draft again.")
+    return terms.model_copy(update={"protected": protection.freeze(checks, present, {})})

@@ -1,0 +1,1 @@
+"""Compiled workflows: frozen, stored, found by name and loaded."""

@@ -1,0 +1,1 @@
+"""What a workflow run leaves behind: its record, its folder and its outputs."""

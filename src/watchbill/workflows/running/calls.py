@@ -1,0 +1,160 @@
+"""A run's way to its model: the kernel's host, on top of a runner, with one meter for all calls."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from watchbill.agents.turn import Agent, Reply, Runner, Turn, Usage
+from watchbill.base.cancel import CancelSignal
+from watchbill.base.failures import Failed, Failure, FailureClass, Phase
+from watchbill.base.secrets import Secrets
+from watchbill.workflows.kernel.runtime import Answer, Call
+from watchbill.workflows.results.records import CallRecord
+from watchbill.workflows.running.progress import Event, Listener, Stage
+
+N = TypeVar("N", int, float)
+
+UNKNOWN_USAGE = Usage(requests=1, input_tokens=None, output_tokens=None, cost=None)
+
+
+@dataclass(frozen=True)
+class ModelAccess:
+    """The model that a run may use, and how much of it over all its calls."""
+
+    agent: Agent
+    runner: Runner
+    secrets: Secrets
+    max_total_tokens: int | None = None
+    max_cost: float | None = None
+
+
+class MeteredHost:
+    def __init__(
+        self,
+        access: ModelAccess,
+        run_id: str,
+        workspace: Path,
+        cancel: CancelSignal,
+        tell: Listener,
+    ) -> None:
+        self.calls: list[CallRecord] = []
+        self.reported = Usage()
+        self.answers: dict[str, str] = {}
+        self._access = access
+        self._run_id = run_id
+        self._workspace = workspace
+        self._cancel = cancel
+        self._tell = tell
+        self._spending = asyncio.Lock()
+
+    @property
+    def constrains_decoding(self) -> bool:
+        return self._access.agent.model.embedded
+
+    @property
+    def cancelled(self) -> bool:
+        return self._cancel.reason is not None
+
+    @property
+    def usage(self) -> Usage:
+        return _sum([call.usage for call in self.calls])
+
+    async def ask(self, call: Call) -> Answer:
+        access = self._access
+        async with AsyncExitStack() as held:
+            # Two calls at once could each spend all that is left under a cap.
+            if access.max_total_tokens is not None or access.max_cost is not None:
+                await held.enter_async_context(self._spending)
+            self._cancel.check(Phase.MODEL)
+            reply = await self._take_turn(call)
+        failure = reply.failure
+        if failure is None:
+            return Answer(access.secrets.redact(reply.data))
+        if _ends_the_run(failure):
+            raise Failed(**dict(failure))
+        message = access.secrets.redact(failure.message)
+        return Answer(error=message, answered=failure.phase is Phase.OUTPUT)
+
+    async def _take_turn(self, call: Call) -> Reply:
+        access = self._access
+        turn = Turn(
+            run_id=self._run_id,
+            agent=access.agent,
+            prompt=call.prompt,
+            workspace=self._workspace,
+            max_output_tokens=call.max_output_tokens,
+            max_total_tokens=_left(access.max_total_tokens, self.usage.tokens, "token"),
+            max_cost=_left(access.max_cost, self.usage.cost, "cost"),
+            output_schema=call.schema,
+        )
+        self._tell(Event(stage=Stage.ASKING, label=call.label))
+        reply = Reply(prompt_sent=True, usage=UNKNOWN_USAGE)  # In case the runner breaks.
+        try:
+            reply = await access.runner.run(turn, access.secrets, _deny, self._cancel)
+        finally:
+            self._record(call.label, reply)
+        return reply
+
+    def _record(self, label: str, reply: Reply) -> None:
+        secrets = self._access.secrets
+        failure = reply.failure and redacted(reply.failure, secrets)
+        self.reported = _sum([self.reported, reply.reported])
+        self.answers[label] = secrets.redact(reply.text)
+        self.calls.append(
+            CallRecord(
+                label=label, usage=reply.usage, prompt_sent=reply.prompt_sent, failure=failure
+            )
+        )
+        problem = failure.message if failure else ""
+        self._tell(Event(stage=Stage.ANSWERED, label=label, problem=problem))
+
+
+def redacted(failure: Failure, secrets: Secrets) -> Failure:
+    return failure.model_copy(update={"message": secrets.redact(failure.message)})
+
+
+def _ends_the_run(failure: Failure) -> bool:
+    """Whether every further call would meet the same, so that it is no fault of one item."""
+    if failure.code in ("token-cap", "cost-cap"):
+        return True
+    return failure.failure_class not in (FailureClass.PROVIDER, FailureClass.EXECUTION)
+
+
+async def _deny(tool: str) -> None:
+    message = f"The model called {tool!r}, and a workflow's agents have no tools."
+    raise Failed(FailureClass.POLICY, Phase.TOOL, "no-tools", message, "Use another model.")
+
+
+def _sum(used: list[Usage]) -> Usage:
+    return Usage(
+        requests=sum(each.requests for each in used),
+        input_tokens=_total(each.input_tokens for each in used),
+        output_tokens=_total(each.output_tokens for each in used),
+        cost=_total(each.cost for each in used),
+    )
+
+
+def _total(amounts: Iterable[N | None]) -> N | None:
+    total: N = 0
+    for amount in amounts:
+        if amount is None:
+            return None
+        total += amount
+    return total
+
+
+def _left(cap: N | None, used: N | None, what: str) -> N | None:
+    if cap is None:
+        return None
+    if used is None:
+        message = f"A call's usage is unknown, so the {what} cap cannot be kept."
+        remedy = "Use a priced model that reports its usage, or remove the cap."
+        raise Failed(FailureClass.PROVIDER, Phase.MODEL, "unreported-usage", message, remedy)
+    if used >= cap:
+        message = f"The run has used {used:,} of its {what} cap of {cap:,}, and is not finished."
+        remedy = "Raise the cap, or give less material."
+        raise Failed(FailureClass.EXECUTION, Phase.MODEL, f"{what}-cap", message, remedy)
+    return cap - used

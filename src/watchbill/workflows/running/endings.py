@@ -1,0 +1,93 @@
+"""Each way in which a run can fall short, as a typed failure."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, cast
+
+from watchbill.base.errors import BadInput, WatchbillError
+from watchbill.base.failures import Failed, Failure, FailureClass, Phase
+from watchbill.workflows.kernel.contracts import InvalidInput
+from watchbill.workflows.kernel.runtime import (
+    INVALID_OUTPUT,
+    SUCCEEDED,
+    CallLimitExceeded,
+    NoAnswer,
+    Result,
+)
+from watchbill.workflows.results.records import CallRecord
+
+_REMEDIES = {INVALID_OUTPUT: "Run it again, or use a stronger model."}
+
+
+def is_kind(error: Exception, kind: Any) -> bool:
+    """Whether this is one of the kernel's exceptions, from whichever frozen copy of the kernel."""
+    return bool(getattr(error, "ending", None) == kind.ending)
+
+
+@contextmanager
+def as_bad_input() -> Iterator[None]:
+    """Frozen code has its own error for input that it refuses."""
+    try:
+        yield
+    except Exception as error:
+        if not is_kind(error, InvalidInput):
+            raise
+        refusal = cast(InvalidInput, error)
+        raise BadInput(refusal.code, refusal.message, refusal.remedy) from None
+
+
+def explain_result(result: Result, calls: Sequence[CallRecord]) -> Failure | None:
+    if result.status == SUCCEEDED:
+        return None
+    # When the provider was down, that is the cause, and better input would not have helped.
+    if result.status != INVALID_OUTPUT and (outage := _last_outage(calls)):
+        return outage
+    return Failure(
+        failure_class=FailureClass.EXECUTION,
+        phase=Phase.VERIFY,
+        code=result.status.replace("_", "-"),
+        message=result.message or f"The workflow ended as {result.status}.",
+        remedy=_REMEDIES.get(
+            result.status, "The workflow's own rules ended it so. Check its inputs."
+        ),
+    )
+
+
+def explain_error(error: Exception, calls: Sequence[CallRecord]) -> Failure:
+    match error:
+        case Failed():
+            return error.failure
+        case _ if is_kind(error, NoAnswer) and (outage := _last_outage(calls)):
+            return outage
+        case WatchbillError():
+            return Failure(
+                failure_class=FailureClass.EXECUTION,  # Tomorrow's files may be fine.
+                phase=Phase.CONTEXT,
+                code=error.code,
+                message=error.message,
+                remedy=error.remedy,
+            )
+        case OSError():
+            return write_failure(error)
+    return Failure(
+        failure_class=FailureClass.EXECUTION,
+        phase=Phase.WORK,
+        code="call-limit" if is_kind(error, CallLimitExceeded) else "workflow-error",
+        message=f"{type(error).__name__}: {error}",
+        remedy="This is a fault in the workflow or in Watchbill. Report it with the run's record.",
+    )
+
+
+def write_failure(error: Exception) -> Failure:
+    return Failure(
+        failure_class=FailureClass.INFRASTRUCTURE,
+        phase=Phase.RECORD,
+        code="write-failed",
+        message=f"The run's files could not be written: {error}",
+        remedy="Check the free space and the permissions of the home and the output folder.",
+    )
+
+
+def _last_outage(calls: Sequence[CallRecord]) -> Failure | None:
+    failures = [call.failure for call in reversed(calls) if call.failure]
+    return next((failure for failure in failures if failure.phase is not Phase.OUTPUT), None)

@@ -1,0 +1,60 @@
+"""What a run tells whoever is watching it."""
+
+from collections.abc import Callable, Iterator
+from enum import StrEnum
+
+from watchbill.base.records import Record
+from watchbill.workflows.results.records import WorkflowRun
+
+
+class Stage(StrEnum):
+    LOADING = "loading"
+    PREPARING = "preparing"
+    ASKING = "asking"
+    ANSWERED = "answered"
+    CLEANING = "cleaning"
+    WRITING = "writing"
+    """The terminal decision has been made."""
+    DONE = "done"
+
+
+class Event(Record):
+    stage: Stage
+    label: str = ""
+    """Which call, while asking and when answered."""
+    problem: str = ""
+
+
+Listener = Callable[[Event], None]
+Voice = Callable[[str], None]
+
+
+def narrator(say: Voice) -> Listener:
+    """A listener that gives a line for the start and the end of each call."""
+
+    def listen(event: Event) -> None:
+        if event.stage is Stage.ASKING:
+            say(f"{event.label} ...")
+        elif event.stage is Stage.ANSWERED:
+            say(f"{event.label}: {event.problem or 'answered'}")
+
+    return listen
+
+
+def usage_words(run: WorkflowRun) -> str:
+    if run.finished_at is None:
+        return "unknown"
+    calls = f"{len(run.calls)} call{'' if len(run.calls) == 1 else 's'}"
+    tokens = "unknown" if run.usage.tokens is None else f"{run.usage.tokens:,}"
+    cost = "unknown cost" if run.usage.cost is None else f"${run.usage.cost:.4f}"
+    return f"{calls}, {tokens} tokens, {cost}"
+
+
+def closing_words(run: WorkflowRun) -> Iterator[str]:
+    yield f"Used {usage_words(run)}."
+    for error in run.cleanup_errors:
+        yield f"Clean-up failed: {error}"
+    if run.outputs:
+        yield f"Open {run.outputs[-1].as_uri()}"
+    if run.failure is not None:
+        yield f"Error [{run.failure.code}]: {run.failure.message}\n{run.failure.remedy}"

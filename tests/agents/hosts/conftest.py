@@ -1,0 +1,3 @@
+from tests.support.hosts import account, host
+
+__all__ = ["account", "host"]

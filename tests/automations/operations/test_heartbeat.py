@@ -1,0 +1,70 @@
+import pytest
+
+from tests.support.automations import message, outcomes, provider
+from tests.support.model_server import say
+from watchbill import Refused
+from watchbill.automations.operations.system import SystemOwner
+
+
+@pytest.fixture
+def checklist(model, configure, workspace):
+    file = workspace / "HEARTBEAT.md"
+    file.write_text("# Checks\n- Is the disk full?\n")
+    table = f'checklist = "{file}"\nmodel = "lab:m"\ntimezone = "UTC"\nactive_hours = "06:00-07:00"'
+    configure(f"{provider(model)}[heartbeat]\n{table}")
+    return file
+
+
+def test_it_runs_within_its_hours_and_speaks_only_when_something_is_wrong(
+    wb, model, clock, checklist
+):
+    model.script(say("HEARTBEAT_OK"), say("The disk is full."))
+
+    for _ in range(4):
+        wb.drain()
+        clock.advance("30m")
+
+    assert "Is the disk full?" in model.requests[0].prompt
+    assert outcomes(wb) == ["succeeded"] * 2
+    assert [each.text for each in wb.inbox()] == ["The disk is full."]
+    assert wb.show("heartbeat").definition.overlap == "queue-one"
+
+
+@pytest.mark.parametrize(
+    ("text", "reported"), [("# Checks\r\n- [ ]\r\n", False), ("x" * 2049, True)]
+)
+def test_an_empty_or_oversized_checklist_pauses_it_until_it_is_mended(
+    wb, checklist, text, reported
+):
+    wb.drain()
+
+    checklist.write_text(text)
+    wb.drain()
+    assert wb.show("heartbeat").state == "paused"
+    assert ("heartbeat" in {finding.code for finding in wb.doctor().findings}) == reported
+
+    checklist.write_text("- Anything new?")
+    wb.drain()
+    assert wb.show("heartbeat").state == "active"
+
+
+def test_only_its_system_owner_changes_it_and_only_by_digest_and_version(wb, checklist):
+    wb.drain()
+    wb.apply(message())
+    keeper = SystemOwner("heartbeat")
+    for act in (lambda: wb.pause("heartbeat"), lambda: wb.apply(message("heartbeat"))):
+        with pytest.raises(Refused, match="belongs to heartbeat"):
+            act()
+    with wb._ledger.read() as tx:
+        (own,) = keeper.states(tx)
+    assert (own.id, own.last_status) == ("heartbeat", "succeeded")
+    assert keeper.preview(wb._engine, own.id, digest=own.digest, key="k").mode == "preview"
+
+    wrong = [("job", wb.show("job").digest, 1), (own.id, "other", 1), (own.id, own.digest, 9)]
+    with wb._engine.step() as step:
+        for name, digest, version in wrong:
+            with pytest.raises(Refused):
+                keeper.pause(step, name, digest=digest, version=version)
+        keeper.pause(step, own.id, digest=own.digest, version=own.version)
+
+    assert [each.state for each in wb.list()] == ["paused", "active"]
