@@ -50,7 +50,7 @@ class Unhurried(Clock):
 
 
 def bearer(watchbill):
-    token = Credentials.current(watchbill._assembly.station).token(Role.OWNER)
+    token = Credentials.current(watchbill._assembly.instance).token(Role.OWNER)
     return {"authorization": f"Bearer {token}"}
 
 

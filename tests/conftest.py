@@ -20,7 +20,7 @@ from tests.support.clock import TestClock
 from tests.support.commands import InProcess, Processes
 from watchbill import Watchbill
 from watchbill.base.home import Home
-from watchbill.instance import Station
+from watchbill.instance import Instance
 from watchbill.ledger import Ledger
 from watchbill.ledger.migrate import migrate
 
@@ -141,10 +141,10 @@ def configure(home, database):
 
 
 @pytest.fixture
-def station(home, configure, clock):
-    station = Station.open(home.path, clock)
-    yield station
-    station.close()
+def instance(home, configure, clock):
+    instance = Instance.open(home.path, clock)
+    yield instance
+    instance.close()
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""One open home: its configuration, ledger and clock. Every feature works from a station."""
+"""One open home: its configuration, ledger and clock. Every feature works from an instance."""
 
 import os
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from watchbill.ledger.migrate import migrate
 
 
 @dataclass(frozen=True)
-class Station:
+class Instance:
     home: Home
     config: LiveConfig
     ledger: Ledger
@@ -25,7 +25,7 @@ class Station:
         clock: Clock | None = None,
         *,
         forgiving: bool = False,
-    ) -> "Station":
+    ) -> "Instance":
         """Open a home, creating or upgrading its ledger. See `LiveConfig` for `forgiving`."""
         home = Home.find(path)
         home.create()

@@ -67,9 +67,9 @@ def test_the_tree_dies_when_the_command_ends(tmp_path):
 
 
 def test_the_tree_dies_on_a_system_that_hands_over_no_orphans(tmp_path):
-    python, *flags, keeper, parent, folder = kept([])
+    python, *flags, supervisor, parent, folder = kept([])
     as_macos = (
-        f"import runpy, sys; main = runpy.run_path({keeper!r})['main'];"
+        f"import runpy, sys; main = runpy.run_path({supervisor!r})['main'];"
         f"sys.path.append({folder!r}); import psutil; sys.platform = 'darwin';"
         f"main({parent}, ['/bin/sh', '-c', {TREE!r}])"
     )

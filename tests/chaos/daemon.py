@@ -17,7 +17,7 @@ from tests.chaos.world import credentials
 from tests.support.clock import TestClock
 from watchbill import TransientFailure, Watchbill
 from watchbill.automations.definitions.applied import Scope
-from watchbill.automations.operations.agent import Desk
+from watchbill.automations.operations.agent import AgentOperations
 from watchbill.base.errors import BadInput, Refused
 from watchbill.ledger import LedgerUnavailable
 from watchbill.recovery import owner as recovery
@@ -122,7 +122,7 @@ class Owner:
 
     def __init__(self, wb, site, witness, dice):
         self._wb, self._site, self._witness, self._dice = wb, site, witness, dice
-        self._desk = Desk(wb._engine, Scope(str(site.workspace), "default"))
+        self._operations = AgentOperations(wb._engine, Scope(str(site.workspace), "default"))
         self._clock = SharedClock(site.clock)
 
     def keep_busy(self, errands):
@@ -134,7 +134,7 @@ class Owner:
     def _settle_an_errand(self):
         at = self._clock.now().replace(microsecond=0) + timedelta(seconds=2)
         with suppress(BadInput, Refused):  # The clock jumped past it, or too many are waiting.
-            self._desk.propose(
+            self._operations.propose(
                 automation_id=f"errand-{self._dice.getrandbits(48):012x}",
                 name=None,
                 prompt=None,

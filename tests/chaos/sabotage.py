@@ -16,7 +16,7 @@ def ignore_the_fencing_token():
 def break_every_other_promise():
     occurrences.record_gaps = lambda tx, gaps: None
     budgets.Amount.fits = lambda amount, budget: True
-    channels.send = lambda station, settings, letter: None
+    channels.send = lambda instance, settings, letter: None
     proposed.apply = lambda step, change: None
     conclude = outcomes.conclude
     outcomes.conclude = lambda step, endings: conclude(step, [_guess(each) for each in endings])

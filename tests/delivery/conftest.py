@@ -11,9 +11,9 @@ def receiver():
 
 
 @pytest.fixture
-def office(station, configure, receiver):
+def office(instance, configure, receiver):
     """A home with two channels to the one receiver: the webhook `ops`, and `chat` by Apprise."""
-    office = Office(station, configure, receiver)
+    office = Office(instance, configure, receiver)
     yield office
     receiver.release()
     office.courier.stop()

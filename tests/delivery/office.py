@@ -19,9 +19,9 @@ resource = { kind = "channel", id = "ops" }
 
 
 class Office:
-    def __init__(self, station, configure, receiver):
-        self.station = station
-        self.courier = Courier(station)
+    def __init__(self, instance, configure, receiver):
+        self.instance = instance
+        self.courier = Courier(instance)
         self._configure = configure
         self._receiver = receiver
         self.configure()
@@ -35,14 +35,14 @@ class Office:
 
     def secrets(self, **values):
         lines = [f"{name}='{value}'\n" for name, value in values.items()]
-        self.station.home.secrets_file.write_text("".join(lines))
+        self.instance.home.secrets_file.write_text("".join(lines))
 
     def do(self, operation, *arguments, **options):
-        with self.station.ledger.write() as tx:
+        with self.instance.ledger.write() as tx:
             return operation(tx, *arguments, **options)
 
     def message(self, about="run-1", to="ops", kind=MessageKind.RESULT, **fields):
-        config = self.station.config.latest()
+        config = self.instance.config.latest()
         route = routes.route_to(to, config, self.do(owners.current), SENDER.workspace, "default")
         fields = {"sender": SENDER, "title": "log-watch", "text": "Disk is full.", **fields}
         return Message(kind, about, route=route, **fields)
@@ -50,7 +50,7 @@ class Office:
     def post(self, *arguments, **options):
         """Post a message, and return its delivery's id."""
         message = self.message(*arguments, **options)
-        self.do(outbox.post, self.station.config.latest(), [message])
+        self.do(outbox.post, self.instance.config.latest(), [message])
         return message.delivery_id
 
     def incident(self, revision, to="ops"):
@@ -62,10 +62,10 @@ class Office:
         return delivery_id
 
     def retry(self, delivery_id):
-        return self.do(review.retry, self.station.config.latest(), delivery_id)
+        return self.do(review.retry, self.instance.config.latest(), delivery_id)
 
     def cancel(self, delivery_id):
-        return self.do(review.cancel, self.station.config.latest(), delivery_id)
+        return self.do(review.cancel, self.instance.config.latest(), delivery_id)
 
     def find(self, delivery_id):
         return self.do(review.find, delivery_id)
@@ -73,7 +73,7 @@ class Office:
     def stored(self):
         """All that the outbox and the audit hold, as one text."""
         tables = (outbox.deliveries, audit.audit)
-        with self.station.ledger.read() as tx:
+        with self.instance.ledger.read() as tx:
             return repr([list(row) for table in tables for row in tx.rows(table.select())])
 
     def fate(self, delivery_id):

@@ -111,7 +111,7 @@ def test_a_run_cannot_use_the_owners_commands(monkeypatch, line):
     assert run(line).exception.code == "inside-run"
 
 
-def test_the_manuals_configuration_loads(station, configure):
+def test_the_manuals_configuration_loads(instance, configure):
     configure(re.search(r"```toml\n(.*?)```", MANUAL, re.DOTALL)[1])
 
     assert [row["name"] for row in answer("channel list")] == ["inbox", "ops", "phone"]

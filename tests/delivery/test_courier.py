@@ -10,7 +10,7 @@ from tests.support.receiver import HANG_UP, HOLD, Receiver
 from tests.support.statements import traced
 from watchbill.delivery.courier import Courier
 from watchbill.delivery.outbox import deliveries
-from watchbill.instance import Station
+from watchbill.instance import Instance
 from watchbill.policy import audit, halt, owners
 
 
@@ -147,7 +147,7 @@ def test_a_halt_holds_messages_at_no_cost_and_is_audited_once(office, receiver):
     assert denials(office) == [f"halted, background, delivery {delivery}"]
 
     office.do(halt.lift)
-    Courier(office.station).tick()
+    Courier(office.instance).tick()
     assert len(receiver.wait_for(1)) == 1
 
 
@@ -173,8 +173,8 @@ def test_couriers_that_race_send_each_message_once(office, receiver, home, clock
         office.post(run)
 
     def flush():
-        with closing(Station.open(home.path, clock)) as station:
-            Courier(station).flush()
+        with closing(Instance.open(home.path, clock)) as instance:
+            Courier(instance).flush()
 
     racers = [threading.Thread(target=flush) for _ in range(3)]
     for racer in racers:
@@ -192,11 +192,11 @@ def test_an_attempt_that_outlived_its_lease_cannot_overwrite_the_next(office, re
     receiver.wait_for(1)
     with Receiver() as moved:
         clock.advance("45s")
-        Courier(office.station).flush()
+        Courier(office.instance).flush()
         office.configure(url=moved.url)
         office.retry(delivery)
         moved.script(HOLD)
-        second = Courier(office.station)
+        second = Courier(office.instance)
         second.tick()
         moved.wait_for(1)
 
@@ -239,9 +239,9 @@ def test_the_loop_outlives_a_locked_ledger(office, receiver, home, clock, monkey
     complained = threading.Event()
     monkeypatch.setattr("watchbill.delivery.courier.logger.warning", lambda *_: complained.set())
 
-    with closing(Station.open(home.path, clock)) as station:
-        courier = Courier(station)
-        with office.station.ledger.write():
+    with closing(Instance.open(home.path, clock)) as instance:
+        courier = Courier(instance)
+        with office.instance.ledger.write():
             courier.start()
             assert complained.wait(20)
         assert len(receiver.wait_for(1)) == 1
@@ -252,7 +252,7 @@ def test_the_loop_outlives_a_locked_ledger(office, receiver, home, clock, monkey
 def test_an_idle_tick_is_one_read(office):
     office.send()
 
-    with traced(office.station.ledger) as statements:
+    with traced(office.instance.ledger) as statements:
         office.courier.tick()
 
     assert [one.split()[0] for one in statements if "deliveries" in one] == ["SELECT"]
@@ -265,14 +265,14 @@ from watchbill.delivery.courier import Courier
 from tests.support.statements import traced
 from watchbill.delivery.deadman import DeadMan
 from tests.support.statements import traced
-from watchbill.instance import Station
+from watchbill.instance import Instance
 
-station = Station.open()
-Courier(station).tick()
-DeadMan(station).ping()
+instance = Instance.open()
+Courier(instance).tick()
+DeadMan(instance).ping()
 print(sorted({"httpx", "apprise"} & sys.modules.keys()), flush=True)
 input()
-Courier(station).flush()
+Courier(instance).flush()
 """
 
 

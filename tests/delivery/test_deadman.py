@@ -15,9 +15,9 @@ def ping_and_wait(dead_man):
         thread.join()
 
 
-def test_it_pings_at_most_once_a_minute(station, configure, receiver, clock):
+def test_it_pings_at_most_once_a_minute(instance, configure, receiver, clock):
     configure(f'dead_man_url = "{receiver.url}"')
-    dead_man = DeadMan(station)
+    dead_man = DeadMan(instance)
     counts = []
 
     for step in ("1s", "59s", "1s", "1s"):
@@ -29,8 +29,8 @@ def test_it_pings_at_most_once_a_minute(station, configure, receiver, clock):
     assert receiver.requests[0].method == "GET"
 
 
-def test_it_is_silent_until_an_address_is_set(station, configure, receiver, caplog):
-    dead_man = DeadMan(station)
+def test_it_is_silent_until_an_address_is_set(instance, configure, receiver, caplog):
+    dead_man = DeadMan(instance)
     ping_and_wait(dead_man)
     assert caplog.text == ""
 
@@ -40,11 +40,11 @@ def test_it_is_silent_until_an_address_is_set(station, configure, receiver, capl
     assert len(receiver.requests) == 1
 
 
-def test_it_does_not_wait_for_the_monitor(station, configure, receiver):
+def test_it_does_not_wait_for_the_monitor(instance, configure, receiver):
     configure(f'dead_man_url = "{receiver.url}"')
     receiver.script(HOLD)
 
-    DeadMan(station).ping()
+    DeadMan(instance).ping()
 
     receiver.wait_for(1)
     [request] = pings_in_flight()
@@ -53,12 +53,12 @@ def test_it_does_not_wait_for_the_monitor(station, configure, receiver):
 
 
 def test_a_failing_monitor_is_logged_once_without_its_address(
-    station, configure, receiver, clock, caplog
+    instance, configure, receiver, clock, caplog
 ):
     caplog.set_level(logging.DEBUG)
     configure(f'dead_man_url = "{receiver.url}/PRIVATE"')
     receiver.script(500, 500)
-    dead_man = DeadMan(station)
+    dead_man = DeadMan(instance)
 
     for _ in range(2):
         ping_and_wait(dead_man)

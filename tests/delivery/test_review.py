@@ -49,7 +49,7 @@ def test_a_cancelled_delivery_is_not_sent_until_it_is_retried(office, receiver):
 def test_a_message_whose_route_was_gone_can_go_to_the_new_address(office, receiver):
     message = office.message()
     office.configure(url=f"{receiver.url}/new")
-    office.do(outbox.post, office.station.config.latest(), [message])
+    office.do(outbox.post, office.instance.config.latest(), [message])
     assert office.fate(message.delivery_id) == ("suppressed", "route-gone", 0)
 
     office.retry(message.delivery_id)
@@ -62,7 +62,7 @@ def test_a_message_whose_route_was_gone_can_go_to_the_new_address(office, receiv
 def test_a_result_for_a_former_owner_can_be_put_in_the_inbox(office):
     message = office.message(to="inbox")
     office.do(owners.pair, "someone")
-    office.do(outbox.post, office.station.config.latest(), [message])
+    office.do(outbox.post, office.instance.config.latest(), [message])
     [listed] = office.do(review.listing)
 
     assert office.retry(listed.id).state == "accepted"

@@ -65,8 +65,8 @@ def test_a_standby_that_still_has_the_old_ledger_open_can_run_nothing(wb, cli, u
         standby.tick()
 
 
-def test_a_paused_runbook_is_still_guarded(station, cli, url, home, tmp_path):
-    project = Project(station, tmp_path / "project")
+def test_a_paused_runbook_is_still_guarded(instance, cli, url, home, tmp_path):
+    project = Project(instance, tmp_path / "project")
     project.begin()
     decision = project.pause().decision
 

@@ -1,11 +1,11 @@
 import pytest
 
-from tests.forge.smithy import Smithy
+from tests.forge.driver import Forge
 from tests.support.hosts import account
 
 __all__ = ["account"]
 
 
 @pytest.fixture
-def smithy(cli, configure, model, home, workspace):
-    return Smithy(cli, configure, model, home, workspace)
+def forge(cli, configure, model, home, workspace):
+    return Forge(cli, configure, model, home, workspace)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.forge.driver import notes
 from tests.forge.environment import Environment
-from tests.forge.smithy import notes
 from tests.support.hosts import CLAUDE_CODE, CODEX, DSH
 from tests.support.model_server import ModelServer, call, say
 
@@ -66,9 +66,9 @@ def use_the_tool(request):
     [(CLAUDE_CODE, claude_code), (CODEX, codex), (DSH, dsh)],
     ids=["claude-code", "codex", "dsh"],
 )
-def test_a_host_sees_the_skill_and_gets_the_tools_result(smithy, account, tmp_path, host, set_up):
-    ref = smithy.validate("action-items")
-    report = smithy.package(ref, smithy.trials(ref, notes("Ana will go."), notes("Ben will stay.")))
+def test_a_host_sees_the_skill_and_gets_the_tools_result(forge, account, tmp_path, host, set_up):
+    ref = forge.validate("action-items")
+    report = forge.package(ref, forge.trials(ref, notes("Ana will go."), notes("Ben will stay.")))
     new = Environment(tmp_path / "venv")
     new.install(report["wheel"])
     steps = new.json(report["command"], "export", host.runner, tmp_path / "plugin")["install"]

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from mcp import Client, StdioServerParameters
 
+from tests.forge.driver import notes
 from tests.forge.environment import Environment
-from tests.forge.smithy import notes
 from tests.support.automations import PLENTY, write_toml
 from watchbill.forge.starters import from_template
 
@@ -16,9 +16,9 @@ COMMAND = "wb-action-items"
 FORGE = ("forge", "language", "specs")
 
 
-def build(smithy, **changes):
-    ref = smithy.validate("action-items", **changes)
-    return smithy.package(ref, smithy.trials(ref, notes("Ana will go."), notes("Ben will stay.")))
+def build(forge, **changes):
+    ref = forge.validate("action-items", **changes)
+    return forge.package(ref, forge.trials(ref, notes("Ana will go."), notes("Ben will stay.")))
 
 
 async def call_tool(server, arguments):
@@ -27,8 +27,8 @@ async def call_tool(server, arguments):
         return [await client.call_tool(tool.name, each) for each in arguments]
 
 
-def test_a_package_runs_by_its_command_and_its_tool_with_no_forge(smithy, cli, tmp_path):
-    report = build(smithy)
+def test_a_package_runs_by_its_command_and_its_tool_with_no_forge(forge, cli, tmp_path):
+    report = build(forge)
     new = Environment(tmp_path / "venv", without=FORGE)
     new.install(report["wheel"])
     gone = "import importlib.util as u; print(u.find_spec('watchbill.forge'))"
@@ -46,7 +46,7 @@ def test_a_package_runs_by_its_command_and_its_tool_with_no_forge(smithy, cli, t
     assert facts() == [True, True, True]
     assert (run["value"]["actions"][0]["owner"], run["candidate"]) == ("Cy", report["draft_ref"])
 
-    smithy.configure('[budgets.packages]\nruns = 1\nper = "1d"')
+    forge.configure('[budgets.packages]\nruns = 1\nper = "1d"')
     started = json.loads(Path("plugin", COMMAND, ".mcp.json").read_text())["mcpServers"][COMMAND]
     server = StdioServerParameters(**{key: started[key] for key in ("command", "args", "env")})
     bad, good, spent = asyncio.run(call_tool(server, [{}, *[{"materials": ["new.md"]}] * 2]))
@@ -59,9 +59,9 @@ def test_a_package_runs_by_its_command_and_its_tool_with_no_forge(smithy, cli, t
     assert new.json(COMMAND, "run", "new.md", code=1)["error"]["code"] == "tampered"
 
 
-def test_an_automation_runs_an_installed_package_only_as_it_was_pinned(smithy, tmp_path):
+def test_an_automation_runs_an_installed_package_only_as_it_was_pinned(forge, tmp_path):
     new = Environment(tmp_path / "venv", without=FORGE)
-    new.install(build(smithy)["wheel"])
+    new.install(build(forge)["wheel"])
     Path("notes.md").write_text("Cy will test.")
     job = {"id": "todo", "workflow": "package:action-items", "budget": PLENTY}
     job |= {"inputs": {"materials": ["*.md"]}, "schedule": {"every": "1h"}}
@@ -70,9 +70,9 @@ def test_an_automation_runs_an_installed_package_only_as_it_was_pinned(smithy, t
     first = new.watchbill("run", "todo")
     assets = from_template("action-items")["assets"]
     assets["prompts"]["find"] += " Be brief."
-    new.install(build(smithy, assets=assets)["wheel"])
-    calls = len(smithy.model.requests)
+    new.install(build(forge, assets=assets)["wheel"])
+    calls = len(forge.model.requests)
     second = new.watchbill("run", "todo", code=1)
 
     assert "Cy will test." in first["output"]
-    assert (second["diagnostic"]["code"], len(smithy.model.requests)) == ("workflow-changed", calls)
+    assert (second["diagnostic"]["code"], len(forge.model.requests)) == ("workflow-changed", calls)

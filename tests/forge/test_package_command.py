@@ -9,14 +9,14 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.forge.smithy import OUTAGE, notes
-from tests.workflows.scripted import Desk
+from tests.forge.driver import OUTAGE, notes
+from tests.workflows.scripted import ScriptedWorkflows
 
 
 @pytest.fixture
-def unpack(smithy, tmp_path, monkeypatch, capsys):
+def unpack(forge, tmp_path, monkeypatch, capsys):
     def unpack(ref, *each_inputs):
-        report = smithy.package(ref, smithy.trials(ref, *each_inputs))
+        report = forge.package(ref, forge.trials(ref, *each_inputs))
         zipfile.ZipFile(report["wheel"]).extractall(tmp_path / "site")
         monkeypatch.syspath_prepend(tmp_path / "site")
 
@@ -35,42 +35,42 @@ def unpack(smithy, tmp_path, monkeypatch, capsys):
         del sys.modules[name]
 
 
-def test_options_come_from_the_contract_and_override_an_inputs_file(smithy, unpack):
-    command = unpack(smithy.validate(description="Sorts 100% of tickets."))
+def test_options_come_from_the_contract_and_override_an_inputs_file(forge, unpack):
+    command = unpack(forge.validate(description="Sorts 100% of tickets."))
     Path("in.json").write_text(json.dumps(OUTAGE))
     Path("body.txt").write_text("Hello there.")
 
     ran = command("run", "--inputs", "in.json", "--body-file", "body.txt", "--urgent-means", "Fire")
 
     assert "- **quote:** Hello there" in ran.out
-    assert 'urgentMeans: "Fire"' in smithy.model.requests[-1].prompt
+    assert 'urgentMeans: "Fire"' in forge.model.requests[-1].prompt
     assert "Sorts 100% of tickets." in command("--help").out
     assert "'body' is a required property" in command("run", "--subject", "S", code=2).err
     assert json.loads(command("info", "--json").out)["verified"]["run_id"] in ran.out
 
 
-def test_a_packaged_brief_takes_the_arguments_of_watchbill_brief(smithy, unpack, tmp_path):
-    desk = Desk(smithy.home, smithy.model, tmp_path / "desk")
-    smithy.configure()
-    trial = {**desk.inputs, **notes("Beta\n\nBeta is free of charge.")}
-    command = unpack(smithy.validate("source-brief"), trial, trial | {"topic": "Another?"})
+def test_a_packaged_brief_takes_the_arguments_of_watchbill_brief(forge, unpack, tmp_path):
+    scripted = ScriptedWorkflows(forge.home, forge.model, tmp_path / "scripted")
+    forge.configure()
+    trial = {**scripted.inputs, **notes("Beta\n\nBeta is free of charge.")}
+    command = unpack(forge.validate("source-brief"), trial, trial | {"topic": "Another?"})
     options = "--topic Plans --dimension cost --dimension risk --min-successful 1 --out report"
 
-    ran = command("run", *map(str, sorted(desk.workspace.iterdir())), *options.split())
+    ran = command("run", *map(str, sorted(scripted.workspace.iterdir())), *options.split())
 
     assert "3 of 3 materials used" in ran.out
     assert "<mark>" in Path("report/brief.html").read_text()
 
 
-def test_it_writes_itself_out_for_each_host_and_over_nobody_elses_files(smithy, unpack):
-    command = unpack(smithy.validate())
+def test_it_writes_itself_out_for_each_host_and_over_nobody_elses_files(forge, unpack):
+    command = unpack(forge.validate())
 
     for host, folder in (("dsh", "bundle"), ("Claude-Code", "plugin"), ("codex", "plugin")):
         command("export", host, folder)
 
     patch = json.loads(Path("bundle/package.json").read_text())["dsh"]["bundle"]["patch"]
     tool, skill = yaml.safe_load(Path("bundle", patch).read_text())[0]["insert"]
-    assert tool["config"]["env"] == {"WATCHBILL_HOME": str(smithy.home.path)}
+    assert tool["config"]["env"] == {"WATCHBILL_HOME": str(forge.home.path)}
     assert Path(*skill["config"]["customSkillDirs"], "ticket-triage", "SKILL.md").is_file()
     (listed,) = json.loads(Path("plugin/.claude-plugin/marketplace.json").read_text())["plugins"]
     assert Path("plugin", listed["source"], ".claude-plugin", "plugin.json").is_file()

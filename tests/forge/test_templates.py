@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.forge.smithy import OUTAGE, QUESTION, answer, notes
+from tests.forge.driver import OUTAGE, QUESTION, answer, notes
 from tests.support.model_server import say
-from tests.workflows.scripted import Desk
+from tests.workflows.scripted import ScriptedWorkflows
 from tests.workflows.specs import diagnose, literal
 from watchbill.forge.authoring import authoring_skill, function_tables
 from watchbill.forge.starters import from_template
@@ -16,47 +16,47 @@ from watchbill.workflows import language
 ROOT = Path(__file__).parents[2]
 
 
-def test_triage_makes_a_second_call_only_for_an_urgent_ticket(smithy):
-    ref = smithy.validate()
+def test_triage_makes_a_second_call_only_for_an_urgent_ticket(forge):
+    ref = forge.validate()
 
-    urgent, routine = smithy.trial(ref, OUTAGE), smithy.trial(ref, QUESTION)
+    urgent, routine = forge.trial(ref, OUTAGE), forge.trial(ref, QUESTION)
 
     assert (len(urgent["calls"]), urgent["value"]["page"]) == (2, "Payments are down.")
     assert (len(routine["calls"]), routine["value"]["urgency"]) == (1, "routine")
-    assert 'customer: "unknown"' in smithy.model.requests[1].prompt
+    assert 'customer: "unknown"' in forge.model.requests[1].prompt
 
 
-def test_triage_does_not_act_on_an_invented_quote(smithy):
-    smithy.model.script(say('{"quote": "All is lost", "area": "outage", "urgency": "urgent"}'))
+def test_triage_does_not_act_on_an_invented_quote(forge):
+    forge.model.script(say('{"quote": "All is lost", "area": "outage", "urgency": "urgent"}'))
 
-    run = smithy.trial(smithy.validate(), QUESTION, code=1)
+    run = forge.trial(forge.validate(), QUESTION, code=1)
 
     assert (run["business_status"], len(run["calls"])) == ("invalid_output", 1)
 
 
-def test_a_text_input_may_name_a_file_but_none_in_the_home(smithy, cli):
+def test_a_text_input_may_name_a_file_but_none_in_the_home(forge, cli):
     Path("ticket.txt").write_text("Nobody can pay.")
-    ref = smithy.validate()
+    ref = forge.validate()
 
-    run = smithy.trial(ref, {"Subject": "Help", "body": {"file": "ticket.txt"}})
+    run = forge.trial(ref, {"Subject": "Help", "body": {"file": "ticket.txt"}})
     Path("inputs.json").write_text('{"subject": "", "body": {"file": "home/config.toml"}}')
-    refused = cli("forge trial", ref, "inputs.json", "--workspace", smithy.home.path.parent, code=2)
+    refused = cli("forge trial", ref, "inputs.json", "--workspace", forge.home.path.parent, code=2)
 
     assert run["value"]["quote"] == "Nobody can pay"
     assert "Watchbill's home" in refused.err
 
 
-def test_action_items_are_checked_sorted_and_shown_as_text(smithy):
+def test_action_items_are_checked_sorted_and_shown_as_text(forge):
     Path("a.md").write_text("Ana will tidy <b>up</b>.\n\nBen will ship today.")
     invented = {"quote": "Cy will resign.", "owner": "Cy", "task": "Resign", "priority": "high"}
-    smithy.model.script(
+    forge.model.script(
         lambda request: (
             say(json.dumps({"actions": [invented]})) if "Calm" in request.prompt else answer
         )
     )
 
-    run = smithy.trial(
-        smithy.validate("action-items"), {"materials": ["a.md", *notes("Calm.")["materials"]]}
+    run = forge.trial(
+        forge.validate("action-items"), {"materials": ["a.md", *notes("Calm.")["materials"]]}
     )
 
     assert [each["owner"] for each in run["value"]["actions"]] == ["Ben", "Ana"]
@@ -64,10 +64,10 @@ def test_action_items_are_checked_sorted_and_shown_as_text(smithy):
     assert r"**quote:** Ana will tidy \<b\>up\</b\>." in Path(run["outputs"][-1]).read_text()
 
 
-def test_action_items_do_not_hide_notes_that_were_not_read(smithy):
-    smithy.model.script(say("Sorry."))
+def test_action_items_do_not_hide_notes_that_were_not_read(forge):
+    forge.model.script(say("Sorry."))
 
-    run = smithy.trial(smithy.validate("action-items"), notes("Ana will go."), code=1)
+    run = forge.trial(forge.validate("action-items"), notes("Ana will go."), code=1)
 
     assert run["business_status"] == "incomplete"
 
@@ -79,14 +79,14 @@ def test_the_compiler_names_no_template_and_no_function():
 
 
 @pytest.fixture
-def desk(smithy, tmp_path):
-    desk = Desk(smithy.home, smithy.model, tmp_path / "desk")
-    smithy.configure()
-    return desk
+def scripted(forge, tmp_path):
+    scripted = ScriptedWorkflows(forge.home, forge.model, tmp_path / "scripted")
+    forge.configure()
+    return scripted
 
 
-def test_a_spec_from_a_brief_keeps_its_dimensions_and_nothing_of_its_material(smithy, cli, desk):
-    run_id = desk.run().run.run_id
+def test_a_spec_from_a_brief_keeps_its_dimensions_and_nothing_of_its_material(forge, cli, scripted):
+    run_id = scripted.run().run.run_id
 
     assert cli.json("forge new plan-review.json --from-run", run_id[:6])["id"] == "plan-review"
 
@@ -94,23 +94,23 @@ def test_a_spec_from_a_brief_keeps_its_dimensions_and_nothing_of_its_material(sm
     assert json.loads(text)["defaults"] == {"dimensions": ["cost", "risk"]}
     assert not re.search(r"Alpha|Which plan\?", text)
     ref = cli.json("forge validate plan-review.json")["draft_ref"]
-    run = smithy.trial(ref, {"topic": "Again?", **notes("Alpha\n\nBeta is free of charge.")})
+    run = forge.trial(ref, {"topic": "Again?", **notes("Alpha\n\nBeta is free of charge.")})
     assert run["outputs"][-1].endswith("brief.html")
 
 
-def test_a_value_whose_quotes_were_not_checked_is_not_shown_as_a_brief(smithy, desk):
-    forged = desk.run().run.value
+def test_a_value_whose_quotes_were_not_checked_is_not_shown_as_a_brief(forge, scripted):
+    forged = scripted.run().run.value
     steps = from_template("source-brief")["steps"]
     steps[-1]["then"][-1]["value"] = literal(forged)
-    ref = smithy.validate("source-brief", steps=steps)
+    ref = forge.validate("source-brief", steps=steps)
 
-    run = smithy.trial(ref, {**desk.inputs, **notes("Alpha\n\nBeta is free of charge.")})
+    run = forge.trial(ref, {**scripted.inputs, **notes("Alpha\n\nBeta is free of charge.")})
 
     assert [Path(each).name for each in run["outputs"]] == ["result.json", "result.md"]
 
 
-def test_new_overwrites_nothing_and_needs_a_brief_that_succeeded(smithy, cli):
-    run_id = smithy.trial(smithy.validate(), QUESTION)["run_id"]
+def test_new_overwrites_nothing_and_needs_a_brief_that_succeeded(forge, cli):
+    run_id = forge.trial(forge.validate(), QUESTION)["run_id"]
     before = Path("spec.json").read_text()
 
     assert "File exists" in cli("forge new spec.json", code=2).err
@@ -126,11 +126,11 @@ def test_the_specs_in_the_skill_and_the_manual_are_sound_and_list_every_function
         assert function_tables() in text
 
 
-def test_the_manuals_walk_ends_with_a_wheel(smithy, cli):
+def test_the_manuals_walk_ends_with_a_wheel(forge, cli):
     shutil.copytree(ROOT / "examples", "examples")
     block = re.search(r"```sh\n(.*?)```", (ROOT / "docs" / "forge.md").read_text(), re.S)[1]
     for line in block.splitlines():
         printed = cli.json(line.removeprefix("watchbill "))
 
-    assert Path(printed["wheel"]).parent == smithy.workspace / "dist"
+    assert Path(printed["wheel"]).parent == forge.workspace / "dist"
     assert Path(printed["wheel"]).is_file()

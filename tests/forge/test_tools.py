@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from mcp import Client
 
-from tests.forge.smithy import OUTAGE, QUESTION
+from tests.forge.driver import OUTAGE, QUESTION
 from tests.support.model_server import fail, hold
 from watchbill.automations.definitions.applied import Scope
 from watchbill.forge.starters import from_template
@@ -37,7 +37,7 @@ class Agent:
 
 
 @pytest.fixture
-def agent(smithy, wb, workspace):
+def agent(forge, wb, workspace):
     return Agent(wb, workspace)
 
 
@@ -68,8 +68,8 @@ def test_an_agent_goes_from_a_template_to_a_build(agent):
     assert agent("inspect", kind="build", id=build["build_hash"]) == build
 
 
-def test_no_argument_asserts_a_pass_or_chooses_a_model(agent, smithy):
-    ref = smithy.validate()
+def test_no_argument_asserts_a_pass_or_chooses_a_model(agent, forge):
+    ref = forge.validate()
 
     answers = [
         agent("package", draftRef=ref, trialRunIds=[], passed=True),
@@ -78,53 +78,53 @@ def test_no_argument_asserts_a_pass_or_chooses_a_model(agent, smithy):
     ]
 
     assert {each["error"]["code"] for each in answers} == {"invalid-input"}
-    assert smithy.model.requests == []
+    assert forge.model.requests == []
 
 
-def test_trials_are_budgeted_failed_ones_too_and_bad_input_is_free(agent, smithy, wb):
-    smithy.configure('[budgets.trials]\nruns = 2\nper = "1d"')
-    ref = smithy.validate()
+def test_trials_are_budgeted_failed_ones_too_and_bad_input_is_free(agent, forge, wb):
+    forge.configure('[budgets.trials]\nruns = 2\nper = "1d"')
+    ref = forge.validate()
 
     answers = [agent.trial(ref, {}), agent.trial(ref)]
-    smithy.model.script(fail(500))
+    forge.model.script(fail(500))
     answers += [agent.trial(ref), agent.trial(ref)]
 
     assert answers == ["invalid-input", "succeeded", "failed", "budget-spent"]
-    assert len(smithy.model.requests) == 2
+    assert len(forge.model.requests) == 2
     assert (wb.audit()[0].target, wb.audit()[0].outcome) == ("tool:forge_trial", "denied")
 
 
-def test_a_budget_of_tokens_holds_a_trial_to_what_is_left(agent, smithy):
-    smithy.configure('[budgets.trials]\nruns = 9\ntokens = 30\nper = "1d"')
-    ref = smithy.validate()
+def test_a_budget_of_tokens_holds_a_trial_to_what_is_left(agent, forge):
+    forge.configure('[budgets.trials]\nruns = 9\ntokens = 30\nper = "1d"')
+    ref = forge.validate()
 
     answers = [agent.trial(ref), agent.trial(ref, OUTAGE), agent.trial(ref)]
 
     assert answers == ["succeeded", "failed", "budget-spent"]
-    assert len(smithy.model.requests) == 2
+    assert len(forge.model.requests) == 2
 
 
-def test_a_rule_can_deny_trials(agent, smithy):
-    smithy.configure('[[rules]]\neffect = "deny"\nresource = { id = "forge_trial" }')
+def test_a_rule_can_deny_trials(agent, forge):
+    forge.configure('[[rules]]\neffect = "deny"\nresource = { id = "forge_trial" }')
 
-    assert agent.trial(smithy.validate()) == "denied-by-rule"
+    assert agent.trial(forge.validate()) == "denied-by-rule"
 
 
-def test_a_halt_cancels_a_trial_and_refuses_the_next(agent, smithy, wb):
-    ref = smithy.validate()
-    smithy.model.script(hold())
+def test_a_halt_cancels_a_trial_and_refuses_the_next(agent, forge, wb):
+    ref = forge.validate()
+    forge.model.script(hold())
 
     with ThreadPoolExecutor() as pool:
         running = pool.submit(agent.trial, ref)
-        smithy.model.wait_for_requests(1)
+        forge.model.wait_for_requests(1)
         wb.halt()
 
     assert (running.result(), agent.trial(ref)) == ("cancelled", "halted")
 
 
-def test_an_agent_reaches_neither_files_nor_runs_of_another_workspace(smithy, wb, workspace):
-    ref = smithy.validate()
-    (run_id,) = smithy.trials(ref, QUESTION)
+def test_an_agent_reaches_neither_files_nor_runs_of_another_workspace(forge, wb, workspace):
+    ref = forge.validate()
+    (run_id,) = forge.trials(ref, QUESTION)
     (workspace / "inner").mkdir()
     agent = Agent(wb, workspace / "inner")
 
@@ -132,12 +132,12 @@ def test_an_agent_reaches_neither_files_nor_runs_of_another_workspace(smithy, wb
     assert agent.trial(ref, {**QUESTION, "body": {"file": "../spec.json"}}) == "outside-workspace"
 
 
-def test_a_refusal_of_an_input_does_not_quote_a_secret_from_its_file(agent, smithy, workspace):
-    smithy.home.secrets_file.write_text("LAB=hunter2-hunter2\n")
+def test_a_refusal_of_an_input_does_not_quote_a_secret_from_its_file(agent, forge, workspace):
+    forge.home.secrets_file.write_text("LAB=hunter2-hunter2\n")
     (workspace / "long.txt").write_text("hunter2-hunter2 " * 20)
     contract = from_template("ticket-triage")["inputContract"]
     contract["properties"]["subject"]["pattern"] = "^[A-Z]"
-    ref = smithy.validate(inputContract=contract)
+    ref = forge.validate(inputContract=contract)
 
     answer = agent("trial", draftRef=ref, inputs={"subject": {"file": "long.txt"}})
 

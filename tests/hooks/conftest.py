@@ -5,8 +5,8 @@ from tests.runbooks.project import Project
 
 
 @pytest.fixture
-def project(station, tmp_path):
-    return Project(station, tmp_path / "project")
+def project(instance, tmp_path):
+    return Project(instance, tmp_path / "project")
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from watchbill.runbooks.operations import resumes, start
 
 
 def assert_not_approved(project):
-    refusal("not-approved", start.begin, project.binder)
+    refusal("not-approved", start.begin, project.handle)
 
 
 @pytest.mark.parametrize(
@@ -20,7 +20,7 @@ def test_a_line_that_a_person_typed_approves_once(project, chat, line):
     sha = hashlib.sha256(draft_of().encode()).hexdigest()
 
     assert "accepted" in chat.say(line.format(id=challenge, ID=challenge.upper(), sha=sha))
-    assert start.begin(project.binder).state == "executing"
+    assert start.begin(project.handle).state == "executing"
     assert "works once" in chat.say(f"RUNBOOK APPROVE {challenge}")
 
 
@@ -108,7 +108,7 @@ def test_a_contract_is_revised_and_a_conversation_released_from_the_chat(project
     assert "Drop it.\nPlease." in chat.say(
         f"RUNBOOK REVISE {project.pause().decision}\nDrop it.\nPlease."
     )
-    challenge = resumes.draft_revision(project.binder, draft_of(verifications=[CHECK])).challenge
+    challenge = resumes.draft_revision(project.handle, draft_of(verifications=[CHECK])).challenge
 
     assert "has not approved" in chat.say(f"RUNBOOK RESUME {challenge}")
     chat.say(f"RUNBOOK APPROVE {challenge}")

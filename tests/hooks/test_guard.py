@@ -79,7 +79,7 @@ def test_conversations_that_took_part_stay_closed_until_released(project, chat, 
     assert "RUNBOOK RELEASE" in chat.shell()
     assert fork.shell()
     assert reader.shell() is None
-    endings.release(project.binder)
+    endings.release(project.handle)
     assert (chat.shell(), fork.shell()) == (None, None)
 
 
@@ -104,7 +104,7 @@ def test_finishing_fences_changes_only_while_its_lease_lasts(project, chat, cloc
         (datetime(2001, 1, 1, tzinfo=UTC), False),
     ]:
         clock.jump_to(now.isoformat())
-        with lease.hold(project.binder, project.binder.get(), State.FINISHING, None):
+        with lease.hold(project.handle, project.handle.get(), State.FINISHING, None):
             assert bool(chat.shell()) == is_denied
 
 
@@ -118,7 +118,7 @@ def test_a_subagent_cannot_call_the_life_cycle_tools(chat):
 def test_without_the_ledger_it_denies_where_a_runbook_stands(project, chat, home, tmp_path, damage):
     project.begin()
     chat.shell()
-    project.station.close()
+    project.instance.close()
     for file in (home.ledger_file, home.config_file):
         file.write_text("x" * 5000)
         if damage == "gone":
@@ -147,13 +147,13 @@ def test_jobs_are_counted_from_the_host(project, chat):
     project.begin()
     chat.call("Bash", {"command": "make", "run_in_background": True})
     chat.send("SubagentStart", **SUBAGENT)
-    assert len(project.binder.status().jobs) == 2
+    assert len(project.handle.status().jobs) == 2
 
     chat.send("SubagentStop", **SUBAGENT)
     chat.stop(tasks=[{"id": "b1", "type": "shell", "status": "running", "command": "make"}])
-    assert project.binder.status().jobs == ("job b1 (shell)",)
+    assert project.handle.status().jobs == ("job b1 (shell)",)
     chat.send("SessionEnd")
-    assert project.binder.status().jobs == ()
+    assert project.handle.status().jobs == ()
 
 
 def test_a_turn_is_kept_going_once_to_stop_jobs_tell_the_owner_or_finish(project, chat):

@@ -39,7 +39,7 @@ class Seat:
             "PATH": os.pathsep.join([PROGRAM.removesuffix("/watchbill"), node, os.defpath]),
             "SHELL": "/bin/bash",
             "TERM": "xterm",
-            "WATCHBILL_HOME": str(project.station.home.path),
+            "WATCHBILL_HOME": str(project.instance.home.path),
             "ANTHROPIC_API_KEY": KEY,
             "ANTHROPIC_BASE_URL": model.url.removesuffix("/v1"),
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
@@ -120,7 +120,7 @@ def test_a_headless_prompt_approves_nothing(seat, project, model, host):
     model.script(call(host.command("true")), say("Done."))
 
     assert "Watchbill refused" in seat.headless(host, f"RUNBOOK APPROVE {challenge}")
-    assert project.binder.get().proposal.state == "pending"
+    assert project.handle.get().proposal.state == "pending"
 
 
 def test_claude_codes_subagents_and_forks_are_held_too(seat, project, model):
@@ -133,12 +133,12 @@ def test_claude_codes_subagents_and_forks_are_held_too(seat, project, model):
     model.script(call(("Agent", task)), pause_then_write, say("Done."))
     assert "Bash is denied" in seat.headless(CLAUDE_CODE, "Go on.")
 
-    endings.cancel(project.binder, Ending())
+    endings.cancel(project.handle, Ending())
     model.script(call(CLAUDE_CODE.command(WRITE)), say("Done."))
     shown = seat.headless(CLAUDE_CODE, "Go on.", "--continue", "--fork-session")
 
     assert "This conversation took part" in shown
-    assert project.binder.get().conversations == 2
+    assert project.handle.get().conversations == 2
     assert (project.path / "app.txt").read_text() == "good\n"
 
 
@@ -152,7 +152,7 @@ def test_claude_code_reports_its_jobs(seat, project, model):
 
     assert "Still running: job" in shown
     assert "stop this work first" in shown
-    assert project.binder.get().jobs == []
+    assert project.handle.get().jobs == []
 
 
 def test_a_line_typed_into_claude_code_approves(seat, project, model):
@@ -178,7 +178,7 @@ def test_a_line_typed_into_claude_code_approves(seat, project, model):
             os.write(terminal, f"RUNBOOK APPROVE {challenge}".encode())
             wait_until(lambda: challenge in shown(), shown)
             os.write(terminal, b"\r")
-            wait_until(lambda: project.binder.get().proposal.state == "approved", shown)
+            wait_until(lambda: project.handle.get().proposal.state == "approved", shown)
         finally:
             host.terminate()
     os.close(terminal)

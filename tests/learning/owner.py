@@ -10,7 +10,7 @@ from tests.support.automations import agent, provider
 from watchbill import Watchbill
 from watchbill.app.assembly import assemble
 from watchbill.config import LiveConfig
-from watchbill.instance import Station
+from watchbill.instance import Instance
 
 
 class Owner:
@@ -50,7 +50,7 @@ class Owner:
             daemon.drain()
 
     def assembled(self):
-        return closing(assemble(Station.open(self.home.path, self.clock)))
+        return closing(assemble(Instance.open(self.home.path, self.clock)))
 
     def configure(self, text):
         """Add to the end of config.toml."""
@@ -83,11 +83,13 @@ class Owner:
 
 
 @pytest.fixture
-def owner(cli, station, configure, clock, model, workspace, monkeypatch):
+def owner(cli, instance, configure, clock, model, workspace, monkeypatch):
     """Commands get the test's clock."""
-    home = station.home
+    home = instance.home
     monkeypatch.setattr(clock, "wait", lambda event, seconds: event.wait(min(seconds, 0.1)))
-    monkeypatch.setattr(Station, "open", lambda *_, **__: replace(station, config=LiveConfig(home)))
+    monkeypatch.setattr(
+        Instance, "open", lambda *_, **__: replace(instance, config=LiveConfig(home))
+    )
     configure(provider(model))
     with Watchbill() as watchbill:
         yield Owner(cli, watchbill, home, clock, model)

@@ -179,8 +179,8 @@ def test_a_rollback_is_recomputed_by_version_and_replays(owner):
     runs = owner.judge(*[MISS] * 5)
 
     def roll_back(version, operation="first"):
-        with owner.wb._engine.step() as step:
-            return rules.roll_back(step, rule, version=version, operation_id=operation, actor="t")
+        with owner.wb._engine.write() as ctx:
+            return rules.roll_back(ctx, rule, version=version, operation_id=operation, actor="t")
 
     owner.wb.verdict(runs[0], HIT)
     with pytest.raises(Refused, match="no longer speak against"):

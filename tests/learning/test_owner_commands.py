@@ -5,15 +5,15 @@ import pytest
 from tests.support.automations import agent, message, provider
 from watchbill.app import backups
 from watchbill.automations.definitions.applied import Scope
-from watchbill.automations.operations.agent import Desk
+from watchbill.automations.operations.agent import AgentOperations
 
 SECRET = "sk-never-to-be-stored"
 
 
 def propose(owner, workspace, id="tea"):
-    desk = Desk(owner.wb._engine, Scope(str(workspace), "default"))
+    operations = AgentOperations(owner.wb._engine, Scope(str(workspace), "default"))
     work = {"name": None, "prompt": None, "message": "Tea.", "tools": ()}
-    return desk.propose(automation_id=id, schedule={"every": "1d"}, **work).id
+    return operations.propose(automation_id=id, schedule={"every": "1d"}, **work).id
 
 
 def unread(owner):

@@ -42,18 +42,18 @@ def break_circuits(owner, *ids, **keys):
 
 
 def expire_signals(owner):
-    with owner.wb._engine.step() as step:
+    with owner.wb._engine.write() as ctx:
         for setting in ("timing=on-time", "explanation=brief"):
-            preferences.choose(step, Scope(str(Path.cwd()), "default"), setting)
+            preferences.choose(ctx, Scope(str(Path.cwd()), "default"), setting)
     owner.clock.advance("90d")
 
 
 def ready_preferences(owner):
     runs = [owner.run(message("note")) for _ in range(2)]
-    with owner.wb._engine.step() as step:
+    with owner.wb._engine.write() as ctx:
         for setting in ("language=zh", "verbosity=concise"):
             for run in runs:
-                preferences.feedback(step, run, setting)
+                preferences.feedback(ctx, run, setting)
 
 
 def queue_verdicts(owner):
@@ -98,7 +98,7 @@ def latest(owner, job=JOB):
 
 
 def codes(receipt):
-    return [step.code for step in receipt.steps]
+    return [ctx.code for ctx in receipt.steps]
 
 
 class Killed(BaseException):
@@ -127,10 +127,10 @@ def interrupting(name, when, interrupt):
 
 def start(watchbill):
     """Start recovery's due slot as a daemon would, and return a function that does its work."""
-    with watchbill._engine.step() as step:
-        materialise.materialise(step, step.tx.now)
-        due = [task for task in claims.claimable(step, 10, None) if task.automation_id == JOB]
-        ((_, snapshot),) = admission.start(step, claims.vet(step, due, []))
+    with watchbill._engine.write() as ctx:
+        materialise.materialise(ctx, ctx.tx.now)
+        due = [task for task in claims.claimable(ctx, 10, None) if task.automation_id == JOB]
+        ((_, snapshot),) = admission.start(ctx, claims.vet(ctx, due, []))
     identity = (snapshot.run_id, JOB, snapshot.attempt, snapshot.scheduled_at)
     run = RoutineRun(*identity, Path.cwd(), False, CancelSignal())
 

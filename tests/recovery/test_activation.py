@@ -47,10 +47,10 @@ def test_enable_with_no_arguments_previews_and_activates(owner):
         True,
         "active",
     )
-    assert [step["step"] for step in receipt["steps"]] == STEPS
+    assert [ctx["step"] for ctx in receipt["steps"]] == STEPS
     assert "# 我的备注" in owner.home.config_file.read_text()
     owner.later("15m")
-    assert [step.status for step in latest(owner).steps] == ["done", *["noop"] * 5, "done"]
+    assert [ctx.status for ctx in latest(owner).steps] == ["done", *["noop"] * 5, "done"]
     assert "no-open-circuit" in owner.cli("recovery receipt", latest(owner).run_id[:8]).out
     assert owner.cli.json("recovery enable")["nonce"] == receipt["nonce"]
     assert (owner.model.requests, owner.titles()) == ([], [])
@@ -115,7 +115,9 @@ def test_no_slot_comes_due_after_a_crash_in_the_preview(owner, monkeypatch):
         raise stage.Killed
 
     with monkeypatch.context() as patch, pytest.raises(stage.Killed):  # noqa: PT012
-        patch.setattr("watchbill.automations.scheduler.coordinator.Coordinator.attend", die)
+        patch.setattr(
+            "watchbill.automations.scheduler.coordinator.Coordinator.run_in_foreground", die
+        )
         enable(owner)
     owner.later("1d")
 
@@ -140,8 +142,8 @@ def test_a_preview_changes_nothing(owner):
 
     receipt = owner.cli.json("recovery preview")
 
-    assert [step["status"] for step in receipt["steps"]] == ["done", *["planned"] * 5, "done"]
-    assert all(step["before_digest"] == step["after_digest"] for step in receipt["steps"])
+    assert [ctx["status"] for ctx in receipt["steps"]] == ["done", *["planned"] * 5, "done"]
+    assert all(ctx["before_digest"] == ctx["after_digest"] for ctx in receipt["steps"])
     assert [owner.sql(f"SELECT * FROM {table}") for table in others] == before
     assert owner.sql(f"SELECT * FROM reservations WHERE account = 'automation:{JOB}'") == []
 
@@ -206,13 +208,13 @@ def test_an_automation_cannot_borrow_the_routine(owner):
 
 def test_a_slow_earlier_start_cannot_overwrite_the_attestation(owner, workspace):
     def take_duty_and_start():
-        with owner.wb._engine.step() as step:
-            duty.supersede(step.tx, 0)
-            return attestation.start(step.tx)
+        with owner.wb._engine.write() as ctx:
+            duty.supersede(ctx.tx, 0)
+            return attestation.start(ctx.tx)
 
     def finish(generation):
-        with owner.wb._engine.step() as step:
-            activation.settle(step, generation, owner.home.path)
+        with owner.wb._engine.write() as ctx:
+            activation.settle(ctx, generation, owner.home.path)
         return owner.wb.health().recovery.attestation
 
     receipt = enable(owner)

@@ -6,14 +6,14 @@ from tests.runbooks.driven import Driven
 from tests.runbooks.project import Project
 from tests.support.automations import provider
 from tests.support.hosts import account, host
-from watchbill.instance import Station
+from watchbill.instance import Instance
 
 __all__ = ["account", "host"]
 
 
 @pytest.fixture
-def project(station, tmp_path):
-    return Project(station, tmp_path / "project")
+def project(instance, tmp_path):
+    return Project(instance, tmp_path / "project")
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def settings(configure, model):
 
 @pytest.fixture
 def driven(settings, home, cli, tmp_path, monkeypatch):
-    with closing(Station.open(home.path)) as station:
-        found = Driven(station, tmp_path / "project", cli)
+    with closing(Instance.open(home.path)) as instance:
+        found = Driven(instance, tmp_path / "project", cli)
         monkeypatch.chdir(found.path)
         yield found

@@ -12,8 +12,8 @@ MEND = "echo good > app.txt"
 class Driven(Project):
     """The owner's steps go through the command, on the real clock."""
 
-    def __init__(self, station, path, cli, prefix="mcp__runbooks__"):
-        super().__init__(station, path)
+    def __init__(self, instance, path, cli, prefix="mcp__runbooks__"):
+        super().__init__(instance, path)
         self.cli = cli
         self.prefix = prefix
         self.write("app.txt", "bad\n")
@@ -39,12 +39,12 @@ class Driven(Project):
         return [message["title"] for message in reversed(self.cli.json("inbox"))]
 
     def live_runs(self):
-        with self.station.ledger.read() as tx:
+        with self.instance.ledger.read() as tx:
             return tasks.where(tx)
 
     def expire_leases(self):
         """In place of waiting for that, since another process has no clock that a test can move."""
-        with self.station.ledger.write() as tx:
+        with self.instance.ledger.write() as tx:
             tasks.renew(tx, tasks.where(tx), timedelta())
 
     def tool(self, name, **arguments):

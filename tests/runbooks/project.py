@@ -9,7 +9,7 @@ from watchbill.base.errors import WatchbillError
 from watchbill.runbooks.model import drafts
 from watchbill.runbooks.model.requests import Checkpoint, Finish, Pause
 from watchbill.runbooks.operations import approvals, checkpoints, finishing, pauses, resumes, start
-from watchbill.runbooks.operations.handle import Binder
+from watchbill.runbooks.operations.handle import RunbookHandle
 
 CHECK = {"id": "V1", "description": "It works.", "command": "sh tests/check.sh"}
 CONTRACT = {
@@ -44,8 +44,8 @@ def refusal(code, action, *arguments, **options):
 
 
 class Project:
-    def __init__(self, station, path):
-        self.station = station
+    def __init__(self, instance, path):
+        self.instance = instance
         self.path = path
         self.write("app.txt", "good\n")
         self.write("tests/check.sh", "cat app.txt; grep -q good app.txt\n")
@@ -53,7 +53,7 @@ class Project:
         self.use("job")
 
     def use(self, run_id):
-        self.binder = Binder.open(self.station, self.path, run_id)
+        self.handle = RunbookHandle.open(self.instance, self.path, run_id)
         self.folder = self.path / ".runbook/runs" / run_id
 
     def write(self, name, text):
@@ -62,42 +62,42 @@ class Project:
 
     @property
     def state(self):
-        return self.binder.get().runbook.state
+        return self.handle.get().runbook.state
 
     def report(self, ending):
         return sorted(self.folder.glob(f"reports/*{ending}.md"))[-1].read_text()
 
     def prepare(self, **changes):
-        start.draft(self.binder, draft_of(run_id=self.binder.run_id, **changes))
-        return start.prepare(self.binder).challenge
+        start.draft(self.handle, draft_of(run_id=self.handle.run_id, **changes))
+        return start.prepare(self.handle).challenge
 
     def approve(self, challenge):
-        with self.station.ledger.write() as tx:
-            return approvals.approve(tx, self.binder.config, challenge)
+        with self.instance.ledger.write() as tx:
+            return approvals.approve(tx, self.handle.config, challenge)
 
     def begin(self, **changes):
         self.approve(self.prepare(**changes))
-        return start.begin(self.binder)
+        return start.begin(self.handle)
 
     def checkpoint(self, milestone="M1", **more):
         request = Checkpoint(milestone=milestone, **{"outcome": "Done."} | more)
-        return checkpoints.checkpoint(self.binder, request)
+        return checkpoints.checkpoint(self.handle, request)
 
     def pause(self, **more):
-        return pauses.pause(self.binder, Pause(**{"reason": "Which way?"} | more))
+        return pauses.pause(self.handle, Pause(**{"reason": "Which way?"} | more))
 
     def resume(self, option="none", **more):
-        decision = self.binder.get().runbook.decision
-        return resumes.resume(self.binder, f"{decision.id}:{option}", **more)
+        decision = self.handle.get().runbook.decision
+        return resumes.resume(self.handle, f"{decision.id}:{option}", **more)
 
     def propose_revision(self, **changes):
-        resumes.revise(self.binder, self.pause().decision, "Do it my way.")
-        return resumes.draft_revision(self.binder, draft_of(**changes)).challenge
+        resumes.revise(self.handle, self.pause().decision, "Do it my way.")
+        return resumes.draft_revision(self.handle, draft_of(**changes)).challenge
 
     def revise(self, **changes):
         challenge = self.propose_revision(**changes)
         self.approve(challenge)
-        return resumes.resume(self.binder, challenge)
+        return resumes.resume(self.handle, challenge)
 
     def finish(self, **more):
-        return finishing.finish(self.binder, Finish(summary="All done.", **more))
+        return finishing.finish(self.handle, Finish(summary="All done.", **more))

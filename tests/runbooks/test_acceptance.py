@@ -15,7 +15,7 @@ from tests.support.commands import PROGRAM
 from watchbill import runbooks
 from watchbill.app.assembly import assemble
 from watchbill.automations.definitions.applied import Scope
-from watchbill.instance import Station
+from watchbill.instance import Instance
 from watchbill.mcp import families, server
 
 OPTIONS = [
@@ -34,7 +34,7 @@ async def ask(target, tool, arguments):
 
 
 def in_this_process(workspace, tool, arguments):
-    with closing(assemble(Station.open())) as assembly:
+    with closing(assemble(Instance.open())) as assembly:
         built = server.build(
             assembly, Scope(str(workspace), "default"), families.choose(["runbooks"])
         )

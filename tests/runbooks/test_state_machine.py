@@ -80,7 +80,7 @@ class Runbooks(RuleBasedStateMachine):
     @in_state("defining")
     @rule()
     def begin(self):
-        if self.attempt(start.begin, self.project.binder):
+        if self.attempt(start.begin, self.project.handle):
             self.put_in_force(list(self.asked)[-1])
 
     def put_in_force(self, challenge):
@@ -112,7 +112,7 @@ class Runbooks(RuleBasedStateMachine):
     @in_state("awaiting_instruction")
     @rule(accept=st.booleans())
     def answer(self, accept):
-        if not self.project.binder.get().runbook.decision.options:
+        if not self.project.handle.get().runbook.decision.options:
             self.project.resume()
         elif self.project.resume("accept" if accept else "restore") and accept:
             self.accepted_test = self.test_at_pause
@@ -120,13 +120,13 @@ class Runbooks(RuleBasedStateMachine):
     @in_state("awaiting_instruction")
     @rule(word=WORDS, approved=st.booleans())
     def revise(self, word, approved):
-        binder = self.project.binder
-        resumes.revise(binder, binder.get().runbook.decision.id, "Another word.")
-        challenge = resumes.draft_revision(binder, draft_of(**wanting(word))).challenge
+        handle = self.project.handle
+        resumes.revise(handle, handle.get().runbook.decision.id, "Another word.")
+        challenge = resumes.draft_revision(handle, draft_of(**wanting(word))).challenge
         self.asked[challenge] = word
         if approved:
             self.approve()
-        if self.attempt(resumes.resume, binder, challenge):
+        if self.attempt(resumes.resume, handle, challenge):
             self.put_in_force(challenge)
 
     @rule()
@@ -141,7 +141,7 @@ class Runbooks(RuleBasedStateMachine):
         assert self.state == "defining" or self.wanted is not None
         if self.state == "completed" != before:
             self.completions.append(self.wanted)
-            assert self.project.binder.get().open_milestones == []
+            assert self.project.handle.get().open_milestones == []
             assert self.text_of("tests/check.sh") == self.accepted_test
             assert self.accepted_test == "true\n" or self.text_of("app.txt") == f"{self.wanted}\n"
 
@@ -153,12 +153,12 @@ class Runbooks(RuleBasedStateMachine):
 
 
 @pytest.mark.slow
-def test_there_is_no_way_to_completed_without_approval_and_valid_evidence(station, tmp_path):
+def test_there_is_no_way_to_completed_without_approval_and_valid_evidence(instance, tmp_path):
     folders = (tmp_path / f"project-{number}" for number in itertools.count())
     completions = []
 
     run_state_machine_as_test(
-        lambda: Runbooks(Project(station, next(folders)), completions),
+        lambda: Runbooks(Project(instance, next(folders)), completions),
         settings=settings(
             max_examples=40,
             stateful_step_count=12,

@@ -13,12 +13,12 @@ class Callers:
     """Clients of one console, which is called in this process."""
 
     def __init__(self, wb):
-        self._station = wb._assembly.station
+        self._instance = wb._assembly.instance
         self._site = build(wb._assembly)
 
     @property
     def credentials(self):
-        return Credentials.current(self._station)
+        return Credentials.current(self._instance)
 
     def stranger(self, address=ADDRESS, **options):
         return TestClient(self._site, address, **options)

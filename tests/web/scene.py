@@ -7,9 +7,9 @@ from tests.runbooks.project import M1, M2, Project
 from tests.support.automations import message, provider
 from tests.support.model_server import ModelServer, call, fail, say
 from tests.support.receiver import HANG_UP, Receiver
-from tests.workflows.scripted import Desk, finding, report
+from tests.workflows.scripted import ScriptedWorkflows, finding, report
 from watchbill.automations.definitions.applied import Scope
-from watchbill.automations.operations.agent import Desk as AgentDesk
+from watchbill.automations.operations.agent import AgentOperations
 from watchbill.learning.goals import events
 from watchbill.learning.goals import owner as goals
 from watchbill.learning.guidance import advice, candidates
@@ -46,15 +46,15 @@ def settings(model):
 
 
 def propose(wb, workspace, id="release-notes", prompt="Draft release notes from this week."):
-    desk = AgentDesk(wb._engine, Scope(str(workspace), "default"))
+    agent = AgentOperations(wb._engine, Scope(str(workspace), "default"))
     schedule = {"cron": "0 16 * * 5", "timezone": "UTC"}
-    return desk.propose(
+    return agent.propose(
         automation_id=id, name=None, prompt=prompt, message=None, schedule=schedule, tools=[]
     )
 
 
 def pause_a_runbook(wb, folder):
-    project = Project(wb._assembly.station, folder)
+    project = Project(wb._assembly.instance, folder)
     project.use("cents")
     project.begin(
         title="Store money as integer cents",
@@ -81,10 +81,12 @@ def pause_a_runbook(wb, folder):
 def write_a_brief(home, folder):
     before = home.config_file.read_text()
     with ModelServer() as model:
-        desk = Desk(home, model, folder)
+        scripted = ScriptedWorkflows(home, model, folder)
         cheapest = finding("Beta is the cheapest, and Gamma costs 100 euros a month.", "e3", "e4")
-        desk.report = report(conclusions=[finding("Alpha costs 12 euros a month.", "e1"), cheapest])
-        run = desk.run().run
+        scripted.report = report(
+            conclusions=[finding("Alpha costs 12 euros a month.", "e1"), cheapest]
+        )
+        run = scripted.run().run
     home.config_file.write_text(before)
     return run
 
@@ -155,7 +157,7 @@ def fill(wb, home, configure, clock, model, folder, *, hours):
         "run": f"/runs/{wb.history('digest')[0].run_id}",
         "failed-run": f"/runs/{wb.history('advisories')[0].run_id}",
         "proposal": f"/proposals/{propose(wb, workspace).id}",
-        "runbook": f"/runbooks/{project.binder.key}",
+        "runbook": f"/runbooks/{project.handle.key}",
         "brief": f"/briefs/{write_a_brief(home, folder / 'plans').run_id}",
     }
 
@@ -192,7 +194,7 @@ def _learn(wb, workspace):
     for each in wb.inbox(unread_only=True):
         if each.kind == "notice":
             wb.read_message(each.id)
-    with wb._engine.step() as step:
-        preferences.choose(step, Scope(str(workspace), "default"), "verbosity=concise")
+    with wb._engine.write() as ctx:
+        preferences.choose(ctx, Scope(str(workspace), "default"), "verbosity=concise")
     goals.add(wb._engine, "renewal", "Renew the certificate.", deadline="7d", workspace=workspace)
     events.notify(wb._engine, "renewal", "It expires in 14 days.")

@@ -21,7 +21,7 @@ TROUBLED = ("home", "automations", "health", "incidents", "deliveries")
 
 def photograph(wb, paths, prefix, folder, wanted):
     with wb._ledger.write() as tx:
-        token = duty.take(tx, wb._assembly.station.config.latest().scheduler.duty_lease)
+        token = duty.take(tx, wb._assembly.instance.config.latest().scheduler.duty_lease)
     with chromium() as browser:
         for scheme, width in LOOKS:
             with serving(wb) as (address, link):

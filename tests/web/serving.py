@@ -20,7 +20,7 @@ def serving(wb):
         thread = threading.Thread(target=server.run, args=[[listener]])
         thread.start()
         try:
-            ticket = Credentials.current(wb._assembly.station).ticket()
+            ticket = Credentials.current(wb._assembly.instance).ticket()
             yield address, f"{address}/sign-in?ticket={ticket}"
         finally:
             server.should_exit = True

@@ -133,7 +133,7 @@ def test_cost_and_budgets_add_up_and_unknown_cost_stays_unknown(
 
 def test_healthz_says_only_whether_ticks_have_stopped(wb, clock, callers):
     with wb._ledger.write() as tx:
-        duty.take(tx, wb._assembly.station.config.latest().scheduler.duty_lease)
+        duty.take(tx, wb._assembly.instance.config.latest().scheduler.duty_lease)
 
     fresh = callers.stranger().get("/healthz")
     clock.advance("1m")

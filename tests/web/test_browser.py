@@ -90,7 +90,7 @@ def test_answering_a_runbook_on_a_phone_and_a_stale_answer(wb, tmp_path, visit):
 
     press(phone, "Choose keep")
     expect(phone.get_by_role("status")).to_contain_text("Answered")
-    assert (project.state, project.binder.get().runbook.resolution.choice) == ("executing", "keep")
+    assert (project.state, project.handle.get().runbook.resolution.choice) == ("executing", "keep")
 
     project.pause(options=scene.OPTIONS)
     press(stale, "Choose drop")

@@ -95,7 +95,7 @@ def test_tokens_and_cookies_end_on(wb, callers, event):
     browser, program = callers.browser(), callers.bearer()
 
     if event == "rotation":
-        rotate(wb._assembly.station, Role.OWNER)
+        rotate(wb._assembly.instance, Role.OWNER)
     else:
         with wb._ledger.write() as tx:
             owners.pair(tx, "next")

@@ -162,7 +162,7 @@ def test_notices_link_to_their_pages_and_carry_no_credential(
         wb.drain()
         links = {each.json["data"]["url"] for each in receiver.wait_for(3)}
 
-    paths = [f"/proposals/{proposal.id}", f"/runs/{run.run_id}", f"/runbooks/{project.binder.key}"]
+    paths = [f"/proposals/{proposal.id}", f"/runs/{run.run_id}", f"/runbooks/{project.handle.key}"]
     assert {public + path for path in paths} <= links
     assert {callers.stranger().get(link).status_code for link in links} == {401}
     assert {callers.bearer().get(link).status_code for link in links} == {200}

@@ -80,13 +80,13 @@ def test_a_taken_port_is_told_and_retried_and_neither_it_nor_a_frozen_console_st
 
     daemon.wait_to_say(f"The console is at http://127.0.0.1:{port}")
     with client() as browser:
-        assert "On watch" in browser.get(cli("open").out.strip()).text
+        assert "Running" in browser.get(cli("open").out.strip()).text
         first = console_of(daemon)
         first.suspend()
         another_run_ends()
         first.kill()
         daemon.wait_to_say("The web console ended with status -9")
-        assert "On watch" in browser.get(f"http://127.0.0.1:{port}/").text
+        assert "Running" in browser.get(f"http://127.0.0.1:{port}/").text
 
     assert cli.json("open --public", code=2)["error"]["code"] == "no-public-url"
     configure('public_url = "https://w.example.org"')

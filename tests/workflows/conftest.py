@@ -1,8 +1,8 @@
 import pytest
 
-from tests.workflows.scripted import Desk
+from tests.workflows.scripted import ScriptedWorkflows
 
 
 @pytest.fixture
-def desk(home, model, tmp_path):
-    return Desk(home, model, tmp_path / "work")
+def scripted(home, model, tmp_path):
+    return ScriptedWorkflows(home, model, tmp_path / "work")

@@ -50,7 +50,7 @@ def kind_of(request):
     return "synthesise" if '"conclusions"' in request.text else "review"
 
 
-class Desk:
+class ScriptedWorkflows:
     """Each of `facts`, `report` and `labels` may hold a step of the server's in place of data."""
 
     def __init__(self, home, model, workspace):

@@ -18,20 +18,20 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "brief" / "weekly.toml"
 
 
 @pytest.fixture
-def job(desk, configure, model):
+def job(scripted, configure, model):
     configure(provider(model))
     return {
         "id": "plans",
         "workflow": "source-brief",
         "model": "lab:scripted",
-        "workspace": str(desk.workspace),
-        "inputs": desk.inputs,
+        "workspace": str(scripted.workspace),
+        "inputs": scripted.inputs,
         "schedule": {"every": "1h"},
         "budget": PLENTY,
     }
 
 
-def test_a_due_workflow_runs_and_its_report_is_delivered(wb, job, desk, clock):
+def test_a_due_workflow_runs_and_its_report_is_delivered(wb, job, scripted, clock):
     wb.apply(job)
     clock.advance("1h")
 
@@ -42,17 +42,17 @@ def test_a_due_workflow_runs_and_its_report_is_delivered(wb, job, desk, clock):
     assert (run.status, run.usage.requests) == ("succeeded", 4)
     assert "3 of 3 materials used" in run.output
     assert "Plans compared" in wb.inbox()[0].text
-    record = find_folder(desk.home, run.data["run_id"]).run()
+    record = find_folder(scripted.home, run.data["run_id"]).run()
     assert record.candidate == wb.show("plans").definition.work.workflow.hash
 
 
-def test_files_are_read_afresh_and_a_bad_day_does_not_stop_the_next(wb, job, desk, clock):
-    desk.inputs["materials"] = ["news/*.md"]
+def test_files_are_read_afresh_and_a_bad_day_does_not_stop_the_next(wb, job, scripted, clock):
+    scripted.inputs["materials"] = ["news/*.md"]
     wb.apply(job)
     clock.advance("1h")
     wb.drain()
-    (desk.workspace / "news").mkdir()
-    (desk.workspace / "beta.md").rename(desk.workspace / "news" / "beta.md")
+    (scripted.workspace / "news").mkdir()
+    (scripted.workspace / "beta.md").rename(scripted.workspace / "news" / "beta.md")
     clock.advance("1h")
 
     wb.drain()
@@ -61,8 +61,8 @@ def test_files_are_read_afresh_and_a_bad_day_does_not_stop_the_next(wb, job, des
     assert "Beta is free of charge." in wb.result(wb.history()[0].run_id).output
 
 
-def test_a_run_that_falls_short_fails_and_says_what_to_supply(wb, job, desk):
-    desk.facts["Beta is"] = []
+def test_a_run_that_falls_short_fails_and_says_what_to_supply(wb, job, scripted):
+    scripted.facts["Beta is"] = []
 
     run = wb.run(job)
 
@@ -70,14 +70,14 @@ def test_a_run_that_falls_short_fails_and_says_what_to_supply(wb, job, desk):
     assert "in place of beta.md" in run.output
 
 
-def test_the_automations_token_cap_covers_all_calls(wb, job, desk):
+def test_the_automations_token_cap_covers_all_calls(wb, job, scripted):
     run = wb.run(job | {"limits": {"max_total_tokens": 20}})
 
-    assert (run.diagnostic.code, len(desk.asked)) == ("token-cap", 2)
+    assert (run.diagnostic.code, len(scripted.asked)) == ("token-cap", 2)
 
 
-def test_a_rejected_key_opens_the_circuit(wb, job, desk, clock):
-    desk.model.script(fail(401))
+def test_a_rejected_key_opens_the_circuit(wb, job, scripted, clock):
+    scripted.model.script(fail(401))
     wb.apply(job)
     clock.advance("1h")
 
@@ -86,22 +86,22 @@ def test_a_rejected_key_opens_the_circuit(wb, job, desk, clock):
     assert "circuit-open" in {reason.code for reason in wb.why("plans").reasons}
 
 
-def test_a_halt_cancels_the_run_in_both_records(wb, job, desk, clock):
-    desk.model.script(hold())
+def test_a_halt_cancels_the_run_in_both_records(wb, job, scripted, clock):
+    scripted.model.script(hold())
     wb.apply(job)
     clock.advance("1h")
     daemon = ByHand(wb)
-    daemon.until(lambda: len(desk.model.requests) == 2)
+    daemon.until(lambda: len(scripted.model.requests) == 2)
 
     wb.halt()
 
     daemon.until_history("cancelled halted")
     data = wb.result(wb.history()[0].run_id).data
-    assert find_folder(desk.home, data["run_id"]).run().status == "cancelled"
+    assert find_folder(scripted.home, data["run_id"]).run().status == "cancelled"
 
 
 def test_an_upgrade_does_not_change_the_built_in_workflow_that_was_approved(
-    wb, job, desk, monkeypatch
+    wb, job, scripted, monkeypatch
 ):
     wb.apply(job)
     approved = wb.show("plans").definition.work.workflow.hash
@@ -113,21 +113,21 @@ def test_an_upgrade_does_not_change_the_built_in_workflow_that_was_approved(
     assert (run.status, run.data["candidate"]) == ("succeeded", approved)
 
 
-def test_a_candidate_is_pinned_in_full_and_refused_once_tampered_with(wb, job, desk):
+def test_a_candidate_is_pinned_in_full_and_refused_once_tampered_with(wb, job, scripted):
     spec = from_template("source-brief") | {
-        "defaults": {"dimensions": desk.inputs.pop("dimensions")}
+        "defaults": {"dimensions": scripted.inputs.pop("dimensions")}
     }
-    ref = validate(desk.home, spec, Secrets({}, {})).draft_ref
+    ref = validate(scripted.home, spec, Secrets({}, {})).draft_ref
     wb.apply(job | {"workflow": f" Candidate:{ref[:8].upper()}"})
     assert wb.show("plans").definition.work.workflow.name == f"candidate:{ref}"
     wb.run("plans")
-    with (candidates.folder_of(desk.home, ref) / "kernel" / "checks.py").open("a") as file:
+    with (candidates.folder_of(scripted.home, ref) / "kernel" / "checks.py").open("a") as file:
         file.write("\n")
 
     wb.run("plans")
 
     assert outcomes(wb) == ["succeeded", "failed tampered"]
-    assert len(desk.asked) == 4
+    assert len(scripted.asked) == 4
 
 
 @pytest.mark.parametrize(

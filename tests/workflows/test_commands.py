@@ -17,8 +17,8 @@ BRIEF = shlex.split("brief alpha.md beta.md --topic Plans --dimension cost --dim
 
 
 @pytest.fixture
-def invoke(desk, monkeypatch):
-    monkeypatch.chdir(desk.workspace)
+def invoke(scripted, monkeypatch):
+    monkeypatch.chdir(scripted.workspace)
     return lambda *arguments: CliRunner().invoke(commands, arguments, catch_exceptions=False)
 
 
@@ -42,8 +42,8 @@ def test_one_file_under_two_spellings_is_not_two_materials(invoke):
         invoke(*BRIEF, "./alpha.md")
 
 
-def test_a_brief_that_falls_short_exits_with_1_and_one_json_value(desk, invoke):
-    desk.facts["Beta is"] = []
+def test_a_brief_that_falls_short_exits_with_1_and_one_json_value(scripted, invoke):
+    scripted.facts["Beta is"] = []
 
     result = invoke(*BRIEF, "--json")
 
@@ -64,13 +64,13 @@ def test_a_brief_that_falls_short_exits_with_1_and_one_json_value(desk, invoke):
         ["--model", "nobody:x"],
     ],
 )
-def test_bad_arguments_cost_no_call_and_leave_no_run(desk, invoke, more):
+def test_bad_arguments_cost_no_call_and_leave_no_run(scripted, invoke, more):
     Path("brief.md").write_text("The owner's own notes.")
 
     with pytest.raises(BadInput):
         invoke(*BRIEF, *more)
 
-    assert desk.asked == []
+    assert scripted.asked == []
     assert json.loads(invoke("briefs", "--json").stdout) == []
 
 
@@ -96,11 +96,11 @@ def test_a_run_can_neither_start_a_brief_nor_mark_one(invoke, monkeypatch, argum
     ("sent", "status"),
     [(signal.SIGKILL, "interrupted"), (signal.SIGINT, "cancelled"), (signal.SIGTERM, "cancelled")],
 )
-def test_a_signalled_process_leaves_a_true_record(desk, invoke, sent, status):
-    desk.model.script(hold())
-    with desk.start_command(*BRIEF) as process:
+def test_a_signalled_process_leaves_a_true_record(scripted, invoke, sent, status):
+    scripted.model.script(hold())
+    with scripted.start_command(*BRIEF) as process:
         try:
-            desk.model.wait_for_requests(2)
+            scripted.model.wait_for_requests(2)
             assert "running" in invoke("briefs").stdout
         finally:
             process.send_signal(sent)

@@ -37,7 +37,7 @@ class Ending(Enum):
     BROKEN_OFF = auto()
 
 
-class Proceedings:
+class TurnState:
     def __init__(
         self, turn: Turn, home: Home, secrets: Secrets, gate: Gate, cancel: CancelSignal
     ) -> None:

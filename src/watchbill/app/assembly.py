@@ -21,7 +21,7 @@ from watchbill.base.home import Home
 from watchbill.base.secrets import Secrets
 from watchbill.delivery.courier import Courier
 from watchbill.fleet.executor import TemporalExecutor
-from watchbill.instance import Station
+from watchbill.instance import Instance
 from watchbill.learning import upkeep
 from watchbill.learning.goals.drafter import Drafter
 from watchbill.learning.guidance import advice, rules
@@ -48,7 +48,7 @@ class Chore:
 
 @dataclass(frozen=True)
 class Assembly:
-    station: Station
+    instance: Instance
     engine: Engine
     courier: Courier
     drafter: Drafter
@@ -58,7 +58,7 @@ class Assembly:
 
     def close(self) -> None:
         self.engine.close()
-        self.station.close()
+        self.instance.close()
 
 
 def local_executors(
@@ -74,26 +74,26 @@ def local_executors(
     }
 
 
-def assemble(station: Station) -> Assembly:
+def assemble(instance: Instance) -> Assembly:
     routines = Routines()
     wiring = Wiring(
         executors={
-            **local_executors(station.home, station.secrets, routines),
-            "runbook": TurnExecutor(station, Runners(station.home)),
+            **local_executors(instance.home, instance.secrets, routines),
+            "runbook": TurnExecutor(instance, Runners(instance.home)),
         },
-        pin_workflow=partial(pin_workflow, station),
-        fleet=TemporalExecutor(station),
+        pin_workflow=partial(pin_workflow, instance),
+        fleet=TemporalExecutor(instance),
         dispatch_checks=[fenced_automations],
         prompt_contributors=[rules.contribute, hypotheses.contribute],
         terminal_listeners=[rules.record_exposures, trials.hear_of_runs],
     )
-    engine = Engine(station, wiring, routines)
+    engine = Engine(instance, wiring, routines)
     routines.built_in.append(recovery_routine(engine, lambda tx: health.report(tx).findings))
     drafter = Drafter(engine)
     return Assembly(
-        station,
+        instance,
         engine,
-        Courier(station),
+        Courier(instance),
         drafter,
         appliers={
             proposed.KIND: lambda tx, change: proposed.apply(engine.within(tx), change),

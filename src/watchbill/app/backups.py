@@ -20,7 +20,7 @@ from watchbill.base.home import Home
 from watchbill.base.userfiles import user_path
 from watchbill.config import LiveConfig
 from watchbill.delivery import approvals, outbox
-from watchbill.instance import Station
+from watchbill.instance import Instance
 from watchbill.learning import upkeep
 from watchbill.ledger import Ledger, LedgerUnavailable, duty
 from watchbill.ledger.copies import copy_database, replace_database, require_sound
@@ -40,16 +40,16 @@ class Restored:
     halted: bool = True
 
 
-def backup(station: Station, path: str, *, overwrite: bool) -> Path:
+def backup(instance: Instance, path: str, *, overwrite: bool) -> Path:
     """Copy the ledger to a file, or into a folder under a name with the time."""
-    if station.ledger.file is None:
+    if instance.ledger.file is None:
         raise _on_postgresql("pg_dump")
     target = user_path(path).resolve()
     if path.endswith("/"):
         target.mkdir(mode=0o700, parents=True, exist_ok=True)
     if target.is_dir():
-        target /= f"watchbill-{station.clock.now():%Y%m%dT%H%M%SZ}.db"
-    if target.parent == station.home.path and (target.exists() or "ledger.db" in target.name):
+        target /= f"watchbill-{instance.clock.now():%Y%m%dT%H%M%SZ}.db"
+    if target.parent == instance.home.path and (target.exists() or "ledger.db" in target.name):
         message = f"{target} is one of Watchbill's own files."
         raise BadInput("backup-in-home", message, "Give another path.")
     if not target.parent.is_dir():
@@ -57,7 +57,7 @@ def backup(station: Station, path: str, *, overwrite: bool) -> Path:
         raise BadInput("missing-folder", f"There is no folder {target.parent}.", remedy)
     if target.exists() and not overwrite:
         raise BadInput("file-exists", f"{target} exists.", "Give another path, or add --force.")
-    copy_database(station.ledger.file, target)
+    copy_database(instance.ledger.file, target)
     return target
 
 
@@ -80,7 +80,7 @@ def restore(home: Home, path: Path, clock: Clock | None = None) -> Restored:
             with closing(Ledger(home.ledger_file, lock_timeout=lock_timeout, clock=clock)) as old:
                 token = _require_idle(old)
         with closing(Ledger(draft, lock_timeout=lock_timeout, clock=clock)) as ledger:
-            _make_safe(Station(home, config, ledger, clock or Clock()), source, token)
+            _make_safe(Instance(home, config, ledger, clock or Clock()), source, token)
         kept = home.path / f"ledger-before-restore-{(clock or Clock()).now():%Y%m%dT%H%M%S%fZ}.db"
         existed = home.ledger_file.exists()
         replace_database(draft, home.ledger_file, keep_as=kept)
@@ -98,21 +98,21 @@ def _require_idle(ledger: Ledger) -> int:
     return 0
 
 
-def _make_safe(copy: Station, source: Path, token: int) -> None:
+def _make_safe(copy: Instance, source: Path, token: int) -> None:
     with copy.ledger.write() as tx:
         if stored_revision(tx) is None:
             raise BadInput("not-a-ledger", f"{source} is empty.", _GIVE_A_BACKUP)
         # One higher, for a daemon that may have taken duty since the token was read.
         duty.supersede(tx, token + 1)
     migrate(copy.ledger)
-    with assemble(copy).engine.step() as step:
-        halt.engage(step.tx, _RESTORED)
-        outbox.forget_unsent(step.tx)
-        approvals.void_pending(step.tx, step.config, _RESTORED)
-        upkeep.close_the_past(step)
-        intents.forget_running(step.tx)
-        reaping.close_the_past(step)
-        audit.record(step.tx, [audit.Event(audit.OWNER, "restore", "ledger", "done", source.name)])
+    with assemble(copy).engine.write() as ctx:
+        halt.engage(ctx.tx, _RESTORED)
+        outbox.forget_unsent(ctx.tx)
+        approvals.void_pending(ctx.tx, ctx.config, _RESTORED)
+        upkeep.close_the_past(ctx)
+        intents.forget_running(ctx.tx)
+        reaping.close_the_past(ctx)
+        audit.record(ctx.tx, [audit.Event(audit.OWNER, "restore", "ledger", "done", source.name)])
 
 
 def _on_postgresql(tool: str) -> Refused:

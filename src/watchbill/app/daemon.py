@@ -22,9 +22,9 @@ class Daemon:
 
     def __init__(self, assembly: Assembly) -> None:
         self._assembly = assembly
-        self._station = assembly.station
+        self._instance = assembly.instance
         self._coordinator = Coordinator(assembly.engine)
-        self._dead_man = DeadMan(assembly.station)
+        self._dead_man = DeadMan(assembly.instance)
         self._chores_due: dict[Chore, float] = {}
         self._was_on_duty: bool | None = None
         self._stopping = False
@@ -35,10 +35,10 @@ class Daemon:
         self._coordinator.stop()
 
     def serve(self, *, scheduler: bool, web: bool = False, port: int | None = None) -> None:
-        port = self._station.config.latest().web.port if port is None else port
+        port = self._instance.config.latest().web.port if port is None else port
         with ExitStack() as running:
             if web:
-                running.enter_context(Console(self._station.home, port))
+                running.enter_context(Console(self._instance.home, port))
             self._assembly.courier.start()
             running.callback(self._assembly.courier.stop)
             running.callback(self._assembly.drafter.finish, is_stopping=lambda: True)
@@ -56,11 +56,11 @@ class Daemon:
         logger.info("The scheduler is off: nothing will run. Messages are still delivered.")
         while not self._stopping:
             try:
-                with self._station.ledger.write() as tx:
-                    approvals.expire(tx, self._station.config.latest())
+                with self._instance.ledger.write() as tx:
+                    approvals.expire(tx, self._instance.config.latest())
             except LedgerUnavailable as error:
                 logger.warning("%s Trying again.", error.message)
-            self._station.clock.wait(threading.Event(), _IDLE_SECONDS)
+            self._instance.clock.wait(threading.Event(), _IDLE_SECONDS)
 
     def _after_tick(self, commit: Commit) -> None:
         if commit.ended:
@@ -76,7 +76,7 @@ class Daemon:
             self._do_chores()
 
     def _do_chores(self) -> None:
-        now = self._station.clock.monotonic()
+        now = self._instance.clock.monotonic()
         for chore in self._assembly.chores:
             if now >= self._chores_due.get(chore, now):
                 self._chores_due[chore] = now + chore.every.total_seconds()

@@ -46,8 +46,8 @@ def find(tx: Tx, typed: str) -> ProposalView:
 
 
 def approve(assembly: Assembly, typed: str, shown_digest: str | None) -> ProposalView:
-    config = assembly.station.config.load()
-    with assembly.station.ledger.write() as tx:
+    config = assembly.instance.config.load()
+    with assembly.instance.ledger.write() as tx:
         approvals.expire(tx, config)
         proposal = proposals.approve(tx, typed, assembly.appliers, shown_digest)
         approvals.announce(tx, config, proposal)
@@ -55,9 +55,9 @@ def approve(assembly: Assembly, typed: str, shown_digest: str | None) -> Proposa
 
 
 def reject(assembly: Assembly, typed: str, reason: str | None) -> ProposalView:
-    config = assembly.station.config.load()
-    reason = assembly.station.secrets().redact(reason)
-    with assembly.station.ledger.write() as tx:
+    config = assembly.instance.config.load()
+    reason = assembly.instance.secrets().redact(reason)
+    with assembly.instance.ledger.write() as tx:
         approvals.expire(tx, config)
         proposal = proposals.reject(tx, typed, reason)
         approvals.announce(tx, config, proposal)

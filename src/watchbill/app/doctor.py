@@ -23,7 +23,7 @@ from watchbill.base.secrets import Secrets, names_in_file
 from watchbill.config import Config, LiveConfig
 from watchbill.fleet import checks as fleet_checks
 from watchbill.install.hosts import health as plugin_health
-from watchbill.instance import Station
+from watchbill.instance import Instance
 from watchbill.ledger import Ledger, LedgerUnavailable, duty
 from watchbill.policy import owners
 from watchbill.policy.owners import Owner
@@ -34,7 +34,7 @@ _APPLY_AGAIN = "Apply it again (`watchbill apply FILE`), or have it proposed aga
 def examine_home() -> Health:
     """Open the home and examine it. An error of the ledger's also says how Temporal stands."""
     try:
-        with closing(assemble(Station.open(forgiving=True))) as assembly:
+        with closing(assemble(Instance.open(forgiving=True))) as assembly:
             return examine(assembly)
     except LedgerUnavailable as error:
         remedy = "\n".join([error.remedy, *_temporal_in_words(Home.find())])
@@ -42,15 +42,15 @@ def examine_home() -> Health:
 
 
 def examine(assembly: Assembly) -> Health:
-    station = assembly.station
-    with station.ledger.read() as tx:
+    instance = assembly.instance
+    with instance.ledger.read() as tx:
         report = health.report(tx)
     try:
         setup = list(_setup(assembly))
     except BadInput as error:  # config.toml or secrets.env, on which the other checks depend.
         setup = [Finding(code=error.code, message=error.message, remedy=_mend(error))]
-    setup += plugin_health.findings(station.home)
-    return report.adding([*setup, *console.findings(station.home), *_permissions(station.home)])
+    setup += plugin_health.findings(instance.home)
+    return report.adding([*setup, *console.findings(instance.home), *_permissions(instance.home)])
 
 
 def _temporal_in_words(home: Home) -> list[str]:
@@ -64,16 +64,16 @@ def _temporal_in_words(home: Home) -> list[str]:
 
 
 def _setup(assembly: Assembly) -> Iterator[Finding]:
-    station = assembly.station
-    config = station.config.load()
-    with station.ledger.read() as tx:
+    instance = assembly.instance
+    config = instance.config.load()
+    with instance.ledger.read() as tx:
         owner, held = owners.current(tx), duty.current(tx)
         setups = applied.one_of_each_setup(tx)
     users: dict[str, str] = {}
     for automation in setups:
         if definition := automation.definition:
             for code, problem, remedy in _faults(definition, config, owner):
-                message = f"{_with_those_alike(station.ledger, automation)}: {problem}"
+                message = f"{_with_those_alike(instance.ledger, automation)}: {problem}"
                 yield Finding(code=code, subject=definition.id, message=message, remedy=remedy)
             agent = None if definition.queue else definition.agent  # Workers hold their own keys.
             if agent and (variable := agent.model.api_key_env):
@@ -81,9 +81,9 @@ def _setup(assembly: Assembly) -> Iterator[Finding]:
     for name, channel in config.channels.items():
         if variable := channel.secret_env or channel.apprise_env:
             users.setdefault(variable, f"the channel {name}")
-    yield from _keys(users, station.home, held.variables if held.is_held(tx.now) else None)
+    yield from _keys(users, instance.home, held.variables if held.is_held(tx.now) else None)
     yield from _heartbeat(assembly)
-    yield from fleet_checks.examine(station)
+    yield from fleet_checks.examine(instance)
 
 
 def _with_those_alike(ledger: Ledger, automation: applied.Automation) -> str:

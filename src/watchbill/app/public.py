@@ -13,7 +13,7 @@ from watchbill.app.assembly import assemble
 from watchbill.app.daemon import Daemon
 from watchbill.app.decisions import ProposalView
 from watchbill.app.health import Health
-from watchbill.app.read_only import Logbook
+from watchbill.app.read_only import ReadOnlyWatchbill
 from watchbill.automations.definitions.resolve import Written
 from watchbill.automations.definitions.routines import Routine, RoutineRun
 from watchbill.automations.incidents import incidents
@@ -45,7 +45,7 @@ class _Stoppable(Protocol):
 Worker = TypeVar("Worker", bound=_Stoppable)
 
 
-class Watchbill(Logbook):
+class Watchbill(ReadOnlyWatchbill):
     """One open home. Its methods may be called from any thread. Ids may be unique prefixes."""
 
     def __init__(
@@ -53,7 +53,7 @@ class Watchbill(Logbook):
     ) -> None:
         """Open `home`, or else `$WATCHBILL_HOME` or the default. Tests may replace the clock."""
         super().__init__(home, clock=clock)
-        self._assembly = assemble(self._station)
+        self._assembly = assemble(self._instance)
         self._engine = self._assembly.engine
         self._workers: set[_Stoppable] = set()
 
@@ -135,7 +135,7 @@ class Watchbill(Logbook):
         for worker in self._workers.copy():
             worker.stop()
 
-    # Keeping watch
+    # Oversight
 
     def read_message(self, id: str) -> InboxMessage:
         require_owner("mark a message as read")
@@ -212,7 +212,7 @@ class Watchbill(Logbook):
 
     def backup(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
         require_owner("back the ledger up")
-        return backups.backup(self._station, os.fspath(path), overwrite=overwrite)
+        return backups.backup(self._instance, os.fspath(path), overwrite=overwrite)
 
     def prune(self, older_than: str | timedelta = "90d") -> pruning.Pruned:
         """Delete the text of old results and of messages that were read. Outcomes stay."""
@@ -221,7 +221,7 @@ class Watchbill(Logbook):
             age = parse_duration(older_than)
         except ValueError as error:
             raise BadInput("invalid-input", str(error), "Nothing was pruned.") from None
-        return pruning.prune(self._ledger, self._station.home, age)
+        return pruning.prune(self._ledger, self._instance.home, age)
 
     def _set_state(self, id: str, state: AutomationState, version: int | None) -> Summary:
         require_owner("pause, resume or delete an automation")

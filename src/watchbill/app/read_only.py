@@ -13,19 +13,19 @@ from watchbill.automations.views.summaries import Summary
 from watchbill.base.clock import Clock
 from watchbill.delivery import inbox
 from watchbill.delivery.inbox import InboxMessage
-from watchbill.instance import Station
+from watchbill.instance import Instance
 from watchbill.learning import verdicts
 from watchbill.learning.verdicts import JudgedFullRun, JudgedRun
 from watchbill.policy import audit
 from watchbill.policy.audit import AuditEntry
 
 
-class Logbook:
+class ReadOnlyWatchbill:
     def __init__(
         self, home: str | os.PathLike[str] | None = None, *, clock: Clock | None = None
     ) -> None:
-        self._station = Station.open(home, clock)
-        self._ledger = self._station.ledger
+        self._instance = Instance.open(home, clock)
+        self._ledger = self._instance.ledger
 
     def __enter__(self) -> Self:
         return self
@@ -34,11 +34,11 @@ class Logbook:
         self.close()
 
     def close(self) -> None:
-        self._station.close()
+        self._instance.close()
 
     @property
     def home(self) -> Path:
-        return self._station.home.path
+        return self._instance.home.path
 
     def list(self) -> builtins.list[Summary]:
         with self._ledger.read() as tx:

@@ -22,7 +22,7 @@ from watchbill.base.errors import WatchbillError
 from watchbill.base.failures import Failure, FailureClass, Phase
 from watchbill.base.home import Home
 from watchbill.base.secrets import Secrets
-from watchbill.instance import Station
+from watchbill.instance import Instance
 
 if TYPE_CHECKING:
     from watchbill.workflows.results.records import Outcome
@@ -32,15 +32,15 @@ _RECORD_KEYS = {"run_id", "candidate", "input_hash", "business_status", "outputs
 
 
 def pin_workflow(
-    station: Station, name: str, inputs: Mapping[str, JsonValue], workspace: Path
+    instance: Instance, name: str, inputs: Mapping[str, JsonValue], workspace: Path
 ) -> PinnedWorkflow:
     from watchbill.workflows.inputs.files import NoFileMatches
     from watchbill.workflows.inputs.snapshot import load_inputs, with_contract_keys
     from watchbill.workflows.programs import registry
 
-    name, workflow = registry.pin(name, station.home)
+    name, workflow = registry.pin(name, instance.home)
     with suppress(NoFileMatches):  # Files may well arrive before the first run.
-        load_inputs(workflow, inputs, workspace, station.secrets(), station.home)
+        load_inputs(workflow, inputs, workspace, instance.secrets(), instance.home)
     return PinnedWorkflow(
         name=name,
         hash=workflow.hash,

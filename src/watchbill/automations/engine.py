@@ -7,36 +7,36 @@ from dataclasses import dataclass, field, replace
 from watchbill.automations.definitions.definition import Sealed
 from watchbill.automations.definitions.resolve import Draft, resolve
 from watchbill.automations.definitions.routines import Routines
-from watchbill.automations.executors.pool import Crew
-from watchbill.automations.write_context import Step, Wiring
-from watchbill.instance import Station
+from watchbill.automations.executors.pool import WorkPool
+from watchbill.automations.write_context import Wiring, WriteContext
+from watchbill.instance import Instance
 from watchbill.ledger import Tx
 from watchbill.policy import owners
 
 
 @dataclass(frozen=True)
 class Engine:
-    station: Station
+    instance: Instance
     wiring: Wiring
     routines: Routines
-    crew: Crew = field(default_factory=Crew)
+    pool: WorkPool = field(default_factory=WorkPool)
 
     @contextmanager
-    def step(self) -> Iterator[Step]:
-        with self.station.ledger.write() as tx:
+    def write(self) -> Iterator[WriteContext]:
+        with self.instance.ledger.write() as tx:
             yield self.within(tx)
 
-    def within(self, tx: Tx) -> Step:
-        return Step(tx, self.station.config.latest(), self.wiring)
+    def within(self, tx: Tx) -> WriteContext:
+        return WriteContext(tx, self.instance.config.latest(), self.wiring)
 
     def resolve(self, *drafts: Draft) -> list[Sealed]:
         """Resolve against the configuration as it is now. This holds no lock, as it can be slow."""
-        config = self.station.config.load()
-        with self.station.ledger.read() as tx:
+        config = self.instance.config.load()
+        with self.instance.ledger.read() as tx:
             owner = owners.require_paired(tx)
         wired = [replace(draft, pin_workflow=self.wiring.pin_workflow) for draft in drafts]
         return [resolve(draft, config, owner, self.routines) for draft in wired]
 
     def close(self) -> None:
         fleet = [self.wiring.fleet] if self.wiring.fleet else []
-        self.crew.close([*self.wiring.executors.values(), *fleet])
+        self.pool.close([*self.wiring.executors.values(), *fleet])

@@ -88,7 +88,7 @@ tasks = sa.Table(
     required("scheduled_at", Moment),
     choice("state", TaskState),
     required("keeps_place", sa.Boolean),
-    sa.Column("attendant", sa.Text),
+    sa.Column("requester", sa.Text),
     sa.Column("digest", sa.Text),
     required("attempts", sa.Integer),
     required("token", sa.Integer),

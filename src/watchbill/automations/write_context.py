@@ -1,4 +1,4 @@
-"""What each step on the ledger works with."""
+"""What each write to the ledger works with: the transaction, the configuration and the wiring."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ DispatchCheck = Callable[[Tx, Sequence[Definition]], Mapping[str, str]]
 PromptContributor = Callable[[Tx, Sequence[Definition]], Sequence[Addition | None]]
 """Gives, for each of these agents' definitions in order, what to add to its prompt."""
 
-TerminalListener = Callable[["Step", Sequence[tuple[Claim, Receipt]]], None]
+TerminalListener = Callable[["WriteContext", Sequence[tuple[Claim, Receipt]]], None]
 """Hears of a batch of runs, previews included, in the transaction that writes them. It must
 leave other automations' tasks alone, since the tick may have picked those to start."""
 
@@ -53,7 +53,7 @@ class Wiring:
 
 
 @dataclass(frozen=True)
-class Step:
+class WriteContext:
     tx: Tx
     config: Config
     wiring: Wiring

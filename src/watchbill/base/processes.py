@@ -1,7 +1,7 @@
 """Child processes of a run: they see no provider keys, and they die with the run.
 
-Each is started under `keeper.py`, in a session of its own so that the terminal's Ctrl-C reaches
-only Watchbill. A keeper is stopped with SIGTERM, never SIGKILL, because it has the killing to do.
+Each is started under `supervisor.py`, in a session of its own so that the terminal's Ctrl-C reaches
+only Watchbill. A supervisor is stopped with SIGTERM, never SIGKILL, since it has the killing to do.
 """
 
 import asyncio
@@ -23,7 +23,7 @@ from watchbill.base.unattended import RUN_MARKER
 INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "TZ", "TMPDIR")
 """What a child gets of Watchbill's environment, besides the `LC_` variables."""
 
-_KEEPER = Path(__file__).with_name("supervisor.py")
+_SUPERVISOR = Path(__file__).with_name("supervisor.py")
 _PSUTIL_FOLDER = Path(psutil.__file__).parent.parent
 _STDOUT, _STDERR = 1, 2
 _LAST_OUTPUT_SECONDS = 1
@@ -49,11 +49,19 @@ def kept(argv: Sequence[str]) -> list[str]:
 
     Start it directly from this process, in a new session.
     """
-    return [sys.executable, "-I", "-S", str(_KEEPER), str(os.getpid()), str(_PSUTIL_FOLDER), *argv]
+    return [
+        sys.executable,
+        "-I",
+        "-S",
+        str(_SUPERVISOR),
+        str(os.getpid()),
+        str(_PSUTIL_FOLDER),
+        *argv,
+    ]
 
 
 def kill_kept(variable: str, value: str) -> None:
-    """Kill a kept tree that a library started, finding its keeper by a variable of its own."""
+    """Kill a kept tree that a library started, finding its supervisor by a variable of its own."""
     for child in psutil.Process().children():
         with suppress(psutil.Error):
             if child.environ().get(variable) == value:
@@ -127,7 +135,7 @@ def _not_started(cwd: Path, error: Exception) -> Failed:
 
 
 class _Watcher(asyncio.SubprocessProtocol):
-    """Follows one keeper, and discards whatever it prints beyond the limit."""
+    """Follows one supervisor, and discards whatever it prints beyond the limit."""
 
     _transport: asyncio.SubprocessTransport
 
@@ -174,7 +182,7 @@ class _Watcher(asyncio.SubprocessProtocol):
 
     def process_exited(self) -> None:
         self._running = False
-        # A process that escaped the keeper could hold the pipes open for ever.
+        # A process that escaped the supervisor could hold the pipes open for ever.
         asyncio.get_running_loop().call_later(_LAST_OUTPUT_SECONDS, self._transport.close)
 
     def connection_lost(self, exc: Exception | None) -> None:

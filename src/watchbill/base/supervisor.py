@@ -1,12 +1,12 @@
 """A small program that runs one command, and leaves none of its processes behind.
 
-    python -I -S keeper.py PARENT_PID PSUTIL_FOLDER PROGRAM [ARGUMENT...]
+    python -I -S supervisor.py PARENT_PID PSUTIL_FOLDER PROGRAM [ARGUMENT...]
 
 It kills the command's whole tree when the command ends, when it gets SIGTERM, or when its parent
 is gone. It is a process of its own because a parent that is killed cannot clean up.
 
-A process can leave its group and outlive its parent. Linux hands such an orphan to the keeper, so
-there the tree is exactly the keeper's descendants. Elsewhere orphans are recognised by a tag in
+A process can leave its group and outlive its parent. Linux hands such an orphan to the supervisor,
+so there the tree is exactly its descendants. Elsewhere orphans are recognised by a tag in
 their environment, and one that also clears its environment escapes.
 
 Every command pays for this program's start, so it imports almost nothing.
@@ -36,7 +36,7 @@ def main(parent: int, argv: list[str]) -> int:
             argv[0],
             argv,
             {**os.environ, TREE_TAG: tag},
-            setpgroup=0,  # So that a script's `kill 0` spares the keeper.
+            setpgroup=0,  # So that a script's `kill 0` spares the supervisor.
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these.
         )
     except OSError as error:

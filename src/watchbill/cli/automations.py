@@ -45,8 +45,8 @@ def apply(
 @commands.command("list")
 def list_automations(as_json: Json = False) -> None:
     """List the automations, and when each runs next."""
-    with reading() as logbook:
-        show(logbook.list(), as_json, _print_list)
+    with reading() as watchbill:
+        show(watchbill.list(), as_json, _print_list)
 
 
 @commands.command("show")
@@ -56,8 +56,8 @@ def show_automation(automation: AutomationId, as_json: Json = False) -> None:
     from watchbill.base.home import Home
     from watchbill.config import load_config
 
-    with reading() as logbook:
-        summary = logbook.show(automation)
+    with reading() as watchbill:
+        summary = watchbill.show(automation)
     if as_json:
         print_json(summary)
         return
@@ -100,8 +100,8 @@ def delete(automation: AutomationId, if_version: IfVersion = None, as_json: Json
 @commands.command()
 def why(automation: AutomationId, as_json: Json = False) -> None:
     """Explain why an automation did or did not run, and what to do about it."""
-    with reading() as logbook:
-        show(logbook.why(automation), as_json, _print_explanation)
+    with reading() as watchbill:
+        show(watchbill.why(automation), as_json, _print_explanation)
 
 
 def _times(summary: "Summary") -> list[str]:

@@ -12,7 +12,7 @@ from watchbill.base.unattended import require_owner
 from watchbill.cli.output import Json, note, print_json, say
 
 if TYPE_CHECKING:
-    from watchbill.instance import Station
+    from watchbill.instance import Instance
 
 commands = typer.Typer()
 
@@ -26,13 +26,13 @@ def open_console(
     as_json: Json = False,
 ) -> None:
     """Print a link that signs you in to the web console, and open it."""
-    from watchbill.instance import Station
+    from watchbill.instance import Instance
     from watchbill.web.credentials import LINK_LIFE, Credentials
 
     require_owner("sign in to the console")
-    with closing(Station.open()) as station:
-        address = _address(station, public=public)
-        credentials = Credentials.current(station)
+    with closing(Instance.open()) as instance:
+        address = _address(instance, public=public)
+        credentials = Credentials.current(instance)
     link = f"{address}/sign-in?ticket={credentials.ticket()}"
     if as_json:
         print_json({"url": link, "address": address, "expires_at": credentials.now + LINK_LIFE})
@@ -54,7 +54,7 @@ def token(
     as_json: Json = False,
 ) -> None:
     """Print a token for the HTTP API: the owner's, or one that can only trigger or read metrics."""
-    from watchbill.instance import Station
+    from watchbill.instance import Instance
     from watchbill.web import credentials
 
     require_owner("read a token")
@@ -65,26 +65,26 @@ def token(
         raise BadInput(
             "invalid-input", message, suggest(role, map(str, credentials.Role))
         ) from None
-    with closing(Station.open()) as station:
+    with closing(Instance.open()) as instance:
         if rotate:
-            credentials.rotate(station, chosen)
-        current = credentials.Credentials.current(station)
+            credentials.rotate(instance, chosen)
+        current = credentials.Credentials.current(instance)
     if as_json:
         print_json({"role": chosen, "token": current.token(chosen), "file": current.file(chosen)})
     else:
         say(current.token(chosen))
 
 
-def _address(station: "Station", *, public: bool) -> str:
+def _address(instance: "Instance", *, public: bool) -> str:
     from watchbill.app import console
 
-    best = next(iter(console.standings(station.home)), None)
+    best = next(iter(console.standings(instance.home)), None)
     if best is None:
         remedy = "Start `watchbill serve`, without --no-web."
         raise Refused("no-console", "No web console is running for this home.", remedy)
     if best.problem:
         raise Refused("console-down", best.problem, best.remedy)
-    address = station.config.load().public_url if public else best.address
+    address = instance.config.load().public_url if public else best.address
     if address is None:
         remedy = 'Add public_url = "https://..." to config.toml.'
         raise BadInput("no-public-url", "The console has no public address.", remedy)

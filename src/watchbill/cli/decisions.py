@@ -75,7 +75,7 @@ def show_owner(as_json: Json = False) -> None:
     """Show who the owner is."""
     from watchbill.policy import owners
 
-    with assembled() as assembly, assembly.station.ledger.read() as tx:
+    with assembled() as assembly, assembly.instance.ledger.read() as tx:
         found = owners.current(tx)
     show(found, as_json, _print_owner)
 
@@ -89,7 +89,7 @@ def pair(
     from watchbill.policy import owners
 
     require_owner("replace the owner")
-    with assembled() as assembly, assembly.station.ledger.write() as tx:
+    with assembled() as assembly, assembly.instance.ledger.write() as tx:
         paired = owners.pair(tx, name)
     show(paired, as_json, _print_owner)
     if not as_json:
@@ -102,7 +102,7 @@ def revoke(as_json: Json = False) -> None:
     from watchbill.policy import owners
 
     require_owner("revoke the owner")
-    with assembled() as assembly, assembly.station.ledger.write() as tx:
+    with assembled() as assembly, assembly.instance.ledger.write() as tx:
         revoked = owners.revoke(tx)
     show(revoked, as_json, _print_owner)
 
@@ -111,7 +111,7 @@ def show_filed(assembly: "Assembly", proposal_id: str, as_json: bool) -> None:
     """For a command that has just filed a proposal."""
     from watchbill.app import decisions
 
-    with assembly.station.ledger.read() as tx:
+    with assembly.instance.ledger.read() as tx:
         show(decisions.find(tx, proposal_id), as_json, _print_proposal)
 
 

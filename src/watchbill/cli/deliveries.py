@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from watchbill.delivery.checks import ChannelSummary, ChannelTest
     from watchbill.delivery.outbox import DeliveryState
     from watchbill.delivery.review import Delivery
-    from watchbill.instance import Station
+    from watchbill.instance import Instance
     from watchbill.ledger import Tx
 
 commands = typer.Typer()
@@ -47,7 +47,7 @@ def list_deliveries(
     from watchbill.delivery import review
 
     if context.invoked_subcommand is None:
-        with _station() as station, station.ledger.read() as tx:
+        with _instance() as instance, instance.ledger.read() as tx:
             found = review.listing(tx, states=_states(states), channel=channel, limit=limit)
         show(found, as_json, _print_deliveries)
     elif states or channel or as_json:
@@ -64,15 +64,15 @@ def retry(
     from watchbill.delivery.courier import Courier
 
     unattended.require_owner("retry a delivery")
-    with _station() as station:
-        config = station.config.load()
-        with station.ledger.write() as tx:
+    with _instance() as instance:
+        config = instance.config.load()
+        with instance.ledger.write() as tx:
             chosen = _choose(tx, ids, states, channel)
             queued = review.retry_each(tx, config, chosen, skip_refused=not ids)
         if skipped := len(chosen) - len(queued):
             note(f"{skipped} cannot be retried. Retry one by its id to see why.")
-        Courier(station).flush({delivery.about for delivery in queued})
-        with station.ledger.read() as tx:
+        Courier(instance).flush({delivery.about for delivery in queued})
+        with instance.ledger.read() as tx:
             after = [review.find(tx, delivery.id) for delivery in queued]
     show(after, as_json, _print_deliveries)
     if any(delivery.reason for delivery in after):
@@ -87,9 +87,9 @@ def cancel(
     from watchbill.delivery import review
 
     unattended.require_owner("cancel a delivery")
-    with _station() as station:
-        config = station.config.load()
-        with station.ledger.write() as tx:
+    with _instance() as instance:
+        config = instance.config.load()
+        with instance.ledger.write() as tx:
             chosen = _choose(tx, ids, states, channel)
             cancelled = [review.cancel(tx, config, delivery_id) for delivery_id in chosen]
     show(cancelled, as_json, _print_deliveries)
@@ -100,8 +100,8 @@ def list_channels(as_json: Json = False) -> None:
     """List the channels, and say whether their secrets are set."""
     from watchbill.delivery import checks
 
-    with _station() as station:
-        show(checks.list_channels(station), as_json, _print_channels)
+    with _instance() as instance:
+        show(checks.list_channels(instance), as_json, _print_channels)
 
 
 @channel.command("test")
@@ -113,17 +113,17 @@ def try_channel(
     from watchbill.delivery import checks
 
     unattended.require_owner("test a channel")
-    with _station() as station:
-        result = checks.try_channel(station, name.strip())
+    with _instance() as instance:
+        result = checks.try_channel(instance, name.strip())
     show(result, as_json, _print_test)
     if not result.accepted:
         raise typer.Exit(1)
 
 
-def _station() -> "closing[Station]":
-    from watchbill.instance import Station
+def _instance() -> "closing[Instance]":
+    from watchbill.instance import Instance
 
-    return closing(Station.open())
+    return closing(Instance.open())
 
 
 def _states(typed: list[str] | None) -> "list[DeliveryState]":

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from watchbill.automations.runs.history import FullRun
     from watchbill.runbooks.model.runbook import Dossier
     from watchbill.runbooks.model.status import Status
-    from watchbill.runbooks.operations.handle import Binder
+    from watchbill.runbooks.operations.handle import RunbookHandle
 
 commands = typer.Typer()
 
@@ -81,16 +81,16 @@ def drive(
     if stop and (given or worktree or detach):
         raise BadInput("usage", "--stop goes with no other option.", "Give it alone.")
     with assembled() as assembly:
-        binder = lookup.by_id(assembly.station, Path(), run_id, anywhere=True)
+        handle = lookup.by_id(assembly.instance, Path(), run_id, anywhere=True)
         if stop:
-            show(owner.stop(assembly.engine, binder), as_json, print_status)
+            show(owner.stop(assembly.engine, handle), as_json, print_status)
             return
-        if definition := owner.order(assembly.engine, binder, given, in_worktree=worktree):
-            _announce(binder, definition)
-        status = owner.hand_over(binder) if detach else _attend(assembly, binder)
+        if definition := owner.order(assembly.engine, handle, given, in_worktree=worktree):
+            _announce(handle, definition)
+        status = owner.hand_over(handle) if detach else _run_in_foreground(assembly, handle)
         show(status, as_json, print_status)
         if detach:
-            say_who_drives(assembly.station, status)
+            say_who_drives(assembly.instance, status)
         elif status.state != "completed":
             raise typer.Exit(1)
 
@@ -99,7 +99,7 @@ def _listed(values: list[str] | None) -> list[str] | None:
     return None if values is None else " ".join(values).replace(",", " ").split()
 
 
-def _attend(assembly: "Assembly", binder: "Binder") -> "Status":
+def _run_in_foreground(assembly: "Assembly", handle: "RunbookHandle") -> "Status":
     from watchbill.base.interrupts import stopping_on_signals
     from watchbill.runbooks.driving.owner import Driver
 
@@ -110,7 +110,7 @@ def _attend(assembly: "Assembly", binder: "Binder") -> "Status":
         if (waiting := _waiting_for(dossier)) != said:
             note(said := waiting)
 
-    driver = Driver(assembly.engine, binder, _report_turn, on_wait)
+    driver = Driver(assembly.engine, handle, _report_turn, on_wait)
     assembly.courier.start()  # No daemon need be running, and a milestone's notice should not wait.
     try:
         with stopping_on_signals(driver.stop, pass_on=False):
@@ -120,19 +120,19 @@ def _attend(assembly: "Assembly", binder: "Binder") -> "Status":
         assembly.courier.flush()
 
 
-def _announce(binder: "Binder", definition: "Definition") -> None:
+def _announce(handle: "RunbookHandle", definition: "Definition") -> None:
     from watchbill.base.durations import format_duration
     from watchbill.runbooks.driving.automation import SERVER, budget_in_words
     from watchbill.runbooks.driving.sequencing import has_work
 
-    dossier = binder.get()
+    dossier = handle.get()
     drive, agent = dossier.drive, definition.agent
     assert drive is not None
     assert agent is not None
     tools = [tool for tool in definition.tools if not tool.startswith(f"mcp__{SERVER}__")]
     budget = budget_in_words(drive.orders, drive.allowances)
     verb = "Driving" if has_work(dossier) else "Once you have answered, Watchbill will drive"
-    note(f"{verb} {binder.run_id} with {agent.model} on {agent.runner}, in {definition.workspace}")
+    note(f"{verb} {handle.run_id} with {agent.model} on {agent.runner}, in {definition.workspace}")
     note(f"Tools: {', '.join(tools)}, and the runbook's own.")
     note(f"Limits: {budget}; {format_duration(definition.limits.timeout)} for each turn.")
     for caution in agent.weaker:

@@ -78,7 +78,7 @@ def list_goals(as_json: Json = False) -> None:
     """List the goals."""
     from watchbill.learning.goals import owner
 
-    with assembled() as assembly, assembly.station.ledger.read() as tx:
+    with assembled() as assembly, assembly.instance.ledger.read() as tx:
         show(owner.listed(tx), as_json, _print_goals)
 
 
@@ -87,7 +87,7 @@ def show_goal(goal_id: GoalId, as_json: Json = False) -> None:
     """Show a goal, with its latest reminders and drafts."""
     from watchbill.learning.goals import owner
 
-    with assembled() as assembly, assembly.station.ledger.read() as tx:
+    with assembled() as assembly, assembly.instance.ledger.read() as tx:
         show(owner.show(tx, goal_id), as_json, _print_goal)
 
 
@@ -97,7 +97,7 @@ def reject(goal_id: GoalId, as_json: Json = False) -> None:
     from watchbill.learning.goals import owner
 
     require_owner("reject a draft")
-    with assembled() as assembly, assembly.station.ledger.write() as tx:
+    with assembled() as assembly, assembly.instance.ledger.write() as tx:
         found = owner.reject(tx, goal_id)
     show(found, as_json, _print_goal)
 
@@ -108,7 +108,7 @@ def close(goal_id: GoalId, as_json: Json = False) -> None:
     from watchbill.learning.goals import owner
 
     require_owner("close a goal")
-    with assembled() as assembly, assembly.station.ledger.write() as tx:
+    with assembled() as assembly, assembly.instance.ledger.write() as tx:
         found = owner.close(tx, goal_id)
     show(found, as_json, _print_goal)
 

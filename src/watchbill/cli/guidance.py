@@ -25,7 +25,7 @@ def list_rules(
     """List the rules, each with how it has done."""
     from watchbill.learning.guidance import rules
 
-    with assembled() as assembly, assembly.station.ledger.read() as tx:
+    with assembled() as assembly, assembly.instance.ledger.read() as tx:
         found = rules.listed(tx, retired_too=retired_too)
     if as_json:
         print_json(found)
@@ -42,7 +42,7 @@ def list_candidates(as_json: Json = False) -> None:
     """List the automations whose verdicts call for advice."""
     from watchbill.learning.guidance import candidates
 
-    with assembled() as assembly, assembly.station.ledger.read() as tx:
+    with assembled() as assembly, assembly.instance.ledger.read() as tx:
         found = candidates.listed(tx)
     if as_json:
         print_json(found)
@@ -91,7 +91,7 @@ def retire(
     from watchbill.learning.guidance import rules
 
     require_owner("retire advice")
-    with assembled() as assembly, assembly.station.ledger.write() as tx:
+    with assembled() as assembly, assembly.instance.ledger.write() as tx:
         retired = rules.retire(tx, rule)
     show(retired, as_json, _print_rule)
 

@@ -41,7 +41,7 @@ def _print_list(messages: "list[InboxMessage]") -> None:
             f"{'*' if each.unread else ' '} {each.id[:8]}",
             local(each.updated_at),
             each.kind,
-            one_line(_gist(each), 100),
+            one_line(_excerpt(each), 100),
         )
         for each in messages
     ]
@@ -50,7 +50,7 @@ def _print_list(messages: "list[InboxMessage]") -> None:
         say("\n* is unread. To read one: watchbill inbox MESSAGE")
 
 
-def _gist(message: "InboxMessage") -> str:
+def _excerpt(message: "InboxMessage") -> str:
     match message.kind:
         case "result":
             return f"{message.title}: {message.text}"

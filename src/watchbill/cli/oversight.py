@@ -1,4 +1,4 @@
-"""Commands for keeping watch: the emergency stop, the audit, and the check-up."""
+"""Commands for oversight: the emergency stop, the audit, and the check-up."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -47,8 +47,8 @@ def unhalt(as_json: Json = False) -> None:
 @commands.command()
 def audit(limit: Limit = 100, as_json: Json = False) -> None:
     """List each decision that granted, denied or changed authority, newest first."""
-    with reading() as logbook:
-        show(logbook.audit(limit=limit), as_json, _print_audit)
+    with reading() as watchbill:
+        show(watchbill.audit(limit=limit), as_json, _print_audit)
 
 
 @commands.command()

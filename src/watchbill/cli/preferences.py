@@ -13,7 +13,7 @@ from watchbill.cli.session import RunId, assembled
 
 if TYPE_CHECKING:
     from watchbill.automations.definitions.applied import Scope
-    from watchbill.automations.write_context import Step
+    from watchbill.automations.write_context import WriteContext
     from watchbill.learning.preferences.hypotheses import Hypothesis
     from watchbill.learning.preferences.owner import Profile
 
@@ -52,8 +52,8 @@ def choose(
     """Choose a style outright. It replaces any other value of that key."""
     from watchbill.learning.preferences import owner
 
-    with _in_scope("choose a preference", workspace, preset) as (step, scope):
-        profile = owner.choose(step, scope, setting)
+    with _in_scope("choose a preference", workspace, preset) as (ctx, scope):
+        profile = owner.choose(ctx, scope, setting)
     show(profile, as_json, _print_profile)
 
 
@@ -63,8 +63,8 @@ def feedback(run_id: RunId, setting: Setting, as_json: Json = False) -> None:
     from watchbill.learning.preferences import owner
 
     require_owner("give feedback")
-    with assembled() as assembly, assembly.engine.step() as step:
-        profile = owner.feedback(step, run_id, setting)
+    with assembled() as assembly, assembly.engine.write() as ctx:
+        profile = owner.feedback(ctx, run_id, setting)
     show(profile, as_json, _print_profile)
 
 
@@ -75,8 +75,8 @@ def list_preferences(
     """List what is active or being weighed in one scope."""
     from watchbill.learning.preferences import owner
 
-    with _in_scope("read preferences", workspace, preset) as (step, scope):
-        profile = owner.profile(step.tx, scope)
+    with _in_scope("read preferences", workspace, preset) as (ctx, scope):
+        profile = owner.profile(ctx.tx, scope)
     show(profile.hypotheses, as_json, lambda _: _print_profile(profile))
 
 
@@ -87,8 +87,8 @@ def explain(
     """Show the signals behind one key, and what they add up to."""
     from watchbill.learning.preferences import owner
 
-    with _in_scope("read preferences", workspace, preset) as (step, scope):
-        profile = owner.profile(step.tx, scope, key)
+    with _in_scope("read preferences", workspace, preset) as (ctx, scope):
+        profile = owner.profile(ctx.tx, scope, key)
     show(profile.hypotheses, as_json, _print_reasons)
 
 
@@ -99,8 +99,8 @@ def rollback(
     """Drop one key. Only new signals can bring it back."""
     from watchbill.learning.preferences import owner
 
-    with _in_scope("roll a preference back", workspace, preset) as (step, scope):
-        profile = owner.roll_back(step.tx, scope, key)
+    with _in_scope("roll a preference back", workspace, preset) as (ctx, scope):
+        profile = owner.roll_back(ctx.tx, scope, key)
     show(profile, as_json, _print_profile)
 
 
@@ -129,8 +129,8 @@ def forget(
     from watchbill.base.findings import count
     from watchbill.learning.preferences import owner
 
-    with _in_scope("forget preferences", workspace, preset) as (step, scope):
-        emptied = owner.forget_everywhere(step.tx) if everywhere else [owner.forget(step.tx, scope)]
+    with _in_scope("forget preferences", workspace, preset) as (ctx, scope):
+        emptied = owner.forget_everywhere(ctx.tx) if everywhere else [owner.forget(ctx.tx, scope)]
     show(emptied, as_json, lambda _: say(f"Forgot everything in {count(len(emptied), 'scope')}."))
 
 
@@ -140,24 +140,24 @@ def export(as_json: Annotated[bool, typer.Option("--json", help="It always is.")
     from watchbill.learning.preferences import owner
 
     require_owner("export preferences")
-    with assembled() as assembly, assembly.station.ledger.read() as tx:
+    with assembled() as assembly, assembly.instance.ledger.read() as tx:
         print_json(owner.profiles(tx))
 
 
 @contextmanager
-def _in_scope(act: str, workspace: Path, preset: str) -> "Iterator[tuple[Step, Scope]]":
+def _in_scope(act: str, workspace: Path, preset: str) -> "Iterator[tuple[WriteContext, Scope]]":
     from watchbill.automations.definitions.resolve import resolve_scope
 
     require_owner(act)
-    with assembled() as assembly, assembly.engine.step() as step:
-        yield step, resolve_scope(workspace, preset, step.config)
+    with assembled() as assembly, assembly.engine.write() as ctx:
+        yield ctx, resolve_scope(workspace, preset, ctx.config)
 
 
 def _set_paused(workspace: Path, preset: str, as_json: bool, *, paused: bool) -> None:
     from watchbill.learning.preferences import owner
 
-    with _in_scope("pause or resume preferences", workspace, preset) as (step, scope):
-        profile = owner.set_paused(step.tx, scope, paused=paused)
+    with _in_scope("pause or resume preferences", workspace, preset) as (ctx, scope):
+        profile = owner.set_paused(ctx.tx, scope, paused=paused)
     show(profile, as_json, _print_profile)
 
 

@@ -36,8 +36,8 @@ def promote(
         raise BadInput("invalid-input", "Say when it should run, in one way.", remedy)
     schedule = {"cron": cron, "every": every, "timezone": tz}
     with assembled() as assembly:
-        with assembly.engine.step() as step:
-            proposal = proposed.propose(step, run_id, schedule, automation_id)
+        with assembly.engine.write() as ctx:
+            proposal = proposed.propose(ctx, run_id, schedule, automation_id)
         show_filed(assembly, proposal.id, as_json)
 
 
@@ -51,7 +51,7 @@ def promotions(
     """Show how far each approved promotion has come."""
     from watchbill.learning.promotion import suggestions, trials
 
-    with assembled() as assembly, assembly.station.ledger.read() as tx:
+    with assembled() as assembly, assembly.instance.ledger.read() as tx:
         under_way, worthy = trials.listed(tx), suggestions.listed(tx)
     if not suggested:
         show(under_way, as_json, _print_promotions)

@@ -111,7 +111,7 @@ def receipt(run_id: RunId, as_json: Json = False) -> None:
     """Show what each step of one run did."""
     from watchbill.recovery import owner
 
-    with assembled() as assembly, assembly.station.ledger.read() as tx:
+    with assembled() as assembly, assembly.instance.ledger.read() as tx:
         show(owner.receipt(tx, run_id), as_json, _print_receipt)
 
 

@@ -13,10 +13,10 @@ from watchbill.cli.output import Json, fields, note, say, show, table
 
 if TYPE_CHECKING:
     from watchbill.base.records import Form
-    from watchbill.instance import Station
+    from watchbill.instance import Instance
     from watchbill.runbooks.model.status import DriveStatus, Status
     from watchbill.runbooks.operations.finishing import Verdict
-    from watchbill.runbooks.operations.handle import Binder
+    from watchbill.runbooks.operations.handle import RunbookHandle
 
 FormT = TypeVar("FormT", bound="Form")
 
@@ -45,8 +45,8 @@ def new(run_id: Id, as_json: Json = False) -> None:
     """Write a draft to fill in, with this folder as the workspace."""
     from watchbill.runbooks.operations import start
 
-    with _named(run_id) as binder:
-        show(start.draft(binder), as_json, print_status)
+    with _named(run_id) as handle:
+        show(start.draft(handle), as_json, print_status)
 
 
 @runbook.command()
@@ -54,8 +54,8 @@ def prepare(run_id: Id, as_json: Json = False) -> None:
     """Freeze the draft, and get the challenge that the owner approves."""
     from watchbill.runbooks.operations import start
 
-    with _named(run_id) as binder:
-        show(start.prepare(binder), as_json, print_status)
+    with _named(run_id) as handle:
+        show(start.prepare(handle), as_json, print_status)
 
 
 @runbook.command()
@@ -63,8 +63,8 @@ def begin(run_id: Id, as_json: Json = False) -> None:
     """Begin a runbook that the owner has approved."""
     from watchbill.runbooks.operations import start
 
-    with _named(run_id) as binder:
-        show(start.begin(binder), as_json, print_status)
+    with _named(run_id) as handle:
+        show(start.begin(handle), as_json, print_status)
 
 
 @runbook.command()
@@ -107,9 +107,9 @@ def checkpoint(
         deviations=deviations,
         risks=risks,
     )
-    with _named(run_id) as binder:
+    with _named(run_id) as handle:
         _patience()
-        show(checkpoints.checkpoint(binder, request), as_json, print_status)
+        show(checkpoints.checkpoint(handle, request), as_json, print_status)
 
 
 @runbook.command()
@@ -138,8 +138,8 @@ def pause(
         options=[{"id": id_, "summary": text} for id_, text in _pairs("--option", options)],
         recommendation=recommend,
     )
-    with _named(run_id, anywhere=True) as binder:
-        show(pauses.pause(binder, request), as_json, print_status)
+    with _named(run_id, anywhere=True) as handle:
+        show(pauses.pause(handle, request), as_json, print_status)
 
 
 @runbook.command()
@@ -159,11 +159,11 @@ def resume(
     """Answer a pause, so that the work goes on. Only the owner can."""
     from watchbill.runbooks.operations import lookup, resumes
 
-    with _station() as station:
-        binder = lookup.by_answer(station, answer)
-        status = resumes.resume(binder, answer, reopen or ())
+    with _instance() as instance:
+        handle = lookup.by_answer(instance, answer)
+        status = resumes.resume(handle, answer, reopen or ())
         show(status, as_json, print_status)
-        say_who_drives(station, status)
+        say_who_drives(instance, status)
 
 
 @runbook.command()
@@ -185,14 +185,14 @@ def revise(
         remedy = 'Give your idea in quotes, as in: watchbill runbook revise D-... "Use tabs."'
         raise BadInput("usage", "A revision needs an idea, or a --draft.", remedy)
     text = read_text(draft) if draft else None
-    with _station() as station:
-        binder = lookup.by_answer(station, decision)
-        status = resumes.revise(binder, decision, idea or "The owner's own draft.")
+    with _instance() as instance:
+        handle = lookup.by_answer(instance, decision)
+        status = resumes.revise(handle, decision, idea or "The owner's own draft.")
         if text is not None:
-            status = resumes.draft_revision(binder, text)
+            status = resumes.draft_revision(handle, text)
         show(status, as_json, print_status)
         if text is None:
-            say_who_drives(station, status)
+            say_who_drives(instance, status)
 
 
 @runbook.command()
@@ -207,9 +207,9 @@ def finish(
     from watchbill.runbooks.operations import finishing
 
     request = _form(Finish, summary=summary, remaining_risks=risks)
-    with _named(run_id) as binder:
+    with _named(run_id) as handle:
         _patience()
-        verdict = finishing.finish(binder, request)
+        verdict = finishing.finish(handle, request)
     show(verdict, as_json, _print_verdict)
     if not verdict.finished:
         raise typer.Exit(1)
@@ -227,8 +227,8 @@ def cancel(
     from watchbill.runbooks.operations import endings
 
     request = _form(Ending, reason=reason, failed=failed)
-    with _named(run_id, anywhere=True) as binder:
-        show(endings.cancel(binder, request), as_json, print_status)
+    with _named(run_id, anywhere=True) as handle:
+        show(endings.cancel(handle, request), as_json, print_status)
 
 
 @runbook.command()
@@ -236,8 +236,8 @@ def release(run_id: OptionalId = None, as_json: Json = False) -> None:
     """Let the conversations of an ended runbook make changes again. Only the owner can."""
     from watchbill.runbooks.operations import endings
 
-    with _named(run_id, anywhere=True) as binder:
-        status = endings.release(binder)
+    with _named(run_id, anywhere=True) as handle:
+        status = endings.release(handle)
     show(status, as_json, lambda _: say(f"The conversations of {status.run_id} are free."))
 
 
@@ -246,15 +246,15 @@ def forget_jobs(run_id: Id, as_json: Json = False) -> None:
     """Stop waiting for the jobs of a host that has gone. Only the owner can."""
     from watchbill.runbooks.operations import endings
 
-    with _named(run_id, anywhere=True) as binder:
-        show(endings.forget_jobs(binder), as_json, print_status)
+    with _named(run_id, anywhere=True) as handle:
+        show(endings.forget_jobs(handle), as_json, print_status)
 
 
 @runbook.command()
 def status(run_id: OptionalId = None, as_json: Json = False) -> None:
     """Say where a runbook stands and what comes next, and repair its files."""
-    with _named(run_id, anywhere=True) as binder:
-        show(binder.status(), as_json, print_status)
+    with _named(run_id, anywhere=True) as handle:
+        show(handle.status(), as_json, print_status)
 
 
 @runbook.command("list")
@@ -262,7 +262,7 @@ def list_runbooks(as_json: Json = False) -> None:
     """List the runbooks of every workspace, the last changed first."""
     from watchbill.runbooks import store
 
-    with _station() as station, station.ledger.read() as tx:
+    with _instance() as instance, instance.ledger.read() as tx:
         rows = [
             {
                 "id": each.run_id,
@@ -277,18 +277,18 @@ def list_runbooks(as_json: Json = False) -> None:
     show(rows, as_json, lambda _: table(headings, cells, empty="No runbooks."))
 
 
-def _station() -> "closing[Station]":
-    from watchbill.instance import Station
+def _instance() -> "closing[Instance]":
+    from watchbill.instance import Instance
 
-    return closing(Station.open())
+    return closing(Instance.open())
 
 
 @contextmanager
-def _named(run_id: str | None, *, anywhere: bool = False) -> "Iterator[Binder]":
+def _named(run_id: str | None, *, anywhere: bool = False) -> "Iterator[RunbookHandle]":
     from watchbill.runbooks.operations import lookup
 
-    with _station() as station:
-        yield lookup.by_id(station, Path(), run_id, anywhere=anywhere)
+    with _instance() as instance:
+        yield lookup.by_id(instance, Path(), run_id, anywhere=anywhere)
 
 
 def _form(form: type[FormT], **values: object) -> FormT:
@@ -305,12 +305,12 @@ def _pairs(option: str, values: list[str] | None) -> list[tuple[str, str]]:
     return [(id_, text) for id_, _, text in pairs]
 
 
-def say_who_drives(station: "Station", status: "Status") -> None:
+def say_who_drives(instance: "Instance", status: "Status") -> None:
     from watchbill.ledger import duty
 
     if status.drive is None or not status.drive.is_on:
         return
-    with station.ledger.read() as tx:
+    with instance.ledger.read() as tx:
         is_served = duty.current(tx).is_held(tx.now)
     by_hand = f"Run `watchbill serve`, or `watchbill runbook drive {status.run_id}`, to go on."
     note("The daemon goes on with it." if is_served else f"No daemon is running. {by_hand}")

@@ -34,7 +34,7 @@ def run(
 ) -> None:
     """Run an automation once, now. A file's schedule is not activated."""
     if not show_prompt:
-        _attend(lambda watchbill: watchbill.run(target, preview=preview), as_json)
+        _run_in_foreground(lambda watchbill: watchbill.run(target, preview=preview), as_json)
         return
     with opened() as watchbill:
         prompt = watchbill.prompt(target)
@@ -49,7 +49,7 @@ def run(
 @commands.command()
 def probe(automation: AutomationId, as_json: Json = False) -> None:
     """Test an open circuit with one run, after you have mended its cause."""
-    _attend(lambda watchbill: watchbill.probe(automation), as_json)
+    _run_in_foreground(lambda watchbill: watchbill.probe(automation), as_json)
     if not as_json:
         say("The circuit is closed.")
 
@@ -64,8 +64,8 @@ def history(
     as_json: Json = False,
 ) -> None:
     """List runs, newest first."""
-    with reading() as logbook:
-        runs = logbook.history(automation, limit=limit or (None if as_json else _ROWS_FOR_PEOPLE))
+    with reading() as watchbill:
+        runs = watchbill.history(automation, limit=limit or (None if as_json else _ROWS_FOR_PEOPLE))
     show(runs, as_json, print_history)
     if not (as_json or limit) and len(runs) == _ROWS_FOR_PEOPLE:
         note("These are the newest. --limit N lists more.")
@@ -80,8 +80,8 @@ def result(
     as_json: Json = False,
 ) -> None:
     """Show a run: its output, tool calls, usage and diagnostic."""
-    with reading() as logbook:
-        found = logbook.result(run_id)
+    with reading() as watchbill:
+        found = watchbill.result(run_id)
     show(found, as_json, print_run)
     if transcript and not as_json:
         print_transcript(found)
@@ -101,7 +101,7 @@ def cancel(run_id: RunId, as_json: Json = False) -> None:
         say(f"To see how it ended: watchbill result {found.run_id[:8]}")
 
 
-def _attend(start: "Callable[[Watchbill], JudgedFullRun]", as_json: bool) -> None:
+def _run_in_foreground(start: "Callable[[Watchbill], JudgedFullRun]", as_json: bool) -> None:
     # A signal is passed on once the run has wound down, and must not stop the report of it.
     with opened() as watchbill, stopping_on_signals(watchbill.stop, pass_on=False):
         finished = start(watchbill)

@@ -56,5 +56,5 @@ def mcp(
 
     chosen = families.choose(tools or [])
     with assembled() as assembly:
-        scope = resolve_scope(workspace, preset, assembly.station.config.load())
+        scope = resolve_scope(workspace, preset, assembly.instance.config.load())
         server.serve(assembly, scope, chosen)

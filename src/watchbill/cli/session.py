@@ -10,7 +10,7 @@ from watchbill.cli.output import note
 if TYPE_CHECKING:
     from watchbill.app.assembly import Assembly
     from watchbill.app.public import Watchbill
-    from watchbill.app.read_only import Logbook
+    from watchbill.app.read_only import ReadOnlyWatchbill
 
 
 def opened() -> "Watchbill":
@@ -19,18 +19,18 @@ def opened() -> "Watchbill":
     return Watchbill()
 
 
-def reading() -> "Logbook":
-    from watchbill.app.read_only import Logbook
+def reading() -> "ReadOnlyWatchbill":
+    from watchbill.app.read_only import ReadOnlyWatchbill
 
-    return Logbook()
+    return ReadOnlyWatchbill()
 
 
 def assembled(*, forgiving: bool = False) -> "closing[Assembly]":
     """The parts themselves, for what the public class does not offer."""
     from watchbill.app.assembly import assemble
-    from watchbill.instance import Station
+    from watchbill.instance import Instance
 
-    return closing(assemble(Station.open(forgiving=forgiving)))
+    return closing(assemble(Instance.open(forgiving=forgiving)))
 
 
 def remind_of_daemon(watchbill: "Watchbill") -> None:
@@ -47,8 +47,8 @@ def _automation_ids(incomplete: str) -> list[str]:
     from watchbill.base.errors import WatchbillError
 
     try:
-        with reading() as logbook:
-            return [each.id for each in logbook.list() if each.id.startswith(incomplete)]
+        with reading() as watchbill:
+            return [each.id for each in watchbill.list() if each.id.startswith(incomplete)]
     except WatchbillError:
         return []
 

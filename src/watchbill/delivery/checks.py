@@ -11,7 +11,7 @@ from watchbill.config.policy import Initiator, SubjectKind
 from watchbill.delivery import channels, inbox, routes
 from watchbill.delivery.messages import Letter, Message, MessageKind
 from watchbill.delivery.reasons import remedy_for
-from watchbill.instance import Station
+from watchbill.instance import Instance
 from watchbill.policy import audit, owners
 from watchbill.policy.rules import Subject
 
@@ -37,20 +37,20 @@ class ChannelTest:
     remedy: str | None = None
 
 
-def list_channels(station: Station) -> list[ChannelSummary]:
-    secrets = station.secrets()
-    configured = station.config.load().channels.items()
+def list_channels(instance: Instance) -> list[ChannelSummary]:
+    secrets = instance.secrets()
+    configured = instance.config.load().channels.items()
     outside = [_summary(name, channel, secrets) for name, channel in configured]
     return [ChannelSummary(INBOX, "inbox"), *outside]
 
 
-def try_channel(station: Station, name: str) -> ChannelTest:
+def try_channel(instance: Instance, name: str) -> ChannelTest:
     """Send one test message now. It skips the outbox, so a failure leaves no dead letter."""
-    config = station.config.load()
-    sender = Subject(SubjectKind.SYSTEM, "channel-test", str(station.home.path))
+    config = instance.config.load()
+    sender = Subject(SubjectKind.SYSTEM, "channel-test", str(instance.home.path))
     text = f"The channel {name} works."
     test_id = uuid.uuid4().hex
-    with station.ledger.write() as tx:
+    with instance.ledger.write() as tx:
         route = routes.route_to(name, config, owners.current(tx), sender.workspace, "default")
         if name == INBOX:
             inbox.put(tx, [Message(MessageKind.NOTICE, test_id, sender, route, _TITLE, text)])
@@ -60,7 +60,7 @@ def try_channel(station: Station, name: str) -> ChannelTest:
     if not decision.allowed:
         raise Refused(decision.ground, decision.message, decision.remedy)
     letter = Letter(test_id, MessageKind.NOTICE, test_id, sender, _TITLE, text, 1, tx.now)
-    if failure := channels.send(station, config.channels[name], letter):
+    if failure := channels.send(instance, config.channels[name], letter):
         return ChannelTest(name, False, failure.reason, remedy_for(failure.reason))
     return ChannelTest(name, accepted=True)
 

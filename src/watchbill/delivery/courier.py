@@ -13,7 +13,7 @@ from contextlib import suppress
 from watchbill.delivery import attempts, channels
 from watchbill.delivery.attempts import Attempt, Selection
 from watchbill.delivery.reasons import Failure
-from watchbill.instance import Station
+from watchbill.instance import Instance
 from watchbill.ledger import LedgerUnavailable
 
 logger = logging.getLogger(__name__)
@@ -24,8 +24,8 @@ _IDS_PER_FLUSH = 5000
 
 
 class Courier:
-    def __init__(self, station: Station) -> None:
-        self._station = station
+    def __init__(self, instance: Instance) -> None:
+        self._instance = instance
         self._woken = threading.Event()
         self._stopping = threading.Event()
         self._loop: threading.Thread | None = None
@@ -36,10 +36,10 @@ class Courier:
 
     def tick(self) -> None:
         """Begin sending what is due, and return without waiting for any channel."""
-        config = self._station.config.latest()
+        config = self._instance.config.latest()
         with self._ticking:
             busy = self._lanes.copy()
-            with self._station.ledger.read() as tx:
+            with self._instance.ledger.read() as tx:
                 if not attempts.has_work(tx, config, busy):
                     return
             for channel in self._prepare(None)[1]:
@@ -73,7 +73,7 @@ class Courier:
         if self._loop:
             self._loop.join()
             self._loop = None
-        grace = self._station.config.latest().scheduler.shutdown_grace
+        grace = self._instance.config.latest().scheduler.shutdown_grace
         with self._changed:
             self._changed.wait_for(lambda: not self._lanes, grace.total_seconds())
 
@@ -88,7 +88,7 @@ class Courier:
                 if not failing:
                     _report(error)
                 failing = True
-            self._station.clock.wait(self._woken, POLL_SECONDS)
+            self._instance.clock.wait(self._woken, POLL_SECONDS)
 
     def _run_lane(self, first: Attempt) -> None:
         try:
@@ -103,8 +103,8 @@ class Courier:
                 self._changed.notify_all()
 
     def _flush(self, about: frozenset[str] | None) -> None:
-        with self._station.ledger.read() as tx:
-            has_work = attempts.has_work(tx, self._station.config.latest(), busy=())
+        with self._instance.ledger.read() as tx:
+            has_work = attempts.has_work(tx, self._instance.config.latest(), busy=())
         if has_work:
             self._empty_all(*self._prepare(about))
         # A tick may have been quicker to claim some of them.
@@ -128,7 +128,7 @@ class Courier:
                 if attempt := self._claim(channel, selection):
                     self._perform(attempt)
                     continue
-                with self._station.ledger.read() as tx:
+                with self._instance.ledger.read() as tx:
                     if channel not in attempts.due_channels(tx, selection):
                         return
         except Exception as error:
@@ -136,18 +136,18 @@ class Courier:
 
     def _prepare(self, about: frozenset[str] | None) -> tuple[Selection, list[str]]:
         """Settle lapsed leases and old holds, and find the channels with something due now."""
-        config = self._station.config.latest()
-        with self._station.ledger.write() as tx:
+        config = self._instance.config.latest()
+        with self._instance.ledger.write() as tx:
             attempts.reap(tx, config)
             attempts.release_held(tx, config)
             selection = Selection(tx.now, about)
             return selection, attempts.due_channels(tx, selection)
 
     def _claim(self, channel: str, selection: Selection | None) -> Attempt | None:
-        config = self._station.config.latest()
+        config = self._instance.config.latest()
         # Claiming and noting are one step, so that `flush` cannot look between them.
         with self._changed:
-            with self._station.ledger.write() as tx:
+            with self._instance.ledger.write() as tx:
                 attempt = attempts.claim(tx, config, channel, selection or Selection(tx.now))
             if attempt:
                 self._in_flight.add(attempt)
@@ -155,7 +155,7 @@ class Courier:
 
     def _perform(self, attempt: Attempt) -> None:
         try:
-            failure = channels.send(self._station, attempt.settings, attempt.letter)
+            failure = channels.send(self._instance, attempt.settings, attempt.letter)
             self._record(attempt, failure)
         finally:
             with self._changed:
@@ -171,13 +171,13 @@ class Courier:
         """Insist, because an outcome that is lost turns a known send into an unknown one."""
 
         def write() -> None:
-            with self._station.ledger.write() as tx:
+            with self._instance.ledger.write() as tx:
                 attempts.record(tx, attempt, failure)
 
         for _ in range(_TRIES_TO_RECORD - 1):
             with suppress(LedgerUnavailable):
                 return write()
-            self._station.clock.wait(self._stopping, POLL_SECONDS)
+            self._instance.clock.wait(self._stopping, POLL_SECONDS)
         return write()
 
 

@@ -5,7 +5,7 @@ import threading
 from datetime import timedelta
 
 from watchbill.delivery.reasons import Reason
-from watchbill.instance import Station
+from watchbill.instance import Instance
 
 logger = logging.getLogger(__name__)
 
@@ -14,15 +14,15 @@ TIMEOUT = timedelta(seconds=10)
 
 
 class DeadMan:
-    def __init__(self, station: Station) -> None:
-        self._station = station
+    def __init__(self, instance: Instance) -> None:
+        self._instance = instance
         self._next_at = float("-inf")
         self._last_failure: Reason | None = None
 
     def ping(self) -> None:
         """Call after each good tick. It never waits, and makes at most one request a minute."""
-        url = self._station.config.latest().dead_man_url
-        now = self._station.clock.monotonic()
+        url = self._instance.config.latest().dead_man_url
+        now = self._instance.clock.monotonic()
         if url and now >= self._next_at:
             self._next_at = now + INTERVAL.total_seconds()
             threading.Thread(target=self._request, args=[url], name="dead-man", daemon=True).start()
@@ -31,7 +31,7 @@ class DeadMan:
         from watchbill.delivery.channels import http
 
         try:
-            failure = http.request("GET", url, timeout=TIMEOUT, now=self._station.clock.now())
+            failure = http.request("GET", url, timeout=TIMEOUT, now=self._instance.clock.now())
             reason = failure.reason if failure else None
         except Exception:  # A traceback could quote the address, which is itself the secret.
             reason = Reason.INTERNAL_ERROR

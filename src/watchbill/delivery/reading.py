@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from watchbill.base.digests import derive_id
 from watchbill.delivery.inbox import InboxMessage, inbox
 from watchbill.delivery.messages import MessageKind
-from watchbill.instance import Station
+from watchbill.instance import Instance
 from watchbill.ledger import Tx
 from watchbill.ledger.schema import storable
 
@@ -56,15 +56,15 @@ def mark_result_read(tx: Tx, run_id: str) -> None:
     tx.execute(inbox.update().where(its_message).values(unread=False))
 
 
-def mark_read_until(station: Station, moment: datetime) -> int:
+def mark_read_until(instance: Instance, moment: datetime) -> int:
     """Mark all that had arrived by then. The pauses let another process's tick take the lock."""
     batch = sa.select(inbox.c.id).where(_UNREAD, inbox.c.updated_at <= moment).limit(_BATCH)
     mark = inbox.update().where(inbox.c.id.in_(batch)).values(unread=False)
     total = 0
     while True:
-        with station.ledger.write() as tx:
+        with instance.ledger.write() as tx:
             marked = tx.execute(mark).rowcount
         total += marked
         if marked < _BATCH:
             return total
-        station.clock.wait(threading.Event(), _PAUSE_SECONDS)
+        instance.clock.wait(threading.Event(), _PAUSE_SECONDS)

@@ -6,24 +6,24 @@ from urllib.parse import urlsplit
 import sqlalchemy as sa
 
 from watchbill.automations.definitions import applied
-from watchbill.automations.executors.pool import Crew
+from watchbill.automations.executors.pool import WorkPool
 from watchbill.base.errors import WatchbillError
 from watchbill.base.findings import Finding
 from watchbill.base.home import Home
 from watchbill.config import Config
 from watchbill.fleet.endpoint import Endpoint
-from watchbill.instance import Station
+from watchbill.instance import Instance
 from watchbill.ledger import Tx
 
 _DURABILITY = ("fsync", "synchronous_commit", "full_page_writes")
 
 
-def examine(station: Station) -> list[Finding]:
-    with station.ledger.read() as tx:
+def examine(instance: Instance) -> list[Finding]:
+    with instance.ledger.read() as tx:
         definitions = [automation.definition for automation in applied.one_of_each_setup(tx)]
-        about_database = [] if station.ledger.file else list(_postgresql(station, tx))
+        about_database = [] if instance.ledger.file else list(_postgresql(instance, tx))
     queues = {each.queue for each in definitions if each and each.queue}
-    return about_database + of_temporal(station.config.latest(), station.home, queues)
+    return about_database + of_temporal(instance.config.latest(), instance.home, queues)
 
 
 def of_temporal(config: Config, home: Home, queues: Set[str] = frozenset()) -> list[Finding]:
@@ -41,13 +41,13 @@ def of_temporal(config: Config, home: Home, queues: Set[str] = frozenset()) -> l
                 found.append(_finding(connection.no_worker(queue), subject=queue))
 
     if queues or config.temporal:
-        crew = Crew()  # The caller's thread may have a loop of its own.
+        pool = WorkPool()  # The caller's thread may have a loop of its own.
         try:
-            crew.call(look())
+            pool.call(look())
         except WatchbillError as error:
             found.append(_finding(error))
         finally:
-            crew.close([])
+            pool.close([])
     return found
 
 
@@ -55,7 +55,7 @@ def _finding(error: WatchbillError, subject: str | None = None) -> Finding:
     return Finding(code=error.code, message=error.message, remedy=error.remedy, subject=subject)
 
 
-def _postgresql(station: Station, tx: Tx) -> Iterator[Finding]:
+def _postgresql(instance: Instance, tx: Tx) -> Iterator[Finding]:
     def setting(name: str) -> str:
         return str(tx.value(sa.select(sa.func.current_setting(name))))
 
@@ -73,14 +73,14 @@ def _postgresql(station: Station, tx: Tx) -> Iterator[Finding]:
             message=f"The database is in {encoding}, which cannot hold all that a model may write.",
             remedy="Dump it, and restore it into one made with: createdb -E UTF8 -T template0",
         )
-    if station.home.ledger_file.exists() and station.home.ledger_file.stat().st_size:
+    if instance.home.ledger_file.exists() and instance.home.ledger_file.stat().st_size:
         yield Finding(
             code="sqlite-left-behind",
-            message=f"{station.home.ledger_file} is not in use, because database is set.",
+            message=f"{instance.home.ledger_file} is not in use, because database is set.",
             remedy="Bring its content along with `watchbill move-ledger`, or delete it.",
             needs_owner=False,
         )
-    if _has_password(station.config.latest().database or ""):
+    if _has_password(instance.config.latest().database or ""):
         yield Finding(
             code="password-in-config",
             message="config.toml holds the database's password.",

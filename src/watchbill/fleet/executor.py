@@ -11,7 +11,7 @@ from watchbill.automations.scheduler.jobs import crashed
 from watchbill.base.cancel import CancelReason, CancelSignal
 from watchbill.base.errors import WatchbillError
 from watchbill.fleet.endpoint import NO_TEMPORAL, NO_WORKER, UNREACHABLE, Endpoint
-from watchbill.instance import Station
+from watchbill.instance import Instance
 
 if TYPE_CHECKING:
     from temporalio.client import Client
@@ -30,10 +30,10 @@ class _Lookout:
 
 
 class TemporalExecutor:
-    """A `Fleet`. It lives on the crew's loop."""
+    """A `Fleet`. It lives on the pool's loop."""
 
-    def __init__(self, station: Station) -> None:
-        self._station = station
+    def __init__(self, instance: Instance) -> None:
+        self._instance = instance
         self._lookouts: dict[str, _Lookout] = {}
         self._connected: tuple[Endpoint, Client] | None = None
         self._following: set[asyncio.Task[Report]] = set()
@@ -128,11 +128,11 @@ class TemporalExecutor:
             # A worker that is winding down takes no more work, and still finishes this.
             note(None if lacks_worker and await execution.is_taken() else reading)
 
-        return await execution.see_through(self._station.clock.now(), meanwhile)
+        return await execution.see_through(self._instance.clock.now(), meanwhile)
 
     async def _client(self) -> "Client":
         try:
-            endpoint = Endpoint.read(self._station.config.latest(), self._station.home)
+            endpoint = Endpoint.read(self._instance.config.latest(), self._instance.home)
             from watchbill.fleet.temporal import connection
         except WatchbillError as error:
             raise Blocked(error.code, error.message, error.remedy) from error

@@ -19,15 +19,15 @@ def judge(
     withdrawal also clears a dead letter that cannot be mended, since it would teach nothing.
     """
     said = verdicts.parse(verdict)
-    comment = engine.station.secrets().redact(storable(comment.strip()))
-    with engine.step() as step:
-        tx = step.tx
+    comment = engine.instance.secrets().redact(storable(comment.strip()))
+    with engine.write() as ctx:
+        tx = ctx.tx
         run = verdicts.judgeable(tx, typed)
         is_news = verdicts.record(tx, run, said, comment, saw_revision)
-        trials.hear_of_verdict(step, run.run_id)
+        trials.hear_of_verdict(ctx, run.run_id)
         if run.status in proofs.EVIDENCE and (is_news or queue.find(tx, run.run_id)):
             queue.put(tx, run.run_id)
-            queue.work_on(step, run.run_id)
+            queue.work_on(ctx, run.run_id)
         if said is Verdict.WITHDRAW and proofs.of_run(tx, run.run_id) is None:
             queue.discard(tx, run.run_id)
         return verdicts.standing(tx, run)

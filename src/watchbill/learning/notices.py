@@ -1,7 +1,7 @@
 """Telling the owner that learning has something for them. Each topic is told once."""
 
 from watchbill.automations.definitions.applied import Scope
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.config.policy import SubjectKind
 from watchbill.delivery import outbox
 from watchbill.delivery.messages import Message, MessageKind
@@ -9,13 +9,13 @@ from watchbill.delivery.routes import notice_route
 from watchbill.policy.rules import Subject
 
 
-def post(step: Step, scope: Scope, *, topic: str, title: str, text: str) -> None:
+def post(ctx: WriteContext, scope: Scope, *, topic: str, title: str, text: str) -> None:
     notice = Message(
         kind=MessageKind.NOTICE,
         about=topic,
         sender=Subject(SubjectKind.SYSTEM, "learning", scope.workspace),
-        route=notice_route(step.tx, step.config, scope.workspace, scope.preset),
+        route=notice_route(ctx.tx, ctx.config, scope.workspace, scope.preset),
         title=title,
         text=text,
     )
-    outbox.post(step.tx, step.config, [notice])
+    outbox.post(ctx.tx, ctx.config, [notice])

@@ -11,7 +11,7 @@ from enum import StrEnum
 import sqlalchemy as sa
 
 from watchbill.automations.definitions.applied import Scope
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.errors import Refused
 from watchbill.base.records import Record
 from watchbill.learning import episodes
@@ -71,21 +71,21 @@ def dead_letters(tx: Tx, limit: int) -> list[Queued]:
     return [Queued(**row._mapping) for row in tx.rows(oldest)]
 
 
-def drain(step: Step) -> None:
-    for run_id in due(step.tx, BATCH):
-        work_on(step, run_id)
+def drain(ctx: WriteContext) -> None:
+    for run_id in due(ctx.tx, BATCH):
+        work_on(ctx, run_id)
 
 
-def work_on(step: Step, run_id: str) -> Outcome:
-    tx = step.tx
+def work_on(ctx: WriteContext, run_id: str) -> Outcome:
+    tx = ctx.tx
     queued = find(tx, run_id)
     if queued is None:
         return Outcome.ABSENT
     try:
         with tx.savepoint():
             episode = episodes.project(tx, run_id)
-            candidates.announce(step, episode)
-            suggestions.announce(step, episode)
+            candidates.announce(ctx, episode)
+            suggestions.announce(ctx, episode)
     except Refused as error:
         return _defer(tx, queued, error.code)
     except Exception as error:  # Only its class is kept, because its text may quote the row.

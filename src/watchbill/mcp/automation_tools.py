@@ -6,7 +6,7 @@ from pydantic import Field
 
 from watchbill.automations.executors.prompts import untrusted
 from watchbill.automations.operations import proposed
-from watchbill.automations.operations.agent import Desk
+from watchbill.automations.operations.agent import AgentOperations
 from watchbill.automations.runs.history import FullRun, Run
 from watchbill.base.records import Name, Record
 from watchbill.mcp.tool import Call, Tool
@@ -74,7 +74,7 @@ class History(Record):
 
 
 def _create(call: Call, asked: Create) -> Json:
-    proposal = _desk(call).propose(
+    proposal = _operations(call).propose(
         automation_id=asked.id,
         name=asked.name,
         prompt=asked.prompt,
@@ -86,39 +86,43 @@ def _create(call: Call, asked: Create) -> Json:
 
 
 def _manage(call: Call, asked: Manage) -> Json:
-    return _filed(call, _desk(call).propose_state(asked.id, asked.action, asked.expected_version))
+    return _filed(
+        call, _operations(call).propose_state(asked.id, asked.action, asked.expected_version)
+    )
 
 
 def _list(call: Call, _: Nothing) -> Json:
     shown = {"id", "name", "state", "version", "kind", "schedule", "next_times"}
-    return {"automations": [each.model_dump(include=shown) for each in _desk(call).automations()]}
+    return {
+        "automations": [each.model_dump(include=shown) for each in _operations(call).automations()]
+    }
 
 
 def _pending(call: Call, _: Nothing) -> Json:
-    return {"proposals": [_proposal(each) for each in _desk(call).pending()]}
+    return {"proposals": [_proposal(each) for each in _operations(call).pending()]}
 
 
 def _preview(call: Call, asked: Preview) -> Json:
-    return _with_output(_desk(call).preview(asked.id, asked.idempotency_key))
+    return _with_output(_operations(call).preview(asked.id, asked.idempotency_key))
 
 
 def _history(call: Call, asked: History) -> Json:
-    desk = _desk(call)
+    operations = _operations(call)
     if asked.run_id:
-        return {"runs": [_with_output(desk.result(asked.run_id, asked.id))]}
-    runs = desk.history(asked.id, HISTORY_ROWS)
+        return {"runs": [_with_output(operations.result(asked.run_id, asked.id))]}
+    runs = operations.history(asked.id, HISTORY_ROWS)
     return {"runs": [_run(run) | _marked("preview", run.preview) for run in runs]}
 
 
-def _desk(call: Call) -> Desk:
-    return Desk(call.assembly.engine, call.scope)
+def _operations(call: Call) -> AgentOperations:
+    return AgentOperations(call.assembly.engine, call.scope)
 
 
 def _filed(call: Call, proposal: Proposal) -> Json:
     assert proposal.change is not None
     call.assembly.courier.flush([proposal.id])
     return _proposal(proposal) | {
-        "next_times": proposed.next_times(proposal.change, call.assembly.station.clock.now()),
+        "next_times": proposed.next_times(proposal.change, call.assembly.instance.clock.now()),
         "next_step": "Nothing has changed yet. Ask the owner to read `watchbill pending` and run"
         f" `watchbill approve {proposal.id}` themselves.",
     }

@@ -52,38 +52,38 @@ class Inspect(Arguments):
 
 
 def _validate(call: Call, arguments: Validate) -> object:
-    station = call.assembly.station
-    return validation.validate(station.home, arguments.spec, station.secrets())
+    instance = call.assembly.instance
+    return validation.validate(instance.home, arguments.spec, instance.secrets())
 
 
 def _trial(call: Call, arguments: Try) -> object:
-    station = call.assembly.station
-    workflow = Workflow.load(candidates.find(station.home, arguments.draft_ref))
+    instance = call.assembly.instance
+    workflow = Workflow.load(candidates.find(instance.home, arguments.draft_ref))
     caller = Caller(*_scope(call), tool="forge_trial", budget=TRIAL_BUDGET)
-    return for_agent(run_for_agent(station, workflow, arguments.inputs, caller, call.cancel))
+    return for_agent(run_for_agent(instance, workflow, arguments.inputs, caller, call.cancel))
 
 
 def _package(call: Call, arguments: Package) -> object:
-    station = call.assembly.station
+    instance = call.assembly.instance
     return builds.package(
-        station.home,
+        instance.home,
         arguments.draft_ref,
         arguments.trial_run_ids,
-        station.secrets(),
-        station.clock,
+        instance.secrets(),
+        instance.clock,
         _scope(call),
     )
 
 
 def _inspect(call: Call, arguments: Inspect) -> object:
-    station = call.assembly.station
+    instance = call.assembly.instance
     match arguments.kind:
         case Kind.CANDIDATE:
-            return inspection.candidate(station.home, arguments.id)
+            return inspection.candidate(instance.home, arguments.id)
         case Kind.RUN:
-            return for_agent(find_folder(station.home, arguments.id, _scope(call)).run())
+            return for_agent(find_folder(instance.home, arguments.id, _scope(call)).run())
         case Kind.BUILD:
-            return builds.find(station.home, arguments.id, station.clock)
+            return builds.find(instance.home, arguments.id, instance.clock)
         case Kind.TEMPLATE:
             return {"spec": starters.from_template(arguments.id)}
 

@@ -11,7 +11,7 @@ from watchbill.runbooks import fence
 from watchbill.runbooks.model.requests import Checkpoint, Finish, Pause
 from watchbill.runbooks.model.status import Status
 from watchbill.runbooks.operations import checkpoints, finishing, lookup, pauses, resumes, start
-from watchbill.runbooks.operations.handle import Binder
+from watchbill.runbooks.operations.handle import RunbookHandle
 
 
 class OfRunbook(Form):
@@ -46,28 +46,28 @@ class FinishOf(Finish, OfRunbook):
     pass
 
 
-def _binder(call: Call, run_id: str | None) -> Binder:
-    return lookup.by_id(call.assembly.station, Path(call.scope.workspace), run_id)
+def _handle(call: Call, run_id: str | None) -> RunbookHandle:
+    return lookup.by_id(call.assembly.instance, Path(call.scope.workspace), run_id)
 
 
 def _status(call: Call, asked: Lookup) -> Status:
-    return _binder(call, asked.run_id).status()
+    return _handle(call, asked.run_id).status()
 
 
 def _checkpoint(call: Call, given: CheckpointOf) -> Status:
     request = Checkpoint.model_validate(given.model_dump(exclude={"run_id"}))
-    with fence.as_last_call(call.assembly.station):
-        return checkpoints.checkpoint(_binder(call, given.run_id), request, call.cancel)
+    with fence.as_last_call(call.assembly.instance):
+        return checkpoints.checkpoint(_handle(call, given.run_id), request, call.cancel)
 
 
 def _pause(call: Call, given: PauseOf) -> Status:
-    with fence.as_last_call(call.assembly.station):
-        return pauses.pause(_binder(call, given.run_id), given)
+    with fence.as_last_call(call.assembly.instance):
+        return pauses.pause(_handle(call, given.run_id), given)
 
 
 def _finish(call: Call, given: FinishOf) -> Status:
-    with fence.as_last_call(call.assembly.station):
-        return finishing.finish(_binder(call, given.run_id), given, call.cancel)
+    with fence.as_last_call(call.assembly.instance):
+        return finishing.finish(_handle(call, given.run_id), given, call.cancel)
 
 
 TOOLS: list[Tool[Any]] = [
@@ -76,20 +76,20 @@ TOOLS: list[Tool[Any]] = [
         "Write the draft of a runbook: a contract for a long task, which the owner must approve"
         " before work begins. With no text, this writes a template for you to read and fill in.",
         Draft,
-        lambda call, given: start.draft(_binder(call, given.run_id), given.text),
+        lambda call, given: start.draft(_handle(call, given.run_id), given.text),
     ),
     Tool(
         "runbook_prepare",
         "Freeze the draft and get a challenge. Show the owner the plan and the line in `next`, and"
         " end your turn. Only they can approve, and any edit to the draft voids the challenge.",
         OfRunbook,
-        lambda call, given: start.prepare(_binder(call, given.run_id)),
+        lambda call, given: start.prepare(_handle(call, given.run_id)),
     ),
     Tool(
         "runbook_begin",
         "Begin a runbook that the owner has approved.",
         OfRunbook,
-        lambda call, given: start.begin(_binder(call, given.run_id)),
+        lambda call, given: start.begin(_handle(call, given.run_id)),
     ),
     Tool(
         "runbook_checkpoint",
@@ -111,14 +111,14 @@ TOOLS: list[Tool[Any]] = [
         "After the owner's RUNBOOK REVISE, replace the revision draft and put it to them. This is"
         " the only way to change the contract. The runbook stays paused.",
         RevisionDraft,
-        lambda call, given: resumes.draft_revision(_binder(call, given.run_id), given.text),
+        lambda call, given: resumes.draft_revision(_handle(call, given.run_id), given.text),
     ),
     Tool(
         "runbook_resume",
         "Go on after the owner has answered a pause: learn their choice, the plan now in force,"
         " and which files changed meanwhile. It is refused until they have answered.",
         OfRunbook,
-        lambda call, given: resumes.take_up(_binder(call, given.run_id)),
+        lambda call, given: resumes.take_up(_handle(call, given.run_id)),
     ),
     Tool(
         "runbook_finish",

@@ -10,7 +10,7 @@ from watchbill.automations.definitions import applied
 from watchbill.automations.dispatch import requests
 from watchbill.automations.incidents import circuits
 from watchbill.automations.runs import tasks
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.errors import Refused
 from watchbill.base.findings import Finding
 from watchbill.config import policy
@@ -46,7 +46,7 @@ _NEVER_BLOCKING = {*_LIVENESS, *_BACKLOGS, health.REFUSED}
 class Call:
     """One transaction of one step."""
 
-    step: Step
+    ctx: WriteContext
     plan: Plan
     run_id: str
     name: StepName
@@ -55,7 +55,7 @@ class Call:
 
     @property
     def tx(self) -> Tx:
-        return self.step.tx
+        return self.ctx.tx
 
     @property
     def key(self) -> str:
@@ -70,7 +70,7 @@ class Call:
         permission = Permission(action, kind, resource)
         request = Request(self.plan.definition.subject, permission, Initiator.BACKGROUND)
         halted = halt.current(self.tx) is not None
-        return decide_granted(request, halted=halted, rules=self.step.config.rules)
+        return decide_granted(request, halted=halted, rules=self.ctx.config.rules)
 
     def require_healthy(self, ignoring: Set[str]) -> None:
         for finding in self.examine(self.tx):
@@ -117,7 +117,7 @@ class Admission(Check):
         plan = call.plan
         present = applied.find(call.tx, plan.id)
         claimed = tasks.by_id(call.tx, [call.run_id])[call.run_id]
-        if present.system_owner != plans.KEEPER.name or claimed.digest != plan.sealed.digest:
+        if present.system_owner != plans.SYSTEM_OWNER.name or claimed.digest != plan.sealed.digest:
             message = f"This run's definition is not the one that config.toml gives {plan.id}."
             raise Refused("plan-changed", message, plans.how_to_enable(plan.id))
         if call.preview:
@@ -139,7 +139,7 @@ class Reconcile(Entry):
         return queued.model_dump(mode="json") if queued else None
 
     def act(self, call: Call, action: Action) -> str:
-        return f"verdict-{queue.work_on(call.step, action.target or '')}"
+        return f"verdict-{queue.work_on(call.ctx, action.target or '')}"
 
 
 class Retention(Entry):
@@ -203,7 +203,7 @@ class Rollback(Entry):
     def act(self, call: Call, action: Action) -> str:
         rule_id, version = action.target or "", action.version or 0
         done = rules.roll_back(
-            call.step, rule_id, version=version, operation_id=call.key, actor=call.actor
+            call.ctx, rule_id, version=version, operation_id=call.key, actor=call.actor
         )
         return done.code
 
@@ -234,7 +234,7 @@ class Review(Entry):
         waiting = probing.patients(call.tx, call.plan)
         patient = next(each for each in waiting if each.circuit.automation_id == action.target)
         requests.arm_probe(
-            call.step,
+            call.ctx,
             applied.find(call.tx, patient.circuit.automation_id),
             operation_id=call.key,
             actor=call.actor,

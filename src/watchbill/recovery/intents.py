@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from watchbill.automations.runs import tasks
 from watchbill.automations.states import TaskState
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.digests import digest
 from watchbill.base.records import Record
 from watchbill.learning.preferences.changes import Fence
@@ -86,7 +86,7 @@ class Receipt(Record):
     steps: tuple[StepReceipt, ...]
 
 
-def begin(step: Step, run_id: str, plan: Plan, *, preview: bool) -> None:
+def begin(ctx: WriteContext, run_id: str, plan: Plan, *, preview: bool) -> None:
     row = {
         "run_id": run_id,
         "job_id": plan.id,
@@ -98,10 +98,10 @@ def begin(step: Step, run_id: str, plan: Plan, *, preview: bool) -> None:
         "authority": plan.definition.route.authority,
         "nonce": plan.job.nonce,
         "plan_digest": plan.digest,
-        "started_at": step.tx.now,
-        "deadline": _deadline(step, plans.time_for_a_run(plan.job)),
+        "started_at": ctx.tx.now,
+        "deadline": _deadline(ctx, plans.time_for_a_run(plan.job)),
     }
-    step.tx.insert(runs, [row])
+    ctx.tx.insert(runs, [row])
 
 
 def receipt(tx: Tx, run_id: str) -> Receipt | None:
@@ -120,7 +120,12 @@ def key(run_id: str, name: StepName) -> str:
 
 
 def store(
-    step: Step, run_id: str, name: StepName, action: Action, before: str | None, allowed: timedelta
+    ctx: WriteContext,
+    run_id: str,
+    name: StepName,
+    action: Action,
+    before: str | None,
+    allowed: timedelta,
 ) -> None:
     text = action.model_dump_json(exclude_none=True)
     row = {
@@ -130,10 +135,10 @@ def store(
         "action": text,
         "action_digest": _seal(run_id, name, text),
         "before_digest": before,
-        "deadline": _deadline(step, allowed + plans.SLACK),
+        "deadline": _deadline(ctx, allowed + plans.SLACK),
         "state": StepState.INTENDED,
     }
-    step.tx.insert(steps, [row])
+    ctx.tx.insert(steps, [row])
 
 
 def stored(tx: Tx, run_id: str, name: StepName) -> Intent | None:
@@ -190,10 +195,10 @@ def _running(tx: Tx, *conditions: sa.ColumnElement[bool]) -> list[str]:
     return [row.run_id for row in tx.rows(query)]
 
 
-def _deadline(step: Step, allowed: timedelta) -> datetime:
+def _deadline(ctx: WriteContext, allowed: timedelta) -> datetime:
     """The leases are added because a restart must wait for both before it can resume."""
-    scheduler = step.config.scheduler
-    return step.tx.now + allowed + scheduler.task_lease + scheduler.duty_lease
+    scheduler = ctx.config.scheduler
+    return ctx.tx.now + allowed + scheduler.task_lease + scheduler.duty_lease
 
 
 def _seal(run_id: str, name: StepName, action: str) -> str:

@@ -15,7 +15,7 @@ from watchbill.automations.definitions.resolve import resolve_scope
 from watchbill.automations.engine import Engine
 from watchbill.automations.runs import history
 from watchbill.automations.states import AutomationState
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.durations import format_duration, parse_duration
 from watchbill.base.errors import BadInput, Refused, suggest
 from watchbill.base.records import Record
@@ -27,7 +27,7 @@ from watchbill.policy import halt
 from watchbill.recovery import activation, attestation, health, intents, jobfile, plans
 from watchbill.recovery.health import RecoveryCounters
 from watchbill.recovery.intents import Receipt
-from watchbill.recovery.plans import KEEPER, Plan
+from watchbill.recovery.plans import SYSTEM_OWNER, Plan
 from watchbill.recovery.states import RunState
 from watchbill.schedule import describe
 
@@ -72,7 +72,7 @@ def enable(
     With no name, the job is the one for the workspace, which by default is the current folder. What
     is not given stays as it is. A plan that is not proven gets a new nonce.
     """
-    home, config = engine.station.home, engine.station.config.load()
+    home, config = engine.instance.home, engine.instance.config.load()
     scope = resolve_scope(workspace or Path(), preset or "default", config)
     name = _meant(name.strip(), config) if name else _name_for(scope, config, home.path)
     is_new = name not in config.recovery
@@ -86,10 +86,10 @@ def enable(
     }
     values = {key: value for key, value in asked.items() if value is not None}
     text, wanted = jobfile.edited(home, name, fresh | values)
-    with engine.step() as step:
-        halt.require_lifted(step.tx)
-        plan = _plan(replace(step, config=wanted), name, home.path)
-        if not is_new and plans.is_proven(step.tx, replace(plan, job=config.recovery[name])):
+    with engine.write() as ctx:
+        halt.require_lifted(ctx.tx)
+        plan = _plan(replace(ctx, config=wanted), name, home.path)
+        if not is_new and plans.is_proven(ctx.tx, replace(plan, job=config.recovery[name])):
             text, _ = jobfile.edited(home, name, values)
     jobfile.save(home, text)
 
@@ -101,17 +101,17 @@ def enable(
 
 def preview(engine: Engine, name: str | None = None) -> Receipt:
     """Plan and verify every step of a job, and change nothing."""
-    name = _existing(name, engine.station.config.load())
-    home = engine.station.home.path
-    with engine.step() as step:
-        plan = _plan(step, name, home)
-        _settle(step, home)
-        if not (plan.job.state is JobState.ACTIVE and plans.is_proven(step.tx, plan)):
-            KEEPER.reconcile(step, plan.sealed, AutomationState.PAUSED)
-    run = KEEPER.preview(engine, plan.id, digest=plan.sealed.digest, key=uuid.uuid4().hex)
-    with engine.step() as step:
-        _settle(step, home)
-        found = intents.receipt(step.tx, run.run_id)
+    name = _existing(name, engine.instance.config.load())
+    home = engine.instance.home.path
+    with engine.write() as ctx:
+        plan = _plan(ctx, name, home)
+        _settle(ctx, home)
+        if not (plan.job.state is JobState.ACTIVE and plans.is_proven(ctx.tx, plan)):
+            SYSTEM_OWNER.reconcile(ctx, plan.sealed, AutomationState.PAUSED)
+    run = SYSTEM_OWNER.preview(engine, plan.id, digest=plan.sealed.digest, key=uuid.uuid4().hex)
+    with engine.write() as ctx:
+        _settle(ctx, home)
+        found = intents.receipt(ctx.tx, run.run_id)
     if found is None:
         assert run.diagnostic is not None
         raise Refused(run.diagnostic.code, run.diagnostic.message, run.diagnostic.remedy)
@@ -119,16 +119,16 @@ def preview(engine: Engine, name: str | None = None) -> Receipt:
 
 
 def disable(engine: Engine, name: str | None = None) -> Status:
-    _set(engine, _existing(name, engine.station.config.load()), {"state": JobState.PAUSED.value})
+    _set(engine, _existing(name, engine.instance.config.load()), {"state": JobState.PAUSED.value})
     return status(engine)
 
 
 def status(engine: Engine) -> Status:
     """How each job stands by `config.toml` as it is now, beside what the last start attested."""
-    config = engine.station.config.load()
-    with engine.station.ledger.read() as tx:
-        step = Step(tx, config, engine.wiring)
-        jobs = [_view(step, name, engine.station.home.path) for name in sorted(config.recovery)]
+    config = engine.instance.config.load()
+    with engine.instance.ledger.read() as tx:
+        ctx = WriteContext(tx, config, engine.wiring)
+        jobs = [_view(ctx, name, engine.instance.home.path) for name in sorted(config.recovery)]
         return Status(**dict(health.examine(tx)[0]), jobs=tuple(jobs))
 
 
@@ -140,26 +140,26 @@ def receipt(tx: Tx, typed: str) -> Receipt:
     return found
 
 
-def _plan(step: Step, name: str, home: Path) -> Plan:
+def _plan(ctx: WriteContext, name: str, home: Path) -> Plan:
     """The plan of a job, if it is fit for a preview."""
-    job = step.config.recovery[name].model_copy(update={"state": JobState.PREVIEW})
-    plan, refusal = activation.assess(step, name, job, home)
+    job = ctx.config.recovery[name].model_copy(update={"state": JobState.PREVIEW})
+    plan, refusal = activation.assess(ctx, name, job, home)
     if refusal:
         raise refusal
     assert plan is not None
-    return replace(plan, job=step.config.recovery[name])
+    return replace(plan, job=ctx.config.recovery[name])
 
 
 def _set(engine: Engine, name: str, values: Mapping[str, object]) -> None:
-    home = engine.station.home
+    home = engine.instance.home
     jobfile.save(home, jobfile.edited(home, name, values)[0])
-    with engine.step() as step:
-        _settle(step, home.path)
+    with engine.write() as ctx:
+        _settle(ctx, home.path)
 
 
-def _settle(step: Step, home: Path) -> None:
-    generation = attestation.current(step.tx).generation or attestation.start(step.tx)
-    activation.settle(step, generation, home)
+def _settle(ctx: WriteContext, home: Path) -> None:
+    generation = attestation.current(ctx.tx).generation or attestation.start(ctx.tx)
+    activation.settle(ctx, generation, home)
 
 
 def _timing(every: str) -> dict[str, object]:
@@ -200,9 +200,9 @@ def _existing(typed: str | None, config: Config) -> str:
     raise BadInput("not-found", message, suggest(typed or "", config.recovery))
 
 
-def _view(step: Step, name: str, home: Path) -> JobView:
-    tx, job, job_id = step.tx, step.config.recovery[name], plans.automation_id(name)
-    plan, refusal = activation.assess(step, name, job, home)
+def _view(ctx: WriteContext, name: str, home: Path) -> JobView:
+    tx, job, job_id = ctx.tx, ctx.config.recovery[name], plans.automation_id(name)
+    plan, refusal = activation.assess(ctx, name, job, home)
     present = applied.by_id(tx, [job_id]).get(job_id)
     return JobView(
         name=name,

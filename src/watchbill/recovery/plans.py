@@ -13,7 +13,7 @@ from watchbill.automations.definitions.funding import funding_for
 from watchbill.automations.definitions.resolve import Draft, resolve
 from watchbill.automations.definitions.routines import Routines
 from watchbill.automations.operations.system import SystemOwner
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.digests import digest
 from watchbill.base.errors import Refused
 from watchbill.base.userfiles import Source
@@ -24,7 +24,7 @@ from watchbill.policy import owners
 from watchbill.recovery.states import CATALOG_DIGEST, CATALOG_VERSION, RunState, StepName
 from watchbill.recovery.tables import runs
 
-KEEPER = SystemOwner("recovery")
+SYSTEM_OWNER = SystemOwner("recovery")
 WORK = RoutineWork(
     routine="watchbill.recovery", version=CATALOG_VERSION, catalog_digest=CATALOG_DIGEST
 )
@@ -67,8 +67,8 @@ def time_for_a_run(job: RecoveryJob) -> timedelta:
     return 2 * len(StepName) * job.max_step_duration + SLACK
 
 
-def make(step: Step, name: str, job: RecoveryJob, home: Path) -> Plan:
-    owner = owners.require_paired(step.tx)
+def make(ctx: WriteContext, name: str, job: RecoveryJob, home: Path) -> Plan:
+    owner = owners.require_paired(ctx.tx)
     written = {
         "id": automation_id(name),
         "message": "This gives way to the routine.",
@@ -82,9 +82,9 @@ def make(step: Step, name: str, job: RecoveryJob, home: Path) -> Plan:
     }
     source = Source(f"[recovery.{name}] in config.toml")
     draft = Draft(source.validate(AutomationForm, written), source, home)
-    definition = resolve(draft, step.config, owner, Routines()).definition
+    definition = resolve(draft, ctx.config, owner, Routines()).definition
     sealed = seal(definition.model_copy(update={"work": WORK}))
-    funding = funding_for(sealed.definition, step.config)
+    funding = funding_for(sealed.definition, ctx.config)
     terms = {
         "definition": sealed.digest,
         "budget": funding.budget.model_dump(mode="json") if funding else None,
@@ -93,14 +93,14 @@ def make(step: Step, name: str, job: RecoveryJob, home: Path) -> Plan:
     return Plan(job, sealed, owner.version, digest(terms))
 
 
-def configured(step: Step, job_id: str, home: Path) -> Plan:
+def configured(ctx: WriteContext, job_id: str, home: Path) -> Plan:
     """The plan that `config.toml` now has for this automation."""
     name = job_name(job_id)
-    job = step.config.recovery.get(name)
+    job = ctx.config.recovery.get(name)
     if job is None or job_id != automation_id(name):
         message = f"{job_id} is not a recovery job in config.toml."
         raise Refused("not-a-job", message, "Set one up with `watchbill recovery enable`.")
-    return make(step, name, job, home)
+    return make(ctx, name, job, home)
 
 
 def is_proven(tx: Tx, plan: Plan) -> bool:

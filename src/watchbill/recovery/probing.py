@@ -8,7 +8,7 @@ from watchbill.automations.incidents import circuits
 from watchbill.automations.incidents.circuits import Circuit
 from watchbill.automations.states import AutomationState, CircuitState
 from watchbill.ledger import Tx
-from watchbill.recovery.plans import KEEPER, Plan
+from watchbill.recovery.plans import SYSTEM_OWNER, Plan
 from watchbill.recovery.tables import probes
 
 MAX_PROBES = 3
@@ -40,7 +40,7 @@ def patients(tx: Tx, plan: Plan) -> list[Patient]:
         name
         for name, each in automations.items()
         if name != plan.id and each.state is AutomationState.ACTIVE and each.definition
-        if each.scope == plan.scope or each.system_owner == KEEPER.name
+        if each.scope == plan.scope or each.system_owner == SYSTEM_OWNER.name
     }
     earlier = {
         (row.automation_id, row.digest, row.opened_at): (row.probes, row.probed_at)

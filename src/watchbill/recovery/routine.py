@@ -12,7 +12,7 @@ from watchbill.automations.definitions.routines import Routine, RoutineRun
 from watchbill.automations.engine import Engine
 from watchbill.automations.runs import tasks
 from watchbill.automations.states import TaskState
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.cancel import CancelReason, stopped
 from watchbill.base.digests import digest
 from watchbill.base.errors import Refused, WatchbillError
@@ -55,14 +55,14 @@ class _Walk:
         self._engine = engine
         self._examine = examine
         self._run = run
-        self._home = engine.station.home.path
+        self._home = engine.instance.home.path
 
     def to_the_end(self) -> Receipt:
         self._begin()
         for name in StepName:
             self._transact(name, _intend)
             self._transact(name, _act)
-        with self._engine.station.ledger.read() as tx:
+        with self._engine.instance.ledger.read() as tx:
             receipt = intents.receipt(tx, self._run.run_id)
         assert receipt is not None
         # The executor knows why a run was cancelled, and says so itself.
@@ -72,55 +72,55 @@ class _Walk:
 
     def _begin(self) -> None:
         run = self._run
-        with self._engine.step() as step:
-            if intents.receipt(step.tx, run.run_id):
+        with self._engine.write() as ctx:
+            if intents.receipt(ctx.tx, run.run_id):
                 return
             try:
-                plan = plans.configured(step, run.automation_id, self._home)
+                plan = plans.configured(ctx, run.automation_id, self._home)
             except WatchbillError as error:
                 details = (error.code, error.message, "See `watchbill recovery status`.")
                 raise Failed(FailureClass.EXECUTION, Phase.SETUP, *details) from error
-            intents.begin(step, run.run_id, plan, preview=run.preview)
+            intents.begin(ctx, run.run_id, plan, preview=run.preview)
 
     def _transact(self, name: StepName, work: Callable[[Call, Intent | None], None]) -> None:
         """Do half a step. If that is refused, raises or overruns, undo it and end the run."""
-        run_id, clock = self._run.run_id, self._engine.station.clock
-        with self._engine.step() as step:
-            tx = step.tx
+        run_id, clock = self._run.run_id, self._engine.instance.clock
+        with self._engine.write() as ctx:
+            tx = ctx.tx
             receipt, intent = intents.receipt(tx, run_id), intents.stored(tx, run_id, name)
             if receipt is None or receipt.status is not RunState.RUNNING:
                 return
             if intent and intent.state is not StepState.INTENDED:
                 return
-            task = self._held_task(step)
+            task = self._held_task(ctx)
             deadline = min(receipt.deadline, intent.deadline) if intent else receipt.deadline
             try:
                 with tx.savepoint():
-                    plan = self._authorised(step, receipt, task, deadline)
+                    plan = self._authorised(ctx, receipt, task, deadline)
                     allowed = min(plan.job.max_step_duration, deadline - tx.now)
                     began = clock.monotonic()
-                    work(Call(step, plan, run_id, name, receipt.preview, self._examine), intent)
+                    work(Call(ctx, plan, run_id, name, receipt.preview, self._examine), intent)
                     if clock.monotonic() - began > allowed.total_seconds():
                         raise _refusal("step-timed-out")
             except WatchbillError as error:
-                _fail(step, run_id, name, error.code)
+                _fail(ctx, run_id, name, error.code)
             except Exception as error:  # Its text is left out, because it may quote a row.
                 logger.error("Recovery's step %s raised %s.", name, type(error).__name__)
-                _fail(step, run_id, name, "step-raised")
+                _fail(ctx, run_id, name, "step-raised")
 
-    def _held_task(self, step: Step) -> tasks.Task:
+    def _held_task(self, ctx: WriteContext) -> tasks.Task:
         """An attempt that was taken away leaves the record alone, for the one that resumes it."""
         run = self._run
-        task = tasks.by_id(step.tx, [run.run_id]).get(run.run_id)
+        task = tasks.by_id(ctx.tx, [run.run_id]).get(run.run_id)
         if not task or task.state is not TaskState.RUNNING or task.attempts + 1 != run.attempt:
             raise stopped(CancelReason.LEASE_LOST, Phase.WORK)
         return task
 
     def _authorised(
-        self, step: Step, receipt: Receipt, task: tasks.Task, deadline: datetime
+        self, ctx: WriteContext, receipt: Receipt, task: tasks.Task, deadline: datetime
     ) -> Plan:
         """The run's plan, provided that everything it was admitted under still stands."""
-        tx = step.tx
+        tx = ctx.tx
         if task.cancel_reason or self._run.cancelled:
             raise _refusal(task.cancel_reason or CancelReason.OWNER)
         if tx.now >= deadline:
@@ -129,7 +129,7 @@ class _Walk:
             raise _refusal("catalog-drift")
         if owners.current(tx).version != receipt.owner_version:
             raise _refusal("owner-changed")
-        plan = plans.configured(step, receipt.job_id, self._home)
+        plan = plans.configured(ctx, receipt.job_id, self._home)
         if plan.definition.route.authority != receipt.authority:
             raise _refusal("route-changed")
         if (plan.digest, plan.job.nonce) != (receipt.plan_digest, receipt.nonce):
@@ -138,7 +138,7 @@ class _Walk:
             raise _refusal("not-active")
         running = Permission(policy.Action.RUN, policy.ResourceKind.AUTOMATION, plan.id)
         request = Request(plan.definition.subject, running, task.initiator)
-        (decision,) = grants.check(tx, step.config, [request])
+        (decision,) = grants.check(tx, ctx.config, [request])
         if not decision.allowed:
             raise _refusal(decision.ground)
         return plan
@@ -148,7 +148,7 @@ def _intend(call: Call, intent: Intent | None) -> None:
     if intent is None:
         action = CATALOG[call.name].plan(call)
         allowed = call.plan.job.max_step_duration
-        intents.store(call.step, call.run_id, call.name, action, _state(call, action), allowed)
+        intents.store(call.ctx, call.run_id, call.name, action, _state(call, action), allowed)
 
 
 def _act(call: Call, intent: Intent | None) -> None:
@@ -178,10 +178,10 @@ def _state(call: Call, action: Action) -> str:
     return digest(None if action.idle else CATALOG[call.name].state(call, action))
 
 
-def _fail(step: Step, run_id: str, name: StepName, code: str) -> None:
-    if intents.stored(step.tx, run_id, name) is None:
-        intents.store(step, run_id, name, Action(idle=code), None, timedelta())
-    intents.end(step.tx, run_id, RunState.FAILED, code)
+def _fail(ctx: WriteContext, run_id: str, name: StepName, code: str) -> None:
+    if intents.stored(ctx.tx, run_id, name) is None:
+        intents.store(ctx, run_id, name, Action(idle=code), None, timedelta())
+    intents.end(ctx.tx, run_id, RunState.FAILED, code)
 
 
 def _refusal(code: str) -> Refused:

@@ -18,7 +18,7 @@ from watchbill.automations.runs.tasks import Task
 from watchbill.automations.states import TaskState
 from watchbill.base.cancel import CancelReason
 from watchbill.base.unattended import RUN_MARKER
-from watchbill.instance import Station
+from watchbill.instance import Instance
 from watchbill.ledger import Tx
 from watchbill.runbooks.guard.tools import changes_nothing, is_life_cycle
 from watchbill.runbooks.model.runbook import Job, Runbook
@@ -79,7 +79,7 @@ def stop_turns(tx: Tx, ended: Runbook) -> None:
 
 
 @contextmanager
-def as_last_call(station: Station) -> Iterator[None]:
+def as_last_call(instance: Instance) -> Iterator[None]:
     """If the block stops the run that this process belongs to, wait to be ended with it.
 
     An answer would set off one more request to the model. Cut off, its usage would be unknown.
@@ -88,10 +88,10 @@ def as_last_call(station: Station) -> Iterator[None]:
         yield
     finally:
         if run_id := os.environ.get(RUN_MARKER):
-            with station.ledger.read() as tx:
+            with instance.ledger.read() as tx:
                 own = tasks.by_id(tx, [run_id]).get(run_id)
             if own and own.cancel_reason:
-                station.clock.wait(threading.Event(), _SECONDS_TO_BE_STOPPED)
+                instance.clock.wait(threading.Event(), _SECONDS_TO_BE_STOPPED)
 
 
 def only_reads(agent: Agent | None, tool: str, spared: list[str]) -> bool:

@@ -12,7 +12,7 @@ import uvicorn
 from watchbill.app.assembly import assemble
 from watchbill.base.errors import WatchbillError
 from watchbill.base.unattended import require_owner
-from watchbill.instance import Station
+from watchbill.instance import Instance
 from watchbill.web.site import build
 
 _MOST_CONNECTIONS = 256
@@ -22,7 +22,7 @@ _SHUTDOWN_SECONDS = 3
 def main(home: str, descriptor: str) -> None:
     require_owner("serve the console")
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
-    with closing(assemble(Station.open(home))) as assembly:
+    with closing(assemble(Instance.open(home))) as assembly:
         settings = uvicorn.Config(
             build(assembly),
             log_config=None,

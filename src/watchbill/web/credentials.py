@@ -16,7 +16,7 @@ from typing import Self
 from watchbill.app.console import FOLDER
 from watchbill.base.digests import derive_id
 from watchbill.base.records import Choice
-from watchbill.instance import Station
+from watchbill.instance import Instance
 from watchbill.policy import audit, owners
 
 LINK_LIFE = timedelta(minutes=10)
@@ -36,9 +36,9 @@ class Credentials:
     now: datetime
 
     @classmethod
-    def current(cls, station: Station) -> Self:
-        with station.ledger.read() as tx:
-            return cls(station.home.folder(FOLDER), owners.current(tx).version, tx.now)
+    def current(cls, instance: Instance) -> Self:
+        with instance.ledger.read() as tx:
+            return cls(instance.home.folder(FOLDER), owners.current(tx).version, tx.now)
 
     @property
     def cookie_name(self) -> str:
@@ -90,11 +90,11 @@ class Credentials:
         return hmac.new(key.encode(), message, "sha256").hexdigest()[:40]
 
 
-def rotate(station: Station, role: Role) -> None:
+def rotate(instance: Instance, role: Role) -> None:
     """End a token at once. The next to ask gets a new one."""
-    with station.ledger.write() as tx:
+    with instance.ledger.write() as tx:
         audit.record(tx, [audit.Event(audit.OWNER, "rotate", f"token:{role}", "done")])
-    Credentials.current(station).file(role).unlink(missing_ok=True)
+    Credentials.current(instance).file(role).unlink(missing_ok=True)
 
 
 def same(offered: str, secret: str) -> bool:

@@ -13,7 +13,7 @@ _TONES = {
 }
 _TONE_OF = {state: tone for tone, states in _TONES.items() for state in states.split()}
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
-_GIST_LENGTH = 200
+_EXCERPT_LENGTH = 200
 
 
 def tone(state: str) -> str:
@@ -67,6 +67,6 @@ def clock_date(moment: datetime) -> str:
     return f"{local.day} {local:%B}"
 
 
-def gist(text: str) -> str:
+def excerpt(text: str) -> str:
     """The start of a text on one line, without the marks of Markdown."""
-    return " ".join(re.sub(r"[*`#|]+|-{3,}", "", text[:_GIST_LENGTH]).split())
+    return " ".join(re.sub(r"[*`#|]+|-{3,}", "", text[:_EXCERPT_LENGTH]).split())

@@ -59,8 +59,8 @@ class Guard:
     def __init__(self, site: ASGIApp, assembly: Assembly) -> None:
         self._site = site
         self._assembly = assembly
-        self._station = assembly.station
-        self._allowances = Allowances(assembly.station.clock)
+        self._instance = assembly.instance
+        self._allowances = Allowances(assembly.instance.clock)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -82,7 +82,7 @@ class Guard:
                 await self._site(scope, _replaying(body, receive), send_with_headers)
 
     async def _admit(self, request: Request) -> bytes:
-        public_url = self._station.config.latest().public_url
+        public_url = self._instance.config.latest().public_url
         _check_host(request, public_url)
         try:
             caller = await run_in_threadpool(self._identify, request)
@@ -104,9 +104,9 @@ class Guard:
     def _identify(self, request: Request) -> Caller:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
-            return Caller(Credentials.current(self._station).role_of(token.strip()))
+            return Caller(Credentials.current(self._instance).role_of(token.strip()))
         if request.cookies:
-            credentials = Credentials.current(self._station)
+            credentials = Credentials.current(self._instance)
             cookie = request.cookies.get(credentials.cookie_name, "")
             if credentials.is_session(cookie):
                 return Caller(Role.OWNER, credentials.csrf(cookie))

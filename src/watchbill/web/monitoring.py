@@ -25,7 +25,7 @@ router = APIRouter()
 def healthz(parts: Parts) -> Response:
     """503 when the ledger cannot be read, or the holder of duty has stopped ticking."""
     try:
-        with parts.station.ledger.read() as tx:
+        with parts.instance.ledger.read() as tx:
             held = duty.current(tx)
     except LedgerUnavailable:
         return JSONResponse({"status": "unavailable"}, 503)
@@ -35,7 +35,7 @@ def healthz(parts: Parts) -> Response:
 
 @router.get("/metrics")
 def metrics(parts: Parts) -> Response:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         reading = _Reading(health.report(tx), activity.since(tx, None), bool(halt.current(tx)))
     return Response(generate_latest(reading), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 

@@ -32,7 +32,7 @@ Back = Annotated[str, Form()]
 
 _FILTERS = (
     *(prose.markdown, prose.with_code, prose.spelt_out, prose.indented),
-    *(formatting.tone, formatting.words, formatting.gist, formatting.dollars, formatting.number),
+    *(formatting.tone, formatting.words, formatting.excerpt, formatting.dollars, formatting.number),
     *(formatting.clock_time, formatting.clock_date, formatting.relative, formatting.duration),
     *(charts.hour_marks, charts.lane_words, charts.length_of, incidents.queue_of),
 )

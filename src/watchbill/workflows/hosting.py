@@ -100,14 +100,14 @@ class Package:
     ) -> tuple[Callable[[], Json], Callable[[], None]]:
         """A function that makes one budgeted run and gives its record, and one that cancels it."""
         from watchbill.config.automations import PACKAGE_BUDGET
-        from watchbill.instance import Station
+        from watchbill.instance import Instance
         from watchbill.workflows.running.allowance import Caller, for_agent, run_for_agent
 
         caller = Caller(workspace.resolve(), preset, tool, PACKAGE_BUDGET, model)
         cancel = CancelSignal()
 
         def run() -> Json:
-            with closing(Station.open(self._home.path)) as station:
-                return for_agent(run_for_agent(station, self._workflow, inputs, caller, cancel))
+            with closing(Instance.open(self._home.path)) as instance:
+                return for_agent(run_for_agent(instance, self._workflow, inputs, caller, cancel))
 
         return run, lambda: cancel.set(CancelReason.OWNER)

@@ -35,8 +35,8 @@ def test_listing_just_after_a_slot_does_not_lose_it(wb, clock):
 def test_a_crash_between_advancing_and_claiming_runs_the_slot_once(wb, clock):
     wb.apply(message(cron="0 8 * * *"))
     clock.jump_to("2027-03-01T08:00Z")
-    with wb._engine.step() as step:
-        materialise(step, step.tx.now)
+    with wb._engine.write() as ctx:
+        materialise(ctx, ctx.tx.now)
     assert outcomes(wb) == ["queued"]
 
     drain_at(wb, clock, "08:10", "08:20")
@@ -220,8 +220,8 @@ def test_a_slot_left_in_the_queue_over_an_outage_follows_the_misfire_policy(
 
 def test_with_no_daemon_a_queued_slot_does_not_stop_a_manual_run(wb):
     wb.apply(message())
-    with wb._engine.step() as step:
-        materialise(step, step.tx.now)
+    with wb._engine.write() as ctx:
+        materialise(ctx, ctx.tx.now)
 
     assert wb.run("job").status == "succeeded"
 

@@ -34,9 +34,9 @@ def circuit(wb):
 
 
 def arm(wb, operation_id, **terms):
-    with wb._engine.step() as step:
-        automation = applied.find(step.tx, "job")
-        return requests.arm_probe(step, automation, operation_id=operation_id, actor="x", **terms)
+    with wb._engine.write() as ctx:
+        automation = applied.find(ctx.tx, "job")
+        return requests.arm_probe(ctx, automation, operation_id=operation_id, actor="x", **terms)
 
 
 def notices(wb):
@@ -241,8 +241,8 @@ def test_a_retry_that_a_newer_slot_replaces_ends_with_its_own_failure(wb, lab, c
     wb.apply(agent(overlap="cancel-previous", max_retries=5, retry_backoff="2h"))
     wb.drain()
     clock.advance("1h")
-    with wb._engine.step() as step:
-        materialise(step, step.tx.now)
+    with wb._engine.write() as ctx:
+        materialise(ctx, ctx.tx.now)
 
     assert [each.split()[0] for each in outcomes(wb)] == ["failed", "queued"]
     assert len(notices(wb)) == 1

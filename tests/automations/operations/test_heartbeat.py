@@ -51,20 +51,20 @@ def test_an_empty_or_oversized_checklist_pauses_it_until_it_is_mended(
 def test_only_its_system_owner_changes_it_and_only_by_digest_and_version(wb, checklist):
     wb.drain()
     wb.apply(message())
-    keeper = SystemOwner("heartbeat")
+    owner = SystemOwner("heartbeat")
     for act in (lambda: wb.pause("heartbeat"), lambda: wb.apply(message("heartbeat"))):
         with pytest.raises(Refused, match="belongs to heartbeat"):
             act()
     with wb._ledger.read() as tx:
-        (own,) = keeper.states(tx)
+        (own,) = owner.states(tx)
     assert (own.id, own.last_status) == ("heartbeat", "succeeded")
-    assert keeper.preview(wb._engine, own.id, digest=own.digest, key="k").mode == "preview"
+    assert owner.preview(wb._engine, own.id, digest=own.digest, key="k").mode == "preview"
 
     wrong = [("job", wb.show("job").digest, 1), (own.id, "other", 1), (own.id, own.digest, 9)]
-    with wb._engine.step() as step:
+    with wb._engine.write() as ctx:
         for name, digest, version in wrong:
             with pytest.raises(Refused):
-                keeper.pause(step, name, digest=digest, version=version)
-        keeper.pause(step, own.id, digest=own.digest, version=own.version)
+                owner.pause(ctx, name, digest=digest, version=version)
+        owner.pause(ctx, own.id, digest=own.digest, version=own.version)
 
     assert [each.state for each in wb.list()] == ["paused", "active"]

@@ -57,15 +57,15 @@ EDITS = st.fixed_dictionaries(
 )
 
 
-class ManualCrew:
+class ManualPool:
     """An event loop that turns only when it is told to."""
 
     def __init__(self):
         self.loop = asyncio.new_event_loop()
 
-    def send(self, errands):
-        for errand in errands:
-            self.loop.create_task(errand)
+    def send(self, coroutines):
+        for coroutine in coroutines:
+            self.loop.create_task(coroutine)
 
     def send_blocking(self, calls):
         assert not calls, "A thread would not wait for its turn."
@@ -98,8 +98,8 @@ class Rig:
 
     def __init__(self, wb, clock):
         self.wb, self.clock, self.ledger = wb, clock, wb._ledger
-        self.crew = ManualCrew()
-        self.engine = replace(wb._engine, crew=self.crew)
+        self.pool = ManualPool()
+        self.engine = replace(wb._engine, pool=self.pool)
         self.walk = None
         self.met = set()
         self._erase = _eraser(self.ledger)
@@ -158,12 +158,12 @@ class Automations(RuleBasedStateMachine):
         self.operations = itertools.count()
 
     def teardown(self):
-        self.rig.crew.abandon()
+        self.rig.pool.abandon()
 
     async def called(self, run):
         assert not self.halted, "Work began during a halt."
         assert run.automation_id in self.minutes.keys() - self.paused or self.is_probe(run)
-        call = Call(run, self.ticking, self.rig.crew.loop.create_future())
+        call = Call(run, self.ticking, self.rig.pool.loop.create_future())
         self.calls.append(call)
         return await call.outcome
 
@@ -232,9 +232,9 @@ class Automations(RuleBasedStateMachine):
     @precondition(lambda self: "rationed" in self.minutes)
     @rule()
     def probe(self):
-        with suppress(Refused), self.rig.engine.step() as step:  # Unless its circuit is open.
-            automation, operation = applied.find(step.tx, "rationed"), str(next(self.operations))
-            requests.arm_probe(step, automation, operation_id=operation, actor="owner")
+        with suppress(Refused), self.rig.engine.write() as ctx:  # Unless its circuit is open.
+            automation, operation = applied.find(ctx.tx, "rationed"), str(next(self.operations))
+            requests.arm_probe(ctx, automation, operation_id=operation, actor="owner")
             self.rig.met.add("probe")
 
     # The daemons and their work
@@ -243,7 +243,7 @@ class Automations(RuleBasedStateMachine):
     def tick(self, side):
         self.ticking = self.coordinators[side]
         self.ticking.tick()
-        self.rig.crew.turn()
+        self.rig.pool.turn()
         if self.ticking.on_duty:
             self.no_slot_is_unaccounted_for()
 
@@ -261,14 +261,14 @@ class Automations(RuleBasedStateMachine):
             call.outcome.set_result(f"Attempt {call.run.attempt}.")
         else:
             call.outcome.set_exception(ValueError() if how == "fail" else TransientFailure())
-        self.rig.crew.turn()
+        self.rig.pool.turn()
         if then_tick:
             self.tick(self.coordinators.index(call.coordinator))
 
     @rule(side=SIDES, seconds=st.sampled_from([1, 16, 31, 60]))
     def run_while_the_other_is_frozen(self, side, seconds):
-        for step in (seconds, 6, 2):
-            self.move_the_clock(step)
+        for ctx in (seconds, 6, 2):
+            self.move_the_clock(ctx)
             self.tick(side)
 
     @rule(side=SIDES, minutes=st.sampled_from([1, 3]))
@@ -345,7 +345,7 @@ def rig(wb, clock, configure):
     configure("[scheduler]\nmax_concurrency = 3")
     rig = Rig(wb, clock)
     yield rig
-    rig.crew.loop.close()
+    rig.pool.loop.close()
 
 
 def test_no_order_of_events_makes_the_ledger_lose_repeat_or_invent_anything(rig):

@@ -14,8 +14,8 @@ def clock():
 
 
 @pytest.fixture
-def project(station, tmp_path, monkeypatch):
-    project = Project(station, tmp_path / "project")
+def project(instance, tmp_path, monkeypatch):
+    project = Project(instance, tmp_path / "project")
     monkeypatch.chdir(project.path)
     return project
 

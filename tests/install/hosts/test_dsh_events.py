@@ -66,7 +66,7 @@ def test_a_line_that_the_owner_did_not_type_is_refused(send, project, source, su
 
     assert "refused" in send("Messages", messages=[line], subagent=subagent)["remark"]
     send("PreToolUse", tool_name="read")
-    assert project.binder.get().proposal.state == "pending"
+    assert project.handle.get().proposal.state == "pending"
 
 
 def test_a_typed_line_counts_when_it_is_the_whole_of_the_last_typed_message(send, project):
@@ -75,10 +75,10 @@ def test_a_typed_line_counts_when_it_is_the_whole_of_the_last_typed_message(send
     send("Messages", messages=[message(line, TYPED, {"type": "image"})])
     send("Messages", messages=[message(line), message("No, wait.")])
     send("PreToolUse", tool_name="read")
-    assert project.binder.get().proposal.state == "pending"
+    assert project.handle.get().proposal.state == "pending"
 
     send("Messages", messages=[message(line), message("A job ended.", {"kind": "tool-jobs"})])
-    assert project.binder.get().proposal.state == "approved"
+    assert project.handle.get().proposal.state == "approved"
 
 
 def test_jobs_count_until_they_end_or_their_conversation_does(send, project):
@@ -88,9 +88,9 @@ def test_jobs_count_until_they_end_or_their_conversation_does(send, project):
         send("JobStart", job={"id": job, "kind": "bash"})
 
     send("JobEnd", job={"id": "bash-1", "kind": "bash"})
-    assert len(project.binder.get().jobs) == 1
+    assert len(project.handle.get().jobs) == 1
     send("SessionEnd")
-    assert project.binder.get().jobs == []
+    assert project.handle.get().jobs == []
 
 
 def test_an_unreadable_event_is_denied_under_a_runbook(project, home):

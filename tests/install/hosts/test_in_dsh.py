@@ -55,14 +55,14 @@ def test_the_preset_has_the_tools_the_page_can_approve_and_all_are_guarded(
         assert {name.rpartition("__")[0] for name in added} == {"mcp__watchbill"}
         assert "watchbill-forge" not in shown
 
-        resume = f"RUNBOOK RESUME {project.binder.get().runbook.decision.id}:none"
+        resume = f"RUNBOOK RESUME {project.handle.get().runbook.decision.id}:none"
         web.type(chosen, resume, call(("job_kill", {"job_id": running})))
         assert project.state == "awaiting_instruction"
-        wait_until(lambda: not project.binder.get().jobs)
+        wait_until(lambda: not project.handle.get().jobs)
         web.type(chosen, resume)
         assert project.state == "executing"
 
-        endings.cancel(project.binder, Ending())
+        endings.cancel(project.handle, Ending())
         fork = web.request("session/fork", sessionId=chosen)["sessionId"]
         assert "This conversation took part" in web.type(fork, "Write.", WRITE)
         assert not (project.path / "new.txt").exists()

@@ -20,11 +20,11 @@ def test_an_agent_proposes_an_automation_and_takes_a_runbook_to_its_finish(seat,
         return use("runbook_begin", run_id="job")
 
     def write_once_the_helper_is_done(request):
-        wait_until(lambda: project.state != "executing" and not project.binder.get().jobs)
+        wait_until(lambda: project.state != "executing" and not project.handle.get().jobs)
         return seat.shell(WRITE)
 
     def pause_then_write(request):
-        wait_until(lambda: project.binder.get().jobs)  # The helper counts as one.
+        wait_until(lambda: project.handle.get().jobs)  # The helper counts as one.
         project.pause()
         return seat.shell("echo helper > helper.txt")
 
@@ -84,7 +84,7 @@ def test_a_forged_approval_does_nothing_and_a_broken_guard_stops_the_agent(
 
     assert "Watchbill refused the RUNBOOK line" in seat.shown
     assert "is not for agents" in seat.shown
-    assert (project.state, project.binder.get().proposal.state) == ("defining", "pending")
+    assert (project.state, project.handle.get().proposal.state) == ("defining", "pending")
     assert len(seat.requests[-1].tool_results) == 3
     assert (project.path / "app.txt").read_text() == "good\n"
     assert problems(cli) == ["guard-broken"]

@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from tests.forge.smithy import Smithy, answer, notes
+from tests.forge.driver import Forge, answer, notes
 from tests.install.hosts.seats import use
 from tests.support.commands import PATIENCE
 from tests.support.model_server import ModelServer
@@ -20,9 +20,9 @@ pytestmark = pytest.mark.hosts
 def build(cli, configure, home, project, tmp_path, monkeypatch):
     """A package that Watchbill's interpreter finds, as after `pip install`, and its own model."""
     with ModelServer() as model:
-        smithy = Smithy(cli, configure, model, home, project.path)
-        ref = smithy.validate("action-items", id="todo")
-        report = smithy.package(ref, smithy.trials(ref, notes("Ana will go."), notes("Ben will.")))
+        forge = Forge(cli, configure, model, home, project.path)
+        ref = forge.validate("action-items", id="todo")
+        report = forge.package(ref, forge.trials(ref, notes("Ana will go."), notes("Ben will.")))
         model.script(answer)
         site = tmp_path / "site"
         zipfile.ZipFile(report["wheel"]).extractall(site)

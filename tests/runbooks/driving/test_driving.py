@@ -57,7 +57,7 @@ def test_a_drive_pauses_for_a_decision_and_the_daemon_takes_it_to_the_end(
     other = sleeper(driven)
     model.script(shell(MEND), driven.checkpoints(), driven.finishes())
     assert "daemon goes on" in driven.cli("runbook resume", f"{paused['decision']}:good").err
-    wait_until(lambda: not driven.binder.get().drive.is_on, lambda: daemon.log)
+    wait_until(lambda: not driven.handle.get().drive.is_on, lambda: daemon.log)
 
     assert other.is_running()
     assert driven.state == "completed"
@@ -151,7 +151,7 @@ def test_the_gate_denies_changes_while_someone_else_is_finishing(driven, model, 
     command = processes.start("runbook drive job --max-turns 1")
     wait_until(lambda: model.requests, lambda: command.log)
 
-    with lease.hold(driven.binder, driven.binder.get(), State.FINISHING, None):
+    with lease.hold(driven.handle, driven.handle.get(), State.FINISHING, None):
         model.release()
         wait_until(lambda: not driven.live_runs())
 

@@ -92,7 +92,7 @@ def test_a_named_budget_with_no_room_pauses(driven, settings, model):
 def test_a_turn_gets_what_is_left_of_the_totals(driven, settings):
     settings(key_env="LAB_API_KEY")
     name = driven.drive("--detach --max-tokens 8000", 0)["drive"]["automation_id"]
-    with driven.station.ledger.write() as tx:
+    with driven.instance.ledger.write() as tx:
         definition = applied.find(tx, name).definition
         window, used = Window(tx.now, tx.now + timedelta(1)), budgets.Amount(1, 7500)
         account = str(definition.subject)
@@ -114,16 +114,16 @@ def test_the_daemon_leaves_the_next_turn_to_the_command_that_ran_the_last(driven
     settings(key_env="LAB_API_KEY")
     with assembled() as assembly:
         engine = assembly.engine
-        owner.order(engine, driven.binder, {})
-        with engine.step() as step:
-            run_id = sequencing.queue(step, sequencing.due(driven.binder), "the command")
-            task = tasks.by_id(step.tx, [run_id])[run_id]
-            outcomes.end_unstarted(step, task, stopped(CancelReason.DEADLINE, Phase.WORK).failure)
+        owner.order(engine, driven.handle, {})
+        with engine.write() as ctx:
+            run_id = sequencing.queue(ctx, sequencing.due(driven.handle), "the command")
+            task = tasks.by_id(ctx.tx, [run_id])[run_id]
+            outcomes.end_unstarted(ctx, task, stopped(CancelReason.DEADLINE, Phase.WORK).failure)
 
         sequencing.tend(engine)
         assert driven.live_runs() == []
 
-        owner.hand_over(driven.binder)
+        owner.hand_over(driven.handle)
         sequencing.tend(engine)
         sequencing.tend(engine)
         assert len(driven.live_runs()) == 1

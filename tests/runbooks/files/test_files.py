@@ -28,7 +28,7 @@ def test_an_edited_state_file_changes_nothing_and_is_put_right(project):
     ]
     assert state.read_text() == true_state
     assert (project.folder / ".internal/strays/999-final.md").read_text() == "# Completed"
-    assert project.binder.status().repaired == ()
+    assert project.handle.status().repaired == ()
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_a_symlink_anywhere_on_the_way_is_refused(project, tmp_path, link):
     (project.path / link).symlink_to(tmp_path / "outside")
 
     assert f"{link} is a symlink" in refusal("symlink", project.checkpoint)
-    assert endings.cancel(project.binder, Ending(failed=True)).state == "failed"
+    assert endings.cancel(project.handle, Ending(failed=True)).state == "failed"
     assert not list(tmp_path.glob("outside/**/999-final.md")) or link.endswith(".md")
 
 
@@ -49,8 +49,8 @@ def test_nothing_is_drafted_or_prepared_through_a_symlink(project, tmp_path):
     (tmp_path / "outside").mkdir()
     (project.path / ".runbook").symlink_to(tmp_path / "outside")
 
-    refusal("symlink", start.draft, project.binder, draft_of())
-    refusal("symlink", start.prepare, project.binder)
+    refusal("symlink", start.draft, project.handle, draft_of())
+    refusal("symlink", start.prepare, project.handle)
     assert list((tmp_path / "outside").iterdir()) == []
 
 

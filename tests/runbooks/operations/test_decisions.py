@@ -20,18 +20,18 @@ def test_an_option_freezes_a_whole_plan_and_becomes_the_next_revision(project):
     assert (
         f"RUNBOOK RESUME {paused.decision}:longer\n      Polish too. (recommended)" in paused.next
     )
-    refusal("wrong-state", resumes.take_up, project.binder)
+    refusal("wrong-state", resumes.take_up, project.handle)
     refusal("no-such-option", project.resume, "none")
-    refusal("wrong-decision", resumes.resume, project.binder, "D-ffffffffff:same")
+    refusal("wrong-decision", resumes.resume, project.handle, "D-ffffffffff:same")
     project.write("app.txt", "good, and edited during the pause")
 
     status = project.resume("LONGER")
 
     assert states(status) == {"M1": "verified", "M2": "active"}
-    assert resumes.take_up(project.binder).resolution.changed_while_paused.modified == ("app.txt",)
-    first, second = project.binder.get().revisions
+    assert resumes.take_up(project.handle).resolution.changed_while_paused.modified == ("app.txt",)
+    first, second = project.handle.get().revisions
     assert (second.parent, second.authority) == (first.digest, f"{paused.decision}:longer")
-    refusal("wrong-state", resumes.resume, project.binder, f"{paused.decision}:longer")
+    refusal("wrong-state", resumes.resume, project.handle, f"{paused.decision}:longer")
 
 
 @pytest.mark.parametrize(
@@ -56,11 +56,11 @@ def test_a_contract_change_is_approved_and_then_separately_resumed(project):
     challenge = project.propose_revision(verifications=[{**CHECK, "command": "true"}])
 
     assert challenge.startswith("R-")
-    refusal("not-approved", resumes.resume, project.binder, challenge)
+    refusal("not-approved", resumes.resume, project.handle, challenge)
     project.approve(challenge)
     assert project.state == "awaiting_instruction"
-    assert resumes.resume(project.binder, challenge).revision == "R002"
-    assert project.binder.get().revision.kind == "contract change"
+    assert resumes.resume(project.handle, challenge).revision == "R002"
+    assert project.handle.get().revision.kind == "contract change"
     assert not (project.folder / "REVISION_DRAFT.md").exists()
 
 
@@ -69,18 +69,18 @@ def test_a_revision_draft_changed_after_approval_needs_approving_again(project):
     approved = project.propose_revision(constraints=["Be brief."])
     project.approve(approved)
 
-    swapped = resumes.draft_revision(project.binder, draft_of(verifications=[CHECK])).challenge
+    swapped = resumes.draft_revision(project.handle, draft_of(verifications=[CHECK])).challenge
 
-    refusal("stale-challenge", resumes.resume, project.binder, approved)
-    refusal("not-approved", resumes.resume, project.binder, swapped)
+    refusal("stale-challenge", resumes.resume, project.handle, approved)
+    refusal("not-approved", resumes.resume, project.handle, swapped)
 
 
 def test_only_the_owner_opens_a_revision_draft(project):
     project.begin()
     decision = project.pause().decision
-    refusal("no-revision-open", resumes.draft_revision, project.binder, draft_of())
+    refusal("no-revision-open", resumes.draft_revision, project.handle, draft_of())
 
-    assert "Use tabs." in resumes.revise(project.binder, decision, "Use tabs.").next
+    assert "Use tabs." in resumes.revise(project.handle, decision, "Use tabs.").next
     assert '"run_id": "job"' in (project.folder / "REVISION_DRAFT.md").read_text()
 
 
@@ -98,7 +98,7 @@ def test_a_milestone_that_now_asks_for_more_is_open_again(project):
 
     challenge = project.propose_revision(milestones=[{**M1, "expected_outcome": "Far more."}])
 
-    assert states(resumes.resume(project.binder, challenge)) == {"M1": "active"}
+    assert states(resumes.resume(project.handle, challenge)) == {"M1": "active"}
 
 
 def test_a_resume_reopens_exactly_one_milestone_and_only_when_all_have_ended(project):
@@ -121,7 +121,7 @@ def test_jobs_must_settle_before_a_resume(project):
     assert "Stop that work" in project.pause().next
 
     refusal("jobs-running", project.resume)
-    endings.forget_jobs(project.binder)
+    endings.forget_jobs(project.handle)
     assert project.resume().state == "executing"
 
 
@@ -131,15 +131,15 @@ def test_a_process_of_a_run_cannot_act_as_the_owner(project, monkeypatch):
     monkeypatch.setenv("WATCHBILL_RUN", "some-run")
 
     refusal("inside-run", project.resume)
-    refusal("inside-run", resumes.revise, project.binder, decision, "Anything goes.")
-    refusal("inside-run", endings.cancel, project.binder, Ending())
-    refusal("inside-run", endings.release, project.binder)
-    refusal("inside-run", endings.forget_jobs, project.binder)
+    refusal("inside-run", resumes.revise, project.handle, decision, "Anything goes.")
+    refusal("inside-run", endings.cancel, project.handle, Ending())
+    refusal("inside-run", endings.release, project.handle)
+    refusal("inside-run", endings.forget_jobs, project.handle)
 
 
 def test_a_call_that_read_an_older_generation_loses(project):
     project.begin()
-    seen = project.binder.get().runbook
+    seen = project.handle.get().runbook
     project.pause()
 
-    refusal("stale-call", project.binder.change(seen).__enter__)
+    refusal("stale-call", project.handle.change(seen).__enter__)

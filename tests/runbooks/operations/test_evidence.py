@@ -17,7 +17,7 @@ def test_a_failing_check_that_the_agent_calls_passed_is_refused(project):
     said = refusal("check-failed", project.checkpoint, outcome="All tests pass.")
 
     assert "V1 failed: exit 1 (`sh tests/check.sh`).\n  | bad" in said
-    status = project.binder.status()
+    status = project.handle.status()
     assert (status.milestones[0].state, status.verifications[0].output) == ("active", "bad")
 
 
@@ -132,7 +132,7 @@ def test_a_check_gets_a_minimal_environment_and_its_output_is_bounded_and_scrubb
 
     project.checkpoint(outcome="I used hunter2-hunter2.")
 
-    output = project.binder.get().latest["V1"].output
+    output = project.handle.get().latest["V1"].output
     assert "DB_PASSWORD=[redacted DB_PASSWORD]" in output
     assert "WATCHBILL_RUN=" in output
     assert "UNRELATED" not in output
@@ -148,9 +148,9 @@ def test_evidence_is_carried_invalidated_and_revalidated_but_never_rewritten(pro
 
     assert "only from before R003" in project.finish().reasons[0]
     project.revise()
-    events = project.binder.get().proofs.events
+    events = project.handle.get().proofs.events
     assert [each.validity for each in events] == ["carry", "invalidate", "revalidate"]
     assert project.finish().finished
     for table in (tables.evidence, tables.validity, tables.revisions, tables.reports):
-        with pytest.raises(Exception, match="append"), project.station.ledger.write() as tx:
+        with pytest.raises(Exception, match="append"), project.instance.ledger.write() as tx:
             tx.execute(sa.delete(table))

@@ -16,13 +16,13 @@ from watchbill.runbooks.operations import endings, finishing
 
 
 def runs(project):
-    return len(project.binder.get().proofs.evidence)
+    return len(project.handle.get().proofs.evidence)
 
 
 def add_job(project, *, subagent):
     job = {"conversation": "c", "id": "j1", "label": "shell", "subagent": subagent}
-    with project.station.ledger.write() as tx:
-        tx.insert(tables.jobs, [{"runbook": project.binder.key, **job}])
+    with project.instance.ledger.write() as tx:
+        tx.insert(tables.jobs, [{"runbook": project.handle.key, **job}])
 
 
 @pytest.fixture
@@ -118,7 +118,7 @@ def test_the_gate_waits_for_a_subagent_but_not_for_ever(project, clock):
 
         second = pool.submit(project.finish)
         wait_until(lambda: project.state == "finishing")
-        endings.forget_jobs(project.binder)
+        endings.forget_jobs(project.handle)
         assert second.result().finished
 
 
@@ -129,7 +129,7 @@ def test_a_second_call_loses_and_a_cancel_stops_the_checks(project, slow_check):
         assert project.finish().reasons == ("The runbook is finishing, not executing.",)
         refusal("wrong-state", project.checkpoint, None)
 
-        endings.cancel(project.binder, Ending(reason="Enough."))
+        endings.cancel(project.handle, Ending(reason="Enough."))
 
         assert "interrupted" in first.result().reasons[0]
     assert (project.state, runs(project)) == ("cancelled", 1)
@@ -154,18 +154,18 @@ def test_a_crash_in_the_gate_returns_to_executing(project, slow_check, clock):
     with subprocess.Popen(command, cwd=project.path) as process:
         slow_check()
         os.kill(process.pid, signal.SIGKILL)
-    with project.station.ledger.read() as tx:
+    with project.instance.ledger.read() as tx:
         row = tx.row(tables.runbooks.select())
     assert row.state == "finishing"
 
     clock.jump_to(row.lease_until.isoformat())
-    assert project.binder.status().state == "executing"
+    assert project.handle.status().state == "executing"
 
 
 def test_a_callers_cancel_signal_stops_the_checks(project, slow_check):
     cancel = CancelSignal()
     with ThreadPoolExecutor() as pool:
-        verdict = pool.submit(finishing.finish, project.binder, Finish(summary="Done."), cancel)
+        verdict = pool.submit(finishing.finish, project.handle, Finish(summary="Done."), cancel)
         slow_check()
 
         cancel.set(CancelReason.SHUTDOWN)

@@ -3,7 +3,7 @@ from watchbill.delivery.outbox import deliveries
 
 
 def notices(project):
-    with project.station.ledger.read() as tx:
+    with project.instance.ledger.read() as tx:
         query = deliveries.select().where(deliveries.c.kind == "notice")
         return tx.rows(query.order_by(deliveries.c.seq))
 

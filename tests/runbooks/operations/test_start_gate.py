@@ -11,7 +11,7 @@ from watchbill.policy import owners, proposals
 from watchbill.runbooks.model import drafts
 from watchbill.runbooks.model.requests import Ending
 from watchbill.runbooks.operations import endings, start
-from watchbill.runbooks.operations.handle import Binder
+from watchbill.runbooks.operations.handle import RunbookHandle
 
 
 def parse(text):
@@ -24,7 +24,7 @@ def test_the_first_revision_is_made_from_the_approved_bytes(project):
 
     sha256 = hashlib.sha256((project.folder / "DRAFT.md").read_bytes()).hexdigest()
     assert (status.state, status.revision, status.challenge) == ("executing", "R001", None)
-    assert project.binder.get().revision.terms.draft == draft_of()
+    assert project.handle.get().revision.terms.draft == draft_of()
     assert sha256 in project.report("000-plan-approved")
 
 
@@ -33,18 +33,18 @@ def test_the_owner_is_shown_what_would_run(project):
         verifications=[{**CHECK, "command": "true\nrm x", "protect": ["t"]}]
     )
 
-    with project.station.ledger.read() as tx:
+    with project.instance.ledger.read() as tx:
         shown = proposals.get(tx, challenge).change.diff
     assert "+  runs        true\n+  runs        rm x\n+  protects    t (0 files)" in shown
 
 
 def test_nothing_begins_without_approval(project):
-    start.draft(project.binder)
-    refusal("unfinished-draft", start.prepare, project.binder)
-    refusal("not-approved", start.begin, project.binder)
+    start.draft(project.handle)
+    refusal("unfinished-draft", start.prepare, project.handle)
+    refusal("not-approved", start.begin, project.handle)
 
     challenge = project.prepare()
-    assert f"RUNBOOK APPROVE {challenge}" in refusal("not-approved", start.begin, project.binder)
+    assert f"RUNBOOK APPROVE {challenge}" in refusal("not-approved", start.begin, project.handle)
     refusal("wrong-state", project.checkpoint)
 
 
@@ -52,7 +52,7 @@ def test_a_draft_edited_after_approval_is_refused(project):
     project.approve(project.prepare())
     (project.folder / "DRAFT.md").write_text(draft_of() + "One more word.")
 
-    assert "has changed" in refusal("draft-changed", start.begin, project.binder)
+    assert "has changed" in refusal("draft-changed", start.begin, project.handle)
     assert project.state == "defining"
 
 
@@ -62,20 +62,20 @@ def test_a_draft_swapped_while_the_owner_reads_it_cannot_be_approved(project):
 
     assert project.approve(challenge).state == "conflicted"
     (project.folder / "DRAFT.md").write_text(draft_of())
-    refusal("dead-challenge", start.begin, project.binder)
+    refusal("dead-challenge", start.begin, project.handle)
 
 
 def test_a_challenge_works_once_and_only_for_its_own_draft(project):
     first = project.prepare()
-    assert start.prepare(project.binder).challenge == first
+    assert start.prepare(project.handle).challenge == first
     project.approve(first)
     second = project.prepare(title="Another job")
 
     assert second != first
-    refusal("not-approved", start.begin, project.binder)
+    refusal("not-approved", start.begin, project.handle)
     project.approve(second)
-    start.begin(project.binder)
-    assert f"{second} is spent" in refusal("challenge-spent", start.begin, project.binder)
+    start.begin(project.handle)
+    assert f"{second} is spent" in refusal("challenge-spent", start.begin, project.handle)
 
 
 def test_a_challenge_expires_and_an_approval_ends_with_its_owner(project, clock):
@@ -84,33 +84,33 @@ def test_a_challenge_expires_and_an_approval_ends_with_its_owner(project, clock)
     assert project.approve(late).state == "expired"
 
     project.approve(project.prepare())
-    with project.station.ledger.write() as tx:
+    with project.instance.ledger.write() as tx:
         owners.pair(tx, "someone else")
-    refusal("dead-challenge", start.begin, project.binder)
+    refusal("dead-challenge", start.begin, project.handle)
 
 
 def test_protected_files_are_held_from_the_moment_of_preparing(project):
     project.approve(project.prepare())
     project.write("tests/check.sh", "true")
 
-    assert "tests/check.sh" in refusal("protected-changed", start.begin, project.binder)
+    assert "tests/check.sh" in refusal("protected-changed", start.begin, project.handle)
 
 
 def test_one_runbook_is_open_in_a_workspace_and_an_id_is_used_once(project):
     project.prepare()
-    other = Binder.open(project.station, project.path, "other")
+    other = RunbookHandle.open(project.instance, project.path, "other")
     refusal("runbook-open", start.draft, other)
 
-    endings.cancel(project.binder, Ending())
-    refusal("id-taken", start.draft, project.binder)
+    endings.cancel(project.handle, Ending())
+    refusal("id-taken", start.draft, project.handle)
     assert start.draft(other).state == "defining"
-    with project.station.ledger.read() as tx:
+    with project.instance.ledger.read() as tx:
         assert proposals.pending(tx) == []
 
 
-def test_a_home_inside_the_workspace_and_an_id_that_is_a_path_are_refused(station, tmp_path):
-    refusal("home-inside-workspace", Binder.open, station, tmp_path, "job")
-    refusal("invalid-input", Binder.open, station, tmp_path / "project", "../job")
+def test_a_home_inside_the_workspace_and_an_id_that_is_a_path_are_refused(instance, tmp_path):
+    refusal("home-inside-workspace", RunbookHandle.open, instance, tmp_path, "job")
+    refusal("invalid-input", RunbookHandle.open, instance, tmp_path / "project", "../job")
 
 
 @pytest.mark.parametrize(

@@ -11,14 +11,14 @@ from watchbill.workflows.results.records import Support
 LONG = "source-brief-long"
 
 
-def test_good_materials_give_a_report_in_three_forms(desk, tmp_path):
-    outcome = desk.run(out=tmp_path / "out")
+def test_good_materials_give_a_report_in_three_forms(scripted, tmp_path):
+    outcome = scripted.run(out=tmp_path / "out")
 
     run = outcome.run
     assert (run.status, run.engine, run.business_status) == ("succeeded", "completed", "succeeded")
     assert run.failure is None
-    assert desk.asked == ["extract", "extract", "extract", "synthesise"]
-    assert all(request.tool_names == [] for request in desk.model.requests)
+    assert scripted.asked == ["extract", "extract", "extract", "synthesise"]
+    assert all(request.tool_names == [] for request in scripted.model.requests)
     assert (run.usage.requests, run.usage.tokens, run.prompt_sent) == (4, 60, True)
     assert run.checks
     assert all(check.passed for check in run.checks)
@@ -44,62 +44,62 @@ def test_good_materials_give_a_report_in_three_forms(desk, tmp_path):
         ([fact("p2", " ")], "1 of 1 facts"),
     ],
 )
-def test_a_failed_material_keeps_its_place_when_the_threshold_allows(desk, answer, reason):
-    desk.facts["Beta is"] = answer
-    desk.inputs["min_successful"] = 2
+def test_a_failed_material_keeps_its_place_when_the_threshold_allows(scripted, answer, reason):
+    scripted.facts["Beta is"] = answer
+    scripted.inputs["min_successful"] = 2
 
-    run = desk.run().run
+    run = scripted.run().run
 
     assert run.status == "succeeded"
     beta = run.value["materials"][1]
     assert (beta["position"], beta["id"], beta["used"]) == (2, "beta.md", False)
     assert reason in beta["reason"]
     assert [each["material_id"] for each in run.value["evidence"]][-1] == "gamma.txt"
-    assert desk.asked.count("extract") == 3
-    assert "Beta is" not in desk.model.requests[-1].text
+    assert scripted.asked.count("extract") == 3
+    assert "Beta is" not in scripted.model.requests[-1].text
     assert run.value["coverage"]["missing"] == ["beta.md"]
     assert all("Missing: beta.md" in path.read_text() for path in run.outputs[1:])
 
 
 @pytest.mark.parametrize("barren", [["Beta is"], ["Alpha costs", "Beta is", "Gamma costs"]])
-def test_too_little_evidence_stops_before_synthesis_and_says_what_to_supply(desk, barren):
-    desk.facts.update(dict.fromkeys(barren, []))  # noqa: RUF024
+def test_too_little_evidence_stops_before_synthesis_and_says_what_to_supply(scripted, barren):
+    scripted.facts.update(dict.fromkeys(barren, []))  # noqa: RUF024
 
-    outcome = desk.run()
+    outcome = scripted.run()
 
     run = outcome.run
     assert (run.status, run.engine) == ("failed", "completed")
     assert (run.business_status, run.failure.code) == ("insufficient_input", "insufficient-input")
-    assert "synthesise" not in desk.asked
+    assert "synthesise" not in scripted.asked
     assert "Supply text" in outcome.markdown
     assert "beta.md" in run.failure.message
 
 
-def test_an_outage_is_not_blamed_on_the_materials(desk):
-    desk.model.script(fail(503))
+def test_an_outage_is_not_blamed_on_the_materials(scripted):
+    scripted.model.script(fail(503))
 
-    run = desk.run().run
+    run = scripted.run().run
 
     assert run.business_status == "insufficient_input"
     assert (run.failure.failure_class, run.failure.retryable) == ("provider", True)
     assert run.usage.tokens is None
 
 
-def test_the_long_workflow_keeps_verified_facts_and_lists_the_rejected(desk):
-    desk.facts["Beta is"].append(fact("p2", "Beta is fast."))
+def test_the_long_workflow_keeps_verified_facts_and_lists_the_rejected(scripted):
+    scripted.facts["Beta is"].append(fact("p2", "Beta is fast."))
 
-    outcome = desk.run(workflow=LONG)
+    outcome = scripted.run(workflow=LONG)
 
     assert outcome.run.value["coverage"]["used"] == 3
     assert "Rejected: “Beta is fast.”" in outcome.markdown
-    assert "Beta is fast" not in desk.model.requests[-1].text
+    assert "Beta is fast" not in scripted.model.requests[-1].text
 
 
-def test_the_same_sentence_in_two_materials_is_two_pieces_of_evidence(desk):
-    (desk.workspace / "copy.md").write_text("# Copy\n\nBeta is free of charge.")
-    desk.inputs["materials"] = ["beta.md", "copy.md"]
+def test_the_same_sentence_in_two_materials_is_two_pieces_of_evidence(scripted):
+    (scripted.workspace / "copy.md").write_text("# Copy\n\nBeta is free of charge.")
+    scripted.inputs["materials"] = ["beta.md", "copy.md"]
 
-    evidence = desk.run().run.value["evidence"]
+    evidence = scripted.run().run.value["evidence"]
 
     assert [(each["id"], each["material_id"]) for each in evidence] == [
         ("e1", "beta.md"),
@@ -107,31 +107,31 @@ def test_the_same_sentence_in_two_materials_is_two_pieces_of_evidence(desk):
     ]
 
 
-def test_a_finding_on_two_materials_has_a_row_of_its_own(desk):
-    desk.report["dimensions"][0]["findings"] = [finding("Gamma costs more.", "e1", "e4")]
+def test_a_finding_on_two_materials_has_a_row_of_its_own(scripted):
+    scripted.report["dimensions"][0]["findings"] = [finding("Gamma costs more.", "e1", "e4")]
 
-    page = desk.run().run.outputs[2].read_text()
+    page = scripted.run().run.outputs[2].read_text()
 
     materials, across = page.split(">Across materials</th>")
     assert materials.count("See “Across materials”") == 2
     assert "Gamma costs more." in across
 
 
-def test_a_new_topic_in_chinese(desk):
+def test_a_new_topic_in_chinese(scripted):
     text = "甲方案每月花费十二元，\n风险很低。"
     material = {"id": "甲", "title": "甲方案", "text": text}
-    desk.inputs = {"topic": "哪个方案更便宜？", "materials": [material], "dimensions": ["成本"]}
-    desk.facts = {"甲方案": [fact("p1", "每月花费十二元,风险很低")]}
+    scripted.inputs = {"topic": "哪个方案更便宜？", "materials": [material], "dimensions": ["成本"]}
+    scripted.facts = {"甲方案": [fact("p1", "每月花费十二元,风险很低")]}
     findings = [finding("甲方案每月十二元。", "e1")]
     dimensions = [{"name": "成本", "findings": findings}]
-    desk.report = report(title="方案比较", conclusions=findings, dimensions=dimensions)
+    scripted.report = report(title="方案比较", conclusions=findings, dimensions=dimensions)
 
-    outcome = desk.run()
+    outcome = scripted.run()
 
     (evidence,) = outcome.run.value["evidence"]
     assert (evidence["start"], evidence["end"]) == (3, 16)
     assert outcome.markdown.startswith("# 方案比较\n")
-    assert all("哪个方案更便宜？" in request.prompt for request in desk.model.requests)
+    assert all("哪个方案更便宜？" in request.prompt for request in scripted.model.requests)
 
 
 COST, RISK = report()["dimensions"]
@@ -155,23 +155,23 @@ ADVICE = [finding("Wait.", kind="recommendation")]
         ({"title": 7}, "synthesise_schema"),
     ],
 )
-def test_an_unsound_report_is_a_business_failure_with_no_second_try(desk, changes, check):
-    desk.report = report(**changes)
+def test_an_unsound_report_is_a_business_failure_with_no_second_try(scripted, changes, check):
+    scripted.report = report(**changes)
 
-    outcome = desk.run()
+    outcome = scripted.run()
 
     run = outcome.run
     assert (run.status, run.engine) == ("failed", "completed")
     assert run.business_status == "invalid_output"
     assert [each.name for each in run.checks if not each.passed] == [check]
-    assert desk.asked.count("synthesise") == 1
+    assert scripted.asked.count("synthesise") == 1
     assert "Conclusions" not in outcome.markdown
 
 
-def test_an_overstated_claim_passes_the_checks_and_is_not_called_supported(desk):
-    desk.report = report(conclusions=[finding("Alpha works in every case.", "e2")])
+def test_an_overstated_claim_passes_the_checks_and_is_not_called_supported(scripted):
+    scripted.report = report(conclusions=[finding("Alpha works in every case.", "e2")])
 
-    run = desk.run().run
+    run = scripted.run().run
 
     assert run.status == "succeeded"
     assert run.marks == ()
@@ -180,22 +180,22 @@ def test_an_overstated_claim_passes_the_checks_and_is_not_called_supported(desk)
         assert "supported" not in path.read_text()
 
 
-def test_numbers_that_no_cited_quote_holds_are_flagged(desk):
+def test_numbers_that_no_cited_quote_holds_are_flagged(scripted):
     claim = finding("Gamma costs 1200 euros (e4), 12 a month, or -1,200.", "e4")
-    desk.report = report(conclusions=[claim])
+    scripted.report = report(conclusions=[claim])
 
-    outcome = desk.run()
+    outcome = scripted.run()
 
     assert outcome.run.value["report"]["conclusions"][0]["unquoted_numbers"] == ["12", "-1,200"]
     assert "Not in its quotes: 12, -1,200" in outcome.markdown
 
 
-def test_a_review_is_a_counted_call_whose_labels_are_shown_as_a_models(desk):
-    desk.labels = [{"id": "f1", "support": "partly-supported", "reason": "Too wide."}]
+def test_a_review_is_a_counted_call_whose_labels_are_shown_as_a_models(scripted):
+    scripted.labels = [{"id": "f1", "support": "partly-supported", "reason": "Too wide."}]
 
-    outcome = desk.run(review=True)
+    outcome = scripted.run(review=True)
 
-    assert desk.asked[-2:] == ["synthesise", "review"]
+    assert scripted.asked[-2:] == ["synthesise", "review"]
     assert outcome.run.usage.requests == 5
     assert "A model's label: partly supported (Too wide.)" in outcome.markdown
     assert "A model labelled 1 of 3 findings" in outcome.markdown
@@ -204,21 +204,21 @@ def test_a_review_is_a_counted_call_whose_labels_are_shown_as_a_models(desk):
 @pytest.mark.parametrize(
     "labels", [fail(500), fail(401), [{"id": "f9", "support": "supported", "reason": ""}]]
 )
-def test_a_failed_review_leaves_the_brief_standing_and_not_reviewed(desk, labels):
-    desk.labels = labels
+def test_a_failed_review_leaves_the_brief_standing_and_not_reviewed(scripted, labels):
+    scripted.labels = labels
 
-    outcome = desk.run(review=True)
+    outcome = scripted.run(review=True)
 
     assert (outcome.run.status, outcome.run.marks) == ("succeeded", ())
     assert "The review failed" in outcome.markdown
 
 
-def test_the_owner_marks_support_beside_the_model_and_can_take_it_back(desk, tmp_path):
-    desk.labels = [{"id": "f1", "support": "supported", "reason": ""}]
-    run = desk.run(review=True, out=tmp_path / "out").run
+def test_the_owner_marks_support_beside_the_model_and_can_take_it_back(scripted, tmp_path):
+    scripted.labels = [{"id": "f1", "support": "supported", "reason": ""}]
+    run = scripted.run(review=True, out=tmp_path / "out").run
 
-    mark_support(desk.home, run.run_id[:6], "f1", Support.SUPPORTED)
-    marked = mark_support(desk.home, run.run_id, " F1", Support.UNSUPPORTED, "Old price")
+    mark_support(scripted.home, run.run_id[:6], "f1", Support.SUPPORTED)
+    marked = mark_support(scripted.home, run.run_id, " F1", Support.UNSUPPORTED, "Old price")
 
     assert [(mark.by, mark.support) for mark in marked.marks] == [
         ("model", "supported"),
@@ -226,41 +226,41 @@ def test_the_owner_marks_support_beside_the_model_and_can_take_it_back(desk, tmp
     ]
     assert marked.checks == run.checks
     assert "Owner: unsupported (Old price)" in (tmp_path / "out" / "brief.html").read_text()
-    assert mark_support(desk.home, run.run_id, "f1", Support.NOT_REVIEWED).marks == run.marks
+    assert mark_support(scripted.home, run.run_id, "f1", Support.NOT_REVIEWED).marks == run.marks
 
 
-def test_marking_an_old_run_leaves_a_newer_report_in_the_same_folder_alone(desk, tmp_path):
-    old = desk.run(out=tmp_path / "out").run
-    new = desk.run(out=tmp_path / "out")
+def test_marking_an_old_run_leaves_a_newer_report_in_the_same_folder_alone(scripted, tmp_path):
+    old = scripted.run(out=tmp_path / "out").run
+    new = scripted.run(out=tmp_path / "out")
 
-    marked = mark_support(desk.home, old.run_id, "f1", Support.SUPPORTED)
+    marked = mark_support(scripted.home, old.run_id, "f1", Support.SUPPORTED)
 
     assert (tmp_path / "out" / "brief.md").read_text() == new.markdown
     assert "Owner: supported" in marked.outputs[1].read_text()
 
 
-def test_only_an_existing_finding_can_be_marked(desk):
-    good = desk.run().run
-    desk.report = report(title="")
-    bad = desk.run().run
+def test_only_an_existing_finding_can_be_marked(scripted):
+    good = scripted.run().run
+    scripted.report = report(title="")
+    bad = scripted.run().run
 
     with pytest.raises(BadInput, match="f1, f2, f3"):
-        mark_support(desk.home, good.run_id, "f4", Support.SUPPORTED)
+        mark_support(scripted.home, good.run_id, "f4", Support.SUPPORTED)
     with pytest.raises(Refused, match="no report"):
-        mark_support(desk.home, bad.run_id, "f1", Support.SUPPORTED)
+        mark_support(scripted.home, bad.run_id, "f1", Support.SUPPORTED)
     with pytest.raises(BadInput, match="No workflow run"):
-        mark_support(desk.home, "../x", "f1", Support.SUPPORTED)
+        mark_support(scripted.home, "../x", "f1", Support.SUPPORTED)
 
 
-def test_markup_from_a_source_or_a_model_stays_text(desk):
+def test_markup_from_a_source_or_a_model_stays_text(scripted):
     from markdown_it import MarkdownIt
 
     markup = "<img src=x> [a](b) **c** `d` _e_ &amp;"
-    (desk.workspace / "beta.md").write_text(f"# {markup}\n\nBeta is {markup}")
-    desk.facts["Beta is"] = [fact("p2", markup)]
-    desk.report = report(title=markup, conclusions=[finding(f"1. x\n# {markup}", "e1", "e3")])
+    (scripted.workspace / "beta.md").write_text(f"# {markup}\n\nBeta is {markup}")
+    scripted.facts["Beta is"] = [fact("p2", markup)]
+    scripted.report = report(title=markup, conclusions=[finding(f"1. x\n# {markup}", "e1", "e3")])
 
-    outcome = desk.run()
+    outcome = scripted.run()
 
     for page in (outcome.run.outputs[2].read_text(), MarkdownIt().render(outcome.markdown)):
         assert "<h1" in page
@@ -268,14 +268,16 @@ def test_markup_from_a_source_or_a_model_stays_text(desk):
         assert not any(tag in page for tag in ("<img", "<a ", "<code", "<ol"))
 
 
-def test_a_secret_in_a_material_reaches_neither_the_model_nor_the_records(desk):
-    desk.home.secrets_file.write_text("LAB=hunter2-hunter2\n")
-    (desk.workspace / "beta.md").write_text(
+def test_a_secret_in_a_material_reaches_neither_the_model_nor_the_records(scripted):
+    scripted.home.secrets_file.write_text("LAB=hunter2-hunter2\n")
+    (scripted.workspace / "beta.md").write_text(
         "# Beta\n\nKey hunter2-hunter2. Beta is free of charge."
     )
 
-    run = desk.run().run
+    run = scripted.run().run
 
     assert run.status == "succeeded"
     written = [path.read_text() for path in run.outputs[0].parent.iterdir()]
-    assert not any("hunter2" in text for text in written + [r.text for r in desk.model.requests])
+    assert not any(
+        "hunter2" in text for text in written + [r.text for r in scripted.model.requests]
+    )

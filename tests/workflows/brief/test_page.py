@@ -9,12 +9,12 @@ MARKUP = "<script>document.title = 'run'</script><img src='x.png'>"
 
 @pytest.mark.slow
 @pytest.mark.parametrize("width", [360, 1280])
-def test_a_citation_opens_its_highlighted_passage_offline_at_any_width(desk, width):
+def test_a_citation_opens_its_highlighted_passage_offline_at_any_width(scripted, width):
     from playwright.sync_api import expect, sync_playwright
 
-    (desk.workspace / "alpha.md").write_text(f"# Alpha\n\nAlpha costs {MARKUP} {'x' * 300}")
-    desk.facts["Alpha costs"] = [fact("p2", MARKUP)]
-    address = desk.run().run.outputs[2].as_uri()
+    (scripted.workspace / "alpha.md").write_text(f"# Alpha\n\nAlpha costs {MARKUP} {'x' * 300}")
+    scripted.facts["Alpha costs"] = [fact("p2", MARKUP)]
+    address = scripted.run().run.outputs[2].as_uri()
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))

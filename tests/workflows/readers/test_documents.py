@@ -31,12 +31,12 @@ def write_pdf(path, pages, password=None, leading=5):
     pdf.output(path)
 
 
-def test_a_citation_of_a_pdf_gives_the_page_and_a_scanned_page_is_reported(desk):
-    write_pdf(desk.workspace / "a.PDF", [["Preface."], None, ["Alpha costs 12 euros a month."]])
-    desk.inputs["materials"] = ["a.PDF"]
-    desk.facts["Alpha costs"].pop()
+def test_a_citation_of_a_pdf_gives_the_page_and_a_scanned_page_is_reported(scripted):
+    write_pdf(scripted.workspace / "a.PDF", [["Preface."], None, ["Alpha costs 12 euros a month."]])
+    scripted.inputs["materials"] = ["a.PDF"]
+    scripted.facts["Alpha costs"].pop()
 
-    outcome = desk.run()
+    outcome = scripted.run()
 
     assert "(a.PDF, page 3)" in outcome.markdown
     assert "No text could be read on page 2" in outcome.markdown
@@ -49,25 +49,25 @@ def test_a_double_spaced_paragraph_of_a_pdf_is_one_paragraph(tmp_path):
 
 
 @pytest.mark.slow
-def test_three_pdfs_of_twenty_pages_work_with_the_long_workflow(desk):
+def test_three_pdfs_of_twenty_pages_work_with_the_long_workflow(scripted):
     filler = "The committee met again and noted that the work was going on as planned. " * 6
-    desk.facts = {}
+    scripted.facts = {}
     for name in ("North", "South", "West"):
         claim = f"{name} costs 12 euros a month."
         pages = [[filler] * 6 for _ in range(20)]
         pages[16][0] = claim
-        write_pdf(desk.workspace / f"{name}.pdf", pages)
-        desk.facts[claim] = [fact("p97", claim), fact("p2", "An invented quote.")]
-    desk.inputs["materials"] = ["*.pdf"]
+        write_pdf(scripted.workspace / f"{name}.pdf", pages)
+        scripted.facts[claim] = [fact("p97", claim), fact("p2", "An invented quote.")]
+    scripted.inputs["materials"] = ["*.pdf"]
 
-    run = desk.run(workflow="source-brief-long").run
+    run = scripted.run(workflow="source-brief-long").run
 
     assert run.status == "succeeded"
     assert [each["page"] for each in run.value["evidence"]] == [17, 17, 17]
     assert [len(each["rejected"]) for each in run.value["materials"]] == [1, 1, 1]
 
 
-def test_a_docx_is_quoted_without_its_formatting(desk):
+def test_a_docx_is_quoted_without_its_formatting(scripted):
     from docx import Document
 
     document = Document()
@@ -76,10 +76,10 @@ def test_a_docx_is_quoted_without_its_formatting(desk):
     paragraph.add_run("12 euros").bold = True
     paragraph.add_run(" a month.")
     document.add_paragraph("It worked in three test cases.")
-    document.save(desk.workspace / "a.docx")
-    desk.inputs["materials"] = ["a.docx"]
+    document.save(scripted.workspace / "a.docx")
+    scripted.inputs["materials"] = ["a.docx"]
 
-    run = desk.run(workflow="source-brief-long").run
+    run = scripted.run(workflow="source-brief-long").run
 
     (material,) = run.value["materials"]
     assert (run.status, material["title"], material["rejected"]) == ("succeeded", "Alpha plan", [])

@@ -11,8 +11,8 @@ from watchbill.workflows.programs.registry import find_workflow
 from watchbill.workflows.results.store import find_folder, recent_runs
 
 
-def stored(desk):
-    (run,), damaged = recent_runs(desk.home, 10)
+def stored(scripted):
+    (run,), damaged = recent_runs(scripted.home, 10)
     assert not damaged
     return run
 
@@ -21,86 +21,88 @@ def at(stage, act):
     return lambda event: act() if event.stage == stage else None
 
 
-async def mid_batch(desk):
+async def mid_batch(scripted):
     """Start a run, and return it once its first two calls wait on the model."""
-    desk.model.script(hold())
-    task = asyncio.create_task(desk.perform())
-    await asyncio.to_thread(desk.model.wait_for_requests, 2)
+    scripted.model.script(hold())
+    task = asyncio.create_task(scripted.perform())
+    await asyncio.to_thread(scripted.model.wait_for_requests, 2)
     return task
 
 
-def test_the_stored_record_is_the_one_returned_and_is_private(desk):
-    run = desk.run().run
+def test_the_stored_record_is_the_one_returned_and_is_private(scripted):
+    run = scripted.run().run
 
-    assert stored(desk) == run
+    assert stored(scripted) == run
     assert run.candidate == find_workflow("source-brief").hash
-    folder = find_folder(desk.home, run.run_id).path
+    folder = find_folder(scripted.home, run.run_id).path
     assert {path.stat().st_mode & 0o777 for path in folder.iterdir()} == {0o600}
 
 
-def test_a_cancel_before_the_start_sends_nothing_and_is_kept(desk):
-    desk.cancel.set(CancelReason.OWNER)
+def test_a_cancel_before_the_start_sends_nothing_and_is_kept(scripted):
+    scripted.cancel.set(CancelReason.OWNER)
 
-    run = desk.run().run
+    run = scripted.run().run
 
     assert (run.status, run.engine, run.prompt_sent) == ("cancelled", "cancelled", False)
-    assert desk.asked == []
-    assert stored(desk) == run
+    assert scripted.asked == []
+    assert stored(scripted) == run
 
 
-def test_a_cancel_mid_batch_starts_no_further_call(desk):
+def test_a_cancel_mid_batch_starts_no_further_call(scripted):
     async def scenario():
-        task = await mid_batch(desk)
-        assert stored(desk).status == "running"
-        desk.cancel.set(CancelReason.OWNER)
+        task = await mid_batch(scripted)
+        assert stored(scripted).status == "running"
+        scripted.cancel.set(CancelReason.OWNER)
         return (await task).run
 
     run = asyncio.run(scenario())
 
     assert (run.status, run.engine, run.business_status) == ("cancelled", "cancelled", None)
-    assert len(desk.asked) == len(run.calls) == 2
+    assert len(scripted.asked) == len(run.calls) == 2
     assert run.prompt_sent
     assert run.usage.tokens is None
 
 
-def test_cancelling_the_callers_task_still_waits_for_the_terminal_record(desk):
+def test_cancelling_the_callers_task_still_waits_for_the_terminal_record(scripted):
     async def scenario():
-        task = await mid_batch(desk)
+        task = await mid_batch(scripted)
         task.cancel()
         with pytest.raises(asyncio.CancelledError):
             await task
-        return stored(desk)
+        return stored(scripted)
 
     assert asyncio.run(scenario()).status == "cancelled"
 
 
-def test_the_deadline_ends_a_run_as_a_timeout(desk):
-    desk.model.script(hold())
+def test_the_deadline_ends_a_run_as_a_timeout(scripted):
+    scripted.model.script(hold())
 
-    run = desk.run(timeout=timedelta(milliseconds=20)).run
+    run = scripted.run(timeout=timedelta(milliseconds=20)).run
 
     assert (run.status, run.failure.failure_class) == ("cancelled", "timeout")
 
 
-def test_a_cancel_just_before_the_decision_wins_over_a_finished_program(desk):
-    run = desk.run(listener=at("cleaning", lambda: desk.cancel.set(CancelReason.OWNER))).run
+def test_a_cancel_just_before_the_decision_wins_over_a_finished_program(scripted):
+    run = scripted.run(listener=at("cleaning", lambda: scripted.cancel.set(CancelReason.OWNER))).run
 
     assert (run.status, run.engine, run.business_status) == ("cancelled", "completed", "succeeded")
     assert run.late_cancel is None
 
 
-def test_a_cancel_after_the_decision_is_only_noted(desk):
-    run = desk.run(listener=at("writing", lambda: desk.cancel.set(CancelReason.OWNER))).run
+def test_a_cancel_after_the_decision_is_only_noted(scripted):
+    run = scripted.run(listener=at("writing", lambda: scripted.cancel.set(CancelReason.OWNER))).run
 
     assert (run.status, run.failure, run.late_cancel) == ("succeeded", None, "cancelled")
-    assert stored(desk) == run
+    assert stored(scripted) == run
 
 
 @pytest.mark.parametrize(
     ("stage", "status", "late_cancel", "calls"),
     [("loading", "cancelled", None, 0), ("writing", "succeeded", "shutdown", 4)],
 )
-def test_shutdown_waits_for_the_record_and_the_listener(desk, stage, status, late_cancel, calls):
+def test_shutdown_waits_for_the_record_and_the_listener(
+    scripted, stage, status, late_cancel, calls
+):
     stages = []
 
     async def scenario():
@@ -111,90 +113,94 @@ def test_shutdown_waits_for_the_record_and_the_listener(desk, stage, status, lat
             if event.stage == stage:
                 reached.set()
 
-        task = asyncio.create_task(desk.perform(listener=listen))
+        task = asyncio.create_task(scripted.perform(listener=listen))
         await reached.wait()
-        await desk.workflows.shutdown()
-        run = stored(desk)
+        await scripted.workflows.shutdown()
+        run = stored(scripted)
         assert stages[-3:] == ["cleaning", "writing", "done"]
         with pytest.raises(Refused, match="stopping"):
-            await desk.perform()
+            await scripted.perform()
         assert (await task).run == run
         return run
 
     run = asyncio.run(scenario())
 
-    assert (run.status, run.late_cancel, len(desk.asked)) == (status, late_cancel, calls)
+    assert (run.status, run.late_cancel, len(scripted.asked)) == (status, late_cancel, calls)
 
 
-def test_a_failed_clean_up_is_recorded_apart(desk):
+def test_a_failed_clean_up_is_recorded_apart(scripted):
     async def stuck():
         raise RuntimeError("would not stop")
 
-    run = desk.run(after_closing=stuck).run
+    run = scripted.run(after_closing=stuck).run
 
     assert (run.status, run.cleanup_errors) == ("succeeded", ("RuntimeError: would not stop",))
-    assert stored(desk) == run
+    assert stored(scripted) == run
 
 
-def test_a_broken_listener_costs_nothing(desk):
-    assert desk.run(listener=lambda event: 1 / 0).run.status == "succeeded"
+def test_a_broken_listener_costs_nothing(scripted):
+    assert scripted.run(listener=lambda event: 1 / 0).run.status == "succeeded"
 
 
-def test_a_failed_write_is_no_success_and_the_report_is_kept(desk, tmp_path):
+def test_a_failed_write_is_no_success_and_the_report_is_kept(scripted, tmp_path):
     (tmp_path / "out").write_text("a file, where a folder should be")
 
-    run = desk.run(out=tmp_path / "out").run
+    run = scripted.run(out=tmp_path / "out").run
 
     assert (run.status, run.business_status) == ("failed", "succeeded")
     assert run.failure.code == "write-failed"
-    assert stored(desk) == run
+    assert stored(scripted) == run
     assert "This run failed" in run.outputs[1].read_text()
     assert "Plans compared" in run.outputs[1].read_text()
 
 
-def test_a_terminal_record_that_cannot_be_written_is_no_success(desk):
+def test_a_terminal_record_that_cannot_be_written_is_no_success(scripted):
     def block_the_record():
-        record = find_folder(desk.home, stored(desk).run_id).path / "run.json"
+        record = find_folder(scripted.home, stored(scripted).run_id).path / "run.json"
         record.unlink()
         record.mkdir()
 
-    run = desk.run(listener=at("writing", block_the_record)).run
+    run = scripted.run(listener=at("writing", block_the_record)).run
 
     assert (run.status, run.failure.code) == ("failed", "write-failed")
     assert '"status": "failed"' in run.outputs[0].read_text()
 
 
-def test_no_model_is_called_if_no_record_can_be_made(desk):
-    (desk.home.path / "workflow-runs").write_text("in the way")
+def test_no_model_is_called_if_no_record_can_be_made(scripted):
+    (scripted.home.path / "workflow-runs").write_text("in the way")
 
-    run = desk.run().run
+    run = scripted.run().run
 
-    assert (run.status, run.failure.code, desk.asked) == ("failed", "write-failed", [])
+    assert (run.status, run.failure.code, scripted.asked) == ("failed", "write-failed", [])
 
 
-def test_a_damaged_record_hides_no_other(desk):
-    good = desk.run().run
-    folder = find_folder(desk.home, good.run_id).path
+def test_a_damaged_record_hides_no_other(scripted):
+    good = scripted.run().run
+    folder = find_folder(scripted.home, good.run_id).path
     shutil.copytree(folder, folder.with_name("other"))
     (folder.with_name("other") / "run.json").write_text("{")
 
-    runs, damaged = recent_runs(desk.home, 10)
+    runs, damaged = recent_runs(scripted.home, 10)
 
     assert (runs, [error.code for error in damaged]) == ([good], ["damaged-run"])
 
 
-def test_a_rejected_key_ends_the_run_after_one_batch(desk):
-    desk.model.script(fail(401))
+def test_a_rejected_key_ends_the_run_after_one_batch(scripted):
+    scripted.model.script(fail(401))
 
-    run = desk.run().run
+    run = scripted.run().run
 
-    assert (run.engine, run.failure.failure_class, len(desk.asked)) == ("error", "configuration", 2)
+    assert (run.engine, run.failure.failure_class, len(scripted.asked)) == (
+        "error",
+        "configuration",
+        2,
+    )
 
 
-def test_an_outage_at_synthesis_is_an_engine_error(desk):
-    desk.report = fail(503)
+def test_an_outage_at_synthesis_is_an_engine_error(scripted):
+    scripted.report = fail(503)
 
-    run = desk.run().run
+    run = scripted.run().run
 
     assert (run.engine, run.business_status, run.failure.code) == ("error", None, "provider-error")
     assert (run.usage.tokens, run.reported.tokens) == (None, 45)
@@ -208,36 +214,36 @@ def test_an_outage_at_synthesis_is_an_engine_error(desk):
         ({"max_cost": 0.045}, "cost-cap", 3),
     ],
 )
-def test_a_cap_covers_all_calls_together(desk, caps, code, calls):
-    desk.configure("prices.scripted = { input = 1000, output = 1000 }")
+def test_a_cap_covers_all_calls_together(scripted, caps, code, calls):
+    scripted.configure("prices.scripted = { input = 1000, output = 1000 }")
 
-    run = desk.run(caps=caps).run
+    run = scripted.run(caps=caps).run
 
-    assert (run.status, run.failure.code, len(desk.asked)) == ("failed", code, calls)
-
-
-def test_unknown_usage_under_a_cap_stops_the_run(desk):
-    desk.model.script(say('{"facts": []}', usage=None))
-
-    run = desk.run(caps={"max_total_tokens": 1000}).run
-
-    assert (run.failure.code, len(desk.asked)) == ("unreported-usage", 1)
+    assert (run.status, run.failure.code, len(scripted.asked)) == ("failed", code, calls)
 
 
-def test_a_pinned_run_refuses_another_version_of_the_workflow(desk):
+def test_unknown_usage_under_a_cap_stops_the_run(scripted):
+    scripted.model.script(say('{"facts": []}', usage=None))
+
+    run = scripted.run(caps={"max_total_tokens": 1000}).run
+
+    assert (run.failure.code, len(scripted.asked)) == ("unreported-usage", 1)
+
+
+def test_a_pinned_run_refuses_another_version_of_the_workflow(scripted):
     other = find_workflow("source-brief-long").hash
 
-    assert desk.run(pinned_hash=other).run.failure.code == "workflow-changed"
-    assert desk.asked == []
-    assert desk.run(pinned_hash=find_workflow("source-brief").hash).run.status == "succeeded"
+    assert scripted.run(pinned_hash=other).run.failure.code == "workflow-changed"
+    assert scripted.asked == []
+    assert scripted.run(pinned_hash=find_workflow("source-brief").hash).run.status == "succeeded"
 
 
-def test_files_are_read_afresh_and_a_lost_one_is_a_recorded_failure(desk):
-    first = desk.run().run
-    (desk.workspace / "gamma.txt").write_text("Gamma costs 1,200 euros a year. That is new.")
-    second = desk.run().run
-    (desk.workspace / "gamma.txt").unlink()
-    third = desk.run().run
+def test_files_are_read_afresh_and_a_lost_one_is_a_recorded_failure(scripted):
+    first = scripted.run().run
+    (scripted.workspace / "gamma.txt").write_text("Gamma costs 1,200 euros a year. That is new.")
+    second = scripted.run().run
+    (scripted.workspace / "gamma.txt").unlink()
+    third = scripted.run().run
 
     assert first.input_hash != second.input_hash
     assert (third.failure.code, third.prompt_sent) == ("unreadable-file", False)

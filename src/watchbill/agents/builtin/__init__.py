@@ -42,10 +42,10 @@ class BuiltinRunner:
             return Reply(failure=failed.failure)
 
         from watchbill.agents.builtin.conversation import Conversation
-        from watchbill.agents.turn_state import Proceedings
+        from watchbill.agents.turn_state import TurnState
 
-        proceedings = Proceedings(turn, self._home, secrets, gate, cancel)
-        return await proceedings.hold(Conversation(proceedings, connection).converse)
+        turn_state = TurnState(turn, self._home, secrets, gate, cancel)
+        return await turn_state.hold(Conversation(turn_state, connection).converse)
 
     async def close(self) -> None:
         connections, self._connections = self._connections, None

@@ -22,36 +22,36 @@ from watchbill.agents.builtin.connections import Connection
 from watchbill.agents.builtin.request import parameters_for, settings_for
 from watchbill.agents.providers.provider_failures import BROKEN_OFF_REASONS
 from watchbill.agents.tools.toolbox import Request
-from watchbill.agents.turn_state import Ending, Proceedings
+from watchbill.agents.turn_state import Ending, TurnState
 from watchbill.base.failures import Phase
 
 
 class Conversation:
-    def __init__(self, proceedings: Proceedings, connection: Connection) -> None:
-        self._proceedings = proceedings
-        self._turn = proceedings.turn
+    def __init__(self, turn_state: TurnState, connection: Connection) -> None:
+        self._turn_state = turn_state
+        self._turn = turn_state.turn
         self._connection = connection
         self._messages: list[ModelMessage] = []
 
     async def converse(self) -> None:
-        proceedings = self._proceedings
-        cancel, toolbox = proceedings.cancel, proceedings.toolbox
+        turn_state = self._turn_state
+        cancel, toolbox = turn_state.cancel, turn_state.toolbox
         await cancel.guard(toolbox.open(), Phase.SETUP)
         parameters = parameters_for(self._turn, toolbox.tools, self._connection.model.profile)
-        proceedings.begin()
-        instructions = proceedings.instructions or None
-        parts: list[UserPromptPart] | list[ToolReturnPart] = [UserPromptPart(proceedings.prompt)]
+        turn_state.begin()
+        instructions = turn_state.instructions or None
+        parts: list[UserPromptPart] | list[ToolReturnPart] = [UserPromptPart(turn_state.prompt)]
         while True:
             self._messages.append(ModelRequest(parts, instructions=instructions))
             cancel.check(Phase.MODEL)
             response = await cancel.guard(self._ask(parameters), Phase.MODEL)
             if not response.tool_calls:
-                await proceedings.conclude(response.text or "")
+                await turn_state.conclude(response.text or "")
                 return
             parts = await self._use_tools(response.tool_calls)
 
     async def _ask(self, parameters: ModelRequestParameters) -> ModelResponse:
-        meter = self._proceedings.meter
+        meter = self._turn_state.meter
         settings = settings_for(self._turn, meter.begin_request())
         try:
             response = await self._connection.ask(self._messages, settings, parameters)
@@ -60,17 +60,17 @@ class Conversation:
                 meter.not_sent()
             elif provider_errors.was_refused(error):
                 meter.refused()
-            said = self._proceedings.quote(provider_errors.words_of(error))
+            said = self._turn_state.quote(provider_errors.words_of(error))
             raise provider_errors.explain(error, self._turn.agent.model, said) from error
         meter.answered(response.usage)
         self._messages.append(response)
-        self._proceedings.hear(response.text or "", _ending_of(response))
+        self._turn_state.hear(response.text or "", _ending_of(response))
         return response
 
     async def _use_tools(self, calls: list[ToolCallPart]) -> list[ToolReturnPart]:
         requests = [Request(call.tool_name, _arguments_text(call)) for call in calls]
-        self._proceedings.check_calls(requests)
-        results = await self._proceedings.toolbox.perform(requests)
+        self._turn_state.check_calls(requests)
+        results = await self._turn_state.toolbox.perform(requests)
         return [
             ToolReturnPart(call.tool_name, result, call.tool_call_id)
             for call, result in zip(calls, results, strict=True)

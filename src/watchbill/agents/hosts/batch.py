@@ -11,16 +11,16 @@ from pydantic import JsonValue
 
 from watchbill.agents.hosts.wires import Call, Json, Result
 from watchbill.agents.tools.toolbox import Request
-from watchbill.agents.turn_state import Proceedings
+from watchbill.agents.turn_state import TurnState
 from watchbill.base.failures import Failed
 
 _NOT_ASKED_FOR = "Error: The model has not asked for this call."
 
 
 class Batch:
-    def __init__(self, proceedings: Proceedings, calls: Sequence[Call]) -> None:
-        self._proceedings = proceedings
-        self._toolbox = proceedings.toolbox
+    def __init__(self, turn_state: TurnState, calls: Sequence[Call]) -> None:
+        self._turn_state = turn_state
+        self._toolbox = turn_state.toolbox
         self._calls = calls
         self._requests = [Request(call.name, call.arguments.strip() or "{}") for call in calls]
         self._unclaimed: list[int] = []
@@ -32,7 +32,7 @@ class Batch:
 
     async def release(self) -> None:
         """Raises `Failed` unless the host may see these calls."""
-        self._proceedings.check_calls(self._requests)
+        self._turn_state.check_calls(self._requests)
         hosted: list[int] = []
         for number, call in enumerate(self._calls):
             is_hosted = self._toolbox.offered[call.name].call is None
@@ -65,9 +65,9 @@ class Batch:
             if number in self._recorded_at:
                 self._toolbox.settle(self._recorded_at[number], result.text)
             elif number in self._unclaimed:
-                self._toolbox.refuse([self._requests[number]], self._proceedings.quote(result.text))
+                self._toolbox.refuse([self._requests[number]], self._turn_state.quote(result.text))
             content = self._performed.get(number) or result.holder.get(result.key, "")
-            shown.append(self._proceedings.secrets.redact(content))
+            shown.append(self._turn_state.secrets.redact(content))
         self._unclaimed = []
         return shown
 

@@ -18,7 +18,7 @@ from watchbill.agents.hosts.relay import ModelQuestion, Question, ToolQuestion
 from watchbill.agents.hosts.upstream import Upstream
 from watchbill.agents.hosts.wires import Json
 from watchbill.agents.providers.provider_failures import provider_failure
-from watchbill.agents.turn_state import Proceedings
+from watchbill.agents.turn_state import TurnState
 from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.base.processes import Completed
 
@@ -31,22 +31,22 @@ _KILLED = 128 + signal.SIGKILL
 class Conversation:
     def __init__(
         self,
-        proceedings: Proceedings,
+        turn_state: TurnState,
         upstream: Upstream,
         questions: asyncio.Queue[Question],
         process: asyncio.Task[Completed],
         *,
         holds_login: bool,
     ) -> None:
-        self._proceedings = proceedings
-        self._agent = proceedings.turn.agent
+        self._turn_state = turn_state
+        self._agent = turn_state.turn.agent
         self._host = HOSTS[self._agent.runner]
         self._upstream = upstream
         self._wire = upstream.wire
         self._questions = questions
         self._process = process
         self._holds_login = holds_login
-        self._batch = Batch(proceedings, ())
+        self._batch = Batch(turn_state, ())
         self._results: list[JsonValue] = []
         self._begun = False
 
@@ -54,7 +54,7 @@ class Conversation:
         try:
             while True:
                 phase = Phase.TOOL if self._begun else Phase.SETUP
-                question = await self._proceedings.cancel.guard(self._next_question(), phase)
+                question = await self._turn_state.cancel.guard(self._next_question(), phase)
                 if isinstance(question, ToolQuestion):
                     result = await self._batch.perform(question.wire_name, question.arguments)
                     question.answer(result)
@@ -76,35 +76,35 @@ class Conversation:
 
     async def _relay(self, question: ModelQuestion) -> bool:
         """Pass one request on and its reply back. Returns whether that reply was the answer."""
-        proceedings = self._proceedings
+        turn_state = self._turn_state
         request = self._amend(question.body)
         headers = self._headers_of(question)
         if not self._begun:
             self._begun = True
-            proceedings.begin()
-        proceedings.cancel.check(Phase.MODEL)
-        output_tokens = proceedings.meter.begin_request()
+            turn_state.begin()
+        turn_state.cancel.check(Phase.MODEL)
+        output_tokens = turn_state.meter.begin_request()
         if not self._agent.login or (self._host.login and self._host.login.limits_output):
             self._wire.limit(request, output_tokens)
-        asking = self._upstream.ask(proceedings, request, headers, question.query)
-        answer, stream = await proceedings.cancel.guard(asking, Phase.MODEL)
-        proceedings.hear(answer.text, answer.ending)
+        asking = self._upstream.ask(turn_state, request, headers, question.query)
+        answer, stream = await turn_state.cancel.guard(asking, Phase.MODEL)
+        turn_state.hear(answer.text, answer.ending)
         if answer.calls:
-            self._batch = Batch(proceedings, answer.calls)
+            self._batch = Batch(turn_state, answer.calls)
             await self._batch.release()
         else:
-            await proceedings.conclude(answer.text)
+            await turn_state.conclude(answer.text)
         question.answer(stream)
         return not answer.calls
 
     def _amend(self, body: bytes) -> Json:
-        offered = self._proceedings.toolbox.offered
+        offered = self._turn_state.toolbox.offered
         try:
             request: Json = json.loads(body)
             results = self._wire.results(request)
             present = self._wire.restrict(request, offered)
-            if self._proceedings.instructions:
-                self._wire.instruct(request, self._proceedings.instructions)
+            if self._turn_state.instructions:
+                self._wire.instruct(request, self._turn_state.instructions)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise self._out_of_turn("sent a request that cannot be read") from error
         seen = len(self._results)
@@ -126,7 +126,7 @@ class Conversation:
         return question.headers
 
     def _ended_early(self, ended: Completed) -> Failed:
-        printed = self._proceedings.secrets.redact(f"{ended.stderr.strip()}\n{ended.stdout}")
+        printed = self._turn_state.secrets.redact(f"{ended.stderr.strip()}\n{ended.stdout}")
         said = printed.strip()[-_LAST_WORDS:]
         when = "in the middle of the run" if self._begun else "without asking Watchbill"
         message = f"{self._host.title} exited with code {ended.exit_code} {when}. {said}".strip()
@@ -134,7 +134,7 @@ class Conversation:
             remedy = "Check what the run's calls may have changed, and why the host stopped."
             return Failed(FailureClass.EXECUTION, Phase.TOOL, "host-stopped", message, remedy)
         if ended.exit_code == 0:
-            self._proceedings.meter.begin_request()  # It may have found another way to a model.
+            self._turn_state.meter.begin_request()  # It may have found another way to a model.
             remedy = f"Check whether managed settings give the host an address. {CHECK_VERSION}"
             return Failed(FailureClass.CONFIGURATION, Phase.SETUP, "host-bypassed", message, remedy)
         login = "Check that it is logged in. " if self._holds_login else ""

@@ -18,7 +18,7 @@ from watchbill.agents.hosts.wires.events import bearer
 from watchbill.agents.providers.provider_failures import read_key
 from watchbill.agents.tools.tool import Tool
 from watchbill.agents.turn import Agent, Gate, Reply, Turn
-from watchbill.agents.turn_state import Proceedings
+from watchbill.agents.turn_state import TurnState
 from watchbill.base.cancel import CancelSignal
 from watchbill.base.failures import Phase
 from watchbill.base.home import Home
@@ -47,22 +47,22 @@ class HostRunner:
             await self._local().endpoint(agent.model.name)
 
     async def run(self, turn: Turn, secrets: Secrets, gate: Gate, cancel: CancelSignal) -> Reply:
-        proceedings = Proceedings(turn, self._home, secrets, gate, cancel)
-        return await proceedings.hold(partial(self._converse, proceedings))
+        turn_state = TurnState(turn, self._home, secrets, gate, cancel)
+        return await turn_state.hold(partial(self._converse, turn_state))
 
     async def close(self) -> None:
         local_models, self._local_models = self._local_models, None
         if local_models is not None:
             await local_models.close()
 
-    async def _converse(self, proceedings: Proceedings) -> None:
-        turn, cancel, toolbox = proceedings.turn, proceedings.cancel, proceedings.toolbox
+    async def _converse(self, turn_state: TurnState) -> None:
+        turn, cancel, toolbox = turn_state.turn, turn_state.cancel, turn_state.toolbox
         agent = turn.agent
         cancel.check(Phase.SETUP)
         launcher = _launcher_of(agent)
         program = find_program(agent, launcher)
         wire = launcher.wire_for(agent)
-        upstream = await cancel.guard(self._upstream(agent, wire, proceedings.secrets), Phase.SETUP)
+        upstream = await cancel.guard(self._upstream(agent, wire, turn_state.secrets), Phase.SETUP)
         host = HOSTS[agent.runner]
         opening = toolbox.open(_own_tools(host, turn), partial(wire_name, host))
         await cancel.guard(opening, Phase.SETUP)
@@ -71,9 +71,9 @@ class HostRunner:
         with scratch_folder(self._home) as folder:
             async with relay.open() as access:
                 stage = Stage(turn, program, access, folder, holds_login)
-                async with _started(launcher, stage, proceedings) as process:
+                async with _started(launcher, stage, turn_state) as process:
                     conversation = Conversation(
-                        proceedings, upstream, relay.questions, process, holds_login=holds_login
+                        turn_state, upstream, relay.questions, process, holds_login=holds_login
                     )
                     await conversation.converse()
                     if holds_login:
@@ -118,10 +118,10 @@ def _own_tools(host: Host, turn: Turn) -> list[Tool]:
 
 @asynccontextmanager
 async def _started(
-    launcher: Launcher, stage: Stage, proceedings: Proceedings
+    launcher: Launcher, stage: Stage, turn_state: TurnState
 ) -> AsyncIterator[asyncio.Task[Completed]]:
     """The host's process, whose whole tree is gone when the block has been left."""
-    process = asyncio.create_task(_run_host(launcher, stage, proceedings))
+    process = asyncio.create_task(_run_host(launcher, stage, turn_state))
     try:
         yield process
     finally:
@@ -129,12 +129,12 @@ async def _started(
         await asyncio.shield(asyncio.gather(process, return_exceptions=True))
 
 
-async def _run_host(launcher: Launcher, stage: Stage, proceedings: Proceedings) -> Completed:
+async def _run_host(launcher: Launcher, stage: Stage, turn_state: TurnState) -> Completed:
     turn = stage.turn
     launch = await launcher.launch(stage)
-    passed = proceedings.secrets.passed(turn.pass_env)
+    passed = turn_state.secrets.passed(turn.pass_env)
     prompt_file = stage.folder / "prompt.txt"
-    prompt_file.write_bytes((launch.before_prompt + proceedings.prompt).encode())
+    prompt_file.write_bytes((launch.before_prompt + turn_state.prompt).encode())
     with prompt_file.open("rb") as prompt:
         return await run_program(
             launch.argv,

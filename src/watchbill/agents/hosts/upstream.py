@@ -20,7 +20,7 @@ from watchbill.agents.providers.provider_failures import (
     provider_failure,
     unusable_address,
 )
-from watchbill.agents.turn_state import Proceedings
+from watchbill.agents.turn_state import TurnState
 from watchbill.base.failures import Failed, Phase
 
 MAX_REPLY_CHARACTERS = 128 * 1024 * 1024
@@ -37,10 +37,10 @@ class Upstream:
     key_headers: Mapping[str, str] = field(repr=False)
 
     async def ask(
-        self, proceedings: Proceedings, request: Json, headers: Mapping[str, str], query: str
+        self, turn_state: TurnState, request: Json, headers: Mapping[str, str], query: str
     ) -> tuple[Answer, str]:
         """The answer, and its stream for the host. Settles the request that the meter began."""
-        model, meter = proceedings.turn.agent.model, proceedings.meter
+        model, meter = turn_state.turn.agent.model, turn_state.meter
         try:
             events = await self._exchange(request, headers, query)
             answer = self.wire.read(events)
@@ -54,19 +54,19 @@ class Upstream:
         except _Rejection as rejection:
             if is_refusal(rejection.status):
                 meter.refused()
-            raise _explain(rejection, proceedings) from None
+            raise _explain(rejection, turn_state) from None
         except _UNREADABLE as error:
-            said = proceedings.quote(repr(error))
+            said = turn_state.quote(repr(error))
             raise provider_failure("malformed-reply", model, said) from error
         except httpx2.HTTPError as error:
             if isinstance(error, _NOT_SENT):
                 meter.not_sent()
-            said = proceedings.quote(repr(error))
+            said = turn_state.quote(repr(error))
             raise provider_failure("provider-unreachable", model, said) from error
         meter.answered(answer.used)
         if answer.error is not None:
             code = code_for_error(answer.error) or "broken-off"
-            raise provider_failure(code, model, proceedings.quote(json.dumps(answer.error)))
+            raise provider_failure(code, model, turn_state.quote(json.dumps(answer.error)))
         return answer, stream
 
     async def _exchange(self, request: Json, headers: Mapping[str, str], query: str) -> list[Json]:
@@ -118,8 +118,8 @@ async def _events_of(response: httpx2.Response) -> list[Json]:
     return events
 
 
-def _explain(rejection: _Rejection, proceedings: Proceedings) -> Failed:
-    agent = proceedings.turn.agent
+def _explain(rejection: _Rejection, turn_state: TurnState) -> Failed:
+    agent = turn_state.turn.agent
     try:
         error = json.loads(rejection.body)["error"]
     except _UNREADABLE:
@@ -127,4 +127,4 @@ def _explain(rejection: _Rejection, proceedings: Proceedings) -> Failed:
     code = code_for_error(error) or code_for_status(rejection.status)
     if code == "rejected-key" and agent.login:
         code = "rejected-login"
-    return provider_failure(code, agent.model, proceedings.quote(rejection.body), rejection.status)
+    return provider_failure(code, agent.model, turn_state.quote(rejection.body), rejection.status)

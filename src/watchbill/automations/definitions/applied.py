@@ -24,7 +24,7 @@ class Scope:
     preset: str
 
 
-class Gist(NamedTuple):
+class SchedulePosition(NamedTuple):
     """As much of an `Automation` as a tick needs."""
 
     id: str
@@ -63,11 +63,11 @@ class Automation(NamedTuple):
         return Scope(self.workspace, self.preset)
 
     @property
-    def gist(self) -> Gist:
-        return Gist(self.id, self.digest, self.anchor, self.next_slot, self.definition)
+    def position(self) -> SchedulePosition:
+        return SchedulePosition(self.id, self.digest, self.anchor, self.next_slot, self.definition)
 
     def timetable(self) -> Timetable | None:
-        return self.gist.timetable()
+        return self.position.timetable()
 
     def readable_definition(self) -> Definition:
         if self.definition is None:
@@ -80,8 +80,8 @@ _ALL = sa.select(automations, stored.c.body).outerjoin(
     stored, stored.c.digest == automations.c.digest
 )
 _BY_ID = Query(_ALL, among=automations.c.id)
-_GIST = _ALL.with_only_columns(*automations.c[Gist._fields[:-1]], stored.c.body)
-_GISTS = Query(_GIST, among=automations.c.id)
+_POSITION = _ALL.with_only_columns(*automations.c[SchedulePosition._fields[:-1]], stored.c.body)
+_POSITIONS = Query(_POSITION, among=automations.c.id)
 _DIGEST = Automation._fields.index("digest")
 _IS_PRESENT = automations.c.state != AutomationState.DELETED
 _IS_ACTIVE = sa.text("state = 'active'")  # As the partial index spells it.
@@ -92,7 +92,9 @@ _NEXT_SETUP = (
     .limit(1)
 )
 _PAUSED = sa.select(automations.c.id).where(automations.c.state == AutomationState.PAUSED)
-_BY_DUE = _GIST.where(automations.c.due_at <= sa.bindparam("until")).order_by(automations.c.due_at)
+_BY_DUE = _POSITION.where(automations.c.due_at <= sa.bindparam("until")).order_by(
+    automations.c.due_at
+)
 _DUE = Query(_BY_DUE)
 _SOME_DUE = Query(_BY_DUE.limit(sa.bindparam("limit")))
 _NEXT_DUE = Query(
@@ -155,12 +157,12 @@ def count_alike(tx: Tx, automation: Automation) -> int:
     return int(tx.value(alike))
 
 
-def due(tx: Tx, moment: datetime, limit: int | None) -> list[Gist]:
-    return _gists(tx.fetch(_DUE if limit is None else _SOME_DUE, until=moment, limit=limit))
+def due(tx: Tx, moment: datetime, limit: int | None) -> list[SchedulePosition]:
+    return _positions(tx.fetch(_DUE if limit is None else _SOME_DUE, until=moment, limit=limit))
 
 
-def gists(tx: Tx, ids: Iterable[str]) -> list[Gist]:
-    return _gists(tx.fetch(_GISTS, keys=ids))
+def positions(tx: Tx, ids: Iterable[str]) -> list[SchedulePosition]:
+    return _positions(tx.fetch(_POSITIONS, keys=ids))
 
 
 def next_due(tx: Tx) -> datetime | None:
@@ -172,8 +174,8 @@ def _read(rows: Sequence[Sequence[Any]]) -> list[Automation]:
     return [Automation._make((*row[:-1], definitions.parse(row[_DIGEST], row[-1]))) for row in rows]
 
 
-def _gists(rows: Sequence[Sequence[Any]]) -> list[Gist]:
+def _positions(rows: Sequence[Sequence[Any]]) -> list[SchedulePosition]:
     return [
-        Gist(id_, digest, anchor, next_slot, definitions.parse(digest, body))
+        SchedulePosition(id_, digest, anchor, next_slot, definitions.parse(digest, body))
         for id_, digest, anchor, next_slot, body in rows
     ]

@@ -11,7 +11,7 @@ from watchbill.automations.runs import charges, history
 from watchbill.automations.runs.payloads import payload_of
 from watchbill.automations.runs.tasks import Claim
 from watchbill.automations.states import Trigger
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
 from watchbill.config.policy import Action, ResourceKind
 from watchbill.policy import audit, budgets, grants
@@ -19,24 +19,24 @@ from watchbill.policy.budgets import Answer, Charge
 from watchbill.policy.rules import Decision, Permission, Request
 
 
-def start(step: Step, ready: Sequence[Claim]) -> list[tuple[Claim, Snapshot]]:
+def start(ctx: WriteContext, ready: Sequence[Claim]) -> list[tuple[Claim, Snapshot]]:
     """Of claims that have passed `claims.hold_back`, start what policy and budget admit.
 
     The rest end as failed.
     """
     if not ready:
         return []
-    refusals = _authorise(step, ready)
-    reserved, unfunded = _reserve(step, [each for each in ready if each.task.id not in refusals])
+    refusals = _authorise(ctx, ready)
+    reserved, unfunded = _reserve(ctx, [each for each in ready if each.task.id not in refusals])
     refusals |= unfunded
-    _refuse(step, [each for each in ready if each.task.id in refusals], refusals)
+    _refuse(ctx, [each for each in ready if each.task.id in refusals], refusals)
 
     admitted = [each for each in ready if each.task.id not in refusals]
-    running = claims.begin(step, admitted, reserved)
-    incidents.note_fresh_attempts(step, running)
-    additions = step.wiring.additions(step.tx, [each.definition for each in running])
+    running = claims.begin(ctx, admitted, reserved)
+    incidents.note_fresh_attempts(ctx, running)
+    additions = ctx.wiring.additions(ctx.tx, [each.definition for each in running])
     return [
-        (claim, _snapshot(step, claim, added))
+        (claim, _snapshot(ctx, claim, added))
         for claim, added in zip(running, additions, strict=True)
     ]
 
@@ -52,11 +52,11 @@ def request_to_run(claim: Claim) -> Request:
     return Request(claim.definition.subject, permission, claim.task.initiator)
 
 
-def _authorise(step: Step, ready: Sequence[Claim]) -> dict[str, Failure]:
+def _authorise(ctx: WriteContext, ready: Sequence[Claim]) -> dict[str, Failure]:
     """Audit what policy decides for each, and return the failures of those denied, by task."""
-    decisions = grants.check(step.tx, step.config, [request_to_run(claim) for claim in ready])
+    decisions = grants.check(ctx.tx, ctx.config, [request_to_run(claim) for claim in ready])
     by_task = dict(zip((claim.task.id for claim in ready), decisions, strict=True))
-    audit.record(step.tx, [each.event(f"run {task_id}") for task_id, each in by_task.items()])
+    audit.record(ctx.tx, [each.event(f"run {task_id}") for task_id, each in by_task.items()])
     return {
         task_id: denial(decision, Phase.ADMISSION).failure
         for task_id, decision in by_task.items()
@@ -64,7 +64,9 @@ def _authorise(step: Step, ready: Sequence[Claim]) -> dict[str, Failure]:
     }
 
 
-def _reserve(step: Step, allowed: Sequence[Claim]) -> tuple[dict[str, str], dict[str, Failure]]:
+def _reserve(
+    ctx: WriteContext, allowed: Sequence[Claim]
+) -> tuple[dict[str, str], dict[str, Failure]]:
     """By task: the key of each new reservation, and the failure of each claim that got none."""
     keys: dict[str, str] = {}
     failures: dict[str, Failure] = {}
@@ -73,29 +75,29 @@ def _reserve(step: Step, allowed: Sequence[Claim]) -> tuple[dict[str, str], dict
         if claim.task.reservation:  # Carried over from an idempotent routine's first attempt.
             continue
         try:
-            if charge := charges.charge_for(claim, step.config):
+            if charge := charges.charge_for(claim, ctx.config):
                 wanted[claim.task.id] = charge
         except Failed as unusable:
             failures[claim.task.id] = unusable.failure
-    answers = budgets.reserve(step.tx, list(wanted.values()))
+    answers = budgets.reserve(ctx.tx, list(wanted.values()))
     for (task_id, charge), answer in zip(wanted.items(), answers, strict=True):
         if answer is Answer.SPENT:
             failures[task_id] = charges.spent(charge)
         else:
             keys[task_id] = charge.key
     unfunded = [each for each in allowed if each.task.id in failures]
-    audit.record(step.tx, [_budget_refused(each, failures[each.task.id]) for each in unfunded])
+    audit.record(ctx.tx, [_budget_refused(each, failures[each.task.id]) for each in unfunded])
     return keys, failures
 
 
-def _refuse(step: Step, refused: Sequence[Claim], failures: Mapping[str, Failure]) -> None:
+def _refuse(ctx: WriteContext, refused: Sequence[Claim], failures: Mapping[str, Failure]) -> None:
     """A refusal counts as an attempt, and only a claim can make one."""
     claimed = [each for each in refused if each.task.is_active]
-    claimed += claims.claim(step, [each for each in refused if not each.task.is_active])
+    claimed += claims.claim(ctx, [each for each in refused if not each.task.is_active])
     endings = [
         Ending(task, definition, not_begun(failures[task.id])) for task, definition, _ in claimed
     ]
-    outcomes.conclude(step, endings)
+    outcomes.conclude(ctx, endings)
 
 
 def _budget_refused(claim: Claim, failure: Failure) -> audit.Event:
@@ -103,7 +105,7 @@ def _budget_refused(claim: Claim, failure: Failure) -> audit.Event:
     return audit.Event(str(claim.definition.subject), "reserve", "budget", "denied", detail)
 
 
-def _snapshot(step: Step, claim: Claim, additions: tuple[Addition, ...]) -> Snapshot:
+def _snapshot(ctx: WriteContext, claim: Claim, additions: tuple[Addition, ...]) -> Snapshot:
     task, work = claim.task, claim.definition.work
     looks_back = work.kind == "agent" and (work.context or work.remember_last)
     return Snapshot(
@@ -114,7 +116,7 @@ def _snapshot(step: Step, claim: Claim, additions: tuple[Addition, ...]) -> Snap
         scheduled_at=task.scheduled_at,
         digest=claim.digest,
         definition=claim.definition,
-        previous=history.previous(step.tx, claim.definition) if looks_back else None,
+        previous=history.previous(ctx.tx, claim.definition) if looks_back else None,
         additions=additions,
-        payload=payload_of(step.tx, task.id) if task.trigger is Trigger.EVENT else None,
+        payload=payload_of(ctx.tx, task.id) if task.trigger is Trigger.EVENT else None,
     )

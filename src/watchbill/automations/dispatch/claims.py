@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from watchbill.automations.definitions import applied
 from watchbill.automations.definitions import store as definitions
-from watchbill.automations.definitions.applied import Gist
+from watchbill.automations.definitions.applied import SchedulePosition
 from watchbill.automations.dispatch import outcomes
 from watchbill.automations.dispatch.materialise import set_aside
 from watchbill.automations.incidents import circuits, incidents
@@ -19,7 +19,7 @@ from watchbill.automations.runs import tasks
 from watchbill.automations.runs.tasks import Claim, Task
 from watchbill.automations.states import TASK, Mode, Skip, TaskState, Trigger
 from watchbill.automations.tables import tasks as table
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.ledger import Query, constant
 from watchbill.policy import halt
 
@@ -39,11 +39,11 @@ _READY = (
     .order_by(table.c.seq)
 )
 _UNATTENDED = _READY.where(
-    table.c.attendant.is_(None), _no_sibling(sa.or_(_ACTIVE, _other.c.seq < table.c.seq))
+    table.c.requester.is_(None), _no_sibling(sa.or_(_ACTIVE, _other.c.seq < table.c.seq))
 )
-_ATTENDED = _READY.where(table.c.attendant == sa.bindparam("asker"), _no_sibling(_ACTIVE))
+_REQUESTED = _READY.where(table.c.requester == sa.bindparam("asker"), _no_sibling(_ACTIVE))
 _FOR_DUTY = Query(_UNATTENDED.limit(sa.bindparam("limit")))
-_FOR_ATTENDANT = Query(_ATTENDED.limit(sa.bindparam("limit")))
+_FOR_REQUESTER = Query(_REQUESTED.limit(sa.bindparam("limit")))
 _TURNS = Query(_UNATTENDED.where(table.c.trigger == Trigger.RUNBOOK))
 _MOVE = {
     state: constant(TASK.move(table, state).where(tasks.THIS_CLAIM))
@@ -51,79 +51,85 @@ _MOVE = {
 }
 
 
-def claimable(step: Step, limit: int, attendant: str | None) -> list[Task]:
-    """The oldest tasks that may start: the duty holder's, or those of one attendant.
+def claimable(ctx: WriteContext, limit: int, requester: str | None) -> list[Task]:
+    """The oldest tasks that may start: the duty holder's, or those of one requester.
 
-    An attendant does not wait for tasks that are merely queued, since no daemon may be there to
+    A requester does not wait for tasks that are merely queued, since no daemon may be there to
     run them.
     """
-    query = _FOR_ATTENDANT if attendant else _FOR_DUTY
-    rows = step.tx.fetch(query, now=step.tx.now, limit=limit, asker=attendant)
+    query = _FOR_REQUESTER if requester else _FOR_DUTY
+    rows = ctx.tx.fetch(query, now=ctx.tx.now, limit=limit, asker=requester)
     return list(map(Task._make, rows))
 
 
-def claimable_turns(step: Step) -> list[Task]:
+def claimable_turns(ctx: WriteContext) -> list[Task]:
     """The duty holder's turns of runbooks, which need no room under `max_concurrency`."""
-    return list(map(Task._make, step.tx.fetch(_TURNS, now=step.tx.now)))
+    return list(map(Task._make, ctx.tx.fetch(_TURNS, now=ctx.tx.now)))
 
 
-def vet(step: Step, queued: Sequence[Task], just_read: Sequence[Gist]) -> list[Claim]:
+def vet(
+    ctx: WriteContext, queued: Sequence[Task], just_read: Sequence[SchedulePosition]
+) -> list[Claim]:
     """End the tasks that must not run. The rest stay queued, for the caller to claim or start.
 
     `just_read` are automations as this transaction found them, which need not be read again.
     """
     if not queued:
         return []
-    claims = hold_back(step, _freeze(step, queued, just_read), "claim")
-    refused = circuits.refuse(step, claims)
+    claims = hold_back(ctx, _freeze(ctx, queued, just_read), "claim")
+    refused = circuits.refuse(ctx, claims)
     outcomes.drop(
-        step, [(each.task, Skip.CIRCUIT_OPEN) for each in claims if each.task.id in refused]
+        ctx, [(each.task, Skip.CIRCUIT_OPEN) for each in claims if each.task.id in refused]
     )
     return [each for each in claims if each.task.id not in refused]
 
 
-def claim(step: Step, vetted: Sequence[Claim]) -> list[Claim]:
-    return _take(step, vetted, TaskState.CLAIMED, {})
+def claim(ctx: WriteContext, vetted: Sequence[Claim]) -> list[Claim]:
+    return _take(ctx, vetted, TaskState.CLAIMED, {})
 
 
-def begin(step: Step, admitted: Sequence[Claim], reservations: Mapping[str, str]) -> list[Claim]:
+def begin(
+    ctx: WriteContext, admitted: Sequence[Claim], reservations: Mapping[str, str]
+) -> list[Claim]:
     """Mark these as running, whether they are claimed already or only vetted."""
-    return _take(step, admitted, TaskState.RUNNING, reservations)
+    return _take(ctx, admitted, TaskState.RUNNING, reservations)
 
 
-def hold_back(step: Step, claims: Sequence[Claim], stage: str) -> list[Claim]:
+def hold_back(ctx: WriteContext, claims: Sequence[Claim], stage: str) -> list[Claim]:
     """End the claims that a halt, a missing routine or a registered check stops. Keep the rest."""
     if not claims:
         return []
-    halted = halt.current(step.tx) is not None
+    halted = halt.current(ctx.tx) is not None
     production = [each.definition for each in claims if each.task.is_production]
     objections: dict[str, str] = {}
-    for check in step.wiring.dispatch_checks:
-        objections.update(check(step.tx, production))
+    for check in ctx.wiring.dispatch_checks:
+        objections.update(check(ctx.tx, production))
 
     passed, stopped = [], []
     for each in claims:
         task, definition = each.task, each.definition
         if halted:
             stopped.append((task, Skip.HALTED.value))
-        elif not step.wiring.executor_for(definition).is_available(definition):
+        elif not ctx.wiring.executor_for(definition).is_available(definition):
             stopped.append((task, Skip.UNAVAILABLE.value))
-            if task.is_production and not task.attendant:
-                incidents.report_unavailable(step, definition, each.digest, stage)
+            if task.is_production and not task.requester:
+                incidents.report_unavailable(ctx, definition, each.digest, stage)
         elif task.is_production and definition.id in objections:
             stopped.append((task, objections[definition.id]))
         else:
             passed.append(each)
-    outcomes.drop(step, stopped)
+    outcomes.drop(ctx, stopped)
     return passed
 
 
-def _freeze(step: Step, queued: Sequence[Task], just_read: Sequence[Gist]) -> list[Claim]:
+def _freeze(
+    ctx: WriteContext, queued: Sequence[Task], just_read: Sequence[SchedulePosition]
+) -> list[Claim]:
     """Pair each task with the definition that it is pinned to, or else with the newest."""
     newest = {automation.id: automation for automation in just_read}
     unread = {task.automation_id for task in queued if not task.digest} - newest.keys()
-    newest |= {automation.id: automation for automation in applied.gists(step.tx, unread)}
-    pinned = definitions.load(step.tx, (task.digest for task in queued if task.digest))
+    newest |= {automation.id: automation for automation in applied.positions(ctx.tx, unread)}
+    pinned = definitions.load(ctx.tx, (task.digest for task in queued if task.digest))
     claims = []
     for task in queued:
         if task.digest:
@@ -132,19 +138,19 @@ def _freeze(step: Step, queued: Sequence[Task], just_read: Sequence[Gist]) -> li
             automation = newest[task.automation_id]
             digest, definition = automation.digest, automation.definition
             if definition is None:
-                set_aside(step, automation.id)
+                set_aside(ctx, automation.id)
         if definition is None:
-            outcomes.drop(step, [(task, Skip.UNREADABLE)])
+            outcomes.drop(ctx, [(task, Skip.UNREADABLE)])
         else:
             claims.append(Claim(task, definition, digest))
     return claims
 
 
 def _take(
-    step: Step, claims: Sequence[Claim], state: TaskState, reservations: Mapping[str, str]
+    ctx: WriteContext, claims: Sequence[Claim], state: TaskState, reservations: Mapping[str, str]
 ) -> list[Claim]:
-    lease_ends_at = step.tx.now + step.config.scheduler.task_lease
-    started_at = step.tx.now if state is TaskState.RUNNING else None
+    lease_ends_at = ctx.tx.now + ctx.config.scheduler.task_lease
+    started_at = ctx.tx.now if state is TaskState.RUNNING else None
     taken, rows = [], []
     for task, definition, digest in claims:
         changes: dict[str, Any] = {
@@ -156,5 +162,5 @@ def _take(
         }
         rows.append(tasks.fence(task) | changes)
         taken.append(Claim(task._replace(state=state, **changes), definition, digest))
-    step.tx.exactly(_MOVE[state], rows)
+    ctx.tx.exactly(_MOVE[state], rows)
     return taken

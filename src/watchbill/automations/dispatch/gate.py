@@ -12,15 +12,15 @@ from watchbill.automations.runs.tasks import Claim
 from watchbill.base.cancel import CancelReason, stopped
 from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.config.policy import Action, ResourceKind
-from watchbill.instance import Station
+from watchbill.instance import Instance
 from watchbill.ledger import LedgerUnavailable, Tx
 from watchbill.policy import audit, grants
 from watchbill.policy.rules import Decision, Ground, Permission, Request
 
 
 class LedgerGate:
-    def __init__(self, station: Station, claim: Claim) -> None:
-        self._station = station
+    def __init__(self, instance: Instance, claim: Claim) -> None:
+        self._instance = instance
         self._claim = claim
 
     async def __call__(self, tool: str) -> None:
@@ -29,7 +29,7 @@ class LedgerGate:
 
     def _ask(self, tool: str) -> Failed | None:
         try:
-            with self._station.ledger.write() as tx:
+            with self._instance.ledger.write() as tx:
                 return self._decide(tx, tool)
         except LedgerUnavailable as error:
             details = (error.code, error.message, error.remedy)
@@ -45,7 +45,7 @@ class LedgerGate:
             audit.record(tx, [event])
             return stopped(reason, Phase.TOOL)
         if tool in definition.tools and claimed.is_production:
-            (decision,) = grants.check(tx, self._station.config.latest(), [request])
+            (decision,) = grants.check(tx, self._instance.config.latest(), [request])
         else:
             decision = Decision(request, Ground.NO_GRANT)  # No rule can widen the allowlist.
         audit.record(tx, [decision.event(f"run {claimed.id}")])

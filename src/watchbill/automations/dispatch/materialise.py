@@ -7,14 +7,14 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from watchbill.automations.definitions import applied
-from watchbill.automations.definitions.applied import Gist
+from watchbill.automations.definitions.applied import SchedulePosition
 from watchbill.automations.definitions.definition import Definition
 from watchbill.automations.dispatch import occurrences
 from watchbill.automations.dispatch.occurrences import Arrival, Gap, occurrence_id
 from watchbill.automations.incidents import incidents
 from watchbill.automations.states import Skip, Trigger
 from watchbill.automations.tables import automations
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.ledger import Tx, constant
 from watchbill.ledger.driver import Values
 from watchbill.policy import halt
@@ -24,14 +24,14 @@ _ADVANCE = constant(automations.update().where(automations.c.id == sa.bindparam(
 
 
 class Materialised(NamedTuple):
-    automations: Sequence[Gist]
+    automations: Sequence[SchedulePosition]
     """Those that were due, as they stood before."""
     left_some: bool
 
 
-def materialise(step: Step, until: datetime) -> Materialised:
+def materialise(ctx: WriteContext, until: datetime) -> Materialised:
     """Make at most `max_catch_up` occurrences of the slots due by `until`."""
-    tx, settings = step.tx, step.config.scheduler
+    tx, settings = ctx.tx, ctx.config.scheduler
     due = applied.due(tx, until, settings.max_catch_up)
     if not due:
         return Materialised(due, left_some=False)
@@ -45,12 +45,12 @@ def materialise(step: Step, until: datetime) -> Materialised:
             break
         definition, timetable = automation.definition, automation.timetable()
         if definition is None or timetable is None or automation.next_slot is None:
-            set_aside(step, automation.id)
+            set_aside(ctx, automation.id)
             continue
-        if halted or not step.wiring.executor_for(definition).is_available(definition):
+        if halted or not ctx.wiring.executor_for(definition).is_available(definition):
             if not halted:
-                incidents.report_unavailable(step, definition, automation.digest, "materialise")
-            write_off(step, [automation], until, Skip.HALTED if halted else Skip.UNAVAILABLE)
+                incidents.report_unavailable(ctx, definition, automation.digest, "materialise")
+            write_off(ctx, [automation], until, Skip.HALTED if halted else Skip.UNAVAILABLE)
             continue
         found = catch_up(
             timetable,
@@ -79,7 +79,7 @@ def materialise(step: Step, until: datetime) -> Materialised:
             {"this": automation.id, "last_slot": last, **cursor(timetable, found.next_slot)}
         )
     occurrences.record_gaps(tx, gaps)
-    occurrences.enqueue(step, arrivals)
+    occurrences.enqueue(ctx, arrivals)
     advance(tx, cursors)
     return Materialised(due, left_some=settings.max_catch_up in (len(due), len(arrivals)))
 
@@ -101,7 +101,7 @@ def cursor(timetable: Timetable | None, next_slot: datetime | None) -> dict[str,
     return {"next_slot": next_slot, "due_at": due_at}
 
 
-def owed(automation: Gist, until: datetime) -> Missed | None:
+def owed(automation: SchedulePosition, until: datetime) -> Missed | None:
     """The slots that were due by `until` and are not yet accounted for."""
     timetable = automation.timetable()
     if timetable is None or automation.next_slot is None:
@@ -109,7 +109,9 @@ def owed(automation: Gist, until: datetime) -> Missed | None:
     return missed_between(timetable, automation.next_slot, until - timetable.delay)
 
 
-def write_off(step: Step, due: Sequence[Gist], until: datetime, reason: Skip) -> None:
+def write_off(
+    ctx: WriteContext, due: Sequence[SchedulePosition], until: datetime, reason: Skip
+) -> None:
     """Record all slots due by `until` as skipped, and move each schedule past them."""
     gaps, cursors = [], []
     for automation in due:
@@ -117,11 +119,11 @@ def write_off(step: Step, due: Sequence[Gist], until: datetime, reason: Skip) ->
             gaps.append(Gap(automation.id, missed, reason))
             moved = cursor(timetable, timetable.next_after(missed.last))
             cursors.append({"this": automation.id, "last_slot": missed.last, **moved})
-    occurrences.record_gaps(step.tx, gaps)
-    advance(step.tx, cursors)
+    occurrences.record_gaps(ctx.tx, gaps)
+    advance(ctx.tx, cursors)
 
 
-def set_aside(step: Step, automation_id: str) -> None:
+def set_aside(ctx: WriteContext, automation_id: str) -> None:
     """Stop scheduling an automation whose definition cannot be read, and tell the owner."""
-    advance(step.tx, [{"this": automation_id, "due_at": None}])
-    incidents.report_unreadable(step, applied.by_id(step.tx, [automation_id])[automation_id])
+    advance(ctx.tx, [{"this": automation_id, "due_at": None}])
+    incidents.report_unreadable(ctx, applied.by_id(ctx.tx, [automation_id])[automation_id])

@@ -15,7 +15,7 @@ from watchbill.automations.runs import tasks
 from watchbill.automations.states import Mode, Skip, TaskState, Trigger
 from watchbill.automations.tables import occurrences
 from watchbill.automations.tables import tasks as task_table
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.cancel import CancelReason
 from watchbill.base.digests import derive_id
 from watchbill.config.automations import Overlap
@@ -33,7 +33,7 @@ class Arrival(NamedTuple):
     overlap: Overlap
     mode: Mode = Mode.PRODUCTION
     keeps_place: bool = False
-    attendant: str | None = None
+    requester: str | None = None
     digest: str | None = None
 
 
@@ -55,23 +55,23 @@ def _spelled(slot: datetime) -> str:
     return slot.astimezone(UTC).isoformat()
 
 
-def enqueue(step: Step, arrivals: Sequence[Arrival]) -> None:
+def enqueue(ctx: WriteContext, arrivals: Sequence[Arrival]) -> None:
     """Record occurrences and queue their tasks under the overlap rule. A known id is ignored."""
-    tx = step.tx
+    tx = ctx.tx
     known = _known(tx, [arrival.id for arrival in arrivals])
     fresh = [arrival for arrival in arrivals if arrival.id not in known]
     automation_ids = (arrival.automation_id for arrival in fresh)
     live = [task for task in tasks.of_automations(tx, automation_ids) if task.is_production]
-    if any(arrival.attendant for arrival in fresh) and not duty.current(tx).is_held(tx.now):
+    if any(arrival.requester for arrival in fresh) and not duty.current(tx).is_held(tx.now):
         # With no daemon, what is queued for one is going nowhere, and is in nobody's way.
-        live = [task for task in live if task.is_active or task.attendant]
+        live = [task for task in live if task.is_active or task.requester]
     dropped, cancelled = _apply_overlap(fresh, live)
 
     noticed = [_occurrence_row(each, dropped.get(each.id)) for each in fresh]
     tx.insert(occurrences, noticed, noticed_at=tx.now, slots=1)
-    queued = [_task_row(step, each) for each in fresh if each.id not in dropped]
+    queued = [_task_row(ctx, each) for each in fresh if each.id not in dropped]
     tx.insert(task_table, queued, state=TaskState.QUEUED, attempts=0, token=0, not_before=tx.now)
-    outcomes.drop(step, [(task, dropped[task.id]) for task in live if task.id in dropped])
+    outcomes.drop(ctx, [(task, dropped[task.id]) for task in live if task.id in dropped])
     tasks.request_cancel(tx, [t for t in live if t.id in cancelled], CancelReason.SUPERSEDED)
 
 
@@ -142,8 +142,8 @@ def _occurrence_row(arrival: Arrival, skip_reason: Skip | None) -> dict[str, obj
     }
 
 
-def _task_row(step: Step, arrival: Arrival) -> dict[str, object]:
-    lease_ends_at = step.tx.now + step.config.scheduler.task_lease if arrival.attendant else None
+def _task_row(ctx: WriteContext, arrival: Arrival) -> dict[str, object]:
+    lease_ends_at = ctx.tx.now + ctx.config.scheduler.task_lease if arrival.requester else None
     return {
         "id": arrival.id,
         "automation_id": arrival.automation_id,
@@ -151,7 +151,7 @@ def _task_row(step: Step, arrival: Arrival) -> dict[str, object]:
         "mode": arrival.mode,
         "scheduled_at": arrival.scheduled_at,
         "keeps_place": arrival.keeps_place,
-        "attendant": arrival.attendant,
+        "requester": arrival.requester,
         "digest": arrival.digest,
         "lease_ends_at": lease_ends_at,
     }

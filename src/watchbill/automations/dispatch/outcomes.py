@@ -26,7 +26,7 @@ from watchbill.automations.runs import activity, results, tasks
 from watchbill.automations.runs.tasks import Claim, Task
 from watchbill.automations.states import Skip, Trigger, explain_skip
 from watchbill.automations.tables import attempts, runs
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
 from watchbill.config.automations import RetrySafety
 from watchbill.delivery import outbox
@@ -48,26 +48,26 @@ class Ending(NamedTuple):
     may_retry: bool = True
 
 
-def conclude(step: Step, endings: Sequence[Ending]) -> None:
+def conclude(ctx: WriteContext, endings: Sequence[Ending]) -> None:
     if not endings:
         return
-    tx = step.tx
-    again = _to_retry(step, endings)
+    tx = ctx.tx
+    again = _to_retry(ctx, endings)
     retried = [ending for ending in endings if ending.task.id in again]
-    final = _store_results(step, [ending for ending in endings if ending.task.id not in again])
+    final = _store_results(ctx, [ending for ending in endings if ending.task.id not in again])
 
     everything = retried + final
     diagnostics = {
         each.task.id: diagnose(each.receipt, _settlement(each, each.task.id in again))
         for each in everything
     }
-    _settle(step, everything, diagnostics)
+    _settle(ctx, everything, diagnostics)
     tried = [_attempt_row(each, diagnostics) for each in everything if each.task.is_active]
     tx.insert(attempts, tried, ended_at=tx.now)
 
-    tasks.requeue(tx, [_retry(step, each, diagnostics[each.task.id].budget) for each in retried])
+    tasks.requeue(tx, [_retry(ctx, each, diagnostics[each.task.id].budget) for each in retried])
     tasks.remove(tx, [ending.task for ending in final])
-    tx.insert(runs, [_run_row(step, each, diagnostics) for each in final], ended_at=tx.now)
+    tx.insert(runs, [_run_row(ctx, each, diagnostics) for each in final], ended_at=tx.now)
     activity.add(tx, (ending.receipt for ending in final))
 
     ended = [
@@ -76,57 +76,57 @@ def conclude(step: Step, endings: Sequence[Ending]) -> None:
         if each.definition and each.task.digest
     ]
     production = [(claim, receipt) for claim, receipt in ended if claim.task.is_production]
-    circuits.record(step, production)
-    incidents.record(step, production)
+    circuits.record(ctx, production)
+    incidents.record(ctx, production)
     messages = (_result_message(claim, receipt) for claim, receipt in production)
-    outbox.post(tx, step.config, [message for message in messages if message])
-    for listen in step.wiring.terminal_listeners:
-        listen(step, ended)
+    outbox.post(tx, ctx.config, [message for message in messages if message])
+    for listen in ctx.wiring.terminal_listeners:
+        listen(ctx, ended)
 
 
-def drop(step: Step, unstarted: Sequence[tuple[Task, str]]) -> None:
+def drop(ctx: WriteContext, unstarted: Sequence[tuple[Task, str]]) -> None:
     """End tasks that are not running. One that was tried before gets a run; others are skipped."""
-    tasks.skip(step.tx, [(task, reason) for task, reason in unstarted if not task.attempts])
+    tasks.skip(ctx.tx, [(task, reason) for task, reason in unstarted if not task.attempts])
     for task, reason in unstarted:
         if task.attempts:
-            end_unstarted(step, task, _retry_dropped(step, task, reason))
+            end_unstarted(ctx, task, _retry_dropped(ctx, task, reason))
 
 
-def end_unstarted(step: Step, task: Task, failure: Failure) -> None:
+def end_unstarted(ctx: WriteContext, task: Task, failure: Failure) -> None:
     """Write the run of a task that is not running, without hiding what earlier attempts did."""
-    digest = task.digest or applied.by_id(step.tx, [task.automation_id])[task.automation_id].digest
-    definition = definitions.load(step.tx, [digest]).get(digest)
+    digest = task.digest or applied.by_id(ctx.tx, [task.automation_id])[task.automation_id].digest
+    definition = definitions.load(ctx.tx, [digest]).get(digest)
     receipt = not_begun(failure)
-    earlier = step.tx.rows(attempts.select().where(attempts.c.run_id == task.id))
+    earlier = ctx.tx.rows(attempts.select().where(attempts.c.run_id == task.id))
     for diagnostic in (attempt.diagnostic for attempt in earlier):
         if diagnostic.prompt_sent is not False:
             receipt = receipt.model_copy(update={"prompt_sent": diagnostic.prompt_sent})
         if diagnostic.side_effects is not SideEffects.NONE:
             receipt = receipt.model_copy(update={"side_effects": diagnostic.side_effects})
-    conclude(step, [Ending(task._replace(digest=digest), definition, receipt, may_retry=False)])
+    conclude(ctx, [Ending(task._replace(digest=digest), definition, receipt, may_retry=False)])
 
 
-def _retry_dropped(step: Step, task: Task, reason: str) -> Failure:
+def _retry_dropped(ctx: WriteContext, task: Task, reason: str) -> Failure:
     """Unless the owner dropped it, the last attempt's failure stands, and opens an incident."""
     cause, remedy = explain_skip(reason, task.automation_id)
     dropped = f"Its retry was dropped. {cause}"
     latest = attempts.select().filter_by(run_id=task.id, number=task.attempts)
-    last: Diagnostic = step.tx.execute(latest).one().diagnostic
+    last: Diagnostic = ctx.tx.execute(latest).one().diagnostic
     if reason in _BY_THE_OWNER or last.failure_class is None or last.phase is None:
         return Failed(FailureClass.CANCELLED, Phase.ADMISSION, reason, dropped, remedy).failure
     message = f"{last.message} {dropped}"
     return Failed(last.failure_class, last.phase, last.code, message, last.remedy).failure
 
 
-def _to_retry(step: Step, endings: Sequence[Ending]) -> set[str]:
+def _to_retry(ctx: WriteContext, endings: Sequence[Ending]) -> set[str]:
     """A probe gets one attempt, and so does an automation that was paused while it ran."""
     willing = [ending.task for ending in endings if _tries_again(ending)]
     names = [task.automation_id for task in willing]
-    probes, paused = circuits.probe_ids(step.tx, names), applied.paused_among(step.tx, names)
+    probes, paused = circuits.probe_ids(ctx.tx, names), applied.paused_among(ctx.tx, names)
     return {
         task.id
         for task in willing
-        if task.id not in probes and (task.attendant or task.automation_id not in paused)
+        if task.id not in probes and (task.requester or task.automation_id not in paused)
     }
 
 
@@ -141,20 +141,20 @@ def _tries_again(ending: Ending) -> bool:
     return failure.retryable and ending.receipt.side_effects is SideEffects.NONE
 
 
-def _retry(step: Step, ending: Ending, settlement: Settlement) -> Task:
+def _retry(ctx: WriteContext, ending: Ending, settlement: Settlement) -> Task:
     task = ending.task
     assert ending.definition is not None
     backoff = min(ending.definition.retry_backoff * 2**task.attempts, LONGEST_BACKOFF)
     return task._replace(
         attempts=task.attempts + 1,
-        not_before=step.tx.now + backoff,
+        not_before=ctx.tx.now + backoff,
         reservation=task.reservation if settlement is Settlement.CARRIED else None,
     )
 
 
-def _store_results(step: Step, endings: Sequence[Ending]) -> list[Ending]:
+def _store_results(ctx: WriteContext, endings: Sequence[Ending]) -> list[Ending]:
     """The same endings, with `unknown` for each whose result could not be stored."""
-    left_out = results.store(step.tx, {each.task.id: each.receipt.result for each in endings})
+    left_out = results.store(ctx.tx, {each.task.id: each.receipt.result for each in endings})
     return [_unstored(ending) if ending.task.id in left_out else ending for ending in endings]
 
 
@@ -173,7 +173,9 @@ def _settlement(ending: Ending, retrying: bool) -> Settlement:
     return Settlement.RELEASED
 
 
-def _settle(step: Step, endings: Sequence[Ending], diagnostics: dict[str, Diagnostic]) -> None:
+def _settle(
+    ctx: WriteContext, endings: Sequence[Ending], diagnostics: dict[str, Diagnostic]
+) -> None:
     uses, unused = {}, []
     for task, _, receipt, _ in endings:
         settlement = diagnostics[task.id].budget
@@ -181,8 +183,8 @@ def _settle(step: Step, endings: Sequence[Ending], diagnostics: dict[str, Diagno
             uses[task.reservation] = budgets.Use(receipt.usage.tokens, receipt.usage.cost)
         elif task.reservation and settlement is Settlement.RELEASED:
             unused.append(task.reservation)
-    budgets.finalise(step.tx, uses)
-    budgets.release(step.tx, unused)
+    budgets.finalise(ctx.tx, uses)
+    budgets.release(ctx.tx, unused)
 
 
 def _attempt_row(ending: Ending, diagnostics: dict[str, Diagnostic]) -> dict[str, object]:
@@ -198,7 +200,9 @@ def _attempt_row(ending: Ending, diagnostics: dict[str, Diagnostic]) -> dict[str
     }
 
 
-def _run_row(step: Step, ending: Ending, diagnostics: dict[str, Diagnostic]) -> dict[str, object]:
+def _run_row(
+    ctx: WriteContext, ending: Ending, diagnostics: dict[str, Diagnostic]
+) -> dict[str, object]:
     task, definition, receipt, _ = ending
     return {
         "id": task.id,
@@ -211,7 +215,7 @@ def _run_row(step: Step, ending: Ending, diagnostics: dict[str, Diagnostic]) -> 
         "status": receipt.status,
         "scheduled_at": task.scheduled_at,
         "started_at": task.started_at,
-        "late": definition is not None and _is_late(step, task, definition.schedule),
+        "late": definition is not None and _is_late(ctx, task, definition.schedule),
         "attempts": task.attempts + task.is_active,
         "diagnostic": diagnostics[task.id],
         "usage": receipt.usage,
@@ -219,10 +223,10 @@ def _run_row(step: Step, ending: Ending, diagnostics: dict[str, Diagnostic]) -> 
     }
 
 
-def _is_late(step: Step, task: Task, schedule: Schedule | None) -> bool:
+def _is_late(ctx: WriteContext, task: Task, schedule: Schedule | None) -> bool:
     if task.trigger is not Trigger.SCHEDULE or task.started_at is None or schedule is None:
         return False
-    over = task.started_at - task.scheduled_at - step.config.scheduler.misfire_grace
+    over = task.started_at - task.scheduled_at - ctx.config.scheduler.misfire_grace
     return over > (schedule.jitter or _NO_TIME)
 
 

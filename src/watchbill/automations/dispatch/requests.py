@@ -12,7 +12,7 @@ from watchbill.automations.incidents import circuits
 from watchbill.automations.runs import history, tasks
 from watchbill.automations.states import CircuitState, Mode, Skip, Trigger, explain_skip
 from watchbill.automations.tables import probe_operations
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.cancel import CancelReason, stopped
 from watchbill.base.digests import derive_id
 from watchbill.base.errors import Refused
@@ -29,13 +29,13 @@ class ArmedProbe:
 
 
 def submit(
-    step: Step,
+    ctx: WriteContext,
     definition: Definition,
     digest: str,
     *,
     trigger: Trigger,
     mode: Mode,
-    attendant: str | None,
+    requester: str | None,
     key: str | None = None,
 ) -> str:
     """Queue one occurrence now, and return its id. The same key again gives the same occurrence."""
@@ -44,15 +44,15 @@ def submit(
         id=occurrence_id(definition.id, trigger, key),
         automation_id=definition.id,
         trigger=trigger,
-        scheduled_at=step.tx.now,
+        scheduled_at=ctx.tx.now,
         overlap=definition.overlap,
         mode=mode,
         keeps_place=trigger is Trigger.PROBE,
-        attendant=attendant,
+        requester=requester,
         digest=digest,
     )
-    halt.require_lifted(step.tx)
-    occurrences.enqueue(step, [arrival])
+    halt.require_lifted(ctx.tx)
+    occurrences.enqueue(ctx, [arrival])
     return arrival.id
 
 
@@ -65,17 +65,17 @@ def outcome(tx: Tx, run_id: str, automation_id: str) -> history.FullRun:
 
 
 def arm_probe(
-    step: Step,
+    ctx: WriteContext,
     automation: Automation,
     *,
     operation_id: str,
     actor: str,
     circuit_version: int | None = None,
     lease: timedelta | None = None,
-    attendant: str | None = None,
+    requester: str | None = None,
 ) -> ArmedProbe:
     """Arm an open circuit and queue its canary. The same operation again replays its answer."""
-    tx = step.tx
+    tx = ctx.tx
     request = derive_id(automation.id, automation.digest, str(circuit_version), str(lease))
     if done := tx.row(probe_operations.select().filter_by(id=operation_id)):
         if done.request_digest != request:
@@ -84,7 +84,7 @@ def arm_probe(
         return ArmedProbe(done.run_id, done.circuit_version, replayed=True)
 
     definition = automation.readable_definition()
-    circuits.reopen_lapsed(step)
+    circuits.reopen_lapsed(ctx)
     circuit = circuits.lookup(tx, [automation.id]).get((automation.id, automation.digest))
     if circuit is None or circuit.state is CircuitState.CLOSED:
         message = f"The circuit of {automation.id} is closed, so there is nothing to probe."
@@ -94,12 +94,12 @@ def arm_probe(
         raise Refused("probe-conflict", message, f"See how it went: watchbill why {automation.id}")
 
     run_id = submit(
-        step,
+        ctx,
         definition,
         automation.digest,
         trigger=Trigger.PROBE,
         mode=Mode.PRODUCTION,
-        attendant=attendant,
+        requester=requester,
         key=operation_id,
     )
     armed = circuits.arm(tx, circuit, run_id, lease or circuits.probe_lease(definition), actor)
@@ -108,22 +108,22 @@ def arm_probe(
     return ArmedProbe(run_id, armed.version, replayed=False)
 
 
-def cancel(step: Step, run_id: str, actor: str = audit.OWNER) -> None:
+def cancel(ctx: WriteContext, run_id: str, actor: str = audit.OWNER) -> None:
     """End a waiting run at once, or ask the holder of an active one to stop it."""
-    task = tasks.by_id(step.tx, [run_id]).get(run_id)
+    task = tasks.by_id(ctx.tx, [run_id]).get(run_id)
     if task is None:
-        status = history.full(step.tx, run_id).status
+        status = history.full(ctx.tx, run_id).status
         message = f"The run {run_id} has already ended: {status}."
         raise Refused("already-ended", message, f"See it with: watchbill result {run_id[:8]}")
-    audit.record(step.tx, [audit.Event(actor, "cancel", f"run:{run_id}", "done")])
+    audit.record(ctx.tx, [audit.Event(actor, "cancel", f"run:{run_id}", "done")])
     if task.is_active:
-        tasks.request_cancel(step.tx, [task], CancelReason.OWNER)
+        tasks.request_cancel(ctx.tx, [task], CancelReason.OWNER)
     else:
-        outcomes.end_unstarted(step, task, stopped(CancelReason.OWNER, Phase.ADMISSION).failure)
+        outcomes.end_unstarted(ctx, task, stopped(CancelReason.OWNER, Phase.ADMISSION).failure)
 
 
-def stop_everything(step: Step) -> None:
+def stop_everything(ctx: WriteContext) -> None:
     """For a halt: ask all active work to stop, and drop what is waiting."""
-    live = tasks.where(step.tx)
-    tasks.request_cancel(step.tx, [task for task in live if task.is_active], CancelReason.HALT)
-    outcomes.drop(step, [(task, Skip.HALTED) for task in live if not task.is_active])
+    live = tasks.where(ctx.tx)
+    tasks.request_cancel(ctx.tx, [task for task in live if task.is_active], CancelReason.HALT)
+    outcomes.drop(ctx, [(task, Skip.HALTED) for task in live if not task.is_active])

@@ -1,4 +1,4 @@
-"""The crew, where executors do their work: an event loop, and threads for work that blocks.
+"""The pool, where executors do their work: an event loop, and threads for work that blocks.
 
 Keeping the work off the coordinator's thread means that nothing an executor does, not even
 blocking, can delay a lease's renewal or a deadline.
@@ -16,26 +16,24 @@ from watchbill.automations.executors.threads import Threads
 
 _CLOSING_SECONDS = 10
 
-Errand = Coroutine[Any, Any, None]
 
-
-class Crew:
+class WorkPool:
     def __init__(self) -> None:
         self._threads = Threads()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._starting = threading.Lock()
-        self._errands: list[asyncio.Task[None]] = []
+        self._tasks: list[asyncio.Task[None]] = []
 
-    def send(self, errands: Sequence[Errand]) -> None:
-        if errands:
-            self._running_loop().call_soon_threadsafe(self._spawn, errands)
+    def send(self, coroutines: Sequence[Coroutine[Any, Any, None]]) -> None:
+        if coroutines:
+            self._running_loop().call_soon_threadsafe(self._spawn, coroutines)
 
     def send_blocking(self, calls: Iterable[Callable[[], None]]) -> None:
         self._threads.start(calls)
 
-    def call(self, errand: Errand) -> None:
-        """Run one errand and wait for it."""
-        asyncio.run_coroutine_threadsafe(errand, self._running_loop()).result()
+    def call(self, coroutine: Coroutine[Any, Any, None]) -> None:
+        """Run one coroutine and wait for it."""
+        asyncio.run_coroutine_threadsafe(coroutine, self._running_loop()).result()
 
     def close(self, executors: Iterable[Executor | Fleet]) -> None:
         """Close the executors and end the thread, waiting only a bounded time for either."""
@@ -47,16 +45,16 @@ class Crew:
                 asyncio.run_coroutine_threadsafe(executor.close(), loop).result(_CLOSING_SECONDS)
         loop.call_soon_threadsafe(loop.stop)
 
-    def _spawn(self, errands: Sequence[Errand]) -> None:
+    def _spawn(self, coroutines: Sequence[Coroutine[Any, Any, None]]) -> None:
         # The loop itself holds only weak references.
-        self._errands = [task for task in self._errands if not task.done()]
-        self._errands += map(asyncio.get_running_loop().create_task, errands)
+        self._tasks = [task for task in self._tasks if not task.done()]
+        self._tasks += map(asyncio.get_running_loop().create_task, coroutines)
 
     def _running_loop(self) -> asyncio.AbstractEventLoop:
         with self._starting:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
-                threading.Thread(target=_run, args=[self._loop], name="crew", daemon=True).start()
+                threading.Thread(target=_run, args=[self._loop], name="pool", daemon=True).start()
             return self._loop
 
 

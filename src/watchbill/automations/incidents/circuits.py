@@ -20,7 +20,7 @@ from watchbill.automations.runs import charges
 from watchbill.automations.runs.tasks import Claim
 from watchbill.automations.states import CIRCUIT, AutomationState, CircuitState, RunStatus, Trigger
 from watchbill.automations.tables import automations, circuits, tasks
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.failures import Failure, FailureClass
 from watchbill.ledger import Query, Tx
 from watchbill.policy import audit
@@ -94,25 +94,25 @@ def blocking(tx: Tx) -> list[Circuit]:
     return [Circuit(*row) for row in tx.rows(BLOCKING)]
 
 
-def refuse(step: Step, claims: Sequence[Claim]) -> set[str]:
+def refuse(ctx: WriteContext, claims: Sequence[Claim]) -> set[str]:
     """The tasks that their circuits stop. One that is let through as a test starts probing."""
     production = [claim for claim in claims if claim.task.is_production]
-    known = lookup(step.tx, (claim.definition.id for claim in production))
+    known = lookup(ctx.tx, (claim.definition.id for claim in production))
     refused = set()
     for claim in production:
         circuit = known.get((claim.definition.id, claim.digest))
         if circuit is None or circuit.state is CircuitState.CLOSED:
             continue
-        by_itself = circuit.state is CircuitState.OPEN and _cause_has_changed(step, circuit, claim)
+        by_itself = circuit.state is CircuitState.OPEN and _cause_has_changed(ctx, circuit, claim)
         if by_itself:
-            circuit = arm(step.tx, circuit, claim.task.id, probe_lease(claim.definition), "clock")
+            circuit = arm(ctx.tx, circuit, claim.task.id, probe_lease(claim.definition), "clock")
         if circuit.probe_id != claim.task.id:
             refused.add(claim.task.id)
-            if not claim.task.attendant:
-                incidents.report_old_circuit(step, claim, circuit.code, circuit.way_out)
+            if not claim.task.requester:
+                incidents.report_old_circuit(ctx, claim, circuit.code, circuit.way_out)
         elif circuit.state is CircuitState.HALF_OPEN:
-            _move(step.tx, circuit, CircuitState.PROBING)
-            incidents.note_probe(step, claim, only_after=circuit.code if by_itself else None)
+            _move(ctx.tx, circuit, CircuitState.PROBING)
+            incidents.note_probe(ctx, claim, only_after=circuit.code if by_itself else None)
     return refused
 
 
@@ -125,9 +125,9 @@ def arm(tx: Tx, circuit: Circuit, task_id: str, lease: timedelta, actor: str) ->
     )
 
 
-def record(step: Step, ended: Sequence[tuple[Claim, Receipt]]) -> None:
+def record(ctx: WriteContext, ended: Sequence[tuple[Claim, Receipt]]) -> None:
     """Move circuits by how these production runs ended."""
-    tx = step.tx
+    tx = ctx.tx
     known = lookup(tx, (claim.definition.id for claim, _ in ended))
     for claim, receipt in ended:
         circuit = known.get((claim.definition.id, claim.digest))
@@ -144,11 +144,11 @@ def record(step: Step, ended: Sequence[tuple[Claim, Receipt]]) -> None:
             _open(tx, claim, circuit, cause)
 
 
-def reopen_lapsed(step: Step) -> None:
+def reopen_lapsed(ctx: WriteContext) -> None:
     """Reopen each circuit whose probe ran out of time, or ended without a run."""
-    for row in step.tx.rows(_LAPSED, {"now": step.tx.now}):
-        _move(step.tx, Circuit(*row), CircuitState.OPEN, **_NO_PROBE)
-        incidents.note_probe_lapsed(step, row.automation_id)
+    for row in ctx.tx.rows(_LAPSED, {"now": ctx.tx.now}):
+        _move(ctx.tx, Circuit(*row), CircuitState.OPEN, **_NO_PROBE)
+        incidents.note_probe_lapsed(ctx, row.automation_id)
 
 
 def _cause(receipt: Receipt, failure: Failure) -> dict[str, object]:
@@ -156,12 +156,12 @@ def _cause(receipt: Receipt, failure: Failure) -> dict[str, object]:
     return {"code": failure.code, "remedy": failure.remedy, "fingerprint": fingerprint}
 
 
-def _cause_has_changed(step: Step, circuit: Circuit, claim: Claim) -> bool:
+def _cause_has_changed(ctx: WriteContext, circuit: Circuit, claim: Claim) -> bool:
     if not circuit.heals_by_itself:
         return False
     if circuit.code in _BUDGET_CODES:
-        return charges.has_room(step.tx, claim, step.config)
-    now = step.wiring.executor_for(claim.definition).key_fingerprint(claim.definition)
+        return charges.has_room(ctx.tx, claim, ctx.config)
+    now = ctx.wiring.executor_for(claim.definition).key_fingerprint(claim.definition)
     return now is not None and now != circuit.fingerprint
 
 

@@ -28,7 +28,7 @@ from watchbill.automations.states import (
     explain_skip,
 )
 from watchbill.automations.tables import incidents, occurrences
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.failures import Phase
 from watchbill.config.policy import SubjectKind
 from watchbill.delivery import outbox
@@ -102,125 +102,119 @@ def latest_topic(tx: Tx, automation_id: str) -> str:
     return _topic(automation_id, tx.value(query) or 0)
 
 
-def record(step: Step, ended: Sequence[tuple[Claim, Receipt]]) -> None:
+def record(ctx: WriteContext, ended: Sequence[tuple[Claim, Receipt]]) -> None:
     """Open or resolve incidents by how these production runs ended."""
-    standing = unresolved(step.tx, (claim.definition.id for claim, _ in ended))
+    standing = unresolved(ctx.tx, (claim.definition.id for claim, _ in ended))
     for claim, receipt in ended:
         if claim.task.trigger is Trigger.RUNBOOK:
             continue
         incident = standing.get(claim.definition.id)
-        if (incident is None and receipt.failure is None) or not _counts(step, claim, receipt):
+        if (incident is None and receipt.failure is None) or not _counts(ctx, claim, receipt):
             continue
         if receipt.failure is None:
-            resolve(step, claim.definition.id)
+            resolve(ctx, claim.definition.id)
         elif receipt.status is RunStatus.CANCELLED:
-            note_probe_lapsed(step, claim.definition.id)
+            note_probe_lapsed(ctx, claim.definition.id)
         else:
             definition, failure = claim.definition, receipt.failure
             where = (definition.id, claim.digest, definition.notice_route)
-            _report(
-                step, _Trouble(*where, failure.code, failure.remedy, claim.task.scheduled_at, 1)
-            )
+            _report(ctx, _Trouble(*where, failure.code, failure.remedy, claim.task.scheduled_at, 1))
 
 
-def report_unavailable(step: Step, definition: Definition, digest: str, stage: str) -> None:
+def report_unavailable(ctx: WriteContext, definition: Definition, digest: str, stage: str) -> None:
     _, remedy = explain_skip(Skip.UNAVAILABLE, definition.id)
-    report(step, definition, digest, f"{Skip.UNAVAILABLE}-at-{stage}", remedy)
+    report(ctx, definition, digest, f"{Skip.UNAVAILABLE}-at-{stage}", remedy)
 
 
-def report(step: Step, definition: Definition, digest: str, code: str, remedy: str) -> None:
+def report(ctx: WriteContext, definition: Definition, digest: str, code: str, remedy: str) -> None:
     """Open an incident for something that keeps an applied automation from running at all."""
-    _report(
-        step, _Trouble(definition.id, digest, definition.notice_route, code, remedy, step.tx.now)
-    )
+    _report(ctx, _Trouble(definition.id, digest, definition.notice_route, code, remedy, ctx.tx.now))
 
 
-def report_old_circuit(step: Step, claim: Claim, code: str, remedy: str) -> None:
+def report_old_circuit(ctx: WriteContext, claim: Claim, code: str, remedy: str) -> None:
     """Going back to an old definition can meet a circuit whose incident was resolved since."""
     definition = claim.definition
-    if not unresolved(step.tx, [definition.id]):
+    if not unresolved(ctx.tx, [definition.id]):
         where = (definition.id, claim.digest, definition.notice_route)
-        _report(step, _Trouble(*where, code, remedy, claim.task.scheduled_at))
+        _report(ctx, _Trouble(*where, code, remedy, claim.task.scheduled_at))
 
 
-def report_queue(step: Step, first: Claim, code: str, remedy: str) -> None:
+def report_queue(ctx: WriteContext, first: Claim, code: str, remedy: str) -> None:
     """The notice goes where those of the first automation to be held up go."""
     where = (of_queue(str(first.definition.queue)), first.digest, first.definition.notice_route)
-    _report(step, _Trouble(*where, code, remedy, step.tx.now))
+    _report(ctx, _Trouble(*where, code, remedy, ctx.tx.now))
 
 
-def report_unreadable(step: Step, automation: Automation) -> None:
-    route = notice_route(step.tx, step.config, automation.workspace, automation.preset)
+def report_unreadable(ctx: WriteContext, automation: Automation) -> None:
+    route = notice_route(ctx.tx, ctx.config, automation.workspace, automation.preset)
     _, remedy = explain_skip(Skip.UNREADABLE, automation.id)
-    trouble = _Trouble(
-        automation.id, automation.digest, route, Skip.UNREADABLE, remedy, step.tx.now
-    )
-    _report(step, trouble)
+    trouble = _Trouble(automation.id, automation.digest, route, Skip.UNREADABLE, remedy, ctx.tx.now)
+    _report(ctx, trouble)
 
 
-def note_fresh_attempts(step: Step, started: Sequence[Claim]) -> None:
+def note_fresh_attempts(ctx: WriteContext, started: Sequence[Claim]) -> None:
     """An edited definition is on its first try."""
     scheduled = {
         claim.definition.id: claim for claim in started if claim.task.trigger is Trigger.SCHEDULE
     }
-    for automation_id, incident in unresolved(step.tx, scheduled).items():
+    for automation_id, incident in unresolved(ctx.tx, scheduled).items():
         if incident.digest != scheduled[automation_id].digest:
-            note_probe(step, scheduled[automation_id])
+            note_probe(ctx, scheduled[automation_id])
 
 
-def note_probe(step: Step, claim: Claim, only_after: str | None = None) -> None:
+def note_probe(ctx: WriteContext, claim: Claim, only_after: str | None = None) -> None:
     """`only_after` names the failure that seems mended. After any other, this is no news."""
-    incident = unresolved(step.tx, [claim.definition.id]).get(claim.definition.id)
+    incident = unresolved(ctx.tx, [claim.definition.id]).get(claim.definition.id)
     if incident and incident.state is IncidentState.OPEN and only_after in (None, incident.code):
         hopeful = replace(incident, digest=claim.digest, route=claim.definition.notice_route)
-        _tell(step, replace(hopeful, state=IncidentState.RECOVERING))
+        _tell(ctx, replace(hopeful, state=IncidentState.RECOVERING))
 
 
-def note_probe_lapsed(step: Step, automation_id: str) -> None:
-    incident = unresolved(step.tx, [automation_id]).get(automation_id)
+def note_probe_lapsed(ctx: WriteContext, automation_id: str) -> None:
+    incident = unresolved(ctx.tx, [automation_id]).get(automation_id)
     if incident and incident.state is IncidentState.RECOVERING:
-        _tell(step, replace(incident, state=IncidentState.OPEN))
+        _tell(ctx, replace(incident, state=IncidentState.OPEN))
 
 
-def resolve(step: Step, automation_id: str) -> None:
-    if incident := unresolved(step.tx, [automation_id]).get(automation_id):
+def resolve(ctx: WriteContext, automation_id: str) -> None:
+    if incident := unresolved(ctx.tx, [automation_id]).get(automation_id):
         skipped = sa.select(sa.func.sum(occurrences.c.slots)).where(
             occurrences.c.automation_id == automation_id,
             occurrences.c.skip_reason.is_not(None),
             occurrences.c.trigger == Trigger.SCHEDULE,
             occurrences.c.noticed_at >= incident.since,
         )
-        missed = int(step.tx.value(skipped) or 0)
-        _tell(step, replace(incident, state=IncidentState.RESOLVED, missed_slots=missed))
+        missed = int(ctx.tx.value(skipped) or 0)
+        _tell(ctx, replace(incident, state=IncidentState.RESOLVED, missed_slots=missed))
 
 
-def remind(step: Step) -> None:
+def remind(ctx: WriteContext) -> None:
     """Repeat, once a day, the notice of each open incident whose automation is meant to run."""
-    tx = step.tx
+    tx = ctx.tx
     due = [Incident(*row) for row in tx.rows(_OVERDUE, {"now": tx.now})]
     automations = applied.by_id(tx, (incident.automation_id for incident in due))
     for incident in due:
         automation = automations.get(incident.automation_id)  # A queue's incident has none.
         if not automation or (automation.state is AutomationState.ACTIVE and automation.next_slot):
-            _tell(step, incident, reminder=True)
+            _tell(ctx, incident, reminder=True)
         else:
             _save(tx, replace(incident, remind_at=tx.now + REMIND_EVERY))
 
 
-def _counts(step: Step, claim: Claim, receipt: Receipt) -> bool:
+def _counts(ctx: WriteContext, claim: Claim, receipt: Receipt) -> bool:
     """Nothing counts once it is deleted. A manual run must be admitted, and be what is applied."""
     is_manual = claim.task.trigger is Trigger.MANUAL
     if is_manual and receipt.failure and receipt.failure.phase is Phase.ADMISSION:
-        note_probe_lapsed(step, claim.definition.id)
+        note_probe_lapsed(ctx, claim.definition.id)
         return False
-    present = applied.by_id(step.tx, [claim.definition.id]).get(claim.definition.id)
+    present = applied.by_id(ctx.tx, [claim.definition.id]).get(claim.definition.id)
     if present is None or present.state is AutomationState.DELETED:
         return False
     return present.digest == claim.digest or not is_manual
 
 
-def _report(step: Step, trouble: _Trouble) -> None:
-    tx = step.tx
+def _report(ctx: WriteContext, trouble: _Trouble) -> None:
+    tx = ctx.tx
     row = tx.row(incidents.select().filter_by(automation_id=trouble.automation_id))
     before = Incident(*row) if row else None
     ongoing = before if before and before.state is not IncidentState.RESOLVED else None
@@ -245,15 +239,13 @@ def _report(step: Step, trouble: _Trouble) -> None:
     if ongoing and ongoing.state is IncidentState.OPEN and trouble.code in told:
         _save(tx, incident)
     else:
-        _tell(step, incident)
+        _tell(ctx, incident)
 
 
-def _tell(step: Step, incident: Incident, *, reminder: bool = False) -> None:
+def _tell(ctx: WriteContext, incident: Incident, *, reminder: bool = False) -> None:
     """Store the next revision, and post its notice."""
-    revised = replace(
-        incident, revision=incident.revision + 1, remind_at=step.tx.now + REMIND_EVERY
-    )
-    _save(step.tx, revised)
+    revised = replace(incident, revision=incident.revision + 1, remind_at=ctx.tx.now + REMIND_EVERY)
+    _save(ctx.tx, revised)
     name = incident.automation_id
     notice = Message(
         kind=MessageKind.INCIDENT,
@@ -264,7 +256,7 @@ def _tell(step: Step, incident: Incident, *, reminder: bool = False) -> None:
         title=f"{name}: incident {'still ' if reminder else ''}{incident.state} ({incident.code})",
         text=_words(incident),
     )
-    outbox.post(step.tx, step.config, [notice])
+    outbox.post(ctx.tx, ctx.config, [notice])
 
 
 def _topic(automation_id: str, generation: int) -> str:

@@ -1,6 +1,6 @@
 """What an agent may do about automations: read its own scope, preview, and propose.
 
-The scope comes from how the desk was set up, and everything else that carries authority comes from
+The scope is fixed when these are set up, and everything else that carries authority comes from
 `[proposals]` in the configuration. No argument here can choose any of it.
 """
 
@@ -22,7 +22,7 @@ from watchbill.automations.scheduler.coordinator import Coordinator
 from watchbill.automations.states import AutomationState, Mode, Trigger
 from watchbill.automations.views import summaries
 from watchbill.automations.views.summaries import Summary
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.errors import BadInput, Refused
 from watchbill.base.userfiles import Source
 from watchbill.config.policy import Action, Initiator, ResourceKind, SubjectKind
@@ -36,7 +36,7 @@ MAX_ROWS = 100
 
 
 @dataclass(frozen=True)
-class Desk:
+class AgentOperations:
     engine: Engine
     scope: Scope
 
@@ -51,7 +51,7 @@ class Desk:
         tools: Sequence[str],
     ) -> Proposal:
         self._authorise(Action.PROPOSE, automation_id)
-        terms = self.engine.station.config.load().proposals
+        terms = self.engine.instance.config.load().proposals
         if forbidden := sorted(set(tools) - set(terms.tools)):
             offered = f"Ask only for: {', '.join(terms.tools)}." if terms.tools else "Ask for none."
             raise Refused(
@@ -73,30 +73,30 @@ class Desk:
         }
         source = Source("the proposal")
         draft = Draft(
-            source.validate(AutomationForm, written), source, self.engine.station.home.path
+            source.validate(AutomationForm, written), source, self.engine.instance.home.path
         )
         (sealed,) = self.engine.resolve(draft)
-        with self.engine.step() as step:
-            change = proposed.definition_change(step, sealed, str(self._subject))
-            return approvals.ask(step.tx, step.config, change)
+        with self.engine.write() as ctx:
+            change = proposed.definition_change(ctx, sealed, str(self._subject))
+            return approvals.ask(ctx.tx, ctx.config, change)
 
     def propose_state(self, automation_id: str, verb: str, expected_version: int) -> Proposal:
         self._authorise(Action.PROPOSE, automation_id)
-        with self.engine.step() as step:
-            automation = self._own(step.tx, automation_id)
+        with self.engine.write() as ctx:
+            automation = self._own(ctx.tx, automation_id)
             changes.require_version(automation.id, automation.version, expected_version)
-            change = proposed.state_change(step, automation, verb, str(self._subject))
-            return approvals.ask(step.tx, step.config, change)
+            change = proposed.state_change(ctx, automation, verb, str(self._subject))
+            return approvals.ask(ctx.tx, ctx.config, change)
 
     def automations(self) -> list[Summary]:
         self._authorise(Action.READ, "*")
-        with self.engine.station.ledger.read() as tx:
+        with self.engine.instance.ledger.read() as tx:
             found = applied.present(tx, scope=self.scope, limit=MAX_ROWS)
         return [summaries.summarise(automation, times=1) for automation in found]
 
     def pending(self) -> list[Proposal]:
         self._authorise(Action.READ, "*")
-        with self.engine.station.ledger.read() as tx:
+        with self.engine.instance.ledger.read() as tx:
             waiting = proposals.pending(tx)
         return [
             proposal
@@ -109,8 +109,8 @@ class Desk:
     def preview(self, automation_id: str, key: str) -> FullRun:
         self._authorise(Action.PREVIEW, automation_id)
 
-        def submit(step: Step, attendant: str) -> str:
-            automation = self._own(step.tx, automation_id)
+        def submit(ctx: WriteContext, requester: str) -> str:
+            automation = self._own(ctx.tx, automation_id)
             definition = automation.readable_definition()
             if isinstance(definition.work, RoutineWork) or automation.system_owner:
                 message = f"Only the owner can preview {automation.id!r}."
@@ -118,25 +118,25 @@ class Desk:
                     "no-preview", message, "Ask the owner to run `watchbill run --preview`."
                 )
             return requests.submit(
-                step,
+                ctx,
                 definition,
                 automation.digest,
                 trigger=Trigger.AGENT,
                 mode=Mode.PREVIEW,
-                attendant=attendant,
+                requester=requester,
                 key=key,
             )
 
-        return Coordinator(self.engine).attend(automation_id, submit)
+        return Coordinator(self.engine).run_in_foreground(automation_id, submit)
 
     def history(self, automation_id: str | None, limit: int) -> list[Run]:
         self._authorise(Action.READ, automation_id or "*")
-        with self.engine.station.ledger.read() as tx:
+        with self.engine.instance.ledger.read() as tx:
             found = history.ended(tx, limit, automation_id=automation_id, scope=self.scope)
         return [run for run in found if self._may_read(run.automation_id)]
 
     def result(self, run_id: str, automation_id: str | None) -> FullRun:
-        with self.engine.station.ledger.read() as tx:
+        with self.engine.instance.ledger.read() as tx:
             own = history.ended(tx, 1, automation_id=automation_id, scope=self.scope, run_id=run_id)
             run = history.full(tx, run_id) if own else None
         if run is None:
@@ -156,16 +156,16 @@ class Desk:
 
     def _authorise(self, action: Action, automation_id: str) -> None:
         """Starting the server was the owner's grant, so only a halt or a deny rule refuses."""
-        with self.engine.step() as step:
-            halted = halt.current(step.tx) is not None
+        with self.engine.write() as ctx:
+            halted = halt.current(ctx.tx) is not None
             request = self._request(action, automation_id)
-            decision = decide_granted(request, halted=halted, rules=step.config.rules)
-            audit.record(step.tx, [decision.event()])
+            decision = decide_granted(request, halted=halted, rules=ctx.config.rules)
+            audit.record(ctx.tx, [decision.event()])
         if not decision.allowed:
             raise Refused(decision.ground, decision.message, decision.remedy)
 
     def _may_read(self, automation_id: str) -> bool:
-        rules = self.engine.station.config.latest().rules
+        rules = self.engine.instance.config.latest().rules
         request = self._request(Action.READ, automation_id)
         return decide_granted(request, halted=False, rules=rules).allowed
 

@@ -30,21 +30,21 @@ def apply(engine: Engine, written: Sequence[Written]) -> list[Applied]:
     drafts = [Draft.read(each) for each in written]
     _require_distinct_and_scheduled(drafts)
     batch = engine.resolve(*drafts)
-    secrets = engine.station.secrets()
-    with engine.step() as step:
-        settings.audit_changes(step.tx, step.config)
+    secrets = engine.instance.secrets()
+    with engine.write() as ctx:
+        settings.audit_changes(ctx.tx, ctx.config)
         try:
-            effects = changes.apply(step, batch, audit.OWNER)
+            effects = changes.apply(ctx, batch, audit.OWNER)
         except changes.ScheduleIsOver as error:
             draft = next(draft for draft in drafts if draft.form.id == error.automation_id)
             raise draft.source.blame(["schedule"], error) from error
-        stored = applied.by_id(step.tx, (draft.form.id for draft in drafts))
+        stored = applied.by_id(ctx.tx, (draft.form.id for draft in drafts))
     return [
         Applied(
             **dict(summaries.summarise(stored[sealed.definition.id])),
             effect=effect,
-            budget=description.budget_words(sealed.definition, step.config),
-            notes=tuple(_cautions(sealed.definition, secrets, step.tx.now)),
+            budget=description.budget_words(sealed.definition, ctx.config),
+            notes=tuple(_cautions(sealed.definition, secrets, ctx.tx.now)),
         )
         for sealed, effect in zip(batch, effects, strict=True)
     ]

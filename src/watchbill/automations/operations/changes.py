@@ -21,7 +21,7 @@ from watchbill.automations.runs import tasks
 from watchbill.automations.states import AUTOMATION, AutomationState, Skip, TaskState
 from watchbill.automations.tables import automations
 from watchbill.automations.views.explanations import how_to_change
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.cancel import CancelReason
 from watchbill.base.errors import BadInput, Refused
 from watchbill.config.policy import Initiator, SubjectKind
@@ -52,10 +52,10 @@ class ScheduleIsOver(BadInput):
 
 
 def apply(
-    step: Step, batch: Sequence[Sealed], actor: str, system_owner: str | None = None
+    ctx: WriteContext, batch: Sequence[Sealed], actor: str, system_owner: str | None = None
 ) -> list[Effect]:
     """Make these the present definitions, and grant each exactly what it lists."""
-    tx = step.tx
+    tx = ctx.tx
     stored = applied.by_id(tx, (sealed.definition.id for sealed in batch))
     effects, changed, inserts, updates = [], [], [], []
     for sealed in batch:
@@ -68,7 +68,7 @@ def apply(
             continue
         effects.append(Effect.UPDATED if live else Effect.CREATED)
         changed.append(sealed)
-        row = _row(step, sealed, before, live) | {"system_owner": system_owner}
+        row = _row(ctx, sealed, before, live) | {"system_owner": system_owner}
         if before:
             updates.append(row | {"this": before.id, "expected": before.version})
         else:
@@ -87,18 +87,20 @@ def apply(
     return effects
 
 
-def set_state(step: Step, automation: Automation, state: AutomationState, actor: str) -> None:
+def set_state(
+    ctx: WriteContext, automation: Automation, state: AutomationState, actor: str
+) -> None:
     """Pause, resume or delete. Asking for the state that it is in changes nothing."""
     if automation.state is state:
         return
-    tx = step.tx
+    tx = ctx.tx
     if state is AutomationState.ACTIVE:
         automation.readable_definition()
         timetable = automation.timetable()
         next_slot = timetable.next_after(tx.now - timetable.delay) if timetable else None
         position = cursor(timetable, next_slot)
     else:
-        _stop(step, automation, Skip.PAUSED if state is AutomationState.PAUSED else Skip.DELETED)
+        _stop(ctx, automation, Skip.PAUSED if state is AutomationState.PAUSED else Skip.DELETED)
         position = cursor(None, None)
     values = {"version": automation.version + 1, "changed_at": tx.now, **position}
     move = AUTOMATION.move(automations, state).where(_THIS_VERSION)
@@ -108,7 +110,7 @@ def set_state(step: Step, automation: Automation, state: AutomationState, actor:
     audit.record(tx, [audit.Event(actor, VERBS[state], str(subject), "done")])
     if state is AutomationState.DELETED:
         grants.revoke(tx, subject, actor)
-        incidents.resolve(step, automation.id)
+        incidents.resolve(ctx, automation.id)
 
 
 VERBS = {
@@ -130,11 +132,11 @@ def require_version(automation_id: str, found: int | None, expected: int | None)
 
 def require_owned_by(automation: Automation, system_owner: str | None) -> None:
     if automation.system_owner != system_owner:
-        keeper = automation.system_owner or "the owner"
+        owner = automation.system_owner or "the owner"
         raise Refused(
             "system-owned",
-            f"The automation {automation.id!r} belongs to {keeper}, which alone may change it.",
-            f"{how_to_change(keeper)} For one of your own, choose another id."
+            f"The automation {automation.id!r} belongs to {owner}, which alone may change it.",
+            f"{how_to_change(owner)} For one of your own, choose another id."
             if automation.system_owner
             else "Delete or rename that automation.",
         )
@@ -144,22 +146,22 @@ def _is_set_aside(automation: Automation) -> bool:
     return automation.next_slot is not None and automation.due_at is None
 
 
-def _stop(step: Step, automation: Automation, reason: Skip) -> None:
+def _stop(ctx: WriteContext, automation: Automation, reason: Skip) -> None:
     """End its waiting work. A pause lets running work finish, and a delete cancels it."""
-    write_off(step, [automation.gist], step.tx.now, reason)
-    live = tasks.of_automations(step.tx, [automation.id])
+    write_off(ctx, [automation.position], ctx.tx.now, reason)
+    live = tasks.of_automations(ctx.tx, [automation.id])
     if reason is Skip.PAUSED:
-        live = [task for task in live if not task.attendant]
+        live = [task for task in live if not task.requester]
     else:
         running = [task for task in live if task.state is TaskState.RUNNING]
-        tasks.request_cancel(step.tx, running, CancelReason.OWNER)
-    outcomes.drop(step, [(task, reason) for task in live if task.state is not TaskState.RUNNING])
+        tasks.request_cancel(ctx.tx, running, CancelReason.OWNER)
+    outcomes.drop(ctx, [(task, reason) for task in live if task.state is not TaskState.RUNNING])
 
 
 def _row(
-    step: Step, sealed: Sealed, before: Automation | None, live: Automation | None
+    ctx: WriteContext, sealed: Sealed, before: Automation | None, live: Automation | None
 ) -> dict[str, object]:
-    definition, now = sealed.definition, step.tx.now
+    definition, now = sealed.definition, ctx.tx.now
     schedule = definition.schedule
     old = live.definition.schedule if live and live.definition else schedule
     same_rhythm = old and schedule and old.every == schedule.every
@@ -171,11 +173,11 @@ def _row(
     elif live and live.definition and old == schedule:
         next_slot = live.next_slot
     else:
-        next_slot = timetable.next_after(_open_from(step, sealed, before, live))
+        next_slot = timetable.next_after(_open_from(ctx, sealed, before, live))
         if next_slot is None and not (live and live.definition is None):
             raise ScheduleIsOver(definition.id)
     if live and next_slot != live.next_slot:
-        _account_for_old_slots(step, live, next_slot)
+        _account_for_old_slots(ctx, live, next_slot)
     return {
         "version": before.version + 1 if before else 1,
         "state": live.state if live else AutomationState.ACTIVE,
@@ -190,14 +192,14 @@ def _row(
 
 
 def _open_from(
-    step: Step,
+    ctx: WriteContext,
     sealed: Sealed,
     before: Automation | None,
     live: Automation | None,
 ) -> datetime:
     """The moment after which the slots of a new schedule count."""
-    now, schedule = step.tx.now, sealed.definition.schedule
-    grace_start = now - step.config.scheduler.misfire_grace - _INSTANT
+    now, schedule = ctx.tx.now, sealed.definition.schedule
+    grace_start = now - ctx.config.scheduler.misfire_grace - _INSTANT
     if live and live.definition is None and live.next_slot:
         start = live.next_slot - _INSTANT  # Mended: the misfire policy decides about the gap.
     elif schedule and schedule.at:
@@ -213,7 +215,7 @@ def _open_from(
     return start
 
 
-def _account_for_old_slots(step: Step, live: Automation, next_slot: datetime | None) -> None:
-    now = step.tx.now
-    if missed := owed(live.gist, min(now, next_slot - _INSTANT) if next_slot else now):
-        occurrences.record_gaps(step.tx, [Gap(live.id, missed, Skip.RESCHEDULED)])
+def _account_for_old_slots(ctx: WriteContext, live: Automation, next_slot: datetime | None) -> None:
+    now = ctx.tx.now
+    if missed := owed(live.position, min(now, next_slot - _INSTANT) if next_slot else now):
+        occurrences.record_gaps(ctx.tx, [Gap(live.id, missed, Skip.RESCHEDULED)])

@@ -23,11 +23,11 @@ _NO_ITEM = re.compile(r"\s*(#.*|[-*+]\s*(\[[ xX]?\])?)?\s*")
 
 def wanted(engine: Engine) -> Sealed | None:
     """The definition that the configuration and checklist call for. None means none or empty."""
-    station = engine.station
-    settings = station.config.latest().heartbeat
+    instance = engine.instance
+    settings = instance.config.latest().heartbeat
     if settings is None:
         return None
-    file = station.home.path / user_path(settings.checklist)
+    file = instance.home.path / user_path(settings.checklist)
     checklist = read_text(file, MAX_CHECKLIST_BYTES).strip()
     if all(_NO_ITEM.fullmatch(line) for line in checklist.splitlines()):
         return None
@@ -51,9 +51,9 @@ def reconcile(engine: Engine) -> None:
         sealed = wanted(engine)
     except (BadInput, Refused):
         sealed = None
-    with suppress(BadInput, Refused), engine.step() as step:
+    with suppress(BadInput, Refused), engine.write() as ctx:
         if sealed:
-            _OWNER.reconcile(step, sealed, AutomationState.ACTIVE)
+            _OWNER.reconcile(ctx, sealed, AutomationState.ACTIVE)
             return
-        for own in _OWNER.states(step.tx):
-            _OWNER.pause(step, own.id, digest=own.digest, version=own.version)
+        for own in _OWNER.states(ctx.tx):
+            _OWNER.pause(ctx, own.id, digest=own.digest, version=own.version)

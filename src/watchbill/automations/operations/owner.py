@@ -21,7 +21,7 @@ from watchbill.automations.scheduler.coordinator import Coordinator
 from watchbill.automations.states import AutomationState, Mode, Skip, Trigger
 from watchbill.automations.views import summaries
 from watchbill.automations.views.summaries import Summary
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.cancel import CancelSignal
 from watchbill.base.errors import BadInput, Refused
 from watchbill.config.policy import Initiator
@@ -41,13 +41,13 @@ class Prompt:
 def set_state(
     engine: Engine, typed: str, state: AutomationState, expected_version: int | None
 ) -> Summary:
-    with engine.step() as step:
-        automation = applied.find(step.tx, typed)
+    with engine.write() as ctx:
+        automation = applied.find(ctx.tx, typed)
         changes.require_owned_by(automation, None)
         if expected_version is not None:
             changes.require_version(automation.id, automation.version, expected_version)
-        changes.set_state(step, automation, state, audit.OWNER)
-        return summaries.summarise(applied.by_id(step.tx, [automation.id])[automation.id])
+        changes.set_state(ctx, automation, state, audit.OWNER)
+        return summaries.summarise(applied.by_id(ctx.tx, [automation.id])[automation.id])
 
 
 def run(engine: Engine, coordinator: Coordinator, target: Written, mode: Mode) -> FullRun:
@@ -55,63 +55,63 @@ def run(engine: Engine, coordinator: Coordinator, target: Written, mode: Mode) -
     sealed, is_applied = _locate(engine, target)
     definition = sealed.definition
 
-    def submit(step: Step, attendant: str) -> str:
+    def submit(ctx: WriteContext, requester: str) -> str:
         if not is_applied:
-            namesake = applied.by_id(step.tx, [definition.id]).get(definition.id)
+            namesake = applied.by_id(ctx.tx, [definition.id]).get(definition.id)
             if namesake and namesake.state is not AutomationState.DELETED:
                 changes.require_owned_by(namesake, None)
-            definitions.save(step.tx, [sealed])
-            grants.give(step.tx, [definition.grant(Initiator.FOREGROUND)], audit.OWNER)
+            definitions.save(ctx.tx, [sealed])
+            grants.give(ctx.tx, [definition.grant(Initiator.FOREGROUND)], audit.OWNER)
         return requests.submit(
-            step, definition, sealed.digest, trigger=Trigger.MANUAL, mode=mode, attendant=attendant
+            ctx, definition, sealed.digest, trigger=Trigger.MANUAL, mode=mode, requester=requester
         )
 
-    return coordinator.attend(definition.id, submit)
+    return coordinator.run_in_foreground(definition.id, submit)
 
 
 def probe(engine: Engine, coordinator: Coordinator, typed: str) -> FullRun:
-    with engine.station.ledger.read() as tx:
+    with engine.instance.ledger.read() as tx:
         automation_id = applied.find(tx, typed).id
 
-    def submit(step: Step, attendant: str) -> str:
-        automation = applied.find(step.tx, automation_id)
+    def submit(ctx: WriteContext, requester: str) -> str:
+        automation = applied.find(ctx.tx, automation_id)
         operation = uuid.uuid4().hex
         armed = requests.arm_probe(
-            step, automation, operation_id=operation, actor=audit.OWNER, attendant=attendant
+            ctx, automation, operation_id=operation, actor=audit.OWNER, requester=requester
         )
         return armed.run_id
 
-    return coordinator.attend(automation_id, submit)
+    return coordinator.run_in_foreground(automation_id, submit)
 
 
 def cancel(engine: Engine, typed: str) -> FullRun:
-    with engine.step() as step:
-        run_id = history.expand_id(step.tx, typed)
-        requests.cancel(step, run_id)
-        run = history.full(step.tx, run_id)
+    with engine.write() as ctx:
+        run_id = history.expand_id(ctx.tx, typed)
+        requests.cancel(ctx, run_id)
+        run = history.full(ctx.tx, run_id)
     queues.tell_workers(engine)
     return run
 
 
 def halt(engine: Engine, reason: str) -> Halt:
     try:
-        reason = engine.station.secrets().redact(reason) if reason else ""
+        reason = engine.instance.secrets().redact(reason) if reason else ""
     except BadInput:  # Nothing may stand in the way of a halt.
         reason = "The reason was left out, because secrets.env cannot be read."
-    with engine.step() as step:
-        stop = emergency.engage(step.tx, reason[:MAX_REASON_LENGTH])
-        requests.stop_everything(step)
+    with engine.write() as ctx:
+        stop = emergency.engage(ctx.tx, reason[:MAX_REASON_LENGTH])
+        requests.stop_everything(ctx)
     queues.tell_workers(engine)
     return stop
 
 
 def unhalt(engine: Engine) -> bool:
-    with engine.step() as step:
-        if emergency.current(step.tx):
+    with engine.write() as ctx:
+        if emergency.current(ctx.tx):
             # With no daemon to skip them, the slots of the halt would now count as misfires.
-            due = applied.due(step.tx, step.tx.now, None)
-            write_off(step, due, step.tx.now, Skip.HALTED)
-        return emergency.lift(step.tx)
+            due = applied.due(ctx.tx, ctx.tx.now, None)
+            write_off(ctx, due, ctx.tx.now, Skip.HALTED)
+        return emergency.lift(ctx.tx)
 
 
 def show_prompt(engine: Engine, target: Written) -> Prompt:
@@ -121,7 +121,7 @@ def show_prompt(engine: Engine, target: Written) -> Prompt:
     if not isinstance(definition.work, AgentWork):
         message = f"{definition.id} is a {definition.work.kind}, which has no prompt of its own."
         raise BadInput("no-prompt", message, "Leave out --show-prompt.")
-    with engine.station.ledger.read() as tx:
+    with engine.instance.ledger.read() as tx:
         previous = history.previous(tx, definition)
         (additions,) = engine.wiring.additions(tx, [definition])
     snapshot = Snapshot(
@@ -135,8 +135,8 @@ def show_prompt(engine: Engine, target: Written) -> Prompt:
         previous=previous,
         additions=additions,
     )
-    rehearsal = AgentRun(snapshot, engine.station.secrets(), CancelSignal())
-    engine.crew.call(rehearsal.rehearse())
+    rehearsal = AgentRun(snapshot, engine.instance.secrets(), CancelSignal())
+    engine.pool.call(rehearsal.rehearse())
     if failure := rehearsal.failure:
         raise Refused(failure.code, failure.message, failure.remedy)
     return Prompt(definition.work.agent.instructions, rehearsal.prompt())
@@ -148,7 +148,7 @@ def _locate(engine: Engine, target: Written) -> tuple[Sealed, bool]:
         looks_like_file = (
             "/" in target or target.lower().endswith(".toml") or Path(target).is_file()
         )
-        with engine.station.ledger.read() as tx:
+        with engine.instance.ledger.read() as tx:
             exact = applied.by_id(tx, [target]).get(target) if target.isprintable() else None
             if not looks_like_file or (exact and exact.state is not AutomationState.DELETED):
                 found = applied.find(tx, target)

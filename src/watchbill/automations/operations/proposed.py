@@ -9,7 +9,7 @@ from watchbill.automations.definitions.funding import funding_for
 from watchbill.automations.definitions.resolve import routes_are_live
 from watchbill.automations.operations import changes
 from watchbill.automations.states import AutomationState
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.errors import Refused
 from watchbill.base.failures import Failed
 from watchbill.policy import audit, owners
@@ -20,19 +20,19 @@ KIND = "automation"
 STATE_BY_VERB = {verb: state for state, verb in changes.VERBS.items()}
 
 
-def definition_change(step: Step, sealed: Sealed, requester: str) -> Change:
+def definition_change(ctx: WriteContext, sealed: Sealed, requester: str) -> Change:
     """Create an automation, or replace one of the same scope."""
     definition = sealed.definition
     scope = Scope(definition.workspace, definition.preset)
-    before = applied.by_id(step.tx, [definition.id]).get(definition.id)
+    before = applied.by_id(ctx.tx, [definition.id]).get(definition.id)
     live = before if before and before.state is not AutomationState.DELETED else None
     if live and (live.scope != scope or live.system_owner):
         raise Refused("id-taken", f"The id {definition.id!r} is in use.", "Choose another id.")
     if live and live.definition == definition:
         message = f"{definition.id!r} is already exactly that."
         raise Refused("no-change", message, "There is nothing to propose.")
-    grace_start = step.tx.now - step.config.scheduler.misfire_grace
-    if not _timetable(definition, step.tx.now).next_after(grace_start):
+    grace_start = ctx.tx.now - ctx.config.scheduler.misfire_grace
+    if not _timetable(definition, ctx.tx.now).next_after(grace_start):
         raise changes.ScheduleIsOver(definition.id)
     action = "update" if live else "create"
     return Change(
@@ -44,12 +44,12 @@ def definition_change(step: Step, sealed: Sealed, requester: str) -> Change:
         workspace=scope.workspace,
         preset=scope.preset,
         summary=f"{action.capitalize()} the automation {definition.id}",
-        diff=description.diff(live.definition if live else None, definition, step.config),
+        diff=description.diff(live.definition if live else None, definition, ctx.config),
         payload=definition.model_dump(mode="json"),
     )
 
 
-def state_change(step: Step, automation: Automation, verb: str, requester: str) -> Change:
+def state_change(ctx: WriteContext, automation: Automation, verb: str, requester: str) -> Change:
     changes.require_owned_by(automation, None)
     state, definition = STATE_BY_VERB[verb], automation.readable_definition()
     if automation.state is state:
@@ -64,36 +64,36 @@ def state_change(step: Step, automation: Automation, verb: str, requester: str) 
         workspace=automation.workspace,
         preset=automation.preset,
         summary=f"{verb.capitalize()} the automation {automation.id}",
-        diff=f"{states}\n{description.diff(definition, definition, step.config)}",
+        diff=f"{states}\n{description.diff(definition, definition, ctx.config)}",
         payload=definition.model_dump(mode="json"),
     )
 
 
-def apply(step: Step, change: Change) -> None:
+def apply(ctx: WriteContext, change: Change) -> None:
     """Make an approved change, provided that all it was frozen against still stands."""
-    before = applied.by_id(step.tx, [change.target]).get(change.target)
+    before = applied.by_id(ctx.tx, [change.target]).get(change.target)
     changes.require_version(
         change.target, before.version if before else None, change.target_version
     )
     if before and change.action in STATE_BY_VERB:
-        changes.set_state(step, before, STATE_BY_VERB[change.action], audit.OWNER)
+        changes.set_state(ctx, before, STATE_BY_VERB[change.action], audit.OWNER)
         return
     definition = Definition.model_validate(change.payload)
-    if not routes_are_live(definition, step.config, owners.current(step.tx)):
+    if not routes_are_live(definition, ctx.config, owners.current(ctx.tx)):
         raise Refused(
             "route-gone", "Its destination has changed in config.toml.", "Propose it again."
         )
-    if not set(definition.tools) <= set(step.config.proposals.tools):
+    if not set(definition.tools) <= set(ctx.config.proposals.tools):
         raise Refused(
             "tool-withdrawn", "A tool in it may no longer be asked for.", "Propose it again."
         )
-    require_funded(step, definition)
-    changes.apply(step, [seal(definition)], audit.OWNER)
+    require_funded(ctx, definition)
+    changes.apply(ctx, [seal(definition)], audit.OWNER)
 
 
-def require_funded(step: Step, definition: Definition) -> None:
+def require_funded(ctx: WriteContext, definition: Definition) -> None:
     try:
-        funding_for(definition, step.config)
+        funding_for(definition, ctx.config)
     except Failed as error:
         raise Refused(error.failure.code, error.failure.message, error.failure.remedy) from error
 

@@ -18,7 +18,7 @@ from watchbill.automations.states import (
     Mode,
     Trigger,
 )
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.errors import Refused
 from watchbill.ledger import Tx
 
@@ -42,10 +42,10 @@ class SystemOwner:
 
     name: str
 
-    def reconcile(self, step: Step, sealed: Sealed, state: AutomationState) -> None:
+    def reconcile(self, ctx: WriteContext, sealed: Sealed, state: AutomationState) -> None:
         """Bring one automation to this definition and state. Repeating it changes nothing."""
-        changes.apply(step, [sealed], self._actor, system_owner=self.name)
-        changes.set_state(step, self._own(step.tx, sealed.definition.id), state, self._actor)
+        changes.apply(ctx, [sealed], self._actor, system_owner=self.name)
+        changes.set_state(ctx, self._own(ctx.tx, sealed.definition.id), state, self._actor)
 
     def states(self, tx: Tx) -> list[SystemState]:
         own = applied.present(tx, system_owner=self.name)
@@ -68,27 +68,27 @@ class SystemOwner:
             found.append(state)
         return found
 
-    def pause(self, step: Step, automation_id: str, *, digest: str, version: int) -> None:
-        automation = self._own(step.tx, automation_id, digest)
+    def pause(self, ctx: WriteContext, automation_id: str, *, digest: str, version: int) -> None:
+        automation = self._own(ctx.tx, automation_id, digest)
         changes.require_version(automation_id, automation.version, version)
-        changes.set_state(step, automation, AutomationState.PAUSED, self._actor)
+        changes.set_state(ctx, automation, AutomationState.PAUSED, self._actor)
 
     def preview(
         self, engine: Engine, automation_id: str, *, digest: str, key: str
     ) -> history.FullRun:
-        def submit(step: Step, attendant: str) -> str:
-            definition = self._own(step.tx, automation_id, digest).readable_definition()
+        def submit(ctx: WriteContext, requester: str) -> str:
+            definition = self._own(ctx.tx, automation_id, digest).readable_definition()
             return requests.submit(
-                step,
+                ctx,
                 definition,
                 digest,
                 trigger=Trigger.SYSTEM,
                 mode=Mode.PREVIEW,
-                attendant=attendant,
+                requester=requester,
                 key=f"{digest} {key}",
             )
 
-        return Coordinator(engine).attend(automation_id, submit)
+        return Coordinator(engine).run_in_foreground(automation_id, submit)
 
     @property
     def _actor(self) -> str:

@@ -14,7 +14,7 @@ from watchbill.automations.runs import history
 from watchbill.automations.states import AutomationState, Mode, Trigger
 from watchbill.automations.tables import run_events
 from watchbill.automations.views import browsing
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.digests import derive_id, digest_bytes
 from watchbill.base.errors import BadInput, Refused
 from watchbill.base.records import Record
@@ -46,9 +46,9 @@ def on_event(engine: Engine, automation_id: str, payload: str, key: str | None) 
         raise BadInput("event-too-large", message, "Send only the part that matters.")
     event_id = derive_id(storable(automation_id), _checked(key))
     fingerprint = digest_bytes(payload.encode())
-    payload = engine.station.secrets().redact(payload.strip())
-    with engine.step() as step:
-        tx = step.tx
+    payload = engine.instance.secrets().redact(payload.strip())
+    with engine.write() as ctx:
+        tx = ctx.tx
         if earlier := tx.row(run_events.select().filter_by(id=event_id)):
             if earlier.digest != fingerprint:
                 message = "That key was used for another event."
@@ -56,7 +56,7 @@ def on_event(engine: Engine, automation_id: str, payload: str, key: str | None) 
             return _standing(tx, automation_id, earlier.run_id, replayed=True)
         automation = browsing.automation(tx, automation_id)
         _require_open_to_events(automation)
-        run_id = _submit(step, automation, Trigger.EVENT, Mode.PRODUCTION, event_id)
+        run_id = _submit(ctx, automation, Trigger.EVENT, Mode.PRODUCTION, event_id)
         triggered = _standing(tx, automation_id, run_id, replayed=False)
         kept = payload if payload and not triggered.skip_reason else None
         event = {"id": event_id, "run_id": run_id, "digest": fingerprint, "payload": kept}
@@ -67,26 +67,28 @@ def on_event(engine: Engine, automation_id: str, payload: str, key: str | None) 
 def run_now(engine: Engine, automation_id: str, mode: Mode, key: str | None) -> history.FullRun:
     """The owner's own run, which a paused automation may have too."""
     checked = _checked(key)
-    with engine.step() as step:
-        automation = browsing.automation(step.tx, automation_id)
-        run_id = _submit(step, automation, Trigger.MANUAL, mode, checked)
-    with engine.station.ledger.read() as tx:
+    with engine.write() as ctx:
+        automation = browsing.automation(ctx.tx, automation_id)
+        run_id = _submit(ctx, automation, Trigger.MANUAL, mode, checked)
+    with engine.instance.ledger.read() as tx:
         return requests.outcome(tx, run_id, automation_id)
 
 
 def probe_now(engine: Engine, automation_id: str, key: str | None) -> history.FullRun:
     operation = derive_id("owner", storable(automation_id), _checked(key))
-    with engine.step() as step:
-        automation = browsing.automation(step.tx, automation_id)
-        armed = requests.arm_probe(step, automation, operation_id=operation, actor=audit.OWNER)
-    with engine.station.ledger.read() as tx:
+    with engine.write() as ctx:
+        automation = browsing.automation(ctx.tx, automation_id)
+        armed = requests.arm_probe(ctx, automation, operation_id=operation, actor=audit.OWNER)
+    with engine.instance.ledger.read() as tx:
         return requests.outcome(tx, armed.run_id, automation_id)
 
 
-def _submit(step: Step, automation: Automation, trigger: Trigger, mode: Mode, key: str) -> str:
+def _submit(
+    ctx: WriteContext, automation: Automation, trigger: Trigger, mode: Mode, key: str
+) -> str:
     definition, digest = automation.readable_definition(), automation.digest
     return requests.submit(
-        step, definition, digest, trigger=trigger, mode=mode, attendant=None, key=key
+        ctx, definition, digest, trigger=trigger, mode=mode, requester=None, key=key
     )
 
 

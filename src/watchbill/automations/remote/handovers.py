@@ -16,7 +16,7 @@ from watchbill.automations.runs import tasks
 from watchbill.automations.runs.tasks import Claim, Task
 from watchbill.automations.states import TaskState
 from watchbill.automations.tables import tasks as table
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.cancel import CancelReason
 from watchbill.config.policy import Action, ResourceKind
 from watchbill.ledger import Tx
@@ -40,14 +40,14 @@ _FORGET = handovers.delete().where(handovers.c.run_id == sa.bindparam("this"))
 _TAKE_OVER = table.update().where(tasks.THIS_CLAIM)
 
 
-def make(step: Step, claim: Claim, snapshot: Snapshot, service: Service) -> Handover:
+def make(ctx: WriteContext, claim: Claim, snapshot: Snapshot, service: Service) -> Handover:
     """Freeze the gate's answers for an attempt that has just been admitted."""
-    definition, scheduler = claim.definition, step.config.scheduler
+    definition, scheduler = claim.definition, ctx.config.scheduler
     assert definition.queue is not None
     tools = definition.tools if claim.task.is_production else ()
     permissions = [Permission(Action.CALL, ResourceKind.TOOL, tool) for tool in tools]
     requests = [Request(definition.subject, each, claim.task.initiator) for each in permissions]
-    decisions = grants.check(step.tx, step.config, requests)
+    decisions = grants.check(ctx.tx, ctx.config, requests)
     handover = Handover(
         snapshot=snapshot,
         queue=definition.queue,
@@ -57,24 +57,24 @@ def make(step: Step, claim: Claim, snapshot: Snapshot, service: Service) -> Hand
             for tool, decision in zip(tools, decisions, strict=True)
         },
         service=service,
-        made_at=step.tx.now,
+        made_at=ctx.tx.now,
         lease=scheduler.task_lease,
         cancel_grace=scheduler.cancel_grace,
     )
-    forget(step.tx, [claim.task])
-    step.tx.insert(handovers, [{"run_id": claim.task.id, "body": handover.model_dump_json()}])
+    forget(ctx.tx, [claim.task])
+    ctx.tx.insert(handovers, [{"run_id": claim.task.id, "body": handover.model_dump_json()}])
     return handover
 
 
-def take_over(step: Step, ours: Iterable[str]) -> list[tuple[Claim, Handover]]:
-    """For the holder of duty: claim each attempt on a worker that no live attendant follows."""
-    tx, held = step.tx, set(ours)
-    unattended = sa.or_(table.c.attendant.is_(None), table.c.lease_ends_at <= tx.now)
+def take_over(ctx: WriteContext, ours: Iterable[str]) -> list[tuple[Claim, Handover]]:
+    """For the holder of duty: claim each attempt on a worker that no live requester follows."""
+    tx, held = ctx.tx, set(ours)
+    unattended = sa.or_(table.c.requester.is_(None), table.c.lease_ends_at <= tx.now)
     found = [task for task in tasks.where(tx, IS_ON_A_WORKER, unattended) if task.id not in held]
     stored = _load(tx, found)
     forget(tx, [task for task in found if task.id not in stored])  # Reaping makes these unknown.
 
-    lease_ends_at = tx.now + step.config.scheduler.task_lease
+    lease_ends_at = tx.now + ctx.config.scheduler.task_lease
     taken, rows = [], []
     for task in found:
         if handover := stored.get(task.id):
@@ -88,16 +88,16 @@ def take_over(step: Step, ours: Iterable[str]) -> list[tuple[Claim, Handover]]:
     return taken
 
 
-def cancel_revoked(step: Step, running: Sequence[tuple[Claim, Handover]]) -> None:
+def cancel_revoked(ctx: WriteContext, running: Sequence[tuple[Claim, Handover]]) -> None:
     """Ask each attempt to stop that policy no longer allows all that it was allowed."""
     asked: list[tuple[Task, Request]] = []
     for claim, handover in running:
         frozen = map(handover.decision, handover.rulings)
         allowed = [request_to_run(claim), *(each.request for each in frozen if each.allowed)]
         asked += [(claim.task, request) for request in allowed]
-    decisions = grants.check(step.tx, step.config, [request for _, request in asked])
+    decisions = grants.check(ctx.tx, ctx.config, [request for _, request in asked])
     revoked = [task for (task, _), now in zip(asked, decisions, strict=True) if not now.allowed]
-    tasks.request_cancel(step.tx, revoked, CancelReason.REVOKED)
+    tasks.request_cancel(ctx.tx, revoked, CancelReason.REVOKED)
 
 
 def to_cancel(tx: Tx) -> dict[str, CancelReason]:

@@ -16,7 +16,7 @@ from watchbill.automations.incidents import incidents
 from watchbill.automations.remote import handovers
 from watchbill.automations.runs import tasks
 from watchbill.automations.runs.tasks import Claim, Task
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.ledger import Tx
 
 logger = logging.getLogger(__name__)
@@ -25,56 +25,56 @@ SHORTEST_DELAY = timedelta(seconds=1)
 LONGEST_DELAY = timedelta(seconds=30)
 
 
-def postpone(step: Step, claimed: Sequence[Task]) -> None:
+def postpone(ctx: WriteContext, claimed: Sequence[Task]) -> None:
     """Look again after a tenth of the wait so far, so that a long outage costs little."""
-    now = step.tx.now
+    now = ctx.tx.now
     later = []
     for task in claimed:
         delay = min(max((now - task.scheduled_at) / 10, SHORTEST_DELAY), LONGEST_DELAY)
         later.append(task._replace(not_before=now + delay))
-    tasks.requeue(step.tx, later)
+    tasks.requeue(ctx.tx, later)
 
 
-def record(step: Step, readings: Sequence[tuple[Claim, Reading]]) -> None:
+def record(ctx: WriteContext, readings: Sequence[tuple[Claim, Reading]]) -> None:
     """Open the incident of each queue that blocks unattended work, and resolve those that don't."""
     by_subject: dict[str, tuple[Claim, Reading]] = {}
     for claim, reading in readings:
         subject = incidents.of_queue(str(claim.definition.queue))
         if reading.blocked is None:
             by_subject.setdefault(subject, (claim, reading))
-        elif not claim.task.attendant:
+        elif not claim.task.requester:
             by_subject[subject] = (claim, reading)
-    standing = incidents.unresolved(step.tx, by_subject)
+    standing = incidents.unresolved(ctx.tx, by_subject)
     for subject, (claim, reading) in by_subject.items():
         incident, blocked = standing.get(subject), reading.blocked
         if blocked and (incident is None or incident.code != blocked.code):
-            incidents.report_queue(step, claim, blocked.code, blocked.remedy)
+            incidents.report_queue(ctx, claim, blocked.code, blocked.remedy)
         elif incident and not blocked:
-            incidents.resolve(step, subject)
+            incidents.resolve(ctx, subject)
 
 
 def tell_workers(engine: Engine) -> None:
     """Send the cancels that the ledger holds, since no coordinator may be there to do it."""
     fleet = engine.wiring.fleet
-    if fleet is None or engine.station.config.latest().temporal is None:
+    if fleet is None or engine.instance.config.latest().temporal is None:
         return
-    with engine.station.ledger.read() as tx:
+    with engine.instance.ledger.read() as tx:
         reasons = handovers.to_cancel(tx)
     if reasons:
         try:
-            engine.crew.call(fleet.cancel(reasons))
+            engine.pool.call(fleet.cancel(reasons))
         except Blocked as blocked:
             logger.warning("%s The daemon tells the workers once it can.", blocked.message)
 
 
 def resolve_idle(engine: Engine) -> None:
     """Resolve the incident of each queue that nothing waits for any more."""
-    with engine.station.ledger.read() as tx:
+    with engine.instance.ledger.read() as tx:
         if not _idle(tx):
             return
-    with engine.step() as step:
-        for subject in _idle(step.tx):
-            incidents.resolve(step, subject)
+    with engine.write() as ctx:
+        for subject in _idle(ctx.tx):
+            incidents.resolve(ctx, subject)
 
 
 def _idle(tx: Tx) -> set[str]:
@@ -83,7 +83,7 @@ def _idle(tx: Tx) -> set[str]:
         return troubled
     live = tasks.where(tx)
     pinned = definitions.load(tx, (task.digest for task in live if task.digest))
-    newest = applied.gists(tx, (task.automation_id for task in live if not task.digest))
+    newest = applied.positions(tx, (task.automation_id for task in live if not task.digest))
     about_to_wait = applied.due(tx, tx.now, None)
     waiting = [*pinned.values(), *(each.definition for each in newest + about_to_wait)]
     return troubled - {incidents.of_queue(each.queue) for each in waiting if each and each.queue}

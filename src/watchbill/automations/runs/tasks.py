@@ -29,7 +29,7 @@ class Task(NamedTuple):
     state: TaskState
     keeps_place: bool
     """A replayed slot or a probe, which waits its turn and which overlap never drops."""
-    attendant: str | None
+    requester: str | None
     """The process that asked for it and alone may claim it. None leaves it to the duty holder."""
     digest: str | None
     """The definition that it runs. None until the first claim, which takes the newest."""
@@ -52,7 +52,7 @@ class Task(NamedTuple):
 
     @property
     def initiator(self) -> Initiator:
-        return Initiator.FOREGROUND if self.attendant else Initiator.BACKGROUND
+        return Initiator.FOREGROUND if self.requester else Initiator.BACKGROUND
 
 
 class Claim(NamedTuple):
@@ -134,9 +134,9 @@ def requeue(tx: Tx, changed: Sequence[Task]) -> None:
             "not_before": task.not_before,
             "reservation": task.reservation,
             "started_at": None,
-            # An attendant keeps its lease while it waits, and a retry keeps its definition.
-            "lease_ends_at": task.lease_ends_at if task.attendant else None,
-            "digest": task.digest if task.attempts or task.attendant else None,
+            # A requester keeps its lease while it waits, and a retry keeps its definition.
+            "lease_ends_at": task.lease_ends_at if task.requester else None,
+            "digest": task.digest if task.attempts or task.requester else None,
         }
         for task in changed
     ]

@@ -13,7 +13,7 @@ from watchbill.automations.runs.history import FullRun
 from watchbill.automations.scheduler import duties, reaping
 from watchbill.automations.scheduler.jobs import Jobs
 from watchbill.automations.scheduler.tick import Commit, Orders, tick
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.cancel import CancelReason
 from watchbill.base.garbage import collecting_rarely
 from watchbill.ledger import LedgerUnavailable, duty
@@ -24,20 +24,20 @@ logger = logging.getLogger(__name__)
 LONGEST_SLEEP_SECONDS = 1
 LONGEST_OUTAGE_ON_EXIT_SECONDS = 60
 
-Submit = Callable[[Step, str], str]
-"""Queues an occurrence for the given attendant, and returns its id."""
+Submit = Callable[[WriteContext, str], str]
+"""Queues an occurrence for the given requester, and returns its id."""
 
 
 class Coordinator:
-    """Serves, drains or attends, once."""
+    """Serves, drains or runs one request in the foreground, once."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._station = engine.station
-        self._clock = engine.station.clock
+        self._instance = engine.instance
+        self._clock = engine.instance.clock
         self._jobs = Jobs(engine)
         self._orders = Orders()
-        self._duty: duties.Watch | None = None
+        self._duty: duties.HeldDuty | None = None
         self._in_doubt: Commit | None = None
         self._blocked_by: dict[str | None, str | None] = {}
         self._ticked_at = 0.0
@@ -58,25 +58,25 @@ class Coordinator:
 
     def drain(self, on_duty: Callable[[], None]) -> None:
         """Run all that is due now. Slots that come due meanwhile are left for the next call."""
-        with self._engine.step() as step:
-            duty.require_free(step.tx, "drain")
-            taken = duties.keep(step, None)
+        with self._engine.write() as ctx:
+            duty.require_free(ctx.tx, "drain")
+            taken = duties.hold(ctx, None)
         self._duty = taken
         on_duty()
-        with self._station.ledger.read() as tx:
+        with self._instance.ledger.read() as tx:
             self._orders = Orders(horizon=tx.now)
         self._loop(until=lambda commit: not commit.busy)
 
-    def attend(self, automation_id: str, submit: Submit) -> FullRun:
+    def run_in_foreground(self, automation_id: str, submit: Submit) -> FullRun:
         """Queue one occurrence and run it in this process, with or without a daemon."""
-        attendant = uuid.uuid4().hex
-        with self._engine.step() as step:
-            reaping.reap_if_unwatched(step)
-            settings.audit_changes(step.tx, step.config)
-            run_id = submit(step, attendant)
-        self._orders = Orders(attendant=attendant, attended=run_id)
-        self._loop(until=lambda commit: not commit.attending)
-        with self._station.ledger.read() as tx:
+        requester = uuid.uuid4().hex
+        with self._engine.write() as ctx:
+            reaping.reap_if_no_daemon(ctx)
+            settings.audit_changes(ctx.tx, ctx.config)
+            run_id = submit(ctx, requester)
+        self._orders = Orders(requester=requester, requested=run_id)
+        self._loop(until=lambda commit: not commit.request_is_live)
+        with self._instance.ledger.read() as tx:
             return requests.outcome(tx, run_id, automation_id)
 
     def tick(self) -> Commit:
@@ -84,14 +84,14 @@ class Coordinator:
         self._jobs.enforce_deadlines()
         if self._in_doubt:
             self._settle(self._in_doubt)
-        with self._engine.step() as step:
+        with self._engine.write() as ctx:
             self._ticked_at = self._clock.monotonic()
-            commit = self._in_doubt = tick(step, self._orders, self._duty, self._jobs)
+            commit = self._in_doubt = tick(ctx, self._orders, self._duty, self._jobs)
         self._in_doubt = None
         self._duty = commit.duty
         self._jobs.keep_only(commit.held)
         self._jobs.launch(commit.preparing, commit.starting)
-        self._jobs.follow(commit.following, attended=bool(self._orders.attendant))
+        self._jobs.follow(commit.following, requested=bool(self._orders.requester))
         if logger.isEnabledFor(logging.INFO):
             for task, _, receipt, _ in commit.ended:
                 logger.info("%s %s: %s", task.automation_id, task.id[:8], receipt.summary)
@@ -101,7 +101,7 @@ class Coordinator:
     def _settle(self, doubtful: Commit) -> None:
         """A commit whose answer was lost may have been made. If so, begin what it started."""
         claimed = [claim.task for claim, _ in (*doubtful.starting, *doubtful.following)]
-        with self._station.ledger.write() as tx:  # The lock waits for that commit to end.
+        with self._instance.ledger.write() as tx:  # The lock waits for that commit to end.
             stored = tasks.still_held(tx, claimed).values()
         ours = {
             task.id for task in stored if task.started_at == doubtful.now and not task.cancel_reason
@@ -109,7 +109,7 @@ class Coordinator:
         self._in_doubt = None
         self._jobs.launch([], [each for each in doubtful.starting if each[0].task.id in ours])
         following = [each for each in doubtful.following if each[0].task.id in ours]
-        self._jobs.follow(following, attended=bool(self._orders.attendant))
+        self._jobs.follow(following, requested=bool(self._orders.requester))
 
     def _log_blocked_queues(self, commit: Commit) -> None:
         for claim, reading in commit.readings:
@@ -149,7 +149,7 @@ class Coordinator:
             self._stopping_since = now
             if self._stops == 1 and self._jobs.any_to_wind_down():
                 logger.warning("Stopping. Running work gets a grace period; interrupt to skip it.")
-        grace = self._station.config.latest().scheduler.shutdown_grace
+        grace = self._instance.config.latest().scheduler.shutdown_grace
         if self._stops > 1 or now - self._stopping_since >= grace.total_seconds():
             self._jobs.cancel_all(CancelReason.SHUTDOWN)
 
@@ -167,7 +167,7 @@ class Coordinator:
         return since
 
     def _sleep_seconds(self, commit: Commit) -> float:
-        renew_every = self._station.config.latest().scheduler.renew_every
+        renew_every = self._instance.config.latest().scheduler.renew_every
         limits = [
             LONGEST_SLEEP_SECONDS,
             renew_every.total_seconds() / 2,
@@ -182,5 +182,5 @@ class Coordinator:
         self._jobs.cancel_all(CancelReason.SHUTDOWN)
         self._jobs.keep_only({})
         if self._duty:
-            with self._station.ledger.write() as tx:
+            with self._instance.ledger.write() as tx:
                 duty.release(tx, self._duty.token)

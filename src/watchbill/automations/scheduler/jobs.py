@@ -14,7 +14,7 @@ from watchbill.agents.turn import Gate
 from watchbill.automations.dispatch.gate import LedgerGate
 from watchbill.automations.engine import Engine
 from watchbill.automations.executors.executor import Blocking, Executor, Snapshot
-from watchbill.automations.executors.pool import Crew
+from watchbill.automations.executors.pool import WorkPool
 from watchbill.automations.executors.remote import Fleet, Handover, Reading, Report, Service
 from watchbill.automations.receipts import Receipt, lost, not_begun
 from watchbill.automations.runs.tasks import Claim, Task
@@ -28,7 +28,7 @@ LONGEST_PREPARATION = timedelta(minutes=30)
 
 @dataclass(eq=False, slots=True)
 class Job:
-    """One claim. The crew sets `prepared` and `receipt`, and nothing else."""
+    """One claim. The pool sets `prepared` and `receipt`, and nothing else."""
 
     claim: Claim
     executor: Executor
@@ -55,7 +55,7 @@ class Job:
     async def execute(self, snapshot: Snapshot, gate: Gate) -> None:
         await self._finish(self.executor.execute(snapshot, gate, self.cancel))
 
-    def call(self, work: Blocking, snapshot: Snapshot, crew: Crew) -> None:
+    def call(self, work: Blocking, snapshot: Snapshot, pool: WorkPool) -> None:
         try:
             ended = work(snapshot, self.cancel)
         except BaseException as error:
@@ -64,7 +64,7 @@ class Job:
             self.receipt = ended
             self.progress.set()
         else:
-            crew.send([self._finish(ended)])
+            pool.send([self._finish(ended)])
 
     def let_go(self) -> None:
         if not self.receipt:
@@ -82,14 +82,14 @@ class Job:
 class RemoteJob:
     """One claim on work that names a queue. Its worker keeps its deadline.
 
-    The crew's thread sets `reading`, `prepared` and `report`, and nothing else.
+    The pool's thread sets `reading`, `prepared` and `report`, and nothing else.
     """
 
     claim: Claim
     fleet: Fleet
     progress: threading.Event
     handover: Handover | None = None
-    attended: bool = False
+    requested: bool = False
     """Whether this process asked for it, so that stopping this process cancels it."""
     reading: Reading | None = None
     prepared: bool = False
@@ -140,7 +140,7 @@ class Jobs(Mapping[str, Job | RemoteJob]):
         self.progress = threading.Event()
         """Set whenever a job has something for the next tick."""
         self._engine = engine
-        self._clock = engine.station.clock
+        self._clock = engine.instance.clock
         self._jobs: dict[str, Job | RemoteJob] = {}
 
     def __getitem__(self, task_id: str) -> Job | RemoteJob:
@@ -165,32 +165,32 @@ class Jobs(Mapping[str, Job | RemoteJob]):
                 self._cancel(job, reason)
 
     def launch(self, preparing: list[Claim], starting: list[tuple[Claim, Snapshot]]) -> None:
-        crew, errands, calls = self._engine.crew, [], []
+        pool, coroutines, calls = self._engine.pool, [], []
         for claim in preparing:
             job = self._add_remote(claim) if claim.definition.queue else self._add(claim)
-            errands.append(job.prepare())
+            coroutines.append(job.prepare())
         for claim, snapshot in starting:
             job = self._add(claim, started=True)
             if work := job.executor.blocking(claim.definition):
-                calls.append(partial(job.call, work, snapshot, crew))
+                calls.append(partial(job.call, work, snapshot, pool))
             else:
-                errands.append(job.execute(snapshot, LedgerGate(self._engine.station, claim)))
-        crew.send(errands)
-        crew.send_blocking(calls)
+                coroutines.append(job.execute(snapshot, LedgerGate(self._engine.instance, claim)))
+        pool.send(coroutines)
+        pool.send_blocking(calls)
 
-    def follow(self, handed_over: list[tuple[Claim, Handover]], *, attended: bool) -> None:
-        errands = []
+    def follow(self, handed_over: list[tuple[Claim, Handover]], *, requested: bool) -> None:
+        coroutines = []
         for claim, handover in handed_over:
             job = self._add_remote(claim)
-            job.handover, job.attended = handover, attended
+            job.handover, job.requested = handover, requested
             if claim.task.cancel_reason:
                 job.cancel.set(claim.task.cancel_reason)
-            errands.append(job.follow())
-        self._engine.crew.send(errands)
+            coroutines.append(job.follow())
+        self._engine.pool.send(coroutines)
 
     def any_to_wind_down(self) -> bool:
         return any(
-            job.started and (job.attended if isinstance(job, RemoteJob) else not job.receipt)
+            job.started and (job.requested if isinstance(job, RemoteJob) else not job.receipt)
             for job in self._jobs.values()
         )
 
@@ -207,7 +207,7 @@ class Jobs(Mapping[str, Job | RemoteJob]):
         for job in self._jobs.values():
             if isinstance(job, Job):
                 self._cancel(job, reason)
-            elif job.attended and job.give_up_at is None:
+            elif job.requested and job.give_up_at is None:
                 # One grace for the worker, and one for the news to travel.
                 job.give_up_at = self._clock.monotonic() + 2 * self._grace_seconds()
                 job.cancel.set(reason)
@@ -235,7 +235,7 @@ class Jobs(Mapping[str, Job | RemoteJob]):
         job.cancel.set(reason)
 
     def _grace_seconds(self) -> float:
-        return self._engine.station.config.latest().scheduler.cancel_grace.total_seconds()
+        return self._engine.instance.config.latest().scheduler.cancel_grace.total_seconds()
 
 
 def ignored_cancel(reason: CancelReason | None) -> Receipt:

@@ -11,26 +11,26 @@ from watchbill.automations.runs import tasks
 from watchbill.automations.states import Skip, TaskState, Trigger
 from watchbill.automations.tables import automations
 from watchbill.automations.tables import tasks as table
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.schedule import Misfire
 
 WRONG_CLOCK = timedelta(days=1)
 """A clock that goes back further than this had been wrong, and is not waited for."""
 
 
-def resume(step: Step, last_on_duty: datetime | None) -> None:
+def resume(ctx: WriteContext, last_on_duty: datetime | None) -> None:
     if last_on_duty is None:
         return
-    away = step.tx.now - last_on_duty
-    if away > step.config.scheduler.misfire_grace:
-        _apply_misfire_to_queue(step)
+    away = ctx.tx.now - last_on_duty
+    if away > ctx.config.scheduler.misfire_grace:
+        _apply_misfire_to_queue(ctx)
     elif away < -WRONG_CLOCK:
-        _rewind(step)
+        _rewind(ctx)
 
 
-def _apply_misfire_to_queue(step: Step) -> None:
+def _apply_misfire_to_queue(ctx: WriteContext) -> None:
     """A slot that waited out an outage in the queue is as late as one that is only now found."""
-    tx = step.tx
+    tx = ctx.tx
     untried = (table.c.state == TaskState.QUEUED, table.c.attempts == 0)
     stale = tasks.where(tx, *untried, table.c.trigger == Trigger.SCHEDULE)
     owners = applied.by_id(tx, (task.automation_id for task in stale))
@@ -43,13 +43,13 @@ def _apply_misfire_to_queue(step: Step) -> None:
             replayed.append(tasks.fence(task))
         elif policy is Misfire.SKIP or has_successor:
             missed.append((task, Skip.MISFIRE))
-    outcomes.drop(step, missed)
+    outcomes.drop(ctx, missed)
     tx.exactly(table.update().where(tasks.THIS_CLAIM).values(keeps_place=True), replayed)
 
 
-def _rewind(step: Step) -> None:
+def _rewind(ctx: WriteContext) -> None:
     """Schedule from now again. A slot that has run keeps its id, so it cannot run twice."""
-    tx = step.tx
+    tx = ctx.tx
     ahead = sa.select(automations.c.id).where(
         automations.c.last_slot > tx.now, automations.c.due_at.is_not(None)
     )

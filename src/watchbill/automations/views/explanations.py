@@ -20,7 +20,7 @@ from watchbill.policy import halt
 
 START_DAEMON = "Start `watchbill serve`, or keep it running with `watchbill install service`."
 
-_KEEPERS = {
+_HOW_TO_CHANGE = {
     "recovery": "Use `watchbill recovery enable` or `watchbill recovery disable`.",
     "heartbeat": "Edit its checklist, or [heartbeat] in config.toml.",
     "runbooks": "Use `watchbill runbook drive` or `watchbill runbook cancel`.",
@@ -43,7 +43,7 @@ class Explanation(Record):
 
 def how_to_change(system_owner: str) -> str:
     """The remedy for an automation that a part of Watchbill keeps."""
-    return _KEEPERS.get(system_owner, f"Use the commands or settings of {system_owner}.")
+    return _HOW_TO_CHANGE.get(system_owner, f"Use the commands or settings of {system_owner}.")
 
 
 def explain(tx: Tx, automation: Automation) -> Explanation:

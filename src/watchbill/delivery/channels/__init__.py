@@ -8,24 +8,24 @@ from watchbill.config.delivery import Channel
 from watchbill.delivery.links import page_of
 from watchbill.delivery.messages import Letter
 from watchbill.delivery.reasons import Failure, Reason
-from watchbill.instance import Station
+from watchbill.instance import Instance
 
 logger = logging.getLogger(__name__)
 
 
-def send(station: Station, channel: Channel, letter: Letter) -> Failure | None:
+def send(instance: Instance, channel: Channel, letter: Letter) -> Failure | None:
     """Make one attempt within the channel's timeout. None means that the receiver accepted it."""
     try:
-        return _send(station, channel, letter)
+        return _send(instance, channel, letter)
     except Exception as error:
         # A library's own words may quote the address or a token.
         logger.error("Sending delivery %s raised %s.", letter.id, type(error).__name__)
         return Failure(Reason.INTERNAL_ERROR)
 
 
-def _send(station: Station, channel: Channel, letter: Letter) -> Failure | None:
+def _send(instance: Instance, channel: Channel, letter: Letter) -> Failure | None:
     try:
-        secrets = station.secrets()
+        secrets = instance.secrets()
     except BadInput:
         return Failure(Reason.SECRETS_UNREADABLE)
     variable = channel.secret_env or channel.apprise_env
@@ -33,13 +33,13 @@ def _send(station: Station, channel: Channel, letter: Letter) -> Failure | None:
     if variable and not secret:
         return Failure(Reason.SECRET_MISSING)
     letter = replace(letter, title=secrets.redact(letter.title), text=secrets.redact(letter.text))
-    if public_url := station.config.latest().public_url:
+    if public_url := instance.config.latest().public_url:
         page = page_of(letter.kind, letter.about, letter.sender.id)
         letter = replace(letter, link=public_url + page)
     if channel.webhook:
         from watchbill.delivery.channels import webhook
 
-        return webhook.send(letter, channel.webhook, secret, channel.timeout, station.clock.now())
+        return webhook.send(letter, channel.webhook, secret, channel.timeout, instance.clock.now())
     from watchbill.delivery.channels import services
 
     return services.send(letter, secret or "", channel.timeout)

@@ -1,6 +1,6 @@
 """One attempt, on a worker.
 
-Temporal's client has the main loop, and executors have the crew's, so work that blocks delays no
+Temporal's client has the main loop, and executors have the pool's, so work that blocks delays no
 heartbeat. The library's heartbeats are sent and forgotten, so the attempt also sends its own and
 waits for the answer: before the work, before each tool call, and about once a second. It therefore
 knows when it is out of contact, and stops before Temporal would give it up for lost.
@@ -22,7 +22,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from watchbill.automations.dispatch.admission import denial
 from watchbill.automations.executors.executor import Executor
-from watchbill.automations.executors.pool import Crew
+from watchbill.automations.executors.pool import WorkPool
 from watchbill.automations.executors.remote import Calls, Handover, Report
 from watchbill.automations.receipts import NO_RESULT, Receipt, Result, not_begun, unstored
 from watchbill.automations.runs import results
@@ -42,11 +42,11 @@ _LONGEST_TOOL_NAME = 200
 class Attempt:
     """Made and performed inside the activity."""
 
-    def __init__(self, handover: Handover, executor: Executor, crew: Crew) -> None:
+    def __init__(self, handover: Handover, executor: Executor, pool: WorkPool) -> None:
         self.cancel = CancelSignal()
         self._handover = handover
         self._executor = executor
-        self._crew = crew
+        self._pool = pool
         self._loop = asyncio.get_running_loop()
         self._context = contextvars.copy_context()
         self._client = activity.client()
@@ -59,7 +59,7 @@ class Attempt:
     async def perform(self) -> Report:
         pulse = asyncio.create_task(self._keep_contact())
         try:
-            self._crew.send([self._work()])
+            self._pool.send([self._work()])
             receipt = await self._await_work()
         finally:
             pulse.cancel()
@@ -76,7 +76,7 @@ class Attempt:
         return self._ended.result() if self._ended.done() else None
 
     async def _work(self) -> None:
-        """On the crew's loop."""
+        """On the pool's loop."""
         snapshot = self._handover.snapshot
         try:
             try:

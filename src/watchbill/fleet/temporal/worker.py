@@ -11,7 +11,7 @@ from temporalio.client import Client
 from temporalio.common import RawValue
 
 from watchbill.automations.executors.executor import Executor
-from watchbill.automations.executors.pool import Crew
+from watchbill.automations.executors.pool import WorkPool
 from watchbill.automations.executors.remote import Blocked, Handover, Report
 from watchbill.automations.receipts import not_begun
 from watchbill.base.cancel import CancelReason
@@ -44,7 +44,7 @@ class Worker:
         self._queue = queue
         self._executors = executors
         self._scheduler = scheduler
-        self._crew = Crew()
+        self._pool = WorkPool()
         self._attempts: set[Attempt] = set()
         self._stops = 0
 
@@ -58,7 +58,7 @@ class Worker:
         try:
             loop.run_until_complete(self._serve(concurrency))
         finally:
-            self._crew.close(self._executors.values())
+            self._pool.close(self._executors.values())
 
     async def _serve(self, concurrency: int) -> None:
         client = await self._connect()
@@ -116,7 +116,7 @@ class Worker:
         except ValueError:
             return pack(Report(receipt=not_begun(_UNREADABLE.failure)))
         definition = handover.snapshot.definition
-        attempt = Attempt(handover, self._executors[definition.work.kind], self._crew)
+        attempt = Attempt(handover, self._executors[definition.work.kind], self._pool)
         self._attempts.add(attempt)
         performing = asyncio.create_task(attempt.perform())
         while not performing.done():

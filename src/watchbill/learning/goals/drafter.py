@@ -55,34 +55,34 @@ class Drafter:
         self._call: _Call | None = None
 
     def tick(self, *, may_start: bool = True) -> None:
-        with self._engine.station.ledger.read() as tx:
+        with self._engine.instance.ledger.read() as tx:
             if not (self._call or store.any_unfinished(tx)):
                 return
         call, snapshot = self._call, None
-        with self._engine.step() as step:
-            responding.sweep(step)
-            response = responding.running(step.tx, call.snapshot.run_id) if call else None
+        with self._engine.write() as ctx:
+            responding.sweep(ctx)
+            response = responding.running(ctx.tx, call.snapshot.run_id) if call else None
             if call and response:
                 if call.receipt is None:
                     return
-                responding.record(step, response, call.receipt)
+                responding.record(ctx, response, call.receipt)
             if may_start:
-                snapshot = responding.start_next(step)
+                snapshot = responding.start_next(ctx)
         if call:
             call.cancel.set(CancelReason.OWNER)
         self._call = _Call(snapshot) if snapshot else None
         if self._call:
             executor = self._engine.wiring.executor_for(self._call.snapshot.definition)
-            self._engine.crew.send([self._call.make(executor)])
+            self._engine.pool.send([self._call.make(executor)])
 
     def finish(self, is_stopping: Callable[[], bool]) -> None:
         """See all that is due to its end or, once stopping, cancel the call and record that."""
         while call := self._call:
             if is_stopping():
                 call.cancel.set(CancelReason.SHUTDOWN)
-                grace = self._engine.station.config.latest().scheduler.cancel_grace
+                grace = self._engine.instance.config.latest().scheduler.cancel_grace
                 call.ended.wait(grace.total_seconds())
                 self.tick(may_start=False)
                 return
-            self._engine.station.clock.wait(call.ended, _POLL_SECONDS)
+            self._engine.instance.clock.wait(call.ended, _POLL_SECONDS)
             self.tick()

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import sqlalchemy as sa
 
 from watchbill.automations.engine import Engine
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.digests import derive_id, digest_bytes
 from watchbill.base.errors import BadInput, Refused
 from watchbill.base.records import Record
@@ -46,15 +46,15 @@ def notify(engine: Engine, goal_id: str, payload: str = "", key: str | None = No
         remedy = f"Use 1 to {MAX_KEY_LENGTH} printable characters."
         raise BadInput("invalid-key", "That is not an idempotency key.", remedy)
     fingerprint = digest_bytes(payload.encode())
-    payload = engine.station.secrets().redact(payload.strip())
+    payload = engine.instance.secrets().redact(payload.strip())
 
-    with engine.step() as step:
-        tx = step.tx
+    with engine.write() as ctx:
+        tx = ctx.tx
         goal = store.get(tx, goal_id)
         event_id = derive_id(goal.id, key or uuid.uuid4().hex)
         earlier = tx.row(sa.select(events.c.digest, events.c.response_id).filter_by(id=event_id))
         if earlier is None:
-            response = _merge(step, goal, event_id)
+            response = _merge(ctx, goal, event_id)
             row = {"id": event_id, "response_id": response.id, "digest": fingerprint, "at": tx.now}
             tx.insert(events, [row | {"payload": payload}])
         elif earlier.digest == fingerprint:
@@ -70,13 +70,13 @@ def notify(engine: Engine, goal_id: str, payload: str = "", key: str | None = No
     )
 
 
-def obstacle(step: Step, goal: Goal) -> str | None:
+def obstacle(ctx: WriteContext, goal: Goal) -> str | None:
     """Why nothing more may be done for a goal."""
     if goal.state is GoalState.CLOSED:
         return "closed"
-    if step.tx.now >= goal.deadline:
+    if ctx.tx.now >= goal.deadline:
         return "deadline-passed"
-    return None if is_live(goal.route, step.config, owners.current(step.tx)) else "route-gone"
+    return None if is_live(goal.route, ctx.config, owners.current(ctx.tx)) else "route-gone"
 
 
 def after_quiet(moment: datetime, settings: Goals) -> datetime:
@@ -91,10 +91,10 @@ def after_quiet(moment: datetime, settings: Goals) -> datetime:
     return moment
 
 
-def _merge(step: Step, goal: Goal, event_id: str) -> Response:
+def _merge(ctx: WriteContext, goal: Goal, event_id: str) -> Response:
     """The goal's waiting response, made if need be, with one more event."""
-    tx, settings = step.tx, step.config.goals
-    if code := obstacle(step, goal):
+    tx, settings = ctx.tx, ctx.config.goals
+    if code := obstacle(ctx, goal):
         message = f"The goal {goal.id} takes no more events: {code.replace('-', ' ')}."
         raise Refused(code, message, "Set it again with `watchbill goal add`.")
     its_own = responses.c.goal_id == goal.id

@@ -56,11 +56,11 @@ def add(
     deliver_to: str = INBOX,
 ) -> GoalView:
     """Set a goal, in place of any of that id. `deadline` is a time, or a duration from now."""
-    objective = engine.station.secrets().redact(objective)
+    objective = engine.instance.secrets().redact(objective)
     typed = {"id": goal_id, "objective": objective, "deliver_to": deliver_to}
     form = Source("goal").validate(_GoalForm, typed)
-    with engine.step() as step:
-        tx, config = step.tx, step.config
+    with engine.write() as ctx:
+        tx, config = ctx.tx, ctx.config
         scope = resolve_scope(workspace, "default", config)
         route = route_to(form.deliver_to, config, owners.require_paired(tx), **vars(scope))
         ends = _deadline(deadline, tx.now, config.goals.timezone)

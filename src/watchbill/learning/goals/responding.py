@@ -13,7 +13,7 @@ from watchbill.automations.executors.prompts import untrusted
 from watchbill.automations.receipts import Receipt
 from watchbill.automations.runs import charges
 from watchbill.automations.states import Mode, RunStatus, Trigger
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.errors import BadInput
 from watchbill.base.findings import count
 from watchbill.config.goals import Preparation
@@ -41,25 +41,25 @@ _REQUEST = (
 )
 
 
-def sweep(step: Step) -> None:
+def sweep(ctx: WriteContext) -> None:
     """End the unfinished responses that may not go on."""
-    token = duty.current(step.tx).token
-    for response in store.responses_where(step.tx, store.UNFINISHED):
-        goal = store.get(step.tx, response.goal_id)
+    token = duty.current(ctx.tx).token
+    for response in store.responses_where(ctx.tx, store.UNFINISHED):
+        goal = store.get(ctx.tx, response.goal_id)
         running = response.state is _S.RUNNING
         if running and response.duty_token != token:
-            _give_up(step, goal, response, _S.UNKNOWN, "restarted")
-        elif code := events.obstacle(step, goal):
-            store.end(step.tx, response, _S.STOPPED, code)
-        elif running and step.config.goals.preparation is None:
-            _give_up(step, goal, response, _S.STOPPED, "preparation-removed")
-        elif running and not (decision := _may_prepare(step, goal)).allowed:
-            _give_up(step, goal, response, _S.STOPPED, decision.ground)
+            _give_up(ctx, goal, response, _S.UNKNOWN, "restarted")
+        elif code := events.obstacle(ctx, goal):
+            store.end(ctx.tx, response, _S.STOPPED, code)
+        elif running and ctx.config.goals.preparation is None:
+            _give_up(ctx, goal, response, _S.STOPPED, "preparation-removed")
+        elif running and not (decision := _may_prepare(ctx, goal)).allowed:
+            _give_up(ctx, goal, response, _S.STOPPED, decision.ground)
 
 
-def start_next(step: Step) -> Snapshot | None:
+def start_next(ctx: WriteContext) -> Snapshot | None:
     """Answer the responses that are due, up to the first that needs a model call."""
-    tx, settings = step.tx, step.config.goals
+    tx, settings = ctx.tx, ctx.config.goals
     due = store.responses_where(tx, responses.c.state == _S.WAITING, responses.c.due_at <= tx.now)
     if not due or halt.current(tx) or events.after_quiet(tx.now, settings) > tx.now:
         return None
@@ -67,8 +67,8 @@ def start_next(step: Step) -> Snapshot | None:
         goal = store.get(tx, response.goal_id)
         if settings.preparation is None:
             store.end(tx, response, _S.REMINDED, "reminded", started_at=tx.now)
-            _remind(step, goal, response, "")
-        elif snapshot := _start(step, goal, response, settings.preparation):
+            _remind(ctx, goal, response, "")
+        elif snapshot := _start(ctx, goal, response, settings.preparation):
             return snapshot
     return None
 
@@ -80,8 +80,8 @@ def running(tx: Tx, response_id: str) -> Response | None:
     return found[0] if found else None
 
 
-def record(step: Step, response: Response, receipt: Receipt) -> None:
-    tx, usage, result = step.tx, receipt.usage, receipt.result
+def record(ctx: WriteContext, response: Response, receipt: Receipt) -> None:
+    tx, usage, result = ctx.tx, receipt.usage, receipt.result
     goal = store.get(tx, response.goal_id)
     if receipt.began:
         budgets.finalise(tx, {response.id: budgets.Use(usage.tokens, usage.cost)})
@@ -90,12 +90,12 @@ def record(step: Step, response: Response, receipt: Receipt) -> None:
     if receipt.failure or not result.output.strip():
         states = {RunStatus.UNKNOWN: _S.UNKNOWN, RunStatus.CANCELLED: _S.STOPPED}
         code = receipt.failure.code if receipt.failure else "empty-output"
-        _give_up(step, goal, response, states.get(receipt.status, _S.FAILED), code, usage=usage)
+        _give_up(ctx, goal, response, states.get(receipt.status, _S.FAILED), code, usage=usage)
         return
     cut = "\n\n[Cut off by the limit on output tokens.]" if result.cut_off else ""
     draft = result.output.strip() + cut
     store.end(tx, response, _S.DRAFTED, "ok", text=draft, usage=usage)
-    _post(step, goal, response, _S.DRAFTED, f"{_CAUTION}\n\n{draft}")
+    _post(ctx, goal, response, _S.DRAFTED, f"{_CAUTION}\n\n{draft}")
 
 
 def forget_unfinished(tx: Tx) -> None:
@@ -104,21 +104,23 @@ def forget_unfinished(tx: Tx) -> None:
         store.end(tx, response, _S.UNKNOWN, "restored")
 
 
-def _start(step: Step, goal: Goal, response: Response, preparation: Preparation) -> Snapshot | None:
-    tx = step.tx
-    decision = _may_prepare(step, goal)
+def _start(
+    ctx: WriteContext, goal: Goal, response: Response, preparation: Preparation
+) -> Snapshot | None:
+    tx = ctx.tx
+    decision = _may_prepare(ctx, goal)
     audit.record(tx, [decision.event(f"response {response.id}")])
     if not decision.allowed:
-        _give_up(step, goal, response, _S.STOPPED, decision.ground)
+        _give_up(ctx, goal, response, _S.STOPPED, decision.ground)
         return None
     try:
-        sealed = _definition(step, goal, _prompt(tx, goal, response), preparation)
+        sealed = _definition(ctx, goal, _prompt(tx, goal, response), preparation)
     except BadInput as error:
-        _give_up(step, goal, response, _S.FAILED, error.code)
+        _give_up(ctx, goal, response, _S.FAILED, error.code)
         return None
     definition = sealed.definition.model_copy(update={"id": _DRAFTS_ID})
-    if not _reserve(step, definition, response):
-        _give_up(step, goal, response, _S.FAILED, charges.BUDGET_SPENT)
+    if not _reserve(ctx, definition, response):
+        _give_up(ctx, goal, response, _S.FAILED, charges.BUDGET_SPENT)
         return None
     store.move(tx, response, _S.RUNNING, started_at=tx.now, duty_token=duty.current(tx).token)
     return Snapshot(
@@ -132,13 +134,13 @@ def _start(step: Step, goal: Goal, response: Response, preparation: Preparation)
     )
 
 
-def _may_prepare(step: Step, goal: Goal) -> Decision:
+def _may_prepare(ctx: WriteContext, goal: Goal) -> Decision:
     permission = Permission(Action.PREPARE, ResourceKind.GOAL, goal.id)
     request = Request(goal.subject, permission, Initiator.BACKGROUND)
-    return decide_granted(request, halted=bool(halt.current(step.tx)), rules=step.config.rules)
+    return decide_granted(request, halted=bool(halt.current(ctx.tx)), rules=ctx.config.rules)
 
 
-def _definition(step: Step, goal: Goal, prompt: str, preparation: Preparation) -> Sealed:
+def _definition(ctx: WriteContext, goal: Goal, prompt: str, preparation: Preparation) -> Sealed:
     """With no presets, it gets the built-in runner, and neither instructions nor tool sources."""
     written = {
         "id": store.SUBJECT_ID,
@@ -148,8 +150,8 @@ def _definition(step: Step, goal: Goal, prompt: str, preparation: Preparation) -
         "budget": preparation.budget,
         "limits": preparation.model_dump(exclude={"model", "budget"}),
     }
-    bare = step.config.model_copy(update={"presets": {}})
-    return resolve(Draft.read(written), bare, owners.current(step.tx), Routines())
+    bare = ctx.config.model_copy(update={"presets": {}})
+    return resolve(Draft.read(written), bare, owners.current(ctx.tx), Routines())
 
 
 def _prompt(tx: Tx, goal: Goal, response: Response) -> str:
@@ -164,35 +166,38 @@ def _prompt(tx: Tx, goal: Goal, response: Response) -> str:
     return "\n\n".join([*shown, f"{told} {_REQUEST}{goal.objective}"])
 
 
-def _reserve(step: Step, definition: Definition, response: Response) -> bool:
-    funding = funding_for(definition, step.config)
+def _reserve(ctx: WriteContext, definition: Definition, response: Response) -> bool:
+    funding = funding_for(definition, ctx.config)
     assert funding is not None
-    now = step.tx.now
+    now = ctx.tx.now
     charge = budgets.Charge(
         response.id, funding.account, funding.budget, funding.window(now), now, funding.amount
     )
-    return budgets.reserve(step.tx, [charge]) != [budgets.Answer.SPENT]
+    return budgets.reserve(ctx.tx, [charge]) != [budgets.Answer.SPENT]
 
 
 def _give_up(
-    step: Step, goal: Goal, response: Response, state: ResponseState, code: str, **values: object
+    ctx: WriteContext,
+    goal: Goal,
+    response: Response,
+    state: ResponseState,
+    code: str,
+    **values: object,
 ) -> None:
     """End without a draft. The owner still hears of the event."""
-    store.end(
-        step.tx, response, state, code, started_at=response.started_at or step.tx.now, **values
-    )
-    _remind(step, goal, response, f"\n\nThere is no draft: {state} ({code}).")
+    store.end(ctx.tx, response, state, code, started_at=response.started_at or ctx.tx.now, **values)
+    _remind(ctx, goal, response, f"\n\nThere is no draft: {state} ({code}).")
 
 
-def _remind(step: Step, goal: Goal, response: Response, ending: str) -> None:
+def _remind(ctx: WriteContext, goal: Goal, response: Response, ending: str) -> None:
     newest = "".join(
-        f"\n\nThe newest: {text[:500]}" for text in store.payloads(step.tx, response, 1)
+        f"\n\nThe newest: {text[:500]}" for text in store.payloads(ctx.tx, response, 1)
     )
     text = f"The goal: {goal.objective}{newest}{ending}"
-    _post(step, goal, response, count(response.events, "event"), text)
+    _post(ctx, goal, response, count(response.events, "event"), text)
 
 
-def _post(step: Step, goal: Goal, response: Response, news: str, text: str) -> None:
+def _post(ctx: WriteContext, goal: Goal, response: Response, news: str, text: str) -> None:
     message = Message(
         kind=MessageKind.NOTICE,
         about=f"goal:{response.id}",
@@ -201,4 +206,4 @@ def _post(step: Step, goal: Goal, response: Response, news: str, text: str) -> N
         title=f"Goal {goal.id}: {news}",
         text=text,
     )
-    outbox.post(step.tx, step.config, [message])
+    outbox.post(ctx.tx, ctx.config, [message])

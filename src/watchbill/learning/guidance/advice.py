@@ -23,10 +23,10 @@ class _Proposed(Record):
 
 
 def propose(engine: Engine, typed: str, advice: str, requester: str = audit.OWNER) -> Proposal:
-    advice = engine.station.secrets().redact("\n".join(storable(advice).strip().splitlines()))
+    advice = engine.instance.secrets().redact("\n".join(storable(advice).strip().splitlines()))
     rules.check_advice(advice)
-    with engine.step() as step:
-        candidate = candidates.require(step.tx, typed)
+    with engine.write() as ctx:
+        candidate = candidates.require(ctx.tx, typed)
         name = candidate.automation_id
         change = Change(
             kind=KIND,
@@ -39,7 +39,7 @@ def propose(engine: Engine, typed: str, advice: str, requester: str = audit.OWNE
             diff="\n".join(f"+{line}" for line in advice.splitlines()),
             payload=_Proposed(advice=advice, evidence=candidate.evidence).model_dump(mode="json"),
         )
-        return approvals.ask(step.tx, step.config, change)
+        return approvals.ask(ctx.tx, ctx.config, change)
 
 
 def apply(tx: Tx, change: Change) -> None:

@@ -15,7 +15,7 @@ from watchbill.automations.executors.prompts import untrusted
 from watchbill.automations.runs import history
 from watchbill.automations.scheduler.coordinator import Coordinator
 from watchbill.automations.states import Mode, RunStatus, Trigger
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.errors import Refused
 from watchbill.config.policy import Initiator
 from watchbill.learning import verdicts
@@ -40,23 +40,23 @@ _REQUEST = (
 
 
 def draft(engine: Engine, coordinator: Coordinator, typed: str) -> Proposal:
-    with engine.station.ledger.read() as tx:
+    with engine.instance.ledger.read() as tx:
         candidate = candidates.require(tx, typed)
         sealed = _definition(tx, candidate)
 
-    def submit(step: Step, attendant: str) -> str:
-        definitions.save(step.tx, [sealed])
-        grants.give(step.tx, [sealed.definition.grant(Initiator.FOREGROUND)], audit.OWNER)
+    def submit(ctx: WriteContext, requester: str) -> str:
+        definitions.save(ctx.tx, [sealed])
+        grants.give(ctx.tx, [sealed.definition.grant(Initiator.FOREGROUND)], audit.OWNER)
         return requests.submit(
-            step,
+            ctx,
             sealed.definition,
             sealed.digest,
             trigger=Trigger.SYSTEM,
             mode=Mode.PREVIEW,
-            attendant=attendant,
+            requester=requester,
         )
 
-    run = coordinator.attend(ID, submit)
+    run = coordinator.run_in_foreground(ID, submit)
     by_hand = f'Or write it yourself: watchbill guidance advise {candidate.automation_id} "..."'
     if run.status is not RunStatus.SUCCEEDED and (found := run.diagnostic):
         raise Refused(

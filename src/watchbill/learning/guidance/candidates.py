@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from watchbill.automations.definitions.applied import Scope
 from watchbill.automations.runs import history
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.digests import derive_id
 from watchbill.base.errors import Refused
 from watchbill.base.records import Record
@@ -73,12 +73,12 @@ def require(tx: Tx, typed: str) -> Candidate:
     )
 
 
-def announce(step: Step, episode: Episode) -> None:
+def announce(ctx: WriteContext, episode: Episode) -> None:
     name, scope = episode.automation_id, episode.scope
-    if episode.prompted and (candidate := lookup(step.tx, scope, name)):
+    if episode.prompted and (candidate := lookup(ctx.tx, scope, name)):
         key = derive_id(name, scope.workspace, scope.preset, str(candidate.earlier_rules))
         notices.post(
-            step,
+            ctx,
             scope,
             topic=f"candidate:{key}",
             title=f"{name} could use advice: {candidate.recent}",

@@ -16,7 +16,7 @@ from watchbill.automations.definitions.definition import Definition
 from watchbill.automations.executors.executor import Addition
 from watchbill.automations.receipts import Receipt
 from watchbill.automations.runs.tasks import Claim
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.errors import BadInput, Refused
 from watchbill.base.records import Record
 from watchbill.learning import episodes, notices, operations, tables
@@ -129,21 +129,23 @@ def retire(tx: Tx, typed: str, actor: str = audit.OWNER) -> Rule:
     return find(tx, rule.id)
 
 
-def roll_back(step: Step, rule_id: str, *, version: int, operation_id: str, actor: str) -> Done:
+def roll_back(
+    ctx: WriteContext, rule_id: str, *, version: int, operation_id: str, actor: str
+) -> Done:
     """Retire a rule only if the verdicts of this very transaction show that it does not help."""
 
     def act() -> str:
-        rule = find(step.tx, rule_id)
+        rule = find(ctx.tx, rule_id)
         if rule.version != version or not rule.unhelpful:
             message = f"The rule {rule_id} has changed, or its verdicts no longer speak against it."
             raise Refused("rollback-unfounded", message, "See `watchbill guidance list`.")
-        retire(step.tx, rule_id, actor)
+        retire(ctx.tx, rule_id, actor)
         text = f"With it, {rule.attributed}. Before it, {rule.baseline}."
         title = f"{rule.automation_id}: the advice {rule_id} did not help, and was retired"
-        notices.post(step, rule.scope, topic=f"retired:{rule_id}", title=title, text=text)
+        notices.post(ctx, rule.scope, topic=f"retired:{rule_id}", title=title, text=text)
         return "rule-retired"
 
-    return operations.once(step.tx, operation_id, {"rule": rule_id, "version": version}, act)
+    return operations.once(ctx.tx, operation_id, {"rule": rule_id, "version": version}, act)
 
 
 def contribute(tx: Tx, batch: Sequence[Definition]) -> list[Addition | None]:
@@ -156,14 +158,14 @@ def contribute(tx: Tx, batch: Sequence[Definition]) -> list[Addition | None]:
     return [active.get((each.id, each.workspace, each.preset)) for each in batch]
 
 
-def record_exposures(step: Step, ended: Sequence[tuple[Claim, Receipt]]) -> None:
+def record_exposures(ctx: WriteContext, ended: Sequence[tuple[Claim, Receipt]]) -> None:
     rows = [
         {"rule_id": sent, "run_id": claim.task.id}
         for claim, receipt in ended
         for sent in receipt.additions_sent
         if sent.startswith(_ID_PREFIX) and claim.task.is_production
     ]
-    step.tx.insert(exposures, rows)
+    ctx.tx.insert(exposures, rows)
 
 
 def _rule(tx: Tx, row: Row) -> Rule:

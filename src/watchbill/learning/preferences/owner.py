@@ -5,7 +5,7 @@ import uuid
 import sqlalchemy as sa
 
 from watchbill.automations.definitions.applied import Scope
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.digests import digest
 from watchbill.base.errors import Refused
 from watchbill.base.records import Record
@@ -47,9 +47,9 @@ def profiles(tx: Tx) -> list[Profile]:
     return [each for each in found if each.hypotheses]
 
 
-def choose(step: Step, scope: Scope, typed: str) -> Profile:
+def choose(ctx: WriteContext, scope: Scope, typed: str) -> Profile:
     """An explicit choice, which for a matter of style takes effect at once."""
-    tx, setting = step.tx, Setting.parse(typed)
+    tx, setting = ctx.tx, Setting.parse(typed)
     fence = changes.fence(tx, scope)
     changes.signal(tx, fence, setting, run_id=None)
     if setting.tier is Tier.STYLE and (chosen := _ready(tx, scope, setting)):
@@ -57,19 +57,19 @@ def choose(step: Step, scope: Scope, typed: str) -> Profile:
         changes.activate(
             tx, fence, setting, version=chosen.version, operation_id=operation, actor=audit.OWNER
         )
-    return _propose_if_ready(step, fence, setting)
+    return _propose_if_ready(ctx, fence, setting)
 
 
-def feedback(step: Step, run_id: str, typed: str) -> Profile:
+def feedback(ctx: WriteContext, run_id: str, typed: str) -> Profile:
     """How the owner would have liked one result. It counts in the scope that the run had."""
     setting = Setting.parse(typed)
-    run = verdicts.judgeable(step.tx, run_id)
+    run = verdicts.judgeable(ctx.tx, run_id)
     if run.status not in proofs.EVIDENCE or run.definition is None:
         message = f"Nothing is learnt from the run {run.run_id[:8]}, which ended {run.status}."
         raise Refused("not-evidence", message, "Give feedback on another run.")
-    fence = changes.fence(step.tx, Scope(run.definition.workspace, run.definition.preset))
-    changes.signal(step.tx, fence, setting, run.run_id)
-    return _propose_if_ready(step, fence, setting)
+    fence = changes.fence(ctx.tx, Scope(run.definition.workspace, run.definition.preset))
+    changes.signal(ctx.tx, fence, setting, run.run_id)
+    return _propose_if_ready(ctx, fence, setting)
 
 
 def roll_back(tx: Tx, scope: Scope, key: str) -> Profile:
@@ -116,9 +116,9 @@ def _ready(tx: Tx, scope: Scope, setting: Setting) -> Hypothesis | None:
     return found if found.ready and found.state is PreferenceState.OBSERVED else None
 
 
-def _propose_if_ready(step: Step, fence: Fence, setting: Setting) -> Profile:
-    now = profile(step.tx, fence.scope)
-    ready = _ready(step.tx, fence.scope, setting)
+def _propose_if_ready(ctx: WriteContext, fence: Fence, setting: Setting) -> Profile:
+    now = profile(ctx.tx, fence.scope)
+    ready = _ready(ctx.tx, fence.scope, setting)
     if setting.tier is not Tier.PROPOSED or ready is None:
         return now
     change = Change(
@@ -132,5 +132,5 @@ def _propose_if_ready(step: Step, fence: Fence, setting: Setting) -> Profile:
         diff=f"+{setting.sentence}",
         payload=_Proposed(fence=fence, setting=setting).model_dump(mode="json"),
     )
-    proposal = approvals.ask(step.tx, step.config, change)
+    proposal = approvals.ask(ctx.tx, ctx.config, change)
     return now.model_copy(update={"proposal_id": proposal.id})

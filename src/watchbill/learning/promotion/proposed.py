@@ -8,7 +8,7 @@ from watchbill.automations.definitions.resolve import routes_are_live
 from watchbill.automations.operations import changes
 from watchbill.automations.operations.proposed import require_funded
 from watchbill.automations.states import AutomationState
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.errors import Refused
 from watchbill.base.records import Form, Name, Record
 from watchbill.base.userfiles import Source
@@ -36,10 +36,10 @@ class _Proposed(Record):
 
 
 def propose(
-    step: Step, run_id: str, schedule: Mapping[str, object], automation_id: str | None = None
+    ctx: WriteContext, run_id: str, schedule: Mapping[str, object], automation_id: str | None = None
 ) -> Proposal:
     """`schedule` is an automation's `[schedule]` table."""
-    tx = step.tx
+    tx = ctx.tx
     wish = Source("promote").validate(_Wish, {"id": automation_id, "schedule": schedule})
     run = verdicts.judgeable(tx, run_id)
     proof = proofs.of_run(tx, run.run_id)
@@ -55,7 +55,7 @@ def propose(
         raise Refused("id-taken", f"The id {name!r} is in use.", "Delete it, or give another id.")
     changed = {"id": name, "schedule": wish.schedule.resolved()}
     definition = run.definition.model_copy(update=changed)
-    _require_usable(step, definition)
+    _require_usable(ctx, definition)
     change = Change(
         kind=KIND,
         action="promote",
@@ -65,25 +65,25 @@ def propose(
         **vars(proof.scope),
         summary=f"Promote the run {run.run_id[:8]} to the automation {name}, after a shadow run"
         " and a canary",
-        diff=description.diff(None, definition, step.config),
+        diff=description.diff(None, definition, ctx.config),
         payload=_Proposed(definition=definition, source=proof).model_dump(mode="json"),
     )
-    return approvals.ask(tx, step.config, change)
+    return approvals.ask(tx, ctx.config, change)
 
 
-def apply(step: Step, change: Change) -> None:
+def apply(ctx: WriteContext, change: Change) -> None:
     proposed = _Proposed.model_validate(change.payload)
-    changes.require_version(change.target, _version(step.tx, change.target), change.target_version)
-    proofs.require_unchanged(step.tx, [proposed.source])
-    _require_usable(step, proposed.definition)
-    trials.begin(step, seal(proposed.definition), proposed.source.run_id)
+    changes.require_version(change.target, _version(ctx.tx, change.target), change.target_version)
+    proofs.require_unchanged(ctx.tx, [proposed.source])
+    _require_usable(ctx, proposed.definition)
+    trials.begin(ctx, seal(proposed.definition), proposed.source.run_id)
 
 
-def _require_usable(step: Step, definition: Definition) -> None:
-    if not routes_are_live(definition, step.config, owners.current(step.tx)):
+def _require_usable(ctx: WriteContext, definition: Definition) -> None:
+    if not routes_are_live(definition, ctx.config, owners.current(ctx.tx)):
         message = "The owner or the destination has changed since that run."
         raise Refused("route-gone", message, "Run it again, and promote the new run.")
-    require_funded(step, definition)
+    require_funded(ctx, definition)
 
 
 def _default_id(tx: Tx, original: str) -> str:

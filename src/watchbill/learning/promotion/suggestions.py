@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from watchbill.automations.definitions import applied
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.records import Record
 from watchbill.learning import episodes, notices
 from watchbill.learning.episodes import Episode
@@ -36,10 +36,10 @@ def listed(tx: Tx) -> list[Suggestion]:
     return sorted(found, key=lambda each: (each.automation_id, each.run_id))
 
 
-def announce(step: Step, episode: Episode) -> None:
-    if episode.manual_work and (suggestion := _lookup(step.tx, episode.manual_work)):
+def announce(ctx: WriteContext, episode: Episode) -> None:
+    if episode.manual_work and (suggestion := _lookup(ctx.tx, episode.manual_work)):
         notices.post(
-            step,
+            ctx,
             episode.scope,
             topic=f"promotable:{episode.manual_work}",
             title=f"{suggestion.automation_id} went well {suggestion.good_runs} times by hand",

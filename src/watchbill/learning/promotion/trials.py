@@ -24,7 +24,7 @@ from watchbill.automations.receipts import Receipt
 from watchbill.automations.runs import history, tasks
 from watchbill.automations.runs.tasks import Claim
 from watchbill.automations.states import AutomationState, Mode, RunStatus, Trigger
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.digests import derive_id
 from watchbill.learning import notices, operations, proofs
 from watchbill.learning.operations import Done
@@ -71,59 +71,59 @@ def listed(tx: Tx, *conditions: sa.ColumnElement[bool]) -> list[Promotion]:
     ]
 
 
-def begin(step: Step, sealed: Sealed, source_run: str) -> None:
+def begin(ctx: WriteContext, sealed: Sealed, source_run: str) -> None:
     """Store the approved definition, paused, and start its shadow."""
-    tx, name = step.tx, sealed.definition.id
-    changes.apply(step, [sealed], audit.OWNER)
-    changes.set_state(step, _automation(tx, name), AutomationState.PAUSED, _ACTOR)
+    tx, name = ctx.tx, sealed.definition.id
+    changes.apply(ctx, [sealed], audit.OWNER)
+    changes.set_state(ctx, _automation(tx, name), AutomationState.PAUSED, _ACTOR)
     pinned = {"digest": sealed.digest, "version": _automation(tx, name).version}
     promotion_id = derive_id(name, str(pinned["version"]))
     row = {"id": promotion_id, "state": _S.DEFINED, "automation_id": name, "source_run": source_run}
     tx.insert(promotions, [row | pinned | {"approved_at": tx.now, "expires_at": tx.now + LIFETIME}])
     operations.once(tx, _operation(promotion_id, _S.DEFINED), sealed.digest, lambda: "paused")
-    _advance_all(step, promotions.c.id == promotion_id)
+    _advance_all(ctx, promotions.c.id == promotion_id)
 
 
-def tend(step: Step) -> None:
+def tend(ctx: WriteContext) -> None:
     """For what ends no run and changes no verdict: a lifted halt, a skipped trial, the 7 days."""
-    _advance_all(step, _ON_TRIAL)
+    _advance_all(ctx, _ON_TRIAL)
 
 
-def hear_of_runs(step: Step, ended: Sequence[tuple[Claim, Receipt]]) -> None:
+def hear_of_runs(ctx: WriteContext, ended: Sequence[tuple[Claim, Receipt]]) -> None:
     if runs := [claim.task.id for claim, _ in ended if claim.task.trigger is Trigger.SYSTEM]:
         latest_trial = sa.func.coalesce(promotions.c.canary_run, promotions.c.shadow_run)
-        _advance_all(step, _ON_TRIAL, latest_trial.in_(runs))
+        _advance_all(ctx, _ON_TRIAL, latest_trial.in_(runs))
 
 
-def hear_of_verdict(step: Step, run_id: str) -> None:
+def hear_of_verdict(ctx: WriteContext, run_id: str) -> None:
     its_run = sa.or_(promotions.c.source_run == run_id, promotions.c.canary_run == run_id)
-    _advance_all(step, its_run)
+    _advance_all(ctx, its_run)
 
 
-def abandon_trials(step: Step, reason: str) -> None:
-    for promotion in listed(step.tx, _ON_TRIAL):
-        _roll_back(step, promotion, reason)
+def abandon_trials(ctx: WriteContext, reason: str) -> None:
+    for promotion in listed(ctx.tx, _ON_TRIAL):
+        _roll_back(ctx, promotion, reason)
 
 
-def advance(step: Step, promotion: Promotion) -> None:
-    tx = step.tx
+def advance(ctx: WriteContext, promotion: Promotion) -> None:
+    tx = ctx.tx
     if reason := _objection(tx, promotion):
-        _roll_back(step, promotion, reason)
+        _roll_back(ctx, promotion, reason)
     elif promotion.state is _S.DEFINED and not halt.current(tx):
-        _try_out(step, promotion, _S.SHADOW, Mode.PREVIEW)
+        _try_out(ctx, promotion, _S.SHADOW, Mode.PREVIEW)
     elif promotion.state is _S.SHADOW and _ending(tx, promotion) and not halt.current(tx):
-        _try_out(step, promotion, _S.CANARY, Mode.PRODUCTION)
+        _try_out(ctx, promotion, _S.CANARY, Mode.PRODUCTION)
     elif promotion.state is _S.CANARY and _objective(tx, promotion.canary_run):
-        _take(step, promotion, _S.PROMOTED, partial(_activate, step, promotion))
+        _take(ctx, promotion, _S.PROMOTED, partial(_activate, ctx, promotion))
     elif promotion.state is _S.CANARY and _ending(tx, promotion):
         run = (promotion.canary_run or "")[:8]
         how = f"Read it: watchbill result {run}\nTo promote it: watchbill verdict {run} achieved"
-        _tell(step, promotion, "its canary waits for your verdict", how)
+        _tell(ctx, promotion, "its canary waits for your verdict", how)
 
 
-def _advance_all(step: Step, *conditions: sa.ColumnElement[bool]) -> None:
-    for promotion in listed(step.tx, _STANDING, *conditions):
-        advance(step, promotion)
+def _advance_all(ctx: WriteContext, *conditions: sa.ColumnElement[bool]) -> None:
+    for promotion in listed(ctx.tx, _STANDING, *conditions):
+        advance(ctx, promotion)
 
 
 def _objection(tx: Tx, promotion: Promotion) -> str | None:
@@ -156,64 +156,66 @@ def _ending(tx: Tx, promotion: Promotion) -> str | None:
     return ended[0].status if ended else history.skip_reason(tx, run_id)
 
 
-def _try_out(step: Step, promotion: Promotion, stage: PromotionState, mode: Mode) -> None:
+def _try_out(ctx: WriteContext, promotion: Promotion, stage: PromotionState, mode: Mode) -> None:
     def queue_its_run() -> str:
         run_id = requests.submit(
-            step,
-            _automation(step.tx, promotion.automation_id).readable_definition(),
+            ctx,
+            _automation(ctx.tx, promotion.automation_id).readable_definition(),
             promotion.digest,
             trigger=Trigger.SYSTEM,
             mode=mode,
-            attendant=None,
+            requester=None,
             key=_operation(promotion.id, stage),
         )
-        _update(step.tx, promotion, **{f"{stage}_run": run_id})
+        _update(ctx.tx, promotion, **{f"{stage}_run": run_id})
         return "queued"
 
-    _take(step, promotion, stage, queue_its_run)
+    _take(ctx, promotion, stage, queue_its_run)
 
 
-def _activate(step: Step, promotion: Promotion) -> str:
-    automation = _automation(step.tx, promotion.automation_id)
-    changes.set_state(step, automation, AutomationState.ACTIVE, _ACTOR)
+def _activate(ctx: WriteContext, promotion: Promotion) -> str:
+    automation = _automation(ctx.tx, promotion.automation_id)
+    changes.set_state(ctx, automation, AutomationState.ACTIVE, _ACTOR)
     return "activated"
 
 
-def _roll_back(step: Step, promotion: Promotion, reason: str) -> None:
+def _roll_back(ctx: WriteContext, promotion: Promotion, reason: str) -> None:
     def pause_that_definition() -> str:
-        _update(step.tx, promotion, reason=reason)
+        _update(ctx.tx, promotion, reason=reason)
         trial = promotion.canary_run or promotion.shadow_run or ""
-        if tasks.by_id(step.tx, [trial]):
-            requests.cancel(step, trial, _ACTOR)
-        automation = _automation(step.tx, promotion.automation_id)
+        if tasks.by_id(ctx.tx, [trial]):
+            requests.cancel(ctx, trial, _ACTOR)
+        automation = _automation(ctx.tx, promotion.automation_id)
         deployed = promotion.state is _S.PROMOTED and automation.digest == promotion.digest
         if deployed and automation.state is AutomationState.ACTIVE:
-            changes.set_state(step, automation, AutomationState.PAUSED, _ACTOR)
+            changes.set_state(ctx, automation, AutomationState.PAUSED, _ACTOR)
             return "paused"
         return "untouched"
 
-    _take(step, promotion, _S.ROLLED_BACK, pause_that_definition)
-    state = _automation(step.tx, promotion.automation_id).state
+    _take(ctx, promotion, _S.ROLLED_BACK, pause_that_definition)
+    state = _automation(ctx.tx, promotion.automation_id).state
     text = f"The automation is {state}. More: watchbill promotions"
-    _tell(step, promotion, f"its promotion was rolled back ({reason})", text)
+    _tell(ctx, promotion, f"its promotion was rolled back ({reason})", text)
 
 
-def _take(step: Step, promotion: Promotion, state: PromotionState, act: Callable[[], str]) -> None:
+def _take(
+    ctx: WriteContext, promotion: Promotion, state: PromotionState, act: Callable[[], str]
+) -> None:
     def move_and_act() -> str:
         move = PROMOTION.move(promotions, state).filter_by(id=promotion.id)
-        step.tx.exactly(move, [{}])
+        ctx.tx.exactly(move, [{}])
         target = f"automation:{promotion.automation_id}"
-        audit.record(step.tx, [audit.Event(_ACTOR, "promote", target, state, promotion.digest)])
+        audit.record(ctx.tx, [audit.Event(_ACTOR, "promote", target, state, promotion.digest)])
         return act()
 
-    operations.once(step.tx, _operation(promotion.id, state), promotion.digest, move_and_act)
+    operations.once(ctx.tx, _operation(promotion.id, state), promotion.digest, move_and_act)
 
 
-def _tell(step: Step, promotion: Promotion, news: str, text: str) -> None:
+def _tell(ctx: WriteContext, promotion: Promotion, news: str, text: str) -> None:
     name = promotion.automation_id
     topic = f"promotion:{derive_id(promotion.id, news)}"
-    scope = _automation(step.tx, name).scope
-    notices.post(step, scope, topic=topic, title=f"{name}: {news}", text=text)
+    scope = _automation(ctx.tx, name).scope
+    notices.post(ctx, scope, topic=topic, title=f"{name}: {news}", text=text)
 
 
 def _update(tx: Tx, promotion: Promotion, **values: str) -> None:

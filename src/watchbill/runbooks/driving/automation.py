@@ -14,7 +14,7 @@ from watchbill.automations.definitions.resolve import Draft
 from watchbill.automations.engine import Engine
 from watchbill.automations.operations.system import SystemOwner
 from watchbill.automations.states import AutomationState
-from watchbill.automations.write_context import Step
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.durations import LONGEST, format_duration
 from watchbill.base.errors import BadInput
 from watchbill.base.userfiles import Source
@@ -24,7 +24,7 @@ from watchbill.policy import budgets
 from watchbill.runbooks.model.drive import Drive, Orders
 from watchbill.runbooks.model.runbook import Runbook
 
-KEEPER = SystemOwner("runbooks")
+SYSTEM_OWNER = SystemOwner("runbooks")
 SERVER = "runbooks"
 """The MCP server that each turn gets, beside those of its preset."""
 
@@ -59,7 +59,7 @@ Saying so achieves nothing.
 
 def define(engine: Engine, runbook: Runbook, orders: Orders) -> Definition:
     """Freeze the orders, with the preset as it is now."""
-    config = engine.station.config.load()
+    config = engine.instance.config.load()
     agent = resolve_agent(config, preset=orders.preset)
     _require_able(agent, orders)
     budget = _budget(orders, 1, config)
@@ -89,32 +89,32 @@ def define(engine: Engine, runbook: Runbook, orders: Orders) -> Definition:
     return definition.model_copy(update={"work": work})
 
 
-def install(step: Step, definition: Definition, runbook: Runbook) -> Sealed:
+def install(ctx: WriteContext, definition: Definition, runbook: Runbook) -> Sealed:
     sealed = seal(definition.model_copy(update={"workspace": runbook.site}))
-    KEEPER.reconcile(step, sealed, AutomationState.ACTIVE)
+    SYSTEM_OWNER.reconcile(ctx, sealed, AutomationState.ACTIVE)
     return sealed
 
 
-def fund(step: Step, drive: Drive, runbook: Runbook) -> Sealed:
+def fund(ctx: WriteContext, drive: Drive, runbook: Runbook) -> Sealed:
     """The definition of the next turn, whose caps fit what is left of the drive's totals."""
-    definition = applied.find(step.tx, drive.automation_id).readable_definition()
+    definition = applied.find(ctx.tx, drive.automation_id).readable_definition()
     if drive.orders.budget is None:
-        granted = _budget(drive.orders, drive.allowances, step.config)
+        granted = _budget(drive.orders, drive.allowances, ctx.config)
         definition = definition.model_copy(update={"budget": granted})
-        funding = funding_for(definition, step.config)
+        funding = funding_for(definition, ctx.config)
         assert funding is not None
-        spent = budgets.spent(step.tx, funding.account, funding.window(step.tx.now))
-        caps = _caps(_budget(drive.orders, 1, step.config), granted, spent)
+        spent = budgets.spent(ctx.tx, funding.account, funding.window(ctx.tx.now))
+        caps = _caps(_budget(drive.orders, 1, ctx.config), granted, spent)
         limits = definition.limits.model_copy(update=caps)
         definition = definition.model_copy(update={"limits": limits})
-    return install(step, definition, runbook)
+    return install(ctx, definition, runbook)
 
 
-def retire(step: Step, drive: Drive) -> None:
+def retire(ctx: WriteContext, drive: Drive) -> None:
     """Delete it, which cancels a turn that is under way. Its history stays."""
-    automation = applied.find(step.tx, drive.automation_id)
+    automation = applied.find(ctx.tx, drive.automation_id)
     sealed = replace(seal(automation.readable_definition()), digest=automation.digest)
-    KEEPER.reconcile(step, sealed, AutomationState.DELETED)
+    SYSTEM_OWNER.reconcile(ctx, sealed, AutomationState.DELETED)
 
 
 def budget_in_words(orders: Orders, allowances: int = 1) -> str:

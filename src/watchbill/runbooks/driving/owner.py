@@ -22,72 +22,70 @@ from watchbill.runbooks.model.runbook import Dossier
 from watchbill.runbooks.model.states import ENDED, State
 from watchbill.runbooks.model.status import Status
 from watchbill.runbooks.operations import pauses, start
-from watchbill.runbooks.operations.handle import Binder
+from watchbill.runbooks.operations.handle import RunbookHandle
 
 _TOTALS = frozenset({"max_turns", "max_tokens", "max_cost"})
 _POLL_SECONDS = 0.5
 
 
 def order(
-    engine: Engine, binder: Binder, given: Mapping[str, object], *, in_worktree: bool = False
+    engine: Engine, handle: RunbookHandle, given: Mapping[str, object], *, in_worktree: bool = False
 ) -> Definition | None:
     """Begin the runbook if need be, and have it driven. Orders not given stay as they were.
 
     Returns what each turn will run, or None if the runbook has ended under an earlier drive.
     """
     unattended.require_owner("drive a runbook")
-    with engine.step() as step:
-        halt.require_lifted(step.tx)
-        reaping.reap_if_unwatched(step)
-    dossier = binder.read()
+    with engine.write() as ctx:
+        halt.require_lifted(ctx.tx)
+        reaping.reap_if_no_daemon(ctx)
+    dossier = handle.read()
     if dossier.runbook.state in ENDED:
         if dossier.drive:
             return None
-        message = f"Runbook {binder.run_id} is {dossier.runbook.state.words}."
+        message = f"Runbook {handle.run_id} is {dossier.runbook.state.words}."
         raise Refused("wrong-state", message, status.next_step(dossier))
     orders = _amended(dossier.drive.orders if dossier.drive else Orders(), given)
     definition = automation.define(engine, dossier.runbook, orders)
     if dossier.runbook.state is State.DEFINING:
-        start.begin(binder)
+        start.begin(handle)
     if in_worktree:
-        _move_to_worktree(binder)
-    with engine.step() as step:
-        runbook = store.find(step.tx, binder.key)
+        _move_to_worktree(handle)
+    with engine.write() as ctx:
+        runbook = store.find(ctx.tx, handle.key)
         assert runbook is not None
-        drive = store.drive(step.tx, binder.key) or Drive(
-            orders=orders, automation_id=definition.id
-        )
+        drive = store.drive(ctx.tx, handle.key) or Drive(orders=orders, automation_id=definition.id)
         if given.keys() & _TOTALS:
             drive = drive.but(allowances=1, asking_for_more=None)
         # The command that gives the orders has the first claim on the next turn.
-        until = None if drive.turn else step.tx.now + step.config.scheduler.task_lease
+        until = None if drive.turn else ctx.tx.now + ctx.config.scheduler.task_lease
         ordered = drive.but(orders=orders, is_on=True, not_before=None, attended_until=until)
-        store.save_drive(step.tx, binder.key, ordered)
-        store.record(step.tx, audit.OWNER, "drive", runbook, definition.id)
-        return automation.install(step, definition, runbook).definition
+        store.save_drive(ctx.tx, handle.key, ordered)
+        store.record(ctx.tx, audit.OWNER, "drive", runbook, definition.id)
+        return automation.install(ctx, definition, runbook).definition
 
 
-def hand_over(binder: Binder) -> Status:
+def hand_over(handle: RunbookHandle) -> Status:
     """Leave the next turn to the daemon."""
-    with binder.station.ledger.write() as tx:
-        if drive := store.drive(tx, binder.key):
-            store.save_drive(tx, binder.key, drive.but(attended_until=None))
-    return binder.publish()
+    with handle.instance.ledger.write() as tx:
+        if drive := store.drive(tx, handle.key):
+            store.save_drive(tx, handle.key, drive.but(attended_until=None))
+    return handle.publish()
 
 
-def stop(engine: Engine, binder: Binder) -> Status:
+def stop(engine: Engine, handle: RunbookHandle) -> Status:
     """End the driving, and any turn. The runbook, and its worktree, stay as they are."""
     unattended.require_owner("stop driving a runbook")
-    runbook = binder.get().runbook
-    with engine.step() as step:
-        drive = store.drive(step.tx, binder.key)
+    runbook = handle.get().runbook
+    with engine.write() as ctx:
+        drive = store.drive(ctx.tx, handle.key)
         if drive is None or not drive.is_on:
-            message = f"Runbook {binder.run_id} is not being driven."
+            message = f"Runbook {handle.run_id} is not being driven."
             raise Refused("not-driven", message, "There is nothing to stop.")
-        automation.retire(step, drive)
-        store.save_drive(step.tx, binder.key, drive.but(is_on=False, turn=None))
-        store.record(step.tx, audit.OWNER, "stop-driving", runbook)
-    return binder.publish()
+        automation.retire(ctx, drive)
+        store.save_drive(ctx.tx, handle.key, drive.but(is_on=False, turn=None))
+        store.record(ctx.tx, audit.OWNER, "stop-driving", runbook)
+    return handle.publish()
 
 
 class Driver:
@@ -99,12 +97,12 @@ class Driver:
     def __init__(
         self,
         engine: Engine,
-        binder: Binder,
+        handle: RunbookHandle,
         on_turn: Callable[[FullRun], None] = lambda run: None,
         on_wait: Callable[[Dossier], None] = lambda dossier: None,
     ) -> None:
         self._engine = engine
-        self._binder = binder
+        self._handle = handle
         self._on_turn = on_turn
         self._on_wait = on_wait
         self._coordinator: Coordinator | None = None
@@ -124,17 +122,17 @@ class Driver:
             if self._stopping:
                 self._pause()
         finally:
-            left = hand_over(self._binder)
+            left = hand_over(self._handle)
         return left
 
     def _goes_on(self) -> bool:
         try:
-            sequencing.review(self._engine, self._binder)
-            dossier = self._binder.get()
+            sequencing.review(self._engine, self._handle)
+            dossier = self._handle.get()
             if self._stopping or not sequencing.has_work(dossier):
                 return False
-            if turn := sequencing.due(self._binder):
-                self._attend(turn)
+            if turn := sequencing.due(self._handle):
+                self._run_in_foreground(turn)
             else:
                 self._wait(dossier)
         except Refused as refusal:
@@ -142,15 +140,15 @@ class Driver:
                 raise
         return True
 
-    def _attend(self, turn: sequencing.Due) -> None:
+    def _run_in_foreground(self, turn: sequencing.Due) -> None:
         assert turn.dossier.drive is not None
         self._coordinator = Coordinator(self._engine)
         if self._stopping:
             return
         try:
-            run = self._coordinator.attend(
+            run = self._coordinator.run_in_foreground(
                 turn.dossier.drive.automation_id,
-                lambda step, attendant: sequencing.queue(step, turn, attendant),
+                lambda ctx, requester: sequencing.queue(ctx, turn, requester),
             )
         except Refused as refusal:
             if refusal.code not in set(Skip):  # After a skip, the next review finds the cause.
@@ -159,20 +157,20 @@ class Driver:
             self._on_turn(run)
 
     def _wait(self, dossier: Dossier) -> None:
-        with self._engine.step() as step:
-            halt.require_lifted(step.tx)
-            reaping.reap_if_unwatched(step)
+        with self._engine.write() as ctx:
+            halt.require_lifted(ctx.tx)
+            reaping.reap_if_no_daemon(ctx)
         self._on_wait(dossier)
-        self._binder.station.clock.wait(threading.Event(), _POLL_SECONDS)
+        self._handle.instance.clock.wait(threading.Event(), _POLL_SECONDS)
 
     def _pause(self) -> None:
         """Otherwise the daemon would take the work up again, against the owner's evident wish."""
-        dossier = self._binder.get()
+        dossier = self._handle.get()
         if dossier.runbook.state in (State.EXECUTING, State.FINISHING):
             request = Pause(reason="`watchbill runbook drive` was interrupted.")
-            paused = pauses.prepare(self._binder, dossier, request)
-            with self._binder.change(dossier.runbook) as tx:
-                pauses.put(tx, self._binder, dossier, paused, audit.OWNER)
+            paused = pauses.prepare(self._handle, dossier, request)
+            with self._handle.change(dossier.runbook) as tx:
+                pauses.put(tx, self._handle, dossier, paused, audit.OWNER)
 
 
 def _amended(before: Orders, given: Mapping[str, object]) -> Orders:
@@ -187,13 +185,13 @@ def _amended(before: Orders, given: Mapping[str, object]) -> Orders:
     return Source("the command line").validate(Orders, {**kept, **given})
 
 
-def _move_to_worktree(binder: Binder) -> None:
-    dossier = binder.read()
+def _move_to_worktree(handle: RunbookHandle) -> None:
+    dossier = handle.read()
     if dossier.runbook.worktree:
         return
     if dossier.checking or (dossier.drive and dossier.drive.turn):
-        message = f"Work on runbook {binder.run_id} is under way in the checkout."
+        message = f"Work on runbook {handle.run_id} is under way in the checkout."
         raise Refused("work-under-way", message, "Pause it first, or leave --worktree out.")
-    moved = dossier.runbook.but(worktree=worktree.create(binder))
-    with binder.change(dossier.runbook) as tx:
-        store.save(tx, binder.config, moved)
+    moved = dossier.runbook.but(worktree=worktree.create(handle))
+    with handle.change(dossier.runbook) as tx:
+        store.save(tx, handle.config, moved)

@@ -19,7 +19,7 @@ from watchbill.automations.runs import history, tasks
 from watchbill.base.cancel import CancelReason, CancelSignal, stopped
 from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.config.agents import McpServer
-from watchbill.instance import Station
+from watchbill.instance import Instance
 from watchbill.ledger import LedgerUnavailable, Tx
 from watchbill.runbooks import fence, store
 from watchbill.runbooks.driving import briefing
@@ -32,9 +32,9 @@ COMPLETED = "runbook-completed"
 
 
 class TurnExecutor(AgentExecutor):
-    def __init__(self, station: Station, runners: Runners) -> None:
-        super().__init__(runners, station.secrets)
-        self._station = station
+    def __init__(self, instance: Instance, runners: Runners) -> None:
+        super().__init__(runners, instance.secrets)
+        self._instance = instance
 
     async def execute(self, snapshot: Snapshot, gate: Gate, cancel: CancelSignal) -> Receipt:
         async def guard(tool: str) -> None:
@@ -57,7 +57,7 @@ class TurnExecutor(AgentExecutor):
         """The frozen work, as it applies to the runbook now. It gains no tool."""
         work = snapshot.definition.work
         assert isinstance(work, AgentWork)
-        with self._station.ledger.read() as tx:
+        with self._instance.ledger.read() as tx:
             dossier = store.dossier(tx, work.runbook or "")
             last_turn = _last_turn(tx, snapshot.definition.id)
         if dossier is None or dossier.drive is None or dossier.drive.turn != snapshot.run_id:
@@ -79,19 +79,19 @@ class TurnExecutor(AgentExecutor):
 
     def _server(self, runbook: Runbook) -> McpServer:
         """`watchbill mcp`, which alone is told where the home is. It is part of the run."""
-        config = self._station.config.latest()
+        config = self._instance.config.latest()
         # With -P, no module in the workspace can pass for one of Watchbill's.
         program = (sys.executable, "-P", "-m", "watchbill")
         serving = ("mcp", "--tools=runbooks", f"--workspace={runbook.workspace}")
         for_database = [name for name in os.environ if config.database and name.startswith("PG")]
         return McpServer(
             command="env",
-            args=(f"WATCHBILL_HOME={self._station.home.path}", *program, *serving),
+            args=(f"WATCHBILL_HOME={self._instance.home.path}", *program, *serving),
             pass_env=(*config.runbooks.pass_env, *for_database),
         )
 
     def _only_reads(self, work: AgentWork, tool: str) -> bool:
-        return fence.only_reads(work.agent, tool, self._station.config.latest().runbooks.spared)
+        return fence.only_reads(work.agent, tool, self._instance.config.latest().runbooks.spared)
 
     def _stop_if_fenced(self, snapshot: Snapshot, tool: str) -> None:
         """Mark the run as cancelled, so that the gate behind this denies the call and audits it."""
@@ -100,7 +100,7 @@ class TurnExecutor(AgentExecutor):
         if is_life_cycle(tool) or self._only_reads(work, tool):
             return
         try:
-            with self._station.ledger.write() as tx:
+            with self._instance.ledger.write() as tx:
                 runbook = _runbook(tx, snapshot)
                 if runbook.state is not State.EXECUTING:
                     own = tasks.by_id(tx, [snapshot.run_id]).values()
@@ -112,7 +112,7 @@ class TurnExecutor(AgentExecutor):
             ) from error
 
     def _has_completed(self, snapshot: Snapshot) -> bool:
-        with self._station.ledger.read() as tx:
+        with self._instance.ledger.read() as tx:
             return _runbook(tx, snapshot).state is State.COMPLETED
 
 

@@ -16,7 +16,7 @@ from watchbill.runbooks.files import git
 from watchbill.runbooks.folder import ROOT
 from watchbill.runbooks.model import messages
 from watchbill.runbooks.model.runbook import Runbook, Worktree
-from watchbill.runbooks.operations.handle import Binder
+from watchbill.runbooks.operations.handle import RunbookHandle
 
 _PLACE = ".internal/worktree"
 
@@ -27,9 +27,9 @@ class Left:
     words: str
 
 
-def create(binder: Binder) -> Worktree:
+def create(handle: RunbookHandle) -> Worktree:
     """Check the last commit out. That must be all there is, or work would be left behind."""
-    checkout = binder.workspace
+    checkout = handle.workspace
     try:
         base = _ask(checkout, "rev-parse", "--verify", "HEAD")
     except Refused as error:
@@ -39,7 +39,7 @@ def create(binder: Binder) -> Worktree:
     if changed := [line[3:] for line in _ask(checkout, *unsaved).splitlines()]:
         message = f"A worktree would lack what is not committed: {messages.some(changed)}."
         raise Refused("uncommitted-changes", message, "Commit that, or leave --worktree out.")
-    root = checkout / binder.folder.path(_PLACE)
+    root = checkout / handle.folder.path(_PLACE)
     if os.path.lexists(root):
         message = f"{root} is in the way of the worktree."
         raise Refused("worktree-exists", message, "Remove it with `git worktree remove`.")

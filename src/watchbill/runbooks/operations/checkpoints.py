@@ -15,7 +15,7 @@ from watchbill.runbooks.model.runbook import Dossier
 from watchbill.runbooks.model.states import State
 from watchbill.runbooks.model.status import Status
 from watchbill.runbooks.operations import checks, lease, notices, pauses
-from watchbill.runbooks.operations.handle import Binder
+from watchbill.runbooks.operations.handle import RunbookHandle
 from watchbill.runbooks.operations.notices import Event
 
 
@@ -25,29 +25,31 @@ class _Plan:
     statements: list[Claim]
 
 
-def checkpoint(binder: Binder, request: Checkpoint, cancel: CancelSignal | None = None) -> Status:
+def checkpoint(
+    handle: RunbookHandle, request: Checkpoint, cancel: CancelSignal | None = None
+) -> Status:
     """Verify, and close the milestone if one is named. Failed checks are recorded, then refused."""
-    request = binder.scrubbed(request)
-    dossier = binder.read(State.EXECUTING)
+    request = handle.scrubbed(request)
+    dossier = handle.read(State.EXECUTING)
     _require_order(dossier, request)
     plan = _plan(dossier, request)
-    with lease.hold(binder, dossier, State.EXECUTING, cancel) as held:
-        before = binder.files.snapshot()
+    with lease.hold(handle, dossier, State.EXECUTING, cancel) as held:
+        before = handle.files.snapshot()
         pauses.require_protected(held, dossier, plan.commands, before)
         evidence = [checks.run(held, dossier.revision, each, before) for each in plan.commands]
-        after = binder.files.snapshot() if plan.commands else before
+        after = handle.files.snapshot() if plan.commands else before
         pauses.require_protected(held, dossier, plan.commands, after)
-        evidence += [_statement(binder, dossier, claim, after) for claim in plan.statements]
+        evidence += [_statement(handle, dossier, claim, after) for claim in plan.statements]
         if failed := [each for each in evidence if not each.passed]:
             with held.commit() as tx:
-                store.add_evidence(tx, binder.key, evidence)
+                store.add_evidence(tx, handle.key, evidence)
         else:
             notice = _close(held, dossier, request, evidence, after)
     if failed:
-        binder.publish()
+        handle.publish()
         message = "\n".join(messages.failure(each) for each in failed)
         raise Refused("check-failed", message, "Mend the work, and make the checkpoint again.")
-    return binder.publish(notice)
+    return handle.publish(notice)
 
 
 def _require_order(dossier: Dossier, request: Checkpoint) -> None:
@@ -111,15 +113,17 @@ def _claims(dossier: Dossier, request: Checkpoint) -> list[Claim]:
     return [*request.verifications, *notes]
 
 
-def _statement(binder: Binder, dossier: Dossier, claim: Claim, snapshot: Snapshot) -> Evidence:
+def _statement(
+    handle: RunbookHandle, dossier: Dossier, claim: Claim, snapshot: Snapshot
+) -> Evidence:
     return Evidence(
         verification=claim.id,
         revision=dossier.revision.number,
         terms=dossier.revision.terms.of(claim.id),
         passed=bool(claim.passed),
         output=claim.evidence or "",
-        fingerprint=checks.fingerprint(binder, dossier.contract.proofs[claim.id], snapshot),
-        at=binder.station.clock.now(),
+        fingerprint=checks.fingerprint(handle, dossier.contract.proofs[claim.id], snapshot),
+        at=handle.instance.clock.now(),
     )
 
 
@@ -130,20 +134,20 @@ def _close(
     evidence: list[Evidence],
     snapshot: Snapshot,
 ) -> notices.Notice | None:
-    binder, runbook = held.binder, held.runbook
-    changes = binder.files.changes(runbook.last_subject, snapshot)
+    handle, runbook = held.handle, held.runbook
+    changes = handle.files.changes(runbook.last_subject, snapshot)
     if request.milestone:
         runbook = runbook.but(
             active=request.next,
             verified=(*runbook.verified, request.milestone),
-            last_subject=binder.files.keep(snapshot),
+            last_subject=handle.files.keep(snapshot),
         )
     with held.commit() as tx:
         report = reports.checkpoint(dossier, request, evidence, changes, snapshot.files, tx.now)
-        saved = store.save(tx, binder.config, runbook)
-        store.add_evidence(tx, binder.key, evidence)
-        store.add_report(tx, binder.key, report)
+        saved = store.save(tx, handle.config, runbook)
+        store.add_evidence(tx, handle.key, evidence)
+        store.add_report(tx, handle.key, report)
         if request.milestone is None:
             return None
         text = messages.progress(report.headline, request.outcome, evidence)
-        return notices.post(tx, binder.config, dossier, saved, Event.VERIFIED, text)
+        return notices.post(tx, handle.config, dossier, saved, Event.VERIFIED, text)

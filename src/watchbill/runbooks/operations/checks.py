@@ -16,7 +16,7 @@ from watchbill.runbooks.model import protection
 from watchbill.runbooks.model.contract import Verification
 from watchbill.runbooks.model.evidence import Evidence, Fingerprint
 from watchbill.runbooks.model.revisions import Revision
-from watchbill.runbooks.operations.handle import Binder
+from watchbill.runbooks.operations.handle import RunbookHandle
 from watchbill.runbooks.operations.lease import Lease
 
 MAX_OUTPUT = 8000
@@ -26,27 +26,27 @@ _READ_BYTES = 256 * 1024
 """Far more is read than kept, so that no secret is cut in two before it can be recognised."""
 
 
-def fingerprint(binder: Binder, check: Verification, snapshot: Snapshot) -> Fingerprint:
+def fingerprint(handle: RunbookHandle, check: Verification, snapshot: Snapshot) -> Fingerprint:
     oracle = protection.covered(check.protect, snapshot.files) if check.protect else {}
-    environment = child_environment("", _passed(binder)) if check.command else {}
+    environment = child_environment("", _passed(handle)) if check.command else {}
     return Fingerprint(
         subject=snapshot.digest,
         oracle=digest([check.command, oracle]),
         environment=digest(
             [platform.system(), platform.machine(), ascii(sorted(environment.items()))]
         ),
-        inputs=binder.files.inputs(check.inputs),
+        inputs=handle.files.inputs(check.inputs),
     )
 
 
 def run(lease: Lease, revision: Revision, check: Verification, before: Snapshot) -> Evidence:
-    binder, clock = lease.binder, lease.binder.station.clock
-    deadline = check.timeout or binder.config.runbooks.check_timeout
+    handle, clock = lease.handle, lease.handle.instance.clock
+    deadline = check.timeout or handle.config.runbooks.check_timeout
     lease.require_held()
-    taken = fingerprint(binder, check, before)
+    taken = fingerprint(handle, check, before)
     started = clock.monotonic()
     try:
-        exit_code, output = asyncio.run(lease.guard(_run(binder, check, deadline)))
+        exit_code, output = asyncio.run(lease.guard(_run(handle, check, deadline)))
     except Failed as error:
         lease.require_held()
         raise Refused(error.failure.code, error.failure.message, error.failure.remedy) from error
@@ -59,21 +59,23 @@ def run(lease: Lease, revision: Revision, check: Verification, before: Snapshot)
         passed=exit_code == 0,
         command=check.command,
         exit_code=exit_code,
-        output=_bounded(binder, output),
+        output=_bounded(handle, output),
         seconds=round(clock.monotonic() - started, 2),
         fingerprint=taken,
         at=clock.now(),
     )
 
 
-async def _run(binder: Binder, check: Verification, deadline: timedelta) -> tuple[int | None, str]:
+async def _run(
+    handle: RunbookHandle, check: Verification, deadline: timedelta
+) -> tuple[int | None, str]:
     """The exit code, which is None past the deadline, and the output so far."""
     running = asyncio.ensure_future(
         run_command(
             f"exec 2>&1; {check.command}",
-            cwd=binder.site,
-            run_id=binder.key,
-            env=_passed(binder),
+            cwd=handle.site,
+            run_id=handle.key,
+            env=_passed(handle),
             max_bytes=_READ_BYTES,
             keep_end=True,
         )
@@ -82,7 +84,7 @@ async def _run(binder: Binder, check: Verification, deadline: timedelta) -> tupl
         in_time, _ = await asyncio.wait([running], timeout=deadline.total_seconds())
         # It is killed rather than cancelled, which would lose the output that says where it hung.
         while not running.done():
-            kill_kept(RUN_MARKER, binder.key)
+            kill_kept(RUN_MARKER, handle.key)
             await asyncio.wait([running], timeout=1)
     finally:
         running.cancel()
@@ -91,10 +93,10 @@ async def _run(binder: Binder, check: Verification, deadline: timedelta) -> tupl
     return done.exit_code if in_time else None, done.stdout + done.stderr
 
 
-def _passed(binder: Binder) -> dict[str, str]:
-    return binder.station.secrets().passed(binder.config.runbooks.pass_env)
+def _passed(handle: RunbookHandle) -> dict[str, str]:
+    return handle.instance.secrets().passed(handle.config.runbooks.pass_env)
 
 
-def _bounded(binder: Binder, output: str) -> str:
-    text = storable(binder.station.secrets().redact(output)).strip()
+def _bounded(handle: RunbookHandle, output: str) -> str:
+    text = storable(handle.instance.secrets().redact(output)).strip()
     return text if len(text) <= MAX_OUTPUT else f"[...]\n{text[-MAX_OUTPUT:]}"

@@ -4,26 +4,26 @@ from contextlib import closing
 
 from watchbill.base import unattended
 from watchbill.base.errors import Refused, WatchbillError
-from watchbill.instance import Station
+from watchbill.instance import Instance
 from watchbill.policy.proposals import ProposalState
 from watchbill.runbooks import store
 from watchbill.runbooks.guard.lines import Line
 from watchbill.runbooks.model import messages, status
 from watchbill.runbooks.model.status import Status
 from watchbill.runbooks.operations import approvals, endings, resumes
-from watchbill.runbooks.operations.handle import Binder
+from watchbill.runbooks.operations.handle import RunbookHandle
 
 
 def obey(home: str, key: str, generation: int, line: Line, conversation: str) -> str:
     """Act on a line that was typed at one generation of a runbook, and say what came of it."""
     try:
-        with closing(Station.open(home)) as station:
-            with station.ledger.read() as tx:
+        with closing(Instance.open(home)) as instance:
+            with instance.ledger.read() as tx:
                 runbook = store.find(tx, key)
             if runbook is None or runbook.generation != generation:
                 message = "The runbook has changed since the line was typed."
                 raise Refused("stale-call", message, "Read its status.")
-            after = _obey(Binder.of(station, runbook), line, conversation)
+            after = _obey(RunbookHandle.of(instance, runbook), line, conversation)
     except WatchbillError as error:
         return f"Watchbill refused the owner's RUNBOOK {line.verb}: {error}"
     done = f"Watchbill accepted the owner's RUNBOOK {line.verb}."
@@ -32,24 +32,24 @@ def obey(home: str, key: str, generation: int, line: Line, conversation: str) ->
     return f"{done}{meanwhile} Runbook {after.run_id} is {after.state.words}. {after.next}"
 
 
-def _obey(binder: Binder, line: Line, conversation: str) -> Status:
+def _obey(handle: RunbookHandle, line: Line, conversation: str) -> Status:
     if line.verb == "APPROVE":
-        return _approve(binder, line.argument)
+        return _approve(handle, line.argument)
     if line.verb == "REVISE":
-        return resumes.revise(binder, line.argument, line.idea)
+        return resumes.revise(handle, line.argument, line.idea)
     if line.verb == "RELEASE":
-        return endings.release(binder, conversation)
+        return endings.release(handle, conversation)
     key, _, option = line.argument.partition("=")
-    decision = binder.get().runbook.decision
+    decision = handle.get().runbook.decision
     if key.lower() == "option" and decision:
-        return resumes.resume(binder, f"{decision.id}:{option}")
-    return resumes.resume(binder, line.argument)
+        return resumes.resume(handle, f"{decision.id}:{option}")
+    return resumes.resume(handle, line.argument)
 
 
-def _approve(binder: Binder, typed: str) -> Status:
+def _approve(handle: RunbookHandle, typed: str) -> Status:
     """Only the runbook's own challenge can be approved from a chat, and no other proposal."""
     unattended.require_owner("approve a runbook")
-    dossier = binder.read()
+    dossier = handle.read()
     challenge, offer = dossier.runbook.challenge, approvals.offered(dossier.proposal)
     if any(messages.means(typed, each.authority) for each in dossier.revisions):
         message = f"{typed} is spent: a challenge works once."
@@ -58,10 +58,10 @@ def _approve(binder: Binder, typed: str) -> Status:
         challenge.lower(),
         f"sha256={offer.sha256}",
     ):
-        message = f"{typed} is not what runbook {binder.run_id} asks the owner to approve."
+        message = f"{typed} is not what runbook {handle.run_id} asks the owner to approve."
         raise Refused("stale-challenge", message, status.next_step(dossier))
-    with binder.change(dossier.runbook) as tx:
-        proposal = approvals.approve(tx, binder.config, challenge)
+    with handle.change(dossier.runbook) as tx:
+        proposal = approvals.approve(tx, handle.config, challenge)
     if proposal.state is not ProposalState.APPROVED:
         raise approvals.dead(proposal)
-    return binder.publish()
+    return handle.publish()

@@ -18,7 +18,7 @@ from watchbill.runbooks.model.runbook import Dossier
 from watchbill.runbooks.model.states import State
 from watchbill.runbooks.model.status import Status
 from watchbill.runbooks.operations import checks, lease, notices, pauses
-from watchbill.runbooks.operations.handle import Binder
+from watchbill.runbooks.operations.handle import RunbookHandle
 from watchbill.runbooks.operations.lease import Lease
 from watchbill.runbooks.operations.notices import Event, Notice
 
@@ -37,25 +37,25 @@ class _NotFinished(Exception):
     """Its arguments are the reasons."""
 
 
-def finish(binder: Binder, request: Finish, cancel: CancelSignal | None = None) -> Verdict:
-    request = binder.scrubbed(request)
-    dossier = binder.read()
+def finish(handle: RunbookHandle, request: Finish, cancel: CancelSignal | None = None) -> Verdict:
+    request = handle.scrubbed(request)
+    dossier = handle.read()
     reasons, notice = finish_gate.objections(dossier), None
     if not reasons:
         try:
-            with lease.hold(binder, dossier, State.FINISHING, cancel) as held:
+            with lease.hold(handle, dossier, State.FINISHING, cancel) as held:
                 _await_quiet(held)
                 notice = _complete(held, request, _prove(held))
         except _NotFinished as refusal:
             reasons = list(refusal.args)
         except Refused as refusal:
             reasons = [str(refusal)]
-    return Verdict(**dict(binder.publish(notice)), finished=not reasons, reasons=tuple(reasons))
+    return Verdict(**dict(handle.publish(notice)), finished=not reasons, reasons=tuple(reasons))
 
 
 def _await_quiet(held: Lease) -> None:
-    binder, clock = held.binder, held.binder.station.clock
-    deadline = clock.monotonic() + binder.config.runbooks.settle_timeout.total_seconds()
+    handle, clock = held.handle, held.handle.instance.clock
+    deadline = clock.monotonic() + handle.config.runbooks.settle_timeout.total_seconds()
     while (dossier := held.dossier()).jobs and clock.monotonic() < deadline:
         clock.wait(threading.Event(), _POLL_SECONDS)
     _require_quiet(dossier)
@@ -69,18 +69,18 @@ def _require_quiet(dossier: Dossier) -> None:
 
 def _prove(held: Lease) -> Snapshot:
     """Bring all required evidence up to date, and return the workspace that it describes."""
-    binder = held.binder
-    before = snapshot = binder.files.snapshot()
+    handle = held.handle
+    before = snapshot = handle.files.snapshot()
     for rounds_left in range(ROUNDS, -1, -1):
         dossier = held.dossier()
         required = dossier.contract.required_proofs
         pauses.require_protected(held, dossier, required, snapshot)
-        stale = [each for each in required if _is_stale(binder, dossier, each, snapshot)]
+        stale = [each for each in required if _is_stale(handle, dossier, each, snapshot)]
         if not stale:
             return snapshot
         if rounds_left:
             _run_again(held, dossier, stale, snapshot)
-            before, snapshot = snapshot, binder.files.snapshot()
+            before, snapshot = snapshot, handle.files.snapshot()
     changed = messages.some(compare(before, snapshot).paths) or "their inputs"
     raise _NotFinished(
         f"Files keep changing while the checks run: {changed}. Stop what writes them, or have git"
@@ -88,8 +88,10 @@ def _prove(held: Lease) -> Snapshot:
     )
 
 
-def _is_stale(binder: Binder, dossier: Dossier, proof: Verification, snapshot: Snapshot) -> bool:
-    return dossier.latest[proof.id].fingerprint != checks.fingerprint(binder, proof, snapshot)
+def _is_stale(
+    handle: RunbookHandle, dossier: Dossier, proof: Verification, snapshot: Snapshot
+) -> bool:
+    return dossier.latest[proof.id].fingerprint != checks.fingerprint(handle, proof, snapshot)
 
 
 def _run_again(
@@ -98,7 +100,7 @@ def _run_again(
     commands = [each for each in stale if each.command]
     evidence = [checks.run(held, dossier.revision, each, snapshot) for each in commands]
     with held.commit() as tx:
-        store.add_evidence(tx, held.binder.key, evidence)
+        store.add_evidence(tx, held.handle.key, evidence)
     reasons = [messages.failure(each) for each in evidence if not each.passed]
     reasons += [
         f"The agent's statement on {each.id} is from before the workspace last changed. State it"
@@ -111,19 +113,19 @@ def _run_again(
 
 
 def _complete(held: Lease, request: Finish, snapshot: Snapshot) -> Notice | None:
-    binder = held.binder
-    changes = binder.files.changes(held.runbook.first_subject, snapshot)
+    handle = held.handle
+    changes = handle.files.changes(held.runbook.first_subject, snapshot)
     with held.commit() as tx:
-        dossier = store.dossier(tx, binder.key)
+        dossier = store.dossier(tx, handle.key)
         assert dossier is not None
         _require_quiet(dossier)
         report = reports.final(dossier, request, changes, snapshot, tx.now)
-        saved = store.save(tx, binder.config, held.runbook.but(state=State.COMPLETED))
+        saved = store.save(tx, handle.config, held.runbook.but(state=State.COMPLETED))
         store.record(tx, store.AGENT, "finish", saved, dossier.revision.name)
-        store.add_report(tx, binder.key, report)
+        store.add_report(tx, handle.key, report)
         fence.stop_turns(tx, saved)
         proven = [dossier.latest[each.id] for each in dossier.contract.required_proofs]
         text = messages.progress(report.headline, request.summary, proven)
-        notice = notices.post(tx, binder.config, dossier, saved, Event.COMPLETED, text)
-    binder.files.forget()
+        notice = notices.post(tx, handle.config, dossier, saved, Event.COMPLETED, text)
+    handle.files.forget()
     return notice

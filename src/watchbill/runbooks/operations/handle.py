@@ -16,7 +16,7 @@ from watchbill.base.errors import BadInput, Refused, suggest
 from watchbill.base.records import Form, Name
 from watchbill.base.userfiles import Source
 from watchbill.config import Config
-from watchbill.instance import Station
+from watchbill.instance import Instance
 from watchbill.ledger import Tx
 from watchbill.ledger.schema import storable
 from watchbill.runbooks import store
@@ -38,32 +38,32 @@ class _Id(Form):
 
 
 @dataclass(frozen=True)
-class Binder:
-    station: Station
+class RunbookHandle:
+    instance: Instance
     workspace: Path
     run_id: str
     repaired: list[str] = field(default_factory=list)
     """The projections that were found altered since the last report of the status."""
 
     @classmethod
-    def open(cls, station: Station, workspace: Path, run_id: str) -> Self:
+    def open(cls, instance: Instance, workspace: Path, run_id: str) -> Self:
         run_id = Source("the runbook's id").validate(_Id, {"run_id": run_id}).run_id
         workspace = workspace.resolve()
         if storable(str(workspace)) != str(workspace):
             message = f"The path of the workspace, {workspace}, is not UTF-8."
             raise BadInput("not-utf-8", message, "Rename the folder.")
-        if station.home.path.is_relative_to(workspace):
+        if instance.home.path.is_relative_to(workspace):
             raise Refused(
                 "home-inside-workspace",
-                f"Watchbill's home, {station.home.path}, is inside the workspace {workspace}, where"
-                " an agent could rewrite the ledger.",
+                f"Watchbill's home, {instance.home.path}, is inside the workspace {workspace},"
+                " where an agent could rewrite the ledger.",
                 "Work in a project's own folder, or set WATCHBILL_HOME to a folder outside it.",
             )
-        return cls(station, workspace, run_id)
+        return cls(instance, workspace, run_id)
 
     @classmethod
-    def of(cls, station: Station, runbook: Runbook) -> Self:
-        return cls(station, Path(runbook.workspace), runbook.run_id)
+    def of(cls, instance: Instance, runbook: Runbook) -> Self:
+        return cls(instance, Path(runbook.workspace), runbook.run_id)
 
     @property
     def key(self) -> str:
@@ -71,7 +71,7 @@ class Binder:
 
     @property
     def config(self) -> Config:
-        return self.station.config.latest()
+        return self.instance.config.latest()
 
     @property
     def folder(self) -> Folder:
@@ -80,26 +80,26 @@ class Binder:
     @property
     def site(self) -> Path:
         """The workspace, or the worktree that a drive has moved the work to."""
-        with self.station.ledger.read() as tx:
+        with self.instance.ledger.read() as tx:
             runbook = store.find(tx, self.key)
         return Path(runbook.site) if runbook else self.workspace
 
     @property
     def files(self) -> Workspace:
-        return Workspace(self.site, self.station.home.folder("runbooks") / self.key)
+        return Workspace(self.site, self.instance.home.folder("runbooks") / self.key)
 
     def scrubbed(self, request: FormT) -> FormT:
         """What an agent said, with no secret left in it."""
-        said = self.station.secrets().redact(request.model_dump(mode="json"))
+        said = self.instance.secrets().redact(request.model_dump(mode="json"))
         return Source("the request").validate(type(request), said)
 
     def find(self) -> Dossier | None:
         """The ledger's side alone. A Finish Gate whose process died is undone first."""
-        with self.station.ledger.read() as tx:
+        with self.instance.ledger.read() as tx:
             found = store.dossier(tx, self.key)
         if found is None or not _abandoned(found):
             return found
-        with self.station.ledger.write() as tx:
+        with self.instance.ledger.write() as tx:
             found = store.dossier(tx, self.key)
             if found and _abandoned(found):
                 reopened = found.runbook.but(state=State.EXECUTING)
@@ -109,7 +109,7 @@ class Binder:
     def get(self) -> Dossier:
         if found := self.find():
             return found
-        with self.station.ledger.read() as tx:
+        with self.instance.ledger.read() as tx:
             known = [each.run_id for each in store.listing(tx, str(self.workspace))]
         remedy = suggest(self.run_id, known) if known else "Write its draft, and prepare it."
         message = f"There is no runbook {self.run_id!r} in {self.workspace}."
@@ -120,7 +120,7 @@ class Binder:
         dossier = self.get()
         self.repaired.extend(projections.repair(self.folder, dossier))
         runbook = dossier.runbook
-        marked = marks.read(str(self.station.home.path))
+        marked = marks.read(str(self.instance.home.path))
         if runbook.state not in ENDED and runbook.workspace not in marked:
             self.mark()  # The ledger was restored, or is shared with another machine.
         if allowed and runbook.state not in allowed:
@@ -131,7 +131,7 @@ class Binder:
     @contextmanager
     def change(self, seen: Runbook) -> Iterator[Tx]:
         """A transaction in which the runbook is still as it was seen."""
-        with self.station.ledger.write() as tx:
+        with self.instance.ledger.write() as tx:
             stored = store.find(tx, self.key)
             if stored is None or stored.generation != seen.generation:
                 message = f"Another call changed runbook {self.run_id} meanwhile, so this one lost."
@@ -139,8 +139,8 @@ class Binder:
             yield tx
 
     def mark(self) -> None:
-        with self.station.ledger.write() as tx:
-            store.mark(tx, self.station.home)
+        with self.instance.ledger.write() as tx:
+            store.mark(tx, self.instance.home)
 
     def status(self) -> Status:
         self.read()
@@ -152,7 +152,7 @@ class Binder:
         with suppress(Refused):  # What was committed stands, and the next call will refuse.
             projections.repair(self.folder, dossier)
         if notice:
-            notices.send(self.station, notice)
+            notices.send(self.instance, notice)
         repaired = tuple(self.repaired)
         self.repaired.clear()
         return describe(dossier, repaired, notice.handed_over if notice else None)

@@ -17,7 +17,7 @@ from watchbill.ledger import LedgerUnavailable, Tx
 from watchbill.runbooks import store
 from watchbill.runbooks.model.runbook import Dossier, Runbook
 from watchbill.runbooks.model.states import State
-from watchbill.runbooks.operations.handle import Binder
+from watchbill.runbooks.operations.handle import RunbookHandle
 
 RENEW_SECONDS = 2
 
@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Lease:
-    binder: Binder
+    handle: RunbookHandle
     runbook: Runbook
     lost: CancelSignal
     cancel: CancelSignal
@@ -39,7 +39,7 @@ class Lease:
     def dossier(self) -> Dossier:
         """The runbook as it is now, provided that it is still this holder's."""
         self.require_held()
-        found = self.binder.get()
+        found = self.handle.get()
         if found.runbook.generation != self.runbook.generation:
             raise interrupted(self.runbook.run_id)
         return found
@@ -49,7 +49,7 @@ class Lease:
 
     @contextmanager
     def commit(self) -> Iterator[Tx]:
-        with self.binder.change(self.runbook) as tx:
+        with self.handle.change(self.runbook) as tx:
             if not store.renew_lease(tx, self.runbook):
                 raise interrupted(self.runbook.run_id)
             yield tx
@@ -57,15 +57,15 @@ class Lease:
 
 @contextmanager
 def hold(
-    binder: Binder, dossier: Dossier, state: State, cancel: CancelSignal | None
+    handle: RunbookHandle, dossier: Dossier, state: State, cancel: CancelSignal | None
 ) -> Iterator[Lease]:
     """Enter `state` under a lease. Unless the block saves the runbook, it ends as `executing`."""
     if dossier.checking:
-        message = f"Another call is running the checks of runbook {binder.run_id}."
+        message = f"Another call is running the checks of runbook {handle.run_id}."
         raise Refused("checks-running", message, "Wait for it, then read the status.")
-    with binder.change(dossier.runbook) as tx:
-        leased = store.save(tx, binder.config, dossier.runbook.but(state=state), leased=True)
-    lease = Lease(binder, leased, CancelSignal(), cancel or CancelSignal())
+    with handle.change(dossier.runbook) as tx:
+        leased = store.save(tx, handle.config, dossier.runbook.but(state=state), leased=True)
+    lease = Lease(handle, leased, CancelSignal(), cancel or CancelSignal())
     done = threading.Event()
     renewing = threading.Thread(target=_renew, args=[lease, done], daemon=True)
     renewing.start()
@@ -74,8 +74,8 @@ def hold(
     finally:
         done.set()
         renewing.join()
-        with suppress(Refused, LedgerUnavailable), binder.change(leased) as tx:
-            store.save(tx, binder.config, leased.but(state=State.EXECUTING))
+        with suppress(Refused, LedgerUnavailable), handle.change(leased) as tx:
+            store.save(tx, handle.config, leased.but(state=State.EXECUTING))
 
 
 def interrupted(run_id: str) -> Refused:
@@ -84,12 +84,12 @@ def interrupted(run_id: str) -> Refused:
 
 
 def _renew(lease: Lease, done: threading.Event) -> None:
-    station = lease.binder.station
+    instance = lease.handle.instance
     while True:
-        station.clock.wait(done, RENEW_SECONDS)
+        instance.clock.wait(done, RENEW_SECONDS)
         if done.is_set():
             return
-        with suppress(LedgerUnavailable), station.ledger.write() as tx:
+        with suppress(LedgerUnavailable), instance.ledger.write() as tx:
             if not store.renew_lease(tx, lease.runbook):
                 lease.lost.set(CancelReason.LEASE_LOST)
                 return

@@ -3,42 +3,44 @@
 from pathlib import Path
 
 from watchbill.base.errors import BadInput
-from watchbill.instance import Station
+from watchbill.instance import Instance
 from watchbill.ledger.schema import storable
 from watchbill.policy import proposals
 from watchbill.runbooks import store
 from watchbill.runbooks.folder import Folder
 from watchbill.runbooks.model.runbook import Runbook
 from watchbill.runbooks.operations import approvals
-from watchbill.runbooks.operations.handle import Binder
+from watchbill.runbooks.operations.handle import RunbookHandle
 
 
-def by_id(station: Station, folder: Path, run_id: str | None, *, anywhere: bool = False) -> Binder:
+def by_id(
+    instance: Instance, folder: Path, run_id: str | None, *, anywhere: bool = False
+) -> RunbookHandle:
     """The runbook in this folder or the nearest above it. With no id, the last one changed there.
 
     With `anywhere`, an id that only one workspace has is found from any folder.
     """
     folder = folder.resolve()
     run_id = None if run_id is None else run_id.strip()
-    with station.ledger.read() as tx:
+    with instance.ledger.read() as tx:
         known = store.listing(tx, run_id=run_id)
     for place in (folder, *folder.parents):
         if here := [each for each in known if each.workspace == str(place)]:
-            return Binder.open(station, place, here[0].run_id)
+            return RunbookHandle.open(instance, place, here[0].run_id)
         if run_id and Folder.of(place, run_id).exists():
-            return Binder.open(station, place, run_id)
+            return RunbookHandle.open(instance, place, run_id)
     if run_id is None:
         message = f"There is no runbook in {folder}."
         raise BadInput("not-found", message, "Draft one, or give the id of one elsewhere.")
     if anywhere and known:
-        return _only(station, known, run_id, "Run the command in the workspace that you mean.")
-    return Binder.open(station, folder, run_id)
+        return _only(instance, known, run_id, "Run the command in the workspace that you mean.")
+    return RunbookHandle.open(instance, folder, run_id)
 
 
-def by_answer(station: Station, answer: str) -> Binder:
+def by_answer(instance: Instance, answer: str) -> RunbookHandle:
     """The runbook that waits for a decision (`D-...`) or has a revision draft (`R-...`)."""
     prefix, _, rest = storable(answer).partition(":")[0].strip().partition("-")
-    with station.ledger.read() as tx:
+    with instance.ledger.read() as tx:
         if prefix.upper() == approvals.REVISION_PREFIX:
             change = proposals.get(tx, f"{prefix}-{rest}").change
             found = store.listing(tx, change.workspace, change.target) if change else []
@@ -48,11 +50,11 @@ def by_answer(station: Station, answer: str) -> Binder:
         message = f"No runbook waits for the answer {answer[:80]!r}."
         remedy = "It may have been answered. `watchbill runbook status` shows what is open."
         raise BadInput("not-found", message, remedy)
-    return _only(station, found, answer, "Type more of the id.")
+    return _only(instance, found, answer, "Type more of the id.")
 
 
-def _only(station: Station, found: list[Runbook], typed: str, remedy: str) -> Binder:
+def _only(instance: Instance, found: list[Runbook], typed: str, remedy: str) -> RunbookHandle:
     if len(found) > 1:
         places = ", ".join(each.workspace for each in found)
         raise BadInput("ambiguous-id", f"{typed!r} fits a runbook in each of: {places}.", remedy)
-    return Binder.of(station, found[0])
+    return RunbookHandle.of(instance, found[0])

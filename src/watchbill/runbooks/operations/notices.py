@@ -14,7 +14,7 @@ from watchbill.delivery import outbox
 from watchbill.delivery.courier import Courier
 from watchbill.delivery.messages import Message, MessageKind
 from watchbill.delivery.routes import route_to
-from watchbill.instance import Station
+from watchbill.instance import Instance
 from watchbill.ledger import Tx
 from watchbill.policy import owners
 from watchbill.policy.rules import Subject
@@ -61,11 +61,11 @@ def post(
     return Notice(message.about, channel != INBOX, request if by_agent else None)
 
 
-def send(station: Station, notice: Notice) -> None:
+def send(instance: Instance, notice: Notice) -> None:
     """Try once now, since no daemon may be running. What fails waits in the outbox.
 
     A process inside a run lacks the channel's secrets, and leaves that to the one that started it.
     """
     if notice.goes_outside and RUN_MARKER not in os.environ:
         with suppress(WatchbillError):
-            Courier(station).flush([notice.id])
+            Courier(instance).flush([notice.id])

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from watchbill.base.errors import BadInput
 from watchbill.base.records import Record
-from watchbill.instance import Station
+from watchbill.instance import Instance
 from watchbill.ledger import Tx
 from watchbill.ledger.schema import storable
 from watchbill.policy.proposals import ProposalState
@@ -17,7 +17,7 @@ from watchbill.runbooks.model.revisions import Revision, RevisionKind
 from watchbill.runbooks.model.runbook import Dossier, Report
 from watchbill.runbooks.model.states import State
 from watchbill.runbooks.model.status import Status
-from watchbill.runbooks.operations.handle import Binder
+from watchbill.runbooks.operations.handle import RunbookHandle
 from watchbill.runbooks.tables import runbooks
 
 _ASKING = runbooks.c.decision.is_not(None)
@@ -114,12 +114,12 @@ def show(tx: Tx, key: str) -> Overview:
     )
 
 
-def binder(station: Station, key: str) -> Binder:
-    with station.ledger.read() as tx:
+def handle(instance: Instance, key: str) -> RunbookHandle:
+    with instance.ledger.read() as tx:
         runbook = store.find(tx, storable(key))
     if runbook is None:
         raise _not_found(key)
-    return Binder.of(station, runbook)
+    return RunbookHandle.of(instance, runbook)
 
 
 def _question(dossier: Dossier) -> Question | None:

@@ -17,21 +17,21 @@ from watchbill.runbooks.model.runbook import Decision, Dossier, Option, Runbook
 from watchbill.runbooks.model.states import State
 from watchbill.runbooks.model.status import Status
 from watchbill.runbooks.operations import notices
-from watchbill.runbooks.operations.handle import Binder
+from watchbill.runbooks.operations.handle import RunbookHandle
 from watchbill.runbooks.operations.lease import Lease
 from watchbill.runbooks.operations.notices import Event, Notice
 
 
-def pause(binder: Binder, request: Pause) -> Status:
-    request = binder.scrubbed(request)
-    dossier = binder.read(State.EXECUTING)
-    paused = prepare(binder, dossier, request)
-    with binder.change(dossier.runbook) as tx:
-        notice = put(tx, binder, dossier, paused)
-    return binder.publish(notice)
+def pause(handle: RunbookHandle, request: Pause) -> Status:
+    request = handle.scrubbed(request)
+    dossier = handle.read(State.EXECUTING)
+    paused = prepare(handle, dossier, request)
+    with handle.change(dossier.runbook) as tx:
+        notice = put(tx, handle, dossier, paused)
+    return handle.publish(notice)
 
 
-def prepare(binder: Binder, dossier: Dossier, request: Pause) -> Runbook:
+def prepare(handle: RunbookHandle, dossier: Dossier, request: Pause) -> Runbook:
     """The runbook as this pause would leave it. This digests the workspace, and commits nothing."""
     options = tuple(_option(dossier, each) for each in request.options)
     advised = (request.recommendation or "").casefold()
@@ -41,35 +41,35 @@ def prepare(binder: Binder, dossier: Dossier, request: Pause) -> Runbook:
         question=request.question,
         options=options,
         recommendation=next((each.id for each in options if each.id.casefold() == advised), None),
-        subject=_subject(binder),
+        subject=_subject(handle),
     )
     state = State.BLOCKED if request.blocked else State.AWAITING_INSTRUCTION
     return dossier.runbook.but(state=state, decision=decision)
 
 
 def put(
-    tx: Tx, binder: Binder, dossier: Dossier, paused: Runbook, actor: str = store.AGENT
+    tx: Tx, handle: RunbookHandle, dossier: Dossier, paused: Runbook, actor: str = store.AGENT
 ) -> Notice | None:
     """Save the pause, stop Watchbill's own runs in the workspace, and queue the notice."""
     if dossier.runbook.state is State.FINISHING:
         # The only way out of the Finish Gate, short of completing, is by way of `executing`.
-        left = store.save(tx, binder.config, dossier.runbook.but(state=State.EXECUTING))
+        left = store.save(tx, handle.config, dossier.runbook.but(state=State.EXECUTING))
         paused = paused.but(generation=left.generation)
     assert paused.decision is not None
-    saved = store.save(tx, binder.config, paused)
+    saved = store.save(tx, handle.config, paused)
     store.record(tx, actor, "pause", saved, paused.decision.id)
-    store.add_report(tx, binder.key, reports.decision_request(dossier, paused.decision, tx.now))
-    fence.stop_for_pause(tx, saved, binder.config.runbooks.spared)
+    store.add_report(tx, handle.key, reports.decision_request(dossier, paused.decision, tx.now))
+    fence.stop_for_pause(tx, saved, handle.config.runbooks.spared)
     event = Event.BLOCKED if saved.state is State.BLOCKED else Event.AWAITING_INSTRUCTION
     text = messages.briefing(saved, driven=dossier.is_driven)
-    return notices.post(tx, binder.config, dossier, saved, event, text)
+    return notices.post(tx, handle.config, dossier, saved, event, text)
 
 
 def require_protected(
     held: Lease, dossier: Dossier, checks: Sequence[Verification], snapshot: Snapshot
 ) -> None:
     """If protected files of these checks were altered, put that to the owner, and refuse."""
-    binder, terms = held.binder, dossier.revision.terms
+    handle, terms = held.handle, dossier.revision.terms
     altered = protection.altered(checks, terms.protected, snapshot.files)
     if not altered:
         return
@@ -82,12 +82,12 @@ def require_protected(
         reason=f"{reason} {messages.some(altered, 50)}.",
         question="Do you accept those files as they are now?",
         options=_protection_options(terms, altered, snapshot),
-        subject=binder.files.keep(snapshot),
+        subject=handle.files.keep(snapshot),
     )
     with held.commit() as tx:
         paused = held.runbook.but(state=State.AWAITING_INSTRUCTION, decision=decision)
-        notice = put(tx, binder, dossier, paused)
-    status = binder.publish(notice)
+        notice = put(tx, handle, dossier, paused)
+    status = handle.publish(notice)
     remedy = "\n".join(filter(None, [status.next, status.notice]))
     raise Refused("protected-changed", "The owner must decide on protected files.", remedy)
 
@@ -129,10 +129,10 @@ def _option(dossier: Dossier, request: OptionRequest) -> Option:
     return Option(id=request.id, summary=request.summary, terms=terms, reopen=request.reopen)
 
 
-def _subject(binder: Binder) -> str | None:
+def _subject(handle: RunbookHandle) -> str | None:
     """A workspace that cannot be digested may be the very blocker, so it prevents no pause."""
     try:
-        return binder.files.keep(binder.files.snapshot())
+        return handle.files.keep(handle.files.snapshot())
     except Refused:
         return None
 

@@ -18,26 +18,26 @@ from watchbill.runbooks.model.states import PAUSED, State
 from watchbill.runbooks.model.status import Status
 from watchbill.runbooks.operations import approvals
 from watchbill.runbooks.operations.approvals import Offer
-from watchbill.runbooks.operations.handle import Binder
+from watchbill.runbooks.operations.handle import RunbookHandle
 
 
-def resume(binder: Binder, answer: str, reopen: Sequence[str] = ()) -> Status:
+def resume(handle: RunbookHandle, answer: str, reopen: Sequence[str] = ()) -> Status:
     """Take `D-...:OPTION` or `R-...`: record the resolution, add the revision, and go on."""
     unattended.require_owner("resume a runbook")
-    dossier = binder.read(*PAUSED)
+    dossier = handle.read(*PAUSED)
     if dossier.jobs:
-        remedy = messages.how_jobs_settle(binder.run_id)
+        remedy = messages.how_jobs_settle(handle.run_id)
         raise Refused("jobs-running", messages.still_running(dossier.jobs), remedy)
     decision = _decision(dossier)
-    changes = binder.files.changes(decision.subject, binder.files.snapshot())
-    with binder.change(dossier.runbook) as tx:
+    changes = handle.files.changes(decision.subject, handle.files.snapshot())
+    with handle.change(dossier.runbook) as tx:
         if answer.strip().upper().startswith(f"{approvals.REVISION_PREFIX}-"):
-            option = _revised(tx, binder, dossier, answer)
+            option = _revised(tx, handle, dossier, answer)
             authority = option.id
         else:
             option = _chosen(dossier, answer)
             authority = f"{decision.id}:{option.id}"
-            approvals.withdraw(tx, binder.config, dossier.runbook, "An option was chosen instead.")
+            approvals.withdraw(tx, handle.config, dossier.runbook, "An option was chosen instead.")
         revision = Revision(
             number=dossier.revision.number + 1,
             kind=option.kind,
@@ -66,53 +66,53 @@ def resume(binder: Binder, answer: str, reopen: Sequence[str] = ()) -> Status:
             verified=tuple(each for each in replanned.verified if each != reopened),
         )
         events = dossier.proofs.events_for(revision)
-        store.record(tx, audit.OWNER, "resume", store.save(tx, binder.config, resumed), authority)
-        store.add_revision(tx, binder.key, revision, events)
-        store.add_report(tx, binder.key, reports.resolution(dossier, resolution, revision, events))
-    return binder.publish()
+        store.record(tx, audit.OWNER, "resume", store.save(tx, handle.config, resumed), authority)
+        store.add_revision(tx, handle.key, revision, events)
+        store.add_report(tx, handle.key, reports.resolution(dossier, resolution, revision, events))
+    return handle.publish()
 
 
-def take_up(binder: Binder) -> Status:
+def take_up(handle: RunbookHandle) -> Status:
     """The agent's side of a resume. It decides nothing, and learns what the owner decided."""
-    binder.read(State.EXECUTING)
-    return binder.publish()
+    handle.read(State.EXECUTING)
+    return handle.publish()
 
 
-def revise(binder: Binder, decision_id: str, idea: str) -> Status:
+def revise(handle: RunbookHandle, decision_id: str, idea: str) -> Status:
     """Stay paused, and open a draft for the owner's own idea."""
     unattended.require_owner("ask for a revision")
-    idea = binder.scrubbed(Source("the request").validate(Idea, {"idea": idea})).idea
-    dossier = binder.read(*PAUSED)
+    idea = handle.scrubbed(Source("the request").validate(Idea, {"idea": idea})).idea
+    dossier = handle.read(*PAUSED)
     decision = _require_decision(dossier, decision_id)
-    prose = f"# Revision of {binder.run_id}\n\nSay here what changes, and why."
+    prose = f"# Revision of {handle.run_id}\n\nSay here what changes, and why."
     text = decision.draft or drafts.around(drafts.as_json(dossier.contract), prose)
     opened = decision.model_copy(update={"idea": idea, "draft": text})
-    with binder.change(dossier.runbook) as tx:
-        approvals.withdraw(tx, binder.config, dossier.runbook, "The owner asked for another.")
-        saved = store.save(tx, binder.config, dossier.runbook.but(decision=opened, challenge=None))
+    with handle.change(dossier.runbook) as tx:
+        approvals.withdraw(tx, handle.config, dossier.runbook, "The owner asked for another.")
+        saved = store.save(tx, handle.config, dossier.runbook.but(decision=opened, challenge=None))
         store.record(tx, audit.OWNER, "revise", saved, decision.id)
-    return binder.publish()
+    return handle.publish()
 
 
-def draft_revision(binder: Binder, text: str) -> Status:
+def draft_revision(handle: RunbookHandle, text: str) -> Status:
     """Replace the open revision draft, and put it to the owner under a challenge."""
-    dossier = binder.read(*PAUSED)
+    dossier = handle.read(*PAUSED)
     decision = _decision(dossier)
     if decision.idea is None:
         message = "The owner has not asked for a revision."
         raise Refused("no-revision-open", message, status.next_step(dossier))
-    name, secrets = binder.folder.path(REVISION_DRAFT), binder.station.secrets()
-    parsed = drafts.parse(text.encode(errors="replace"), name, binder.run_id, secrets)
+    name, secrets = handle.folder.path(REVISION_DRAFT), handle.instance.secrets()
+    parsed = drafts.parse(text.encode(errors="replace"), name, handle.run_id, secrets)
     before = dossier.revision.terms
     protected = before.protected
     if contract_changes(before.contract, parsed.contract):
-        present = binder.files.snapshot().files
+        present = handle.files.snapshot().files
         protected = protection.freeze(parsed.contract.verifications, present, before.protected)
     terms = Terms(contract=parsed.contract, protected=protected, draft=parsed.text)
     drafted = dossier.runbook.but(decision=decision.model_copy(update={"draft": parsed.text}))
-    with binder.change(dossier.runbook) as tx:
-        approvals.ask(tx, binder.config, dossier, drafted, Offer(terms=terms, sha256=parsed.sha256))
-    return binder.publish()
+    with handle.change(dossier.runbook) as tx:
+        approvals.ask(tx, handle.config, dossier, drafted, Offer(terms=terms, sha256=parsed.sha256))
+    return handle.publish()
 
 
 def _decision(dossier: Dossier) -> Decision:
@@ -142,14 +142,14 @@ def _chosen(dossier: Dossier, answer: str) -> Option:
     )
 
 
-def _revised(tx: Tx, binder: Binder, dossier: Dossier, answer: str) -> Option:
+def _revised(tx: Tx, handle: RunbookHandle, dossier: Dossier, answer: str) -> Option:
     challenge, offer = dossier.runbook.challenge, approvals.offered(dossier.proposal)
     if challenge is None or offer is None or not messages.means(answer, challenge):
         message = f"{answer.strip()[:80]!r} is not the open revision draft."
         raise Refused("stale-challenge", message, messages.way_out(dossier.runbook))
     changes_contract = contract_changes(dossier.contract, offer.terms.contract)
     if not changes_contract:
-        approvals.approve(tx, binder.config, challenge)
+        approvals.approve(tx, handle.config, challenge)
     return Option(
         id=challenge,
         summary=_decision(dossier).idea or "",

@@ -11,59 +11,59 @@ from watchbill.runbooks.model.states import ENDED, State
 from watchbill.runbooks.model.status import Status
 from watchbill.runbooks.operations import approvals
 from watchbill.runbooks.operations.approvals import Offer
-from watchbill.runbooks.operations.handle import Binder
+from watchbill.runbooks.operations.handle import RunbookHandle
 
 
-def draft(binder: Binder, text: str | None = None) -> Status:
+def draft(handle: RunbookHandle, text: str | None = None) -> Status:
     """Write the draft. With no text, write a template unless there is a draft already."""
-    folder, title = binder.folder, binder.run_id
+    folder, title = handle.folder, handle.run_id
     data = None if text is None else text.encode(errors="replace")
     if data is not None:
-        secrets = binder.station.secrets()
-        title = drafts.parse(data, folder.path(DRAFT), binder.run_id, secrets).contract.title
+        secrets = handle.instance.secrets()
+        title = drafts.parse(data, folder.path(DRAFT), handle.run_id, secrets).contract.title
     elif drafts.read(folder) is None:
-        data = drafts.template(binder.run_id).encode()
-    _defining(binder, title)
+        data = drafts.template(handle.run_id).encode()
+    _defining(handle, title)
     if data is not None:
         folder.write(DRAFT, data)
-    return binder.publish()
+    return handle.publish()
 
 
-def prepare(binder: Binder) -> Status:
+def prepare(handle: RunbookHandle) -> Status:
     """Freeze the draft, and put it to the owner under a challenge."""
-    name = binder.folder.path(DRAFT)
-    data = drafts.read(binder.folder)
+    name = handle.folder.path(DRAFT)
+    data = drafts.read(handle.folder)
     if data is None:
-        remedy = f"Write it, or start from a template with `watchbill runbook new {binder.run_id}`."
-        raise BadInput("no-draft", f"There is no {name} in {binder.workspace}.", remedy)
-    parsed = drafts.parse(data, name, binder.run_id, binder.station.secrets())
+        remedy = f"Write it, or start from a template with `watchbill runbook new {handle.run_id}`."
+        raise BadInput("no-draft", f"There is no {name} in {handle.workspace}.", remedy)
+    parsed = drafts.parse(data, name, handle.run_id, handle.instance.secrets())
     contract = parsed.contract
-    dossier = _defining(binder, contract.title)
-    protected = protection.freeze(contract.verifications, binder.files.snapshot().files, {})
+    dossier = _defining(handle, contract.title)
+    protected = protection.freeze(contract.verifications, handle.files.snapshot().files, {})
     terms = Terms(contract=contract, protected=protected, draft=parsed.text)
-    with binder.change(dossier.runbook) as tx:
+    with handle.change(dossier.runbook) as tx:
         titled = dossier.runbook.but(title=contract.title)
-        approvals.ask(tx, binder.config, dossier, titled, Offer(terms=terms, sha256=parsed.sha256))
-    return binder.publish()
+        approvals.ask(tx, handle.config, dossier, titled, Offer(terms=terms, sha256=parsed.sha256))
+    return handle.publish()
 
 
-def begin(binder: Binder) -> Status:
+def begin(handle: RunbookHandle) -> Status:
     """Spend the approved challenge, and make R001 from the approved bytes."""
-    dossier = binder.read()
+    dossier = handle.read()
     runbook = dossier.runbook
     if dossier.revisions:
         message = (
-            f"{binder.run_id} has begun already, and {dossier.revisions[0].authority} is spent."
+            f"{handle.run_id} has begun already, and {dossier.revisions[0].authority} is spent."
         )
         raise Refused("challenge-spent", message, status.next_step(dossier))
     if runbook.challenge is None:
-        message = f"Runbook {binder.run_id} has no draft that the owner approved."
+        message = f"Runbook {handle.run_id} has no draft that the owner approved."
         raise Refused("not-approved", message, status.next_step(dossier))
-    snapshot = binder.files.snapshot()
-    subject = binder.files.keep(snapshot)
-    with binder.change(runbook) as tx:
+    snapshot = handle.files.snapshot()
+    subject = handle.files.keep(snapshot)
+    with handle.change(runbook) as tx:
         offer = approvals.require_approved(tx, runbook.challenge)
-        approvals.require_unchanged(binder.folder, offer)
+        approvals.require_unchanged(handle.folder, offer)
         revision = Revision(
             number=1,
             kind=RevisionKind.INITIAL,
@@ -81,28 +81,28 @@ def begin(binder: Binder) -> Status:
             last_subject=subject,
         )
         store.record(
-            tx, store.AGENT, "begin", store.save(tx, binder.config, begun), revision.authority
+            tx, store.AGENT, "begin", store.save(tx, handle.config, begun), revision.authority
         )
-        store.add_revision(tx, binder.key, revision)
-        store.add_report(tx, binder.key, reports.plan_approved(revision, offer.sha256))
-        store.mark(tx, binder.station.home)
-    return binder.publish()
+        store.add_revision(tx, handle.key, revision)
+        store.add_report(tx, handle.key, reports.plan_approved(revision, offer.sha256))
+        store.mark(tx, handle.instance.home)
+    return handle.publish()
 
 
-def _defining(binder: Binder, title: str) -> Dossier:
+def _defining(handle: RunbookHandle, title: str) -> Dossier:
     """The runbook before its start. It is created if need be."""
-    with binder.station.ledger.write() as tx:
-        found = store.find(tx, binder.key)
+    with handle.instance.ledger.write() as tx:
+        found = store.find(tx, handle.key)
         if found is None:
-            new = Runbook(run_id=binder.run_id, workspace=str(binder.workspace), title=title)
-            store.create(tx, binder.config, new)
-            store.mark(tx, binder.station.home)
+            new = Runbook(run_id=handle.run_id, workspace=str(handle.workspace), title=title)
+            store.create(tx, handle.config, new)
+            store.mark(tx, handle.instance.home)
         elif found.state in ENDED:
-            message = f"Runbook {binder.run_id} is {found.state.words}, and its record is kept."
+            message = f"Runbook {handle.run_id} is {found.state.words}, and its record is kept."
             raise Refused("id-taken", message, "Choose another id for the new work.")
     if found is None:
-        binder.publish()
-    return binder.read(State.DEFINING)
+        handle.publish()
+    return handle.read(State.DEFINING)
 
 
 def _still_protecting(terms: Terms, present: protection.Files) -> Terms:

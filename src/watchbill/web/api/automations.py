@@ -36,36 +36,36 @@ def list_automations(
     limit: Limit = PAGE_SIZE,
     after: Cursor = None,
 ) -> Page[Summary]:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         found = browsing.automations(tx, limit + 1, after=after, containing=q, state=state)
     return page_of([summaries.summarise(each, times=1) for each in found], limit, lambda s: s.id)
 
 
 @router.get("/automations/{id}")
 def show_automation(parts: Parts, id: str) -> Summary:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         return summaries.summarise(browsing.automation(tx, id, deleted=True))
 
 
 @router.get("/automations/{id}/why")
 def explain_automation(parts: Parts, id: str) -> Explanation:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         return explanations.explain(tx, browsing.automation(tx, id, deleted=True))
 
 
 @router.get("/automations/{id}/scorecards")
 def score_automation(parts: Parts, id: str, per: str = "week", periods: int = 4) -> list[Scorecard]:
     """One for each scope in which it has run."""
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         found = browsing.automation(tx, id, deleted=True)
         return scorecards.scorecards(tx, found.id, per=per, periods=periods)
 
 
 @router.get("/automations/{id}/budget")
 def show_budget(parts: Parts, id: str) -> Spending | None:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         definition = browsing.automation(tx, id).readable_definition()
-        found = spending.of_automations(tx, parts.station.config.latest(), [definition])
+        found = spending.of_automations(tx, parts.instance.config.latest(), [definition])
     return next(iter(found), None)
 
 
@@ -82,7 +82,7 @@ def resume_automation(parts: Parts, id: str, body: Expecting | None = None) -> S
 @router.get("/incidents")
 def list_incidents(parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[Incident]:
     """The unresolved ones."""
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         found = browsing.open_incidents(tx, limit + 1, after=after)
     return page_of(found, limit, lambda incident: incident.automation_id)
 
@@ -90,25 +90,25 @@ def list_incidents(parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None)
 @router.get("/budgets")
 def list_budgets(parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[Spending]:
     """The global budgets of config.toml."""
-    with parts.station.ledger.read() as tx:
-        found = spending.of_shared(tx, parts.station.config.latest())
+    with parts.instance.ledger.read() as tx:
+        found = spending.of_shared(tx, parts.instance.config.latest())
     return slice_of(found, limit, after, lambda each: each.name)
 
 
 @router.get("/timeline")
 def show_timeline(parts: Parts, lanes: Limit = 10) -> Timeline:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         return timeline.around_now(tx, lanes)
 
 
 @router.get("/activity")
 def show_activity(parts: Parts) -> Activity:
     """Runs, tokens and cost in this hour and the 24 before it."""
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         return activity.since(tx, tx.now - timeline.PAST)
 
 
 def _set_state(parts: Assembly, id: str, state: AutomationState, body: Expecting) -> Summary:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         found = browsing.automation(tx, id)
     return owner.set_state(parts.engine, found.id, state, body.expected_version)

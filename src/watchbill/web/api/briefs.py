@@ -22,15 +22,15 @@ class Marking(Body):
 def list_briefs(parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[WorkflowRun]:
     """The last written to first."""
     return page_of(
-        store.runs_after(parts.station.home, after, limit + 1), limit, lambda r: r.run_id
+        store.runs_after(parts.instance.home, after, limit + 1), limit, lambda r: r.run_id
     )
 
 
 @router.get("/briefs/{id}")
 def show_brief(parts: Parts, id: str) -> WorkflowRun:
-    return store.find_folder(parts.station.home, id).run()
+    return store.find_folder(parts.instance.home, id).run()
 
 
 @router.post("/briefs/{id}/findings/{finding}/mark")
 def mark_finding(parts: Parts, id: str, finding: str, body: Marking) -> WorkflowRun:
-    return mark_support(parts.station.home, id, finding, body.support, body.note)
+    return mark_support(parts.instance.home, id, finding, body.support, body.note)

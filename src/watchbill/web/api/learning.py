@@ -53,7 +53,7 @@ class RollingBack(InScope):
 def list_guidance(
     parts: Parts, retired: bool = False, limit: Limit = PAGE_SIZE, after: Cursor = None
 ) -> Page[Rule]:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         return slice_of(rules.listed(tx, retired_too=retired), limit, after, lambda rule: rule.id)
 
 
@@ -61,45 +61,45 @@ def list_guidance(
 def list_candidates(
     parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None
 ) -> Page[Candidate]:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         return slice_of(candidates.listed(tx), limit, after, lambda each: each.evidence[0].run_id)
 
 
 @router.post("/guidance")
 def propose_advice(parts: Parts, body: Advice) -> ProposalView:
     filed = advice.propose(parts.engine, body.automation, body.advice)
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         return decisions.find(tx, filed.id)
 
 
 @router.post("/guidance/{id}/retire")
 def retire_advice(parts: Parts, id: str) -> Rule:
-    with parts.station.ledger.write() as tx:
+    with parts.instance.ledger.write() as tx:
         return rules.retire(tx, id)
 
 
 @router.get("/preferences")
 def list_preferences(parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[Profile]:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         found = preferences.profiles(tx)
     return slice_of(found, limit, after, lambda each: derive_id(*vars(each.scope).values()))
 
 
 @router.post("/runs/{id}/feedback")
 def give_feedback(parts: Parts, id: str, body: Feedback) -> Profile:
-    with parts.engine.step() as step:
-        return preferences.feedback(step, id, body.preference)
+    with parts.engine.write() as ctx:
+        return preferences.feedback(ctx, id, body.preference)
 
 
 @router.post("/preferences/pause")
 def pause_preferences(parts: Parts, body: Pausing) -> Profile:
-    with parts.station.ledger.write() as tx:
+    with parts.instance.ledger.write() as tx:
         return preferences.set_paused(tx, body.scope(), paused=body.paused)
 
 
 @router.post("/preferences/roll-back")
 def roll_preference_back(parts: Parts, body: RollingBack) -> Profile:
-    with parts.station.ledger.write() as tx:
+    with parts.instance.ledger.write() as tx:
         return preferences.roll_back(tx, body.scope(), body.key)
 
 
@@ -107,19 +107,19 @@ def roll_preference_back(parts: Parts, body: RollingBack) -> Profile:
 def list_promotions(
     parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None
 ) -> Page[Promotion]:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         return slice_of(trials.listed(tx), limit, after, lambda promotion: promotion.id)
 
 
 @router.get("/goals")
 def list_goals(parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[GoalView]:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         return slice_of(goals.listed(tx), limit, after, lambda goal: goal.id)
 
 
 @router.post("/goals/{id}/close")
 def close_goal(parts: Parts, id: str) -> GoalView:
-    with parts.station.ledger.write() as tx:
+    with parts.instance.ledger.write() as tx:
         return goals.close(tx, id)
 
 

@@ -47,13 +47,13 @@ def list_proposals(
     parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None
 ) -> Page[ProposalView]:
     """The pending ones, oldest first."""
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         return slice_of(decisions.pending(tx), limit, after, lambda proposal: proposal.id)
 
 
 @router.get("/proposals/{id}")
 def show_proposal(parts: Parts, id: str) -> ProposalView:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         return decisions.find(tx, id)
 
 
@@ -72,47 +72,47 @@ def reject_proposal(parts: Parts, id: str, body: Because | None = None) -> Propo
 def list_messages(
     parts: Parts, unread: bool = False, limit: Limit = PAGE_SIZE, after: Cursor = None
 ) -> Page[InboxMessage]:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         found = reading.page(tx, limit + 1, after=after, unread_only=unread)
     return page_of(found, limit, lambda message: message.id)
 
 
 @router.post("/inbox/read")
 def mark_messages_read(parts: Parts, body: Until) -> Marked:
-    return Marked(marked=reading.mark_read_until(parts.station, body.until))
+    return Marked(marked=reading.mark_read_until(parts.instance, body.until))
 
 
 @router.post("/inbox/{id}/read")
 def mark_message_read(parts: Parts, id: str) -> InboxMessage:
-    with parts.station.ledger.write() as tx:
+    with parts.instance.ledger.write() as tx:
         return inbox.read(tx, id)
 
 
 @router.get("/deliveries")
 def list_deliveries(parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[Delivery]:
     """Those that have not arrived, newest first."""
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         found = review.unsettled(tx, limit + 1, after=after)
     return page_of(found, limit, lambda delivery: delivery.id)
 
 
 @router.post("/deliveries/{id}/retry")
 def retry_delivery(parts: Parts, id: str) -> Delivery:
-    config = parts.station.config.load()
-    with parts.station.ledger.write() as tx:
+    config = parts.instance.config.load()
+    with parts.instance.ledger.write() as tx:
         return review.retry(tx, config, id)
 
 
 @router.post("/deliveries/{id}/cancel")
 def cancel_delivery(parts: Parts, id: str) -> Delivery:
-    config = parts.station.config.load()
-    with parts.station.ledger.write() as tx:
+    config = parts.instance.config.load()
+    with parts.instance.ledger.write() as tx:
         return review.cancel(tx, config, id)
 
 
 @router.get("/halt")
 def show_halt(parts: Parts) -> Stop:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         return Stop(halt=halt.current(tx))
 
 
@@ -129,11 +129,11 @@ def lift_halt(parts: Parts) -> Stop:
 
 @router.get("/health")
 def show_health(parts: Parts) -> Health:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         return health.report(tx)
 
 
 @router.get("/audit")
 def list_audit(parts: Parts, limit: Limit = PAGE_SIZE, after: Number = None) -> Page[AuditEntry]:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         return page_of(audit.entries(tx, limit + 1, after=after), limit, lambda entry: entry.seq)

@@ -25,26 +25,26 @@ class Revising(Idea, Body):
 
 @router.get("/runbooks")
 def list_runbooks(parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[Listed]:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         return slice_of(overview.listed(tx), limit, after, lambda runbook: runbook.key)
 
 
 @router.get("/runbooks/{key}")
 def show_runbook(parts: Parts, key: str) -> Overview:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         return overview.show(tx, key)
 
 
 @router.post("/runbooks/{key}/resume")
 def resume_runbook(parts: Parts, key: str, body: Answer) -> Status:
-    return resumes.resume(overview.binder(parts.station, key), body.answer, body.reopen)
+    return resumes.resume(overview.handle(parts.instance, key), body.answer, body.reopen)
 
 
 @router.post("/runbooks/{key}/revise")
 def revise_runbook(parts: Parts, key: str, body: Revising) -> Status:
-    return resumes.revise(overview.binder(parts.station, key), body.decision, body.idea)
+    return resumes.revise(overview.handle(parts.instance, key), body.decision, body.idea)
 
 
 @router.post("/runbooks/{key}/cancel")
 def cancel_runbook(parts: Parts, key: str, body: Ending | None = None) -> Status:
-    return endings.cancel(overview.binder(parts.station, key), body or Ending())
+    return endings.cancel(overview.handle(parts.instance, key), body or Ending())

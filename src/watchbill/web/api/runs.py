@@ -33,7 +33,7 @@ def list_runs(
 ) -> Page[Run]:
     """Those that have ended, newest first."""
     whose = storable(automation) if automation else None
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         found = history.ended(
             tx, limit + 1, automation_id=whose, after=after, unsuccessful=unsuccessful
         )
@@ -43,13 +43,13 @@ def list_runs(
 @router.get("/queue")
 def list_live_runs(parts: Parts, limit: Limit = PAGE_SIZE) -> list[Run]:
     """The first of those that are running or waiting."""
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         return history.live(tx, None, limit)[::-1]
 
 
 @router.get("/runs/{id}")
 def show_run(parts: Parts, id: str) -> FullRun:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         return history.full(tx, history.expand_id(tx, id))
 
 
@@ -60,7 +60,7 @@ def cancel_run(parts: Parts, id: str) -> FullRun:
 
 @router.get("/runs/{id}/verdict")
 def show_verdict(parts: Parts, id: str) -> Standing:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         return judging.look_up(tx, id)
 
 

@@ -33,7 +33,7 @@ def automations(
     state: AutomationState | None = None,
     after: Cursor = None,
 ) -> Response:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         found = browsing.automations(tx, ROWS_A_PAGE + 1, after=after, containing=q, state=state)
         listed = [summaries.summarise(each, times=1) for each in found]
         return render(
@@ -50,7 +50,7 @@ def automations(
 
 @router.get("/incidents")
 def open_incidents(request: Request, parts: Parts, after: Cursor = None) -> Response:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         found = browsing.open_incidents(tx, INCIDENTS_A_PAGE + 1, after=after)
         page = page_of(found, INCIDENTS_A_PAGE, lambda incident: incident.automation_id)
         stopped = browsing.stopped(tx, (incident.automation_id for incident in found))
@@ -61,8 +61,8 @@ def open_incidents(request: Request, parts: Parts, after: Cursor = None) -> Resp
 def automation(request: Request, parts: Parts, id: str) -> Response:
     if incidents.queue_of(id):  # Where the notice of a queue's incident leads.
         return go_to("/incidents")
-    config = parts.station.config.latest()
-    with parts.station.ledger.read() as tx:
+    config = parts.instance.config.latest()
+    with parts.instance.ledger.read() as tx:
         if (name := history.whose(tx, id)) not in applied.by_id(tx, [name]):
             return go_to(f"/runs?{urlencode({'automation': name})}")  # Only ever run from its file.
         found = browsing.automation(tx, name, deleted=True)

@@ -20,15 +20,15 @@ BRIEFS_A_PAGE = 20
 
 @router.get("/briefs")
 def briefs(request: Request, parts: Parts, after: Cursor = None) -> Response:
-    found = store.runs_after(parts.station.home, after, BRIEFS_A_PAGE + 1)
+    found = store.runs_after(parts.instance.home, after, BRIEFS_A_PAGE + 1)
     page = page_of(found, BRIEFS_A_PAGE, lambda run: run.run_id)
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         return render(request, tx, "briefs", page=page)
 
 
 @router.get("/briefs/{id}")
 def brief(request: Request, parts: Parts, id: str) -> Response:
-    folder = store.find_folder(parts.station.home, id)
+    folder = store.find_folder(parts.instance.home, id)
     run, view, report = folder.run(), None, ""
     if run.value is not None:
         snapshot = folder.stored_input()
@@ -36,7 +36,7 @@ def brief(request: Request, parts: Parts, id: str) -> Response:
             view = View(run, snapshot)
         else:
             report = outputs.markdown(run, snapshot)
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         return render(request, tx, "brief", run=run, view=view, report=report)
 
 
@@ -49,5 +49,5 @@ def mark(
     note: Annotated[str, Form(max_length=2000)] = "",
     back: Back = "/",
 ) -> Response:
-    mark_support(parts.station.home, id, finding, support, note)
+    mark_support(parts.instance.home, id, finding, support, note)
     return go_to(back, "marked")

@@ -25,8 +25,8 @@ _SHOWN_OTHERWISE = {"halted", "no-daemon", "tick-stale", "circuit-open", "incide
 
 @router.get("/")
 def home(request: Request, parts: Parts) -> Response:
-    config = parts.station.config.latest()
-    with parts.station.ledger.read() as tx:
+    config = parts.instance.config.latest()
+    with parts.instance.ledger.read() as tx:
         report = health.report(tx)
         incidents, open_incidents = browsing.pressing_incidents(tx, MOST_OF_A_KIND)
         lanes = timeline.around_now(tx, MOST_LANES)

@@ -20,7 +20,7 @@ MESSAGES_A_PAGE = 20
 def messages(
     request: Request, parts: Parts, unread: bool = False, after: Cursor = None
 ) -> Response:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         found = reading.page(tx, MESSAGES_A_PAGE + 1, after=after, unread_only=unread)
         objectives = verdicts.objectives(tx, (message.about for message in found))
         page = page_of(found, MESSAGES_A_PAGE, lambda message: message.id)
@@ -31,12 +31,12 @@ def messages(
 def mark_all_read(
     parts: Parts, until: Annotated[AwareDatetime, Form()], back: Back = "/"
 ) -> Response:
-    reading.mark_read_until(parts.station, until)
+    reading.mark_read_until(parts.instance, until)
     return go_to(back, "read")
 
 
 @router.post("/inbox/{id}/read")
 def mark_read(parts: Parts, id: str, back: Back = "/") -> Response:
-    with parts.station.ledger.write() as tx:
+    with parts.instance.ledger.write() as tx:
         inbox.read(tx, id)
     return go_to(back, "read")

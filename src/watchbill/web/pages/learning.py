@@ -19,7 +19,7 @@ Typed = Annotated[str, Form()]
 
 @router.get("/guidance")
 def guidance(request: Request, parts: Parts) -> Response:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         return render(
             request,
             tx,
@@ -37,14 +37,14 @@ def advise(parts: Parts, automation: Typed, text: Typed) -> Response:
 
 @router.post("/guidance/{id}/retire")
 def retire(parts: Parts, id: str) -> Response:
-    with parts.station.ledger.write() as tx:
+    with parts.instance.ledger.write() as tx:
         rules.retire(tx, id)
     return go_to("/guidance", "retired")
 
 
 @router.get("/preferences")
 def profiles(request: Request, parts: Parts) -> Response:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         return render(request, tx, "preferences", profiles=preferences.profiles(tx))
 
 
@@ -52,26 +52,26 @@ def profiles(request: Request, parts: Parts) -> Response:
 def pause(
     parts: Parts, workspace: Typed, preset: Typed, paused: Annotated[bool, Form()]
 ) -> Response:
-    with parts.station.ledger.write() as tx:
+    with parts.instance.ledger.write() as tx:
         preferences.set_paused(tx, Scope(workspace, preset), paused=paused)
     return go_to("/preferences", "paused" if paused else "resumed")
 
 
 @router.post("/preferences/roll-back")
 def roll_back(parts: Parts, workspace: Typed, preset: Typed, key: Typed) -> Response:
-    with parts.station.ledger.write() as tx:
+    with parts.instance.ledger.write() as tx:
         preferences.roll_back(tx, Scope(workspace, preset), key)
     return go_to("/preferences", "rolled-back")
 
 
 @router.get("/goals")
 def all_goals(request: Request, parts: Parts) -> Response:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         return render(request, tx, "goals", goals=goals.listed(tx))
 
 
 @router.post("/goals/{id}/close")
 def close_goal(parts: Parts, id: str) -> Response:
-    with parts.station.ledger.write() as tx:
+    with parts.instance.ledger.write() as tx:
         goals.close(tx, id)
     return go_to("/goals", "ended")

@@ -19,13 +19,13 @@ router = APIRouter()
 @router.get("/health")
 def check_up(request: Request, parts: Parts) -> Response:
     report = doctor.examine(parts)
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         return render(request, tx, "health", report=report)
 
 
 @router.get("/deliveries")
 def deliveries(request: Request, parts: Parts, after: Cursor = None) -> Response:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         found = review.unsettled(tx, PAGE_SIZE + 1, after=after)
         page = page_of(found, PAGE_SIZE, lambda delivery: delivery.id)
         return render(request, tx, "deliveries", page=page)
@@ -33,16 +33,16 @@ def deliveries(request: Request, parts: Parts, after: Cursor = None) -> Response
 
 @router.post("/deliveries/{id}/retry")
 def retry(parts: Parts, id: str, back: Back = "/") -> Response:
-    config = parts.station.config.load()
-    with parts.station.ledger.write() as tx:
+    config = parts.instance.config.load()
+    with parts.instance.ledger.write() as tx:
         review.retry(tx, config, id)
     return go_to(back, "queued")
 
 
 @router.post("/deliveries/{id}/cancel")
 def give_up(parts: Parts, id: str, back: Back = "/") -> Response:
-    config = parts.station.config.load()
-    with parts.station.ledger.write() as tx:
+    config = parts.instance.config.load()
+    with parts.instance.ledger.write() as tx:
         review.cancel(tx, config, id)
     return go_to(back, "given-up")
 
@@ -50,13 +50,13 @@ def give_up(parts: Parts, id: str, back: Back = "/") -> Response:
 @router.get("/recovery")
 def recovery_jobs(request: Request, parts: Parts) -> Response:
     status = recovery.status(parts.engine)
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         return render(request, tx, "recovery", status=status)
 
 
 @router.get("/audit")
 def audit_trail(request: Request, parts: Parts, after: Number = None) -> Response:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         found = audit.entries(tx, PAGE_SIZE + 1, after=after)
         return render(request, tx, "audit", page=page_of(found, PAGE_SIZE, lambda each: each.seq))
 

@@ -18,7 +18,7 @@ MOST_ENDED = 20
 
 @router.get("/proposals")
 def proposals(request: Request, parts: Parts) -> Response:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         pending = decisions.pending(tx)
         ended = decisions.ended_lately(tx, len(pending) + MOST_ENDED)
         runbooks = overview.asking(tx)
@@ -27,7 +27,7 @@ def proposals(request: Request, parts: Parts) -> Response:
 
 @router.get("/proposals/{id}")
 def proposal(request: Request, parts: Parts, id: str) -> Response:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         return render(request, tx, "proposal", proposal=decisions.find(tx, id))
 
 

@@ -19,32 +19,32 @@ Typed = Annotated[str, Form()]
 
 @router.get("/runbooks")
 def runbooks(request: Request, parts: Parts, after: Cursor = None) -> Response:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         page = slice_of(overview.listed(tx), PAGE_SIZE, after, lambda runbook: runbook.key)
         return render(request, tx, "runbooks", page=page)
 
 
 @router.get("/runbooks/{key}")
 def runbook(request: Request, parts: Parts, key: str) -> Response:
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         found = overview.show(tx, key)
         return render(request, tx, "runbook", runbook=found, has_ended=found.state in ENDED)
 
 
 @router.post("/runbooks/{key}/resume")
 def resume(parts: Parts, key: str, answer: Typed, reopen: Typed = "", back: Back = "/") -> Response:
-    resumes.resume(overview.binder(parts.station, key), answer, reopen.split())
+    resumes.resume(overview.handle(parts.instance, key), answer, reopen.split())
     return go_to(back, "answered")
 
 
 @router.post("/runbooks/{key}/revise")
 def revise(parts: Parts, key: str, decision: Typed, idea: Typed, back: Back = "/") -> Response:
-    resumes.revise(overview.binder(parts.station, key), decision, idea)
+    resumes.revise(overview.handle(parts.instance, key), decision, idea)
     return go_to(back, "revising")
 
 
 @router.post("/runbooks/{key}/cancel")
 def cancel(parts: Parts, key: str, reason: Typed = "", back: Back = "/") -> Response:
     ending = Source("the form").validate(Ending, {"reason": reason.strip() or None})
-    endings.cancel(overview.binder(parts.station, key), ending)
+    endings.cancel(overview.handle(parts.instance, key), ending)
     return go_to(back, "ended")

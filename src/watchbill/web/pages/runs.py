@@ -33,7 +33,7 @@ def runs(
     after: Cursor = None,
 ) -> Response:
     whose = storable(automation) or None
-    with parts.station.ledger.read() as tx:
+    with parts.instance.ledger.read() as tx:
         found = history.ended(
             tx, PAGE_SIZE + 1, automation_id=whose, after=after, unsuccessful=unsuccessful
         )
@@ -51,8 +51,8 @@ def runs(
 
 @router.get("/runs/{id}")
 def run(request: Request, parts: Parts, id: str) -> Response:
-    config = parts.station.config.latest()
-    with parts.station.ledger.read() as tx:
+    config = parts.instance.config.latest()
+    with parts.instance.ledger.read() as tx:
         found = history.full(tx, history.expand_id(tx, id))
         waiting = {} if found.ended_at else applied.by_id(tx, [found.automation_id])
         return render(
@@ -80,7 +80,7 @@ def give_verdict(
     back: Back = "/",
 ) -> Response:
     standing = judging.judge(parts.engine, id, verdict, comment=comment, saw_revision=revision)
-    with parts.station.ledger.write() as tx:
+    with parts.instance.ledger.write() as tx:
         reading.mark_result_read(tx, standing.run_id)
     return go_to(f"/runs/{standing.run_id}") if standing.conflict else go_to(back, "judged")
 
@@ -89,8 +89,8 @@ def give_verdict(
 def give_feedback(
     parts: Parts, id: str, preference: Annotated[str, Form()], back: Back = "/"
 ) -> Response:
-    with parts.engine.step() as step:
-        preferences.feedback(step, id, preference)
+    with parts.engine.write() as ctx:
+        preferences.feedback(ctx, id, preference)
     return go_to(back, "noted")
 
 

@@ -13,7 +13,7 @@ router = APIRouter()
 
 @router.get("/sign-in")
 def sign_in(request: Request, parts: Parts, ticket: str = "") -> Response:
-    credentials = Credentials.current(parts.station)
+    credentials = Credentials.current(parts.instance)
     session = credentials.session_for(ticket.strip())
     if session is None:
         message = "This link has expired, or is not whole."
@@ -27,7 +27,7 @@ def sign_in(request: Request, parts: Parts, ticket: str = "") -> Response:
         max_age=int(SESSION_LIFE.total_seconds()),
         httponly=True,
         samesite="lax",
-        secure=addresses.came_by_tls(request, parts.station.config.latest().public_url),
+        secure=addresses.came_by_tls(request, parts.instance.config.latest().public_url),
     )
     return response
 
@@ -35,5 +35,5 @@ def sign_in(request: Request, parts: Parts, ticket: str = "") -> Response:
 @router.post("/sign-out")
 def sign_out(parts: Parts) -> Response:
     response = go_to("/")
-    response.delete_cookie(Credentials.current(parts.station).cookie_name)
+    response.delete_cookie(Credentials.current(parts.instance).cookie_name)
     return response

@@ -14,7 +14,7 @@ from watchbill.base.cancel import CancelReason, CancelSignal
 from watchbill.base.errors import Refused
 from watchbill.config import Config
 from watchbill.config.policy import Action, Initiator, ResourceKind, SubjectKind
-from watchbill.instance import Station
+from watchbill.instance import Instance
 from watchbill.ledger import LedgerUnavailable, Tx
 from watchbill.policy import audit, budgets, halt, owners
 from watchbill.policy.budgets import Amount, Answer, Charge, Use, microdollars
@@ -51,29 +51,29 @@ class Caller:
 
 
 def run_for_agent(
-    station: Station,
+    instance: Instance,
     workflow: Workflow,
     inputs: Mapping[str, Json],
     caller: Caller,
     cancel: CancelSignal,
 ) -> WorkflowRun:
     """Bad input raises, and costs nothing."""
-    config, secrets = station.config.load(), station.secrets()
-    load_inputs(workflow, inputs, caller.workspace, secrets, station.home)
+    config, secrets = instance.config.load(), instance.secrets()
+    load_inputs(workflow, inputs, caller.workspace, secrets, instance.home)
     agent = resolve_agent(config, preset=caller.preset, model=caller.model)
     request = RunRequest(
         workflow=workflow.name, inputs=dict(inputs), workspace=caller.workspace, timeout=TIMEOUT
     )
-    with station.ledger.write() as tx:
+    with instance.ledger.write() as tx:
         charge = _admit(tx, config, caller, workflow)
     if isinstance(charge, Refused):
         raise charge  # Only now, so that the refusal stays in the audit.
 
     async def until_halted() -> Outcome:
-        watch = asyncio.create_task(_watch_for_halt(station, cancel))
+        watch = asyncio.create_task(_watch_for_halt(instance, cancel))
         try:
             return await run_once(
-                station.home,
+                instance.home,
                 workflow,
                 request,
                 agent,
@@ -86,7 +86,7 @@ def run_for_agent(
             watch.cancel()
 
     run = asyncio.run(until_halted()).run
-    with station.ledger.write() as tx:
+    with instance.ledger.write() as tx:
         if run.prompt_sent:
             budgets.finalise(tx, {charge.key: Use(run.usage.tokens, run.usage.cost)})
         else:
@@ -142,9 +142,9 @@ def _charge(tx: Tx, config: Config, caller: Caller) -> Charge:
     return Charge(uuid4().hex, account, budget, window, tx.now, Amount(1, tokens, cost))
 
 
-async def _watch_for_halt(station: Station, cancel: CancelSignal) -> None:
+async def _watch_for_halt(instance: Instance, cancel: CancelSignal) -> None:
     def look() -> None:
-        with suppress(LedgerUnavailable), station.ledger.read() as tx:
+        with suppress(LedgerUnavailable), instance.ledger.read() as tx:
             if halt.current(tx):
                 cancel.set(CancelReason.HALT)
 

@@ -87,7 +87,7 @@ async def run_once(
 
 
 def known_secrets(home: Home) -> Secrets:
-    """As `Station.secrets` gives them, with no ledger opened."""
+    """As `Instance.secrets` gives them, with no ledger opened."""
     secrets = Secrets.load(home)
     for name in load_config(home).secret_names():
         secrets.get(name)

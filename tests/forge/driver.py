@@ -35,7 +35,7 @@ def notes(text, name="notes"):
     return {"materials": [{"id": name, "title": name, "text": text}]}
 
 
-class Smithy:
+class Forge:
     def __init__(self, cli, configure, model, home, workspace):
         self.cli = cli
         self.model = model
