@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from tests.support.model_server import ModelServer, call, say
+from watchbill.agents.journal import Journal
 from watchbill.agents.resolve import resolve_agent
 from watchbill.agents.runners import Runners
 from watchbill.agents.turn import Turn
@@ -28,6 +29,7 @@ class Bench:
         self.secrets = {"LAB_KEY": "lab-key-123456"}
         self.cancel = CancelSignal()
         self.gated = []
+        self.steps = {}
         self.loop = loop
         self.model = "lab:m"
         self.provider = {"base_url": server.url, "api_key_env": "LAB_KEY"}
@@ -40,6 +42,18 @@ class Bench:
 
     async def gate(self, tool):
         self.gated.append(tool)
+
+    async def record(self, steps):
+        self.steps |= {(step.writer, step.position): step for step in steps}
+
+    async def admit(self, call, steps):
+        await self.record(steps)
+        await self.gate(call.tool)
+
+    def journal(self, *kinds):
+        """The entries so far, or those of some kinds."""
+        entries = [step.entry for step in self.steps.values()]
+        return [entry for entry in entries if not kinds or entry.kind in kinds]
 
     def turn(self, *, model=None, provider=None, preset=None, **fields):
         model = model or self.model
@@ -56,7 +70,11 @@ class Bench:
             runner = self.runners.get(turn.agent)
             await runner.prepare(turn.agent)
             secrets = Secrets(os.environ, self.secrets)
-            return await runner.run(turn, secrets, self.gate, self.cancel)
+            journal = Journal(self, secrets)
+            try:
+                return await runner.run(turn, secrets, journal, self.cancel)
+            finally:
+                await self.record(journal.close())
 
         return asyncio.run_coroutine_threadsafe(perform(), self.loop)
 

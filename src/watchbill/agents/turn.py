@@ -1,13 +1,12 @@
 """The runner seam: what goes into one agent turn, and what comes out.
 
-A runner knows nothing of the ledger. It starts a fresh agent with exactly the turn's tools, asks
-the gate before each call, never retries, and reports every foreseen failure in its reply, together
+A runner knows nothing of the ledger. It starts a fresh agent with exactly the turn's tools, has the
+journal admit each call, never retries, and reports every foreseen failure in its reply, together
 with whatever was used and done up to then.
 """
 
-from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from pydantic import JsonValue, field_validator
 
@@ -16,6 +15,9 @@ from watchbill.base.failures import Failure
 from watchbill.base.records import Record
 from watchbill.base.secrets import Secrets
 from watchbill.config.agents import McpServer, Price
+
+if TYPE_CHECKING:
+    from watchbill.agents.journal import Journal
 
 
 class Model(Record):
@@ -98,6 +100,12 @@ class Usage(Record):
             return None
         return self.input_tokens + self.output_tokens
 
+    def __add__(self, other: "Usage") -> "Usage":
+        figures = ((name, mine, getattr(other, name)) for name, mine in self)
+        return Usage.model_validate(
+            {name: None if None in (mine, its) else mine + its for name, mine, its in figures}
+        )
+
 
 class ToolCall(Record):
     tool: str
@@ -132,15 +140,13 @@ class Reply(Record):
     failure: Failure | None = None
 
 
-Gate = Callable[[str], Awaitable[None]]
-"""Awaited with a tool's name before each call. It raises `Failed` to deny, which ends the turn."""
-
-
 class Runner(Protocol):
     async def prepare(self, agent: Agent) -> None:
         """Do slow set-up that sends no prompt, such as a download. May raise `Failed`."""
 
-    async def run(self, turn: Turn, secrets: Secrets, gate: Gate, cancel: CancelSignal) -> Reply:
+    async def run(
+        self, turn: Turn, secrets: Secrets, journal: "Journal", cancel: CancelSignal
+    ) -> Reply:
         """Perform the turn. A cancel ends it promptly, with no child process left."""
 
     async def close(self) -> None:

@@ -10,12 +10,13 @@ from enum import Enum, auto
 
 from pydantic import JsonValue
 
+from watchbill.agents.journal import Journal, ReplyEntry, RequestEntry
 from watchbill.agents.providers.meter import Meter
 from watchbill.agents.providers.provider_failures import provider_failure
 from watchbill.agents.schemas.output_schema import check_output_schema, parse_output
 from watchbill.agents.tools.tool import well_formed
 from watchbill.agents.tools.toolbox import Request, Toolbox
-from watchbill.agents.turn import Entry, Gate, Reply, Turn
+from watchbill.agents.turn import Entry, Reply, Turn
 from watchbill.base.cancel import CancelSignal
 from watchbill.base.errors import BadInput
 from watchbill.base.failures import Failed, FailureClass, Phase
@@ -39,16 +40,18 @@ class Ending(Enum):
 
 class TurnState:
     def __init__(
-        self, turn: Turn, home: Home, secrets: Secrets, gate: Gate, cancel: CancelSignal
+        self, turn: Turn, home: Home, secrets: Secrets, journal: Journal, cancel: CancelSignal
     ) -> None:
         self.turn = turn
         self.secrets = secrets
         self.cancel = cancel
-        self.meter = Meter(turn)
-        self.toolbox = Toolbox(turn, home, secrets, gate, cancel, self._note)
+        self.journal = journal
+        self.meter = Meter(turn, journal)
+        self.toolbox = Toolbox(turn, home, secrets, journal, cancel, self._note)
         self.instructions = _instructions_for(turn)
         self.prompt = well_formed(turn.prompt)
         self._transcript: list[Entry] = []
+        self._has_asked = False
         self._text = ""
         self._data: JsonValue = None
         self._cut_off = False
@@ -84,10 +87,30 @@ class TurnState:
         self._note("user", self.prompt)
         self.meter.check_caps(going_on=True)
 
+    async def begin_request(self, saying: str = "") -> int:
+        """Journal and count one try at a request, and return how many tokens it may write.
+
+        `saying` is whatever it tells the model besides the prompt and the results of calls.
+        """
+        if self._has_asked:
+            self.journal.write(RequestEntry(text=saying))
+        else:
+            text = f"{self.prompt}\n\n{saying}" if saying else self.prompt
+            self.journal.write(RequestEntry(instructions=self.instructions, text=text))
+        self._has_asked = True
+        output_tokens = self.meter.begin_request()
+        try:
+            await self.cancel.guard(self.journal.flush(), Phase.MODEL)
+        except BaseException:
+            self.meter.not_sent()
+            raise
+        return output_tokens
+
     def hear(self, text: str, ending: Ending) -> None:
         """Note one reply of the model, and fail if nothing can be made of it."""
         self._cut_off = ending is Ending.CUT_OFF
         self._note("assistant", well_formed(text))
+        self.journal.write(ReplyEntry(text=well_formed(text)))
         if ending is Ending.FILTERED:
             raise provider_failure("content-filter", self.turn.agent.model)
         if ending is Ending.BROKEN_OFF:

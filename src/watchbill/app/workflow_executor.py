@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 from pydantic import JsonValue
 
+from watchbill.agents.journal import Gate, Journal
 from watchbill.agents.runners import Runners
-from watchbill.agents.turn import Gate
 from watchbill.automations.definitions.definition import Definition, PinnedWorkflow, WorkflowWork
 from watchbill.automations.executors.executor import Snapshot
 from watchbill.automations.executors.model import ModelExecutor, fingerprint_of_key
@@ -76,10 +76,13 @@ class WorkflowExecutor(ModelExecutor):
             pinned_hash=pinned.hash,
         )
         runner = self._runners.get(work.agent)
-        access = ModelAccess(work.agent, runner, secrets, limits.max_total_tokens, limits.max_cost)
+        journal = Journal(gate, secrets)
+        access = ModelAccess(
+            work.agent, runner, secrets, limits.max_total_tokens, limits.max_cost, journal
+        )
         self._runs = self._runs or Workflows(self._home)
         outcome = await self._runs.run(request, access, cancel, workflow=workflow)
-        return _receipt(outcome, definition, secrets)
+        return _receipt(outcome, definition, secrets).model_copy(update={"steps": journal.close()})
 
     async def close(self) -> None:
         runs, self._runs = self._runs, None

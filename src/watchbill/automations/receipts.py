@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from pydantic import JsonValue
 
+from watchbill.agents.journal import Step
 from watchbill.agents.turn import Entry, ToolCall, Usage
 from watchbill.automations.states import RunStatus
 from watchbill.base.failures import Failure, FailureClass, Phase
@@ -70,6 +71,8 @@ class Receipt(Record):
     side_effects: SideEffects = SideEffects.NONE
     usage: Usage = NO_USAGE
     result: Result = NO_RESULT
+    steps: tuple[Step, ...] = ()
+    """The end of the journal, as far as it may not be stored yet."""
     context_digest: str | None = None
     key_fingerprint: str | None = None
     additions_sent: tuple[str, ...] = ()

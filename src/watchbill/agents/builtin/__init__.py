@@ -4,7 +4,8 @@ import asyncio
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from watchbill.agents.turn import Agent, Gate, Reply, Turn
+from watchbill.agents.journal import Journal
+from watchbill.agents.turn import Agent, Reply, Turn
 from watchbill.base.cancel import CancelSignal
 from watchbill.base.failures import Failed, Phase
 from watchbill.base.home import Home
@@ -28,7 +29,9 @@ class BuiltinRunner:
         if agent.model.embedded:
             await self._local().endpoint(agent.model.name)
 
-    async def run(self, turn: Turn, secrets: Secrets, gate: Gate, cancel: CancelSignal) -> Reply:
+    async def run(
+        self, turn: Turn, secrets: Secrets, journal: Journal, cancel: CancelSignal
+    ) -> Reply:
         model = turn.agent.model
         try:
             cancel.check(Phase.SETUP)
@@ -44,7 +47,7 @@ class BuiltinRunner:
         from watchbill.agents.builtin.conversation import Conversation
         from watchbill.agents.turn_state import TurnState
 
-        turn_state = TurnState(turn, self._home, secrets, gate, cancel)
+        turn_state = TurnState(turn, self._home, secrets, journal, cancel)
         return await turn_state.hold(Conversation(turn_state, connection).converse)
 
     async def close(self) -> None:

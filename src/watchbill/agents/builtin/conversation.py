@@ -52,7 +52,7 @@ class Conversation:
 
     async def _ask(self, parameters: ModelRequestParameters) -> ModelResponse:
         meter = self._turn_state.meter
-        settings = settings_for(self._turn, meter.begin_request())
+        settings = settings_for(self._turn, await self._turn_state.begin_request())
         try:
             response = await self._connection.ask(self._messages, settings, parameters)
         except Exception as error:  # A server can send anything, and the SDKs trip over some of it.

@@ -16,7 +16,8 @@ ask a model or call other tools out of the relay's sight are not offered.
 import asyncio
 from importlib import import_module
 
-from watchbill.agents.turn import Agent, Gate, Reply, Runner, Turn
+from watchbill.agents.journal import Journal
+from watchbill.agents.turn import Agent, Reply, Runner, Turn
 from watchbill.base.cancel import CancelSignal
 from watchbill.base.home import Home
 from watchbill.base.secrets import Secrets
@@ -32,8 +33,10 @@ class LazyHostRunner:
     async def prepare(self, agent: Agent) -> None:
         await (await self._loaded()).prepare(agent)
 
-    async def run(self, turn: Turn, secrets: Secrets, gate: Gate, cancel: CancelSignal) -> Reply:
-        return await (await self._loaded()).run(turn, secrets, gate, cancel)
+    async def run(
+        self, turn: Turn, secrets: Secrets, journal: Journal, cancel: CancelSignal
+    ) -> Reply:
+        return await (await self._loaded()).run(turn, secrets, journal, cancel)
 
     async def close(self) -> None:
         if self._runner is not None:

@@ -83,7 +83,7 @@ class Conversation:
             self._begun = True
             turn_state.begin()
         turn_state.cancel.check(Phase.MODEL)
-        output_tokens = turn_state.meter.begin_request()
+        output_tokens = await turn_state.begin_request()
         if not self._agent.login or (self._host.login and self._host.login.limits_output):
             self._wire.limit(request, output_tokens)
         asking = self._upstream.ask(turn_state, request, headers, question.query)

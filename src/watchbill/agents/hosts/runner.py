@@ -15,9 +15,10 @@ from watchbill.agents.hosts.scratch import scratch_folder
 from watchbill.agents.hosts.upstream import Upstream
 from watchbill.agents.hosts.wires import Wire
 from watchbill.agents.hosts.wires.events import bearer
+from watchbill.agents.journal import Journal
 from watchbill.agents.providers.provider_failures import read_key
 from watchbill.agents.tools.tool import Tool
-from watchbill.agents.turn import Agent, Gate, Reply, Turn
+from watchbill.agents.turn import Agent, Reply, Turn
 from watchbill.agents.turn_state import TurnState
 from watchbill.base.cancel import CancelSignal
 from watchbill.base.failures import Phase
@@ -46,8 +47,10 @@ class HostRunner:
         if agent.model.embedded:
             await self._local().endpoint(agent.model.name)
 
-    async def run(self, turn: Turn, secrets: Secrets, gate: Gate, cancel: CancelSignal) -> Reply:
-        turn_state = TurnState(turn, self._home, secrets, gate, cancel)
+    async def run(
+        self, turn: Turn, secrets: Secrets, journal: Journal, cancel: CancelSignal
+    ) -> Reply:
+        turn_state = TurnState(turn, self._home, secrets, journal, cancel)
         return await turn_state.hold(partial(self._converse, turn_state))
 
     async def close(self) -> None:

@@ -6,6 +6,7 @@ is interrupted at any point is never recorded as cheaper than it was.
 
 from typing import Protocol
 
+from watchbill.agents.journal import Journal, UsageEntry
 from watchbill.agents.providers.prices import cost_of, is_priced
 from watchbill.agents.turn import Turn, Usage
 from watchbill.base.failures import Failed, FailureClass, Phase
@@ -21,8 +22,9 @@ class Tokens(Protocol):
 
 
 class Meter:
-    def __init__(self, turn: Turn) -> None:
+    def __init__(self, turn: Turn, journal: Journal) -> None:
         self._turn = turn
+        self._journal = journal
         self._requests = 0
         self._unreported = 0
         self.reported = Usage()
@@ -51,10 +53,10 @@ class Meter:
 
     def not_sent(self) -> None:
         self._requests -= 1
-        self._unreported -= 1
+        self._settle(Usage())
 
     def refused(self) -> None:
-        self._unreported -= 1
+        self._settle(Usage(requests=1))
 
     def answered(self, used: Tokens) -> None:
         # Zeros stand where a server gave nothing, and no real prompt has no tokens.
@@ -67,14 +69,15 @@ class Meter:
             cache_read_tokens=used.cache_read_tokens,
             cache_write_tokens=used.cache_write_tokens,
         )
-        before = self.reported
-        self.reported = Usage(
-            requests=before.requests + 1,
-            input_tokens=(before.input_tokens or 0) + used.input_tokens,
-            output_tokens=(before.output_tokens or 0) + used.output_tokens,
-            cost=None if cost is None or before.cost is None else before.cost + cost,
+        usage = Usage(
+            requests=1, input_tokens=used.input_tokens, output_tokens=used.output_tokens, cost=cost
         )
+        self.reported += usage
+        self._settle(usage)
+
+    def _settle(self, usage: Usage) -> None:
         self._unreported -= 1
+        self._journal.write(UsageEntry(usage=usage))
 
     def check_caps(self, *, going_on: bool) -> None:
         """Fail a turn that is over a cap, or that needs another request and has no room for it."""

@@ -12,6 +12,7 @@ from operator import attrgetter
 
 from pydantic import JsonValue
 
+from watchbill.agents.journal import CallEntry, Journal, Outcome, ResultEntry
 from watchbill.agents.schemas.output_schema import parse_json
 from watchbill.agents.tools import BUILTIN_TOOLS, split_mcp_name
 from watchbill.agents.tools.fetch import fetch_tool
@@ -21,7 +22,7 @@ from watchbill.agents.tools.shell import shell_tool
 from watchbill.agents.tools.tool import PAGE_CHARACTERS, Tool, ToolError, well_formed
 from watchbill.agents.tools.workspace import Workspace
 from watchbill.agents.tools.writing import edit_tool, write_tool
-from watchbill.agents.turn import Gate, ToolCall, Turn
+from watchbill.agents.turn import ToolCall, Turn
 from watchbill.base.cancel import CancelSignal
 from watchbill.base.errors import BadInput
 from watchbill.base.failures import Failed, FailureClass, Phase
@@ -48,7 +49,7 @@ class Toolbox:
         turn: Turn,
         home: Home,
         secrets: Secrets,
-        gate: Gate,
+        journal: Journal,
         cancel: CancelSignal,
         note: Callable[[str, str], None],
     ) -> None:
@@ -56,7 +57,8 @@ class Toolbox:
         self._turn = turn
         self._home = home
         self._secrets = secrets
-        self._gate = gate
+        self._journal = journal
+        self._entries: list[CallEntry] = []
         self._cancel = cancel
         self._note = note
         self._offered: dict[str, Tool] = {}
@@ -122,30 +124,37 @@ class Toolbox:
 
     async def release(self, requests: Sequence[Request]) -> range:
         """Gate and record calls that a host will make. Returns their places in `calls`."""
+        first = len(self.calls)
         try:
             for request in requests:
-                await self._cancel.guard(self._ask_gate(request), Phase.TOOL)
-        except Failed as failed:
-            self.refuse(requests, failed)
+                await self._cancel.guard(self._admit(request), Phase.TOOL)
+        except Failed as failed:  # The host gets none of them.
+            for place in range(first, len(self.calls)):
+                if self.calls[place].allowed:
+                    self._not_called(place, failed)
+            self.refuse(requests[len(self.calls) - first :], failed)
             raise
-        for request in requests:
-            self._record(request, allowed=True, result=_UNFINISHED)
-        return range(len(self.calls) - len(requests), len(self.calls))
+        return range(first, len(self.calls))
 
-    def settle(self, place: int, result: str) -> str:
+    def settle(self, place: int, result: str, outcome: Outcome = Outcome.RETURNED) -> str:
         """Record a call's result, and return it as it was recorded."""
         # Redacted first, because half of a secret would not be recognised.
         result = _clip(well_formed(self._secrets.redact(result))) or "(empty)"
-        self.calls[place] = self.calls[place].model_copy(update={"result": result})
+        ended = {"result": result, "allowed": outcome is not Outcome.REFUSED}
+        self.calls[place] = self.calls[place].model_copy(update=ended)
+        number = self._entries[place].number
+        self._journal.write(ResultEntry(call=number, outcome=outcome, text=result))
         self._note("tool", result)
         return result
 
     def refuse(self, requests: Sequence[Request], why: Failed | str) -> None:
         """Record calls that were asked for and not made."""
-        result = f"Not called. {why if isinstance(why, str) else why.failure.message}"
         for request in requests[:MAX_REFUSALS_RECORDED]:
-            self._record(request, allowed=False, result=result)
-            self._note("tool", result)
+            self._not_called(self._record(request), why)
+
+    def _not_called(self, place: int, why: Failed | str) -> None:
+        reason = why if isinstance(why, str) else why.failure.message
+        self.settle(place, f"Not called. {reason}", Outcome.REFUSED)
 
     def _builtin_tools(self) -> list[Tool]:
         turn = self._turn
@@ -181,22 +190,28 @@ class Toolbox:
         self._servers.push_async_callback(servers.stop)
         return await servers.tools()
 
-    async def _ask_gate(self, request: Request) -> None:
-        await self._gate(self._offered[request.wire_name].name)
-        self._cancel.check(Phase.TOOL)
+    async def _admit(self, request: Request) -> int:
+        """Record a call and take it through the gate. Returns its place in `calls`."""
+        place = self._record(request)
+        try:
+            await self._journal.admit(self._entries[place])
+            self._cancel.check(Phase.TOOL)
+        except BaseException as error:
+            self._not_called(place, error if isinstance(error, Failed) else "The run was stopped.")
+            raise
+        return place
 
     async def _call(self, request: Request) -> str:
         call = self._offered[request.wire_name].call
         assert call is not None
-        await self._ask_gate(request)
-        self._record(request, allowed=True, result=_UNFINISHED)
+        place = await self._admit(request)
         try:
             result = await call(_parse_arguments(request.arguments))
         except ToolError as error:
-            result = f"Error: {error}"
-        return self.settle(-1, result)
+            return self.settle(place, f"Error: {error}", Outcome.ERROR)
+        return self.settle(place, result)
 
-    def _record(self, request: Request, *, allowed: bool, result: str) -> None:
+    def _record(self, request: Request) -> int:
         tool = self._offered.get(request.wire_name)
         name = tool.name if tool else well_formed(request.wire_name[:200])
         text = well_formed(request.arguments)
@@ -207,10 +222,12 @@ class Toolbox:
         changing = tool is None or tool.changing
         self.calls.append(
             ToolCall(
-                tool=name, arguments=arguments, allowed=allowed, changing=changing, result=result
+                tool=name, arguments=arguments, allowed=True, changing=changing, result=_UNFINISHED
             )
         )
+        self._entries.append(self._journal.call(name, arguments, changing=changing))
         self._note("assistant", f"{name}({text})")
+        return len(self.calls) - 1
 
 
 def _parse_arguments(text: str) -> dict[str, JsonValue]:

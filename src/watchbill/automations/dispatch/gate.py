@@ -5,7 +5,9 @@ when a crash leaves nothing else.
 """
 
 import asyncio
+from collections.abc import Sequence
 
+from watchbill.agents.journal import CallEntry, Step
 from watchbill.automations.dispatch.admission import denial
 from watchbill.automations.runs import tasks
 from watchbill.automations.runs.tasks import Claim
@@ -23,8 +25,11 @@ class LedgerGate:
         self._instance = instance
         self._claim = claim
 
-    async def __call__(self, tool: str) -> None:
-        if refusal := await asyncio.to_thread(self._ask, tool):
+    async def record(self, steps: Sequence[Step]) -> None:
+        return
+
+    async def admit(self, call: CallEntry, steps: Sequence[Step]) -> None:
+        if refusal := await asyncio.to_thread(self._ask, call.tool):
             raise refusal
 
     def _ask(self, tool: str) -> Failed | None:

@@ -6,8 +6,9 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from watchbill.agents.journal import Gate, Journal, NoLedger
 from watchbill.agents.runners import Runners
-from watchbill.agents.turn import Gate, Reply, Turn
+from watchbill.agents.turn import Reply, Turn
 from watchbill.automations.definitions.definition import AgentWork, Definition
 from watchbill.automations.executors.executor import Snapshot
 from watchbill.automations.executors.model import ModelExecutor, fingerprint_of_key
@@ -40,8 +41,8 @@ class AgentExecutor(ModelExecutor):
         except BadInput as error:
             details = ("unreadable-secrets", error.message, "Mend secrets.env in Watchbill's home.")
             return not_begun(Failed(FailureClass.CONFIGURATION, Phase.SETUP, *details).failure)
-        run = AgentRun(snapshot, secrets, cancel)
-        await run.perform(self._runners, gate)
+        run = AgentRun(snapshot, secrets, Journal(gate, secrets), cancel)
+        await run.perform(self._runners)
         return run.receipt()
 
 
@@ -51,6 +52,7 @@ class AgentRun:
 
     snapshot: Snapshot
     secrets: Secrets
+    journal: Journal
     cancel: CancelSignal
     code: str = "ok"
     failure: Failure | None = None
@@ -68,14 +70,16 @@ class AgentRun:
     def in_production(self) -> bool:
         return self.snapshot.mode is Mode.PRODUCTION
 
-    async def perform(self, runners: Runners, gate: Gate) -> None:
+    async def perform(self, runners: Runners) -> None:
         async with self._tidying_up():
             folder = await self._enter_workspace()
             await self._gather_context(folder)
             if self._has_nothing_to_say():
                 return
             runner = runners.get(self.work.agent)
-            self.reply = await runner.run(self._turn(folder), self.secrets, gate, self.cancel)
+            self.reply = await runner.run(
+                self._turn(folder), self.secrets, self.journal, self.cancel
+            )
             self.failure = self.reply.failure
             if self.in_production and self.reply.prompt_sent:
                 await self._keep_changes()
@@ -121,6 +125,7 @@ class AgentRun:
             side_effects=SideEffects.POSSIBLE if changed else SideEffects.NONE,
             usage=reply.usage,
             result=Result.model_validate(self.secrets.redact(result.model_dump())),
+            steps=self.journal.close(),
             context_digest=self._context_digest(),
             key_fingerprint=fingerprint,
             additions_sent=tuple(each.id for each in sent),
@@ -224,6 +229,12 @@ class AgentRun:
             keep_end=phase is Phase.VERIFY,  # A test run's verdict comes last.
         )
         return await self.cancel.guard(running, phase)
+
+
+async def rehearse(snapshot: Snapshot, secrets: Secrets) -> AgentRun:
+    run = AgentRun(snapshot, secrets, Journal(NoLedger(), secrets), CancelSignal())
+    await run.rehearse()
+    return run
 
 
 def _work(definition: Definition) -> AgentWork:

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime
 
-from watchbill.agents.turn import Gate
+from watchbill.agents.journal import Gate
 from watchbill.automations.definitions.definition import Definition
 from watchbill.automations.receipts import Receipt
 from watchbill.automations.states import Mode, Trigger

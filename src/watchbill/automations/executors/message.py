@@ -1,6 +1,6 @@
 """Fixed text, with no model."""
 
-from watchbill.agents.turn import Gate
+from watchbill.agents.journal import Gate
 from watchbill.automations.definitions.definition import MessageWork
 from watchbill.automations.executors.executor import Executor, Snapshot
 from watchbill.automations.receipts import Receipt, Result

@@ -8,13 +8,15 @@ import asyncio
 import threading
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from watchbill.automations.executors.executor import Executor
 from watchbill.automations.executors.remote import Fleet
 from watchbill.automations.executors.threads import Threads
 
 _CLOSING_SECONDS = 10
+
+T = TypeVar("T")
 
 
 class WorkPool:
@@ -31,9 +33,9 @@ class WorkPool:
     def send_blocking(self, calls: Iterable[Callable[[], None]]) -> None:
         self._threads.start(calls)
 
-    def call(self, coroutine: Coroutine[Any, Any, None]) -> None:
+    def call(self, coroutine: Coroutine[Any, Any, T]) -> T:
         """Run one coroutine and wait for it."""
-        asyncio.run_coroutine_threadsafe(coroutine, self._running_loop()).result()
+        return asyncio.run_coroutine_threadsafe(coroutine, self._running_loop()).result()
 
     def close(self, executors: Iterable[Executor | Fleet]) -> None:
         """Close the executors and end the thread, waiting only a bounded time for either."""

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from pydantic_core import to_jsonable_python
 
-from watchbill.agents.turn import Entry, Gate
+from watchbill.agents.journal import Gate
+from watchbill.agents.turn import Entry
 from watchbill.automations.definitions.definition import Definition, RoutineWork
 from watchbill.automations.definitions.routines import (
     Routine,

@@ -11,7 +11,7 @@ from watchbill.automations.definitions.resolve import Draft, Written
 from watchbill.automations.dispatch import requests
 from watchbill.automations.dispatch.materialise import write_off
 from watchbill.automations.engine import Engine
-from watchbill.automations.executors.agent import AgentRun
+from watchbill.automations.executors.agent import rehearse
 from watchbill.automations.executors.executor import Snapshot
 from watchbill.automations.operations import changes
 from watchbill.automations.remote import queues
@@ -22,7 +22,6 @@ from watchbill.automations.states import AutomationState, Mode, Skip, Trigger
 from watchbill.automations.views import summaries
 from watchbill.automations.views.summaries import Summary
 from watchbill.automations.write_context import WriteContext
-from watchbill.base.cancel import CancelSignal
 from watchbill.base.errors import BadInput, Refused
 from watchbill.config.policy import Initiator
 from watchbill.policy import audit, grants
@@ -135,8 +134,7 @@ def show_prompt(engine: Engine, target: Written) -> Prompt:
         previous=previous,
         additions=additions,
     )
-    rehearsal = AgentRun(snapshot, engine.instance.secrets(), CancelSignal())
-    engine.pool.call(rehearsal.rehearse())
+    rehearsal = engine.pool.call(rehearse(snapshot, engine.instance.secrets()))
     if failure := rehearsal.failure:
         raise Refused(failure.code, failure.message, failure.remedy)
     return Prompt(definition.work.agent.instructions, rehearsal.prompt())

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
 
-from watchbill.agents.turn import Gate
+from watchbill.agents.journal import Gate
 from watchbill.automations.dispatch.gate import LedgerGate
 from watchbill.automations.engine import Engine
 from watchbill.automations.executors.executor import Blocking, Executor, Snapshot

@@ -11,7 +11,7 @@ import contextvars
 import json
 import threading
 from collections import Counter
-from collections.abc import Awaitable, Coroutine
+from collections.abc import Awaitable, Coroutine, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -20,6 +20,7 @@ from temporalio import activity
 from temporalio.client import AsyncActivityCancelledError
 from temporalio.service import RPCError, RPCStatusCode
 
+from watchbill.agents.journal import CallEntry, Step
 from watchbill.automations.dispatch.admission import denial
 from watchbill.automations.executors.executor import Executor
 from watchbill.automations.executors.pool import WorkPool
@@ -84,7 +85,7 @@ class Attempt:
             except Failed as error:
                 receipt = not_begun(error.failure)
             else:
-                working = self._executor.execute(snapshot, self._gate, self.cancel)
+                working = self._executor.execute(snapshot, self, self.cancel)
                 receipt = await self._within(snapshot.definition.limits.timeout, working)
         except Exception as error:
             receipt = crashed(error)
@@ -106,8 +107,11 @@ class Attempt:
         finally:
             timer.cancel()
 
-    async def _gate(self, tool: str) -> None:
-        await self._on_main_loop(self._decide(tool[:_LONGEST_TOOL_NAME]))
+    async def record(self, steps: Sequence[Step]) -> None:
+        return
+
+    async def admit(self, call: CallEntry, steps: Sequence[Step]) -> None:
+        await self._on_main_loop(self._decide(call.tool[:_LONGEST_TOOL_NAME]))
 
     async def _on_main_loop(self, work: Coroutine[Any, Any, None]) -> None:
         await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
@@ -181,7 +185,7 @@ class Attempt:
     def _report(self, receipt: Receipt) -> Report:
         """Within Temporal's limit and the ledger's. The transcript gives way first."""
         # The coordinator cannot see this machine's key change, so it gets no fingerprint of it.
-        changes: dict[str, object] = {"key_fingerprint": None, "result": NO_RESULT}
+        changes: dict[str, object] = {"key_fingerprint": None, "result": NO_RESULT, "steps": ()}
         if receipt.failure and receipt.failure.code == CancelReason.LEASE_LOST:
             changes["failure"] = _out_of_contact(receipt.failure.phase).failure
         elif receipt.failure and receipt.failure.failure_class is FailureClass.CONFIGURATION:

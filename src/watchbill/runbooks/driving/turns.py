@@ -7,10 +7,12 @@ run as cancelled in its own transaction, which stops whatever call is under way.
 import asyncio
 import os
 import sys
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
+from watchbill.agents.journal import CallEntry, Gate, Step
 from watchbill.agents.runners import Runners
-from watchbill.agents.turn import Gate
 from watchbill.automations.definitions.definition import AgentWork
 from watchbill.automations.executors.agent import AgentExecutor
 from watchbill.automations.executors.executor import Snapshot
@@ -31,16 +33,26 @@ from watchbill.runbooks.model.states import ENDED, State
 COMPLETED = "runbook-completed"
 
 
+@dataclass(frozen=True)
+class _GuardedGate:
+    gate: Gate
+    stop_if_fenced: Callable[[str], None]
+
+    async def record(self, steps: Sequence[Step]) -> None:
+        await self.gate.record(steps)
+
+    async def admit(self, call: CallEntry, steps: Sequence[Step]) -> None:
+        await asyncio.to_thread(self.stop_if_fenced, call.tool)
+        await self.gate.admit(call, steps)
+
+
 class TurnExecutor(AgentExecutor):
     def __init__(self, instance: Instance, runners: Runners) -> None:
         super().__init__(runners, instance.secrets)
         self._instance = instance
 
     async def execute(self, snapshot: Snapshot, gate: Gate, cancel: CancelSignal) -> Receipt:
-        async def guard(tool: str) -> None:
-            await asyncio.to_thread(self._stop_if_fenced, snapshot, tool)
-            await gate(tool)
-
+        guard = _GuardedGate(gate, partial(self._stop_if_fenced, snapshot))
         try:
             work = await asyncio.to_thread(self._work, snapshot)
         except Failed as error:

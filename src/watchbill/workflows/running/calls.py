@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from watchbill.agents.journal import Journal, NoLedger
 from watchbill.agents.turn import Agent, Reply, Runner, Turn, Usage
 from watchbill.base.cancel import CancelSignal
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
@@ -29,6 +30,8 @@ class ModelAccess:
     secrets: Secrets
     max_total_tokens: int | None = None
     max_cost: float | None = None
+    journal: Journal | None = None
+    """That of the automation's run, if this is one."""
 
 
 class MeteredHost:
@@ -92,8 +95,9 @@ class MeteredHost:
         )
         self._tell(Event(stage=Stage.ASKING, label=call.label))
         reply = Reply(prompt_sent=True, usage=UNKNOWN_USAGE)  # In case the runner breaks.
+        journal = (access.journal or Journal(NoLedger(), access.secrets)).labelled(call.label)
         try:
-            reply = await access.runner.run(turn, access.secrets, _deny, self._cancel)
+            reply = await access.runner.run(turn, access.secrets, journal, self._cancel)
         finally:
             self._record(call.label, reply)
         return reply
@@ -121,11 +125,6 @@ def _ends_the_run(failure: Failure) -> bool:
     if failure.code in ("token-cap", "cost-cap"):
         return True
     return failure.failure_class not in (FailureClass.PROVIDER, FailureClass.EXECUTION)
-
-
-async def _deny(tool: str) -> None:
-    message = f"The model called {tool!r}, and a workflow's agents have no tools."
-    raise Failed(FailureClass.POLICY, Phase.TOOL, "no-tools", message, "Use another model.")
 
 
 def _sum(used: list[Usage]) -> Usage:
