@@ -49,7 +49,7 @@ class Model(ModelServer):
         if luck < 0.08:
             step = fail(503)
         elif luck < 0.12:
-            step = drop()
+            step, is_first = drop(), False  # The same attempt asks again.
         elif luck < 0.3 and "Break" in request.prompt:
             step = fail(404)  # Which opens a circuit, for recovery to probe.
         elif request.tools and is_first:

@@ -6,6 +6,7 @@ import threading
 
 import pytest
 
+from tests.support.clock import TestClock
 from tests.support.model_server import ModelServer, call, say
 from watchbill.agents.journal import Journal
 from watchbill.agents.resolve import resolve_agent
@@ -27,7 +28,8 @@ class Bench:
         self.home = Home(self.workspace / ".watchbill")
         self.runners = Runners(self.home)
         self.secrets = {"LAB_KEY": "lab-key-123456"}
-        self.cancel = CancelSignal()
+        self.clock = TestClock()
+        self.cancel = CancelSignal(self.clock)
         self.gated = []
         self.steps = {}
         self.loop = loop

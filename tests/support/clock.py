@@ -12,6 +12,7 @@ class TestClock(Clock):
     def __init__(self, start="2027-03-01T06:00:00Z"):
         self._now = at(start)
         self._elapsed = 0.0
+        self.sleeps = []
 
     def now(self):
         return self._now
@@ -22,6 +23,10 @@ class TestClock(Clock):
     def wait(self, event, seconds):
         """Look again soon, since another thread may move this clock at any moment."""
         event.wait(min(seconds, 0.005))
+
+    async def sleep(self, seconds):
+        """Note the wait, and skip it."""
+        self.sleeps.append(seconds)
 
     def advance(self, duration):
         step = parse_duration(duration)

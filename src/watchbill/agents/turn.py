@@ -1,8 +1,8 @@
 """The runner seam: what goes into one agent turn, and what comes out.
 
 A runner knows nothing of the ledger. It starts a fresh agent with exactly the turn's tools, has the
-journal admit each call, never retries, and reports every foreseen failure in its reply, together
-with whatever was used and done up to then.
+journal admit each call, never repeats one, and reports every foreseen failure in its reply,
+together with whatever was used and done up to then.
 """
 
 from pathlib import Path
@@ -77,6 +77,8 @@ class Turn(Record):
     max_total_tokens: int | None = None
     max_cost: float | None = None
     output_schema: dict[str, JsonValue] | None = None
+    follows_work: bool = False
+    """Whether earlier turns of the same run would be lost with this one."""
 
 
 class Usage(Record):

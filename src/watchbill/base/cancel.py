@@ -3,9 +3,11 @@
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable
+from datetime import timedelta
 from enum import StrEnum
 from typing import TypeVar
 
+from watchbill.base.clock import Clock
 from watchbill.base.failures import Failed, FailureClass, Phase
 
 T = TypeVar("T")
@@ -64,7 +66,9 @@ def stopped(reason: CancelReason, phase: Phase) -> Failed:
 class CancelSignal:
     """Set once, from any thread. The first reason stands."""
 
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock | None = None) -> None:
+        self.clock = clock or Clock()
+        self._deadline: float | None = None
         self.reason: CancelReason | None = None
         self._lock = threading.Lock()
         self._listeners: list[Callable[[], object]] = []
@@ -75,6 +79,13 @@ class CancelSignal:
                 self.reason = reason
                 for listener in self._listeners:
                     listener()
+
+    def announce_limit(self, limit: timedelta) -> None:
+        """Say when its holder will set it for lack of time, so that no wait is begun in vain."""
+        self._deadline = self.clock.monotonic() + limit.total_seconds()
+
+    def seconds_left(self) -> float | None:
+        return None if self._deadline is None else self._deadline - self.clock.monotonic()
 
     def check(self, phase: Phase) -> None:
         """Raise `Failed` if the signal is set."""

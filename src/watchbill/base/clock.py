@@ -17,3 +17,8 @@ class Clock:
     def wait(self, event: threading.Event, seconds: float) -> None:
         """Sleep until `event` is set or `seconds` have passed."""
         event.wait(seconds)
+
+    async def sleep(self, seconds: float) -> None:
+        import asyncio  # Most commands need a clock, and few an event loop.
+
+        await asyncio.sleep(seconds)

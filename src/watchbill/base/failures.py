@@ -39,6 +39,8 @@ class Failure(Record):
     """What to do. It goes into notices, so it holds no prompt, output or path."""
     retryable: bool = False
     """Whether the cause is known to be transient."""
+    retry_after: float | None = None
+    """Set when waiting is the cure: for at least this many seconds, or zero if nobody knows."""
 
 
 class Failed(Exception):
@@ -53,6 +55,7 @@ class Failed(Exception):
         remedy: str,
         *,
         retryable: bool = False,
+        retry_after: float | None = None,
     ) -> None:
         super().__init__(message)
         self.failure = Failure(
@@ -62,4 +65,5 @@ class Failed(Exception):
             message=message,
             remedy=remedy,
             retryable=retryable,
+            retry_after=retry_after,
         )

@@ -166,10 +166,10 @@ def test_cost_comes_from_the_price_list_only_for_the_listed_vendor(bench):
     assert bench.run(step, model="lab:gpt-4o").usage.cost is None
 
 
-@pytest.mark.parametrize(("status", "tokens"), [(429, 15), (500, None)])
-def test_a_failure_keeps_what_was_done_before_it(bench, status, tokens):
+@pytest.mark.parametrize("status", [429, 500])
+def test_a_failure_keeps_what_was_done_before_it(bench, status):
     reply = bench.run(call(write("a")), fail(status), tools=["write_file"])
-    assert (reply.usage.requests, reply.usage.tokens, reply.reported.tokens) == (2, tokens, 15)
+    assert (reply.usage.requests, reply.usage.tokens, reply.reported.tokens) == (2, 15, 15)
     assert [(each.changing, each.result) for each in reply.tool_calls] == [
         (True, "Wrote 1 bytes to a.")
     ]

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tests.support.hosts import HOSTS, PinnedHost, seat
-from tests.support.model_server import call, drop, fail, hold, say
+from tests.support.model_server import busy, call, drop, fail, hold, say
 from tests.support.trees import TREE, started, survivors
 from watchbill.agents.turn import Usage
 from watchbill.base.cancel import CancelReason
@@ -222,21 +222,14 @@ def test_text_that_reaches_the_limit_is_marked_and_not_continued(bench, runner):
     assert len(bench.server.requests) == 1
 
 
-@pytest.mark.parametrize(
-    ("step", "expected", "retryable", "tokens"),
-    [
-        (fail(503), ("provider", "provider-error"), True, None),
-        (fail(401), ("configuration", "rejected-key"), False, 0),
-        (drop(), ("provider", "provider-unreachable"), True, None),
-    ],
-    ids=["503", "401", "dropped"],
-)
-def test_a_provider_error_is_typed_and_never_retried(
-    bench, runner, step, expected, retryable, tokens
-):
-    reply = bench.run(step, say("A retry would succeed."))
-    assert (kind(reply), reply.failure.retryable) == (expected, retryable)
-    assert (len(bench.server.requests), reply.usage.tokens, reply.prompt_sent) == (1, tokens, True)
+def test_a_passing_error_repeats_the_request_and_a_refusal_ends_the_turn(bench, runner):
+    listing = call((runner.named("list_files"), {}))
+    steps = drop(), listing, busy(429, {"Retry-After": "2"}), busy(401), say("never")
+    reply = bench.run(*steps, tools=["list_files"])
+    assert (kind(reply), reply.failure.retryable) == (("configuration", "rejected-key"), False)
+    assert (len(reply.tool_calls), reply.usage.tokens, bench.clock.sleeps[1:]) == (1, 15, [2])
+    first, again, second, second_again = bench.server.requests
+    assert (first, second) == (again, second_again)
 
 
 @pytest.mark.parametrize("prompt", ["/compact now", "!cat a.txt; see @a.txt and $a."])

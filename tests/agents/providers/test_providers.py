@@ -38,12 +38,13 @@ both_apis = pytest.mark.parametrize("api", ["openai", "anthropic"])
         (say("No.", finish="content_filter"), "provider", "content-filter", False),
     ],
 )
-def test_a_failure_is_typed_and_is_one_request(bench, api, step, failure_class, code, retryable):
+def test_a_failure_is_typed(bench, api, step, failure_class, code, retryable):
     reply = bench.run(step, provider={"api": api})
     failure = reply.failure
     assert (failure.failure_class, failure.code) == (failure_class, code)
     assert (failure.retryable, reply.prompt_sent) == (retryable, True)
-    assert len(bench.server.requests) == reply.usage.requests == 1
+    assert len(bench.server.requests) == reply.usage.requests == len(bench.clock.sleeps) + 1
+    assert retryable or not bench.clock.sleeps
 
 
 @both_apis

@@ -11,6 +11,6 @@ the request asks for that.
 
 from tests.support.model_server.requests import Request
 from tests.support.model_server.server import ModelServer
-from tests.support.model_server.steps import USAGE, call, drop, fail, hold, raw, say
+from tests.support.model_server.steps import USAGE, busy, call, drop, fail, hold, raw, say
 
-__all__ = ["USAGE", "ModelServer", "Request", "call", "drop", "fail", "hold", "raw", "say"]
+__all__ = ["USAGE", "ModelServer", "Request", "busy", "call", "drop", "fail", "hold", "raw", "say"]

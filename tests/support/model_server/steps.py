@@ -38,8 +38,15 @@ def call(*calls, usage=USAGE, finish="tool_calls"):
 
 
 def fail(status, message="Scripted failure.", code=None):
+    """An error that says that trying again will not help, whatever its status."""
     error = {"type": code or "api_error", "code": code, "message": message}
-    return raw(json.dumps({"type": "error", "error": error}), status)
+    return raw(json.dumps({"type": "error", "error": error}), status, {"X-Should-Retry": "false"})
+
+
+def busy(status=503, headers=None, **error):
+    """An error that may pass, so that the request is repeated."""
+    error = {"type": "api_error", "message": "Busy.", **error}
+    return raw(json.dumps({"type": "error", "error": error}), status, headers)
 
 
 def raw(body, status=200, headers=None):

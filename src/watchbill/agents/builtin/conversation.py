@@ -1,11 +1,12 @@
 """One turn: ask the model, carry out its calls, and ask again until it answers.
 
 pydantic-ai speaks to the providers, one request at a time. The loop is here rather than in its
-`Agent` so that nothing asks again unless a tool call was counted: a turn makes at most one request
+`Agent` so that nothing asks again unless a tool call was counted: a turn gets at most one answer
 more than its cap on calls.
 """
 
 import json
+from functools import partial
 
 from pydantic_ai import (
     ModelMessage,
@@ -21,6 +22,7 @@ from watchbill.agents.builtin import provider_errors
 from watchbill.agents.builtin.connections import Connection
 from watchbill.agents.builtin.request import parameters_for, settings_for
 from watchbill.agents.providers.provider_failures import BROKEN_OFF_REASONS
+from watchbill.agents.providers.retries import until_answered
 from watchbill.agents.tools.toolbox import Request
 from watchbill.agents.turn_state import Ending, TurnState
 from watchbill.base.failures import Phase
@@ -43,16 +45,16 @@ class Conversation:
         parts: list[UserPromptPart] | list[ToolReturnPart] = [UserPromptPart(turn_state.prompt)]
         while True:
             self._messages.append(ModelRequest(parts, instructions=instructions))
-            cancel.check(Phase.MODEL)
-            response = await cancel.guard(self._ask(parameters), Phase.MODEL)
+            response = await until_answered(turn_state, partial(self._ask, parameters))
+            self._messages.append(response)
             if not response.tool_calls:
                 await turn_state.conclude(response.text or "")
                 return
             parts = await self._use_tools(response.tool_calls)
 
-    async def _ask(self, parameters: ModelRequestParameters) -> ModelResponse:
+    async def _ask(self, parameters: ModelRequestParameters, output_tokens: int) -> ModelResponse:
         meter = self._turn_state.meter
-        settings = settings_for(self._turn, await self._turn_state.begin_request())
+        settings = settings_for(self._turn, output_tokens)
         try:
             response = await self._connection.ask(self._messages, settings, parameters)
         except Exception as error:  # A server can send anything, and the SDKs trip over some of it.
@@ -61,9 +63,9 @@ class Conversation:
             elif provider_errors.was_refused(error):
                 meter.refused()
             said = self._turn_state.quote(provider_errors.words_of(error))
-            raise provider_errors.explain(error, self._turn.agent.model, said) from error
+            now = self._turn_state.cancel.clock.now()
+            raise provider_errors.explain(error, self._turn.agent.model, said, now) from error
         meter.answered(response.usage)
-        self._messages.append(response)
         self._turn_state.hear(response.text or "", _ending_of(response))
         return response
 

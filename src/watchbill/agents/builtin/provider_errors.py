@@ -1,6 +1,7 @@
 """From an exception in a model request to a typed failure, by its type and status alone."""
 
 import json
+from datetime import datetime
 
 from pydantic_ai.exceptions import (
     ModelConnectionError,
@@ -12,12 +13,8 @@ from pydantic_ai.exceptions import (
     UserError,
 )
 
-from watchbill.agents.providers.provider_failures import (
-    code_for_error,
-    code_for_status,
-    is_refusal,
-    provider_failure,
-)
+from watchbill.agents.providers.provider_failures import provider_failure
+from watchbill.agents.providers.rejections import Rejection, error_in
 from watchbill.agents.turn import Model
 from watchbill.base.failures import Failed
 
@@ -30,7 +27,7 @@ def was_sent(error: Exception) -> bool:
 
 
 def was_refused(error: Exception) -> bool:
-    return is_refusal(_status_of(error))
+    return _status_of(error) >= 300
 
 
 def words_of(error: Exception) -> str:
@@ -39,8 +36,11 @@ def words_of(error: Exception) -> str:
     return str(error) if sent is None else json.dumps(sent, ensure_ascii=False, default=str)
 
 
-def explain(error: Exception, model: Model, said: str) -> Failed:
-    return provider_failure(_code_of(error), model, said or type(error).__name__, _status_of(error))
+def explain(error: Exception, model: Model, said: str, now: datetime) -> Failed:
+    sent, headers = _error_in_body(error), getattr(error, "headers", None) or {}
+    rejection = Rejection(_status_of(error), headers, sent if isinstance(sent, dict) else {}, now)
+    code = rejection.exact_code or _code_of(error, rejection)
+    return provider_failure(code, model, said or type(error).__name__, rejection)
 
 
 def _status_of(error: Exception) -> int:
@@ -51,12 +51,14 @@ def _status_of(error: Exception) -> int:
 def _error_in_body(error: Exception) -> object:
     """OpenAI's SDK takes it out of the body of an error status. Otherwise it is under `error`."""
     body = getattr(error, "body", None)
+    if isinstance(body, list):
+        return error_in(body)
     if not isinstance(body, dict):
         return None
     return body.get("error", body if _status_of(error) >= 300 else None)
 
 
-def _code_of(error: Exception) -> str:
+def _code_of(error: Exception, rejection: Rejection) -> str:
     status = _status_of(error)
     if isinstance(error, ModelQuotaExceededError):
         return "no-credit"
@@ -65,10 +67,8 @@ def _code_of(error: Exception) -> str:
     if isinstance(error, ModelContextWindowExceededError):
         return "prompt-too-long"
     sent = _error_in_body(error)
-    if exact := code_for_error(sent):
-        return exact
     if status >= 300:
-        return code_for_status(status)
+        return rejection.code
     if isinstance(error, ModelConnectionError):
         return "provider-unreachable"
     if isinstance(error, UserError | ModelRequestRejectedError):

@@ -7,7 +7,7 @@ told that its model is at a relay on loopback, and so Watchbill stands on the wi
   which the host never holds.
 - A reply is held back until it is whole and its calls have been checked. A host cannot make a call
   that it has not seen.
-- A provider's error ends the turn and never reaches the host, so the host has nothing to retry.
+- A provider's error never reaches the host. The relay repeats the request, or ends the turn.
 
 Watchbill's own tools reach the host as an MCP server on the same port. A host's tools that would
 ask a model or call other tools out of the relay's sight are not offered.

@@ -16,8 +16,9 @@ from watchbill.agents.hosts.catalog import HOSTS
 from watchbill.agents.hosts.launch import CHECK_VERSION
 from watchbill.agents.hosts.relay import ModelQuestion, Question, ToolQuestion
 from watchbill.agents.hosts.upstream import Upstream
-from watchbill.agents.hosts.wires import Json
+from watchbill.agents.hosts.wires import Answer, Json
 from watchbill.agents.providers.provider_failures import provider_failure
+from watchbill.agents.providers.retries import until_answered
 from watchbill.agents.turn_state import TurnState
 from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.base.processes import Completed
@@ -82,13 +83,15 @@ class Conversation:
         if not self._begun:
             self._begun = True
             turn_state.begin()
-        turn_state.cancel.check(Phase.MODEL)
-        output_tokens = await turn_state.begin_request()
-        if not self._agent.login or (self._host.login and self._host.login.limits_output):
-            self._wire.limit(request, output_tokens)
-        asking = self._upstream.ask(turn_state, request, headers, question.query)
-        answer, stream = await turn_state.cancel.guard(asking, Phase.MODEL)
-        turn_state.hear(answer.text, answer.ending)
+
+        async def ask(output_tokens: int) -> tuple[Answer, str]:
+            if not self._agent.login or (self._host.login and self._host.login.limits_output):
+                self._wire.limit(request, output_tokens)
+            answer, stream = await self._upstream.ask(turn_state, request, headers, question.query)
+            turn_state.hear(answer.text, answer.ending)
+            return answer, stream
+
+        answer, stream = await until_answered(turn_state, ask)
         if answer.calls:
             self._batch = Batch(turn_state, answer.calls)
             await self._batch.release()

@@ -1,4 +1,4 @@
-"""The relay's side that faces the provider: one request, read to its end, never repeated."""
+"""The relay's side that faces the provider: one try at a request, read to its end."""
 
 import json
 from collections.abc import Mapping
@@ -13,13 +13,8 @@ from watchbill.agents.providers.network import (
     tls_context,
     unusable_proxy,
 )
-from watchbill.agents.providers.provider_failures import (
-    code_for_error,
-    code_for_status,
-    is_refusal,
-    provider_failure,
-    unusable_address,
-)
+from watchbill.agents.providers.provider_failures import provider_failure, unusable_address
+from watchbill.agents.providers.rejections import Rejection, error_in
 from watchbill.agents.turn_state import TurnState
 from watchbill.base.failures import Failed, Phase
 
@@ -52,8 +47,7 @@ class Upstream:
             meter.not_sent()
             raise unusable_address(model, error) from error
         except _Rejection as rejection:
-            if is_refusal(rejection.status):
-                meter.refused()
+            meter.refused()
             raise _explain(rejection, turn_state) from None
         except _UNREADABLE as error:
             said = turn_state.quote(repr(error))
@@ -65,8 +59,7 @@ class Upstream:
             raise provider_failure("provider-unreachable", model, said) from error
         meter.answered(answer.used)
         if answer.error is not None:
-            code = code_for_error(answer.error) or "broken-off"
-            raise provider_failure(code, model, turn_state.quote(json.dumps(answer.error)))
+            raise _explain(_Rejection(200, {}, json.dumps({"error": answer.error})), turn_state)
         return answer, stream
 
     async def _exchange(self, request: Json, headers: Mapping[str, str], query: str) -> list[Json]:
@@ -78,7 +71,7 @@ class Upstream:
             client.stream("POST", url, content=body, headers=sent) as response,
         ):
             if not response.is_success:
-                raise _Rejection(response.status_code, await _start_of(response))
+                raise _Rejection(response.status_code, response.headers, await _start_of(response))
             return await _events_of(response)
 
     def _client(self) -> httpx2.AsyncClient:
@@ -95,6 +88,7 @@ class Upstream:
 @dataclass
 class _Rejection(Exception):
     status: int
+    headers: Mapping[str, str]
     body: str
 
 
@@ -118,13 +112,14 @@ async def _events_of(response: httpx2.Response) -> list[Json]:
     return events
 
 
-def _explain(rejection: _Rejection, turn_state: TurnState) -> Failed:
+def _explain(sent: _Rejection, turn_state: TurnState) -> Failed:
     agent = turn_state.turn.agent
     try:
-        error = json.loads(rejection.body)["error"]
+        error = error_in(json.loads(sent.body))
     except _UNREADABLE:
-        error = None
-    code = code_for_error(error) or code_for_status(rejection.status)
+        error = {}
+    rejection = Rejection(sent.status, sent.headers, error, turn_state.cancel.clock.now())
+    code = rejection.code
     if code == "rejected-key" and agent.login:
         code = "rejected-login"
-    return provider_failure(code, agent.model, turn_state.quote(rejection.body), rejection.status)
+    return provider_failure(code, agent.model, turn_state.quote(sent.body), rejection)

@@ -27,6 +27,7 @@ class Meter:
         self._journal = journal
         self._requests = 0
         self._unreported = 0
+        self._is_open = False
         self.reported = Usage()
 
     @property
@@ -46,6 +47,7 @@ class Meter:
         """Count a request, and return how many tokens it may write."""
         self._requests += 1
         self._unreported += 1
+        self._is_open = True
         allowed = self._turn.max_output_tokens
         if self._turn.max_total_tokens is None:
             return allowed
@@ -56,7 +58,9 @@ class Meter:
         self._settle(Usage())
 
     def refused(self) -> None:
-        self._settle(Usage(requests=1))
+        """The last request failed, and used no more than has been reported for it."""
+        if self._is_open:
+            self._settle(Usage(requests=1))
 
     def answered(self, used: Tokens) -> None:
         # Zeros stand where a server gave nothing, and no real prompt has no tokens.
@@ -77,6 +81,7 @@ class Meter:
 
     def _settle(self, usage: Usage) -> None:
         self._unreported -= 1
+        self._is_open = False
         self._journal.write(UsageEntry(usage=usage))
 
     def check_caps(self, *, going_on: bool) -> None:

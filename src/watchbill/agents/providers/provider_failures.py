@@ -1,5 +1,8 @@
 """The ways in which a request to a provider fails, whichever runner made it."""
 
+from datetime import timedelta
+
+from watchbill.agents.providers.rejections import Rejection
 from watchbill.agents.turn import Model
 from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.base.secrets import Secrets
@@ -7,22 +10,8 @@ from watchbill.base.secrets import Secrets
 BROKEN_OFF_REASONS = ("error", "aborted", "insufficient_system_resource")
 """The `finish_reason` of a chat completion that its server gave up on, with a status of 200."""
 
-_SPENT = (
-    *("billing_error", "enforced_spend_limit_reached"),  # Anthropic's. The rest are OpenAI's.
-    *("billing_hard_limit_reached", "credit_balance_exhausted", "insufficient_quota"),
-    *("organization_spend_limit_exceeded", "organization_usage_limit_exceeded"),
-    *("project_spend_limit_exceeded", "usage_limit_reached"),
-)
-_EXACT_CODES = {
-    **dict.fromkeys(_SPENT, "no-credit"),
-    "context_length_exceeded": "prompt-too-long",
-    "exceed_context_size_error": "prompt-too-long",  # llama.cpp's.
-    "rate_limit_error": "rate-limited",
-    "rate_limit_exceeded": "rate-limited",
-}
-
 _CONFIGURATION, _PROVIDER = FailureClass.CONFIGURATION, FailureClass.PROVIDER
-_TRY_LATER = "Try again later. Set max_retries to have Watchbill do so."
+_TRY_LATER = "Check the provider's status and your limits there, and try again later."
 _CHECK_ADDRESS = "Check the provider's base_url and api in config.toml. Most addresses end in /v1."
 _TRANSIENT = ("provider-unreachable", "rate-limited", "provider-error", "broken-off")
 
@@ -86,45 +75,20 @@ _FAILURES = {
 }
 
 
-def provider_failure(code: str, model: Model, said: str = "", status: int = 0) -> Failed:
+def provider_failure(
+    code: str, model: Model, said: str = "", rejection: Rejection | None = None
+) -> Failed:
     """`said` is the provider's text without secrets. It is quoted, and decides nothing."""
     failure_class, problem, remedy = _FAILURES[code]
+    is_transient = code in _TRANSIENT
+    wait = (rejection.retry_after if rejection else 0) if is_transient else None
+    problem = problem.format(status=rejection.status if rejection else 0)
+    if rejection and wait:
+        problem += f" until {rejection.at + timedelta(seconds=wait):%Y-%m-%d %H:%M:%S} UTC"
+    message = f"{model} {problem}" + (f": {said}" if said else ".")
     variable = model.api_key_env or "a variable, name it in the provider's api_key_env,"
-    message = f"{model} {problem.format(status=status)}" + (f": {said}" if said else ".")
-    remedy = remedy.format(variable=variable)
-    return Failed(failure_class, Phase.MODEL, code, message, remedy, retryable=code in _TRANSIENT)
-
-
-def code_for_error(error: object) -> str | None:
-    """What the `error` in a provider's reply means, if its codes say more than a status can."""
-    if not isinstance(error, dict):
-        return None
-    details = error.get("details")
-    inner = details.get("error_code") if isinstance(details, dict) else None
-    codes = (_EXACT_CODES.get(str(each)) for each in (inner, error.get("code"), error.get("type")))
-    return next(filter(None, codes), None)
-
-
-def code_for_status(status: int) -> str:
-    """What an HTTP status of 300 or more means, where the body says nothing more exact."""
-    if status < 400:
-        return "provider-moved"
-    if status == 408 or status >= 500:
-        return "provider-error"
-    exact = {
-        401: "rejected-key",
-        402: "no-credit",
-        403: "rejected-key",
-        404: "unknown-model",
-        413: "prompt-too-long",
-        429: "rate-limited",
-    }
-    return exact.get(status, "rejected-request")
-
-
-def is_refusal(status: int) -> bool:
-    """Whether the provider turned the request down, and so used no tokens on it."""
-    return 300 <= status < 500 and status != 408
+    details = (code, message, remedy.format(variable=variable))
+    return Failed(failure_class, Phase.MODEL, *details, retryable=is_transient, retry_after=wait)
 
 
 def read_key(model: Model, secrets: Secrets, alternative: str = "") -> str | None:

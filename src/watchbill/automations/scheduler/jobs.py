@@ -220,7 +220,10 @@ class Jobs(Mapping[str, Job | RemoteJob]):
         allowed = claim.definition.limits.timeout if started else LONGEST_PREPARATION
         executor = self._engine.wiring.executor_for(claim.definition)
         deadline = self._clock.monotonic() + allowed.total_seconds()
-        job = self._jobs[claim.task.id] = Job(claim, executor, self.progress, deadline, started)
+        cancel = CancelSignal(self._clock)
+        cancel.announce_limit(allowed)
+        job = Job(claim, executor, self.progress, deadline, started, cancel=cancel)
+        self._jobs[claim.task.id] = job
         return job
 
     def _add_remote(self, claim: Claim) -> RemoteJob:

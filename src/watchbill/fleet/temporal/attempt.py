@@ -99,6 +99,7 @@ class Attempt:
         await self._on_main_loop(self._require_contact(Phase.SETUP))
 
     async def _within(self, limit: timedelta, work: Awaitable[T]) -> T:
+        self.cancel.announce_limit(limit)
         timer = threading.Timer(limit.total_seconds(), self.cancel.set, [CancelReason.DEADLINE])
         timer.daemon = True
         timer.start()

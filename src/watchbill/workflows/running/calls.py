@@ -92,6 +92,7 @@ class MeteredHost:
             max_total_tokens=_left(access.max_total_tokens, self.usage.tokens, "token"),
             max_cost=_left(access.max_cost, self.usage.cost, "cost"),
             output_schema=call.schema,
+            follows_work=any(each.failure is None for each in self.calls),
         )
         self._tell(Event(stage=Stage.ASKING, label=call.label))
         reply = Reply(prompt_sent=True, usage=UNKNOWN_USAGE)  # In case the runner breaks.
@@ -122,7 +123,7 @@ def redacted(failure: Failure, secrets: Secrets) -> Failure:
 
 def _ends_the_run(failure: Failure) -> bool:
     """Whether every further call would meet the same, so that it is no fault of one item."""
-    if failure.code in ("token-cap", "cost-cap"):
+    if failure.code in ("token-cap", "cost-cap") or failure.retry_after is not None:
         return True
     return failure.failure_class not in (FailureClass.PROVIDER, FailureClass.EXECUTION)
 

@@ -114,6 +114,7 @@ class Execution:
 
     def _open(self, ownership: ExitStack) -> None:
         if (timeout := self._request.timeout) is not None:
+            self._cancel.announce_limit(timeout)
             deadline = asyncio.get_running_loop().call_later(
                 timeout.total_seconds(), self._cancel.set, CancelReason.DEADLINE
             )
