@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tests.support.hosts import HOSTS, PinnedHost, seat
-from tests.support.model_server import busy, call, drop, fail, hold, say
+from tests.support.model_server import busy, call, drop, hold, say
 from tests.support.trees import TREE, started, survivors
 from watchbill.agents.turn import Usage
 from watchbill.base.cancel import CancelReason

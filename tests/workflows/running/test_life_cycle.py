@@ -203,7 +203,7 @@ def test_an_outage_at_synthesis_is_an_engine_error(scripted):
     run = scripted.run().run
 
     assert (run.engine, run.business_status, run.failure.code) == ("error", None, "provider-error")
-    assert (run.usage.tokens, run.reported.tokens) == (None, 45)
+    assert (run.usage.tokens, run.reported.tokens) == (45, 45)
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def _error_in_body(error: Exception) -> object:
     """OpenAI's SDK takes it out of the body of an error status. Otherwise it is under `error`."""
     body = getattr(error, "body", None)
     if isinstance(body, list):
-        return error_in(body)
+        return error_in(body) or None
     if not isinstance(body, dict):
         return None
     return body.get("error", body if _status_of(error) >= 300 else None)
