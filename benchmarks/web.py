@@ -20,7 +20,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import httpx
+import httpx2
 from web_ledger import build_ledger
 
 from watchbill import Watchbill
@@ -60,8 +60,8 @@ async def time_pages(homes):
         clients = []
         for home in homes:
             watchbill = stack.enter_context(Watchbill(home, clock=Unhurried()))
-            transport = httpx.ASGITransport(site.build(watchbill._assembly))
-            client = httpx.AsyncClient(
+            transport = httpx2.ASGITransport(site.build(watchbill._assembly))
+            client = httpx2.AsyncClient(
                 transport=transport, base_url="http://127.0.0.1", headers=bearer(watchbill)
             )
             clients.append((client, watchbill.history("job-00001", limit=50)[-1].run_id))
@@ -92,7 +92,7 @@ def time_ticks(home):
             while not (found := console.standings(Home(home))):
                 time.sleep(0.1)
             options = {"base_url": found[0].address, "headers": bearer(watchbill), "timeout": 120}
-            with httpx.Client(**options, trust_env=False) as client:
+            with httpx2.Client(**options, trust_env=False) as client:
                 client.get("/healthz").raise_for_status()
                 for askers in (0, 8):
                     _report_ticks(watchbill, client, f"/runs/{slow.run_id}", askers)

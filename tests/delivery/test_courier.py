@@ -270,7 +270,7 @@ from watchbill.instance import Instance
 instance = Instance.open()
 Courier(instance).tick()
 DeadMan(instance).ping()
-print(sorted({"httpx", "apprise"} & sys.modules.keys()), flush=True)
+print(sorted({"httpx2", "apprise"} & sys.modules.keys()), flush=True)
 input()
 Courier(instance).flush()
 """

@@ -224,7 +224,7 @@ def test_addresses_and_answers_reach_neither_log_nor_ledger(office, receiver, ca
     receiver.script(Answer(500, {"X-Why": "PRIVATE"}, b"PRIVATE"))
 
     delivery = office.send(to=channel)
-    logging.getLogger("httpx").info("A request of the embedding program.")
+    logging.getLogger("httpx2").info("A request of the embedding program.")
 
     assert "PRIVATE" in receiver.requests[0].path
     assert delivery in caplog.text

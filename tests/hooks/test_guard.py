@@ -196,7 +196,7 @@ def test_the_allow_path_is_silent_and_loads_only_a_light_standard_library(
 
     assert done.stdout.startswith("sys ")
     loaded = {name.partition(".")[0] for name in done.stdout.split()} - {"__main__", "watchbill"}
-    assert loaded <= sys.stdlib_module_names - {"typing", "dataclasses", "pathlib", "re"}
+    assert loaded <= sys.stdlib_module_names - {"typing", "dataclasses", "pathlib"}
 
 
 @pytest.mark.parametrize("setting", [{}, {"XDG_DATA_HOME": "/data"}, {"WATCHBILL_HOME": "~/w"}])

@@ -5,7 +5,7 @@ import socket
 import sys
 from pathlib import Path
 
-import httpx
+import httpx2
 import psutil
 import pytest
 
@@ -17,7 +17,7 @@ WEB_LIBRARIES = {"fastapi", "starlette", "uvicorn", "jinja2", "markdown_it", "pr
 
 
 def client(**options):
-    return httpx.Client(timeout=PATIENCE, trust_env=False, follow_redirects=True, **options)
+    return httpx2.Client(timeout=PATIENCE, trust_env=False, follow_redirects=True, **options)
 
 
 def console_of(daemon):

@@ -135,7 +135,7 @@ def test_a_candidate_is_pinned_in_full_and_refused_once_tampered_with(wb, job, s
     [
         ({"workflow": "source-breif"}, "Did you mean 'source-brief'"),
         ({"workflow": "package:nothing"}, "No package"),
-        ({"workflow": "candidate:abcdef"}, "No workflow candidate"),
+        ({"workflow": "candidate:abcdef"}, "no candidate"),
         ({"inputs": {"materials": ["alpha.md"]}}, "'topic' is a required"),
         ({"inputs": {"materials": ["../x.md"]}}, "outside the workspace"),
         ({"inputs": {"materials": ["lost.md"]}}, "Cannot read"),

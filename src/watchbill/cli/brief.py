@@ -162,11 +162,11 @@ def _print_report(markdown: str) -> None:
 
 
 def _list(runs: "list[WorkflowRun]") -> None:
-    rows = [(run.run_id, local(run.started_at), run.status, _gist(run)) for run in runs]
+    rows = [(run.run_id, local(run.started_at), run.status, _summary(run)) for run in runs]
     table(["Run", "Started", "Status", "About"], rows, empty="No brief has been made yet.")
 
 
-def _gist(run: "WorkflowRun") -> str:
+def _summary(run: "WorkflowRun") -> str:
     about = run.topic or run.workflow
     return f"[{run.failure.code}] {about}" if run.failure else about
 

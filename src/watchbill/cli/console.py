@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from watchbill.base.errors import BadInput, Refused, suggest
+from watchbill.base.files import PRIVATE, write_file
 from watchbill.base.unattended import require_owner
 from watchbill.cli.output import Json, note, print_json, say
 
@@ -96,6 +97,6 @@ def _launch(link: str, private_folder: Path) -> None:
     import html
 
     page = private_folder / "open.html"
-    page.touch(mode=0o600)
-    page.write_text(f'<meta http-equiv="refresh" content="0; url={html.escape(link)}">\n')
+    refresh = f'<meta http-equiv="refresh" content="0; url={html.escape(link)}">\n'
+    write_file(page, refresh, mode=PRIVATE)
     typer.launch(page.as_uri())

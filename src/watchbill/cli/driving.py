@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from watchbill.app.assembly import Assembly
     from watchbill.automations.definitions.definition import Definition
     from watchbill.automations.runs.history import FullRun
-    from watchbill.runbooks.model.runbook import Dossier
+    from watchbill.runbooks.model.runbook import RunbookDetails
     from watchbill.runbooks.model.status import Status
     from watchbill.runbooks.operations.handle import RunbookHandle
 
@@ -105,9 +105,9 @@ def _run_in_foreground(assembly: "Assembly", handle: "RunbookHandle") -> "Status
 
     said = ""
 
-    def on_wait(dossier: "Dossier") -> None:
+    def on_wait(details: "RunbookDetails") -> None:
         nonlocal said
-        if (waiting := _waiting_for(dossier)) != said:
+        if (waiting := _waiting_for(details)) != said:
             note(said := waiting)
 
     driver = Driver(assembly.engine, handle, _report_turn, on_wait)
@@ -125,13 +125,13 @@ def _announce(handle: "RunbookHandle", definition: "Definition") -> None:
     from watchbill.runbooks.driving.automation import SERVER, budget_in_words
     from watchbill.runbooks.driving.sequencing import has_work
 
-    dossier = handle.get()
-    drive, agent = dossier.drive, definition.agent
+    details = handle.get()
+    drive, agent = details.drive, definition.agent
     assert drive is not None
     assert agent is not None
     tools = [tool for tool in definition.tools if not tool.startswith(f"mcp__{SERVER}__")]
     budget = budget_in_words(drive.orders, drive.allowances)
-    verb = "Driving" if has_work(dossier) else "Once you have answered, Watchbill will drive"
+    verb = "Driving" if has_work(details) else "Once you have answered, Watchbill will drive"
     note(f"{verb} {handle.run_id} with {agent.model} on {agent.runner}, in {definition.workspace}")
     note(f"Tools: {', '.join(tools)}, and the runbook's own.")
     note(f"Limits: {budget}; {format_duration(definition.limits.timeout)} for each turn.")
@@ -148,9 +148,9 @@ def _report_turn(run: "FullRun") -> None:
     note(f"Turn {run.run_id[:8]} {ending} after {count(len(run.tool_calls), 'call')}{said}")
 
 
-def _waiting_for(dossier: "Dossier") -> str:
-    drive = dossier.drive
-    if dossier.checking or drive is None:
+def _waiting_for(details: "RunbookDetails") -> str:
+    drive = details.drive
+    if details.checking or drive is None:
         return "Waiting for the checks that are running."
     if drive.turn or drive.not_before is None:
         return "Waiting for a turn that another process has. Ctrl-C pauses."

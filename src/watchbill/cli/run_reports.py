@@ -19,7 +19,7 @@ def print_history(runs: "list[JudgedRun]") -> None:
             run.automation_id,
             local(run.scheduled_at),
             _status(run, _judgement(run)),
-            _gist(run),
+            _summary(run),
         )
         for run in runs
     ]
@@ -79,7 +79,7 @@ def _judgement(run: "JudgedRun") -> str | None:
     return None if run.objective == "unknown" else run.objective
 
 
-def _gist(run: "Run") -> str:
+def _summary(run: "Run") -> str:
     code = run.diagnostic.code if run.diagnostic else "ok"
     return one_line(run.preview, 60) if code == "ok" else code
 

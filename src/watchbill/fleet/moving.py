@@ -13,6 +13,7 @@ from pathlib import Path
 from watchbill.automations.runs import tasks
 from watchbill.base.clock import Clock
 from watchbill.base.errors import BadInput, Refused
+from watchbill.base.files import PRIVATE, write_file
 from watchbill.base.home import Home
 from watchbill.base.userfiles import read_text
 from watchbill.config import load_config
@@ -88,7 +89,4 @@ def _name_database(home: Home, url: str) -> None:
     """At the top, the one place where a key belongs to no table. The rest stays as it is."""
     file = home.config_file.resolve()
     rest = read_text(file) if file.exists() else ""
-    draft = file.with_name(f"{file.name}.new")
-    draft.touch(mode=0o600)
-    draft.write_text(f"database = {json.dumps(url, ensure_ascii=False)}\n{rest}", encoding="utf-8")
-    draft.replace(file)
+    write_file(file, f"database = {json.dumps(url, ensure_ascii=False)}\n{rest}", mode=PRIVATE)

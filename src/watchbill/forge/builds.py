@@ -8,7 +8,9 @@ from pathlib import Path
 from watchbill.base.clock import Clock
 from watchbill.base.digests import digest_bytes
 from watchbill.base.errors import Refused, WatchbillError
+from watchbill.base.files import write_file, write_files
 from watchbill.base.home import Home
+from watchbill.base.prefixes import by_prefix
 from watchbill.base.records import Record
 from watchbill.base.secrets import Secrets
 from watchbill.forge.adapter.names import command_name, tool_name
@@ -18,13 +20,7 @@ from watchbill.workflows.programs import candidates, packages
 from watchbill.workflows.programs.frozen import refusing_damage
 from watchbill.workflows.programs.packages import Facts, Installation, Verification
 from watchbill.workflows.programs.workflow import Workflow
-from watchbill.workflows.results.store import (
-    RunFolder,
-    Scope,
-    by_prefix,
-    refusing_failed_writes,
-    write_files,
-)
+from watchbill.workflows.results.store import RunFolder, Scope, refusing_failed_writes
 
 _BUILDS = "builds"
 _REPORT = "report.json"
@@ -93,7 +89,7 @@ def copy_wheel(report: BuildReport, folder: Path) -> BuildReport:
     target = folder.absolute() / report.wheel.name
     with refusing_failed_writes():
         folder.mkdir(parents=True, exist_ok=True)
-        target.write_bytes(report.wheel.read_bytes())
+        write_file(target, report.wheel.read_bytes())
     return report.model_copy(update={"wheel": target})
 
 
@@ -101,7 +97,7 @@ def find(home: Home, prefix: str, clock: Clock) -> BuildReport:
     """A build's report as things stand now, provided that its wheel is as it was made."""
     known = [report.parent.name for report in (home.path / _BUILDS).glob(f"*/{_REPORT}")]
     remedy = "`watchbill forge package` makes one, and prints its hash."
-    folder = home.path / _BUILDS / by_prefix("build", prefix, known, remedy)
+    folder = home.path / _BUILDS / by_prefix(prefix, known, "build", remedy, code="unknown-build")
     with refusing_damage(folder, "Package its candidate again, which restores them."):
         report = BuildReport.model_validate_json((folder / _REPORT).read_bytes())
         wheel = folder / report.wheel.name

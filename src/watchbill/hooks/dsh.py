@@ -3,10 +3,10 @@
 Every event gets a denial and a remark, even empty ones, so the bridge takes silence for a failure.
 """
 
+import json
 import os
 from contextlib import closing
 
-from watchbill.hooks import decoding
 from watchbill.runbooks.guard import decision
 from watchbill.runbooks.guard.calls import Call, Caller, Job, Reply
 
@@ -31,7 +31,7 @@ _COMMAND_KEYS = {"run_code": "code", "terminal_send": "text"}
 def answer(home: str, event: bytes) -> "Payload":
     name, conversation, folder = "PreToolUse", "", os.curdir
     try:
-        payload = decoding.loads(event)
+        payload = json.loads(event.decode("utf-8-sig", errors="replace"))
         name, conversation = payload["hook_event_name"], payload["session_id"]
         folder = os.path.realpath(payload["cwd"])
         caller = Caller(conversation, folder, subagent=bool(payload.get("subagent")))

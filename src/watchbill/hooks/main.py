@@ -1,9 +1,10 @@
 """The entry point. It reads one event on standard input, and says nothing unless it must."""
 
+import json
 import os
 import sys
 
-from watchbill.hooks import decoding, payloads
+from watchbill.hooks import payloads
 from watchbill.runbooks.guard import decision
 from watchbill.runbooks.guard.calls import Reply
 
@@ -27,8 +28,6 @@ def main() -> int:
         print(USAGE, file=sys.stderr)
         return 2
     if output := answer(host, find_home(*options[1:]), sys.stdin.buffer.read()):
-        import json
-
         print(json.dumps(output))
     return 0
 
@@ -48,7 +47,7 @@ def answer(host: str, home: str, event: bytes) -> "Payload":
         return dsh.answer(home, event)
     name, conversation, folder = "PreToolUse", "", os.curdir
     try:
-        payload = decoding.loads(event)
+        payload = json.loads(event.decode("utf-8-sig", errors="replace"))
         name = payload["hook_event_name"]
         caller = payloads.caller(host, payload)
         conversation, folder = caller.conversation, caller.folder

@@ -16,6 +16,7 @@ from platformdirs import user_data_path
 
 from watchbill.base.digests import digest_bytes
 from watchbill.base.errors import BadInput, Refused
+from watchbill.base.files import write_file
 from watchbill.base.home import Home
 from watchbill.config import load_config
 
@@ -70,10 +71,7 @@ def install(service: Service, home: Home) -> bool:
             return False
         home.create()
         service.path.parent.mkdir(parents=True, exist_ok=True)
-        draft = service.path.with_name(f".{service.path.name}.{os.getpid()}")
-        draft.write_text(service.text, encoding="utf-8")
-        draft.chmod(0o644)  # launchd refuses a file that others can write.
-        draft.replace(service.path)
+        write_file(service.path, service.text, mode=0o644)  # launchd refuses any looser mode.
     return True
 
 

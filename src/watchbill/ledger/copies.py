@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from watchbill.base.errors import BadInput
+from watchbill.base.files import put_in_place
 
 
 def copy_database(source: Path, target: Path) -> None:
@@ -15,7 +16,7 @@ def copy_database(source: Path, target: Path) -> None:
             draft = Path(folder, target.name)
             draft.touch(mode=0o600)
             overwrite_database(source, draft)
-            draft.replace(target)
+            put_in_place(draft, target)
     except (OSError, sqlite3.Error) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise BadInput(

@@ -1,7 +1,7 @@
 """Transactions on the ledger.
 
 There is one writer at a time: `BEGIN IMMEDIATE` on SQLite, an advisory lock on PostgreSQL. What a
-writer reads therefore stays true until it commits, and a step may read, decide and then write. The
+writer reads therefore stays true until it commits, and it may read, decide and then write. The
 time is read after the lock is taken, so it never runs backwards from one writer to the next. No
 transaction may stay open across a model call, a subprocess or a send.
 """
@@ -33,7 +33,7 @@ _INSUFFICIENT_PRIVILEGE = "42501"
 
 
 class LedgerUnavailable(WatchbillError):
-    """The database could not be reached, locked or written. The step may be tried again."""
+    """The database could not be reached, locked or written. The transaction may be tried again."""
 
 
 @dataclass(frozen=True)

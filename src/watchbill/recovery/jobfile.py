@@ -2,11 +2,10 @@
 
 import tomllib
 from collections.abc import Mapping, MutableMapping
-from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any
 
 from watchbill.base.errors import BadInput
+from watchbill.base.files import PRIVATE, write_file
 from watchbill.base.home import Home
 from watchbill.base.userfiles import Source, read_text
 from watchbill.config import Config
@@ -35,9 +34,7 @@ def save(home: Home, text: str) -> None:
     """Replace the file in one move, so that a daemon never reads half of it."""
     path = home.config_file.resolve()
     try:
-        with NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as draft:
-            draft.write(text)
-        Path(draft.name).replace(path)
+        write_file(path, text, mode=PRIVATE)
     except OSError as error:
         message = f"Cannot write {path}: {error.strerror}."
         raise BadInput("unwritable-file", message, "Check its folder's permissions.") from error

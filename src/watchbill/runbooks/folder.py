@@ -6,7 +6,6 @@ swapped in between a check and a write.
 
 import errno
 import os
-import secrets
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 from watchbill.base.errors import Refused
+from watchbill.base.files import write_file
 
 ROOT = ".runbook"
 DRAFT = "DRAFT.md"
@@ -55,11 +55,7 @@ class Folder:
 
     def write(self, name: str, data: bytes) -> None:
         with self._parent(name, create=True) as (parent, leaf):
-            aside = f".{leaf}.{secrets.token_hex(4)}"
-            handle = os.open(aside, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=parent)
-            with os.fdopen(handle, "wb") as file:
-                file.write(data)
-            os.replace(aside, leaf, src_dir_fd=parent, dst_dir_fd=parent)
+            write_file(leaf, data, mode=0o666, dir_fd=parent)
 
     def names(self, folder: str) -> list[str]:
         with suppress(FileNotFoundError), self._parent(f"{folder}/*") as (parent, _):

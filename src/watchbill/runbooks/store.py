@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from watchbill.base.errors import Refused
 from watchbill.base.home import Home
+from watchbill.base.prefixes import starts
 from watchbill.config import Config
 from watchbill.ledger import Tx
 from watchbill.policy import audit, proposals
@@ -18,7 +19,7 @@ from watchbill.runbooks.model import messages
 from watchbill.runbooks.model.drive import Drive
 from watchbill.runbooks.model.evidence import Event, Evidence, Proofs
 from watchbill.runbooks.model.revisions import Revision
-from watchbill.runbooks.model.runbook import Dossier, Job, Report, Runbook
+from watchbill.runbooks.model.runbook import Job, Report, Runbook, RunbookDetails
 from watchbill.runbooks.model.states import ENDED, RUNBOOK
 from watchbill.runbooks.tables import runbooks
 
@@ -38,8 +39,9 @@ def find(tx: Tx, key: str) -> Runbook | None:
 
 
 def deciding(tx: Tx, start_of_id: str) -> list[Runbook]:
-    wanted = runbooks.c.decision.startswith(start_of_id, autoescape=True)
-    return [row.body for row in tx.rows(sa.select(runbooks.c.body).where(wanted))]
+    waiting = sa.select(runbooks.c.id, runbooks.c.decision).where(runbooks.c.decision.is_not(None))
+    keys = [row.id for row in tx.rows(waiting) if starts(start_of_id, row.decision)]
+    return [row.body for row in tx.rows_for(sa.select(runbooks.c.body), runbooks.c.id, keys)]
 
 
 def listing(tx: Tx, workspace: str | None = None, run_id: str | None = None) -> list[Runbook]:
@@ -52,7 +54,7 @@ def listing(tx: Tx, workspace: str | None = None, run_id: str | None = None) -> 
     return [row.body for row in tx.rows(query)]
 
 
-def dossier(tx: Tx, key: str) -> Dossier | None:
+def details(tx: Tx, key: str) -> RunbookDetails | None:
     row = tx.row(runbooks.select().where(runbooks.c.id == key))
     if row is None:
         return None
@@ -60,7 +62,7 @@ def dossier(tx: Tx, key: str) -> Dossier | None:
         Event(each.evidence, each.revision, each.validity)
         for each in _rows(tx, tables.validity, key)
     ]
-    return Dossier(
+    return RunbookDetails(
         runbook=row.body,
         revisions=[each.body for each in _rows(tx, tables.revisions, key)],
         proofs=Proofs([each.body for each in _rows(tx, tables.evidence, key)], events),

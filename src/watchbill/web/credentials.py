@@ -10,11 +10,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Self
 
 from watchbill.app.console import FOLDER
 from watchbill.base.digests import derive_id
+from watchbill.base.files import PRIVATE, write_file
 from watchbill.base.records import Choice
 from watchbill.instance import Instance
 from watchbill.policy import audit, owners
@@ -52,9 +52,9 @@ class Credentials:
         """Made on first use. Of two processes that race to make it, both get the winner's."""
         with suppress(FileNotFoundError):
             return self.file(role).read_text().strip()
-        with NamedTemporaryFile("w", dir=self.folder) as draft, suppress(FileExistsError):
-            print(f"wb_{role}_{secrets.token_urlsafe(32)}", file=draft, flush=True)
-            self.file(role).hardlink_to(draft.name)
+        with suppress(FileExistsError):
+            token = f"wb_{role}_{secrets.token_urlsafe(32)}\n"
+            write_file(self.file(role), token, mode=PRIVATE, overwrite=False)
         return self.token(role)
 
     def role_of(self, token: str) -> Role | None:

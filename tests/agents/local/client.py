@@ -6,7 +6,7 @@ import sys
 import time
 from contextlib import contextmanager
 
-import httpx
+import httpx2
 import psutil
 import pytest
 
@@ -47,7 +47,7 @@ def failure_of(models, name):
 
 def chat(endpoint, text, **options):
     message = {"role": "user", "content": text}
-    return httpx.post(
+    return httpx2.post(
         f"{endpoint.base_url}/chat/completions",
         headers={"Authorization": f"Bearer {endpoint.api_key}"},
         json={"messages": [message], "temperature": 0, "max_tokens": 1, **options},
@@ -57,7 +57,7 @@ def chat(endpoint, text, **options):
 
 
 def server_process(endpoint):
-    address = ("127.0.0.1", httpx.URL(endpoint.base_url).port)
+    address = ("127.0.0.1", httpx2.URL(endpoint.base_url).port)
     children = psutil.Process().children(recursive=True)
     return next(
         child

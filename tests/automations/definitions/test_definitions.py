@@ -17,6 +17,19 @@ def test_applying_twice_changes_nothing_and_an_edit_raises_the_version(wb):
     assert edited.digest != first.digest
 
 
+def test_values_that_only_python_takes_for_equal_are_a_change(wb, lab):
+    def effect(value):
+        return wb.apply(agent(output_schema={"const": value}))[0].effect
+
+    assert list(map(effect, [1, True, True, 1, 1.0])) == [
+        "created",
+        "updated",
+        "unchanged",
+        "updated",
+        "unchanged",
+    ]
+
+
 def test_the_defaults(wb, lab):
     plain, with_tools = wb.apply(agent(), agent("other", tools=["Read_File"]))
 

@@ -71,14 +71,14 @@ def test_a_routine_that_gets_no_thread_in_time_never_begins(wb, daemon, caplog):
     assert began == ["later"]
 
 
-def test_the_collectors_threshold_is_given_back(wb):
+def test_the_programs_garbage_collector_is_left_as_it_is(wb):
     during, before = [], gc.get_threshold()
     wb.routine("work")(lambda run: during.append(gc.get_threshold()[0]))
     wb.apply(routine())
     gc.set_threshold(123)
     try:
         wb.drain()
-        assert (during, gc.get_threshold()) == ([20_000], (123, *before[1:]))
+        assert during == [123]
     finally:
         gc.set_threshold(*before)
 

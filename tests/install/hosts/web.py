@@ -4,7 +4,7 @@ import itertools
 import re
 import signal
 
-import httpx
+import httpx2
 
 from tests.support.commands import PATIENCE, wait_until
 
@@ -22,7 +22,7 @@ class Web:
                 lambda: re.search(r"http://\S+token=\S+", self.log), lambda: self.log
             )
             origin = address[0].partition("/?")[0]
-            self._client = httpx.Client(base_url=origin, timeout=PATIENCE, trust_env=False)
+            self._client = httpx2.Client(base_url=origin, timeout=PATIENCE, trust_env=False)
             self._client.get(address[0])
         except BaseException:
             self._process.kill()

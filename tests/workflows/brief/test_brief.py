@@ -248,7 +248,7 @@ def test_only_an_existing_finding_can_be_marked(scripted):
         mark_support(scripted.home, good.run_id, "f4", Support.SUPPORTED)
     with pytest.raises(Refused, match="no report"):
         mark_support(scripted.home, bad.run_id, "f1", Support.SUPPORTED)
-    with pytest.raises(BadInput, match="No workflow run"):
+    with pytest.raises(BadInput, match="no workflow run"):
         mark_support(scripted.home, "../x", "f1", Support.SUPPORTED)
 
 

@@ -19,6 +19,7 @@ from pathlib import Path
 from watchbill.agents.local.child import OnProgress, Parent, unusable
 from watchbill.agents.local.names import CACHE_VARIABLE, HubModel
 from watchbill.base.failures import Failed, FailureClass, Phase
+from watchbill.base.files import put_in_place
 
 
 def main() -> None:
@@ -35,10 +36,7 @@ def _fetch(model: HubModel, target: Path, on_progress: OnProgress) -> str:
     try:
         with _workshop(target, on_progress) as folder:
             if not target.exists():
-                made = _make(model, folder, on_progress)
-                with made.open("rb") as file:
-                    os.fsync(file.fileno())
-                made.replace(target)
+                put_in_place(_make(model, folder, on_progress), target)
     except OSError as error:
         raise Failed(
             FailureClass.INFRASTRUCTURE,

@@ -2,13 +2,13 @@
 
 import os
 import re
-import stat
 from pathlib import Path
 
 from pydantic import Field
 
 from watchbill.agents.tools.tool import Tool, ToolError, define
 from watchbill.agents.tools.workspace import Workspace
+from watchbill.base.files import write_file
 from watchbill.base.records import Record
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
@@ -85,14 +85,4 @@ def _replace(path: Path, data: bytes) -> None:
     if existed and not os.access(path, os.W_OK):
         raise ToolError(f"{path.name} is read-only.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".watchbill-{os.urandom(8).hex()}")
-    try:
-        with draft.open("xb") as file:
-            if existed:
-                draft.chmod(stat.S_IMODE(path.stat().st_mode))
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_file(path, data)

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from watchbill.automations.definitions import store as definitions
-from watchbill.automations.definitions.definition import Definition
+from watchbill.automations.definitions.definition import Definition, Sealed, seal
 from watchbill.automations.states import AutomationState
 from watchbill.automations.tables import automations
 from watchbill.automations.tables import definitions as stored
 from watchbill.base.errors import BadInput, suggest
+from watchbill.base.prefixes import by_prefix
 from watchbill.ledger import Query, Tx
 from watchbill.ledger.schema import storable
 from watchbill.schedule import Timetable
@@ -69,6 +70,15 @@ class Automation(NamedTuple):
     def timetable(self) -> Timetable | None:
         return self.position.timetable()
 
+    def is_defined_as(self, sealed: Sealed) -> bool:
+        """Equal objects are not enough, since to Python 1 equals true.
+
+        Nor do other stored bytes prove a change: an earlier release wrote fewer fields.
+        """
+        if self.definition is None or self.digest == sealed.digest:
+            return self.definition is not None
+        return self.definition == sealed.definition and seal(self.definition) == sealed
+
     def readable_definition(self) -> Definition:
         if self.definition is None:
             message = f"The stored definition of {self.id!r} is damaged."
@@ -116,14 +126,9 @@ def find(tx: Tx, typed: str, *, deleted: bool = False) -> Automation:
     if exact:
         raise BadInput("not-found", f"{wanted!r} was deleted.", "Apply its file to bring it back.")
     ids: Sequence[str] = tx.execute(sa.select(automations.c.id).where(_IS_PRESENT)).scalars().all()
-    matches = sorted(each for each in ids if wanted and each.lower().startswith(wanted.lower()))
-    if not matches:
-        remedy = suggest(wanted, ids) if ids else "Add one with `watchbill apply FILE`."
-        raise BadInput("not-found", f"There is no automation {wanted!r}.", remedy)
-    if len(matches) > 1:
-        message = f"{wanted!r} starts more than one id: {', '.join(matches[:10])}."
-        raise BadInput("ambiguous-id", message, "Type more of the id.")
-    return by_id(tx, matches)[matches[0]]
+    remedy = suggest(wanted, ids) if ids else "Add one with `watchbill apply FILE`."
+    found = by_prefix(wanted, ids, "automation", remedy)
+    return by_id(tx, [found])[found]
 
 
 def present(

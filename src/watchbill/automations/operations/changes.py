@@ -63,7 +63,7 @@ def apply(
         live = before if before and before.state is not AutomationState.DELETED else None
         if live:
             require_owned_by(live, system_owner)
-        if live and live.definition == sealed.definition and not _is_set_aside(live):
+        if live and live.is_defined_as(sealed) and not _is_set_aside(live):
             effects.append(Effect.UNCHANGED)
             continue
         effects.append(Effect.UPDATED if live else Effect.CREATED)

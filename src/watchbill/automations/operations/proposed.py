@@ -28,7 +28,7 @@ def definition_change(ctx: WriteContext, sealed: Sealed, requester: str) -> Chan
     live = before if before and before.state is not AutomationState.DELETED else None
     if live and (live.scope != scope or live.system_owner):
         raise Refused("id-taken", f"The id {definition.id!r} is in use.", "Choose another id.")
-    if live and live.definition == definition:
+    if live and live.is_defined_as(sealed):
         message = f"{definition.id!r} is already exactly that."
         raise Refused("no-change", message, "There is nothing to propose.")
     grace_start = ctx.tx.now - ctx.config.scheduler.misfire_grace

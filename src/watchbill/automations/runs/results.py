@@ -49,7 +49,7 @@ def _try_insert(tx: Tx, rows: Sequence[Values]) -> bool:
             tx.insert(results, rows, stored_at=tx.now)
     except DBAPIError as error:
         if error.connection_invalidated:
-            raise  # No fault of the result's. The whole step is tried again.
+            raise  # No fault of the result's. The whole transaction is tried again.
         return False
     return True
 

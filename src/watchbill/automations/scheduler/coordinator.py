@@ -15,7 +15,6 @@ from watchbill.automations.scheduler.jobs import Jobs
 from watchbill.automations.scheduler.tick import Commit, Orders, tick
 from watchbill.automations.write_context import WriteContext
 from watchbill.base.cancel import CancelReason
-from watchbill.base.garbage import collecting_rarely
 from watchbill.ledger import LedgerUnavailable, duty
 from watchbill.policy import settings
 
@@ -118,7 +117,6 @@ class Coordinator:
                 logger.warning("Work is waiting. %s", blocked)
             self._blocked_by[queue] = blocked.code if blocked else None
 
-    @collecting_rarely()
     def _loop(
         self, until: Callable[[Commit], bool], after_tick: Callable[[Commit], None] = lambda _: None
     ) -> None:

@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 from functools import cache
 from ipaddress import ip_address
 
-import httpx
+import httpx2
 
 from watchbill.delivery.channels.logs import muted
 from watchbill.delivery.reasons import Failure, Reason, causes
@@ -39,22 +39,22 @@ def request(
 ) -> Failure | None:
     """None for a 2xx answer. No redirect is followed, and the answer's body is never read."""
     try:
-        direct = _is_this_machine(httpx.URL(url).host)
-    except (httpx.InvalidURL, UnicodeError):
+        direct = _is_this_machine(httpx2.URL(url).host)
+    except (httpx2.InvalidURL, UnicodeError):
         return Failure(Reason.INVALID_URL)
     try:
-        client = httpx.AsyncClient(
+        client = httpx2.AsyncClient(
             verify=_tls(),
             trust_env=not direct,
-            timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
+            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
             headers={"user-agent": "watchbill"},
         )
     except OSError:  # SSL_CERT_FILE names no certificates.
         return Failure(Reason.TLS_ERROR)
-    except (ImportError, ValueError, httpx.InvalidURL):
+    except (ImportError, ValueError, httpx2.InvalidURL):
         return Failure(Reason.UNUSABLE_PROXY)
 
-    async def exchange() -> httpx.Response:
+    async def exchange() -> httpx2.Response:
         # httpx's own timeouts start again with each byte, so only a cancellation bounds the whole.
         with muted():
             async with (
@@ -70,14 +70,14 @@ def request(
             response = loop.run_until_complete(exchange())
     except TimeoutError:
         return Failure(Reason.TIMEOUT)
-    except (httpx.InvalidURL, UnicodeError):
+    except (httpx2.InvalidURL, UnicodeError):
         return Failure(Reason.INVALID_URL)
-    except httpx.ConnectTimeout:
+    except httpx2.ConnectTimeout:
         return Failure(Reason.UNREACHABLE)
-    except (httpx.ConnectError, httpx.ProxyError, ssl.SSLError) as error:
+    except (httpx2.ConnectError, httpx2.ProxyError, ssl.SSLError) as error:
         insecure = any(isinstance(cause, ssl.SSLError) for cause in causes(error))
         return Failure(Reason.TLS_ERROR if insecure else Reason.UNREACHABLE)
-    except httpx.TransportError:
+    except httpx2.TransportError:
         return Failure(Reason.CONNECTION_LOST)
     if response.is_success:
         return None
@@ -98,7 +98,7 @@ def _is_this_machine(host: str) -> bool:
 @cache
 def _tls() -> ssl.SSLContext:
     """Loading the certificates takes longer than most sends."""
-    return httpx.create_ssl_context()
+    return httpx2.create_ssl_context()
 
 
 def _retry_after(header: str, now: datetime) -> timedelta:

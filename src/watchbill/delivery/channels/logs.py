@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-_LIBRARIES = ("httpx", "httpcore", "apprise", "urllib3", "requests_oauthlib", "oauthlib")
+_LIBRARIES = ("httpx2", "httpcore2", "apprise", "urllib3", "requests_oauthlib", "oauthlib")
 
 Complaints = list[BaseException | None]
 """For each warning that was dropped, the exception that its writer was handling, if any."""

@@ -1,7 +1,6 @@
 """A change is planned before it is made, so a dry run shows it and a second run has none left."""
 
 import json
-import os
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from watchbill.base.errors import BadInput
+from watchbill.base.files import write_file
 from watchbill.base.userfiles import read_text
 from watchbill.install.hosts.contents import Files
 
@@ -54,15 +54,7 @@ def write(path: Path, text: str) -> None:
     """Replace a file at once. A link to it stays a link, and it keeps its permissions."""
     target = path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
-    try:
-        draft.touch()
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.write_bytes(text.encode())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_file(target, text)
 
 
 def unreadable(path: Path, problem: str) -> BadInput:

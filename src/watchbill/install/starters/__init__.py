@@ -18,6 +18,7 @@ from dotenv import set_key
 from watchbill.agents.hosts.catalog import HOSTS
 from watchbill.agents.resolve import resolve_agent
 from watchbill.base.errors import missing_extra
+from watchbill.base.files import write_file
 from watchbill.base.home import Home
 from watchbill.base.secrets import Secrets, names_in_file
 from watchbill.config import Config, load_config
@@ -93,7 +94,7 @@ def _configure(home: Home, models: dict[str, str], programs: dict[str, str]) -> 
     text, file = "\n".join(_settings(models, programs)), home.config_file
     keyless = "\n".join(_settings({}, programs))
     if text != keyless and file.is_file() and file.read_bytes() == keyless.encode():
-        file.write_text(text, encoding="utf-8")
+        write_file(file.resolve(), text)
         return True
     return _create(file, text, mode=0o600)
 
@@ -118,7 +119,7 @@ def _create(file: Path, text: str, mode: int) -> bool:
         file.touch(mode, exist_ok=False)
     except FileExistsError:
         return False
-    file.write_text(text, encoding="utf-8")
+    write_file(file, text)
     return True
 
 

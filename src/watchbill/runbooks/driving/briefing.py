@@ -2,7 +2,7 @@
 
 from watchbill.automations.executors.prompts import untrusted
 from watchbill.runbooks.model import drafts, messages, status
-from watchbill.runbooks.model.runbook import Dossier
+from watchbill.runbooks.model.runbook import RunbookDetails
 
 RECENT_STEPS = 20
 LAST_WORDS = 4000
@@ -22,50 +22,50 @@ checks run there, and Watchbill commits your changes at the end. The workspace a
 {checkout}, is the owner's checkout: change nothing else in it."""
 
 
-def for_work(dossier: Dossier, instructions: str, last_turn: str) -> str:
+def for_work(details: RunbookDetails, instructions: str, last_turn: str) -> str:
     parts = [
-        f"The contract that the owner approved, {dossier.revision.name}:",
-        drafts.as_json(dossier.contract),
-        untrusted("What has happened so far", _so_far(dossier)),
+        f"The contract that the owner approved, {details.revision.name}:",
+        drafts.as_json(details.contract),
+        untrusted("What has happened so far", _so_far(details)),
     ]
-    failed = [each for each in dossier.latest.values() if not each.passed]
+    failed = [each for each in details.latest.values() if not each.passed]
     for evidence in failed:
         what = f"The last run of {evidence.verification} {evidence.verdict}. Its output"
         parts.append(untrusted(what, evidence.output))
     if last_turn:
         parts.append(untrusted("How the previous turn ended", last_turn[-LAST_WORDS:]))
-    return "\n\n".join([*parts, _standing(dossier), instructions])
+    return "\n\n".join([*parts, _standing(details), instructions])
 
 
-def for_revision(dossier: Dossier) -> str:
-    decision = dossier.runbook.decision
+def for_revision(details: RunbookDetails) -> str:
+    decision = details.runbook.decision
     assert decision is not None
     why = untrusted("Why it was paused", f"{decision.reason}\n{decision.question or ''}")
-    task = _DRAFTING.format(run_id=dossier.runbook.run_id, idea=decision.idea)
+    task = _DRAFTING.format(run_id=details.runbook.run_id, idea=decision.idea)
     return "\n\n".join([why, "The draft of the revision:", decision.draft or "", task])
 
 
-def _so_far(dossier: Dossier) -> str:
+def _so_far(details: RunbookDetails) -> str:
     lines = []
-    for report in dossier.reports[-RECENT_STEPS:]:
+    for report in details.reports[-RECENT_STEPS:]:
         said = f" {messages.one_line(report.checkpoint.outcome, 1000)}" if report.checkpoint else ""
         lines.append(f"- {report.headline.rstrip('.')}.{said}")
     return "\n".join(lines)
 
 
-def _standing(dossier: Dossier) -> str:
+def _standing(details: RunbookDetails) -> str:
     """The owner's answers stand here in full, since one that keeps the plan is in no contract."""
-    now = status.describe(dossier)
+    now = status.describe(details)
     lines = [
         "The status:",
         *(f"- Milestone {each.id} is {each.state}." for each in now.milestones),
         *(f"- Verification {each.id}: {each.verdict}." for each in now.verifications),
     ]
-    answers = [report.answer for report in dossier.reports if report.answer]
+    answers = [report.answer for report in details.reports if report.answer]
     for answer in answers[-RECENT_STEPS:]:
         lines.append(f"- {messages.answered(answer)}")
     if now.resolution and now.resolution.changed_while_paused:
         lines.append(f"- {messages.meanwhile(now.resolution.changed_while_paused)}")
-    if dossier.runbook.worktree:
-        lines.append(_WORKTREE.format(site=dossier.runbook.site, checkout=now.workspace))
+    if details.runbook.worktree:
+        lines.append(_WORKTREE.format(site=details.runbook.site, checkout=now.workspace))
     return "\n".join([*lines, f"Next: {now.next}"])

@@ -18,7 +18,7 @@ from watchbill.runbooks.driving import automation, sequencing, worktree
 from watchbill.runbooks.model import status
 from watchbill.runbooks.model.drive import Drive, Orders
 from watchbill.runbooks.model.requests import Pause
-from watchbill.runbooks.model.runbook import Dossier
+from watchbill.runbooks.model.runbook import RunbookDetails
 from watchbill.runbooks.model.states import ENDED, State
 from watchbill.runbooks.model.status import Status
 from watchbill.runbooks.operations import pauses, start
@@ -39,15 +39,15 @@ def order(
     with engine.write() as ctx:
         halt.require_lifted(ctx.tx)
         reaping.reap_if_no_daemon(ctx)
-    dossier = handle.read()
-    if dossier.runbook.state in ENDED:
-        if dossier.drive:
+    details = handle.read()
+    if details.runbook.state in ENDED:
+        if details.drive:
             return None
-        message = f"Runbook {handle.run_id} is {dossier.runbook.state.words}."
-        raise Refused("wrong-state", message, status.next_step(dossier))
-    orders = _amended(dossier.drive.orders if dossier.drive else Orders(), given)
-    definition = automation.define(engine, dossier.runbook, orders)
-    if dossier.runbook.state is State.DEFINING:
+        message = f"Runbook {handle.run_id} is {details.runbook.state.words}."
+        raise Refused("wrong-state", message, status.next_step(details))
+    orders = _amended(details.drive.orders if details.drive else Orders(), given)
+    definition = automation.define(engine, details.runbook, orders)
+    if details.runbook.state is State.DEFINING:
         start.begin(handle)
     if in_worktree:
         _move_to_worktree(handle)
@@ -99,7 +99,7 @@ class Driver:
         engine: Engine,
         handle: RunbookHandle,
         on_turn: Callable[[FullRun], None] = lambda run: None,
-        on_wait: Callable[[Dossier], None] = lambda dossier: None,
+        on_wait: Callable[[RunbookDetails], None] = lambda details: None,
     ) -> None:
         self._engine = engine
         self._handle = handle
@@ -128,26 +128,26 @@ class Driver:
     def _goes_on(self) -> bool:
         try:
             sequencing.review(self._engine, self._handle)
-            dossier = self._handle.get()
-            if self._stopping or not sequencing.has_work(dossier):
+            details = self._handle.get()
+            if self._stopping or not sequencing.has_work(details):
                 return False
             if turn := sequencing.due(self._handle):
                 self._run_in_foreground(turn)
             else:
-                self._wait(dossier)
+                self._wait(details)
         except Refused as refusal:
             if refusal.code != sequencing.LOST_RACE:
                 raise
         return True
 
     def _run_in_foreground(self, turn: sequencing.Due) -> None:
-        assert turn.dossier.drive is not None
+        assert turn.details.drive is not None
         self._coordinator = Coordinator(self._engine)
         if self._stopping:
             return
         try:
             run = self._coordinator.run_in_foreground(
-                turn.dossier.drive.automation_id,
+                turn.details.drive.automation_id,
                 lambda ctx, requester: sequencing.queue(ctx, turn, requester),
             )
         except Refused as refusal:
@@ -156,21 +156,21 @@ class Driver:
         else:
             self._on_turn(run)
 
-    def _wait(self, dossier: Dossier) -> None:
+    def _wait(self, details: RunbookDetails) -> None:
         with self._engine.write() as ctx:
             halt.require_lifted(ctx.tx)
             reaping.reap_if_no_daemon(ctx)
-        self._on_wait(dossier)
+        self._on_wait(details)
         self._handle.instance.clock.wait(threading.Event(), _POLL_SECONDS)
 
     def _pause(self) -> None:
         """Otherwise the daemon would take the work up again, against the owner's evident wish."""
-        dossier = self._handle.get()
-        if dossier.runbook.state in (State.EXECUTING, State.FINISHING):
+        details = self._handle.get()
+        if details.runbook.state in (State.EXECUTING, State.FINISHING):
             request = Pause(reason="`watchbill runbook drive` was interrupted.")
-            paused = pauses.prepare(self._handle, dossier, request)
-            with self._handle.change(dossier.runbook) as tx:
-                pauses.put(tx, self._handle, dossier, paused, audit.OWNER)
+            paused = pauses.prepare(self._handle, details, request)
+            with self._handle.change(details.runbook) as tx:
+                pauses.put(tx, self._handle, details, paused, audit.OWNER)
 
 
 def _amended(before: Orders, given: Mapping[str, object]) -> Orders:
@@ -186,12 +186,12 @@ def _amended(before: Orders, given: Mapping[str, object]) -> Orders:
 
 
 def _move_to_worktree(handle: RunbookHandle) -> None:
-    dossier = handle.read()
-    if dossier.runbook.worktree:
+    details = handle.read()
+    if details.runbook.worktree:
         return
-    if dossier.checking or (dossier.drive and dossier.drive.turn):
+    if details.checking or (details.drive and details.drive.turn):
         message = f"Work on runbook {handle.run_id} is under way in the checkout."
         raise Refused("work-under-way", message, "Pause it first, or leave --worktree out.")
-    moved = dossier.runbook.but(worktree=worktree.create(handle))
-    with handle.change(dossier.runbook) as tx:
+    moved = details.runbook.but(worktree=worktree.create(handle))
+    with handle.change(details.runbook) as tx:
         store.save(tx, handle.config, moved)

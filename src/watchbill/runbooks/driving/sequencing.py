@@ -23,7 +23,7 @@ from watchbill.runbooks import store
 from watchbill.runbooks.driving import after_turn, automation, worktree
 from watchbill.runbooks.model import messages
 from watchbill.runbooks.model.drive import Drive
-from watchbill.runbooks.model.runbook import Dossier, Runbook
+from watchbill.runbooks.model.runbook import Runbook, RunbookDetails
 from watchbill.runbooks.model.states import ENDED, PAUSED, State
 from watchbill.runbooks.operations import notices, pauses
 from watchbill.runbooks.operations.handle import RunbookHandle
@@ -40,7 +40,7 @@ class Due:
     """A turn that may be queued, with what was read to decide so."""
 
     handle: RunbookHandle
-    dossier: Dossier
+    details: RunbookDetails
     mark: str
 
 
@@ -55,7 +55,7 @@ def tend(engine: Engine) -> None:
         try:
             review(engine, handle)
             turn = due(handle)
-            if turn and (_drive(turn.dossier).attended_until or now) <= now:
+            if turn and (_drive(turn.details).attended_until or now) <= now:
                 with engine.write() as ctx:
                     queue(ctx, turn, requester=None)
         except WatchbillError as error:
@@ -65,35 +65,35 @@ def tend(engine: Engine) -> None:
 
 def review(engine: Engine, handle: RunbookHandle) -> None:
     """Deal with a turn that has ended, and wind the drive up if its runbook has."""
-    dossier = handle.get()
-    drive = _drive(dossier)
+    details = handle.get()
+    drive = _drive(details)
     if drive.turn:
         with handle.instance.ledger.read() as tx:
             is_live = bool(tasks.by_id(tx, [drive.turn]))
             ended = history.ended(tx, 1, run_id=drive.turn)
-        if is_live or dossier.checking:
+        if is_live or details.checking:
             return
-        _settle(handle, dossier, ended[0] if ended else None)
-        dossier = handle.get()
-    if dossier.runbook.state in ENDED and _drive(dossier).is_on:
-        _wind_up(engine, handle, dossier)
+        _settle(handle, details, ended[0] if ended else None)
+        details = handle.get()
+    if details.runbook.state in ENDED and _drive(details).is_on:
+        _wind_up(engine, handle, details)
 
 
 def due(handle: RunbookHandle) -> Due | None:
-    dossier = handle.get()
-    runbook, drive = dossier.runbook, _drive(dossier)
+    details = handle.get()
+    runbook, drive = details.runbook, _drive(details)
     with handle.instance.ledger.read() as tx:
         must_wait = halt.current(tx) is not None or tx.now < (drive.not_before or tx.now)
         live = tasks.of_automations(tx, [drive.automation_id])  # Such as one that was just stopped.
-    is_busy = live or drive.turn or dossier.checking or runbook.state in ENDED
-    if must_wait or is_busy or not has_work(dossier):
+    is_busy = live or drive.turn or details.checking or runbook.state in ENDED
+    if must_wait or is_busy or not has_work(details):
         return None
-    return Due(handle, dossier, _mark(handle, dossier) if runbook.decision is None else "")
+    return Due(handle, details, _mark(handle, details) if runbook.decision is None else "")
 
 
-def has_work(dossier: Dossier) -> bool:
+def has_work(details: RunbookDetails) -> bool:
     """Whether the drive has more to do before the owner is needed."""
-    runbook, drive = dossier.runbook, _drive(dossier)
+    runbook, drive = details.runbook, _drive(details)
     is_waiting = runbook.state in PAUSED and not needs_draft(runbook, drive)
     return drive.is_on and (drive.turn is not None or not is_waiting)
 
@@ -104,8 +104,8 @@ def needs_draft(runbook: Runbook, drive: Drive) -> bool:
 
 
 def queue(ctx: WriteContext, turn: Due, requester: str | None) -> str:
-    runbook, drive = turn.dossier.runbook, _drive(turn.dossier)
-    _require_unchanged(ctx.tx, turn.dossier)
+    runbook, drive = turn.details.runbook, _drive(turn.details)
+    _require_unchanged(ctx.tx, turn.details)
     if runbook.resolution and runbook.resolution.decision == drive.asking_for_more:
         granted = runbook.resolution.choice == after_turn.MORE
         drive = drive.but(allowances=drive.allowances + granted, asking_for_more=None)
@@ -128,70 +128,70 @@ def queue(ctx: WriteContext, turn: Due, requester: str | None) -> str:
     return run_id
 
 
-def _settle(handle: RunbookHandle, dossier: Dossier, run: Run | None) -> None:
+def _settle(handle: RunbookHandle, details: RunbookDetails, run: Run | None) -> None:
     """`run` is None for a turn that was skipped, as under the pause of a runbook around it."""
-    runbook, drive, config = dossier.runbook, _drive(dossier), handle.config
+    runbook, drive, config = details.runbook, _drive(details), handle.config
     now = handle.instance.clock.now()
     is_working = runbook.state is State.EXECUTING
     pause = None
     if run:
-        progressed = not is_working or _mark(handle, dossier) != drive.mark
+        progressed = not is_working or _mark(handle, details) != drive.mark
         drive = after_turn.count(drive, run, progressed=progressed, now=now)
         pause = after_turn.pause_after(drive, run) if is_working and drive.is_on else None
     else:
         drive = drive.but(not_before=now + after_turn.AFTER_A_SKIP)
-    paused = pauses.prepare(handle, dossier, pause) if pause else None
+    paused = pauses.prepare(handle, details, pause) if pause else None
     if drive.attended_until:
         drive = drive.but(attended_until=(drive.not_before or now) + config.scheduler.task_lease)
-    with _change(handle, dossier) as tx:
+    with _change(handle, details) as tx:
         if paused and paused.decision:
-            pauses.put(tx, handle, dossier, paused, ACTOR)
+            pauses.put(tx, handle, details, paused, ACTOR)
             drive = drive.but(idle=0, not_before=None, asking_for_more=paused.decision.id)
         elif runbook.awaits_draft and drive.drafted_at == runbook.generation:
             why = f"`watchbill history {drive.automation_id}` shows why."
             choices = messages.briefing(runbook, driven=True)
             text = f"The agent drafted no revision. {why}\n{choices}"
-            notices.post(tx, config, dossier, runbook, Event.AWAITING_INSTRUCTION, text)
+            notices.post(tx, config, details, runbook, Event.AWAITING_INSTRUCTION, text)
         store.save_drive(tx, handle.key, drive.but(turn=None))
     handle.publish()
 
 
-def _wind_up(engine: Engine, handle: RunbookHandle, dossier: Dossier) -> None:
-    runbook, drive = dossier.runbook, _drive(dossier)
+def _wind_up(engine: Engine, handle: RunbookHandle, details: RunbookDetails) -> None:
+    runbook, drive = details.runbook, _drive(details)
     left = worktree.close(runbook) if runbook.worktree else None
-    with _change(handle, dossier) as tx:
+    with _change(handle, details) as tx:
         automation.retire(engine.within(tx), drive)
         store.save_drive(tx, handle.key, drive.but(is_on=False, branch=left and left.branch))
         if left:
             saved = runbook.but(generation=runbook.generation + 1)  # For a notice's id of its own.
-            notices.post(tx, handle.config, dossier, saved, Event.WORKTREE_CLOSED, left.words)
+            notices.post(tx, handle.config, details, saved, Event.WORKTREE_CLOSED, left.words)
     handle.files.forget()
     handle.publish()
 
 
-def _mark(handle: RunbookHandle, dossier: Dossier) -> str:
+def _mark(handle: RunbookHandle, details: RunbookDetails) -> str:
     """Changes with any file, a verified milestone, a check that newly passes, or a revision."""
     files = None
     with suppress(Refused):  # The turn will say what is wrong with the workspace.
         files = handle.files.snapshot().digest
-    passing = sorted(name for name, evidence in dossier.latest.items() if evidence.passed)
-    return digest([files, dossier.runbook.revision, dossier.runbook.verified, passing])
+    passing = sorted(name for name, evidence in details.latest.items() if evidence.passed)
+    return digest([files, details.runbook.revision, details.runbook.verified, passing])
 
 
 @contextmanager
-def _change(handle: RunbookHandle, seen: Dossier) -> Iterator[Tx]:
+def _change(handle: RunbookHandle, seen: RunbookDetails) -> Iterator[Tx]:
     with handle.instance.ledger.write() as tx:
         _require_unchanged(tx, seen)
         yield tx
 
 
-def _require_unchanged(tx: Tx, seen: Dossier) -> None:
+def _require_unchanged(tx: Tx, seen: RunbookDetails) -> None:
     key = seen.runbook.key
     if (store.find(tx, key), store.drive(tx, key)) != (seen.runbook, seen.drive):
         message = f"Another process moved runbook {seen.runbook.run_id} on meanwhile."
         raise Refused(LOST_RACE, message, "Read its status, and go on from there.")
 
 
-def _drive(dossier: Dossier) -> Drive:
-    assert dossier.drive is not None
-    return dossier.drive
+def _drive(details: RunbookDetails) -> Drive:
+    assert details.drive is not None
+    return details.drive

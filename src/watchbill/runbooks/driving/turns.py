@@ -70,18 +70,18 @@ class TurnExecutor(AgentExecutor):
         work = snapshot.definition.work
         assert isinstance(work, AgentWork)
         with self._instance.ledger.read() as tx:
-            dossier = store.dossier(tx, work.runbook or "")
+            details = store.details(tx, work.runbook or "")
             last_turn = _last_turn(tx, snapshot.definition.id)
-        if dossier is None or dossier.drive is None or dossier.drive.turn != snapshot.run_id:
+        if details is None or details.drive is None or details.drive.turn != snapshot.run_id:
             message = "This automation runs only as a turn of its runbook."
             remedy = "Use `watchbill runbook drive`."
             raise Failed(FailureClass.EXECUTION, Phase.SETUP, "not-a-turn", message, remedy)
-        runbook = dossier.runbook
+        runbook = details.runbook
         if runbook.state is State.EXECUTING:
-            prompt = briefing.for_work(dossier, work.prompt, last_turn)
+            prompt = briefing.for_work(details, work.prompt, last_turn)
             tools = [tool for tool in work.tools if tool != DRAFTING_TOOL]
         elif runbook.awaits_draft:
-            prompt = briefing.for_revision(dossier)
+            prompt = briefing.for_revision(details)
             tools = [tool for tool in work.tools if self._only_reads(work, tool)] + [DRAFTING_TOOL]
         else:
             raise stopped(_reason(runbook), Phase.SETUP)

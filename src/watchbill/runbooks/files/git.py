@@ -39,10 +39,6 @@ class Index:
             attributes.write_text(_RAW_BYTES)
         (self.git_dir / f"{self.name}.lock").unlink(missing_ok=True)
 
-    def clear(self) -> None:
-        self.prepare()
-        (self.git_dir / self.name).unlink(missing_ok=True)
-
     def listing(self) -> bytes:
         return self.run("ls-files", "-z", "--stage")
 

@@ -7,7 +7,7 @@ from watchbill.runbooks.files.markup import block, bullets, page, section, text,
 from watchbill.runbooks.folder import REVISION_DRAFT, ROOT, Folder
 from watchbill.runbooks.model import drafts, status
 from watchbill.runbooks.model.revisions import Revision
-from watchbill.runbooks.model.runbook import Dossier
+from watchbill.runbooks.model.runbook import RunbookDetails
 
 STATUS = "STATUS.md"
 STATE = ".internal/state.json"
@@ -15,7 +15,7 @@ _IGNORED = f"runs/*/DRAFT.md\nruns/*/{REVISION_DRAFT}\nruns/*/{STATUS}\nruns/*/.
 _STATE_KEYS = {"run_id", "state", "revision", "challenge", "active", "verified"}
 
 
-def repair(folder: Folder, dossier: Dossier) -> list[str]:
+def repair(folder: Folder, details: RunbookDetails) -> list[str]:
     """Make the files say what the ledger does, and name those that said something else.
 
     A report or revision that the ledger does not have is moved to `.internal/strays/`.
@@ -23,7 +23,7 @@ def repair(folder: Folder, dossier: Dossier) -> list[str]:
     root = Folder(folder.workspace, PurePath(ROOT))
     if root.read(".gitignore", 1) is None:
         root.write(".gitignore", _IGNORED.encode())
-    wanted = _files(dossier)
+    wanted = _files(details)
     wrong = []
     for name, content in wanted.items():
         data = content.encode()
@@ -46,26 +46,26 @@ def repair(folder: Folder, dossier: Dossier) -> list[str]:
     return [folder.path(name) for name in wrong if name != STATUS]
 
 
-def _files(dossier: Dossier) -> dict[str, str]:
-    runbook = dossier.runbook
+def _files(details: RunbookDetails) -> dict[str, str]:
+    runbook = details.runbook
     files = {
         STATE: runbook.model_dump_json(indent=2, include=_STATE_KEYS) + "\n",
-        STATUS: _status(dossier),
+        STATUS: _status(details),
     }
-    if dossier.revisions:
-        files["RUNBOOK.md"] = _runbook(dossier)
+    if details.revisions:
+        files["RUNBOOK.md"] = _runbook(details)
     if runbook.decision and runbook.decision.draft:
         files[REVISION_DRAFT] = runbook.decision.draft
-    files |= {f"revisions/{each.name}.md": _revision(each) for each in dossier.revisions}
-    return files | {f"reports/{each.name}": each.text for each in dossier.reports}
+    files |= {f"revisions/{each.name}.md": _revision(each) for each in details.revisions}
+    return files | {f"reports/{each.name}": each.text for each in details.reports}
 
 
-def _runbook(dossier: Dossier) -> str:
-    revision = dossier.revision
+def _runbook(details: RunbookDetails) -> str:
+    revision = details.revision
     chain = [
         f"[{each.name}](revisions/{each.name}.md): {each.kind}, by {each.authority},"
         f" {when(each.made_at)}"
-        for each in dossier.revisions
+        for each in details.revisions
     ]
     return page(
         text(revision.contract.title),
@@ -91,13 +91,13 @@ def _revision(revision: Revision) -> str:
     )
 
 
-def _status(dossier: Dossier) -> str:
-    now = status.describe(dossier)
+def _status(details: RunbookDetails) -> str:
+    now = status.describe(details)
     milestones = [f"**{each.id}, {text(each.title)}**: {each.state}" for each in now.milestones]
     return page(
         f"{text(now.title)}: {now.state.words}",
         section("Next", block(now.next)),
         section("Milestones", bullets(milestones)),
         section("Verifications", bullets(f"**{v.id}**: {v.verdict}" for v in now.verifications)),
-        section("Reports", reports.history(dossier, "reports/")),
+        section("Reports", reports.history(details, "reports/")),
     )

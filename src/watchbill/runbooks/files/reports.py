@@ -19,7 +19,13 @@ from watchbill.runbooks.model import messages, protection, summaries
 from watchbill.runbooks.model.evidence import Event, Evidence, Validity
 from watchbill.runbooks.model.requests import Checkpoint, Experiment, Finish
 from watchbill.runbooks.model.revisions import Revision, Terms
-from watchbill.runbooks.model.runbook import Decision, Dossier, FileChanges, Report, Resolution
+from watchbill.runbooks.model.runbook import (
+    Decision,
+    FileChanges,
+    Report,
+    Resolution,
+    RunbookDetails,
+)
 from watchbill.runbooks.model.states import State
 
 FINAL = "999-final.md"
@@ -79,7 +85,7 @@ def terms_in_words(terms: Terms) -> str:
 
 
 def checkpoint(
-    dossier: Dossier,
+    details: RunbookDetails,
     request: Checkpoint,
     evidence: Sequence[Evidence],
     changes: FileChanges,
@@ -88,21 +94,21 @@ def checkpoint(
 ) -> Report:
     name, headline = "verification", "Verified, with no milestone closed"
     if request.milestone:
-        title = messages.one_line(dossier.contract.milestone(request.milestone).title, 200)
+        title = messages.one_line(details.contract.milestone(request.milestone).title, 200)
         name, headline = f"{request.milestone}-checkpoint", f"{request.milestone} verified: {title}"
     notes = [
         f"**{each.id}** is {'met' if each.met else 'not met'}: {text(each.evidence)}"
         for each in request.criteria
     ]
     report = _report(
-        _numbered(dossier, name),
+        _numbered(details, name),
         headline,
         now,
-        _dateline(dossier, now) + (f" Next: {request.next}." if request.next else ""),
+        _dateline(details, now) + (f" Next: {request.next}." if request.next else ""),
         section("Outcome, in the agent's words", text(request.outcome)),
         section("Verifications", *map(_evidence, evidence)),
         section("Files changed since the last milestone", _files(changes)),
-        _added_to_protected(dossier, present),
+        _added_to_protected(details, present),
         listed("Changes, in the agent's words", request.changes),
         section("Criteria, in the agent's words", bullets(notes)),
         section("Experiments", bullets(map(_experiment, request.experiments))),
@@ -113,19 +119,19 @@ def checkpoint(
     return report.model_copy(update={"checkpoint": request})
 
 
-def decision_request(dossier: Dossier, decision: Decision, now: datetime) -> Report:
+def decision_request(details: RunbookDetails, decision: Decision, now: datetime) -> Report:
     options = []
     for each in decision.options:
         advice = " (recommended)" if each.id == decision.recommendation else ""
         options += [f"### {each.id}{advice}", text(each.summary)]
         options += [f"It reopens {', '.join(each.reopen)}."] if each.reopen else []
-        options.append(_difference(dossier.revision.terms, each.terms))
+        options.append(_difference(details.revision.terms, each.terms))
     lines = [f"RUNBOOK RESUME {each}" for each in messages.answers(decision)]
     return _report(
-        _numbered(dossier, "decision-request"),
+        _numbered(details, "decision-request"),
         f"Paused for decision {decision.id}",
         now,
-        _dateline(dossier, now),
+        _dateline(details, now),
         section("Why", text(decision.reason), text(decision.question or "")),
         section("Options", *options),
         section(
@@ -138,22 +144,22 @@ def decision_request(dossier: Dossier, decision: Decision, now: datetime) -> Rep
 
 
 def resolution(
-    dossier: Dossier, answer: Resolution, revision: Revision, events: Sequence[Event]
+    details: RunbookDetails, answer: Resolution, revision: Revision, events: Sequence[Event]
 ) -> Report:
     fates = []
     for validity, words in _FATES.items():
-        pieces = [dossier.proofs.evidence[e.evidence - 1] for e in events if e.validity is validity]
+        pieces = [details.proofs.evidence[e.evidence - 1] for e in events if e.validity is validity]
         if names := sorted({each.verification for each in pieces}):
             fates.append(f"{words}: {', '.join(names)}")
     effect = f"Work goes on under {revision.name}, a {revision.kind}."
     report = _report(
-        _numbered(dossier, "decision-resolution"),
+        _numbered(details, "decision-resolution"),
         f"Decision {answer.decision} answered: {messages.one_line(answer.summary, 80)}",
         revision.made_at,
         f"{when(revision.made_at)}. {effect}"
         + (f" {answer.reopened} is open again." if answer.reopened else ""),
         section("The owner's answer", f"**{answer.choice}**: {text(answer.summary)}"),
-        section("What changed in the terms", _difference(dossier.revision.terms, revision.terms)),
+        section("What changed in the terms", _difference(details.revision.terms, revision.terms)),
         section("Earlier evidence", bullets(fates)),
         section("Files changed during the pause", _files(answer.changed_while_paused)),
     )
@@ -161,57 +167,61 @@ def resolution(
 
 
 def final(
-    dossier: Dossier, request: Finish, changes: FileChanges, snapshot: Snapshot, now: datetime
+    details: RunbookDetails,
+    request: Finish,
+    changes: FileChanges,
+    snapshot: Snapshot,
+    now: datetime,
 ) -> Report:
     def verdict(proof: str) -> str:
-        evidence = dossier.latest.get(proof)
+        evidence = details.latest.get(proof)
         if evidence is None:
             return "has no evidence"
         is_current = evidence.fingerprint.subject == snapshot.digest
         return evidence.verdict + ("" if is_current else ", before the last change to the files")
 
-    contract = dossier.contract
+    contract = details.contract
     criteria = [
         f"**{each.id}**{'' if each.required else ' (optional)'}: {text(each.description)}"
         f" {each.verification or 'It'} {verdict(each.proof)}."
         for each in contract.success_criteria
     ]
-    said = [each.checkpoint for each in dossier.reports if each.checkpoint]
-    proven = [dossier.latest[each.id] for each in contract.required_proofs]
+    said = [each.checkpoint for each in details.reports if each.checkpoint]
+    proven = [details.latest[each.id] for each in contract.required_proofs]
     return _report(
         FINAL,
         f"Completed: {messages.one_line(contract.title, 200)}",
         now,
-        f"{_dateline(dossier, now)} All required evidence describes the files as they were then,"
+        f"{_dateline(details, now)} All required evidence describes the files as they were then,"
         f" whose digest is `{snapshot.digest[:16]}`.",
         section("Summary, in the agent's words", text(request.summary)),
         listed("Remaining risks", request.remaining_risks),
         section("Success criteria", bullets(criteria)),
         section("Required verifications", *map(_evidence, proven)),
         section("Files changed since the start", _files(changes)),
-        _added_to_protected(dossier, snapshot.files),
+        _added_to_protected(details, snapshot.files),
         listed("Deviations", [each for request in said for each in request.deviations]),
-        section("How it went", history(dossier)),
+        section("How it went", history(details)),
     )
 
 
-def abandoned(dossier: Dossier, state: State, reason: str | None, now: datetime) -> Report:
-    unfinished = dossier.open_milestones if dossier.revisions else []
+def abandoned(details: RunbookDetails, state: State, reason: str | None, now: datetime) -> Report:
+    unfinished = details.open_milestones if details.revisions else []
     return _report(
         FINAL,
-        f"{state.capitalize()}: {messages.one_line(dossier.runbook.title, 200)}",
+        f"{state.capitalize()}: {messages.one_line(details.runbook.title, 200)}",
         now,
         f"{when(now)}. The owner ended this runbook. It did not pass the Finish Gate.",
         section("Why", text(reason or "")),
         listed("Milestones not verified", unfinished),
-        section("How it went", history(dossier)),
+        section("How it went", history(details)),
     )
 
 
-def history(dossier: Dossier, folder: str = "") -> str:
+def history(details: RunbookDetails, folder: str = "") -> str:
     return bullets(
         f"{when(each.at)}: {text(each.headline)} ([{each.name}]({folder}{each.name}))"
-        for each in dossier.reports
+        for each in details.reports
     )
 
 
@@ -219,14 +229,14 @@ def _report(name: str, headline: str, at: datetime, *parts: str) -> Report:
     return Report(name=name, headline=headline, text=page(text(headline), *parts), at=at)
 
 
-def _numbered(dossier: Dossier, name: str) -> str:
+def _numbered(details: RunbookDetails, name: str) -> str:
     """Tens while they last, and then names that still sort before the final report."""
-    place = len(dossier.reports)
+    place = len(details.reports)
     return f"{place * 10:03}-{name}.md" if place < 99 else f"990-{place:05}-{name}.md"
 
 
-def _dateline(dossier: Dossier, now: datetime) -> str:
-    return f"{when(now)}, under {dossier.revision.name}."
+def _dateline(details: RunbookDetails, now: datetime) -> str:
+    return f"{when(now)}, under {details.revision.name}."
 
 
 def _evidence(evidence: Evidence) -> str:
@@ -259,9 +269,9 @@ def _files(changes: FileChanges) -> str:
     return bullets(f"{verb}: {_paths(paths)}" for verb, paths in groups.items() if paths) or "None."
 
 
-def _added_to_protected(dossier: Dossier, present: protection.Files) -> str:
+def _added_to_protected(details: RunbookDetails, present: protection.Files) -> str:
     added = protection.added(
-        dossier.contract.verifications, dossier.revision.terms.protected, present
+        details.contract.verifications, details.revision.terms.protected, present
     )
     note = f"These can affect a check, and were added after approval: {_paths(added)}."
     return section("New files among the protected ones", note if added else "")

@@ -14,7 +14,6 @@ import shutil
 import stat
 import zlib
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -28,8 +27,6 @@ from watchbill.runbooks.model.runbook import FileChanges
 _LIST = ("ls-files", "-z", "--cached", "--others", "--exclude-standard", f":(exclude){ROOT}")
 _OURS = os.fsencode(ROOT) + b"/"
 _ENTRY = re.compile(rb"(\d+) (\w+) \d\t([^\0]*)\0")
-_BEFORE_PATH = len("100644 ") + 64 + len(" 0")
-_FEW_FILES, _FEW_BYTES = 20, 4 * 1024 * 1024
 
 
 @dataclass(frozen=True)
@@ -97,54 +94,12 @@ class Workspace:
     def _listing(self) -> bytes:
         index = self._index("index")
         index.prepare()
-        with ThreadPoolExecutor() as pool:
-            counting = pool.submit(self._counted)
-            touched = index.touched()
-        counted = counting.result()
-        own, others = self._amended(counted, touched) or self._reindexed(counted, touched)
-        return own + b"".join(self._nested(name) for name in self._sort(others)[1])
-
-    def _reindexed(self, counted: bytes, touched: set[bytes]) -> tuple[bytes, set[bytes]]:
-        """Bring the index up to date. Returns its listing, and the counted paths not in it."""
-        for stale in self.cache.glob("memo-*"):
-            stale.unlink()
-        index = self._index("index")
-        wanted, indexed = git.names(counted), git.names(index.run("ls-files", "-z"))
-        unsure = (wanted - indexed) | (wanted & touched)
-        files = self._sort(unsure)[0]
-        others = unsure.difference(files)
-        index.remove((indexed - wanted) | (indexed & others))
+        wanted, indexed = git.names(self._counted()), git.names(index.run("ls-files", "-z"))
+        unsure = (wanted - indexed) | (wanted & index.touched())
+        files, repositories = self._sort(unsure)
+        index.remove((indexed - wanted) | (indexed & unsure.difference(files)))
         index.add(files)
-        listing = index.listing()
-        draft = self.cache / "memo-draft"
-        draft.write_bytes(b"".join(name + b"\0" for name in others) + b"\0" + listing)
-        draft.replace(self._memo(counted))
-        return listing, others
-
-    def _amended(self, counted: bytes, touched: set[bytes]) -> tuple[bytes, set[bytes]] | None:
-        """The same answer from the last one, if no more has happened than a few small edits.
-
-        Rewriting and listing a large index would take longer than finding those edits did.
-        """
-        if len(touched) > _FEW_FILES or not self._memo(counted).exists():
-            return None
-        names, _, listing = (b"\0" + self._memo(counted).read_bytes()).partition(b"\0\0")
-        others = set(names.split(b"\0")[1:])
-        edited = self._sort(touched | others)[0]
-        if set(edited) != touched or sum(map(self._size, edited)) > _FEW_BYTES:
-            return None
-        if not edited:
-            return listing, others
-        scratch = self._index("scratch")
-        scratch.clear()
-        scratch.add(edited)
-        entries, amended = list(_ENTRY.finditer(scratch.listing())), bytearray(listing)
-        for entry in entries:
-            start = listing.find(b"\t" + entry[3] + b"\0") - _BEFORE_PATH
-            if start < 0 or (start and listing[start - 1]):
-                return None  # The match is the end of another name, which has a tab in it.
-            amended[start : start + len(entry[0])] = entry[0]
-        return (bytes(amended), others) if len(entries) == len(edited) else None
+        return index.listing() + b"".join(map(self._nested, repositories))
 
     def _counted(self) -> bytes:
         if git.is_inside(self.path):
@@ -183,15 +138,6 @@ class Workspace:
 
     def _index(self, name: str) -> git.Index:
         return git.Index(self.path, self.cache / "git", name)
-
-    def _memo(self, counted: bytes) -> Path:
-        return self.cache / f"memo-{digest_bytes(counted)}"
-
-    def _size(self, name: bytes) -> int:
-        try:
-            return (self.path / os.fsdecode(name)).lstat().st_size
-        except OSError:
-            return _FEW_BYTES + 1
 
     def _digest_of(self, path: Path) -> str:
         try:

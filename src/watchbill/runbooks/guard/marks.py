@@ -20,13 +20,10 @@ def read(home: str) -> set[str]:
 
 
 def replace(home: str, entries: list[str]) -> None:
-    path = os.path.join(home, _NAME)
-    handle = os.open(f"{path}.new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
-    with os.fdopen(handle, "wb") as file:
-        file.write(os.fsencode("".join(f"{entry}\0" for entry in dict.fromkeys(entries))))
-        file.flush()
-        os.fsync(handle)
-    os.replace(f"{path}.new", path)
+    from watchbill.base.files import PRIVATE, write_file  # Most calls of the hook only read.
+
+    content = os.fsencode("".join(f"{entry}\0" for entry in dict.fromkeys(entries)))
+    write_file(os.path.join(home, _NAME), content, mode=PRIVATE)
 
 
 def concern(marked: set[str], conversation: str, places: list[str]) -> bool:

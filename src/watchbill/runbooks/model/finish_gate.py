@@ -2,48 +2,48 @@
 
 from watchbill.runbooks.model import messages
 from watchbill.runbooks.model.contract import Verification
-from watchbill.runbooks.model.runbook import Dossier
+from watchbill.runbooks.model.runbook import RunbookDetails
 from watchbill.runbooks.model.states import State
 
 
-def objections(dossier: Dossier) -> list[str]:
+def objections(details: RunbookDetails) -> list[str]:
     """Every reason why the runbook cannot finish as it stands."""
-    runbook = dossier.runbook
+    runbook = details.runbook
     reasons = []
     if runbook.state is not State.EXECUTING:
         reasons.append(f"The runbook is {runbook.state.words}, not executing.")
-    elif dossier.checking:
+    elif details.checking:
         reasons.append("Another call is running checks.")
     if decision := runbook.decision:
         what = "blocker" if runbook.state is State.BLOCKED else "decision"
         reasons.append(
             f"The {what} {decision.id} is open: {messages.one_line(decision.reason, 200)}"
         )
-    if not dossier.revisions:
+    if not details.revisions:
         return reasons
-    reasons += [f"Milestone {each} is not verified." for each in dossier.open_milestones]
-    for proof in dossier.contract.required_proofs:
-        if lack := _lack(dossier, proof):
-            reasons.append(f"{_subject(dossier, proof)} {lack}.")
+    reasons += [f"Milestone {each} is not verified." for each in details.open_milestones]
+    for proof in details.contract.required_proofs:
+        if lack := _lack(details, proof):
+            reasons.append(f"{_subject(details, proof)} {lack}.")
     # Subagents are waited for inside the gate, where the fence soon ends their work.
-    if jobs := [job for job in dossier.jobs if not job.subagent]:
+    if jobs := [job for job in details.jobs if not job.subagent]:
         reasons.append(f"{messages.still_running(jobs)} {messages.how_jobs_settle(runbook.run_id)}")
     return reasons
 
 
-def _lack(dossier: Dossier, proof: Verification) -> str | None:
-    if evidence := dossier.latest.get(proof.id):
+def _lack(details: RunbookDetails, proof: Verification) -> str | None:
+    if evidence := details.latest.get(proof.id):
         return None if evidence.passed else f"last {evidence.verdict}"
-    if any(each.verification == proof.id for each in dossier.proofs.evidence):
+    if any(each.verification == proof.id for each in details.proofs.evidence):
         return (
-            f"has evidence only from before {dossier.revision.name}, which changed its terms;"
+            f"has evidence only from before {details.revision.name}, which changed its terms;"
             " verify it again with a checkpoint"
         )
     return "has no evidence"
 
 
-def _subject(dossier: Dossier, proof: Verification) -> str:
-    required = [each for each in dossier.contract.success_criteria if each.required]
+def _subject(details: RunbookDetails, proof: Verification) -> str:
+    required = [each for each in details.contract.success_criteria if each.required]
     criteria = [each.id for each in required if each.proof == proof.id]
     if criteria == [proof.id]:
         return f"Required criterion {proof.id}"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from watchbill.base.prefixes import starts
 from watchbill.runbooks.model.evidence import Evidence
 from watchbill.runbooks.model.requests import NO_OPTION
 from watchbill.runbooks.model.runbook import Decision, FileChanges, Job, Resolution, Runbook
@@ -97,8 +98,7 @@ def _effects(decision: Decision) -> list[tuple[str, str]]:
 
 def means(typed: str, id_: str) -> bool:
     """Whether a person typed this id, or its beginning, in any letter case."""
-    start = typed.strip().lower()
-    return bool(start.partition("-")[2]) and id_.lower().startswith(start)
+    return bool(typed.strip().partition("-")[2]) and starts(typed, id_)
 
 
 def failure(evidence: Evidence) -> str:

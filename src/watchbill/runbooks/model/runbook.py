@@ -134,7 +134,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Dossier:
+class RunbookDetails:
     """Everything about one runbook, read in one transaction."""
 
     runbook: Runbook

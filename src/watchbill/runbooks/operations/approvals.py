@@ -19,7 +19,7 @@ from watchbill.runbooks import store
 from watchbill.runbooks.folder import DRAFT, Folder
 from watchbill.runbooks.model import drafts, messages, summaries
 from watchbill.runbooks.model.revisions import Terms, contract_changes
-from watchbill.runbooks.model.runbook import Dossier, Runbook, key_of
+from watchbill.runbooks.model.runbook import Runbook, RunbookDetails, key_of
 
 START, REVISION = "runbook", "runbook-revision"
 START_PREFIX, REVISION_PREFIX = "A", "R"
@@ -35,12 +35,12 @@ def offered(proposal: Proposal | None) -> Offer | None:
     return Offer.model_validate(proposal.change.payload) if proposal and proposal.change else None
 
 
-def ask(tx: Tx, config: Config, dossier: Dossier, runbook: Runbook, offer: Offer) -> None:
+def ask(tx: Tx, config: Config, details: RunbookDetails, runbook: Runbook, offer: Offer) -> None:
     """Save `runbook` with a challenge for the offer, unless a live one asks for just that."""
-    if _is_live(tx, dossier.proposal) and offered(dossier.proposal) == offer:
+    if _is_live(tx, details.proposal) and offered(details.proposal) == offer:
         return
     withdraw(tx, config, runbook, "A newer draft replaced it.", store.AGENT)
-    before = dossier.revision.terms if dossier.revisions else None
+    before = details.revision.terms if details.revisions else None
     change = Change(
         kind=REVISION if before else START,
         action="revise" if before else "begin",

@@ -11,7 +11,7 @@ from watchbill.runbooks.model import messages
 from watchbill.runbooks.model.contract import Verification
 from watchbill.runbooks.model.evidence import Evidence
 from watchbill.runbooks.model.requests import Checkpoint, Claim
-from watchbill.runbooks.model.runbook import Dossier
+from watchbill.runbooks.model.runbook import RunbookDetails
 from watchbill.runbooks.model.states import State
 from watchbill.runbooks.model.status import Status
 from watchbill.runbooks.operations import checks, lease, notices, pauses
@@ -30,21 +30,21 @@ def checkpoint(
 ) -> Status:
     """Verify, and close the milestone if one is named. Failed checks are recorded, then refused."""
     request = handle.scrubbed(request)
-    dossier = handle.read(State.EXECUTING)
-    _require_order(dossier, request)
-    plan = _plan(dossier, request)
-    with lease.hold(handle, dossier, State.EXECUTING, cancel) as held:
+    details = handle.read(State.EXECUTING)
+    _require_order(details, request)
+    plan = _plan(details, request)
+    with lease.hold(handle, details, State.EXECUTING, cancel) as held:
         before = handle.files.snapshot()
-        pauses.require_protected(held, dossier, plan.commands, before)
-        evidence = [checks.run(held, dossier.revision, each, before) for each in plan.commands]
+        pauses.require_protected(held, details, plan.commands, before)
+        evidence = [checks.run(held, details.revision, each, before) for each in plan.commands]
         after = handle.files.snapshot() if plan.commands else before
-        pauses.require_protected(held, dossier, plan.commands, after)
-        evidence += [_statement(handle, dossier, claim, after) for claim in plan.statements]
+        pauses.require_protected(held, details, plan.commands, after)
+        evidence += [_statement(handle, details, claim, after) for claim in plan.statements]
         if failed := [each for each in evidence if not each.passed]:
             with held.commit() as tx:
                 store.add_evidence(tx, handle.key, evidence)
         else:
-            notice = _close(held, dossier, request, evidence, after)
+            notice = _close(held, details, request, evidence, after)
     if failed:
         handle.publish()
         message = "\n".join(messages.failure(each) for each in failed)
@@ -52,8 +52,8 @@ def checkpoint(
     return handle.publish(notice)
 
 
-def _require_order(dossier: Dossier, request: Checkpoint) -> None:
-    active = dossier.runbook.active
+def _require_order(details: RunbookDetails, request: Checkpoint) -> None:
+    active = details.runbook.active
     if request.milestone is None:
         if request.next:
             message = "A next milestone is named, but none to close."
@@ -62,7 +62,7 @@ def _require_order(dossier: Dossier, request: Checkpoint) -> None:
     if request.milestone != active:
         remedy = f"The active one is {active}." if active else "All are verified: finish instead."
         raise Refused("not-active", f"{request.milestone} is not the active milestone.", remedy)
-    pending = [each for each in dossier.open_milestones if each != active]
+    pending = [each for each in details.open_milestones if each != active]
     if pending and request.next not in pending:
         message = "The checkpoint must name a pending milestone as the next one."
         raise Refused("next-milestone", message, f"Choose from: {messages.some(pending)}.")
@@ -71,10 +71,10 @@ def _require_order(dossier: Dossier, request: Checkpoint) -> None:
         raise Refused("next-milestone", message, "Leave the next milestone out.")
 
 
-def _plan(dossier: Dossier, request: Checkpoint) -> _Plan:
-    contract = dossier.contract
+def _plan(details: RunbookDetails, request: Checkpoint) -> _Plan:
+    contract = details.contract
     proofs = contract.proofs
-    claims = {claim.id: claim for claim in _claims(dossier, request)}
+    claims = {claim.id: claim for claim in _claims(details, request)}
     own = contract.milestone(request.milestone).verifications if request.milestone else ()
     wanted = [*own, *claims]
     if not own and not request.verifications:
@@ -96,10 +96,10 @@ def _plan(dossier: Dossier, request: Checkpoint) -> _Plan:
     return plan
 
 
-def _claims(dossier: Dossier, request: Checkpoint) -> list[Claim]:
+def _claims(details: RunbookDetails, request: Checkpoint) -> list[Claim]:
     """What the agent names. Its note on a criterion with no verification is a statement."""
-    proofs = dossier.contract.proofs
-    criteria = [each.id for each in dossier.contract.success_criteria]
+    proofs = details.contract.proofs
+    criteria = [each.id for each in details.contract.success_criteria]
     for claim in request.verifications:
         if claim.id not in proofs:
             message = f"There is no verification {claim.id!r}."
@@ -114,22 +114,22 @@ def _claims(dossier: Dossier, request: Checkpoint) -> list[Claim]:
 
 
 def _statement(
-    handle: RunbookHandle, dossier: Dossier, claim: Claim, snapshot: Snapshot
+    handle: RunbookHandle, details: RunbookDetails, claim: Claim, snapshot: Snapshot
 ) -> Evidence:
     return Evidence(
         verification=claim.id,
-        revision=dossier.revision.number,
-        terms=dossier.revision.terms.of(claim.id),
+        revision=details.revision.number,
+        terms=details.revision.terms.of(claim.id),
         passed=bool(claim.passed),
         output=claim.evidence or "",
-        fingerprint=checks.fingerprint(handle, dossier.contract.proofs[claim.id], snapshot),
+        fingerprint=checks.fingerprint(handle, details.contract.proofs[claim.id], snapshot),
         at=handle.instance.clock.now(),
     )
 
 
 def _close(
     held: lease.Lease,
-    dossier: Dossier,
+    details: RunbookDetails,
     request: Checkpoint,
     evidence: list[Evidence],
     snapshot: Snapshot,
@@ -143,11 +143,11 @@ def _close(
             last_subject=handle.files.keep(snapshot),
         )
     with held.commit() as tx:
-        report = reports.checkpoint(dossier, request, evidence, changes, snapshot.files, tx.now)
+        report = reports.checkpoint(details, request, evidence, changes, snapshot.files, tx.now)
         saved = store.save(tx, handle.config, runbook)
         store.add_evidence(tx, handle.key, evidence)
         store.add_report(tx, handle.key, report)
         if request.milestone is None:
             return None
         text = messages.progress(report.headline, request.outcome, evidence)
-        return notices.post(tx, handle.config, dossier, saved, Event.VERIFIED, text)
+        return notices.post(tx, handle.config, details, saved, Event.VERIFIED, text)

@@ -49,18 +49,18 @@ def _obey(handle: RunbookHandle, line: Line, conversation: str) -> Status:
 def _approve(handle: RunbookHandle, typed: str) -> Status:
     """Only the runbook's own challenge can be approved from a chat, and no other proposal."""
     unattended.require_owner("approve a runbook")
-    dossier = handle.read()
-    challenge, offer = dossier.runbook.challenge, approvals.offered(dossier.proposal)
-    if any(messages.means(typed, each.authority) for each in dossier.revisions):
+    details = handle.read()
+    challenge, offer = details.runbook.challenge, approvals.offered(details.proposal)
+    if any(messages.means(typed, each.authority) for each in details.revisions):
         message = f"{typed} is spent: a challenge works once."
-        raise Refused("challenge-spent", message, status.next_step(dossier))
+        raise Refused("challenge-spent", message, status.next_step(details))
     if not (challenge and offer) or typed.lower() not in (
         challenge.lower(),
         f"sha256={offer.sha256}",
     ):
         message = f"{typed} is not what runbook {handle.run_id} asks the owner to approve."
-        raise Refused("stale-challenge", message, status.next_step(dossier))
-    with handle.change(dossier.runbook) as tx:
+        raise Refused("stale-challenge", message, status.next_step(details))
+    with handle.change(details.runbook) as tx:
         proposal = approvals.approve(tx, handle.config, challenge)
     if proposal.state is not ProposalState.APPROVED:
         raise approvals.dead(proposal)

@@ -15,8 +15,8 @@ from watchbill.runbooks.operations.handle import RunbookHandle
 def cancel(handle: RunbookHandle, request: Ending) -> Status:
     unattended.require_owner("end a runbook")
     request = handle.scrubbed(request)
-    dossier = handle.get()
-    runbook = dossier.runbook
+    details = handle.get()
+    runbook = details.runbook
     if runbook.state in ENDED:
         message = f"Runbook {handle.run_id} is {runbook.state.words} already."
         raise Refused("wrong-state", message, "There is nothing to end.")
@@ -25,7 +25,7 @@ def cancel(handle: RunbookHandle, request: Ending) -> Status:
         approvals.withdraw(tx, handle.config, runbook, f"The runbook is {state}.")
         ended = runbook.but(state=state, decision=None, challenge=None)
         store.record(tx, audit.OWNER, "end", store.save(tx, handle.config, ended))
-        store.add_report(tx, handle.key, reports.abandoned(dossier, state, request.reason, tx.now))
+        store.add_report(tx, handle.key, reports.abandoned(details, state, request.reason, tx.now))
         fence.stop_turns(tx, ended)
     handle.files.forget()
     handle.mark()

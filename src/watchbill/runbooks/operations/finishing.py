@@ -14,7 +14,7 @@ from watchbill.runbooks.files.workspace import Snapshot, compare
 from watchbill.runbooks.model import finish_gate, messages
 from watchbill.runbooks.model.contract import Verification
 from watchbill.runbooks.model.requests import Finish
-from watchbill.runbooks.model.runbook import Dossier
+from watchbill.runbooks.model.runbook import RunbookDetails
 from watchbill.runbooks.model.states import State
 from watchbill.runbooks.model.status import Status
 from watchbill.runbooks.operations import checks, lease, notices, pauses
@@ -39,11 +39,11 @@ class _NotFinished(Exception):
 
 def finish(handle: RunbookHandle, request: Finish, cancel: CancelSignal | None = None) -> Verdict:
     request = handle.scrubbed(request)
-    dossier = handle.read()
-    reasons, notice = finish_gate.objections(dossier), None
+    details = handle.read()
+    reasons, notice = finish_gate.objections(details), None
     if not reasons:
         try:
-            with lease.hold(handle, dossier, State.FINISHING, cancel) as held:
+            with lease.hold(handle, details, State.FINISHING, cancel) as held:
                 _await_quiet(held)
                 notice = _complete(held, request, _prove(held))
         except _NotFinished as refusal:
@@ -56,15 +56,15 @@ def finish(handle: RunbookHandle, request: Finish, cancel: CancelSignal | None =
 def _await_quiet(held: Lease) -> None:
     handle, clock = held.handle, held.handle.instance.clock
     deadline = clock.monotonic() + handle.config.runbooks.settle_timeout.total_seconds()
-    while (dossier := held.dossier()).jobs and clock.monotonic() < deadline:
+    while (details := held.details()).jobs and clock.monotonic() < deadline:
         clock.wait(threading.Event(), _POLL_SECONDS)
-    _require_quiet(dossier)
+    _require_quiet(details)
 
 
-def _require_quiet(dossier: Dossier) -> None:
-    if dossier.jobs:
-        remedy = messages.how_jobs_settle(dossier.runbook.run_id)
-        raise _NotFinished(f"{messages.still_running(dossier.jobs)} {remedy}")
+def _require_quiet(details: RunbookDetails) -> None:
+    if details.jobs:
+        remedy = messages.how_jobs_settle(details.runbook.run_id)
+        raise _NotFinished(f"{messages.still_running(details.jobs)} {remedy}")
 
 
 def _prove(held: Lease) -> Snapshot:
@@ -72,14 +72,14 @@ def _prove(held: Lease) -> Snapshot:
     handle = held.handle
     before = snapshot = handle.files.snapshot()
     for rounds_left in range(ROUNDS, -1, -1):
-        dossier = held.dossier()
-        required = dossier.contract.required_proofs
-        pauses.require_protected(held, dossier, required, snapshot)
-        stale = [each for each in required if _is_stale(handle, dossier, each, snapshot)]
+        details = held.details()
+        required = details.contract.required_proofs
+        pauses.require_protected(held, details, required, snapshot)
+        stale = [each for each in required if _is_stale(handle, details, each, snapshot)]
         if not stale:
             return snapshot
         if rounds_left:
-            _run_again(held, dossier, stale, snapshot)
+            _run_again(held, details, stale, snapshot)
             before, snapshot = snapshot, handle.files.snapshot()
     changed = messages.some(compare(before, snapshot).paths) or "their inputs"
     raise _NotFinished(
@@ -89,16 +89,16 @@ def _prove(held: Lease) -> Snapshot:
 
 
 def _is_stale(
-    handle: RunbookHandle, dossier: Dossier, proof: Verification, snapshot: Snapshot
+    handle: RunbookHandle, details: RunbookDetails, proof: Verification, snapshot: Snapshot
 ) -> bool:
-    return dossier.latest[proof.id].fingerprint != checks.fingerprint(handle, proof, snapshot)
+    return details.latest[proof.id].fingerprint != checks.fingerprint(handle, proof, snapshot)
 
 
 def _run_again(
-    held: Lease, dossier: Dossier, stale: list[Verification], snapshot: Snapshot
+    held: Lease, details: RunbookDetails, stale: list[Verification], snapshot: Snapshot
 ) -> None:
     commands = [each for each in stale if each.command]
-    evidence = [checks.run(held, dossier.revision, each, snapshot) for each in commands]
+    evidence = [checks.run(held, details.revision, each, snapshot) for each in commands]
     with held.commit() as tx:
         store.add_evidence(tx, held.handle.key, evidence)
     reasons = [messages.failure(each) for each in evidence if not each.passed]
@@ -116,16 +116,16 @@ def _complete(held: Lease, request: Finish, snapshot: Snapshot) -> Notice | None
     handle = held.handle
     changes = handle.files.changes(held.runbook.first_subject, snapshot)
     with held.commit() as tx:
-        dossier = store.dossier(tx, handle.key)
-        assert dossier is not None
-        _require_quiet(dossier)
-        report = reports.final(dossier, request, changes, snapshot, tx.now)
+        details = store.details(tx, handle.key)
+        assert details is not None
+        _require_quiet(details)
+        report = reports.final(details, request, changes, snapshot, tx.now)
         saved = store.save(tx, handle.config, held.runbook.but(state=State.COMPLETED))
-        store.record(tx, store.AGENT, "finish", saved, dossier.revision.name)
+        store.record(tx, store.AGENT, "finish", saved, details.revision.name)
         store.add_report(tx, handle.key, report)
         fence.stop_turns(tx, saved)
-        proven = [dossier.latest[each.id] for each in dossier.contract.required_proofs]
+        proven = [details.latest[each.id] for each in details.contract.required_proofs]
         text = messages.progress(report.headline, request.summary, proven)
-        notice = notices.post(tx, handle.config, dossier, saved, Event.COMPLETED, text)
+        notice = notices.post(tx, handle.config, details, saved, Event.COMPLETED, text)
     handle.files.forget()
     return notice

@@ -1,6 +1,6 @@
 """One runbook's ledger rows and files, as each operation reaches them.
 
-An operation reads a dossier, does its slow work with no transaction open, and then commits only if
+An operation reads a details, does its slow work with no transaction open, and then commits only if
 the runbook is still at the generation that it read. So a stale concurrent call loses.
 """
 
@@ -24,7 +24,7 @@ from watchbill.runbooks.files import projections
 from watchbill.runbooks.files.workspace import Workspace
 from watchbill.runbooks.folder import Folder
 from watchbill.runbooks.guard import marks
-from watchbill.runbooks.model.runbook import Dossier, Runbook, key_of
+from watchbill.runbooks.model.runbook import Runbook, RunbookDetails, key_of
 from watchbill.runbooks.model.states import ENDED, State
 from watchbill.runbooks.model.status import Status, describe, next_step
 from watchbill.runbooks.operations import notices
@@ -93,20 +93,20 @@ class RunbookHandle:
         said = self.instance.secrets().redact(request.model_dump(mode="json"))
         return Source("the request").validate(type(request), said)
 
-    def find(self) -> Dossier | None:
+    def find(self) -> RunbookDetails | None:
         """The ledger's side alone. A Finish Gate whose process died is undone first."""
         with self.instance.ledger.read() as tx:
-            found = store.dossier(tx, self.key)
+            found = store.details(tx, self.key)
         if found is None or not _abandoned(found):
             return found
         with self.instance.ledger.write() as tx:
-            found = store.dossier(tx, self.key)
+            found = store.details(tx, self.key)
             if found and _abandoned(found):
                 reopened = found.runbook.but(state=State.EXECUTING)
                 store.record(tx, "clock", "lose-lease", store.save(tx, self.config, reopened))
-            return store.dossier(tx, self.key)
+            return store.details(tx, self.key)
 
-    def get(self) -> Dossier:
+    def get(self) -> RunbookDetails:
         if found := self.find():
             return found
         with self.instance.ledger.read() as tx:
@@ -115,18 +115,18 @@ class RunbookHandle:
         message = f"There is no runbook {self.run_id!r} in {self.workspace}."
         raise BadInput("not-found", message, remedy)
 
-    def read(self, *allowed: State) -> Dossier:
+    def read(self, *allowed: State) -> RunbookDetails:
         """Start a call: repair the files, and require one of the given states, if any."""
-        dossier = self.get()
-        self.repaired.extend(projections.repair(self.folder, dossier))
-        runbook = dossier.runbook
+        details = self.get()
+        self.repaired.extend(projections.repair(self.folder, details))
+        runbook = details.runbook
         marked = marks.read(str(self.instance.home.path))
         if runbook.state not in ENDED and runbook.workspace not in marked:
             self.mark()  # The ledger was restored, or is shared with another machine.
         if allowed and runbook.state not in allowed:
             message = f"Runbook {self.run_id} is {runbook.state.words}."
-            raise Refused("wrong-state", message, next_step(dossier))
-        return dossier
+            raise Refused("wrong-state", message, next_step(details))
+        return details
 
     @contextmanager
     def change(self, seen: Runbook) -> Iterator[Tx]:
@@ -148,15 +148,15 @@ class RunbookHandle:
 
     def publish(self, notice: Notice | None = None) -> Status:
         """End a call: write the files, send what is due, and say where the runbook stands."""
-        dossier = self.get()
+        details = self.get()
         with suppress(Refused):  # What was committed stands, and the next call will refuse.
-            projections.repair(self.folder, dossier)
+            projections.repair(self.folder, details)
         if notice:
             notices.send(self.instance, notice)
         repaired = tuple(self.repaired)
         self.repaired.clear()
-        return describe(dossier, repaired, notice.handed_over if notice else None)
+        return describe(details, repaired, notice.handed_over if notice else None)
 
 
-def _abandoned(dossier: Dossier) -> bool:
-    return dossier.runbook.state is State.FINISHING and not dossier.checking
+def _abandoned(details: RunbookDetails) -> bool:
+    return details.runbook.state is State.FINISHING and not details.checking

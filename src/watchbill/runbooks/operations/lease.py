@@ -15,7 +15,7 @@ from watchbill.base.errors import Refused
 from watchbill.base.failures import Phase
 from watchbill.ledger import LedgerUnavailable, Tx
 from watchbill.runbooks import store
-from watchbill.runbooks.model.runbook import Dossier, Runbook
+from watchbill.runbooks.model.runbook import Runbook, RunbookDetails
 from watchbill.runbooks.model.states import State
 from watchbill.runbooks.operations.handle import RunbookHandle
 
@@ -36,7 +36,7 @@ class Lease:
         if self.lost.reason or self.cancel.reason:
             raise interrupted(self.runbook.run_id)
 
-    def dossier(self) -> Dossier:
+    def details(self) -> RunbookDetails:
         """The runbook as it is now, provided that it is still this holder's."""
         self.require_held()
         found = self.handle.get()
@@ -57,14 +57,14 @@ class Lease:
 
 @contextmanager
 def hold(
-    handle: RunbookHandle, dossier: Dossier, state: State, cancel: CancelSignal | None
+    handle: RunbookHandle, details: RunbookDetails, state: State, cancel: CancelSignal | None
 ) -> Iterator[Lease]:
     """Enter `state` under a lease. Unless the block saves the runbook, it ends as `executing`."""
-    if dossier.checking:
+    if details.checking:
         message = f"Another call is running the checks of runbook {handle.run_id}."
         raise Refused("checks-running", message, "Wait for it, then read the status.")
-    with handle.change(dossier.runbook) as tx:
-        leased = store.save(tx, handle.config, dossier.runbook.but(state=state), leased=True)
+    with handle.change(details.runbook) as tx:
+        leased = store.save(tx, handle.config, details.runbook.but(state=state), leased=True)
     lease = Lease(handle, leased, CancelSignal(), cancel or CancelSignal())
     done = threading.Event()
     renewing = threading.Thread(target=_renew, args=[lease, done], daemon=True)

@@ -45,7 +45,7 @@ def by_answer(instance: Instance, answer: str) -> RunbookHandle:
             change = proposals.get(tx, f"{prefix}-{rest}").change
             found = store.listing(tx, change.workspace, change.target) if change else []
         else:
-            found = store.deciding(tx, f"{prefix.upper()}-{rest.lower()}") if rest else []
+            found = store.deciding(tx, f"{prefix}-{rest}") if rest else []
     if not found:
         message = f"No runbook waits for the answer {answer[:80]!r}."
         remedy = "It may have been answered. `watchbill runbook status` shows what is open."

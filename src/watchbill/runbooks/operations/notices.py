@@ -18,7 +18,7 @@ from watchbill.instance import Instance
 from watchbill.ledger import Tx
 from watchbill.policy import owners
 from watchbill.policy.rules import Subject
-from watchbill.runbooks.model.runbook import Dossier, Runbook
+from watchbill.runbooks.model.runbook import Runbook, RunbookDetails
 
 HANDED_OVER = "handed-over"
 
@@ -40,13 +40,13 @@ class Notice:
 
 
 def post(
-    tx: Tx, config: Config, dossier: Dossier, saved: Runbook, event: Event, text: str
+    tx: Tx, config: Config, details: RunbookDetails, saved: Runbook, event: Event, text: str
 ) -> Notice | None:
-    if not dossier.contract.notification_enabled:
+    if not details.contract.notification_enabled:
         return None
     channel, tools = config.runbooks.deliver_to, config.runbooks.notification_tools
     # A pause ends a driven agent before it could send anything.
-    by_agent = channel == INBOX and bool(tools) and not dossier.is_driven
+    by_agent = channel == INBOX and bool(tools) and not details.is_driven
     message = Message(
         kind=MessageKind.NOTICE,
         about=f"{saved.key}#{saved.generation}",

@@ -14,7 +14,7 @@ from watchbill.runbooks import store
 from watchbill.runbooks.model import messages, status, summaries
 from watchbill.runbooks.model.evidence import Evidence
 from watchbill.runbooks.model.revisions import Revision, RevisionKind
-from watchbill.runbooks.model.runbook import Dossier, Report
+from watchbill.runbooks.model.runbook import Report, RunbookDetails
 from watchbill.runbooks.model.states import State
 from watchbill.runbooks.model.status import Status
 from watchbill.runbooks.operations.handle import RunbookHandle
@@ -95,22 +95,22 @@ def asking(tx: Tx) -> list[Overview]:
 
 
 def show(tx: Tx, key: str) -> Overview:
-    dossier = store.dossier(tx, storable(key))
-    if dossier is None:
+    details = store.details(tx, storable(key))
+    if details is None:
         raise _not_found(key)
-    contract = dossier.contract if dossier.revisions else None
-    parents = [None, *dossier.revisions]
+    contract = details.contract if details.revisions else None
+    parents = [None, *details.revisions]
     return Overview(
-        **dict(status.describe(dossier)),
+        **dict(status.describe(details)),
         key=key,
         desired_effect=contract.desired_effect if contract else None,
-        challenge_state=dossier.proposal.state if dossier.proposal else None,
-        question=_question(dossier),
+        challenge_state=details.proposal.state if details.proposal else None,
+        question=_question(details),
         outcomes={m.id: m.expected_outcome for m in contract.milestones} if contract else {},
         descriptions={id_: p.description for id_, p in contract.proofs.items()} if contract else {},
-        evidence=dossier.latest,
-        revisions=tuple(map(_amendment, parents, dossier.revisions)),
-        reports=tuple(dossier.reports),
+        evidence=details.latest,
+        revisions=tuple(map(_amendment, parents, details.revisions)),
+        reports=tuple(details.reports),
     )
 
 
@@ -122,11 +122,11 @@ def handle(instance: Instance, key: str) -> RunbookHandle:
     return RunbookHandle.of(instance, runbook)
 
 
-def _question(dossier: Dossier) -> Question | None:
-    decision = dossier.runbook.decision
+def _question(details: RunbookDetails) -> Question | None:
+    decision = details.runbook.decision
     if decision is None:
         return None
-    now = dossier.revision.terms
+    now = details.revision.terms
     changes = [summaries.plan_difference(now, option.terms) for option in decision.options] or [[]]
     return Question(
         reason=decision.reason,

@@ -13,7 +13,7 @@ from watchbill.runbooks.model import messages, protection
 from watchbill.runbooks.model.contract import Contract, Verification
 from watchbill.runbooks.model.requests import OptionRequest, Pause
 from watchbill.runbooks.model.revisions import RevisionKind, Terms, contract_changes
-from watchbill.runbooks.model.runbook import Decision, Dossier, Option, Runbook
+from watchbill.runbooks.model.runbook import Decision, Option, Runbook, RunbookDetails
 from watchbill.runbooks.model.states import State
 from watchbill.runbooks.model.status import Status
 from watchbill.runbooks.operations import notices
@@ -24,16 +24,16 @@ from watchbill.runbooks.operations.notices import Event, Notice
 
 def pause(handle: RunbookHandle, request: Pause) -> Status:
     request = handle.scrubbed(request)
-    dossier = handle.read(State.EXECUTING)
-    paused = prepare(handle, dossier, request)
-    with handle.change(dossier.runbook) as tx:
-        notice = put(tx, handle, dossier, paused)
+    details = handle.read(State.EXECUTING)
+    paused = prepare(handle, details, request)
+    with handle.change(details.runbook) as tx:
+        notice = put(tx, handle, details, paused)
     return handle.publish(notice)
 
 
-def prepare(handle: RunbookHandle, dossier: Dossier, request: Pause) -> Runbook:
+def prepare(handle: RunbookHandle, details: RunbookDetails, request: Pause) -> Runbook:
     """The runbook as this pause would leave it. This digests the workspace, and commits nothing."""
-    options = tuple(_option(dossier, each) for each in request.options)
+    options = tuple(_option(details, each) for each in request.options)
     advised = (request.recommendation or "").casefold()
     decision = Decision(
         id=_new_id(),
@@ -44,32 +44,36 @@ def prepare(handle: RunbookHandle, dossier: Dossier, request: Pause) -> Runbook:
         subject=_subject(handle),
     )
     state = State.BLOCKED if request.blocked else State.AWAITING_INSTRUCTION
-    return dossier.runbook.but(state=state, decision=decision)
+    return details.runbook.but(state=state, decision=decision)
 
 
 def put(
-    tx: Tx, handle: RunbookHandle, dossier: Dossier, paused: Runbook, actor: str = store.AGENT
+    tx: Tx,
+    handle: RunbookHandle,
+    details: RunbookDetails,
+    paused: Runbook,
+    actor: str = store.AGENT,
 ) -> Notice | None:
     """Save the pause, stop Watchbill's own runs in the workspace, and queue the notice."""
-    if dossier.runbook.state is State.FINISHING:
+    if details.runbook.state is State.FINISHING:
         # The only way out of the Finish Gate, short of completing, is by way of `executing`.
-        left = store.save(tx, handle.config, dossier.runbook.but(state=State.EXECUTING))
+        left = store.save(tx, handle.config, details.runbook.but(state=State.EXECUTING))
         paused = paused.but(generation=left.generation)
     assert paused.decision is not None
     saved = store.save(tx, handle.config, paused)
     store.record(tx, actor, "pause", saved, paused.decision.id)
-    store.add_report(tx, handle.key, reports.decision_request(dossier, paused.decision, tx.now))
+    store.add_report(tx, handle.key, reports.decision_request(details, paused.decision, tx.now))
     fence.stop_for_pause(tx, saved, handle.config.runbooks.spared)
     event = Event.BLOCKED if saved.state is State.BLOCKED else Event.AWAITING_INSTRUCTION
-    text = messages.briefing(saved, driven=dossier.is_driven)
-    return notices.post(tx, handle.config, dossier, saved, event, text)
+    text = messages.briefing(saved, driven=details.is_driven)
+    return notices.post(tx, handle.config, details, saved, event, text)
 
 
 def require_protected(
-    held: Lease, dossier: Dossier, checks: Sequence[Verification], snapshot: Snapshot
+    held: Lease, details: RunbookDetails, checks: Sequence[Verification], snapshot: Snapshot
 ) -> None:
     """If protected files of these checks were altered, put that to the owner, and refuse."""
-    handle, terms = held.handle, dossier.revision.terms
+    handle, terms = held.handle, details.revision.terms
     altered = protection.altered(checks, terms.protected, snapshot.files)
     if not altered:
         return
@@ -86,7 +90,7 @@ def require_protected(
     )
     with held.commit() as tx:
         paused = held.runbook.but(state=State.AWAITING_INSTRUCTION, decision=decision)
-        notice = put(tx, handle, dossier, paused)
+        notice = put(tx, handle, details, paused)
     status = handle.publish(notice)
     remedy = "\n".join(filter(None, [status.next, status.notice]))
     raise Refused("protected-changed", "The owner must decide on protected files.", remedy)
@@ -110,10 +114,10 @@ def _protection_options(terms: Terms, altered: list[str], snapshot: Snapshot) ->
     )
 
 
-def _option(dossier: Dossier, request: OptionRequest) -> Option:
-    target = dossier.contract.model_dump(mode="json") | request.plan
+def _option(details: RunbookDetails, request: OptionRequest) -> Option:
+    target = details.contract.model_dump(mode="json") | request.plan
     contract = Source(f"the plan of option {request.id}").validate(Contract, target)
-    if changed := contract_changes(dossier.contract, contract):
+    if changed := contract_changes(details.contract, contract):
         raise Refused(
             "contract-change",
             f"Option {request.id} changes more than the plan: {messages.some(changed)}.",
@@ -125,7 +129,7 @@ def _option(dossier: Dossier, request: OptionRequest) -> Option:
         if each not in milestones:
             message = f"Option {request.id} reopens {each!r}, which is not a milestone."
             raise BadInput("not-found", message, suggest(each, milestones))
-    terms = Terms(contract=contract, protected=dossier.revision.terms.protected)
+    terms = Terms(contract=contract, protected=details.revision.terms.protected)
     return Option(id=request.id, summary=request.summary, terms=terms, reopen=request.reopen)
 
 

@@ -13,7 +13,7 @@ from watchbill.runbooks.folder import REVISION_DRAFT
 from watchbill.runbooks.model import drafts, messages, protection, status
 from watchbill.runbooks.model.requests import NO_OPTION, Idea
 from watchbill.runbooks.model.revisions import Revision, RevisionKind, Terms, contract_changes
-from watchbill.runbooks.model.runbook import Decision, Dossier, Option, Resolution, Runbook
+from watchbill.runbooks.model.runbook import Decision, Option, Resolution, Runbook, RunbookDetails
 from watchbill.runbooks.model.states import PAUSED, State
 from watchbill.runbooks.model.status import Status
 from watchbill.runbooks.operations import approvals
@@ -24,29 +24,29 @@ from watchbill.runbooks.operations.handle import RunbookHandle
 def resume(handle: RunbookHandle, answer: str, reopen: Sequence[str] = ()) -> Status:
     """Take `D-...:OPTION` or `R-...`: record the resolution, add the revision, and go on."""
     unattended.require_owner("resume a runbook")
-    dossier = handle.read(*PAUSED)
-    if dossier.jobs:
+    details = handle.read(*PAUSED)
+    if details.jobs:
         remedy = messages.how_jobs_settle(handle.run_id)
-        raise Refused("jobs-running", messages.still_running(dossier.jobs), remedy)
-    decision = _decision(dossier)
+        raise Refused("jobs-running", messages.still_running(details.jobs), remedy)
+    decision = _decision(details)
     changes = handle.files.changes(decision.subject, handle.files.snapshot())
-    with handle.change(dossier.runbook) as tx:
+    with handle.change(details.runbook) as tx:
         if answer.strip().upper().startswith(f"{approvals.REVISION_PREFIX}-"):
-            option = _revised(tx, handle, dossier, answer)
+            option = _revised(tx, handle, details, answer)
             authority = option.id
         else:
-            option = _chosen(dossier, answer)
+            option = _chosen(details, answer)
             authority = f"{decision.id}:{option.id}"
-            approvals.withdraw(tx, handle.config, dossier.runbook, "An option was chosen instead.")
+            approvals.withdraw(tx, handle.config, details.runbook, "An option was chosen instead.")
         revision = Revision(
-            number=dossier.revision.number + 1,
+            number=details.revision.number + 1,
             kind=option.kind,
-            parent=dossier.revision.digest,
+            parent=details.revision.digest,
             terms=option.terms,
             authority=authority,
             made_at=tx.now,
         )
-        replanned = _replanned(dossier, revision)
+        replanned = _replanned(details, revision)
         reopened = _to_reopen(replanned, reopen or option.reopen, insist=bool(reopen))
         resolution = Resolution(
             decision=decision.id,
@@ -65,10 +65,10 @@ def resume(handle: RunbookHandle, answer: str, reopen: Sequence[str] = ()) -> St
             active=reopened or replanned.active,
             verified=tuple(each for each in replanned.verified if each != reopened),
         )
-        events = dossier.proofs.events_for(revision)
+        events = details.proofs.events_for(revision)
         store.record(tx, audit.OWNER, "resume", store.save(tx, handle.config, resumed), authority)
         store.add_revision(tx, handle.key, revision, events)
-        store.add_report(tx, handle.key, reports.resolution(dossier, resolution, revision, events))
+        store.add_report(tx, handle.key, reports.resolution(details, resolution, revision, events))
     return handle.publish()
 
 
@@ -82,56 +82,56 @@ def revise(handle: RunbookHandle, decision_id: str, idea: str) -> Status:
     """Stay paused, and open a draft for the owner's own idea."""
     unattended.require_owner("ask for a revision")
     idea = handle.scrubbed(Source("the request").validate(Idea, {"idea": idea})).idea
-    dossier = handle.read(*PAUSED)
-    decision = _require_decision(dossier, decision_id)
+    details = handle.read(*PAUSED)
+    decision = _require_decision(details, decision_id)
     prose = f"# Revision of {handle.run_id}\n\nSay here what changes, and why."
-    text = decision.draft or drafts.around(drafts.as_json(dossier.contract), prose)
+    text = decision.draft or drafts.around(drafts.as_json(details.contract), prose)
     opened = decision.model_copy(update={"idea": idea, "draft": text})
-    with handle.change(dossier.runbook) as tx:
-        approvals.withdraw(tx, handle.config, dossier.runbook, "The owner asked for another.")
-        saved = store.save(tx, handle.config, dossier.runbook.but(decision=opened, challenge=None))
+    with handle.change(details.runbook) as tx:
+        approvals.withdraw(tx, handle.config, details.runbook, "The owner asked for another.")
+        saved = store.save(tx, handle.config, details.runbook.but(decision=opened, challenge=None))
         store.record(tx, audit.OWNER, "revise", saved, decision.id)
     return handle.publish()
 
 
 def draft_revision(handle: RunbookHandle, text: str) -> Status:
     """Replace the open revision draft, and put it to the owner under a challenge."""
-    dossier = handle.read(*PAUSED)
-    decision = _decision(dossier)
+    details = handle.read(*PAUSED)
+    decision = _decision(details)
     if decision.idea is None:
         message = "The owner has not asked for a revision."
-        raise Refused("no-revision-open", message, status.next_step(dossier))
+        raise Refused("no-revision-open", message, status.next_step(details))
     name, secrets = handle.folder.path(REVISION_DRAFT), handle.instance.secrets()
     parsed = drafts.parse(text.encode(errors="replace"), name, handle.run_id, secrets)
-    before = dossier.revision.terms
+    before = details.revision.terms
     protected = before.protected
     if contract_changes(before.contract, parsed.contract):
         present = handle.files.snapshot().files
         protected = protection.freeze(parsed.contract.verifications, present, before.protected)
     terms = Terms(contract=parsed.contract, protected=protected, draft=parsed.text)
-    drafted = dossier.runbook.but(decision=decision.model_copy(update={"draft": parsed.text}))
-    with handle.change(dossier.runbook) as tx:
-        approvals.ask(tx, handle.config, dossier, drafted, Offer(terms=terms, sha256=parsed.sha256))
+    drafted = details.runbook.but(decision=decision.model_copy(update={"draft": parsed.text}))
+    with handle.change(details.runbook) as tx:
+        approvals.ask(tx, handle.config, details, drafted, Offer(terms=terms, sha256=parsed.sha256))
     return handle.publish()
 
 
-def _decision(dossier: Dossier) -> Decision:
-    assert dossier.runbook.decision is not None
-    return dossier.runbook.decision
+def _decision(details: RunbookDetails) -> Decision:
+    assert details.runbook.decision is not None
+    return details.runbook.decision
 
 
-def _require_decision(dossier: Dossier, typed: str) -> Decision:
-    decision = _decision(dossier)
+def _require_decision(details: RunbookDetails, typed: str) -> Decision:
+    decision = _decision(details)
     if not messages.means(typed, decision.id):
         message = f"{typed[:80]!r} is not the open decision."
-        raise Refused("wrong-decision", message, messages.way_out(dossier.runbook))
+        raise Refused("wrong-decision", message, messages.way_out(details.runbook))
     return decision
 
 
-def _chosen(dossier: Dossier, answer: str) -> Option:
+def _chosen(details: RunbookDetails, answer: str) -> Option:
     decision_id, _, typed = answer.partition(":")
-    decision = _require_decision(dossier, decision_id)
-    terms = Terms(contract=dossier.contract, protected=dossier.revision.terms.protected)
+    decision = _require_decision(details, decision_id)
+    terms = Terms(contract=details.contract, protected=details.revision.terms.protected)
     plain = Option(id=NO_OPTION, summary="Go on with the same plan.", terms=terms)
     for option in decision.options or [plain]:
         if option.id.casefold() == typed.strip().casefold():
@@ -142,26 +142,26 @@ def _chosen(dossier: Dossier, answer: str) -> Option:
     )
 
 
-def _revised(tx: Tx, handle: RunbookHandle, dossier: Dossier, answer: str) -> Option:
-    challenge, offer = dossier.runbook.challenge, approvals.offered(dossier.proposal)
+def _revised(tx: Tx, handle: RunbookHandle, details: RunbookDetails, answer: str) -> Option:
+    challenge, offer = details.runbook.challenge, approvals.offered(details.proposal)
     if challenge is None or offer is None or not messages.means(answer, challenge):
         message = f"{answer.strip()[:80]!r} is not the open revision draft."
-        raise Refused("stale-challenge", message, messages.way_out(dossier.runbook))
-    changes_contract = contract_changes(dossier.contract, offer.terms.contract)
+        raise Refused("stale-challenge", message, messages.way_out(details.runbook))
+    changes_contract = contract_changes(details.contract, offer.terms.contract)
     if not changes_contract:
         approvals.approve(tx, handle.config, challenge)
     return Option(
         id=challenge,
-        summary=_decision(dossier).idea or "",
+        summary=_decision(details).idea or "",
         terms=approvals.require_approved(tx, challenge).terms,
         kind=RevisionKind.CONTRACT_CHANGE if changes_contract else RevisionKind.PLAN_CHANGE,
     )
 
 
-def _replanned(dossier: Dossier, revision: Revision) -> Runbook:
+def _replanned(details: RunbookDetails, revision: Revision) -> Runbook:
     """A verified milestone stays so only while the new plan asks the same of it."""
-    runbook = dossier.runbook
-    done = {dossier.contract.milestone(each).promise for each in runbook.verified}
+    runbook = details.runbook
+    done = {details.contract.milestone(each).promise for each in runbook.verified}
     milestones = revision.contract.milestones
     pending = [each.id for each in milestones if each.promise not in done]
     return runbook.but(

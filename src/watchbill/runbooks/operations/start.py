@@ -6,7 +6,7 @@ from watchbill.runbooks.files import reports
 from watchbill.runbooks.folder import DRAFT
 from watchbill.runbooks.model import drafts, messages, protection, status
 from watchbill.runbooks.model.revisions import Revision, RevisionKind, Terms
-from watchbill.runbooks.model.runbook import Dossier, Runbook
+from watchbill.runbooks.model.runbook import Runbook, RunbookDetails
 from watchbill.runbooks.model.states import ENDED, State
 from watchbill.runbooks.model.status import Status
 from watchbill.runbooks.operations import approvals
@@ -38,27 +38,27 @@ def prepare(handle: RunbookHandle) -> Status:
         raise BadInput("no-draft", f"There is no {name} in {handle.workspace}.", remedy)
     parsed = drafts.parse(data, name, handle.run_id, handle.instance.secrets())
     contract = parsed.contract
-    dossier = _defining(handle, contract.title)
+    details = _defining(handle, contract.title)
     protected = protection.freeze(contract.verifications, handle.files.snapshot().files, {})
     terms = Terms(contract=contract, protected=protected, draft=parsed.text)
-    with handle.change(dossier.runbook) as tx:
-        titled = dossier.runbook.but(title=contract.title)
-        approvals.ask(tx, handle.config, dossier, titled, Offer(terms=terms, sha256=parsed.sha256))
+    with handle.change(details.runbook) as tx:
+        titled = details.runbook.but(title=contract.title)
+        approvals.ask(tx, handle.config, details, titled, Offer(terms=terms, sha256=parsed.sha256))
     return handle.publish()
 
 
 def begin(handle: RunbookHandle) -> Status:
     """Spend the approved challenge, and make R001 from the approved bytes."""
-    dossier = handle.read()
-    runbook = dossier.runbook
-    if dossier.revisions:
+    details = handle.read()
+    runbook = details.runbook
+    if details.revisions:
         message = (
-            f"{handle.run_id} has begun already, and {dossier.revisions[0].authority} is spent."
+            f"{handle.run_id} has begun already, and {details.revisions[0].authority} is spent."
         )
-        raise Refused("challenge-spent", message, status.next_step(dossier))
+        raise Refused("challenge-spent", message, status.next_step(details))
     if runbook.challenge is None:
         message = f"Runbook {handle.run_id} has no draft that the owner approved."
-        raise Refused("not-approved", message, status.next_step(dossier))
+        raise Refused("not-approved", message, status.next_step(details))
     snapshot = handle.files.snapshot()
     subject = handle.files.keep(snapshot)
     with handle.change(runbook) as tx:
@@ -89,7 +89,7 @@ def begin(handle: RunbookHandle) -> Status:
     return handle.publish()
 
 
-def _defining(handle: RunbookHandle, title: str) -> Dossier:
+def _defining(handle: RunbookHandle, title: str) -> RunbookDetails:
     """The runbook before its start. It is created if need be."""
     with handle.instance.ledger.write() as tx:
         found = store.find(tx, handle.key)

@@ -6,9 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from watchbill.base.errors import Refused
+from watchbill.base.files import write_files
 from watchbill.base.home import Home
+from watchbill.base.prefixes import by_prefix
 from watchbill.workflows.programs.frozen import Frozen
-from watchbill.workflows.results.store import by_prefix, refusing_failed_writes, write_files
+from watchbill.workflows.results.store import refusing_failed_writes
 
 _CANDIDATES = "candidates"
 
@@ -38,7 +40,9 @@ def find(home: Home, prefix: str) -> Frozen:
     """The candidate whose hash starts with `prefix`, verified."""
     typed = prefix.strip().lower().removeprefix("candidate:")
     remedy = "`watchbill forge validate SPEC` makes one, and prints its reference."
-    return _read(home, by_prefix("candidate", typed, stored(home), remedy))
+    return _read(
+        home, by_prefix(typed, stored(home), "candidate", remedy, code="unknown-candidate")
+    )
 
 
 def stored(home: Home) -> list[str]:

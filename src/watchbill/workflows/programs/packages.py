@@ -8,10 +8,10 @@ from typing import TypeVar
 
 from watchbill.base.digests import digest, digest_bytes
 from watchbill.base.errors import BadInput, suggest
+from watchbill.base.files import write_files
 from watchbill.base.home import Home
 from watchbill.base.records import Record
 from watchbill.workflows.programs.frozen import Frozen, json_bytes, refusing_damage
-from watchbill.workflows.results.store import write_files
 
 ENTRY_POINTS = "watchbill.workflows"
 BUILD = "build.json"

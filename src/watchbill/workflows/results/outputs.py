@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from watchbill.base.files import write_files
 from watchbill.workflows.brief import pages
 from watchbill.workflows.brief.findings import holds_a_brief
 from watchbill.workflows.kernel.contracts import Json
 from watchbill.workflows.results import plain
 from watchbill.workflows.results.records import WorkflowRun
-from watchbill.workflows.results.store import write_files
 
 
 def names(*, is_brief: bool) -> tuple[str, ...]:

@@ -8,15 +8,16 @@ a running record in an unlocked folder is an interrupted run, with no process id
 import fcntl
 import json
 import os
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from watchbill.base.errors import BadInput, Refused, WatchbillError
+from watchbill.base.errors import Refused, WatchbillError
+from watchbill.base.files import write_files
 from watchbill.base.home import Home
+from watchbill.base.prefixes import by_prefix, starts
 from watchbill.workflows.kernel.contracts import Json
 from watchbill.workflows.results.records import RunStatus, WorkflowRun
 
@@ -112,23 +113,12 @@ class RunFolder:
 
 def find_folder(home: Home, prefix: str, scope: Scope | None = None) -> RunFolder:
     """The run whose id starts with `prefix`. Given a scope, another scope's runs do not exist."""
-    typed = prefix.strip().lower()
-    known = [run_id for run_id in _run_ids(home) if run_id.startswith(typed)]
+    known = [run_id for run_id in _run_ids(home) if starts(prefix, run_id)]
     if scope is not None:
         runs = [RunFolder(home, run_id).stored_run() for run_id in known]
         known = [run.run_id for run in runs if Scope(run.workspace, run.preset) == scope]
-    return RunFolder(home, by_prefix("run", prefix, known, "`watchbill briefs` lists them."))
-
-
-def by_prefix(kind: str, prefix: str, known: Iterable[str], remedy: str) -> str:
-    typed = prefix.strip().lower()
-    matches = [name for name in known if typed and name.startswith(typed)]
-    if len(matches) > 1:
-        message = f"{len(matches)} {kind}s have an id that starts with {typed!r}."
-        raise BadInput(f"ambiguous-{kind}", message, "Give more of the id.")
-    if not matches:
-        raise BadInput(f"unknown-{kind}", f"No workflow {kind} has the id {typed[:70]!r}.", remedy)
-    return matches[0]
+    remedy = "`watchbill briefs` lists them."
+    return RunFolder(home, by_prefix(prefix, known, "workflow run", remedy, code="unknown-run"))
 
 
 def recent_runs(home: Home, limit: int | None) -> tuple[list[WorkflowRun], list[WatchbillError]]:
@@ -163,22 +153,6 @@ def prune_runs(home: Home, before: datetime) -> int:
         with refusing_failed_writes(), suppress(BlockingIOError, WatchbillError):
             pruned += RunFolder(home, run_id).prune(before)
     return pruned
-
-
-def write_files(folder: Path, contents: Mapping[str, str | bytes]) -> None:
-    """Write private files, each whole or not at all."""
-    for name, content in contents.items():
-        target = folder / name
-        target.parent.mkdir(parents=True, exist_ok=True)
-        descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(content.encode() if isinstance(content, str) else content)
-                file.flush()
-                os.fsync(descriptor)
-            Path(draft).replace(target)
-        finally:
-            Path(draft).unlink(missing_ok=True)
 
 
 @contextmanager
