@@ -7,6 +7,7 @@ import pytest
 from mcp import Client
 
 from tests.forge.driver import OUTAGE, QUESTION
+from tests.support.automations import outcomes
 from tests.support.model_server import fail, hold
 from watchbill.automations.definitions.applied import Scope
 from watchbill.forge.starters import from_template
@@ -91,7 +92,11 @@ def test_trials_are_budgeted_failed_ones_too_and_bad_input_is_free(agent, forge,
 
     assert answers == ["invalid-input", "succeeded", "failed", "budget-spent"]
     assert len(forge.model.requests) == 2
-    assert (wb.audit()[0].target, wb.audit()[0].outcome) == ("tool:forge_trial", "denied")
+    assert [(each.actor, each.target, each.outcome) for each in wb.audit()[:2]] == [
+        ("agent:default", "budget", "denied"),
+        ("agent:default", "tool:forge_trial", "allowed"),
+    ]
+    assert outcomes(wb) == ["succeeded", "failed provider-error", "failed budget-spent"]
 
 
 def test_a_budget_of_tokens_holds_a_trial_to_what_is_left(agent, forge):

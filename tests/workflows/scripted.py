@@ -4,6 +4,7 @@ import asyncio
 import json
 import subprocess
 import sys
+from uuid import uuid4
 
 from tests.support.model_server import say
 from watchbill.agents.resolve import resolve_agent
@@ -95,7 +96,7 @@ class ScriptedWorkflows:
         agent = resolve_agent(load_config(self.home))
         runners = Runners(self.home)
         access = ModelAccess(agent, runners.get(agent), Secrets.load(self.home), **(caps or {}))
-        options = {"workflow": "source-brief", **options}
+        options = {"workflow": "source-brief", "run_id": uuid4().hex, **options}
         request = RunRequest(inputs=self.inputs, workspace=self.workspace, **options)
 
         async def clean_up():

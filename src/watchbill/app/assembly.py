@@ -23,7 +23,7 @@ from watchbill.delivery.courier import Courier
 from watchbill.fleet.executor import TemporalExecutor
 from watchbill.instance import Instance
 from watchbill.learning import upkeep
-from watchbill.learning.goals.drafter import Drafter
+from watchbill.learning.goals import responding
 from watchbill.learning.guidance import advice, rules
 from watchbill.learning.preferences import hypotheses
 from watchbill.learning.preferences import owner as preferences
@@ -51,7 +51,6 @@ class Assembly:
     instance: Instance
     engine: Engine
     courier: Courier
-    drafter: Drafter
     appliers: Mapping[str, Applier]
     """By kind of proposal."""
     chores: Sequence[Chore]
@@ -85,16 +84,14 @@ def assemble(instance: Instance) -> Assembly:
         fleet=TemporalExecutor(instance),
         dispatch_checks=[fenced_automations],
         prompt_contributors=[rules.contribute, hypotheses.contribute],
-        terminal_listeners=[rules.record_exposures, trials.hear_of_runs],
+        terminal_listeners=[rules.record_exposures, trials.hear_of_runs, responding.hear_of_runs],
     )
     engine = Engine(instance, wiring, routines)
     routines.built_in.append(recovery_routine(engine, lambda tx: health.report(tx).findings))
-    drafter = Drafter(engine)
     return Assembly(
         instance,
         engine,
         Courier(instance),
-        drafter,
         appliers={
             proposed.KIND: lambda tx, change: proposed.apply(engine.within(tx), change),
             advice.KIND: advice.apply,
@@ -108,6 +105,6 @@ def assemble(instance: Instance) -> Assembly:
             Chore(timedelta(seconds=10), lambda: queues.resolve_idle(engine)),
             Chore(timedelta(seconds=5), lambda: activation.tend(engine)),
             Chore(timedelta(seconds=5), lambda: upkeep.tend(engine)),
-            Chore(timedelta(seconds=0.5), drafter.tick),
+            Chore(timedelta(seconds=0.5), lambda: responding.tend(engine)),
         ],
     )

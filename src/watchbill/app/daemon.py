@@ -41,7 +41,6 @@ class Daemon:
                 running.enter_context(Console(self._instance.home, port))
             self._assembly.courier.start()
             running.callback(self._assembly.courier.stop)
-            running.callback(self._assembly.drafter.finish, is_stopping=lambda: True)
             if scheduler:
                 self._coordinator.serve(self._after_tick)
             else:
@@ -49,7 +48,6 @@ class Daemon:
 
     def drain(self) -> None:
         self._coordinator.drain(on_duty=self._do_chores)
-        self._assembly.drafter.finish(is_stopping=lambda: self._stopping)
         self._assembly.courier.flush()
 
     def _serve_without_duty(self) -> None:

@@ -18,6 +18,7 @@ from watchbill.automations.executors.executor import Snapshot
 from watchbill.automations.executors.model import ModelExecutor, fingerprint_of_key
 from watchbill.automations.receipts import Receipt, Result, not_begun
 from watchbill.base.cancel import CancelSignal
+from watchbill.base.digests import derive_id
 from watchbill.base.errors import WatchbillError
 from watchbill.base.failures import Failure, FailureClass, Phase
 from watchbill.base.home import Home
@@ -25,9 +26,14 @@ from watchbill.base.secrets import Secrets
 from watchbill.instance import Instance
 
 if TYPE_CHECKING:
+    from watchbill.workflows.programs.workflow import Workflow
     from watchbill.workflows.results.records import Outcome
+    from watchbill.workflows.running.calls import ModelAccess
+    from watchbill.workflows.running.execution import RunRequest
     from watchbill.workflows.running.service import Workflows
 
+_LONGEST_REPORT = 150_000
+"""In characters, so that a result fits the ledger in any script."""
 _RECORD_KEYS = {"run_id", "candidate", "input_hash", "business_status", "outputs"}
 
 
@@ -56,39 +62,58 @@ class WorkflowExecutor(ModelExecutor):
         self._runs: Workflows | None = None
 
     async def execute(self, snapshot: Snapshot, gate: Gate, cancel: CancelSignal) -> Receipt:
-        from watchbill.workflows.programs.registry import find_pinned
         from watchbill.workflows.running.calls import ModelAccess
-        from watchbill.workflows.running.execution import RunRequest
         from watchbill.workflows.running.service import Workflows
 
         definition, work = snapshot.definition, snapshot.definition.work
         assert isinstance(work, WorkflowWork)
-        pinned, limits = work.workflow, definition.limits
+        limits = definition.limits
         try:
             secrets = self._secrets()
-            workflow = await asyncio.to_thread(find_pinned, pinned.name, pinned.hash, self._home)
+            workflow, request = await self._find(work.workflow, Path(definition.workspace))
         except WatchbillError as error:
             return not_begun(_unavailable(error))
-        request = RunRequest(
-            workflow=pinned.name,
-            inputs=pinned.inputs,
-            workspace=Path(definition.workspace),
-            pinned_hash=pinned.hash,
-        )
+        request = request.model_copy(update={"run_id": _folder_name(snapshot)})
         runner = self._runners.get(work.agent)
         journal = Journal(gate, secrets)
         access = ModelAccess(
             work.agent, runner, secrets, limits.max_total_tokens, limits.max_cost, journal
         )
         self._runs = self._runs or Workflows(self._home)
-        outcome = await self._runs.run(request, access, cancel, workflow=workflow)
+        outcome = await self._run(self._runs, workflow, request, access, cancel)
         return _receipt(outcome, definition, secrets).model_copy(update={"steps": journal.close()})
+
+    async def _find(self, pinned: PinnedWorkflow, workspace: Path) -> "tuple[Workflow, RunRequest]":
+        from watchbill.workflows.programs.registry import find_pinned
+        from watchbill.workflows.running.execution import RunRequest
+
+        workflow = await asyncio.to_thread(find_pinned, pinned.name, pinned.hash, self._home)
+        request = RunRequest(
+            workflow=pinned.name, inputs=pinned.inputs, workspace=workspace, pinned_hash=pinned.hash
+        )
+        return workflow, request
+
+    async def _run(
+        self,
+        runs: "Workflows",
+        workflow: "Workflow",
+        request: "RunRequest",
+        access: "ModelAccess",
+        cancel: CancelSignal,
+    ) -> "Outcome":
+        return await runs.run(request, access, cancel, workflow=workflow)
 
     async def close(self) -> None:
         runs, self._runs = self._runs, None
         if runs is not None:
             await runs.shutdown()
         await super().close()
+
+
+def _folder_name(snapshot: Snapshot) -> str:
+    """The run's own id, so that `result` and `briefs show` take the same. A retry needs another."""
+    run_id, attempt = snapshot.run_id, snapshot.attempt
+    return run_id if attempt == 1 else derive_id(run_id, str(attempt))
 
 
 def _unavailable(error: WatchbillError) -> Failure:
@@ -102,14 +127,14 @@ def _unavailable(error: WatchbillError) -> Failure:
 
 
 def _receipt(outcome: "Outcome", definition: Definition, secrets: Secrets) -> Receipt:
-    run = outcome.run
+    run, report = outcome.run, outcome.markdown
+    if len(report) > _LONGEST_REPORT:
+        report = f"{report[:_LONGEST_REPORT]}\n\n[All of it: watchbill briefs show {run.run_id}]"
     return Receipt(
         failure=run.failure,
         began=run.prompt_sent,
         prompt_sent=run.prompt_sent,
         usage=run.usage,
-        result=Result(
-            output=outcome.markdown, data=run.model_dump(mode="json", include=_RECORD_KEYS)
-        ),
+        result=Result(output=report, data=run.model_dump(mode="json", include=_RECORD_KEYS)),
         key_fingerprint=fingerprint_of_key(definition, secrets),
     )

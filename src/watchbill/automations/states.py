@@ -91,6 +91,8 @@ class Trigger(StrEnum):
 class Mode(StrEnum):
     PRODUCTION = "production"
     PREVIEW = "preview"
+    DIRECT = "direct"
+    """Work of no automation, such as a brief. It has no tools, and answers whoever asked."""
 
 
 class Skip(StrEnum):

@@ -53,7 +53,7 @@ def brief(
 ) -> None:
     """Compare documents in a report whose every quote is checked against its source."""
     from watchbill.workflows.programs.registry import LONG_SOURCE_BRIEF, SOURCE_BRIEF
-    from watchbill.workflows.running.execution import RunRequest, parse_timeout
+    from watchbill.workflows.running.execution import RunRequest
 
     given = {
         "topic": topic,
@@ -66,24 +66,26 @@ def brief(
         inputs={key: value for key, value in given.items() if value is not None},
         workspace=Path.cwd(),
         review=review,
-        timeout=parse_timeout(timeout),
         out=out,
     )
-    run_and_report(request, preset, model, as_json, files)
+    run_and_report(request, preset, model, timeout, as_json, files)
 
 
 def run_and_report(
-    request: "RunRequest", preset: str, model: str | None, as_json: bool, files: Sequence[str] = ()
+    request: "RunRequest",
+    preset: str,
+    model: str | None,
+    timeout: str,
+    as_json: bool,
+    files: Sequence[str] = (),
 ) -> None:
-    from watchbill.base.home import Home
+    from watchbill.app.direct_workflows import run_for_owner
     from watchbill.workflows.programs.registry import find_workflow
-    from watchbill.workflows.running.foreground import run_for_owner
     from watchbill.workflows.running.progress import closing_words
 
-    home = Home.find()
-    workflow = find_workflow(request.workflow, home)
+    workflow = find_workflow(request.workflow)
     outcome = run_for_owner(
-        home, workflow, request, files=files, preset=preset, model=model, say=note
+        workflow, request, files=files, preset=preset, model=model, timeout=timeout, say=note
     )
     show(outcome.run, as_json, lambda _: _print_report(outcome.markdown))
     for line in closing_words(outcome.run):

@@ -83,16 +83,15 @@ def trial(
 ) -> None:
     """Run a candidate on one set of inputs, and keep the record."""
     from watchbill.workflows.inputs.snapshot import read_inputs
-    from watchbill.workflows.running.execution import RunRequest, parse_timeout
+    from watchbill.workflows.running.execution import RunRequest
 
     request = RunRequest(
         workflow=f"candidate:{_candidate(ref, as_json)}",
         inputs=read_inputs(inputs),
         workspace=(workspace or inputs.parent).absolute(),
-        timeout=parse_timeout(timeout),
         out=out,
     )
-    run_and_report(request, preset, model, as_json)
+    run_and_report(request, preset, model, timeout, as_json)
     note(f"After two trials on different inputs: watchbill forge package {shlex.quote(ref)}")
 
 
@@ -186,9 +185,11 @@ def _candidate(typed: str, as_json: bool) -> str:
 
 def _secrets() -> "Secrets":
     from watchbill.base.home import Home
-    from watchbill.workflows.running.foreground import known_secrets
+    from watchbill.config import LiveConfig
+    from watchbill.instance import load_secrets
 
-    return known_secrets(Home.find())
+    home = Home.find()
+    return load_secrets(home, LiveConfig(home))
 
 
 def _print_validation(report: "Validation", path: Path) -> None:

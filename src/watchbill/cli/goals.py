@@ -97,8 +97,8 @@ def reject(goal_id: GoalId, as_json: Json = False) -> None:
     from watchbill.learning.goals import owner
 
     require_owner("reject a draft")
-    with assembled() as assembly, assembly.instance.ledger.write() as tx:
-        found = owner.reject(tx, goal_id)
+    with assembled() as assembly, assembly.engine.write() as ctx:
+        found = owner.reject(ctx, goal_id)
     show(found, as_json, _print_goal)
 
 
@@ -108,8 +108,8 @@ def close(goal_id: GoalId, as_json: Json = False) -> None:
     from watchbill.learning.goals import owner
 
     require_owner("close a goal")
-    with assembled() as assembly, assembly.instance.ledger.write() as tx:
-        found = owner.close(tx, goal_id)
+    with assembled() as assembly, assembly.engine.write() as ctx:
+        found = owner.close(ctx, goal_id)
     show(found, as_json, _print_goal)
 
 

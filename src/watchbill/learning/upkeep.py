@@ -17,4 +17,4 @@ def tend(engine: Engine) -> None:
 def close_the_past(ctx: WriteContext) -> None:
     """Any trial run or draft that was still to come in the backup may have happened since."""
     trials.abandon_trials(ctx, "restored")
-    responding.forget_unfinished(ctx.tx)
+    responding.forget_unfinished(ctx)

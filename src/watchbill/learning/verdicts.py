@@ -70,8 +70,9 @@ def parse(typed: str) -> Verdict:
 def judgeable(tx: Tx, typed: str) -> FullRun:
     """The finished production run that is meant."""
     run = history.full(tx, history.expand_id(tx, typed))
-    if run.mode is Mode.PREVIEW:
-        message = f"The run {run.run_id[:8]} was a preview, which teaches nothing."
+    if run.mode is not Mode.PRODUCTION:
+        what = "a preview" if run.mode is Mode.PREVIEW else "of no automation"
+        message = f"The run {run.run_id[:8]} was {what}, so it teaches nothing."
         raise Refused("preview-run", message, "Judge a production run: `watchbill history`.")
     if run.ended_at is None:
         raise Refused("run-unfinished", f"The run {run.run_id[:8]} has not ended.", "Wait for it.")
@@ -143,7 +144,7 @@ def comments(tx: Tx, run_id: str) -> list[str]:
 
 
 def _objective_of(run: Run, known: Mapping[str, Objective]) -> Objective | None:
-    return None if run.mode is Mode.PREVIEW else known.get(run.run_id, Objective.UNKNOWN)
+    return None if run.mode is not Mode.PRODUCTION else known.get(run.run_id, Objective.UNKNOWN)
 
 
 def _entries(tx: Tx, run_id: str) -> list[Entry]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import AliasGenerator, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
+from watchbill.app.direct_workflows import Caller, run_for_agent
 from watchbill.base.records import Record
 from watchbill.config.automations import TRIAL_BUDGET
 from watchbill.forge import builds, inspection, starters, validation
@@ -13,8 +14,8 @@ from watchbill.forge.inspection import Kind
 from watchbill.mcp.tool import Call, Tool
 from watchbill.workflows.programs import candidates
 from watchbill.workflows.programs.workflow import Workflow
+from watchbill.workflows.results.outputs import for_agent
 from watchbill.workflows.results.store import Scope, find_folder
-from watchbill.workflows.running.allowance import Caller, for_agent, run_for_agent
 
 Id = Annotated[str, Field(min_length=8, max_length=100)]
 
@@ -57,10 +58,10 @@ def _validate(call: Call, arguments: Validate) -> object:
 
 
 def _trial(call: Call, arguments: Try) -> object:
-    instance = call.assembly.instance
-    workflow = Workflow.load(candidates.find(instance.home, arguments.draft_ref))
+    engine = call.assembly.engine
+    workflow = Workflow.load(candidates.find(engine.instance.home, arguments.draft_ref))
     caller = Caller(*_scope(call), tool="forge_trial", budget=TRIAL_BUDGET)
-    return for_agent(run_for_agent(instance, workflow, arguments.inputs, caller, call.cancel))
+    return for_agent(run_for_agent(engine, workflow, arguments.inputs, caller, call.cancel))
 
 
 def _package(call: Call, arguments: Package) -> object:

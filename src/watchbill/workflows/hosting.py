@@ -75,8 +75,8 @@ class Package:
         say: Voice,
     ) -> Report:
         """`files` and `inputs` take the place of what the inputs file says of the same."""
-        from watchbill.workflows.running.execution import RunRequest, parse_timeout
-        from watchbill.workflows.running.foreground import run_for_owner
+        from watchbill.app.direct_workflows import run_for_owner
+        from watchbill.workflows.running.execution import RunRequest
 
         workflow = self._workflow
         table = read_inputs(inputs_file) if inputs_file else {}
@@ -85,11 +85,10 @@ class Package:
             workflow=workflow.name,
             inputs=table,
             workspace=inputs_file.absolute().parent if inputs_file else Path.cwd(),
-            timeout=parse_timeout(timeout),
             out=out,
         )
         outcome = run_for_owner(
-            self._home, workflow, request, files=files, preset=preset, model=model, say=say
+            workflow, request, files=files, preset=preset, model=model, timeout=timeout, say=say
         )
         run = outcome.run
         words = list(closing_words(run))
@@ -99,15 +98,18 @@ class Package:
         self, inputs: Json, *, tool: str, workspace: Path, preset: str, model: str | None
     ) -> tuple[Callable[[], Json], Callable[[], None]]:
         """A function that makes one budgeted run and gives its record, and one that cancels it."""
+        from watchbill.app.assembly import assemble
+        from watchbill.app.direct_workflows import Caller, run_for_agent
         from watchbill.config.automations import PACKAGE_BUDGET
         from watchbill.instance import Instance
-        from watchbill.workflows.running.allowance import Caller, for_agent, run_for_agent
+        from watchbill.workflows.results.outputs import for_agent
 
         caller = Caller(workspace.resolve(), preset, tool, PACKAGE_BUDGET, model)
         cancel = CancelSignal()
 
         def run() -> Json:
-            with closing(Instance.open(self._home.path)) as instance:
-                return for_agent(run_for_agent(instance, self._workflow, inputs, caller, cancel))
+            with closing(assemble(Instance.open(self._home.path))) as assembly:
+                engine = assembly.engine
+                return for_agent(run_for_agent(engine, self._workflow, inputs, caller, cancel))
 
         return run, lambda: cancel.set(CancelReason.OWNER)

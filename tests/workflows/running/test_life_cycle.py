@@ -1,6 +1,5 @@
 import asyncio
 import shutil
-from datetime import timedelta
 
 import pytest
 
@@ -72,14 +71,6 @@ def test_cancelling_the_callers_task_still_waits_for_the_terminal_record(scripte
         return stored(scripted)
 
     assert asyncio.run(scenario()).status == "cancelled"
-
-
-def test_the_deadline_ends_a_run_as_a_timeout(scripted):
-    scripted.model.script(hold())
-
-    run = scripted.run(timeout=timedelta(milliseconds=20)).run
-
-    assert (run.status, run.failure.failure_class) == ("cancelled", "timeout")
 
 
 def test_a_cancel_just_before_the_decision_wins_over_a_finished_program(scripted):

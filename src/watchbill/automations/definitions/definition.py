@@ -14,7 +14,7 @@ from watchbill.base.records import Record
 from watchbill.config.automations import BudgetChoice, Limits, Overlap, RetrySafety
 from watchbill.config.policy import Action, Initiator, ResourceKind, SubjectKind
 from watchbill.delivery.routes import Route
-from watchbill.policy.rules import Grant, Permission, Subject
+from watchbill.policy.rules import Grant, Permission, Request, Subject
 from watchbill.schedule import Misfire, Schedule
 
 
@@ -94,9 +94,13 @@ class Definition(Record):
     route: Route
     notice_route: Route
     suppress_exact: tuple[str, ...] = ()
+    request: Request | None = None
+    """For a direct run: what policy is asked. It needs no grant; a halt or a deny rule stops it."""
 
     @property
     def subject(self) -> Subject:
+        if self.request:
+            return self.request.subject
         return Subject(SubjectKind.AUTOMATION, self.id, self.workspace)
 
     @property

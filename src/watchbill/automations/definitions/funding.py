@@ -36,7 +36,7 @@ def funding_for(
     """None when the work may run unbudgeted. Raises `Failed` when its budget cannot bound it."""
     choice = PREVIEW_BUDGET if mode is Mode.PREVIEW else definition.budget
     if choice is None:
-        if config.allow_unbudgeted:
+        if config.allow_unbudgeted or definition.request:
             return None
         raise _unusable(
             "It has no budget.",

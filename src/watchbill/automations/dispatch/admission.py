@@ -14,9 +14,9 @@ from watchbill.automations.states import Trigger
 from watchbill.automations.write_context import WriteContext
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
 from watchbill.config.policy import Action, ResourceKind
-from watchbill.policy import audit, budgets, grants
+from watchbill.policy import audit, budgets, grants, halt
 from watchbill.policy.budgets import Answer, Charge
-from watchbill.policy.rules import Decision, Permission, Request
+from watchbill.policy.rules import Decision, Permission, Request, decide_granted
 
 
 def start(ctx: WriteContext, ready: Sequence[Claim]) -> list[tuple[Claim, Snapshot]]:
@@ -54,8 +54,13 @@ def request_to_run(claim: Claim) -> Request:
 
 def _authorise(ctx: WriteContext, ready: Sequence[Claim]) -> dict[str, Failure]:
     """Audit what policy decides for each, and return the failures of those denied, by task."""
-    decisions = grants.check(ctx.tx, ctx.config, [request_to_run(claim) for claim in ready])
-    by_task = dict(zip((claim.task.id for claim in ready), decisions, strict=True))
+    direct = {each.task.id: each.definition.request for each in ready if each.definition.request}
+    others = [claim for claim in ready if claim.task.id not in direct]
+    decisions = grants.check(ctx.tx, ctx.config, [request_to_run(claim) for claim in others])
+    by_task = dict(zip((claim.task.id for claim in others), decisions, strict=True))
+    for task_id, request in direct.items():
+        halted = halt.current(ctx.tx) is not None
+        by_task[task_id] = decide_granted(request, halted=halted, rules=ctx.config.rules)
     audit.record(ctx.tx, [each.event(f"run {task_id}") for task_id, each in by_task.items()])
     return {
         task_id: denial(decision, Phase.ADMISSION).failure

@@ -29,7 +29,7 @@ _other = table.alias("other")
 def _no_sibling(condition: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
     same_automation = _other.c.automation_id == table.c.automation_id
     sibling = sa.exists().where(same_automation, _other.c.mode == Mode.PRODUCTION, condition)
-    return sa.or_(table.c.mode == Mode.PREVIEW, ~sibling)
+    return sa.or_(table.c.mode != Mode.PRODUCTION, ~sibling)
 
 
 _ACTIVE = _other.c.state != TaskState.QUEUED

@@ -116,7 +116,7 @@ def _apply_overlap(
     dropped: dict[str, Skip] = {}
     cancelled: set[str] = set()
     for arrival in arrivals:
-        if arrival.mode is Mode.PREVIEW:
+        if arrival.mode is not Mode.PRODUCTION:
             continue
         queue = queues[arrival.automation_id]
         if queue and not arrival.keeps_place:

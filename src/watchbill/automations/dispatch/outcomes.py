@@ -24,7 +24,7 @@ from watchbill.automations.receipts import (
 )
 from watchbill.automations.runs import activity, results, tasks
 from watchbill.automations.runs.tasks import Claim, Task
-from watchbill.automations.states import Skip, Trigger, explain_skip
+from watchbill.automations.states import RunStatus, Skip, Trigger, explain_skip
 from watchbill.automations.tables import attempts, runs
 from watchbill.automations.write_context import WriteContext
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
@@ -177,14 +177,23 @@ def _settle(
     ctx: WriteContext, endings: Sequence[Ending], diagnostics: dict[str, Diagnostic]
 ) -> None:
     uses, unused = {}, []
-    for task, _, receipt, _ in endings:
+    for task, definition, receipt, _ in endings:
         settlement = diagnostics[task.id].budget
         if task.reservation and settlement is Settlement.FINALISED:
-            uses[task.reservation] = budgets.Use(receipt.usage.tokens, receipt.usage.cost)
+            uses[task.reservation] = _use(definition, receipt)
         elif task.reservation and settlement is Settlement.RELEASED:
             unused.append(task.reservation)
     budgets.finalise(ctx.tx, uses)
     budgets.release(ctx.tx, unused)
+
+
+def _use(definition: Definition | None, receipt: Receipt) -> budgets.Use:
+    """Unknown usage keeps what was reserved, unless a crash would then cost a whole budget."""
+    usage = receipt.usage
+    reserved_all = definition and definition.request and definition.work.kind == "workflow"
+    if reserved_all and receipt.status is RunStatus.UNKNOWN:
+        return budgets.Use(usage.tokens or 0, usage.cost or 0)
+    return budgets.Use(usage.tokens, usage.cost)
 
 
 def _attempt_row(ending: Ending, diagnostics: dict[str, Diagnostic]) -> dict[str, object]:

@@ -109,6 +109,8 @@ def ended(
     """Finished runs, newest first, going on after the run with the id `after`."""
     wanted = {"automation_id": automation_id, "id": run_id, **(vars(scope) if scope else {})}
     conditions = [t.runs.c[name] == value for name, value in wanted.items() if value is not None]
+    if scope:  # An agent's view. The owner's brief may hold files from anywhere.
+        conditions.append(t.runs.c.mode != Mode.DIRECT)
     if after:
         last = tx.value(sa.select(t.runs.c.seq).filter_by(id=storable(after)))
         conditions.append(t.runs.c.seq < (last or 0))

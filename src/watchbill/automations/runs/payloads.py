@@ -13,6 +13,12 @@ def payload_of(tx: Tx, run_id: str) -> str | None:
     return payload
 
 
+def attach(tx: Tx, run_id: str, payload: str) -> None:
+    """Give a payload to a run that no key stands for."""
+    row = {"id": run_id, "run_id": run_id, "digest": "", "payload": payload}
+    tx.insert(run_events, [row], received_at=tx.now)
+
+
 def prune(tx: Tx, before: datetime, limit: int) -> int:
     waits = sa.exists().where(tasks.c.id == run_events.c.run_id)
     old = sa.select(run_events.c.id).where(

@@ -136,11 +136,15 @@ def requeue(tx: Tx, changed: Sequence[Task]) -> None:
             "started_at": None,
             # A requester keeps its lease while it waits, and a retry keeps its definition.
             "lease_ends_at": task.lease_ends_at if task.requester else None,
-            "digest": task.digest if task.attempts or task.requester else None,
+            "digest": task.digest if _stays_pinned(task) else None,
         }
         for task in changed
     ]
     tx.exactly(_REQUEUE, rows)
+
+
+def _stays_pinned(task: Task) -> bool:
+    return bool(task.attempts or task.requester or task.mode is Mode.DIRECT)
 
 
 def remove(tx: Tx, ended: Sequence[Task]) -> None:

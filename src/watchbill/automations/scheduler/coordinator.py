@@ -14,7 +14,7 @@ from watchbill.automations.scheduler import duties, reaping
 from watchbill.automations.scheduler.jobs import Jobs
 from watchbill.automations.scheduler.tick import Commit, Orders, tick
 from watchbill.automations.write_context import WriteContext
-from watchbill.base.cancel import CancelReason
+from watchbill.base.cancel import CancelReason, CancelSignal
 from watchbill.ledger import LedgerUnavailable, duty
 from watchbill.policy import settings
 
@@ -66,15 +66,22 @@ class Coordinator:
             self._orders = Orders(horizon=tx.now)
         self._loop(until=lambda commit: not commit.busy)
 
-    def run_in_foreground(self, automation_id: str, submit: Submit) -> FullRun:
+    def run_in_foreground(
+        self, automation_id: str, submit: Submit, cancel: CancelSignal | None = None
+    ) -> FullRun:
         """Queue one occurrence and run it in this process, with or without a daemon."""
+
+        def pass_on_cancel(_: Commit) -> None:
+            if cancel and cancel.reason:
+                self._jobs.cancel_all(cancel.reason)
+
         requester = uuid.uuid4().hex
         with self._engine.write() as ctx:
             reaping.reap_if_no_daemon(ctx)
             settings.audit_changes(ctx.tx, ctx.config)
             run_id = submit(ctx, requester)
         self._orders = Orders(requester=requester, requested=run_id)
-        self._loop(until=lambda commit: not commit.request_is_live)
+        self._loop(until=lambda commit: not commit.request_is_live, after_tick=pass_on_cancel)
         with self._instance.ledger.read() as tx:
             return requests.outcome(tx, run_id, automation_id)
 

@@ -6,6 +6,9 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from watchbill.agents.turn import Usage
+from watchbill.automations.dispatch import requests
+from watchbill.automations.runs import tasks
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.errors import BadInput
 from watchbill.config.policy import SubjectKind
 from watchbill.delivery.routes import Route
@@ -14,7 +17,7 @@ from watchbill.learning.tables import events, goals, responses
 from watchbill.ledger import Tx
 from watchbill.ledger.prefixes import expand
 from watchbill.ledger.schema import storable
-from watchbill.policy import audit, budgets
+from watchbill.policy import audit
 from watchbill.policy.rules import Subject
 
 SUBJECT_ID = "goals"
@@ -43,7 +46,7 @@ class Goal:
 
 @dataclass(frozen=True)
 class Response:
-    """The answer to all the events of one merge window. Its id is also its budget's key."""
+    """The answer to all the events of one merge window."""
 
     seq: int
     id: str
@@ -53,11 +56,12 @@ class Response:
     due_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
-    duty_token: int | None
     code: str | None
     text: str | None
     """The draft."""
     usage: Usage | None
+    run_id: str | None
+    """The run that drafts it."""
 
 
 def listed(tx: Tx, *conditions: sa.ColumnElement[bool]) -> list[Goal]:
@@ -99,12 +103,15 @@ def move(tx: Tx, response: Response, state: ResponseState, **values: object) -> 
     tx.exactly(RESPONSE.move(responses, state).filter_by(id=response.id), [values])
 
 
-def end(tx: Tx, response: Response, state: ResponseState, code: str, **values: object) -> None:
-    """End a response. A reservation that was not settled before this is kept in full."""
+def end(
+    ctx: WriteContext, response: Response, state: ResponseState, code: str, **values: object
+) -> None:
+    """End a response, and cancel its run if that is still live."""
+    tx, actor = ctx.tx, f"{SubjectKind.SYSTEM}:{SUBJECT_ID}"
     move(tx, response, state, code=code, ended_at=tx.now, **values)
-    budgets.finalise(tx, {response.id: budgets.Use()})
-    actor = f"{SubjectKind.SYSTEM}:{SUBJECT_ID}"
     audit.record(tx, [audit.Event(actor, "respond", f"goal:{response.goal_id}", state, code)])
+    if response.run_id and tasks.by_id(tx, [response.run_id]):
+        requests.cancel(ctx, response.run_id, actor)
 
 
 def prune(tx: Tx, before: datetime, limit: int) -> int:

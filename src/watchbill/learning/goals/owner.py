@@ -10,6 +10,7 @@ from pydantic import Field
 from watchbill.automations.definitions.form import Text
 from watchbill.automations.definitions.resolve import resolve_scope
 from watchbill.automations.engine import Engine
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.durations import parse_duration
 from watchbill.base.errors import BadInput
 from watchbill.base.records import Form, Name, Record
@@ -65,7 +66,7 @@ def add(
         route = route_to(form.deliver_to, config, owners.require_paired(tx), **vars(scope))
         ends = _deadline(deadline, tx.now, config.goals.timezone)
         goal = Goal(form.id, GoalState.PAUSED, form.objective, ends, route, tx.now)
-        _replace(tx, goal)
+        _replace(ctx, goal)
         return _view(tx, goal)
 
 
@@ -77,35 +78,37 @@ def show(tx: Tx, typed: str) -> GoalView:
     return _view(tx, store.find(tx, typed))
 
 
-def reject(tx: Tx, typed: str) -> GoalView:
+def reject(ctx: WriteContext, typed: str) -> GoalView:
     """Stop what is waiting or being drafted. Finished drafts stay, and so does the goal."""
-    goal = store.find(tx, typed)
-    _stop(tx, goal, "rejected")
-    return _view(tx, goal)
+    goal = store.find(ctx.tx, typed)
+    _stop(ctx, goal, "rejected")
+    return _view(ctx.tx, goal)
 
 
-def close(tx: Tx, typed: str) -> GoalView:
+def close(ctx: WriteContext, typed: str) -> GoalView:
+    tx = ctx.tx
     goal = store.find(tx, typed)
-    _stop(tx, goal, "closed")
+    _stop(ctx, goal, "closed")
     closing = goals.update().filter_by(id=goal.id, state=GoalState.PAUSED)
     if tx.execute(closing.values(state=GoalState.CLOSED, changed_at=tx.now)).rowcount:
         audit.record(tx, [audit.Event(audit.OWNER, "close", f"goal:{goal.id}", "done")])
     return show(tx, goal.id)
 
 
-def _replace(tx: Tx, goal: Goal) -> None:
+def _replace(ctx: WriteContext, goal: Goal) -> None:
+    tx = ctx.tx
     for before in store.listed(tx, goals.c.id == goal.id):
         if (before.objective, before.route) != (goal.objective, goal.route):
-            _stop(tx, before, "goal-changed")
+            _stop(ctx, before, "goal-changed")
     tx.execute(goals.delete().filter_by(id=goal.id))
     tx.insert(goals, [vars(goal)])
     event = audit.Event(audit.OWNER, "set", f"goal:{goal.id}", "done", goal.route.channel)
     audit.record(tx, [event])
 
 
-def _stop(tx: Tx, goal: Goal, code: str) -> None:
-    for response in store.responses_where(tx, responses.c.goal_id == goal.id, store.UNFINISHED):
-        store.end(tx, response, ResponseState.STOPPED, code)
+def _stop(ctx: WriteContext, goal: Goal, code: str) -> None:
+    for response in store.responses_where(ctx.tx, responses.c.goal_id == goal.id, store.UNFINISHED):
+        store.end(ctx, response, ResponseState.STOPPED, code)
 
 
 def _deadline(typed: str, now: datetime, zone: str | None) -> datetime:

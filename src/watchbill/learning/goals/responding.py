@@ -1,18 +1,19 @@
-"""The ledger's side of a response: stopping it, starting it, and recording how it ended.
+"""Answering a goal's events: with a reminder, or with a draft that a direct run writes.
 
-`running` is committed, with the budget reserved, before the model is called, and nothing ever
-returns to `waiting`. So a response makes at most one call, whatever happens to the process.
+A response becomes `running` in the transaction that queues its run, and never returns to `waiting`.
+So it has at most one run, whatever happens to the process.
 """
 
-from watchbill.automations.definitions.definition import Definition, Sealed
-from watchbill.automations.definitions.funding import funding_for
+from collections.abc import Sequence
+
 from watchbill.automations.definitions.resolve import Draft, resolve
 from watchbill.automations.definitions.routines import Routines
-from watchbill.automations.executors.executor import Snapshot
-from watchbill.automations.executors.prompts import untrusted
+from watchbill.automations.dispatch import direct
+from watchbill.automations.engine import Engine
 from watchbill.automations.receipts import Receipt
-from watchbill.automations.runs import charges
-from watchbill.automations.states import Mode, RunStatus, Trigger
+from watchbill.automations.runs import history, payloads, tasks
+from watchbill.automations.runs.tasks import Claim
+from watchbill.automations.states import RunStatus, Trigger
 from watchbill.automations.write_context import WriteContext
 from watchbill.base.errors import BadInput
 from watchbill.base.findings import count
@@ -25,15 +26,14 @@ from watchbill.learning.goals import goal as store
 from watchbill.learning.goals.goal import Goal, Response
 from watchbill.learning.states import ResponseState
 from watchbill.learning.tables import responses
-from watchbill.ledger import Tx, duty
-from watchbill.policy import audit, budgets, halt, owners
-from watchbill.policy.rules import Decision, Permission, Request, decide_granted
+from watchbill.ledger import Tx
+from watchbill.policy import halt, owners
+from watchbill.policy.rules import Permission, Request, decide_granted
 
 EVENTS_IN_PROMPT = 20
 
 _S = ResponseState
 _DRAFTS_ID = "goals:drafts"
-"""Names the budget's account. No automation can have this id, because of the colon."""
 _CAUTION = "unverified-draft: a model wrote this with no tools. Nothing was done or checked."
 _REQUEST = (
     "Write a draft that would help the owner act on this for the goal below. You have no tools, so"
@@ -41,52 +41,122 @@ _REQUEST = (
 )
 
 
-def sweep(ctx: WriteContext) -> None:
-    """End the unfinished responses that may not go on."""
-    token = duty.current(ctx.tx).token
+def tend(engine: Engine) -> None:
+    """End the responses that may not go on, and answer those that are due."""
+    with engine.instance.ledger.read() as tx:
+        if not store.any_unfinished(tx):
+            return
+    with engine.write() as ctx:
+        tx, settings = ctx.tx, ctx.config.goals
+        may_start = not halt.current(tx) and events.after_quiet(tx.now, settings) <= tx.now
+        for response in reversed(store.responses_where(tx, store.UNFINISHED)):
+            goal = store.get(tx, response.goal_id)
+            if _stop_if_withdrawn(ctx, goal, response):
+                continue
+            if response.state is _S.RUNNING:
+                _end_if_run_is_gone(ctx, goal, response)
+            elif may_start and response.due_at <= tx.now:
+                _answer(ctx, goal, response, settings.preparation)
+
+
+def hear_of_runs(ctx: WriteContext, ended: Sequence[tuple[Claim, Receipt]]) -> None:
+    for claim, receipt in ended:
+        if claim.definition.id == _DRAFTS_ID:
+            waiting = (responses.c.state == _S.RUNNING, responses.c.run_id == claim.task.id)
+            for response in store.responses_where(ctx.tx, *waiting):
+                goal = store.get(ctx.tx, response.goal_id)
+                if not _stop_if_withdrawn(ctx, goal, response):
+                    _record(ctx, goal, response, receipt)
+
+
+def forget_unfinished(ctx: WriteContext) -> None:
+    """After a restore: whatever was unfinished in the backup may have been answered since."""
     for response in store.responses_where(ctx.tx, store.UNFINISHED):
-        goal = store.get(ctx.tx, response.goal_id)
-        running = response.state is _S.RUNNING
-        if running and response.duty_token != token:
-            _give_up(ctx, goal, response, _S.UNKNOWN, "restarted")
-        elif code := events.obstacle(ctx, goal):
-            store.end(ctx.tx, response, _S.STOPPED, code)
-        elif running and ctx.config.goals.preparation is None:
-            _give_up(ctx, goal, response, _S.STOPPED, "preparation-removed")
-        elif running and not (decision := _may_prepare(ctx, goal)).allowed:
-            _give_up(ctx, goal, response, _S.STOPPED, decision.ground)
+        store.end(ctx, response, _S.UNKNOWN, "restored")
 
 
-def start_next(ctx: WriteContext) -> Snapshot | None:
-    """Answer the responses that are due, up to the first that needs a model call."""
-    tx, settings = ctx.tx, ctx.config.goals
-    due = store.responses_where(tx, responses.c.state == _S.WAITING, responses.c.due_at <= tx.now)
-    if not due or halt.current(tx) or events.after_quiet(tx.now, settings) > tx.now:
-        return None
-    for response in reversed(due):
-        goal = store.get(tx, response.goal_id)
-        if settings.preparation is None:
-            store.end(tx, response, _S.REMINDED, "reminded", started_at=tx.now)
-            _remind(ctx, goal, response, "")
-        elif snapshot := _start(ctx, goal, response, settings.preparation):
-            return snapshot
-    return None
+def _stop_if_withdrawn(ctx: WriteContext, goal: Goal, response: Response) -> bool:
+    if code := events.obstacle(ctx, goal):
+        store.end(ctx, response, _S.STOPPED, code)
+    elif response.state is _S.RUNNING:
+        halted = halt.current(ctx.tx) is not None
+        decision = decide_granted(_request(goal), halted=halted, rules=ctx.config.rules)
+        denied = None if decision.allowed else decision.ground
+        if code := denied if ctx.config.goals.preparation else "preparation-removed":
+            _give_up(ctx, goal, response, _S.STOPPED, code)
+    return code is not None
 
 
-def running(tx: Tx, response_id: str) -> Response | None:
-    found = store.responses_where(
-        tx, responses.c.id == response_id, responses.c.state == _S.RUNNING
-    )
-    return found[0] if found else None
+def _end_if_run_is_gone(ctx: WriteContext, goal: Goal, response: Response) -> None:
+    """A run that was skipped tells no listener."""
+    run_id = response.run_id or ""
+    if not tasks.by_id(ctx.tx, [run_id]):
+        skipped = history.skip_reason(ctx.tx, run_id)
+        _give_up(ctx, goal, response, _S.STOPPED if skipped else _S.UNKNOWN, skipped or "restarted")
 
 
-def record(ctx: WriteContext, response: Response, receipt: Receipt) -> None:
-    tx, usage, result = ctx.tx, receipt.usage, receipt.result
-    goal = store.get(tx, response.goal_id)
-    if receipt.began:
-        budgets.finalise(tx, {response.id: budgets.Use(usage.tokens, usage.cost)})
+def _answer(
+    ctx: WriteContext, goal: Goal, response: Response, preparation: Preparation | None
+) -> None:
+    if preparation is None:
+        store.end(ctx, response, _S.REMINDED, "reminded", started_at=ctx.tx.now)
+        _remind(ctx, goal, response, "")
+        return
+    try:
+        run_id = _submit(ctx, goal, response, preparation)
+    except BadInput as error:
+        _give_up(ctx, goal, response, _S.FAILED, error.code)
     else:
-        budgets.release(tx, [response.id])
+        store.move(ctx.tx, response, _S.RUNNING, started_at=ctx.tx.now, run_id=run_id)
+
+
+def _submit(ctx: WriteContext, goal: Goal, response: Response, preparation: Preparation) -> str:
+    """With no presets, it gets the built-in runner, and neither instructions nor tool sources."""
+    shown = _newest_payloads(ctx.tx, response)
+    told = f"{count(response.events, 'event')} came, {len(shown)} with the text above."
+    written = {
+        "id": store.SUBJECT_ID,
+        "prompt": f"{told} {_REQUEST}{goal.objective}",
+        "workspace": "/",  # With no tools it enters none, and the goal's may be gone.
+        "model": preparation.model,
+        "budget": preparation.budget,
+        "limits": preparation.model_dump(exclude={"model", "budget"}),
+    }
+    bare = ctx.config.model_copy(update={"presets": {}})
+    resolved = resolve(Draft.read(written), bare, owners.current(ctx.tx), Routines()).definition
+    assert resolved.work.kind == "agent"
+    run_id = direct.submit(
+        ctx,
+        _DRAFTS_ID,
+        resolved.work,
+        _request(goal),
+        workspace=resolved.workspace,
+        limits=resolved.limits,
+        budget=resolved.budget,
+        trigger=Trigger.EVENT,
+    )
+    payloads.attach(ctx.tx, run_id, "\n\n".join(shown))
+    return run_id
+
+
+def _request(goal: Goal) -> Request:
+    permission = Permission(Action.PREPARE, ResourceKind.GOAL, goal.id)
+    return Request(goal.subject, permission, Initiator.BACKGROUND)
+
+
+def _newest_payloads(tx: Tx, response: Response) -> list[str]:
+    shown: list[str] = []
+    room = events.MAX_PAYLOAD_BYTES
+    for payload in store.payloads(tx, response, EVENTS_IN_PROMPT):
+        room -= len(payload.encode())
+        if shown and room < 0:
+            break
+        shown.insert(0, payload)
+    return shown
+
+
+def _record(ctx: WriteContext, goal: Goal, response: Response, receipt: Receipt) -> None:
+    usage, result = receipt.usage, receipt.result
     if receipt.failure or not result.output.strip():
         states = {RunStatus.UNKNOWN: _S.UNKNOWN, RunStatus.CANCELLED: _S.STOPPED}
         code = receipt.failure.code if receipt.failure else "empty-output"
@@ -94,86 +164,8 @@ def record(ctx: WriteContext, response: Response, receipt: Receipt) -> None:
         return
     cut = "\n\n[Cut off by the limit on output tokens.]" if result.cut_off else ""
     draft = result.output.strip() + cut
-    store.end(tx, response, _S.DRAFTED, "ok", text=draft, usage=usage)
+    store.end(ctx, response, _S.DRAFTED, "ok", text=draft, usage=usage)
     _post(ctx, goal, response, _S.DRAFTED, f"{_CAUTION}\n\n{draft}")
-
-
-def forget_unfinished(tx: Tx) -> None:
-    """After a restore: whatever was unfinished in the backup may have been answered since."""
-    for response in store.responses_where(tx, store.UNFINISHED):
-        store.end(tx, response, _S.UNKNOWN, "restored")
-
-
-def _start(
-    ctx: WriteContext, goal: Goal, response: Response, preparation: Preparation
-) -> Snapshot | None:
-    tx = ctx.tx
-    decision = _may_prepare(ctx, goal)
-    audit.record(tx, [decision.event(f"response {response.id}")])
-    if not decision.allowed:
-        _give_up(ctx, goal, response, _S.STOPPED, decision.ground)
-        return None
-    try:
-        sealed = _definition(ctx, goal, _prompt(tx, goal, response), preparation)
-    except BadInput as error:
-        _give_up(ctx, goal, response, _S.FAILED, error.code)
-        return None
-    definition = sealed.definition.model_copy(update={"id": _DRAFTS_ID})
-    if not _reserve(ctx, definition, response):
-        _give_up(ctx, goal, response, _S.FAILED, charges.BUDGET_SPENT)
-        return None
-    store.move(tx, response, _S.RUNNING, started_at=tx.now, duty_token=duty.current(tx).token)
-    return Snapshot(
-        run_id=response.id,
-        attempt=1,
-        trigger=Trigger.SYSTEM,
-        mode=Mode.PREVIEW,
-        scheduled_at=response.due_at,
-        digest=sealed.digest,
-        definition=definition,
-    )
-
-
-def _may_prepare(ctx: WriteContext, goal: Goal) -> Decision:
-    permission = Permission(Action.PREPARE, ResourceKind.GOAL, goal.id)
-    request = Request(goal.subject, permission, Initiator.BACKGROUND)
-    return decide_granted(request, halted=bool(halt.current(ctx.tx)), rules=ctx.config.rules)
-
-
-def _definition(ctx: WriteContext, goal: Goal, prompt: str, preparation: Preparation) -> Sealed:
-    """With no presets, it gets the built-in runner, and neither instructions nor tool sources."""
-    written = {
-        "id": store.SUBJECT_ID,
-        "prompt": prompt,
-        "workspace": "/",  # With no tools it enters none, and the goal's may be gone.
-        "model": preparation.model,
-        "budget": preparation.budget,
-        "limits": preparation.model_dump(exclude={"model", "budget"}),
-    }
-    bare = ctx.config.model_copy(update={"presets": {}})
-    return resolve(Draft.read(written), bare, owners.current(ctx.tx), Routines())
-
-
-def _prompt(tx: Tx, goal: Goal, response: Response) -> str:
-    shown: list[str] = []
-    room = events.MAX_PAYLOAD_BYTES
-    for payload in store.payloads(tx, response, EVENTS_IN_PROMPT):
-        room -= len(payload.encode())
-        if shown and room < 0:
-            break
-        shown.insert(0, untrusted("An event", payload))
-    told = f"{count(response.events, 'event')} came, {len(shown)} with the text above."
-    return "\n\n".join([*shown, f"{told} {_REQUEST}{goal.objective}"])
-
-
-def _reserve(ctx: WriteContext, definition: Definition, response: Response) -> bool:
-    funding = funding_for(definition, ctx.config)
-    assert funding is not None
-    now = ctx.tx.now
-    charge = budgets.Charge(
-        response.id, funding.account, funding.budget, funding.window(now), now, funding.amount
-    )
-    return budgets.reserve(ctx.tx, [charge]) != [budgets.Answer.SPENT]
 
 
 def _give_up(
@@ -185,7 +177,7 @@ def _give_up(
     **values: object,
 ) -> None:
     """End without a draft. The owner still hears of the event."""
-    store.end(ctx.tx, response, state, code, started_at=response.started_at or ctx.tx.now, **values)
+    store.end(ctx, response, state, code, started_at=response.started_at or ctx.tx.now, **values)
     _remind(ctx, goal, response, f"\n\nThere is no draft: {state} ({code}).")
 
 

@@ -10,6 +10,20 @@ def one_of(table: str, column: str, words: str) -> sa.CheckConstraint:
     return sa.CheckConstraint(options, name=f"ck_{table}_{column}")
 
 
+def allow(table: str, column: str, words: str) -> None:
+    """Replace a `one_of`. SQLite must copy the table for that, and drops its triggers."""
+    check = one_of(table, column, words)
+    listing = sa.text("SELECT sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name = :table")
+    bind = op.get_bind()
+    is_sqlite = bind.dialect.name == "sqlite"
+    triggers = bind.scalars(listing, {"table": table}).all() if is_sqlite else []
+    with op.batch_alter_table(table) as batch:
+        batch.drop_constraint(str(check.name), type_="check")
+        batch.create_check_constraint(str(check.name), check.sqltext)
+    for trigger in triggers:
+        op.execute(trigger)
+
+
 def forbid_changes(table: str) -> None:
     """Make a table append-only, in the database itself."""
     message = f"'{table} is append-only'"

@@ -119,8 +119,8 @@ def list_goals(parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None) -> 
 
 @router.post("/goals/{id}/close")
 def close_goal(parts: Parts, id: str) -> GoalView:
-    with parts.instance.ledger.write() as tx:
-        return goals.close(tx, id)
+    with parts.engine.write() as ctx:
+        return goals.close(ctx, id)
 
 
 @router.get("/recovery")

@@ -72,6 +72,6 @@ def all_goals(request: Request, parts: Parts) -> Response:
 
 @router.post("/goals/{id}/close")
 def close_goal(parts: Parts, id: str) -> Response:
-    with parts.instance.ledger.write() as tx:
-        goals.close(tx, id)
+    with parts.engine.write() as ctx:
+        goals.close(ctx, id)
     return go_to("/goals", "ended")

@@ -8,16 +8,12 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
-from watchbill.base.cancel import CancelReason, CancelSignal, stopped
+from watchbill.base.cancel import CancelSignal, stopped
 from watchbill.base.clock import Clock
 from watchbill.base.digests import digest
-from watchbill.base.durations import parse_duration
-from watchbill.base.errors import BadInput
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
 from watchbill.base.home import Home
 from watchbill.base.records import Record
@@ -42,22 +38,16 @@ from watchbill.workflows.running.progress import Event, Listener, Stage
 
 
 class RunRequest(Record):
+    run_id: str = ""
+    """The ledger gives it."""
     workflow: str
     inputs: dict[str, Any]
     workspace: Path
     pinned_hash: str | None = None
     """The run fails, before any call, if the workflow no longer has this hash."""
     review: bool = False
-    timeout: timedelta | None = None
     out: Path | None = None
     """A folder that gets a copy of the outputs."""
-
-
-def parse_timeout(typed: str) -> timedelta:
-    try:
-        return parse_duration(typed)
-    except ValueError as error:
-        raise BadInput("invalid-input", f"--timeout: {error}", "Nothing was run.") from None
 
 
 class Execution:
@@ -78,7 +68,7 @@ class Execution:
         self._cancel = cancel
         self._listener = listener
         self._workflow = workflow
-        run_id = uuid4().hex[:16]
+        run_id = request.run_id
         self._folder = RunFolder(home, run_id)
         self._host = MeteredHost(access, run_id, request.workspace, cancel, self._tell)
         self._run = WorkflowRun(
@@ -113,12 +103,6 @@ class Execution:
         return outcome
 
     def _open(self, ownership: ExitStack) -> None:
-        if (timeout := self._request.timeout) is not None:
-            self._cancel.announce_limit(timeout)
-            deadline = asyncio.get_running_loop().call_later(
-                timeout.total_seconds(), self._cancel.set, CancelReason.DEADLINE
-            )
-            ownership.callback(deadline.cancel)
         self._folder.create()
         ownership.enter_context(self._folder.locked())
         self._folder.save(self._run)
