@@ -10,6 +10,7 @@ from watchbill.agents.turn import Entry, ToolCall, Usage
 from watchbill.automations.states import RunStatus
 from watchbill.base.failures import Failure, FailureClass, Phase
 from watchbill.base.records import Record
+from watchbill.changes.worktrees import Branch
 
 
 class SideEffects(StrEnum):
@@ -24,11 +25,6 @@ class Settlement(StrEnum):
     RELEASED = "released"
     CARRIED = "carried"
     """Kept for the retry of an idempotent routine."""
-
-
-class Branch(Record):
-    name: str
-    diffstat: str
 
 
 class Verification(Record):

@@ -11,11 +11,10 @@ from watchbill.agents.runners import Runners
 from watchbill.agents.turn import Reply, Turn
 from watchbill.automations.definitions.definition import AgentWork, Definition
 from watchbill.automations.executors.executor import Snapshot
+from watchbill.automations.executors.isolation import off_loop, worktree_for
 from watchbill.automations.executors.model import ModelExecutor, fingerprint_of_key
 from watchbill.automations.executors.prompts import Context, compose
-from watchbill.automations.executors.worktree import Worktree
 from watchbill.automations.receipts import (
-    Branch,
     Receipt,
     Result,
     SideEffects,
@@ -29,6 +28,7 @@ from watchbill.base.errors import BadInput
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
 from watchbill.base.processes import Completed, run_command
 from watchbill.base.secrets import Secrets
+from watchbill.changes.worktrees import Branch, Worktree
 
 MAX_CONTEXT_BYTES = 256 * 1024
 MAX_VERIFY_BYTES = 16 * 1024
@@ -141,21 +141,21 @@ class AgentRun:
         finally:
             if self.worktree:
                 with suppress(Failed):
-                    await self.worktree.remove()
+                    await off_loop(self.worktree.remove)
 
     async def _enter_workspace(self) -> Path:
-        snapshot = self.snapshot
-        checkout = Path(snapshot.definition.workspace)
         if not self.work.isolate:
-            return checkout
-        self.worktree = await Worktree.create(checkout, snapshot.run_id, snapshot.attempt)
+            return Path(self.snapshot.definition.workspace)
+        self.worktree = await off_loop(lambda: worktree_for(self.snapshot))
         return self.worktree.workspace
 
     async def _keep_changes(self) -> None:
         if self.worktree:
             # It is the only copy of the work, so it stays on disk if no branch can be made.
             worktree, self.worktree = self.worktree, None
-            self.branch = await worktree.leave_branch(self.snapshot.definition.id)
+            job = self.snapshot.definition.id
+            message = f"{job}: run {self.snapshot.run_id}"
+            self.branch = await off_loop(lambda: worktree.leave_branch(job, message))
             self.worktree = worktree
 
     async def _gather_context(self, folder: Path) -> None:
@@ -204,7 +204,7 @@ class AgentRun:
 
     async def _verify(self, command: str, folder: Path) -> None:
         if self.worktree:
-            await self.worktree.drop_ignored()
+            await off_loop(self.worktree.drop_ignored)
         done = await self._command(command, folder, Phase.VERIFY, MAX_VERIFY_BYTES)
         self.verification = Verification(exit_code=done.exit_code, output=done.stdout + done.stderr)
         if done.exit_code:

@@ -17,12 +17,12 @@ from dotenv import set_key
 
 from watchbill.agents.hosts.catalog import HOSTS
 from watchbill.agents.resolve import resolve_agent
+from watchbill.base import git
 from watchbill.base.errors import missing_extra
 from watchbill.base.files import write_file
 from watchbill.base.home import Home
 from watchbill.base.secrets import Secrets, names_in_file
 from watchbill.config import Config, load_config
-from watchbill.runbooks.files import git
 
 _PROGRAMS = {"claude-code": "claude", "codex": "codex"}
 

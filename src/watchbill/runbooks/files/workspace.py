@@ -13,14 +13,16 @@ import re
 import shutil
 import stat
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from watchbill.base import git
 from watchbill.base.digests import digest, digest_bytes
 from watchbill.base.errors import Refused
-from watchbill.runbooks.files import git
+from watchbill.runbooks.files.index import Index
 from watchbill.runbooks.folder import ROOT
 from watchbill.runbooks.model.runbook import FileChanges
 
@@ -58,20 +60,22 @@ class Workspace:
             remedy = "Put that folder back, or end the runbook with `watchbill runbook cancel`."
             raise Refused("workspace-unreadable", message, remedy)
         self.cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with (self.cache / "lock").open("w") as lock:
+        with (self.cache / "lock").open("w") as lock, self._reading():
             fcntl.flock(lock, fcntl.LOCK_EX)
             return Snapshot(self._listing())
 
     def inputs(self, patterns: Sequence[str]) -> str:
         """A digest of the files that match, whether or not git ignores them."""
-        found = {}
-        if patterns:
-            wanted = [f"--exclude={pattern}" for pattern in patterns]
+        if not patterns:
+            return digest({})
+        found, wanted = {}, [f"--exclude={pattern}" for pattern in patterns]
+        with self._reading():
             listed = self._index("empty").run("ls-files", "-z", "--others", "--ignored", *wanted)
             for name in git.names(listed):
                 path = self.path / os.fsdecode(name)
                 if not name.startswith(_OURS) and path.is_file():
-                    found[name.hex()] = self._digest_of(path)
+                    with path.open("rb") as file:
+                        found[name.hex()] = hashlib.file_digest(file, "sha256").hexdigest()
         return digest(found)
 
     def keep(self, snapshot: Snapshot) -> str:
@@ -136,15 +140,18 @@ class Workspace:
             b"%s %s 0\t%s/%s\0" % (mode, id_, name, path) for mode, id_, path in entries
         )
 
-    def _index(self, name: str) -> git.Index:
-        return git.Index(self.path, self.cache / "git", name)
+    def _index(self, name: str) -> Index:
+        return Index(self.path, self.cache / "git", name)
 
-    def _digest_of(self, path: Path) -> str:
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
         try:
-            with path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
-        except OSError as error:
-            raise git.undigestible(self.path, str(error)) from error
+            yield
+        except (git.GitFailed, OSError) as error:
+            cause = error.message if isinstance(error, git.GitFailed) else error
+            message = f"Cannot read the files in {self.path}: {cause}"
+            remedy = "Runbooks need git 2.32 or later, and to read every file that is not ignored."
+            raise Refused("workspace-unreadable", message, remedy) from error
 
 
 def compare(before: Snapshot, after: Snapshot) -> FileChanges:

@@ -67,7 +67,7 @@ class Resolution(Record):
     changed_while_paused: FileChanges
 
 
-class Worktree(Record):
+class WorktreePlace(Record):
     root: str
     workspace: str
     """The folder in it that stands for the runbook's workspace."""
@@ -92,7 +92,7 @@ class Runbook(Record):
     """The workspace's digest at the start."""
     last_subject: str | None = None
     """The workspace's digest at the last milestone."""
-    worktree: Worktree | None = None
+    worktree: WorktreePlace | None = None
 
     @property
     def site(self) -> str:

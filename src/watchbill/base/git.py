@@ -1,0 +1,107 @@
+"""Running git where an agent may have written, without running anything that it planted.
+
+Git gets none of Watchbill's keys, runs no hook, and reaches no remote. A setting that names a
+program counts only from the owner's global configuration, such as Git LFS's filter, and never from
+the repository's. That cannot cover a nested repository, whose settings are its own: use no command
+that looks inside one, as `status` and `add` do unless they are told not to.
+"""
+
+import os
+import re
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from watchbill.base.errors import Refused
+
+MAX_SECONDS = 1800
+
+_INHERITED = ("PATH", "HOME", "XDG_CONFIG_HOME", "TMPDIR")
+_ENVIRONMENT = {"GIT_ALLOW_PROTOCOL": "", "GIT_TERMINAL_PROMPT": "0"}
+_SETTINGS = {
+    "core.hooksPath": os.devnull,
+    "core.fsmonitor": "false",
+    "core.quotePath": "false",
+    "submodule.recurse": "false",
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+}
+_PROGRAMS = {
+    r"filter\..+|credential\.(.+\.)?helper": "",
+    r"hook\..+\.command": "true",
+    r"diff\.(external|.+\.(command|textconv))|merge\..+\.driver|gpg\.(.+\.)?program": "false",
+    r"core\.(sshcommand|askpass|editor|alternaterefscommand)": "false",
+    r"lfs\.(extension\..+\.(clean|smudge)|customtransfer\..+\.path)": "false",
+}
+"""The settings that name a program, and what stands in for the repository's value."""
+
+
+class GitFailed(Refused):
+    def __init__(self, folder: Path, command: str, cause: str) -> None:
+        remedy = "Check the repository. `git worktree list` shows any work that was left there."
+        super().__init__("git-failed", f"git {command} failed in {folder}: {cause}", remedy)
+
+
+def run(folder: Path, *arguments: str, feed: bytes = b"", **variables: str) -> bytes:
+    """What git prints. `variables` are added to its environment."""
+    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    env = inherited | _ENVIRONMENT | variables
+    settings = _SETTINGS | _without_programs(folder, env)
+    env["GIT_CONFIG_COUNT"] = str(len(settings))
+    for number, (key, value) in enumerate(settings.items()):
+        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return _call(folder, arguments, env, feed)
+
+
+def ask(folder: Path, *arguments: str, **variables: str) -> str:
+    """`run`, for an answer that is an id, a path or a few lines."""
+    return os.fsdecode(run(folder, *arguments, feed=b"", **variables)).rstrip("\n")
+
+
+def names(output: bytes) -> set[bytes]:
+    """The entries of what git prints under `-z`."""
+    return set(output.split(b"\0")[:-1])
+
+
+def is_top(folder: Path) -> bool:
+    """Whether a checkout begins here. Codex's sandbox can leave an empty `.git`, which is none."""
+    return (folder / ".git").is_file() or (folder / ".git/HEAD").exists()
+
+
+def is_inside(folder: Path) -> bool:
+    return any(map(is_top, (folder, *folder.parents)))
+
+
+def _without_programs(folder: Path, env: Mapping[str, str]) -> dict[str, str]:
+    """Settings that undo each of the repository's which names a program."""
+    listed = os.fsdecode(_call(folder, ("config", "--list", "--show-scope", "-z"), env)).split("\0")
+    owners, undone = {}, {}
+    for scope, entry in zip(listed[:-1:2], listed[1::2], strict=True):
+        key, _, value = entry.partition("\n")
+        if scope not in ("local", "worktree"):
+            owners[key] = value
+            continue
+        for pattern, harmless in _PROGRAMS.items():
+            if re.fullmatch(pattern, key):
+                undone[key] = owners.get(key, harmless)
+    return undone
+
+
+def _call(
+    folder: Path, arguments: tuple[str, ...], env: Mapping[str, str], feed: bytes = b""
+) -> bytes:
+    try:
+        done = subprocess.run(
+            ["git", *arguments],
+            cwd=folder,
+            env=env,
+            input=feed,
+            capture_output=True,
+            timeout=MAX_SECONDS,
+            start_new_session=True,  # Ctrl-C must not end it while it saves an agent's work.
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise GitFailed(folder, arguments[0], str(error)) from error
+    if done.returncode:
+        raise GitFailed(folder, arguments[0], done.stderr.decode(errors="replace").strip()[-500:])
+    return done.stdout

@@ -1,0 +1,112 @@
+"""A git worktree for a run or a runbook, so that the owner's checkout is never touched.
+
+It is detached, and the branch is made last, so work that changed nothing leaves nothing. If the
+process is killed, the worktree stays where `git worktree list` shows it, with the work so far.
+The `.git` file in it is the agent's to change, so git is told where the repository is.
+
+Every operation blocks, and raises `GitFailed`.
+"""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from watchbill.base import git
+from watchbill.base.errors import Refused
+from watchbill.base.records import Record
+
+_DIFFSTAT = ("--stat=100", "--stat-count=150", "--no-color", "--no-ext-diff", "--no-textconv")
+_IDENTITY = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "Watchbill"), ("EMAIL", "watchbill@localhost"))
+}
+
+
+class Branch(Record):
+    name: str
+    diffstat: str
+
+
+def last_commit(checkout: Path, remedy: str) -> str:
+    try:
+        return git.ask(checkout, "rev-parse", "--verify", "HEAD")
+    except git.GitFailed as error:
+        message = f"{checkout} is not in a git repository with a commit. {error.message}"
+        raise Refused("not-a-repository", message, remedy) from error
+
+
+def uncommitted(checkout: Path, apart_from: str) -> list[str]:
+    """The files below that folder which a worktree would lack, or have as they were."""
+    status = ("status", "--porcelain", "--untracked-files=all", "--ignore-submodules=dirty")
+    lines = git.ask(checkout, *status, "--", ".", f":(exclude){apart_from}").splitlines()
+    return [line[3:] for line in lines]
+
+
+@dataclass(frozen=True)
+class Worktree:
+    checkout: Path
+    """The owner's workspace, which may lie below the top of its repository."""
+    root: Path
+    workspace: Path
+    """The folder in the worktree that stands for `checkout`."""
+    base: str
+
+    @classmethod
+    def create(cls, checkout: Path, root: Path, base: str) -> Self:
+        tree = cls(checkout, root, root / git.ask(checkout, "rev-parse", "--show-prefix"), base)
+        # Filled apart, because a worktree can have settings that the checkout does not show.
+        git.run(checkout, "worktree", "add", "--detach", "--no-checkout", str(root), base)
+        try:
+            tree.git("reset", "--hard", "--quiet")
+        except git.GitFailed:
+            tree.remove()
+            raise
+        tree.workspace.mkdir(parents=True, exist_ok=True)
+        return tree
+
+    def leave_branch(self, job: str, message: str) -> Branch | None:
+        """Commit what the agent changed, and name it. None when it changed nothing."""
+        self._stage()
+        diffstat = self.git("diff", "--cached", *_DIFFSTAT, self.base)
+        if not diffstat:
+            return None
+        if (files := self.git("write-tree")) != self.git("rev-parse", "HEAD^{tree}"):
+            commit = self.git("commit-tree", "--no-gpg-sign", "-p", "HEAD", "-m", message, files)
+            self.git("update-ref", "--no-deref", "HEAD", commit)
+        # Git gives dots meanings in the names of branches.
+        name = f"watchbill/{job.replace('.', '-')}/{self.root.name}"
+        self.git("branch", name, "HEAD")
+        return Branch(name=name, diffstat=os.fsencode(diffstat).decode(errors="replace"))
+
+    def drop_ignored(self) -> None:
+        """Leave only what is committed, so that a check of this folder is one of the branch."""
+        self.git("clean", "-ffdx", "--quiet")
+        self.workspace.mkdir(parents=True, exist_ok=True)
+
+    def remove(self) -> None:
+        git.run(self.checkout, "worktree", "remove", "--force", str(self.root))
+
+    def git(self, *arguments: str) -> str:
+        places = {"GIT_DIR": str(self._git_dir), "GIT_WORK_TREE": str(self.root)}
+        return git.ask(self.root, *arguments, **places, **_IDENTITY)
+
+    def _stage(self) -> None:
+        """`add` would run git inside each nested repository that it knows, with its settings."""
+        entries = self.git("ls-files", "-z", "--stage").split("\0")
+        links = [entry.partition("\t")[2] for entry in entries if entry.startswith("160000 ")]
+        nested = [name for name in links if git.is_top(self.root / name)]
+        self.git("add", "--all", "--", ".", *(f":(exclude,literal){name}" for name in nested))
+        if nested:
+            self.git("update-index", "--", *nested)
+
+    @cached_property
+    def _git_dir(self) -> Path:
+        common = self.checkout / git.ask(self.checkout, "rev-parse", "--git-common-dir")
+        for pointer in common.glob("worktrees/*/gitdir"):
+            named = pointer.parent / os.fsdecode(pointer.read_bytes()).rstrip("\n")
+            if named.parent.resolve() == self.root.resolve():
+                return pointer.parent
+        raise git.GitFailed(self.checkout, "worktree", f"{self.root} is not one of its worktrees.")
