@@ -51,7 +51,7 @@ _FIELD = Parameter(STRING, literal=True)
 _SIZED = Parameter(of_kinds("array", "string"))
 _TESTED = Parameter(maybe=True, tested=True)
 
-_PARAGRAPHS = array(record(_strings("id", "text"), {"page": INTEGER}), min_items=1)
+_PARAGRAPHS = array(record(_strings("id", "text"), {"page": INTEGER, "part": STRING}), min_items=1)
 _MATERIAL_FIELDS = {
     **_strings("id", "title", "sourceRef"),
     "paragraphs": _PARAGRAPHS,
@@ -60,6 +60,7 @@ _MATERIAL_FIELDS = {
 _PLACE = {
     **_strings("material_id", "material", "paragraph_id", "quote"),
     "page": _or_null(INTEGER),
+    "source_part": _or_null(STRING),
     "start": INTEGER,
     "end": INTEGER,
 }

@@ -30,6 +30,8 @@ class Evidence(Record):
     material: str
     paragraph_id: str
     page: int | None
+    source_part: str | None = None
+    """Such as "slide 3" or "sheet Costs"."""
     start: int
     end: int
     quote: str
@@ -37,7 +39,9 @@ class Evidence(Record):
 
     @property
     def place(self) -> str:
-        return f"page {self.page}" if self.page else f"paragraph {self.paragraph_id[1:]}"
+        if self.page:
+            return f"page {self.page}"
+        return self.source_part or f"paragraph {self.paragraph_id[1:]}"
 
 
 class Rejected(Record):

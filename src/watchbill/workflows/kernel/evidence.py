@@ -102,6 +102,7 @@ def _place(material: Json, paragraph: Json, start: int, end: int) -> Json:
         "material": material["title"],
         "paragraph_id": paragraph["id"],
         "page": paragraph.get("page"),
+        "source_part": paragraph.get("part"),
         "start": start,
         "end": end,
         "quote": paragraph["text"][start:end],

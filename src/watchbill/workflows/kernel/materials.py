@@ -1,6 +1,10 @@
 """Normalisers: limits, explicit defaults, and numbered paragraphs.
 
 Each takes inputs that have passed their contract, and returns them with some fields replaced.
+
+A material is only text, so its places are marked in it. `PAGE_END` ends a page. A line of its own
+that opens with `PART` names what follows, as a kind and a name: "slide 3", "sheet Costs", "section
+Preface". A table's row is one line that opens with "| ".
 """
 
 import re
@@ -13,6 +17,7 @@ from .contracts import InvalidInput, Json
 
 TOPIC_LANGUAGE = "the language of the topic"
 PAGE_END = "\f"
+PART = "\x01"
 
 
 def split_materials(
@@ -79,10 +84,14 @@ def _normalise(material: Json) -> Json:
     if paged and not pages[-1].strip():
         pages.pop()
     paragraphs: list[Json] = []
+    place: Json = {}
     for number, page in enumerate(pages, start=1):
+        place |= {"page": number} if paged else {}
         for text in _paragraphs(page):
-            place = {"page": number} if paged else {}
-            paragraphs.append({"id": f"p{len(paragraphs) + 1}", **place, "text": text})
+            if text.startswith(PART) and "\n" not in text:
+                place["part"] = text.removeprefix(PART)
+            else:
+                paragraphs.append({"id": f"p{len(paragraphs) + 1}", **place, "text": text})
     if not paragraphs:
         message = f"Material {identifier!r} is empty."
         raise InvalidInput("empty-material", message, "Give its text, or leave it out.")
