@@ -1,4 +1,5 @@
 import datetime
+import json
 from functools import reduce
 
 import pytest
@@ -7,6 +8,7 @@ from tests.support.model_server import say
 from watchbill.agents.resolve import check_output_schema
 from watchbill.agents.schemas import output_schema
 from watchbill.base.errors import BadInput
+from watchbill.workflows.kernel.validator import find_errors
 
 COUNT = {
     "type": "object",
@@ -102,8 +104,7 @@ def test_patterns_are_checked_without_backtracking_for_ever(bench, pattern, text
     "schema",
     [
         {"propertyNames": {"pattern": "^(?=a)(a+)+$"}},
-        {"patternProperties": {"^(a+)+$": {}}},
-        {"$ref": "#/$defs/0", "$defs": DOUBLING},
+        {"patternProperties": {"^(a+)+$": {}}, "unevaluatedProperties": False},
     ],
 )
 def test_a_check_that_would_take_for_ever_is_ended(bench, monkeypatch, schema):
@@ -111,6 +112,27 @@ def test_a_check_that_would_take_for_ever_is_ended(bench, monkeypatch, schema):
     reply = bench.run(say(f'{{"{"a" * 100}!": 1}}'), output_schema=schema)
     assert reply.failure.code == "invalid-output"
     assert "took over 0.1 s" in reply.failure.message
+
+
+@pytest.mark.parametrize(
+    ("schema", "text", "fits"),
+    [
+        ({"pattern": r"^\s$"}, '"\u3000"', True),
+        ({"patternProperties": {r"^\d$": False}}, '{"٣": 1}', True),
+        ({"uniqueItems": True}, "[1, true]", True),
+        ({"uniqueItems": True}, "[[1], [true], [1]]", False),
+        ({"$ref": "#/$defs/0", "$defs": DOUBLING}, "1", False),
+    ],
+)
+def test_a_reply_is_judged_as_a_workflow_judges_it(bench, schema, text, fits):
+    assert (bench.run(say(text), output_schema=schema).failure is None) == fits
+    assert (not find_errors(schema, json.loads(text))) == fits
+
+
+def test_an_older_draft_keeps_its_meaning(bench):
+    schema = {"$schema": "http://json-schema.org/draft-07/schema#", "items": [{"type": "string"}]}
+    assert bench.run(say("[1]"), output_schema=schema).failure.code == "invalid-output"
+    assert bench.run(say('["a", 1]'), output_schema=schema).data == ["a", 1]
 
 
 def test_a_run_never_fetches_a_reference(bench):

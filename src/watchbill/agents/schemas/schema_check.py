@@ -7,18 +7,16 @@ a schema with any of them this module is run as a program, which ends itself whe
 import json
 import signal
 import sys
-from collections.abc import Iterator, Mapping
-from functools import cache
+from collections.abc import Mapping
 from typing import Any
 
-from jsonschema import Draft202012Validator, ValidationError
+from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
-from jsonschema.validators import extend, validator_for
-from referencing import Registry
+from jsonschema.validators import validator_for
 
-from watchbill.agents.schemas.patterns import compile_linear
+from watchbill.workflows.kernel.validator import find_errors
 
-_SLOW = {"$ref", "$dynamicRef", "$recursiveRef", "pattern", "patternProperties", "uniqueItems"}
+_SLOW = {"$ref", "$dynamicRef", "$recursiveRef", "pattern", "patternProperties"}
 _SLOW |= {"unevaluatedItems", "unevaluatedProperties"}
 
 
@@ -31,29 +29,11 @@ def may_be_slow(part: object) -> bool:
 
 def mismatch(value: Any, schema: Mapping[str, Any]) -> str | None:
     """What is wrong with `value`, or None if it fits."""
-    draft: type = validator_for(schema, Draft202012Validator)
-    validator = _with_linear_patterns(draft)(schema, registry=Registry())
     try:
-        error = best_match(validator.iter_errors(value))
+        error = best_match(find_errors(schema, value, validator_for(schema, Draft202012Validator)))
     except RecursionError:
         return "the schema refers to itself without end"
     return None if error is None else f"at {error.json_path[:300]}, {error.message[:300]}"
-
-
-@cache
-def _with_linear_patterns(draft: Any) -> Any:
-    """RE2 is quick on any text, and reads `\\d` and `$` as JSON Schema does."""
-
-    def check(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
-        try:
-            linear = compile_linear(pattern)
-        except ValueError:  # It has a lookaround or the like, which only Python's engine knows.
-            yield from draft.VALIDATORS["pattern"](validator, pattern, value, schema)
-        else:
-            if isinstance(value, str) and not linear.search(value):
-                yield ValidationError(f"{value[:100]!r} does not match {pattern!r}")
-
-    return extend(draft, {"pattern": check})  # type: ignore[no-untyped-call]
 
 
 if __name__ == "__main__":

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from pydantic import Field
 
-from watchbill.agents.schemas.patterns import compile_linear
 from watchbill.agents.tools.tool import PAGE_CHARACTERS, Tool, ToolError, define
 from watchbill.agents.tools.workspace import Workspace
 from watchbill.base.records import Record
 from watchbill.base.secrets import Secrets
+from watchbill.workflows.kernel.validator import compile_pattern
 
 MAX_PATTERN_CHARACTERS = 1000
 MAX_ENTRIES_VISITED = 200_000
@@ -70,7 +70,7 @@ def _list(workspace: Workspace, arguments: ListFiles) -> str:
 
 def _search(workspace: Workspace, arguments: SearchFiles, secrets: Secrets) -> str:
     try:
-        pattern = compile_linear(arguments.pattern, ignore_case=arguments.ignore_case)
+        pattern = compile_pattern(("(?i)" if arguments.ignore_case else "") + arguments.pattern)
     except ValueError as error:
         raise ToolError(f"The pattern cannot be used: {error}.") from None
     start = workspace.locate(arguments.path)

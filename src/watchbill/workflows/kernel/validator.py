@@ -4,13 +4,15 @@ Patterns run on RE2, whose time is linear in the text, and unique items are foun
 keywords that can visit one value again are counted, since they may double the work at each level.
 
 jsonschema still uses Python's engine below a `$schema`, and where `unevaluatedProperties` meets
-`patternProperties`. The root's `$schema` is dropped here, and the compiler refuses the rest.
+`patternProperties`; so does this, for a pattern that RE2 cannot run. The root's `$schema` is
+dropped here. The compiler refuses the rest, and an agent's output has a time limit.
 """
 
 import json
 import re
 from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
 import re2  # type: ignore[import-untyped]
@@ -35,7 +37,9 @@ class _TooManyVisits(Exception):
     pass
 
 
-def find_errors(schema: Any, value: Any) -> list[ValidationError]:
+def find_errors(
+    schema: Any, value: Any, draft: Any = Draft202012Validator
+) -> list[ValidationError]:
     """Every way in which the value breaks the schema."""
     text = json.dumps(value, ensure_ascii=False)
     try:
@@ -46,7 +50,7 @@ def find_errors(schema: Any, value: Any) -> list[ValidationError]:
         schema = {keyword: each for keyword, each in schema.items() if keyword != "$schema"}
     _visits_left.set(_SPARE_VISITS + len(text))
     try:
-        return list(_Validator(schema).iter_errors(value))
+        return list(_bounded(draft)(schema).iter_errors(value))
     except _TooManyVisits:
         return [ValidationError("the contract's checks multiply on this value; simplify either")]
 
@@ -72,13 +76,20 @@ def _respell(found: re.Match[str], *, in_class: bool = False) -> str:
     return spellings.get(found[0], found[0])
 
 
+def _compile_any(pattern: str) -> Any:
+    try:
+        return compile_pattern(pattern)
+    except ValueError:
+        return re.compile(pattern)
+
+
 def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Errors:
-    if isinstance(value, str) and not compile_pattern(pattern).search(value):
+    if isinstance(value, str) and not _compile_any(pattern).search(value):
         yield ValidationError(f"{value!r} does not match {pattern!r}")
 
 
 def _matching_keys(pattern: str, value: Any) -> list[str]:
-    return list(filter(compile_pattern(pattern).search, value)) if isinstance(value, dict) else []
+    return list(filter(_compile_any(pattern).search, value)) if isinstance(value, dict) else []
 
 
 def _pattern_properties(validator: Any, patterns: Any, value: Any, schema: Any) -> Errors:
@@ -108,23 +119,23 @@ def _hashable(value: Any) -> Hashable:
     return type(value) is bool, value
 
 
-def _counted(keyword: str) -> Callable[..., Any]:
+def _counted(standard: Callable[..., Any]) -> Callable[..., Any]:
     def check(*arguments: Any) -> Any:
         if _visits_left.get() == 0:
             raise _TooManyVisits
         _visits_left.set(_visits_left.get() - 1)
-        return _STANDARD[keyword](*arguments)
+        return standard(*arguments)
 
     return check
 
 
-_Validator = extend(  # type: ignore[no-untyped-call]
-    Draft202012Validator,
-    {
+@cache
+def _bounded(draft: Any) -> Any:
+    keywords = {
         "pattern": _pattern,
         "patternProperties": _pattern_properties,
         "additionalProperties": _additional_properties,
         "uniqueItems": _unique_items,
-        **{keyword: _counted(keyword) for keyword in _REVISITING},
-    },
-)
+        **{name: _counted(each) for name, each in draft.VALIDATORS.items() if name in _REVISITING},
+    }
+    return extend(draft, keywords)  # type: ignore[no-untyped-call]
