@@ -129,8 +129,8 @@ def start(watchbill):
     """Start recovery's due slot as a daemon would, and return a function that does its work."""
     with watchbill._engine.write() as ctx:
         materialise.materialise(ctx, ctx.tx.now)
-        due = [task for task in claims.claimable(ctx, 10, None) if task.automation_id == JOB]
-        ((_, snapshot),) = admission.start(ctx, claims.vet(ctx, due, []))
+        due = [each for each in claims.pick(ctx, 10, None) if each.definition.id == JOB]
+        ((_, snapshot),) = admission.start(ctx, claims.vet(ctx, due))
     identity = (snapshot.run_id, JOB, snapshot.attempt, snapshot.scheduled_at)
     run = RoutineRun(*identity, Path.cwd(), False, CancelSignal())
 

@@ -16,7 +16,7 @@ def in_berlin(**table):
         ({"cron": "0 8 * * fri-sun"}, "At 08:00 on Friday through Sunday"),
         ({"cron": "0 8 1-31 * mon"}, "At 08:00 every day"),
         ({"cron": "0 8 15 * 0-7"}, "At 08:00 every day"),
-        ({"cron": "@daily", "dst": "once"}, "At 00:00 every day, once even when the clocks change"),
+        ({"cron": "@daily", "dst": "once"}, "At 00:00 every day"),
         ({"cron": "* * * * *", "dst": "once"}, "Every minute"),
         ({"at": "2027-03-01T07:00Z"}, "Once at 2027-03-01 08:00"),
         ({"at": "2027-03-01 08:00:30"}, "Once at 2027-03-01 08:00:30"),
@@ -51,7 +51,7 @@ DOUBLED = "02:30 on 2027-10-31 occurs twice, so the job runs twice"
     ],
 )
 def test_a_warning_gives_the_dates_and_the_option(table, now, upsets):
-    assert clock_change_warning(in_berlin(**table), utc(now)) == (
+    assert clock_change_warning(in_berlin(dst="literal", **table), utc(now)) == (
         f"The clocks change in Europe/Berlin: {upsets}. "
         'To run exactly once on such days, set dst = "once".'
     )
@@ -60,7 +60,7 @@ def test_a_warning_gives_the_dates_and_the_option(table, now, upsets):
 @pytest.mark.parametrize(
     ("table", "now"),
     [
-        ({"cron": "30 2 * * *", "dst": "once"}, "2027-01-01"),
+        ({"cron": "30 2 * * *", "dst": None}, "2027-01-01"),
         ({"cron": "30 2 * * *", "timezone": "Asia/Shanghai"}, "2027-01-01"),
         ({"cron": "30 2 * * 1-5"}, "2027-01-01"),
         ({"cron": "0 3 * * *"}, "2027-01-01"),
@@ -72,4 +72,4 @@ def test_a_warning_gives_the_dates_and_the_option(table, now, upsets):
     ],
 )
 def test_no_warning_when_no_fixed_time_is_upset_within_a_year(table, now):
-    assert clock_change_warning(in_berlin(**table), utc(now)) is None
+    assert clock_change_warning(in_berlin(**{"dst": "literal"} | table), utc(now)) is None

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from watchbill.base.errors import BadInput
 from watchbill.cli.calendar import commands
-from watchbill.schedule import Schedule, describe
+from watchbill.schedule import Schedule, Timetable, describe
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "schedules.md").read_text(encoding="utf-8")
 
@@ -84,3 +84,19 @@ def test_the_manuals_schedules_mean_what_their_comments_say():
     assert len(examples) == MANUAL.count("```toml")
     for words, text in examples:
         assert describe(Schedule.model_validate(tomllib.loads(text)["schedule"])) == words
+
+
+@pytest.mark.parametrize(
+    ("cron", "day", "times"),
+    [
+        ("30 1 * * *", "2026-11-01", ["2026-11-01T05:30:00Z", "2026-11-02T06:30:00Z"]),
+        ("30 2 * * *", "2026-03-08", ["2026-03-08T07:00:00Z", "2026-03-09T06:30:00Z"]),
+    ],
+)
+def test_a_daily_job_runs_once_when_the_clocks_change(cron, day, times):
+    schedule = Schedule(cron=cron, timezone="America/New_York")
+    start = datetime.fromisoformat(f"{day}T04:00Z")
+
+    slots = Timetable(schedule, "job", start).upcoming(start, 2)
+
+    assert slots == list(map(datetime.fromisoformat, times))

@@ -64,6 +64,13 @@ class Agent(Record):
     """One sentence for each guarantee that this runner or model cannot give in full."""
 
 
+class Ceiling(Record):
+    """What a run may use where its owner set no cap. Usage that is not reported is estimated."""
+
+    tokens: int | None = None
+    cost: float | None = None
+
+
 class Turn(Record):
     run_id: str
     agent: Agent
@@ -76,6 +83,7 @@ class Turn(Record):
     max_output_tokens: int = 512
     max_total_tokens: int | None = None
     max_cost: float | None = None
+    ceiling: Ceiling = Ceiling()
     output_schema: dict[str, JsonValue] | None = None
     follows_work: bool = False
     """Whether earlier turns of the same run would be lost with this one."""

@@ -37,6 +37,8 @@ def apply(
                 for time in _times(each):
                     say(f"    {time}")
                 say(f"  Budget: {each.budget}")
+                if each.cost:
+                    say(f"  Cost: {each.cost}")
                 for caution in each.notes:
                     say(f"  Note: {caution}")
         remind_of_daemon(watchbill)

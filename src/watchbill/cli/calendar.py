@@ -31,7 +31,7 @@ def next_times(
     count: Annotated[int, typer.Option(metavar="N", help="How many times to list.")] = 5,
     dst: Annotated[
         str, typer.Option(metavar="literal|once", help="The rule for days when the clocks change.")
-    ] = "literal",
+    ] = "once",
     as_json: Json = False,
 ) -> None:
     """Say what a cron expression means, and when it fires next."""

@@ -47,7 +47,7 @@ def drive(
     turn_limit: Annotated[str | None, _option("TIME", "For each turn. Default: 30m.")] = None,
     max_tool_calls: Annotated[int | None, _option("N", "For each turn. Default: 200.")] = None,
     max_output_tokens: Annotated[
-        int | None, _option("N", "For each reply. Default: 16000.")
+        int | None, _option("N", "For each reply. Default: the model's maximum.")
     ] = None,
     worktree: Annotated[
         bool, typer.Option("--worktree", help="Work in a git worktree, and leave a branch.")

@@ -25,9 +25,11 @@ class RetrySafety(Choice):
 
 
 class Limits(Form):
-    timeout: Duration = timedelta(seconds=60)
+    """The `[limits]` table. What is left out depends on the work, and is filled in by `apply`."""
+
+    timeout: Duration | None = None
     max_tool_calls: int | None = Field(None, ge=0, le=10_000)
-    max_output_tokens: int = Field(512, ge=1, le=1_000_000)
+    max_output_tokens: int | None = Field(None, ge=1, le=1_000_000)
     max_total_tokens: int | None = Field(None, ge=1, le=10**10)
     max_cost: float | None = Field(None, gt=0, le=10**6)
     """In US dollars."""

@@ -18,8 +18,8 @@ class Preparation(Form):
 
     model: str | None = None
     budget: BudgetChoice = Field(default_factory=lambda: Budget(runs=5, per="1d"))
-    timeout: Duration = timedelta(seconds=60)
-    max_output_tokens: int = Field(512, ge=1, le=1_000_000)
+    timeout: Duration | None = None
+    max_output_tokens: int | None = Field(None, ge=1, le=1_000_000)
     max_total_tokens: int | None = Field(None, ge=1, le=10**10)
     max_cost: float | None = Field(None, gt=0, le=10**6)
 

@@ -24,7 +24,7 @@ class Scheduler(Form):
     misfire_grace: Duration = timedelta(seconds=60)
     shutdown_grace: Duration = timedelta(seconds=10)
     cancel_grace: Duration = timedelta(seconds=5)
-    max_concurrency: int = Field(1, ge=1, le=1000)
+    max_concurrency: int = Field(4, ge=1, le=1000)
     max_catch_up: int = Field(100, ge=1, le=1000)
 
     @property

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from watchbill.automations.definitions import applied
 from watchbill.automations.definitions.applied import Scope
 from watchbill.automations.definitions.definition import Definition, RoutineWork, Sealed, seal
 from watchbill.automations.definitions.form import AutomationForm
@@ -23,6 +24,7 @@ from watchbill.ledger import Tx
 from watchbill.policy import owners
 from watchbill.recovery.states import CATALOG_DIGEST, CATALOG_VERSION, RunState, StepName
 from watchbill.recovery.tables import runs
+from watchbill.schedule import Schedule
 
 SYSTEM_OWNER = SystemOwner("recovery")
 WORK = RoutineWork(
@@ -77,8 +79,10 @@ def make(ctx: WriteContext, name: str, job: RecoveryJob, home: Path) -> Plan:
         "retry_safety": RetrySafety.IDEMPOTENT,
         "max_retries": 1,
         "retry_backoff": "1s",
-        "limits": {"timeout": time_for_a_run(job)},
-        **{key: getattr(job, key) for key in ("preset", "deliver_to", "schedule", "budget")},
+        # All of this is in the plan's digest, so none of it may follow a default that can change.
+        "limits": {"timeout": time_for_a_run(job), "max_output_tokens": 512},
+        "schedule": _schedule(ctx.tx, name, job),
+        **{key: getattr(job, key) for key in ("preset", "deliver_to", "budget")},
     }
     source = Source(f"[recovery.{name}] in config.toml")
     draft = Draft(source.validate(AutomationForm, written), source, home)
@@ -91,6 +95,15 @@ def make(ctx: WriteContext, name: str, job: RecoveryJob, home: Path) -> Plan:
         "retire_guidance": job.retire_guidance,
     }
     return Plan(job, sealed, owner.version, digest(terms))
+
+
+def _schedule(tx: Tx, name: str, job: RecoveryJob) -> Schedule:
+    """Unless it names a rule for clock changes, a job keeps the one that it was enabled with."""
+    enabled = applied.by_id(tx, [automation_id(name)]).get(automation_id(name))
+    before = enabled.definition.schedule if enabled and enabled.definition else None
+    if "dst" in job.schedule.model_fields_set or not (before and before.cron and job.schedule.cron):
+        return job.schedule
+    return job.schedule.model_copy(update={"dst": before.dst})
 
 
 def configured(ctx: WriteContext, job_id: str, home: Path) -> Plan:

@@ -57,8 +57,6 @@ def _clauses(schedule: Schedule) -> Iterator[str]:
         yield f"until {local(schedule.ends)}"
     if schedule.jitter:
         yield f"delayed by up to {' '.join(_in_units(schedule.jitter))}"
-    if schedule.cron and schedule.dst is Dst.ONCE and load_cron(schedule.cron).is_fixed_time:
-        yield "once even when the clocks change"
 
 
 def _in_units(duration: timedelta) -> list[str]:

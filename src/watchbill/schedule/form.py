@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import Annotated, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, ValidationInfo, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from watchbill.base.durations import Duration
 from watchbill.base.records import Choice, Form, key_error
@@ -37,7 +37,7 @@ class Schedule(Form):
     cron: Annotated[str, BeforeValidator(parse_cron)] | None = None
     # The zone is declared before the times, which are read in it.
     timezone: Annotated[str, BeforeValidator(parse_zone)] | None = None
-    dst: Dst = Dst.LITERAL
+    dst: Dst = Field(default=None, validate_default=True)  # type: ignore[assignment]
     at: datetime | None = None
     every: Duration | None = None
     anchor: datetime | None = None
@@ -62,6 +62,13 @@ class Schedule(Form):
     @property
     def hours(self) -> ActiveHours:
         return ActiveHours.parse(self.active_hours) if self.active_hours else ALL_DAY
+
+    @field_validator("dst", mode="before")
+    @classmethod
+    def _once_unless_told(cls, value: object, info: ValidationInfo) -> object:
+        if value is not None:
+            return value
+        return Dst.ONCE if info.data.get("cron") else Dst.LITERAL
 
     @field_validator("at", "anchor", "starts", "ends", mode="before")
     @classmethod

@@ -36,14 +36,16 @@ def test_the_defaults(wb, lab):
     definition = plain.definition
     assert definition.tools == ()
     assert definition.limits.model_dump(mode="json", exclude_none=True) == {
-        "timeout": "1m",
+        "timeout": "10m",
         "max_tool_calls": 0,
-        "max_output_tokens": 512,
+        "max_output_tokens": 8192,
+        "ceiling": {"tokens": 2_000_000},
     }
     assert (definition.misfire, definition.overlap) == ("latest", "skip")
     assert (definition.retry_safety, definition.max_retries) == ("never", 0)
     assert with_tools.definition.tools == ("read_file",)
-    assert with_tools.definition.limits.max_tool_calls == 20
+    assert with_tools.definition.limits.max_tool_calls == 100
+    assert with_tools.definition.limits.timeout.total_seconds() == 30 * 60
 
 
 def test_a_later_change_of_configuration_needs_another_apply(wb, model, configure):
@@ -132,7 +134,7 @@ def test_ids_are_found_by_a_unique_prefix(wb):
         ({"workspace": "nowhere"}, "workspace", "Create it"),
         ({"deliver_to": "ops"}, "deliver_to", "inbox"),
         ({"budget": "team"}, "budget", "[budgets.team]"),
-        ({"budget": {"runs": 1, "per": "1d", "tokens": 9}}, "budget", "max_total_tokens"),
+        ({"budget": {"runs": 1, "per": "1d", "cost": 9}}, "budget", "Add its prices"),
         ({"message": "Both."}, "message", "Remove one"),
         ({"only_on_change": True}, "only_on_change", "Add context"),
         ({"limits": {"timeout": 60}}, "limits.timeout", '"90s"'),

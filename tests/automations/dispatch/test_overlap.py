@@ -96,7 +96,8 @@ def test_no_more_run_at_once_than_max_concurrency(wb, daemon, held, configure):
     assert outcomes(wb) == ["running", "running", "queued"]
 
 
-def test_cancel_ends_a_waiting_run_at_once_and_asks_a_running_one(wb, daemon, held):
+def test_cancel_ends_a_waiting_run_at_once_and_asks_a_running_one(wb, daemon, held, configure):
+    configure("[scheduler]\nmax_concurrency = 1")
     wb.apply(routine("a"), routine("b"))
     daemon.until(lambda: held.calls)
     waiting, running = wb.history()

@@ -208,8 +208,9 @@ def test_slots_during_a_pause_or_a_halt_are_not_made_up_for(wb, clock, ledger):
     ("misfire", "days_run"), [("skip", []), ("latest", [4]), ("bounded-replay", [1, 2, 3, 4])]
 )
 def test_a_slot_left_in_the_queue_over_an_outage_follows_the_misfire_policy(
-    wb, clock, daemon, held, misfire, days_run
+    wb, clock, daemon, held, configure, misfire, days_run
 ):
+    configure("[scheduler]\nmax_concurrency = 1")
     wb.apply(routine("first", every="30d"), message(every="1d", misfire=misfire))
     daemon.until(lambda: held.calls)
 

@@ -204,24 +204,19 @@ def test_a_circuit_met_again_after_its_incident_was_resolved_is_told_of(wb, cloc
     ]
 
 
-def test_a_budget_that_was_only_reserved_heals_when_the_reservation_is_settled(
-    wb, model, clock, configure
-):
+def test_a_run_waits_for_a_budget_that_is_only_reserved(wb, model, configure):
     budget = '[budgets.shared]\nruns = 9\ntokens = 150\nper = "month"'
-    configure(f"{provider(model)}[scheduler]\nmax_concurrency = 2\n{budget}")
+    configure(f"{provider(model)}{budget}")
     model.script(hold(), say("ok"))
     terms = {"budget": "shared", "limits": {"max_total_tokens": 100}}
     wb.apply(agent("first", every="30d", **terms))
     daemon = ByHand(wb)
     daemon.until(lambda: model.requests)
     wb.apply(agent(**terms))
-    daemon.until(lambda: outcomes(wb, "job") == ["failed budget-spent"])
+    daemon.until(lambda: outcomes(wb, "job") == ["queued"])
     model.release()
-    daemon.until_history("failed budget-spent", "succeeded")
 
-    hours_pass(wb, clock, 1)
-
-    assert outcomes(wb, "job")[-1] == "succeeded"
+    daemon.until_history("succeeded", "succeeded")
 
 
 def test_probes_that_meet_an_outage_tell_of_it_once(wb, model, clock, home, keyless):

@@ -49,9 +49,8 @@ class Meter:
         self._unreported += 1
         self._is_open = True
         allowed = self._turn.max_output_tokens
-        if self._turn.max_total_tokens is None:
-            return allowed
-        return min(allowed, self._turn.max_total_tokens - (self.reported.tokens or 0))
+        cap = self._turn.max_total_tokens or self._turn.ceiling.tokens
+        return allowed if cap is None else min(allowed, cap - (self.reported.tokens or 0))
 
     def not_sent(self) -> None:
         self._requests -= 1
@@ -89,6 +88,8 @@ class Meter:
         caps = (
             ("token-cap", "max_total_tokens", self._turn.max_total_tokens, self.usage.tokens),
             ("cost-cap", "max_cost", self._turn.max_cost, self.usage.cost),
+            ("token-cap", "max_total_tokens", self._turn.ceiling.tokens, self.reported.tokens),
+            ("cost-cap", "max_cost", self._turn.ceiling.cost, self.reported.cost or 0),
         )
         for code, key, cap, used in caps:
             if cap is None:

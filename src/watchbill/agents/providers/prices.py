@@ -9,6 +9,10 @@ def is_priced(model: Model) -> bool:
     return cost_of(model, input_tokens=1, output_tokens=1) is not None
 
 
+def is_free(model: Model) -> bool:
+    return cost_of(model, input_tokens=1, output_tokens=1) == 0
+
+
 def cost_of(
     model: Model,
     *,

@@ -11,6 +11,8 @@ BUILTIN_TOOLS = (
     "fetch_url",
     "shell",
 )
+READING_TOOLS = ("read_file", "list_files", "search_files", "fetch_url", "remember")
+"""Those that change nothing in the workspace."""
 
 
 def split_mcp_name(name: str, servers: Iterable[str]) -> tuple[str, str] | None:

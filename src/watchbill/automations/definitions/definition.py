@@ -8,10 +8,11 @@ from pydantic import AfterValidator, Field, JsonValue
 
 from watchbill.agents.turn import Agent
 from watchbill.automations.definitions.form import Isolation
+from watchbill.automations.definitions.limits import FrozenLimits
 from watchbill.base.digests import canonical, derive_id, digest_bytes
 from watchbill.base.durations import Duration
 from watchbill.base.records import Record
-from watchbill.config.automations import BudgetChoice, Limits, Overlap, RetrySafety
+from watchbill.config.automations import BudgetChoice, Overlap, RetrySafety
 from watchbill.config.policy import Action, Initiator, ResourceKind, SubjectKind
 from watchbill.delivery.routes import Route
 from watchbill.policy.rules import Grant, Permission, Request, Subject
@@ -89,7 +90,7 @@ class Definition(Record):
     retry_safety: RetrySafety
     max_retries: int
     retry_backoff: Duration
-    limits: Limits
+    limits: FrozenLimits
     budget: BudgetChoice | None = None
     route: Route
     notice_route: Route

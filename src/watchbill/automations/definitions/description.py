@@ -120,10 +120,10 @@ def _limits(definition: Definition) -> str:
         parts.append(f"{limits.max_output_tokens:,} output tokens")
     if definition.tools:
         parts.append(f"{limits.max_tool_calls} tool calls")
-    if limits.max_total_tokens:
-        parts.append(f"{limits.max_total_tokens:,} tokens in all")
-    if limits.max_cost:
-        parts.append(f"${limits.max_cost:g}")
+    if tokens := limits.most_tokens:
+        parts.append(f"{tokens:,} tokens in all")
+    if cost := limits.most_cost:
+        parts.append(f"${cost:g}")
     return ", ".join(parts)
 
 
@@ -135,4 +135,6 @@ def _policies(definition: Definition) -> str:
     retries = "no retries"
     if definition.max_retries:
         retries = f"{definition.max_retries} retries, retry safety {definition.retry_safety}"
-    return f"misfire {misfire}, overlap {definition.overlap}, {retries}"
+    schedule = definition.schedule
+    dst = f", dst {schedule.dst}" if schedule and schedule.cron else ""
+    return f"misfire {misfire}, overlap {definition.overlap}, {retries}{dst}"

@@ -109,7 +109,7 @@ class AutomationForm(Form):
     def _options_have_what_they_need(self) -> Self:
         if self.only_on_change and not self.context:
             raise key_error("only_on_change", "This compares the output of context. Add context.")
-        if self.workflow and "max_output_tokens" in self.limits.model_fields_set:
+        if self.workflow and self.limits.max_output_tokens:
             problem = "A workflow's spec fixes this for each call. Use max_total_tokens."
             raise key_error("limits.max_output_tokens", problem)
         if self.replay_limit and self.misfire is not Misfire.BOUNDED_REPLAY:

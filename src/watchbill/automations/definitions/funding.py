@@ -4,7 +4,10 @@ from datetime import datetime
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from watchbill.agents.providers.prices import is_free, is_priced
+from watchbill.agents.turn import Ceiling, Model
 from watchbill.automations.definitions.definition import Definition
+from watchbill.automations.definitions.limits import CEILING_COST, CEILING_TOKENS
 from watchbill.automations.states import Mode
 from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.config import Config
@@ -24,10 +27,26 @@ class Funding(NamedTuple):
     budget: Budget
     zone: ZoneInfo
     amount: Amount
-    """What each attempt reserves: one run, and its own caps on tokens and cost."""
+    """What an attempt reserves: one run, its own caps, and its ceiling where the budget counts."""
+    ceiling: Ceiling | None = None
+    """Set when the budget counts what the owner gave no cap for."""
 
     def window(self, moment: datetime) -> Window:
         return window_at(moment, self.budget.per, self.zone)
+
+    def after(self, spent: Amount) -> "Funding":
+        """With the ceiling lowered to what is left. With nothing left, the budget refuses it."""
+        if self.ceiling is None:
+            return self
+        amount, (tokens, cost) = self.amount, (self.ceiling.tokens, self.ceiling.cost)
+        if tokens and self.budget.tokens is not None:
+            tokens = max(1, min(tokens, self.budget.tokens - spent.tokens))
+            amount = amount._replace(tokens=tokens)
+        if cost and self.budget.cost is not None:
+            left = microdollars(self.budget.cost) - spent.microdollars
+            amount = amount._replace(microdollars=max(1, min(microdollars(cost), left)))
+            cost = amount.microdollars / microdollars(1)
+        return self._replace(amount=amount, ceiling=Ceiling(tokens=tokens, cost=cost))
 
 
 def funding_for(
@@ -53,21 +72,31 @@ def funding_for(
         raise _unusable(f"There is no budget {choice!r}.", remedy)
     own_zone = definition.schedule.timezone if definition.schedule else None
     zone = load_zone(budget.timezone or own_zone or machine_zone())
-    return Funding(account, budget, zone, _amount(definition, budget))
-
-
-def _amount(definition: Definition, budget: Budget) -> Amount:
-    if definition.work.kind in ("message", "routine"):
-        return _ONE_RUN
+    if definition.agent is None:
+        return Funding(account, budget, zone, _ONE_RUN)
     limits = definition.limits
-    for measure, budgeted, cap, key in (
-        ("tokens", budget.tokens, limits.max_total_tokens, "max_total_tokens"),
-        ("cost", budget.cost, limits.max_cost, "max_cost"),
-    ):
-        if budgeted is not None and cap is None:
-            message = f"Its budget caps {measure}, but a run has no cap of its own to reserve."
-            raise _unusable(message, f"Set {key} under [limits].")
-    return Amount(1, limits.max_total_tokens or 0, microdollars(limits.max_cost or 0))
+    own = Amount(1, limits.max_total_tokens or 0, microdollars(limits.max_cost or 0))
+    ceiling = _ceiling(definition, definition.agent.model, budget)
+    return Funding(account, budget, zone, own, ceiling).after(Amount())
+
+
+def _ceiling(definition: Definition, model: Model, budget: Budget) -> Ceiling | None:
+    limits = definition.limits
+    lacks_tokens = budget.tokens is not None and limits.max_total_tokens is None
+    lacks_cost = budget.cost is not None and limits.max_cost is None
+    if not (lacks_tokens or lacks_cost):
+        return None
+    if lacks_cost and not limits.most_cost and not is_priced(model):
+        message = f"Its budget caps cost, but the price of {model} is not known."
+        remedy = (
+            f"Add its prices under [providers.{model.provider}] in config.toml, and apply again."
+        )
+        raise _unusable(message, remedy)
+    ceiling = limits.ceiling or Ceiling()
+    return Ceiling(
+        tokens=ceiling.tokens or (CEILING_TOKENS if lacks_tokens else None),
+        cost=ceiling.cost or (CEILING_COST if lacks_cost and not is_free(model) else None),
+    )
 
 
 def _unusable(message: str, remedy: str) -> Failed:

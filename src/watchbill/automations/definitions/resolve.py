@@ -9,6 +9,7 @@ from typing import Any
 
 from watchbill.agents.resolve import check_output_schema, check_tools, is_priced, resolve_agent
 from watchbill.agents.turn import Agent
+from watchbill.automations.definitions import limits
 from watchbill.automations.definitions.applied import Scope
 from watchbill.automations.definitions.definition import (
     AgentWork,
@@ -28,11 +29,9 @@ from watchbill.base.errors import BadInput, suggest
 from watchbill.base.failures import Failed
 from watchbill.base.userfiles import Source, read_toml, user_path
 from watchbill.config import Config
-from watchbill.config.automations import Limits
 from watchbill.delivery.routes import is_live, route_to
 from watchbill.policy.owners import Owner
 
-DEFAULT_TOOL_CALLS = 20
 DEFAULT_REPLAY_LIMIT = 10
 
 Written = Mapping[str, Any] | str | os.PathLike[str]
@@ -88,6 +87,7 @@ def resolve(draft: Draft, config: Config, owner: Owner, routines: Routines) -> S
     work = _work(draft, workspace, preset, config, routines)
     with draft.blaming("queue" if form.queue else "preset"):
         queue = _queue(form, work, config)
+    model = work.agent.model if isinstance(work, AgentWork | WorkflowWork) else None
     definition = Definition(
         id=form.id,
         name=form.name,
@@ -102,7 +102,7 @@ def resolve(draft: Draft, config: Config, owner: Owner, routines: Routines) -> S
         retry_safety=form.retry_safety,
         max_retries=form.max_retries,
         retry_backoff=form.retry_backoff,
-        limits=_limits(form),
+        limits=limits.freeze(form.limits, model, has_tools=bool(form.tools)),
         budget=form.budget,
         route=route,
         notice_route=notice_route,
@@ -162,14 +162,6 @@ def _queue(form: AutomationForm, work: Work, config: Config) -> str | None:
         remedy = 'Add [temporal] with address = "HOST:PORT" to config.toml, or remove queue.'
         raise BadInput("no-temporal", f"The queue {queue!r} needs a Temporal server.", remedy)
     return queue.lower() if queue else None
-
-
-def _limits(form: AutomationForm) -> Limits:
-    if form.limits.max_tool_calls is not None:
-        return form.limits
-    return form.limits.model_copy(
-        update={"max_tool_calls": DEFAULT_TOOL_CALLS if form.tools else 0}
-    )
 
 
 def _work(

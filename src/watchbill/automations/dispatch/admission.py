@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from watchbill.agents.turn import Ceiling
 from watchbill.automations.dispatch import claims, outcomes
 from watchbill.automations.dispatch.outcomes import Ending
 from watchbill.automations.executors.executor import Addition, Snapshot
@@ -27,7 +28,8 @@ def start(ctx: WriteContext, ready: Sequence[Claim]) -> list[tuple[Claim, Snapsh
     if not ready:
         return []
     refusals = _authorise(ctx, ready)
-    reserved, unfunded = _reserve(ctx, [each for each in ready if each.task.id not in refusals])
+    allowed = [each for each in ready if each.task.id not in refusals]
+    reserved, ceilings, unfunded = _reserve(ctx, allowed)
     refusals |= unfunded
     _refuse(ctx, [each for each in ready if each.task.id in refusals], refusals)
 
@@ -36,7 +38,7 @@ def start(ctx: WriteContext, ready: Sequence[Claim]) -> list[tuple[Claim, Snapsh
     incidents.note_fresh_attempts(ctx, running)
     additions = ctx.wiring.additions(ctx.tx, [each.definition for each in running])
     return [
-        (claim, _snapshot(ctx, claim, added))
+        (claim, _snapshot(ctx, claim, added, ceilings.get(claim.task.id)))
         for claim, added in zip(running, additions, strict=True)
     ]
 
@@ -71,17 +73,19 @@ def _authorise(ctx: WriteContext, ready: Sequence[Claim]) -> dict[str, Failure]:
 
 def _reserve(
     ctx: WriteContext, allowed: Sequence[Claim]
-) -> tuple[dict[str, str], dict[str, Failure]]:
-    """By task: the key of each new reservation, and the failure of each claim that got none."""
+) -> tuple[dict[str, str], dict[str, Ceiling | None], dict[str, Failure]]:
+    """By task: each new reservation's key and ceiling, or else the failure."""
     keys: dict[str, str] = {}
+    ceilings: dict[str, Ceiling | None] = {}
     failures: dict[str, Failure] = {}
     wanted: dict[str, Charge] = {}
     for claim in allowed:
         if claim.task.reservation:  # Carried over from an idempotent routine's first attempt.
             continue
         try:
-            if charge := charges.charge_for(claim, ctx.config):
-                wanted[claim.task.id] = charge
+            if funding := charges.funding_of(ctx.tx, claim, ctx.config):
+                wanted[claim.task.id] = charges.charge_for(claim, funding)
+                ceilings[claim.task.id] = funding.ceiling
         except Failed as unusable:
             failures[claim.task.id] = unusable.failure
     answers = budgets.reserve(ctx.tx, list(wanted.values()))
@@ -92,7 +96,7 @@ def _reserve(
             keys[task_id] = charge.key
     unfunded = [each for each in allowed if each.task.id in failures]
     audit.record(ctx.tx, [_budget_refused(each, failures[each.task.id]) for each in unfunded])
-    return keys, failures
+    return keys, ceilings, failures
 
 
 def _refuse(ctx: WriteContext, refused: Sequence[Claim], failures: Mapping[str, Failure]) -> None:
@@ -110,7 +114,9 @@ def _budget_refused(claim: Claim, failure: Failure) -> audit.Event:
     return audit.Event(str(claim.definition.subject), "reserve", "budget", "denied", detail)
 
 
-def _snapshot(ctx: WriteContext, claim: Claim, additions: tuple[Addition, ...]) -> Snapshot:
+def _snapshot(
+    ctx: WriteContext, claim: Claim, additions: tuple[Addition, ...], ceiling: Ceiling | None
+) -> Snapshot:
     task, work = claim.task, claim.definition.work
     looks_back = work.kind == "agent" and (work.context or work.remember_last)
     return Snapshot(
@@ -123,5 +129,6 @@ def _snapshot(ctx: WriteContext, claim: Claim, additions: tuple[Addition, ...]) 
         definition=claim.definition,
         previous=history.previous(ctx.tx, claim.definition) if looks_back else None,
         additions=additions,
+        ceiling=ceiling,
         payload=payload_of(ctx.tx, task.id) if task.trigger is Trigger.EVENT else None,
     )

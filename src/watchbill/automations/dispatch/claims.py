@@ -5,6 +5,7 @@ straight to admission, where one write both claims and starts it.
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,6 +14,7 @@ from watchbill.automations.definitions import applied
 from watchbill.automations.definitions import store as definitions
 from watchbill.automations.definitions.applied import SchedulePosition
 from watchbill.automations.dispatch import outcomes
+from watchbill.automations.dispatch.contention import Contention
 from watchbill.automations.dispatch.materialise import set_aside
 from watchbill.automations.incidents import circuits, incidents
 from watchbill.automations.runs import tasks
@@ -42,8 +44,9 @@ _UNATTENDED = _READY.where(
     table.c.requester.is_(None), _no_sibling(sa.or_(_ACTIVE, _other.c.seq < table.c.seq))
 )
 _REQUESTED = _READY.where(table.c.requester == sa.bindparam("asker"), _no_sibling(_ACTIVE))
-_FOR_DUTY = Query(_UNATTENDED.limit(sa.bindparam("limit")))
-_FOR_REQUESTER = Query(_REQUESTED.limit(sa.bindparam("limit")))
+_LATER = table.c.seq > sa.bindparam("after")
+_FOR_DUTY = Query(_UNATTENDED.where(_LATER).limit(sa.bindparam("limit")))
+_FOR_REQUESTER = Query(_REQUESTED.where(_LATER).limit(sa.bindparam("limit")))
 _TURNS = Query(_UNATTENDED.where(table.c.trigger == Trigger.RUNBOOK))
 _MOVE = {
     state: constant(TASK.move(table, state).where(tasks.THIS_CLAIM))
@@ -51,32 +54,45 @@ _MOVE = {
 }
 
 
-def claimable(ctx: WriteContext, limit: int, requester: str | None) -> list[Task]:
+def pick(
+    ctx: WriteContext,
+    room: int,
+    requester: str | None,
+    just_read: Sequence[SchedulePosition] = (),
+    *,
+    with_turns: bool = False,
+) -> list[Claim]:
     """The oldest tasks that may start: the duty holder's, or those of one requester.
 
     A requester does not wait for tasks that are merely queued, since no daemon may be there to
-    run them.
+    run them. Turns of runbooks need no room. `just_read` are automations as this transaction found
+    them, which need not be read again.
     """
+    contention = Contention(ctx.tx, ctx.config)
     query = _FOR_REQUESTER if requester else _FOR_DUTY
-    rows = ctx.tx.fetch(query, now=ctx.tx.now, limit=limit, asker=requester)
-    return list(map(Task._make, rows))
+    picked: list[Claim] = []
+    after, page = -1, room
+    while len(picked) < room:
+        rows = ctx.tx.fetch(query, now=ctx.tx.now, limit=page, asker=requester, after=after)
+        queued = list(map(Task._make, rows))
+        free = filter(contention.lets_in, _freeze(ctx, queued, just_read))
+        picked += islice(free, room - len(picked))
+        if len(queued) < page:
+            break
+        after, page = queued[-1].seq, 2 * page
+    if with_turns:
+        taken = {each.task.id for each in picked}
+        turns = map(Task._make, ctx.tx.fetch(_TURNS, now=ctx.tx.now))
+        others = [turn for turn in turns if turn.id not in taken]
+        picked += filter(contention.lets_in, _freeze(ctx, others, just_read))
+    return picked
 
 
-def claimable_turns(ctx: WriteContext) -> list[Task]:
-    """The duty holder's turns of runbooks, which need no room under `max_concurrency`."""
-    return list(map(Task._make, ctx.tx.fetch(_TURNS, now=ctx.tx.now)))
-
-
-def vet(
-    ctx: WriteContext, queued: Sequence[Task], just_read: Sequence[SchedulePosition]
-) -> list[Claim]:
-    """End the tasks that must not run. The rest stay queued, for the caller to claim or start.
-
-    `just_read` are automations as this transaction found them, which need not be read again.
-    """
-    if not queued:
+def vet(ctx: WriteContext, picked: Sequence[Claim]) -> list[Claim]:
+    """End the tasks that must not run. The rest stay queued, for the caller to claim or start."""
+    if not picked:
         return []
-    claims = hold_back(ctx, _freeze(ctx, queued, just_read), "claim")
+    claims = hold_back(ctx, picked, "claim")
     refused = circuits.refuse(ctx, claims)
     outcomes.drop(
         ctx, [(each.task, Skip.CIRCUIT_OPEN) for each in claims if each.task.id in refused]
@@ -126,6 +142,8 @@ def _freeze(
     ctx: WriteContext, queued: Sequence[Task], just_read: Sequence[SchedulePosition]
 ) -> list[Claim]:
     """Pair each task with the definition that it is pinned to, or else with the newest."""
+    if not queued:
+        return []
     newest = {automation.id: automation for automation in just_read}
     unread = {task.automation_id for task in queued if not task.digest} - newest.keys()
     newest |= {automation.id: automation for automation in applied.positions(ctx.tx, unread)}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from watchbill.agents.journal import Gate, Journal, NoLedger
 from watchbill.agents.runners import Runners
-from watchbill.agents.turn import Reply, Turn
+from watchbill.agents.turn import Ceiling, Reply, Turn
 from watchbill.automations.definitions.definition import AgentWork, Definition
 from watchbill.automations.executors.executor import Snapshot
 from watchbill.automations.executors.isolation import off_loop, worktree_for
@@ -195,10 +195,11 @@ class AgentRun:
             tools=work.tools if self.in_production else (),
             fetch_hosts=work.fetch_hosts,
             pass_env=work.pass_env,
-            max_tool_calls=limits.max_tool_calls or 0,
+            max_tool_calls=limits.max_tool_calls,
             max_output_tokens=limits.max_output_tokens,
             max_total_tokens=limits.max_total_tokens,
             max_cost=limits.max_cost,
+            ceiling=self.snapshot.ceiling or limits.ceiling or Ceiling(),
             output_schema=work.output_schema,
         )
 

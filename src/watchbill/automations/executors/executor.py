@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from watchbill.agents.journal import Gate
+from watchbill.agents.turn import Ceiling
 from watchbill.automations.definitions.definition import Definition
 from watchbill.automations.receipts import Receipt
 from watchbill.automations.states import Mode, Trigger
@@ -45,6 +46,8 @@ class Snapshot:
     definition: Definition
     previous: Previous | None = None
     additions: tuple[Addition, ...] = ()
+    ceiling: Ceiling | None = None
+    """In place of the definition's, where the budget has a say in it."""
     payload: str | None = None
     """What came with the event that triggered it. It is untrusted."""
 

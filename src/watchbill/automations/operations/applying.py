@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from watchbill.agents.resolve import CAP_CAUTION
-from watchbill.automations.definitions import applied, description
+from watchbill.automations.definitions import applied, daily_cost, description
 from watchbill.automations.definitions.definition import Definition
 from watchbill.automations.definitions.resolve import Draft, Written
 from watchbill.automations.engine import Engine
@@ -22,6 +22,8 @@ class Applied(Summary):
     effect: Effect
     budget: str
     """In words."""
+    cost: str | None
+    """The most that its schedule can cost in a day, in words."""
     notes: tuple[str, ...]
 
 
@@ -44,6 +46,7 @@ def apply(engine: Engine, written: Sequence[Written]) -> list[Applied]:
             **dict(summaries.summarise(stored[sealed.definition.id])),
             effect=effect,
             budget=description.budget_words(sealed.definition, ctx.config),
+            cost=daily_cost.in_words(sealed.definition, ctx.config),
             notes=tuple(_cautions(sealed.definition, secrets, ctx.tx.now)),
         )
         for sealed, effect in zip(batch, effects, strict=True)

@@ -1,6 +1,6 @@
 """An attempt's charge against its budget."""
 
-from watchbill.automations.definitions.funding import funding_for
+from watchbill.automations.definitions.funding import Funding, funding_for
 from watchbill.automations.runs.tasks import Claim
 from watchbill.base.digests import derive_id
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
@@ -12,12 +12,18 @@ from watchbill.policy.budgets import Charge
 BUDGET_SPENT = "budget-spent"
 
 
-def charge_for(claim: Claim, config: Config) -> Charge | None:
+def funding_of(tx: Tx, claim: Claim, config: Config) -> Funding | None:
+    """Raises `Failed` when the attempt's budget cannot bound it."""
+    funding = funding_for(claim.definition, config, claim.task.mode)
+    if funding is None or funding.ceiling is None:
+        return funding
+    window = funding.window(claim.task.scheduled_at)
+    return funding.after(budgets.tallied(tx, funding.account, window))
+
+
+def charge_for(claim: Claim, funding: Funding) -> Charge:
     """An attempt's charge, which goes to the window of its scheduled time however late it is."""
     task = claim.task
-    funding = funding_for(claim.definition, config, task.mode)
-    if funding is None:
-        return None
     attempt = str(task.attempts + 1)
     key = derive_id(task.automation_id, task.id, attempt, claim.digest, funding.account)
     window = funding.window(task.scheduled_at)
@@ -26,11 +32,12 @@ def charge_for(claim: Claim, config: Config) -> Charge | None:
 
 def has_room(tx: Tx, claim: Claim, config: Config) -> bool:
     try:
-        charge = charge_for(claim, config)
+        funding = funding_of(tx, claim, config)
     except Failed:
         return False
-    if charge is None:
+    if funding is None:
         return True
+    charge = charge_for(claim, funding)
     return budgets.spent(tx, charge.account, charge.window).plus(charge.amount).fits(charge.budget)
 
 

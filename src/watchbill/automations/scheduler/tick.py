@@ -202,11 +202,11 @@ def _prepared(ctx: WriteContext, jobs: Held, commit: Commit) -> list[Claim]:
 def _vet_the_next(ctx: WriteContext, orders: Orders, commit: Commit) -> list[Claim]:
     counted = [task for task in commit.held.values() if task.trigger is not Trigger.RUNBOOK]
     room = ctx.config.scheduler.max_concurrency - len(counted) - len(commit.following)
-    queued = claims.claimable(ctx, room, orders.requester) if room > 0 else []
-    if commit.duty and commit.duty.swept_at == ctx.tx.now:  # It reads the whole queue.
-        queued += [turn for turn in claims.claimable_turns(ctx) if turn not in queued]
-    vetted = claims.vet(ctx, queued, commit.due)
-    commit.busy |= len(vetted) < len(queued)  # Those that were dropped have left room.
+    has_swept = commit.duty is not None and commit.duty.swept_at == ctx.tx.now
+    # Looking for turns reads the whole queue.
+    picked = claims.pick(ctx, room, orders.requester, commit.due, with_turns=has_swept)
+    vetted = claims.vet(ctx, picked)
+    commit.busy |= len(vetted) < len(picked)  # Those that were dropped have left room.
     return vetted
 
 

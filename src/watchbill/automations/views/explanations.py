@@ -121,7 +121,10 @@ def _live_work(tx: Tx, automation: Automation, *, queue_is_blocked: bool) -> Ite
             yield Reason(code="queued", message=f"{run} has not begun.", at=task.scheduled_at)
         else:
             message = f"{run} waits for earlier work to end."
-            remedy = "To run more at once, raise max_concurrency under [scheduler]."
+            remedy = (
+                "To run more at once, raise max_concurrency under [scheduler]. Runs that change"
+                " one folder, or that need the rest of one budget, still take turns."
+            )
             yield Reason(code="queued", message=message, remedy=remedy, at=task.scheduled_at)
 
 

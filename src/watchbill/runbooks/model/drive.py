@@ -24,7 +24,7 @@ class Orders(Form):
     max_cost: float | None = Field(None, ge=0.01, le=10**6)
     turn_limit: Duration = timedelta(minutes=30)
     max_tool_calls: int = Field(200, ge=1, le=10_000)
-    max_output_tokens: int = Field(16_000, ge=1, le=1_000_000)
+    max_output_tokens: int | None = Field(None, ge=1, le=1_000_000)
 
 
 class Drive(Record):
