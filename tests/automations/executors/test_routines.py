@@ -128,7 +128,10 @@ def test_a_process_without_the_pinned_routine_makes_no_run(wb, home, clock, othe
     assert "resolved" in wb.inbox()[0].title
 
 
-def test_a_routine_that_goes_missing_while_queued_names_that_stage(wb, home, clock, daemon, held):
+def test_a_routine_that_goes_missing_while_queued_names_that_stage(
+    wb, home, clock, daemon, held, configure
+):
+    configure("[scheduler]\nmax_concurrency = 1")
     wb.apply(routine("a"), routine("b"))
     daemon.until(lambda: held.calls)
     clock.advance("16s")

@@ -136,7 +136,8 @@ def test_work_that_ignores_its_deadline_is_unknown_and_its_late_result_changes_n
     assert outcomes(wb) == ["unknown ignored-cancel"]
 
 
-def test_stopping_claims_no_more_and_cancels_after_the_grace(wb, clock, daemon, held):
+def test_stopping_claims_no_more_and_cancels_after_the_grace(wb, clock, daemon, held, configure):
+    configure("[scheduler]\nmax_concurrency = 1")
     wb.apply(routine("first"), routine("second"))
     daemon.until(lambda: held.calls)
 
