@@ -7,14 +7,15 @@ import sys
 from uuid import uuid4
 
 from tests.support.model_server import say
+from watchbill.agents.journal import Journal, NoLedger
 from watchbill.agents.resolve import resolve_agent
 from watchbill.agents.runners import Runners
 from watchbill.base.cancel import CancelSignal
 from watchbill.base.secrets import Secrets
 from watchbill.config import load_config
+from watchbill.workflows.programs.registry import find_workflow
 from watchbill.workflows.running.calls import ModelAccess
-from watchbill.workflows.running.execution import RunRequest
-from watchbill.workflows.running.service import Workflows
+from watchbill.workflows.running.execution import Execution, RunRequest
 
 ENTRY = "from watchbill.cli import brief, main; main.app.add_typer(brief.commands); main.main()"
 TEXTS = {
@@ -58,7 +59,6 @@ class ScriptedWorkflows:
         self.home = home
         self.model = model
         self.workspace = workspace
-        self.workflows = Workflows(home)
         self.cancel = CancelSignal()
         self.facts = {
             "Alpha costs": [
@@ -95,18 +95,21 @@ class ScriptedWorkflows:
     async def perform(self, *, listener=None, after_closing=None, caps=None, **options):
         agent = resolve_agent(load_config(self.home))
         runners = Runners(self.home)
-        access = ModelAccess(agent, runners.get(agent), Secrets.load(self.home), **(caps or {}))
-        options = {"workflow": "source-brief", "run_id": uuid4().hex, **options}
-        request = RunRequest(inputs=self.inputs, workspace=self.workspace, **options)
+        secrets = Secrets.load(self.home)
+        journal = Journal(NoLedger(), secrets)
+        access = ModelAccess(agent, runners.get(agent), secrets, journal, **(caps or {}))
+        workflow = find_workflow(options.pop("workflow", "source-brief"))
+        request = RunRequest(
+            run_id=uuid4().hex, inputs=self.inputs, workspace=self.workspace, **options
+        )
 
         async def clean_up():
             await runners.close()
             if after_closing:
                 await after_closing()
 
-        return await self.workflows.run(
-            request, access, self.cancel, listener=listener, clean_up=clean_up
-        )
+        execution = Execution(self.home, workflow, request, access, self.cancel)
+        return await execution.settle(listener, clean_up)
 
     def start_command(self, *arguments):
         return subprocess.Popen(

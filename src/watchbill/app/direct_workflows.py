@@ -39,10 +39,8 @@ from watchbill.workflows.kernel.contracts import Json
 from watchbill.workflows.programs.workflow import Workflow
 from watchbill.workflows.results import outputs
 from watchbill.workflows.results.records import Outcome, WorkflowRun
-from watchbill.workflows.running.calls import ModelAccess
-from watchbill.workflows.running.execution import RunRequest
+from watchbill.workflows.running.execution import Execution, RunRequest
 from watchbill.workflows.running.progress import Listener, Voice, narrator
-from watchbill.workflows.running.service import Workflows
 
 AGENTS_TIMEOUT = timedelta(minutes=30)
 
@@ -99,7 +97,7 @@ def run_for_agent(
 ) -> WorkflowRun:
     """Bad input raises, and costs nothing."""
     instance = engine.instance
-    request = RunRequest(workflow=workflow.name, inputs=dict(inputs), workspace=caller.workspace)
+    request = RunRequest(inputs=dict(inputs), workspace=caller.workspace)
     request = _with_files_read(instance, Reader(workflow), request, [])
     agent = resolve_agent(instance.config.load(), preset=caller.preset, model=caller.model)
     subject = Subject(SubjectKind.AGENT, caller.preset, str(caller.workspace))
@@ -132,18 +130,8 @@ class _Executor(WorkflowExecutor):
     async def _find(self, pinned: PinnedWorkflow, workspace: Path) -> tuple[Workflow, RunRequest]:
         return self.workflow, self._request
 
-    async def _run(
-        self,
-        runs: Workflows,
-        workflow: Workflow,
-        request: RunRequest,
-        access: ModelAccess,
-        cancel: CancelSignal,
-    ) -> Outcome:
-        listener, close = self._listener, self._runners.close
-        self.outcome = await runs.run(
-            request, access, cancel, workflow=workflow, listener=listener, clean_up=close
-        )
+    async def _settle(self, execution: Execution) -> Outcome:
+        self.outcome = await execution.settle(self._listener, self._runners.close)
         return self.outcome
 
 

@@ -28,9 +28,7 @@ from watchbill.instance import Instance
 if TYPE_CHECKING:
     from watchbill.workflows.programs.workflow import Workflow
     from watchbill.workflows.results.records import Outcome
-    from watchbill.workflows.running.calls import ModelAccess
-    from watchbill.workflows.running.execution import RunRequest
-    from watchbill.workflows.running.service import Workflows
+    from watchbill.workflows.running.execution import Execution, RunRequest
 
 _LONGEST_REPORT = 150_000
 """In characters, so that a result fits the ledger in any script."""
@@ -59,11 +57,10 @@ class WorkflowExecutor(ModelExecutor):
     def __init__(self, home: Home, runners: Runners, secrets: Callable[[], Secrets]) -> None:
         super().__init__(runners, secrets)
         self._home = home
-        self._runs: Workflows | None = None
 
     async def execute(self, snapshot: Snapshot, gate: Gate, cancel: CancelSignal) -> Receipt:
         from watchbill.workflows.running.calls import ModelAccess
-        from watchbill.workflows.running.service import Workflows
+        from watchbill.workflows.running.execution import Execution
 
         definition, work = snapshot.definition, snapshot.definition.work
         assert isinstance(work, WorkflowWork)
@@ -77,10 +74,9 @@ class WorkflowExecutor(ModelExecutor):
         runner = self._runners.get(work.agent)
         journal = Journal(gate, secrets)
         access = ModelAccess(
-            work.agent, runner, secrets, limits.max_total_tokens, limits.max_cost, journal
+            work.agent, runner, secrets, journal, limits.max_total_tokens, limits.max_cost
         )
-        self._runs = self._runs or Workflows(self._home)
-        outcome = await self._run(self._runs, workflow, request, access, cancel)
+        outcome = await self._settle(Execution(self._home, workflow, request, access, cancel))
         return _receipt(outcome, definition, secrets).model_copy(update={"steps": journal.close()})
 
     async def _find(self, pinned: PinnedWorkflow, workspace: Path) -> "tuple[Workflow, RunRequest]":
@@ -88,26 +84,11 @@ class WorkflowExecutor(ModelExecutor):
         from watchbill.workflows.running.execution import RunRequest
 
         workflow = await asyncio.to_thread(find_pinned, pinned.name, pinned.hash, self._home)
-        request = RunRequest(
-            workflow=pinned.name, inputs=pinned.inputs, workspace=workspace, pinned_hash=pinned.hash
-        )
+        request = RunRequest(inputs=pinned.inputs, workspace=workspace, pinned_hash=pinned.hash)
         return workflow, request
 
-    async def _run(
-        self,
-        runs: "Workflows",
-        workflow: "Workflow",
-        request: "RunRequest",
-        access: "ModelAccess",
-        cancel: CancelSignal,
-    ) -> "Outcome":
-        return await runs.run(request, access, cancel, workflow=workflow)
-
-    async def close(self) -> None:
-        runs, self._runs = self._runs, None
-        if runs is not None:
-            await runs.shutdown()
-        await super().close()
+    async def _settle(self, execution: "Execution") -> "Outcome":
+        return await execution.settle()
 
 
 def _folder_name(snapshot: Snapshot) -> str:

@@ -62,16 +62,17 @@ def brief(
         "minSuccessful": min_successful,
     }
     request = RunRequest(
-        workflow=LONG_SOURCE_BRIEF if long else SOURCE_BRIEF,
         inputs={key: value for key, value in given.items() if value is not None},
         workspace=Path.cwd(),
         review=review,
         out=out,
     )
-    run_and_report(request, preset, model, timeout, as_json, files)
+    name = LONG_SOURCE_BRIEF if long else SOURCE_BRIEF
+    run_and_report(name, request, preset, model, timeout, as_json, files)
 
 
 def run_and_report(
+    name: str,
     request: "RunRequest",
     preset: str,
     model: str | None,
@@ -83,7 +84,7 @@ def run_and_report(
     from watchbill.workflows.programs.registry import find_workflow
     from watchbill.workflows.running.progress import closing_words
 
-    workflow = find_workflow(request.workflow)
+    workflow = find_workflow(name)
     outcome = run_for_owner(
         workflow, request, files=files, preset=preset, model=model, timeout=timeout, say=note
     )

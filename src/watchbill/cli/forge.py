@@ -85,13 +85,13 @@ def trial(
     from watchbill.workflows.inputs.snapshot import read_inputs
     from watchbill.workflows.running.execution import RunRequest
 
+    name = f"candidate:{_candidate(ref, as_json)}"
     request = RunRequest(
-        workflow=f"candidate:{_candidate(ref, as_json)}",
         inputs=read_inputs(inputs),
         workspace=(workspace or inputs.parent).absolute(),
         out=out,
     )
-    run_and_report(request, preset, model, timeout, as_json)
+    run_and_report(name, request, preset, model, timeout, as_json)
     note(f"After two trials on different inputs: watchbill forge package {shlex.quote(ref)}")
 
 

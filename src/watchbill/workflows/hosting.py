@@ -82,7 +82,6 @@ class Package:
         table = read_inputs(inputs_file) if inputs_file else {}
         table = with_contract_keys(table, workflow.input_contract) | dict(inputs)
         request = RunRequest(
-            workflow=workflow.name,
             inputs=table,
             workspace=inputs_file.absolute().parent if inputs_file else Path.cwd(),
             out=out,

@@ -5,7 +5,6 @@ import pytest
 
 from tests.support.model_server import fail, hold, say
 from watchbill.base.cancel import CancelReason
-from watchbill.base.errors import Refused
 from watchbill.workflows.programs.registry import find_workflow
 from watchbill.workflows.results.store import find_folder, recent_runs
 
@@ -62,17 +61,6 @@ def test_a_cancel_mid_batch_starts_no_further_call(scripted):
     assert run.usage.tokens is None
 
 
-def test_cancelling_the_callers_task_still_waits_for_the_terminal_record(scripted):
-    async def scenario():
-        task = await mid_batch(scripted)
-        task.cancel()
-        with pytest.raises(asyncio.CancelledError):
-            await task
-        return stored(scripted)
-
-    assert asyncio.run(scenario()).status == "cancelled"
-
-
 def test_a_cancel_just_before_the_decision_wins_over_a_finished_program(scripted):
     run = scripted.run(listener=at("cleaning", lambda: scripted.cancel.set(CancelReason.OWNER))).run
 
@@ -85,38 +73,6 @@ def test_a_cancel_after_the_decision_is_only_noted(scripted):
 
     assert (run.status, run.failure, run.late_cancel) == ("succeeded", None, "cancelled")
     assert stored(scripted) == run
-
-
-@pytest.mark.parametrize(
-    ("stage", "status", "late_cancel", "calls"),
-    [("loading", "cancelled", None, 0), ("writing", "succeeded", "shutdown", 4)],
-)
-def test_shutdown_waits_for_the_record_and_the_listener(
-    scripted, stage, status, late_cancel, calls
-):
-    stages = []
-
-    async def scenario():
-        reached = asyncio.Event()
-
-        def listen(event):
-            stages.append(event.stage)
-            if event.stage == stage:
-                reached.set()
-
-        task = asyncio.create_task(scripted.perform(listener=listen))
-        await reached.wait()
-        await scripted.workflows.shutdown()
-        run = stored(scripted)
-        assert stages[-3:] == ["cleaning", "writing", "done"]
-        with pytest.raises(Refused, match="stopping"):
-            await scripted.perform()
-        assert (await task).run == run
-        return run
-
-    run = asyncio.run(scenario())
-
-    assert (run.status, run.late_cancel, len(scripted.asked)) == (status, late_cancel, calls)
 
 
 def test_a_failed_clean_up_is_recorded_apart(scripted):

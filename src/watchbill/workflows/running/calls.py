@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from watchbill.agents.journal import Journal, NoLedger
+from watchbill.agents.journal import Journal
 from watchbill.agents.turn import Agent, Reply, Runner, Turn, Usage
 from watchbill.base.cancel import CancelSignal
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
@@ -28,10 +28,9 @@ class ModelAccess:
     agent: Agent
     runner: Runner
     secrets: Secrets
+    journal: Journal
     max_total_tokens: int | None = None
     max_cost: float | None = None
-    journal: Journal | None = None
-    """That of the automation's run, if this is one."""
 
 
 class MeteredHost:
@@ -96,7 +95,7 @@ class MeteredHost:
         )
         self._tell(Event(stage=Stage.ASKING, label=call.label))
         reply = Reply(prompt_sent=True, usage=UNKNOWN_USAGE)  # In case the runner breaks.
-        journal = (access.journal or Journal(NoLedger(), access.secrets)).labelled(call.label)
+        journal = access.journal.labelled(call.label)
         try:
             reply = await access.runner.run(turn, access.secrets, journal, self._cancel)
         finally:

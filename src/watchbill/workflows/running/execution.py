@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from watchbill.base.cancel import CancelSignal, stopped
-from watchbill.base.clock import Clock
 from watchbill.base.digests import digest
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
 from watchbill.base.home import Home
@@ -40,7 +39,6 @@ from watchbill.workflows.running.progress import Event, Listener, Stage
 class RunRequest(Record):
     run_id: str = ""
     """The ledger gives it."""
-    workflow: str
     inputs: dict[str, Any]
     workspace: Path
     pinned_hash: str | None = None
@@ -54,19 +52,17 @@ class Execution:
     def __init__(
         self,
         home: Home,
-        clock: Clock,
         workflow: Workflow,
         request: RunRequest,
         access: ModelAccess,
         cancel: CancelSignal,
-        listener: Listener | None,
     ) -> None:
         self._home = home
-        self._clock = clock
+        self._clock = cancel.clock
         self._request = request
         self._access = access
         self._cancel = cancel
-        self._listener = listener
+        self._listener: Listener | None = None
         self._workflow = workflow
         run_id = request.run_id
         self._folder = RunFolder(home, run_id)
@@ -81,13 +77,19 @@ class Execution:
             preset=access.agent.preset,
             model=str(access.agent.model),
             narrowed=self._host.constrains_decoding,
-            started_at=clock.now(),
+            started_at=self._clock.now(),
             out=request.out and request.out.absolute(),
         )
         self._runtime = workflow.runtime(self._host, workflow.max_calls)
         self._snapshot: Json = None
 
-    async def settle(self, clean_up: Callable[[], Awaitable[None]] | None) -> Outcome:
+    async def settle(
+        self,
+        listener: Listener | None = None,
+        clean_up: Callable[[], Awaitable[None]] | None = None,
+    ) -> Outcome:
+        """Whatever goes wrong, bad input included, is in the record that is returned."""
+        self._listener = listener
         with ExitStack() as ownership:
             try:
                 self._open(ownership)
