@@ -35,6 +35,8 @@ def test_a_worker_runs_an_agent_with_its_own_key_and_temporal_sees_no_secret(
     assert (run.status, run.output) == ("succeeded", "全部正常 [redacted LAB_KEY]")
     assert model.requests[0].headers["Authorization"] == f"Bearer {WORKERS_KEY}"
     assert tool_audit(fleet.owner) == [("tool:read_file", "allowed")]
+    assert fleet.owner.audit()[0].detail.endswith('{"path": "notes.txt"}')
+    assert run.tool_calls[0].result == "笔记 [redacted LAB_KEY]"
     assert fleet.incidents() == []
     assert [each.code for each in fleet.owner.doctor().findings] == ["no-daemon"]
     execution = fleet.execution()
@@ -248,5 +250,6 @@ def test_payloads_stay_within_the_servers_limit(fleet, model, workspace, tmp_pat
         codes = [run(prompt=prompt).diagnostic.code for prompt in ("Talk.", "长" * 20_000)]
         fleet.close()
 
-    assert (read.status, read.output, read.trimmed) == ("succeeded", "Short.", True)
+    assert (read.status, read.output) == ("succeeded", "Short.")
+    assert read.tool_calls[0].result == "长" * 20_000
     assert codes == ["artifact-write-failed", "too-large-to-send"]

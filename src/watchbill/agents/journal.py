@@ -17,6 +17,7 @@ import threading
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Literal, Protocol, Self, TypeVar
 
@@ -28,6 +29,7 @@ from watchbill.base.records import Record
 from watchbill.base.secrets import Secrets
 
 LONGEST_DELAY_SECONDS = 0.2
+UNFINISHED = "The run ended before this call returned."
 
 
 class RequestEntry(Record):
@@ -119,6 +121,8 @@ class Step(Record):
 
     writer: str
     position: int
+    at: datetime | None = None
+    """When it happened, if that may be long before it is stored."""
     label: str = ""
     """Which conversation it belongs to, where an attempt has several at once."""
     entry: JournalEntry
@@ -162,7 +166,7 @@ class Journal:
 
     def write(self, entry: EntryT) -> EntryT:
         """Add an entry without waiting for the ledger, and return it as it will be stored."""
-        # Only what is free text: a secret may well be a word such as "result".
+        # Only free text, since a secret may well be a word such as "result".
         texts = {
             name: self._secrets.redact(value)
             for name, value in entry

@@ -126,14 +126,6 @@ class ToolCall(Record):
     result: str = ""
 
 
-class Entry(Record):
-    """One step of a transcript."""
-
-    role: str
-    """`system`, `user`, `assistant` or `tool`."""
-    text: str
-
-
 class Reply(Record):
     text: str = ""
     data: JsonValue = None
@@ -146,7 +138,6 @@ class Reply(Record):
     reported: Usage = Usage()
     """The sum over only those requests that reported usage: a floor when `usage` is unknown."""
     tool_calls: tuple[ToolCall, ...] = ()
-    transcript: tuple[Entry, ...] = ()
     failure: Failure | None = None
 
 

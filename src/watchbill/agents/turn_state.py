@@ -16,7 +16,7 @@ from watchbill.agents.providers.provider_failures import provider_failure
 from watchbill.agents.schemas.output_schema import check_output_schema, parse_output
 from watchbill.agents.tools.tool import well_formed
 from watchbill.agents.tools.toolbox import Request, Toolbox
-from watchbill.agents.turn import Entry, Reply, Turn
+from watchbill.agents.turn import Reply, Turn
 from watchbill.base.cancel import CancelSignal
 from watchbill.base.errors import BadInput
 from watchbill.base.failures import Failed, FailureClass, Phase
@@ -47,10 +47,9 @@ class TurnState:
         self.cancel = cancel
         self.journal = journal
         self.meter = Meter(turn, journal)
-        self.toolbox = Toolbox(turn, home, secrets, journal, cancel, self._note)
+        self.toolbox = Toolbox(turn, home, secrets, journal, cancel)
         self.instructions = _instructions_for(turn)
         self.prompt = well_formed(turn.prompt)
-        self._transcript: list[Entry] = []
         self._has_asked = False
         self._text = ""
         self._data: JsonValue = None
@@ -78,13 +77,10 @@ class TurnState:
             usage=usage,
             reported=self.meter.reported,
             tool_calls=tuple(self.toolbox.calls),
-            transcript=tuple(self._transcript),
             failure=failure,
         )
 
     def begin(self) -> None:
-        self._note("system", self.instructions)
-        self._note("user", self.prompt)
         self.meter.check_caps(going_on=True)
 
     async def begin_request(self, saying: str = "") -> int:
@@ -109,7 +105,6 @@ class TurnState:
     def hear(self, text: str, ending: Ending) -> None:
         """Note one reply of the model, and fail if nothing can be made of it."""
         self._cut_off = ending is Ending.CUT_OFF
-        self._note("assistant", well_formed(text))
         self.journal.write(ReplyEntry(text=well_formed(text)))
         if ending is Ending.FILTERED:
             raise provider_failure("content-filter", self.turn.agent.model)
@@ -144,10 +139,6 @@ class TurnState:
 
     def quote(self, error_text: str) -> str:
         return well_formed(self.secrets.redact(error_text))[:MAX_QUOTED_CHARACTERS]
-
-    def _note(self, role: str, text: str) -> None:
-        if text:
-            self._transcript.append(Entry(role=role, text=text))
 
 
 def _check_schema_of(turn: Turn) -> None:

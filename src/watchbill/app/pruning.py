@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from watchbill.automations.runs import payloads, results
+from watchbill.automations.runs import journal, payloads, results, texts
 from watchbill.base.home import Home
 from watchbill.delivery import inbox, outbox
 from watchbill.learning.goals import goal
@@ -47,9 +47,12 @@ def prune(ledger: Ledger, home: Home, older_than: timedelta) -> Pruned:
         return total
 
     in_batches(payloads.prune)
+    in_batches(journal.prune)
+    pruned_results = in_batches(results.prune)
+    in_batches(texts.prune)
     return Pruned(
         before,
-        results=in_batches(results.prune),
+        results=pruned_results,
         messages=in_batches(inbox.prune),
         deliveries=in_batches(outbox.prune),
         workflow_runs=prune_runs(home, before),

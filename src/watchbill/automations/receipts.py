@@ -6,7 +6,7 @@ from functools import lru_cache
 from pydantic import JsonValue
 
 from watchbill.agents.journal import Step
-from watchbill.agents.turn import Entry, ToolCall, Usage
+from watchbill.agents.turn import ToolCall, Usage
 from watchbill.automations.states import RunStatus
 from watchbill.base.failures import Failure, FailureClass, Phase
 from watchbill.base.records import Record
@@ -32,6 +32,14 @@ class Verification(Record):
     output: str
 
 
+class Entry(Record):
+    """One step of a transcript."""
+
+    role: str
+    """`system`, `user`, `assistant` or `tool`."""
+    text: str
+
+
 class Result(Record):
     """All that a run produced."""
 
@@ -40,6 +48,7 @@ class Result(Record):
     cut_off: bool = False
     tool_calls: tuple[ToolCall, ...] = ()
     transcript: tuple[Entry, ...] = ()
+    """For a run with a journal, this and the calls are read from there, and not stored here."""
     trimmed: bool = False
     """Whether the transcript and the tool calls were shortened to fit the ledger."""
     branch: Branch | None = None
@@ -107,7 +116,7 @@ def lost(code: str, message: str, phase: Phase = Phase.WORK) -> Receipt:
 def unstored(receipt: Receipt) -> Receipt:
     """The receipt for work that ended, and whose result cannot be kept."""
     message = "The work ended, but its result is over 1 MiB or could not be written."
-    known = {"prompt_sent": receipt.prompt_sent, "usage": receipt.usage}
+    known = {"prompt_sent": receipt.prompt_sent, "usage": receipt.usage, "steps": receipt.steps}
     return lost("artifact-write-failed", message, Phase.RECORD).model_copy(update=known)
 
 

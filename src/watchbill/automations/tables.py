@@ -145,6 +145,7 @@ runs = sa.Table(
     required("diagnostic", Stored(Diagnostic)),
     required("usage", Stored(Usage)),
     sa.Column("context_digest", sa.Text),
+    sa.Column("reported_usage", Stored(Usage)),
     sa.UniqueConstraint("id"),
     sa.Index(None, "automation_id", "seq"),
     sa.Index(None, "workspace", "preset", "seq"),
@@ -180,6 +181,40 @@ results = sa.Table(
     required("preview", Prose),
     required("body", sa.Text),
     sa.Index(None, "stored_at"),
+)
+
+journal = sa.Table(
+    "journal",
+    metadata,
+    sa.Column("seq", Serial, primary_key=True),
+    required("run_id", sa.Text),
+    required("attempt", sa.Integer),
+    required("writer", sa.Text),
+    required("position", sa.Integer),
+    required("at", Moment),
+    required("label", Prose),
+    required("kind", sa.Text),
+    required("body", sa.Text),
+    sa.Index(None, "run_id", "seq"),
+)
+
+texts = sa.Table(
+    "texts",
+    metadata,
+    sa.Column("digest", sa.Text, primary_key=True),
+    required("used_at", Moment),
+    required("compressed", sa.LargeBinary),
+)
+
+memory = sa.Table(
+    "memory",
+    metadata,
+    sa.Column("automation_id", sa.Text, primary_key=True),
+    sa.Column("workspace", Prose, primary_key=True),
+    sa.Column("name", Prose, primary_key=True),
+    required("text", Prose),
+    sa.Column("run_id", sa.Text),
+    required("written_at", Moment),
 )
 
 circuits = sa.Table(

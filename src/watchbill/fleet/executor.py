@@ -1,20 +1,26 @@
 """The Temporal executor. Until some work names a queue, it imports and connects to nothing."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from watchbill.agents.journal import Step
 from watchbill.automations.executors.remote import Blocked, Handover, Reading, Report
 from watchbill.automations.receipts import lost
+from watchbill.automations.runs import journal
 from watchbill.automations.scheduler.jobs import crashed
 from watchbill.base.cancel import CancelReason, CancelSignal
 from watchbill.base.errors import WatchbillError
 from watchbill.fleet.endpoint import NO_TEMPORAL, NO_WORKER, UNREACHABLE, Endpoint
 from watchbill.instance import Instance
+from watchbill.ledger import LedgerUnavailable
 
 if TYPE_CHECKING:
     from temporalio.client import Client
+
+    from watchbill.fleet.temporal.journal import JournalReader
 
 _FRESH_SECONDS = 0.5
 _RETRY_SECONDS = 1
@@ -37,6 +43,7 @@ class TemporalExecutor:
         self._lookouts: dict[str, _Lookout] = {}
         self._connected: tuple[Endpoint, Client] | None = None
         self._following: set[asyncio.Task[Report]] = set()
+        self._journals: dict[str, JournalReader] = {}
 
     async def look(self, queue: str) -> Reading:
         lookout = self._lookouts.setdefault(queue, _Lookout())
@@ -59,7 +66,10 @@ class TemporalExecutor:
         following = asyncio.create_task(self._outlast_outages(handover, cancel, note))
         self._following.add(following)
         following.add_done_callback(self._following.discard)
-        return await following
+        try:
+            return await following
+        finally:
+            self._journals.pop(handover.id, None)
 
     async def cancel(self, reasons: Mapping[str, CancelReason]) -> None:
         client = await self._client()
@@ -118,17 +128,33 @@ class TemporalExecutor:
         self, handover: Handover, cancel: CancelSignal, note: Callable[[Reading | None], None]
     ) -> Report:
         client = await self._client()
+        from watchbill.fleet.temporal.connection import blocking_on_errors
         from watchbill.fleet.temporal.execution import Execution
+        from watchbill.fleet.temporal.journal import JournalReader
 
         execution = Execution(client, handover, cancel)
+        reader = self._journals.setdefault(handover.id, JournalReader(handover))
 
         async def meanwhile() -> None:
+            await reader.catch_up(client)
+            if reader.steps:
+                with suppress(LedgerUnavailable):  # They are offered again.
+                    await asyncio.to_thread(self._store, handover, tuple(reader.steps))
+                    reader.steps.clear()
             reading = await self.look(handover.queue)
             lacks_worker = reading.blocked is not None and reading.blocked.code == NO_WORKER
             # A worker that is winding down takes no more work, and still finishes this.
             note(None if lacks_worker and await execution.is_taken() else reading)
 
-        return await execution.see_through(self._instance.clock.now(), meanwhile)
+        report = await execution.see_through(self._instance.clock.now(), meanwhile)
+        with blocking_on_errors():
+            await reader.catch_up(client)
+        receipt = report.receipt.model_copy(update={"steps": tuple(reader.steps)})
+        return report.model_copy(update={"receipt": receipt})
+
+    def _store(self, handover: Handover, steps: Sequence[Step]) -> None:
+        with self._instance.ledger.write() as tx:
+            journal.store(tx, handover.snapshot.run_id, handover.snapshot.attempt, steps)
 
     async def _client(self) -> "Client":
         try:

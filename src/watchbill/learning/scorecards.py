@@ -59,7 +59,7 @@ def scorecards(
     whose = (runs.c.automation_id, runs.c.workspace, runs.c.preset)
     chosen = (
         sa.select(*whose, runs.c.status, runs.c.usage, judgements.c.objective)
-        .add_columns(period.label("period"))
+        .add_columns(runs.c.reported_usage, period.label("period"))
         .outerjoin(judgements, judgements.c.run_id == runs.c.id)
         .where(runs.c.mode != Mode.PREVIEW, runs.c.ended_at >= windows[0].start)
     )
@@ -110,8 +110,10 @@ def _score(window: Window, rows: Sequence[Row]) -> Score:
         runs=results.total(),
         results={status: results[status] for status in RunStatus},
         verdicts={objective: verdicts[objective] for objective in Objective},
-        tokens=sum((row.usage.tokens or 0) * row.runs for row in rows),
-        cost=round(sum((row.usage.cost or 0) * row.runs for row in rows), 6),
+        tokens=sum(((row.reported_usage or row.usage).tokens or 0) * row.runs for row in rows),
+        cost=round(
+            sum(((row.reported_usage or row.usage).cost or 0) * row.runs for row in rows), 6
+        ),
         unknown_tokens=sum(row.runs for row in rows if row.usage.tokens is None),
         unknown_cost=sum(row.runs for row in rows if row.usage.cost is None),
     )

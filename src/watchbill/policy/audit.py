@@ -26,7 +26,7 @@ OWNER = "owner"
 
 
 class Event(NamedTuple):
-    """Names, ids and codes only: never a prompt, an output or a secret."""
+    """Names, ids, codes and a call's redacted arguments: never a prompt, an output or a secret."""
 
     actor: str
     action: str

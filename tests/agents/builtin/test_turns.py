@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.model_server import call, fail, hold, say
+from watchbill.agents.journal import CallEntry, ReplyEntry, RequestEntry, ResultEntry, UsageEntry
 from watchbill.agents.turn import Usage
 from watchbill.base.cancel import CancelReason
 from watchbill.base.failures import Failed, FailureClass, Phase
@@ -34,12 +35,16 @@ def test_a_turn_reads_a_file_and_answers(bench, api):
     )
     assert (reply.failure, reply.text, reply.prompt_sent) == (None, "It greets.", True)
     assert reply.usage == Usage(requests=2, input_tokens=20, output_tokens=10, cost=0.04)
-    assert [(entry.role, entry.text) for entry in reply.transcript] == [
-        ("system", "Be brief."),
-        ("user", "Go."),
-        ("assistant", 'read_file({"path": "a.txt"})'),
-        ("tool", "你好"),
-        ("assistant", "It greets."),
+    used = UsageEntry(usage=Usage(requests=1, input_tokens=10, output_tokens=5, cost=0.02))
+    assert bench.journal() == [
+        RequestEntry(instructions="Be brief.", text="Go."),
+        used,
+        ReplyEntry(),
+        CallEntry(number=1, tool="read_file", arguments={"path": "a.txt"}, changing=False),
+        ResultEntry(call=1, text="你好"),
+        RequestEntry(),
+        used,
+        ReplyEntry(text="It greets."),
     ]
     assert [(c.tool, c.allowed, c.changing) for c in reply.tool_calls] == [
         ("read_file", True, False)
@@ -183,7 +188,7 @@ def test_a_cancel_during_a_request_keeps_the_record_and_leaves_usage_unknown(ben
     reply = running.result(10)
     assert (*kind(reply), reply.failure.phase) == ("timeout", "deadline", "model")
     assert (reply.prompt_sent, reply.usage.tokens, reply.reported.tokens) == (True, None, 15)
-    assert (len(reply.tool_calls), len(reply.transcript)) == (1, 3)
+    assert (len(reply.tool_calls), len(bench.journal("request"))) == (1, 2)
 
 
 def test_a_gate_that_breaks_denies_and_the_record_is_kept(bench):

@@ -80,8 +80,8 @@ def test_a_turn_uses_exactly_its_tools_and_accounts_for_everything(bench, runner
     assert (read.tool, read.allowed, read.changing) == ("read_file", True, False)
     assert (ran.tool, ran.allowed, ran.changing) == (runner.shell, True, True)
     assert (read.result, "42" in ran.result, written(bench)) == ("你好", True, ["a.txt", "b.txt"])
-    roles = [entry.role for entry in reply.transcript]
-    assert roles == ["system", "user", "assistant", "tool", "assistant", "tool", "assistant"]
+    asking = ["request", "usage", "reply"]
+    assert [entry.kind for entry in bench.journal()] == 2 * [*asking, "call", "result"] + asking
     for request in bench.server.requests:
         assert set(request.tool_names) == {runner.named("read_file"), runner.shell}
         assert request.output_limit == 512

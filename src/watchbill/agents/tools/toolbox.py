@@ -12,7 +12,7 @@ from operator import attrgetter
 
 from pydantic import JsonValue
 
-from watchbill.agents.journal import CallEntry, Journal, Outcome, ResultEntry
+from watchbill.agents.journal import UNFINISHED, CallEntry, Journal, Outcome, ResultEntry
 from watchbill.agents.schemas.output_schema import parse_json
 from watchbill.agents.tools import BUILTIN_TOOLS, split_mcp_name
 from watchbill.agents.tools.fetch import fetch_tool
@@ -32,8 +32,6 @@ from watchbill.base.secrets import Secrets
 MAX_RESULT_CHARACTERS = PAGE_CHARACTERS + 2000
 MAX_REFUSALS_RECORDED = 100
 
-_UNFINISHED = "The run ended before this call returned."
-
 
 @dataclass(frozen=True)
 class Request:
@@ -51,7 +49,6 @@ class Toolbox:
         secrets: Secrets,
         journal: Journal,
         cancel: CancelSignal,
-        note: Callable[[str, str], None],
     ) -> None:
         self.calls: list[ToolCall] = []
         self._turn = turn
@@ -60,7 +57,6 @@ class Toolbox:
         self._journal = journal
         self._entries: list[CallEntry] = []
         self._cancel = cancel
-        self._note = note
         self._offered: dict[str, Tool] = {}
         self._servers = AsyncExitStack()
 
@@ -144,7 +140,6 @@ class Toolbox:
         self.calls[place] = self.calls[place].model_copy(update=ended)
         number = self._entries[place].number
         self._journal.write(ResultEntry(call=number, outcome=outcome, text=result))
-        self._note("tool", result)
         return result
 
     def refuse(self, requests: Sequence[Request], why: Failed | str) -> None:
@@ -222,11 +217,10 @@ class Toolbox:
         changing = tool is None or tool.changing
         self.calls.append(
             ToolCall(
-                tool=name, arguments=arguments, allowed=True, changing=changing, result=_UNFINISHED
+                tool=name, arguments=arguments, allowed=True, changing=changing, result=UNFINISHED
             )
         )
         self._entries.append(self._journal.call(name, arguments, changing=changing))
-        self._note("assistant", f"{name}({text})")
         return len(self.calls) - 1
 
 

@@ -22,9 +22,10 @@ from watchbill.automations.receipts import (
     not_begun,
     unstored,
 )
-from watchbill.automations.runs import activity, results, tasks
+from watchbill.automations.runs import activity, journal, results, tasks, totals
 from watchbill.automations.runs.tasks import Claim, Task
 from watchbill.automations.states import RunStatus, Skip, Trigger, explain_skip
+from watchbill.automations.runs.totals import Totals
 from watchbill.automations.tables import attempts, runs
 from watchbill.automations.write_context import WriteContext
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
@@ -52,6 +53,9 @@ def conclude(ctx: WriteContext, endings: Sequence[Ending]) -> None:
     if not endings:
         return
     tx = ctx.tx
+    for task, _, receipt, _ in endings:
+        if receipt.steps:
+            journal.store(tx, task.id, task.attempts + 1, receipt.steps)
     again = _to_retry(ctx, endings)
     retried = [ending for ending in endings if ending.task.id in again]
     final = _store_results(ctx, [ending for ending in endings if ending.task.id not in again])
@@ -67,8 +71,12 @@ def conclude(ctx: WriteContext, endings: Sequence[Ending]) -> None:
 
     tasks.requeue(tx, [_retry(ctx, each, diagnostics[each.task.id].budget) for each in retried])
     tasks.remove(tx, [ending.task for ending in final])
-    tx.insert(runs, [_run_row(ctx, each, diagnostics) for each in final], ended_at=tx.now)
-    activity.add(tx, (ending.receipt for ending in final))
+    summed = [
+        (each, totals.of_run(tx, each.task, diagnostics[each.task.id], each.receipt.usage))
+        for each in final
+    ]
+    tx.insert(runs, [_run_row(ctx, each, total) for each, total in summed], ended_at=tx.now)
+    activity.add(tx, ((each.receipt.status, total) for each, total in summed))
 
     ended = [
         (Claim(each.task, each.definition, each.task.digest), each.receipt)
@@ -93,16 +101,10 @@ def drop(ctx: WriteContext, unstarted: Sequence[tuple[Task, str]]) -> None:
 
 
 def end_unstarted(ctx: WriteContext, task: Task, failure: Failure) -> None:
-    """Write the run of a task that is not running, without hiding what earlier attempts did."""
+    """Write the run of a task that is not running."""
     digest = task.digest or applied.by_id(ctx.tx, [task.automation_id])[task.automation_id].digest
     definition = definitions.load(ctx.tx, [digest]).get(digest)
     receipt = not_begun(failure)
-    earlier = ctx.tx.rows(attempts.select().where(attempts.c.run_id == task.id))
-    for diagnostic in (attempt.diagnostic for attempt in earlier):
-        if diagnostic.prompt_sent is not False:
-            receipt = receipt.model_copy(update={"prompt_sent": diagnostic.prompt_sent})
-        if diagnostic.side_effects is not SideEffects.NONE:
-            receipt = receipt.model_copy(update={"side_effects": diagnostic.side_effects})
     conclude(ctx, [Ending(task._replace(digest=digest), definition, receipt, may_retry=False)])
 
 
@@ -209,9 +211,7 @@ def _attempt_row(ending: Ending, diagnostics: dict[str, Diagnostic]) -> dict[str
     }
 
 
-def _run_row(
-    ctx: WriteContext, ending: Ending, diagnostics: dict[str, Diagnostic]
-) -> dict[str, object]:
+def _run_row(ctx: WriteContext, ending: Ending, total: Totals) -> dict[str, object]:
     task, definition, receipt, _ = ending
     return {
         "id": task.id,
@@ -226,8 +226,9 @@ def _run_row(
         "started_at": task.started_at,
         "late": definition is not None and _is_late(ctx, task, definition.schedule),
         "attempts": task.attempts + task.is_active,
-        "diagnostic": diagnostics[task.id],
-        "usage": receipt.usage,
+        "diagnostic": total.diagnostic,
+        "usage": total.usage,
+        "reported_usage": total.reported_usage,
         "context_digest": receipt.context_digest,
     }
 

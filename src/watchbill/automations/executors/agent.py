@@ -107,8 +107,6 @@ class AgentRun:
             output=reply.text,
             data=reply.data,
             cut_off=reply.cut_off,
-            tool_calls=reply.tool_calls,
-            transcript=reply.transcript,
             branch=self.branch,
             verification=self.verification,
         )

@@ -1,15 +1,13 @@
 """The executor seam, stretched between machines: a handover goes out, and a report comes back.
 
 A worker cannot ask the ledger, so a handover carries the gate's answers as they stood at dispatch.
-A report carries what the gate was asked, for the audit.
+A report carries what the gate was asked, for the audit. The journal comes back as it is written.
 """
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Protocol
-
-from pydantic import Field
 
 from watchbill.automations.executors.executor import Snapshot
 from watchbill.automations.receipts import Receipt
@@ -76,7 +74,8 @@ class Calls(Record):
     tool: str
     stopped_by: str | None = None
     """Why the gate refused, when that was not the handover's ruling."""
-    times: int = Field(ge=1, le=100_000)
+    numbers: tuple[int, ...]
+    """Those of the calls, in the attempt's journal."""
 
 
 class Report(Record):

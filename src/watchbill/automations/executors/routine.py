@@ -11,7 +11,6 @@ from pathlib import Path
 from pydantic_core import to_jsonable_python
 
 from watchbill.agents.journal import Gate
-from watchbill.agents.turn import Entry
 from watchbill.automations.definitions.definition import Definition, RoutineWork
 from watchbill.automations.definitions.routines import (
     Routine,
@@ -21,7 +20,7 @@ from watchbill.automations.definitions.routines import (
 )
 from watchbill.automations.executors.executor import Blocking, Executor, Snapshot
 from watchbill.automations.executors.threads import Threads
-from watchbill.automations.receipts import NO_RESULT, Receipt, Result, SideEffects, not_begun
+from watchbill.automations.receipts import NO_RESULT, Entry, Receipt, Result, SideEffects, not_begun
 from watchbill.automations.states import Mode, Skip, explain_skip
 from watchbill.base.cancel import CancelSignal, stopped
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase

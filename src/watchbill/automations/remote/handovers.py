@@ -10,9 +10,10 @@ from collections.abc import Iterable, Sequence
 import sqlalchemy as sa
 
 from watchbill.automations.dispatch.admission import request_to_run
+from watchbill.automations.dispatch.gate import with_arguments
 from watchbill.automations.executors.executor import Snapshot
-from watchbill.automations.executors.remote import Calls, Handover, Ruling, Service
-from watchbill.automations.runs import tasks
+from watchbill.automations.executors.remote import Handover, Report, Ruling, Service
+from watchbill.automations.runs import journal, tasks
 from watchbill.automations.runs.tasks import Claim, Task
 from watchbill.automations.states import TaskState
 from watchbill.automations.tables import tasks as table
@@ -111,16 +112,20 @@ def to_cancel(tx: Tx) -> dict[str, CancelReason]:
     }
 
 
-def audit_calls(tx: Tx, handover: Handover, reported: Sequence[Calls]) -> None:
-    events = []
+def audit_calls(tx: Tx, handover: Handover, report: Report) -> None:
+    run_id, attempt, reported = handover.snapshot.run_id, handover.snapshot.attempt, report.calls
+    journal.store(tx, run_id, attempt, report.receipt.steps)  # They may hold the last calls.
+    lines = journal.read(tx, run_id, attempt=attempt, kinds=["call"]) if reported else []
+    journalled = {call.number: call for call, _ in journal.calls(lines)}
+    events = {}
     for calls in reported:
-        event = handover.decision(calls.tool).event(
-            f"run {handover.snapshot.run_id}, queue {handover.queue}"
-        )
+        event = handover.decision(calls.tool).event(f"run {run_id}, queue {handover.queue}")
         if calls.stopped_by:
             event = event._replace(outcome="denied", detail=calls.stopped_by)
-        events += [event] * calls.times
-    audit.record(tx, events)
+        for number in calls.numbers:
+            call = journalled.get(number)
+            events[number] = with_arguments(event, call) if call else event
+    audit.record(tx, [events[number] for number in sorted(events)])
 
 
 def forget(tx: Tx, ended: Sequence[Task]) -> None:

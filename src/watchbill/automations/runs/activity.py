@@ -6,7 +6,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from watchbill.automations.receipts import Receipt
+from watchbill.automations.runs.totals import Totals
 from watchbill.automations.states import RunStatus
 from watchbill.automations.tables import run_hours
 from watchbill.base.records import Record
@@ -30,20 +30,21 @@ class Activity(Record):
     cost: float
     """In US dollars."""
     unpriced: int
-    """How many runs are missing from `cost`, because their usage or its price is unknown."""
+    """How many runs `cost` does not cover in full, because usage or its price is unknown."""
 
 
-def add(tx: Tx, ended: Iterable[Receipt]) -> None:
-    usages = defaultdict(list)
-    for receipt in ended:
-        usages[receipt.status].append(receipt.usage)
+def add(tx: Tx, ended: Iterable[tuple[RunStatus, Totals]]) -> None:
+    by_status = defaultdict(list)
+    for status, total in ended:
+        by_status[status].append(total)
     hour = start_of_hour(tx.now)
-    for status, used in usages.items():
+    for status, totals in by_status.items():
+        used = [total.reported_usage or total.usage for total in totals]
         more = {
             "runs": len(used),
             "tokens": sum(each.tokens or 0 for each in used),
             "microdollars": sum(microdollars(each.cost) for each in used if each.cost),
-            "unpriced": sum(each.cost is None for each in used),
+            "unpriced": sum(total.usage.cost is None for total in totals),
         }
         increases = {f"more_{name}": more[name] for name in _MEASURES}
         if not tx.each(_ADD, [{"at": hour, "ended": status.value, **increases}]):

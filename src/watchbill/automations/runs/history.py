@@ -13,7 +13,8 @@ from watchbill.automations.definitions.applied import Scope
 from watchbill.automations.definitions.definition import AgentWork, Definition
 from watchbill.automations.executors.executor import Previous
 from watchbill.automations.receipts import NO_RESULT, Diagnostic, Result
-from watchbill.automations.runs import results, tasks
+from watchbill.automations.runs import journal, results, tasks
+from watchbill.automations.runs.journal import JournalLine
 from watchbill.automations.states import Mode, RunStatus, TaskState, Trigger
 from watchbill.base.errors import BadInput
 from watchbill.base.records import Record
@@ -40,6 +41,9 @@ class Run(Record):
     attempts: int
     diagnostic: Diagnostic | None = None
     usage: Usage | None = None
+    """Over all its attempts, as are the diagnostic's side effects."""
+    reported_usage: Usage | None = None
+    """The part that is known, when the whole is not."""
     preview: str = ""
     """The start of the output."""
     delivery: DeliveryState | None = None
@@ -62,6 +66,14 @@ class FullRun(Result, Run):
     """False before the end, after pruning, and when it could not be written."""
     attempt_log: tuple[Attempt, ...]
     definition: Definition | None
+    journal: tuple[JournalLine, ...] = ()
+
+
+class Progress(Record):
+    """How a run stands, and the next part of its journal."""
+
+    run: Run
+    journal: tuple[JournalLine, ...]
 
 
 @dataclass(frozen=True)
@@ -146,13 +158,24 @@ def full(tx: Tx, run_id: str) -> FullRun:
     result = results.load(tx, run_id)
     columns = [t.attempts.c[name] for name in Attempt.model_fields]
     log = sa.select(*columns).where(t.attempts.c.run_id == run_id).order_by(t.attempts.c.number)
+    shown = dict(run) | dict(result or NO_RESULT)
+    if lines := journal.read(tx, run_id):
+        shown["tool_calls"] = journal.tool_calls(lines, is_live=run.ended_at is None)
+        shown["transcript"] = journal.transcript(lines)
+        if run.ended_at is None:
+            shown["reported_usage"] = journal.reported_usage(lines)
     return FullRun(
-        **dict(run),
-        **dict(result or NO_RESULT),
+        **shown,
+        journal=tuple(lines),
         result_stored=result is not None,
         attempt_log=tuple(Attempt(**row._mapping) for row in tx.rows(log)),
         definition=definitions.load(tx, [run.digest]).get(run.digest) if run.digest else None,
     )
+
+
+def progress(tx: Tx, run_id: str, after: int = 0, limit: int | None = None) -> Progress:
+    lines = journal.read(tx, run_id, after=after, limit=limit)
+    return Progress(run=brief(tx, run_id), journal=tuple(lines))
 
 
 def skipped(tx: Tx, automation_id: str, limit: int) -> list[Skipped]:

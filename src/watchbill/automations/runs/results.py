@@ -1,41 +1,33 @@
 """Full results. They are in a table of their own, so pruning them leaves outcomes intact."""
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import datetime
 
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError
 
-from watchbill.agents.turn import Entry
-from watchbill.automations.receipts import NO_RESULT, Result
+from watchbill.automations.receipts import NO_RESULT, Entry, Result
+from watchbill.automations.runs import texts
 from watchbill.automations.tables import results
 from watchbill.ledger import Tx
-from watchbill.ledger.driver import Values
-from watchbill.ledger.schema import storable
 
 MAX_RESULT_BYTES = 1024 * 1024
 PREVIEW_LENGTH = 200
 
-_TRIMS = ((4000, 200), (400, 200), (40, 20))
-"""Ever harder: the characters kept of each text, and the entries kept at each end."""
+_TRIMMED_LENGTH = 4000
 
 
 def store(tx: Tx, by_run: Mapping[str, Result]) -> set[str]:
     """Store results, and return the runs whose result could not be stored."""
-    rows = [
-        {"run_id": run_id, "preview": result.output[:PREVIEW_LENGTH], "body": body}
-        for run_id, result in by_run.items()
-        if (body := fit(result))
-    ]
-    if rows and not _try_insert(tx, rows):
-        rows = [row for row in rows if _try_insert(tx, [row])]
-    return by_run.keys() - {row["run_id"] for row in rows}
+    fitting = {run_id: kept for run_id, result in by_run.items() if (kept := fit(result))}
+    if fitting and not _try_insert(tx, fitting):
+        fitting = {id: kept for id, kept in fitting.items() if _try_insert(tx, {id: kept})}
+    return by_run.keys() - fitting.keys()
 
 
 def load(tx: Tx, run_id: str) -> Result | None:
     body = tx.value(sa.select(results.c.body).where(results.c.run_id == run_id))
-    return None if body is None else Result.model_validate(json.loads(body))
+    return None if body is None else Result.model_validate(texts.unpack(tx, [body])[0])
 
 
 def prune(tx: Tx, before: datetime, limit: int) -> int:
@@ -43,9 +35,26 @@ def prune(tx: Tx, before: datetime, limit: int) -> int:
     return tx.execute(results.delete().where(results.c.run_id.in_(old))).rowcount
 
 
-def _try_insert(tx: Tx, rows: Sequence[Values]) -> bool:
+def fit(result: Result, limit: int = MAX_RESULT_BYTES) -> Result | None:
+    """The result within the limit. A routine's traceback gives way, and the output never."""
+    if result is NO_RESULT or _size(result) <= limit:
+        return result
+    transcript = tuple(
+        Entry(role=entry.role, text=f"{entry.text[:_TRIMMED_LENGTH]} [trimmed]")
+        for entry in result.transcript
+    )
+    trimmed = result.model_copy(update={"transcript": transcript, "trimmed": True})
+    return trimmed if _size(trimmed) <= limit else None
+
+
+def _try_insert(tx: Tx, by_run: Mapping[str, Result]) -> bool:
     try:
         with tx.savepoint():
+            bodies = texts.pack(tx, [_fields(result) for result in by_run.values()])
+            rows = [
+                {"run_id": run_id, "preview": result.output[:PREVIEW_LENGTH], "body": body}
+                for (run_id, result), body in zip(by_run.items(), bodies, strict=True)
+            ]
             tx.insert(results, rows, stored_at=tx.now)
     except DBAPIError as error:
         if error.connection_invalidated:
@@ -54,33 +63,9 @@ def _try_insert(tx: Tx, rows: Sequence[Values]) -> bool:
     return True
 
 
-def fit(result: Result, limit: int = MAX_RESULT_BYTES) -> str | None:
-    """The result as JSON within the limit. The transcript gives way first, and the output never."""
-    if result is NO_RESULT:
-        return "{}"
-    body = _encode(result)
-    for length, entries in _TRIMS:
-        if len(body.encode()) <= limit:
-            break
-        body = _encode(_trim(result, length, entries))
-    return body if len(body.encode()) <= limit else None
+def _fields(result: Result) -> dict[str, object]:
+    return {} if result is NO_RESULT else result.model_dump(exclude_defaults=True)
 
 
-def _encode(result: Result) -> str:
-    return storable(json.dumps(result.model_dump(exclude_defaults=True), ensure_ascii=False))
-
-
-def _trim(result: Result, length: int, entries: int) -> Result:
-    def shorten(text: str) -> str:
-        return text if len(text) <= length else f"{text[:length]} [trimmed]"
-
-    transcript = [Entry(role=entry.role, text=shorten(entry.text)) for entry in result.transcript]
-    if (left_out := len(transcript) - 2 * entries) > 0:
-        transcript[entries:-entries] = [Entry(role="system", text=f"[{left_out} entries trimmed]")]
-    calls = []
-    for call in result.tool_calls:
-        arguments = json.dumps(call.arguments, ensure_ascii=False)
-        kept = call.arguments if len(arguments) <= length else shorten(arguments)
-        calls.append(call.model_copy(update={"arguments": kept, "result": shorten(call.result)}))
-    changes = {"transcript": tuple(transcript), "tool_calls": tuple(calls), "trimmed": True}
-    return result.model_copy(update=changes)
+def _size(result: Result) -> int:
+    return len(texts.to_json(_fields(result)).encode())

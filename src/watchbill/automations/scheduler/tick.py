@@ -109,7 +109,7 @@ def _tend_remote_jobs(
         if job.cancel.reason and not task.cancel_reason:  # For whoever may have to finish it.
             tasks.request_cancel(ctx.tx, [task], job.cancel.reason)
         if job.handover and (report := job.report):
-            handovers.audit_calls(ctx.tx, job.handover, report.calls)
+            handovers.audit_calls(ctx.tx, job.handover, report)
             handovers.forget(ctx.tx, [task])
             # Nobody is left to run the retry of a task whose requester has gone.
             may_retry = report.may_retry and (job.requested or not task.requester)

@@ -8,9 +8,8 @@ knows when it is out of contact, and stops before Temporal would give it up for 
 
 import asyncio
 import contextvars
-import json
 import threading
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Awaitable, Coroutine, Sequence
 from contextlib import suppress
 from datetime import timedelta
@@ -25,13 +24,14 @@ from watchbill.automations.dispatch.admission import denial
 from watchbill.automations.executors.executor import Executor
 from watchbill.automations.executors.pool import WorkPool
 from watchbill.automations.executors.remote import Calls, Handover, Report
-from watchbill.automations.receipts import NO_RESULT, Receipt, Result, not_begun, unstored
+from watchbill.automations.receipts import NO_RESULT, Receipt, not_begun, unstored
 from watchbill.automations.runs import results
 from watchbill.automations.scheduler.jobs import LONGEST_PREPARATION, crashed, ignored_cancel
 from watchbill.base.cancel import CancelReason, CancelSignal
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
 from watchbill.fleet.temporal.connection import RPC_TIMEOUT
 from watchbill.fleet.temporal.execution import cancel_reason
+from watchbill.fleet.temporal.journal import JournalSender
 from watchbill.fleet.temporal.payloads import pack
 
 T = TypeVar("T")
@@ -54,7 +54,8 @@ class Attempt:
         self._line = self._client.get_async_activity_handle(task_token=activity.info().task_token)
         self._one_beat = asyncio.Lock()
         self._heard_at = self._loop.time()
-        self._calls: Counter[tuple[str, str | None]] = Counter()
+        self._calls: dict[int, tuple[str, str | None]] = {}
+        self._journal = JournalSender(self._client, handover)
         self._ended: asyncio.Future[Receipt] = self._loop.create_future()
 
     async def perform(self) -> Report:
@@ -62,6 +63,7 @@ class Attempt:
         try:
             self._pool.send([self._work()])
             receipt = await self._await_work()
+            await self._send_the_last(receipt.steps if receipt else ())
         finally:
             pulse.cancel()
         if receipt is None:
@@ -109,22 +111,27 @@ class Attempt:
             timer.cancel()
 
     async def record(self, steps: Sequence[Step]) -> None:
-        return
+        await self._on_main_loop(self._send(steps))
 
     async def admit(self, call: CallEntry, steps: Sequence[Step]) -> None:
-        await self._on_main_loop(self._decide(call.tool[:_LONGEST_TOOL_NAME]))
+        await self._on_main_loop(self._decide(call, steps))
 
     async def _on_main_loop(self, work: Coroutine[Any, Any, None]) -> None:
         await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
 
-    async def _decide(self, tool: str) -> None:
+    async def _send(self, steps: Sequence[Step]) -> None:
+        if not await self._journal.send(steps):
+            raise _out_of_contact(Phase.TOOL)
+
+    async def _decide(self, call: CallEntry, steps: Sequence[Step]) -> None:
         """The call is in Temporal's record before it is made, so a lost worker hides none."""
-        self._calls[tool, None] += 1
+        tool = call.tool[:_LONGEST_TOOL_NAME]
+        self._calls[call.number] = (tool, None)
         try:
+            await self._send(steps)
             await self._require_contact(Phase.TOOL)
         except Failed as error:
-            self._calls[tool, None] -= 1
-            self._calls[tool, error.failure.code] += 1
+            self._calls[call.number] = (tool, error.failure.code)
             raise
         decision = self._handover.decision(tool)
         if not decision.allowed:
@@ -177,14 +184,22 @@ class Attempt:
             self.cancel.set(reason)
 
     def _reported_calls(self) -> tuple[Calls, ...]:
+        alike = defaultdict(list)
+        for number, answer in self._calls.items():
+            alike[answer].append(number)
         return tuple(
-            Calls(tool=tool, stopped_by=stopped_by, times=times)
-            for (tool, stopped_by), times in self._calls.items()
-            if times
+            Calls(tool=tool, stopped_by=stopped_by, numbers=tuple(numbers))
+            for (tool, stopped_by), numbers in alike.items()
         )
 
+    async def _send_the_last(self, steps: Sequence[Step]) -> None:
+        """While Temporal is away, the report could not be sent either."""
+        give_up_at = self._loop.time() + self._handover.lease.total_seconds()
+        while not await self._journal.send(steps) and self._loop.time() < give_up_at:
+            await asyncio.sleep(_BEAT_EVERY.total_seconds())
+
     def _report(self, receipt: Receipt) -> Report:
-        """Within Temporal's limit and the ledger's. The transcript gives way first."""
+        """Within Temporal's limit and the ledger's."""
         # The coordinator cannot see this machine's key change, so it gets no fingerprint of it.
         changes: dict[str, object] = {"key_fingerprint": None, "result": NO_RESULT, "steps": ()}
         if receipt.failure and receipt.failure.code == CancelReason.LEASE_LOST:
@@ -193,10 +208,10 @@ class Attempt:
             changes["failure"] = _to_mend_here(receipt.failure, self._handover.queue)
         bare = Report(receipt=receipt.model_copy(update=changes), calls=self._reported_calls())
         room = self._handover.service.max_payload_bytes - pack(bare).payload.ByteSize()
-        body = results.fit(receipt.result, min(room, results.MAX_RESULT_BYTES))
-        if body is None:
-            return bare.model_copy(update={"receipt": unstored(receipt)})
-        whole = bare.receipt.model_copy(update={"result": Result.model_validate(json.loads(body))})
+        result = results.fit(receipt.result, min(room, results.MAX_RESULT_BYTES))
+        if result is None:
+            return bare.model_copy(update={"receipt": unstored(bare.receipt)})
+        whole = bare.receipt.model_copy(update={"result": result})
         return bare.model_copy(update={"receipt": whole})
 
 

@@ -26,11 +26,9 @@ from watchbill.base.cancel import CancelReason, CancelSignal, stopped
 from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.fleet.temporal import connection
 from watchbill.fleet.temporal.connection import RPC_TIMEOUT, blocking_on_errors
-from watchbill.fleet.temporal.payloads import ACTIVITY, pack, unpack
+from watchbill.fleet.temporal.payloads import ACTIVITY, NOWHERE, pack, unpack
 
 _LOOK_EVERY_SECONDS = 1
-_NOWHERE = "watchbill:withdrawn"
-"""A queue that no worker can serve, because the name of one has no colon."""
 
 
 class Execution:
@@ -77,7 +75,7 @@ class Execution:
                 argument,
                 id=handover.id,
                 # Unwanted work still takes its id, or a frozen coordinator could start it later.
-                task_queue=_NOWHERE if self._cancel.reason else handover.queue,
+                task_queue=NOWHERE if self._cancel.reason else handover.queue,
                 start_to_close_timeout=definition.limits.timeout + slack,
                 heartbeat_timeout=handover.lease,
                 retry_policy=RetryPolicy(maximum_attempts=1),

@@ -10,6 +10,8 @@ from watchbill.base.records import Record
 from watchbill.ledger.schema import storable
 
 ACTIVITY = "watchbill.attempt"
+NOWHERE = "watchbill:withdrawn"
+"""A queue that no worker can serve, because the name of one has no colon."""
 
 R = TypeVar("R", bound=Record)
 
