@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.automations import agent, message, outcomes
 from tests.support.commands import wait_until
-from tests.support.model_server import hold, say
+from tests.support.model_server import call, hold, say
 from tests.support.receiver import HOLD, Receiver
 
 
@@ -21,6 +21,35 @@ def test_sigkill_during_a_model_call_gives_one_request_and_an_unknown_run(owner,
     assert successor.finish(signal.SIGTERM).code == 0
     assert (outcomes(owner), len(model.requests)) == (["unknown lease-expired"], 1)
     assert "lease-expired" in owner.inbox()[0].title
+
+
+@pytest.mark.parametrize("during", ["a request", "a call"])
+def test_a_killed_runs_record_shows_every_call_that_was_begun(
+    owner, model, processes, job_file, workspace, cli, during
+):
+    commands = ["echo one >> log", "echo two >> log", "echo three >> log; sleep 60"]
+    commands = commands if during == "a call" else commands[:2]
+    model.script(*(call(("shell", {"command": each})) for each in commands), hold())
+    run = processes.start("run", job_file(agent(tools=["shell"])))
+    model.wait_for_requests(3)
+    wait_until(lambda: len((workspace / "log").read_text().split()) == len(commands))
+    run.wait_to_say("echo two")
+
+    run.finish(signal.SIGKILL)
+    run_id = owner.history()[0].run_id
+    live = cli.json("result", run_id)
+    followed = cli("result --follow", run_id)
+    owner.run(message("reaper"))
+    lost = cli.json("result", run_id)
+
+    assert (live["status"], lost["status"]) == ("running", "unknown")
+    for shown in (live, lost):
+        assert [each["arguments"]["command"] for each in shown["tool_calls"]] == commands
+        assert shown["reported_usage"]["input_tokens"] == 10 * len(commands)
+    assert "died or frozen" in followed.err
+    last_step = cli("result", run_id).out.splitlines()[-1]
+    assert ("sleep 60" if during == "a call" else "Asking the model") in last_step
+    assert last_step in followed.out
 
 
 def test_a_second_daemon_takes_over_and_the_first_can_no_longer_commit(owner, model, processes):

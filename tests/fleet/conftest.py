@@ -94,14 +94,18 @@ class Fleet:
         wait_until(lambda: watchbill.health().scheduler.daemon_alive)
         return running
 
-    def worker(self, routine=None, concurrency=1):
-        """With a home of its own, which holds the model's key and no ledger."""
-        from watchbill.fleet.temporal.worker import Worker
-
+    def worker_home(self):
+        """It holds the model's key and no ledger."""
         home = Home(self._folder / "worker")
         home.create()
         home.config_file.write_text(f'[temporal]\naddress = "{self.server.address}"\n')
         home.secrets_file.write_text(f"LAB_KEY={WORKERS_KEY}\n")
+        return home
+
+    def worker(self, routine=None, concurrency=1):
+        from watchbill.fleet.temporal.worker import Worker
+
+        home = self.worker_home()
         config, routines = load_config(home), Routines()
         if routine:
             routines.register(Routine("work", 1, routine))

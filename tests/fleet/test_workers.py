@@ -1,5 +1,6 @@
 """Work on a queue, through a real Temporal server."""
 
+import signal
 import threading
 
 import pytest
@@ -89,6 +90,34 @@ def test_cancel_halt_and_a_revoked_grant_reach_a_worker(fleet, model):
     wait_until(lambda: fleet.execution("halted").close_time)
     fleet.daemon()
     fleet.until("cancelled halted", id="halted")
+
+
+def test_a_workers_journal_is_live_and_outlasts_the_worker_and_the_daemon(
+    fleet, model, workspace, processes
+):
+    (workspace / "notes.txt").write_text("milk")
+    model.script(READ, hold(call(("write_file", {"path": "out.txt", "content": "x"}))))
+    fleet.configure(scheduler='task_lease = "3s"')
+    fleet.apply(tools=["read_file", "write_file"])
+    own_home = {"WATCHBILL_HOME": str(fleet.worker_home().path)}
+    worker, daemon = processes.start("worker --queue", fleet.queue, env=own_home), fleet.daemon()
+    model.wait_for_requests(2)
+    wait_until(lambda: [each.result for each in fleet.run().tool_calls] == ["milk"])
+
+    daemon.stop()
+    with model._changed:  # So that the next request meets the new script.
+        model.release()
+        model.script(hold())
+    model.wait_for_requests(3)
+    worker.finish(signal.SIGKILL)
+    fleet.daemon()
+    fleet.until("unknown worker-lost")
+
+    assert [each.tool for each in fleet.run().tool_calls] == ["read_file", "write_file"]
+    assert tool_audit(fleet.owner) == [
+        ("tool:read_file", "allowed"),
+        ("tool:write_file", "allowed"),
+    ]
 
 
 def test_work_that_ignores_a_cancel_is_unknown_and_not_tried_again(fleet):

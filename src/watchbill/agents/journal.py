@@ -29,7 +29,8 @@ from watchbill.base.records import Record
 from watchbill.base.secrets import Secrets
 
 LONGEST_DELAY_SECONDS = 0.2
-UNFINISHED = "The run ended before this call returned."
+
+_RETRY_SECONDS = 2
 
 
 class RequestEntry(Record):
@@ -221,7 +222,7 @@ class _Queue:
                 Step(writer=self._writer, position=position, label=label, entry=entry)
             )
         with suppress(RuntimeError):  # The loop has closed, long after the attempt.
-            self._loop.call_soon_threadsafe(self._flush_soon)
+            self._loop.call_soon_threadsafe(self._flush_in, LONGEST_DELAY_SECONDS)
 
     async def store(self, call: CallEntry | None) -> None:
         async with self._storing:
@@ -240,7 +241,7 @@ class _Queue:
         try:
             await self.store(None)
         except Failed:
-            self._flush_soon(10 * LONGEST_DELAY_SECONDS)
+            self._flush_in(_RETRY_SECONDS)
 
     def close(self) -> tuple[Step, ...]:
         self._closed = True
@@ -249,7 +250,7 @@ class _Queue:
             task.cancel()
         return tuple(self._steps)
 
-    def _flush_soon(self, seconds: float = LONGEST_DELAY_SECONDS) -> None:
+    def _flush_in(self, seconds: float) -> None:
         if self._steps and not self._timer and not self._closed:
             self._timer = self._loop.call_later(seconds, self._start_flush)
 

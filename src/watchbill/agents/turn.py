@@ -19,6 +19,9 @@ from watchbill.config.agents import McpServer, Price
 if TYPE_CHECKING:
     from watchbill.agents.journal import Journal
 
+UNFINISHED = "The run ended before this call returned."
+NOT_RETURNED_YET = "This call has not returned yet."
+
 
 class Model(Record):
     """A model with everything that is needed to reach it, bar the key's value."""
@@ -124,6 +127,10 @@ class ToolCall(Record):
     changing: bool
     """Whether the tool can change anything outside the conversation."""
     result: str = ""
+
+    @property
+    def has_returned(self) -> bool:
+        return self.result not in (UNFINISHED, NOT_RETURNED_YET)
 
 
 class Reply(Record):

@@ -22,6 +22,8 @@ from watchbill.automations.operations.applying import Applied
 from watchbill.automations.runs.history import FullRun
 from watchbill.automations.scheduler.coordinator import Coordinator
 from watchbill.automations.states import AutomationState, Mode
+from watchbill.automations.views import following
+from watchbill.automations.views.following import OnStep
 from watchbill.automations.views.summaries import Summary
 from watchbill.base.clock import Clock
 from watchbill.base.durations import parse_duration
@@ -95,11 +97,19 @@ class Watchbill(ReadOnlyWatchbill):
 
     # Running
 
-    def run(self, target: Written, *, preview: bool = False) -> JudgedFullRun:
-        """Run an applied id, a file or a dict now, in this process, and deliver its result."""
+    def run(
+        self, target: Written, *, preview: bool = False, on_step: OnStep | None = None
+    ) -> JudgedFullRun:
+        """Run an applied id, a file or a dict now, in this process, and deliver its result.
+
+        `on_step` is called, on another thread, with each line of its journal.
+        """
         require_owner("start a run")
         mode = Mode.PREVIEW if preview else Mode.PRODUCTION
-        with self._working(Coordinator(self._engine)) as coordinator:
+        with (
+            following.reporting(self._ledger, on_step) as begin,
+            self._working(Coordinator(self._engine, begin)) as coordinator,
+        ):
             return self._delivered(owner.run(self._engine, coordinator, target, mode))
 
     def prompt(self, target: Written) -> owner.Prompt:
@@ -215,7 +225,7 @@ class Watchbill(ReadOnlyWatchbill):
         return backups.backup(self._instance, os.fspath(path), overwrite=overwrite)
 
     def prune(self, older_than: str | timedelta = "90d") -> pruning.Pruned:
-        """Delete the text of old results and of messages that were read. Outcomes stay."""
+        """Delete old results and journals, and messages that were read. Outcomes stay."""
         require_owner("prune results")
         try:
             age = parse_duration(older_than)

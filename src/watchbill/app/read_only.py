@@ -2,12 +2,15 @@
 
 import builtins
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
 from watchbill.automations.definitions import applied
 from watchbill.automations.runs import history
-from watchbill.automations.views import explanations, summaries
+from watchbill.automations.runs.history import Progress
+from watchbill.automations.runs.journal import JournalLine
+from watchbill.automations.views import explanations, following, summaries
 from watchbill.automations.views.explanations import Explanation
 from watchbill.automations.views.summaries import Summary
 from watchbill.base.clock import Clock
@@ -63,6 +66,16 @@ class ReadOnlyWatchbill:
     def result(self, run_id: str) -> JudgedFullRun:
         with self._ledger.read() as tx:
             return verdicts.judged_in_full(tx, history.full(tx, history.expand_id(tx, run_id)))
+
+    def progress(self, run_id: str, *, after: int = 0, limit: int | None = None) -> Progress:
+        """How a run stands, with the lines of its journal whose `seq` is above `after`."""
+        with self._ledger.read() as tx:
+            return history.progress(tx, history.expand_id(tx, run_id), after, limit)
+
+    def follow(self, run_id: str) -> Iterator[JournalLine]:
+        """A run's journal from its start, waiting for more until it ends or its process dies."""
+        with self._ledger.read() as tx:
+            return following.follow(self._ledger, history.expand_id(tx, run_id))
 
     def inbox(self, *, unread_only: bool = False, limit: int = 50) -> builtins.list[InboxMessage]:
         with self._ledger.read() as tx:

@@ -2,14 +2,19 @@
 
 import json
 import textwrap
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from watchbill.cli.output import fields, local, one_line, say, table
 
 if TYPE_CHECKING:
+    from watchbill.agents.journal import JournalEntry
     from watchbill.agents.turn import ToolCall, Usage
     from watchbill.automations.runs.history import FullRun, Run
+    from watchbill.automations.runs.journal import JournalLine
     from watchbill.learning.verdicts import JudgedFullRun, JudgedRun
+
+_STEP_WIDTH = 100
 
 
 def print_history(runs: "list[JudgedRun]") -> None:
@@ -25,6 +30,32 @@ def print_history(runs: "list[JudgedRun]") -> None:
     ]
     empty = "Nothing has run yet. `watchbill why ID` says why."
     table(("RUN", "AUTOMATION", "SCHEDULED", "STATUS", "RESULT"), rows, empty=empty)
+
+
+class StepPrinter:
+    """Prints a journal, one line for each step."""
+
+    def __init__(self, write: Callable[[str], None]) -> None:
+        self._write = write
+        self._attempt = 1
+
+    def __call__(self, line: "JournalLine") -> None:
+        if line.attempt != self._attempt:
+            self._attempt = line.attempt
+            self._write(f"Attempt {line.attempt}")
+        if (words := _step(line.entry)) is not None:
+            words = one_line(f"{line.label}: {words}" if line.label else words, _STEP_WIDTH)
+            self._write(f"{line.at.astimezone():%H:%M:%S}  {line.entry.kind:<10} {words}".rstrip())
+
+
+def print_result(run: "JudgedFullRun") -> None:
+    """A run with no answer to show, since it is live or was lost, shows its steps."""
+    print_run(run)
+    if run.journal and (run.ended_at is None or run.status == "unknown"):
+        say()
+        print_step = StepPrinter(say)
+        for line in run.journal:
+            print_step(line)
 
 
 def print_run(run: "JudgedFullRun") -> None:
@@ -43,7 +74,7 @@ def print_run(run: "JudgedFullRun") -> None:
             ("scheduled", local(run.scheduled_at)),
             ("took", _took(run)),
             ("model", agent and agent.model),
-            ("usage", _usage(run.usage)),
+            ("usage", _usage_of(run)),
             ("tool calls", "\n".join(map(_call, run.tool_calls))),
             ("attempts", _attempts(run)),
             ("delivery", delivery and f"{channel}: {delivery}"),
@@ -90,6 +121,27 @@ def _took(run: "Run") -> str | None:
     return f"{(run.ended_at - run.started_at).total_seconds():,.1f} s"
 
 
+def _step(entry: "JournalEntry") -> str | None:
+    """None for what is not worth a line."""
+    match entry.kind:
+        case "request":
+            return "Asking the model."
+        case "reply" | "note" | "result":
+            return entry.text if entry.text.strip() else None
+        case "call":
+            return f"{entry.tool} {json.dumps(entry.arguments, ensure_ascii=False)}"
+        case "wait":
+            return f"{entry.seconds:,.1f} s: {entry.reason}"
+        case "connection":
+            return f"{entry.host}:{entry.port}{'' if entry.allowed else ' (denied)'}"
+        case "usage":
+            return None
+
+
+def _usage_of(run: "Run") -> str | None:
+    return f"at least {_usage(run.reported_usage)}" if run.reported_usage else _usage(run.usage)
+
+
 def _usage(usage: "Usage | None") -> str | None:
     if usage is None or usage.tokens == 0:
         return None
@@ -106,7 +158,8 @@ def _cost(dollars: float | None) -> str:
 
 def _call(call: "ToolCall") -> str:
     arguments = one_line(json.dumps(call.arguments, ensure_ascii=False), 70)
-    return f"{call.tool} {arguments}{'' if call.allowed else ' (denied)'}"
+    mark = " (denied)" if not call.allowed else "" if call.has_returned else " (no result)"
+    return f"{call.tool} {arguments}{mark}"
 
 
 def _attempts(run: "FullRun") -> str | None:

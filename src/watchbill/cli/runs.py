@@ -7,7 +7,13 @@ import typer
 
 from watchbill.base.interrupts import stopping_on_signals
 from watchbill.cli.output import Json, note, print_json, say, show
-from watchbill.cli.run_reports import print_history, print_run, print_transcript
+from watchbill.cli.run_reports import (
+    StepPrinter,
+    print_history,
+    print_result,
+    print_run,
+    print_transcript,
+)
 from watchbill.cli.session import AutomationId, OptionalAutomationId, RunId, opened, reading
 
 if TYPE_CHECKING:
@@ -34,7 +40,8 @@ def run(
 ) -> None:
     """Run an automation once, now. A file's schedule is not activated."""
     if not show_prompt:
-        _run_in_foreground(lambda watchbill: watchbill.run(target, preview=preview), as_json)
+        on_step = None if as_json else StepPrinter(note)
+        _run_in_foreground(lambda wb: wb.run(target, preview=preview, on_step=on_step), as_json)
         return
     with opened() as watchbill:
         prompt = watchbill.prompt(target)
@@ -77,12 +84,22 @@ def result(
     transcript: Annotated[
         bool, typer.Option("--transcript", help="Add the whole conversation.")
     ] = False,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Print each step as it happens, until it ends.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
-    """Show a run: its output, tool calls, usage and diagnostic."""
+    """Show a run: its output, tool calls, usage and diagnostic, or its steps so far."""
     with reading() as watchbill:
+        if follow:
+            print_step = StepPrinter(note if as_json else say)
+            for line in watchbill.follow(run_id):
+                print_step(line)
         found = watchbill.result(run_id)
-    show(found, as_json, print_run)
+        is_abandoned = watchbill.progress(run_id, limit=0).is_abandoned
+    show(found, as_json, print_run if follow else print_result)
+    if is_abandoned:
+        note("Its process has died or frozen. The next `serve` or `run` records what became of it.")
     if transcript and not as_json:
         print_transcript(found)
 

@@ -12,7 +12,7 @@ from operator import attrgetter
 
 from pydantic import JsonValue
 
-from watchbill.agents.journal import UNFINISHED, CallEntry, Journal, Outcome, ResultEntry
+from watchbill.agents.journal import CallEntry, Journal, Outcome, ResultEntry
 from watchbill.agents.schemas.output_schema import parse_json
 from watchbill.agents.tools import BUILTIN_TOOLS, split_mcp_name
 from watchbill.agents.tools.fetch import fetch_tool
@@ -22,7 +22,7 @@ from watchbill.agents.tools.shell import shell_tool
 from watchbill.agents.tools.tool import PAGE_CHARACTERS, Tool, ToolError, well_formed
 from watchbill.agents.tools.workspace import Workspace
 from watchbill.agents.tools.writing import edit_tool, write_tool
-from watchbill.agents.turn import ToolCall, Turn
+from watchbill.agents.turn import UNFINISHED, ToolCall, Turn
 from watchbill.base.cancel import CancelSignal
 from watchbill.base.errors import BadInput
 from watchbill.base.failures import Failed, FailureClass, Phase

@@ -74,6 +74,8 @@ class Progress(Record):
 
     run: Run
     journal: tuple[JournalLine, ...]
+    is_abandoned: bool
+    """Whether it is running by the ledger, though its process has stopped renewing its lease."""
 
 
 @dataclass(frozen=True)
@@ -175,7 +177,10 @@ def full(tx: Tx, run_id: str) -> FullRun:
 
 def progress(tx: Tx, run_id: str, after: int = 0, limit: int | None = None) -> Progress:
     lines = journal.read(tx, run_id, after=after, limit=limit)
-    return Progress(run=brief(tx, run_id), journal=tuple(lines))
+    task = tasks.by_id(tx, [run_id]).get(run_id)
+    lease_ends_at = task.lease_ends_at if task and task.state is TaskState.RUNNING else None
+    is_abandoned = lease_ends_at is not None and lease_ends_at <= tx.now
+    return Progress(run=brief(tx, run_id), journal=tuple(lines), is_abandoned=is_abandoned)
 
 
 def skipped(tx: Tx, automation_id: str, limit: int) -> list[Skipped]:

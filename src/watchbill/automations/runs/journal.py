@@ -12,7 +12,6 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from watchbill.agents.journal import (
-    UNFINISHED,
     CallEntry,
     JournalEntry,
     NoteEntry,
@@ -23,14 +22,12 @@ from watchbill.agents.journal import (
     Step,
     UsageEntry,
 )
-from watchbill.agents.turn import ToolCall, Usage
+from watchbill.agents.turn import NOT_RETURNED_YET, UNFINISHED, ToolCall, Usage
 from watchbill.automations.receipts import Entry
 from watchbill.automations.runs import texts
 from watchbill.automations.tables import journal, runs
 from watchbill.base.records import Record
 from watchbill.ledger import Tx
-
-_NO_RESULT_YET = "This call has not returned yet."
 
 _LAST_POSITION = (
     sa.select(journal.c.position)
@@ -121,7 +118,7 @@ def calls(lines: Sequence[JournalLine]) -> list[tuple[CallEntry, ResultEntry | N
 
 
 def tool_calls(lines: Sequence[JournalLine], *, is_live: bool) -> tuple[ToolCall, ...]:
-    unfinished = _NO_RESULT_YET if is_live else UNFINISHED
+    unfinished = NOT_RETURNED_YET if is_live else UNFINISHED
     return tuple(
         ToolCall(
             tool=call.tool,

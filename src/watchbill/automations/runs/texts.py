@@ -27,8 +27,10 @@ _AFTER_A_LINE = re.compile(rb"(?<=\\n)")
 
 _DIGESTS = sa.select(texts.c.digest)
 _PIECES = sa.select(texts.c.digest, texts.c.compressed)
-_TOUCH = texts.update().where(
-    texts.c.digest == sa.bindparam("this"), texts.c.used_at < sa.bindparam("used_at")
+_TOUCH = (
+    texts.update()
+    .where(texts.c.digest == sa.bindparam("this"), texts.c.used_at < sa.bindparam("now"))
+    .values(used_at=sa.bindparam("now"))
 )
 
 
@@ -42,7 +44,7 @@ def pack(tx: Tx, records: Sequence[Mapping[str, Any]]) -> list[str]:
     bodies = [_pack_one(record, pieces) if record else "{}" for record in records]
     if pieces:
         known = {row.digest for row in tx.rows_for(_DIGESTS, texts.c.digest, pieces)}
-        tx.each(_TOUCH, [{"this": digest, "used_at": tx.now} for digest in known])
+        tx.each(_TOUCH, [{"this": digest, "now": tx.now} for digest in known])
         new = [
             {"digest": digest, "compressed": zlib.compress(piece)}
             for digest, piece in pieces.items()

@@ -30,7 +30,9 @@ Submit = Callable[[WriteContext, str], str]
 class Coordinator:
     """Serves, drains or runs one request in the foreground, once."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, on_request: Callable[[str], None] = lambda _: None) -> None:
+        """`on_request` is told the id of a run in the foreground, once it is queued."""
+        self._on_request = on_request
         self._engine = engine
         self._instance = engine.instance
         self._clock = engine.instance.clock
@@ -80,6 +82,7 @@ class Coordinator:
             reaping.reap_if_no_daemon(ctx)
             settings.audit_changes(ctx.tx, ctx.config)
             run_id = submit(ctx, requester)
+        self._on_request(run_id)
         self._orders = Orders(requester=requester, requested=run_id)
         self._loop(until=lambda commit: not commit.request_is_live, after_tick=pass_on_cancel)
         with self._instance.ledger.read() as tx:
