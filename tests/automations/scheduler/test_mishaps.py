@@ -1,5 +1,6 @@
 """A clock that is set back, a full disk and a locked ledger."""
 
+import random
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -61,7 +62,8 @@ def test_a_disk_that_fills_under_a_result_loses_nothing(wb, daemon, held):
     def limit_the_size(connection):
         connection.exec_driver_sql(f"PRAGMA max_page_count = {most_pages or 10**9}")
 
-    wb.routine("long")(lambda run: held(run) * 100_000)
+    noise = random.Random(1).randbytes(200_000).hex()  # Which compression leaves large.
+    wb.routine("long")(lambda run: held(run) + noise)
     wb.apply(routine(routine="long"))
     daemon.tick()
     with daemon.frozen_until_work_ends():
@@ -74,7 +76,7 @@ def test_a_disk_that_fills_under_a_result_loses_nothing(wb, daemon, held):
 
     most_pages = None
     daemon.until_history("succeeded")
-    assert wb.result(wb.history()[0].run_id).output == "done" * 100_000
+    assert wb.result(wb.history()[0].run_id).output == "done" + noise
 
 
 @pytest.mark.sqlite

@@ -24,8 +24,8 @@ from watchbill.automations.receipts import (
 )
 from watchbill.automations.runs import activity, journal, results, tasks, totals
 from watchbill.automations.runs.tasks import Claim, Task
-from watchbill.automations.states import RunStatus, Skip, Trigger, explain_skip
 from watchbill.automations.runs.totals import Totals
+from watchbill.automations.states import RunStatus, Skip, Trigger, explain_skip
 from watchbill.automations.tables import attempts, runs
 from watchbill.automations.write_context import WriteContext
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
