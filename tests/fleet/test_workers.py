@@ -164,14 +164,14 @@ def test_a_leader_frozen_between_its_commit_and_the_start_cannot_start_it_again(
     fleet.worker()
     frozen = ByHand(fleet.open())
     jobs, unsent = frozen.coordinator._jobs, []
-    jobs.follow = lambda handed_over, attended: unsent.extend(handed_over)
+    jobs.follow = lambda handed_over, requested: unsent.extend(handed_over)
     frozen.until(lambda: unsent)
     if is_cancelled:
         fleet.owner.cancel(fleet.run().run_id)
 
     fleet.daemon()
     fleet.until(outcome)
-    Jobs.follow(jobs, unsent, attended=False)
+    Jobs.follow(jobs, unsent, requested=False)
     wait_until(lambda: jobs[fleet.run().run_id].report)
     frozen.tick()
 

@@ -91,6 +91,15 @@ def test_everything_that_the_release_showed_is_still_shown(printed, cli):
     assert not lost, "\n".join(lost)
 
 
+def test_an_unchanged_file_applied_over_its_definition_is_unchanged(printed):
+    weekly = {"cron": "0 8 * * 1", "timezone": "Europe/Berlin"}
+    reminder = {"id": "reminder", "message": "Water the plants.", "deliver_to": "ops"}
+    rest = {"workspace": str(place.OFFICE), "schedule": weekly, "budget": "team"}
+
+    with Watchbill() as wb:
+        assert [each.effect for each in wb.apply(reminder | rest)] == ["unchanged"]
+
+
 def test_its_backup_restores(printed, cli):
     cli("delete digest")
 

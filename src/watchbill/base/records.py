@@ -15,6 +15,10 @@ class Record(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
 
+    def but(self, **changes: object) -> Self:
+        """A copy with other values, which are not validated."""
+        return self.model_copy(update=changes)
+
 
 class Form(Record):
     """A record that a person types. Keys forgive case and hyphens; a wrong one gets a hint."""

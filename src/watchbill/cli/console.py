@@ -1,7 +1,6 @@
 """Commands for getting into the web console and the HTTP API."""
 
 import sys
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +10,7 @@ from watchbill.base.errors import BadInput, Refused, suggest
 from watchbill.base.files import PRIVATE, write_file
 from watchbill.base.unattended import require_owner
 from watchbill.cli.output import Json, note, print_json, say
+from watchbill.cli.session import instance_alone
 
 if TYPE_CHECKING:
     from watchbill.instance import Instance
@@ -27,11 +27,10 @@ def open_console(
     as_json: Json = False,
 ) -> None:
     """Print a link that signs you in to the web console, and open it."""
-    from watchbill.instance import Instance
     from watchbill.web.credentials import LINK_LIFE, Credentials
 
     require_owner("sign in to the console")
-    with closing(Instance.open()) as instance:
+    with instance_alone() as instance:
         address = _address(instance, public=public)
         credentials = Credentials.current(instance)
     link = f"{address}/sign-in?ticket={credentials.ticket()}"
@@ -55,7 +54,6 @@ def token(
     as_json: Json = False,
 ) -> None:
     """Print a token for the HTTP API: the owner's, or one that can only trigger or read metrics."""
-    from watchbill.instance import Instance
     from watchbill.web import credentials
 
     require_owner("read a token")
@@ -66,7 +64,7 @@ def token(
         raise BadInput(
             "invalid-input", message, suggest(role, map(str, credentials.Role))
         ) from None
-    with closing(Instance.open()) as instance:
+    with instance_alone() as instance:
         if rotate:
             credentials.rotate(instance, chosen)
         current = credentials.Credentials.current(instance)

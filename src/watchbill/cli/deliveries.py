@@ -1,6 +1,5 @@
 """`watchbill deliveries` and `watchbill channel`: messages on their way out, and where they go."""
 
-from contextlib import closing
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -8,13 +7,12 @@ import typer
 from watchbill.base import unattended
 from watchbill.base.errors import BadInput, suggest
 from watchbill.cli.output import Json, local, note, say, show, table
-from watchbill.cli.session import Limit
+from watchbill.cli.session import Limit, instance_alone
 
 if TYPE_CHECKING:
     from watchbill.delivery.checks import ChannelSummary, ChannelTest
     from watchbill.delivery.outbox import DeliveryState
     from watchbill.delivery.review import Delivery
-    from watchbill.instance import Instance
     from watchbill.ledger import Tx
 
 commands = typer.Typer()
@@ -47,7 +45,7 @@ def list_deliveries(
     from watchbill.delivery import review
 
     if context.invoked_subcommand is None:
-        with _instance() as instance, instance.ledger.read() as tx:
+        with instance_alone() as instance, instance.ledger.read() as tx:
             found = review.listing(tx, states=_states(states), channel=channel, limit=limit)
         show(found, as_json, _print_deliveries)
     elif states or channel or as_json:
@@ -64,7 +62,7 @@ def retry(
     from watchbill.delivery.courier import Courier
 
     unattended.require_owner("retry a delivery")
-    with _instance() as instance:
+    with instance_alone() as instance:
         config = instance.config.load()
         with instance.ledger.write() as tx:
             chosen = _choose(tx, ids, states, channel)
@@ -87,7 +85,7 @@ def cancel(
     from watchbill.delivery import review
 
     unattended.require_owner("cancel a delivery")
-    with _instance() as instance:
+    with instance_alone() as instance:
         config = instance.config.load()
         with instance.ledger.write() as tx:
             chosen = _choose(tx, ids, states, channel)
@@ -100,7 +98,7 @@ def list_channels(as_json: Json = False) -> None:
     """List the channels, and say whether their secrets are set."""
     from watchbill.delivery import checks
 
-    with _instance() as instance:
+    with instance_alone() as instance:
         show(checks.list_channels(instance), as_json, _print_channels)
 
 
@@ -113,17 +111,11 @@ def try_channel(
     from watchbill.delivery import checks
 
     unattended.require_owner("test a channel")
-    with _instance() as instance:
+    with instance_alone() as instance:
         result = checks.try_channel(instance, name.strip())
     show(result, as_json, _print_test)
     if not result.accepted:
         raise typer.Exit(1)
-
-
-def _instance() -> "closing[Instance]":
-    from watchbill.instance import Instance
-
-    return closing(Instance.open())
 
 
 def _states(typed: list[str] | None) -> "list[DeliveryState]":

@@ -140,7 +140,7 @@ def _announce(handle: "RunbookHandle", definition: "Definition") -> None:
 
 
 def _report_turn(run: "FullRun") -> None:
-    from watchbill.runbooks.model.messages import count
+    from watchbill.base.findings import count
 
     code = run.diagnostic.code if run.diagnostic else "ok"
     ending = run.status if code == "ok" else f"{run.status} ({code})"

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
@@ -10,6 +10,7 @@ import typer
 
 from watchbill.base.errors import BadInput
 from watchbill.cli.output import Json, fields, note, say, show, table
+from watchbill.cli.session import instance_alone
 
 if TYPE_CHECKING:
     from watchbill.base.records import Form
@@ -159,7 +160,7 @@ def resume(
     """Answer a pause, so that the work goes on. Only the owner can."""
     from watchbill.runbooks.operations import lookup, resumes
 
-    with _instance() as instance:
+    with instance_alone() as instance:
         handle = lookup.by_answer(instance, answer)
         status = resumes.resume(handle, answer, reopen or ())
         show(status, as_json, print_status)
@@ -185,7 +186,7 @@ def revise(
         remedy = 'Give your idea in quotes, as in: watchbill runbook revise D-... "Use tabs."'
         raise BadInput("usage", "A revision needs an idea, or a --draft.", remedy)
     text = read_text(draft) if draft else None
-    with _instance() as instance:
+    with instance_alone() as instance:
         handle = lookup.by_answer(instance, decision)
         status = resumes.revise(handle, decision, idea or "The owner's own draft.")
         if text is not None:
@@ -262,7 +263,7 @@ def list_runbooks(as_json: Json = False) -> None:
     """List the runbooks of every workspace, the last changed first."""
     from watchbill.runbooks import store
 
-    with _instance() as instance, instance.ledger.read() as tx:
+    with instance_alone() as instance, instance.ledger.read() as tx:
         rows = [
             {
                 "id": each.run_id,
@@ -277,17 +278,11 @@ def list_runbooks(as_json: Json = False) -> None:
     show(rows, as_json, lambda _: table(headings, cells, empty="No runbooks."))
 
 
-def _instance() -> "closing[Instance]":
-    from watchbill.instance import Instance
-
-    return closing(Instance.open())
-
-
 @contextmanager
 def _named(run_id: str | None, *, anywhere: bool = False) -> "Iterator[RunbookHandle]":
     from watchbill.runbooks.operations import lookup
 
-    with _instance() as instance:
+    with instance_alone() as instance:
         yield lookup.by_id(instance, Path(), run_id, anywhere=anywhere)
 
 
@@ -354,7 +349,7 @@ def print_status(status: "Status") -> None:
 
 
 def _drive_in_words(drive: "DriveStatus") -> str:
-    from watchbill.runbooks.model.messages import count
+    from watchbill.base.findings import count
 
     now = f"; {drive.turn[:8]} is under way" if drive.turn else ""
     turns = f"{count(drive.turns, 'turn')}{' so far' if drive.is_on else ''}{now}"

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from watchbill.app.assembly import Assembly
     from watchbill.app.public import Watchbill
     from watchbill.app.read_only import ReadOnlyWatchbill
+    from watchbill.instance import Instance
 
 
 def opened() -> "Watchbill":
@@ -23,6 +24,13 @@ def reading() -> "ReadOnlyWatchbill":
     from watchbill.app.read_only import ReadOnlyWatchbill
 
     return ReadOnlyWatchbill()
+
+
+def instance_alone() -> "closing[Instance]":
+    """The home, ledger and configuration, with no feature loaded."""
+    from watchbill.instance import Instance
+
+    return closing(Instance.open())
 
 
 def assembled(*, forgiving: bool = False) -> "closing[Assembly]":

@@ -142,7 +142,7 @@ def receipt(tx: Tx, typed: str) -> Receipt:
 
 def _plan(ctx: WriteContext, name: str, home: Path) -> Plan:
     """The plan of a job, if it is fit for a preview."""
-    job = ctx.config.recovery[name].model_copy(update={"state": JobState.PREVIEW})
+    job = ctx.config.recovery[name].but(state=JobState.PREVIEW)
     plan, refusal = activation.assess(ctx, name, job, home)
     if refusal:
         raise refusal

@@ -87,7 +87,7 @@ def make(ctx: WriteContext, name: str, job: RecoveryJob, home: Path) -> Plan:
     source = Source(f"[recovery.{name}] in config.toml")
     draft = Draft(source.validate(AutomationForm, written), source, home)
     definition = resolve(draft, ctx.config, owner, Routines()).definition
-    sealed = seal(definition.model_copy(update={"work": WORK}))
+    sealed = seal(definition.but(work=WORK))
     funding = funding_for(sealed.definition, ctx.config)
     terms = {
         "definition": sealed.digest,
@@ -103,7 +103,7 @@ def _schedule(tx: Tx, name: str, job: RecoveryJob) -> Schedule:
     before = enabled.definition.schedule if enabled and enabled.definition else None
     if "dst" in job.schedule.model_fields_set or not (before and before.cron and job.schedule.cron):
         return job.schedule
-    return job.schedule.model_copy(update={"dst": before.dst})
+    return job.schedule.but(dst=before.dst)
 
 
 def configured(ctx: WriteContext, job_id: str, home: Path) -> Plan:

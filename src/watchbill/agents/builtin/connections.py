@@ -20,15 +20,11 @@ from pydantic_ai.direct import model_request
 from pydantic_ai.models import Model as LibraryModel
 from pydantic_ai.models import ModelRequestParameters
 
-from watchbill.agents.providers.network import (
-    MODEL_TIMEOUT,
-    may_use_proxy,
-    tls_context,
-    unusable_proxy,
-)
+from watchbill.agents.providers.network import MODEL_TIMEOUT, may_use_proxy, unusable_proxy
 from watchbill.agents.providers.provider_failures import read_key, unusable_address
 from watchbill.agents.turn import Model
 from watchbill.base.failures import Phase
+from watchbill.base.network import tls_context
 from watchbill.base.secrets import Secrets
 
 logger = logging.getLogger(__name__)

@@ -7,16 +7,12 @@ from dataclasses import dataclass, field
 import httpx2
 
 from watchbill.agents.hosts.wires import Answer, Json, Wire
-from watchbill.agents.providers.network import (
-    MODEL_TIMEOUT,
-    may_use_proxy,
-    tls_context,
-    unusable_proxy,
-)
+from watchbill.agents.providers.network import MODEL_TIMEOUT, may_use_proxy, unusable_proxy
 from watchbill.agents.providers.provider_failures import provider_failure, unusable_address
 from watchbill.agents.providers.rejections import Rejection, error_in
 from watchbill.agents.turn_state import TurnState
 from watchbill.base.failures import Failed, Phase
+from watchbill.base.network import tls_context
 
 MAX_REPLY_CHARACTERS = 128 * 1024 * 1024
 

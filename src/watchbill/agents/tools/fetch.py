@@ -12,10 +12,11 @@ from functools import partial
 import httpx2
 from pydantic import Field
 
-from watchbill.agents.providers.network import may_use_proxy, tls_context, unusable_proxy
+from watchbill.agents.providers.network import may_use_proxy, unusable_proxy
 from watchbill.agents.tools.allowed_hosts import Host, parse_host
 from watchbill.agents.tools.tool import PAGE_CHARACTERS, Tool, ToolError, define
 from watchbill.base.failures import Phase
+from watchbill.base.network import tls_context
 from watchbill.base.records import Record
 from watchbill.base.secrets import Secrets
 

@@ -6,11 +6,10 @@ from collections.abc import Mapping
 from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
-from functools import cache
-from ipaddress import ip_address
 
 import httpx2
 
+from watchbill.base.network import is_this_machine, tls_context
 from watchbill.delivery.channels.logs import muted
 from watchbill.delivery.reasons import Failure, Reason, causes
 
@@ -39,12 +38,12 @@ def request(
 ) -> Failure | None:
     """None for a 2xx answer. No redirect is followed, and the answer's body is never read."""
     try:
-        direct = _is_this_machine(httpx2.URL(url).host)
+        direct = is_this_machine(httpx2.URL(url).host)
     except (httpx2.InvalidURL, UnicodeError):
         return Failure(Reason.INVALID_URL)
     try:
         client = httpx2.AsyncClient(
-            verify=_tls(),
+            verify=tls_context(),
             trust_env=not direct,
             timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
             headers={"user-agent": "watchbill"},
@@ -55,7 +54,7 @@ def request(
         return Failure(Reason.UNUSABLE_PROXY)
 
     async def exchange() -> httpx2.Response:
-        # httpx's own timeouts start again with each byte, so only a cancellation bounds the whole.
+        # The client's timeouts start again with each byte, so only a cancellation bounds the whole.
         with muted():
             async with (
                 asyncio.timeout(timeout.total_seconds()),
@@ -85,20 +84,6 @@ def request(
     by_class = _STATUS_CLASS_REASONS.get(status // 100, Reason.SERVER_ERROR)
     wait = _retry_after(response.headers.get("retry-after", ""), now)
     return Failure(_STATUS_REASONS.get(status, by_class), wait)
-
-
-def _is_this_machine(host: str) -> bool:
-    """httpx would hand even these to the environment's proxy, for which they mean another one."""
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-@cache
-def _tls() -> ssl.SSLContext:
-    """Loading the certificates takes longer than most sends."""
-    return httpx2.create_ssl_context()
 
 
 def _retry_after(header: str, now: datetime) -> timedelta:

@@ -16,7 +16,7 @@ def findings(home: Home) -> Iterator[Finding]:
     """Only the hosts that this home was installed into are asked."""
     for path in receipts(home):
         if installation := read_receipt(path):
-            yield from _examine(installation.model_copy(update={"home": home.path}))
+            yield from _examine(installation.but(home=home.path))
         else:
             message = f"{path} is damaged, so a host's guard cannot be checked."
             remedy = "Delete it, and run `watchbill install` for that host again."

@@ -81,7 +81,7 @@ def choose(
         "preset": preset or before.preset,
         "packages": tuple(sorted(wanted)),
     }
-    return fresh.model_copy(update=choices)
+    return fresh.but(**choices)
 
 
 def plan_install(installation: Installation) -> list[Step]:

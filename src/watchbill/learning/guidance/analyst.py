@@ -79,7 +79,7 @@ def _definition(tx: Tx, candidate: Candidate) -> Sealed:
         *(_account_of(tx, proof) for proof in misses),
         _REQUEST,
     ]
-    agent = judged.work.agent.model_copy(update={"instructions": "", "mcp_servers": {}})
+    agent = judged.work.agent.but(instructions="", mcp_servers={})
     limits = {
         "timeout": max(judged.limits.timeout, _SHORTEST_TIMEOUT),
         "max_tool_calls": 0,
@@ -90,9 +90,9 @@ def _definition(tx: Tx, candidate: Candidate) -> Sealed:
         "name": None,
         "work": AgentWork(prompt="\n\n".join(parts), agent=agent),
         "schedule": None,
-        "limits": judged.limits.model_copy(update=limits),
+        "limits": judged.limits.but(**limits),
     }
-    return seal(judged.model_copy(update=changes))
+    return seal(judged.but(**changes))
 
 
 def _account_of(tx: Tx, proof: Proof) -> str:

@@ -133,4 +133,4 @@ def _propose_if_ready(ctx: WriteContext, fence: Fence, setting: Setting) -> Prof
         payload=_Proposed(fence=fence, setting=setting).model_dump(mode="json"),
     )
     proposal = approvals.ask(ctx.tx, ctx.config, change)
-    return now.model_copy(update={"proposal_id": proposal.id})
+    return now.but(proposal_id=proposal.id)

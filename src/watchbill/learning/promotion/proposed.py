@@ -54,7 +54,7 @@ def propose(
     if _is_taken(tx, name):
         raise Refused("id-taken", f"The id {name!r} is in use.", "Delete it, or give another id.")
     changed = {"id": name, "schedule": wish.schedule.resolved()}
-    definition = run.definition.model_copy(update=changed)
+    definition = run.definition.but(**changed)
     _require_usable(ctx, definition)
     change = Change(
         kind=KIND,

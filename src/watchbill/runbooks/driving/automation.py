@@ -85,12 +85,12 @@ def define(engine: Engine, runbook: Runbook, orders: Orders) -> Definition:
     definition = engine.resolve(draft)[0].definition
     assert isinstance(definition.work, AgentWork)
     tools = (*definition.tools, STATUS_TOOL, *WORKING_TOOLS, DRAFTING_TOOL)
-    work = definition.work.model_copy(update={"tools": tools, "runbook": runbook.key})
-    return definition.model_copy(update={"work": work})
+    work = definition.work.but(tools=tools, runbook=runbook.key)
+    return definition.but(work=work)
 
 
 def install(ctx: WriteContext, definition: Definition, runbook: Runbook) -> Sealed:
-    sealed = seal(definition.model_copy(update={"workspace": runbook.site}))
+    sealed = seal(definition.but(workspace=runbook.site))
     SYSTEM_OWNER.reconcile(ctx, sealed, AutomationState.ACTIVE)
     return sealed
 
@@ -100,13 +100,13 @@ def fund(ctx: WriteContext, drive: Drive, runbook: Runbook) -> Sealed:
     definition = applied.find(ctx.tx, drive.automation_id).readable_definition()
     if drive.orders.budget is None:
         granted = _budget(drive.orders, drive.allowances, ctx.config)
-        definition = definition.model_copy(update={"budget": granted})
+        definition = definition.but(budget=granted)
         funding = funding_for(definition, ctx.config)
         assert funding is not None
         spent = budgets.spent(ctx.tx, funding.account, funding.window(ctx.tx.now))
         caps = _caps(_budget(drive.orders, 1, ctx.config), granted, spent)
-        limits = definition.limits.model_copy(update=caps)
-        definition = definition.model_copy(update={"limits": limits})
+        limits = definition.limits.but(**caps)
+        definition = definition.but(limits=limits)
     return install(ctx, definition, runbook)
 
 

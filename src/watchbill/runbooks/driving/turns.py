@@ -57,12 +57,12 @@ class TurnExecutor(AgentExecutor):
             work = await asyncio.to_thread(self._work, snapshot)
         except Failed as error:
             return not_begun(error.failure)
-        definition = snapshot.definition.model_copy(update={"work": work})
+        definition = snapshot.definition.but(work=work)
         briefed = replace(snapshot, definition=definition)
         receipt = await super().execute(briefed, guard, cancel)
         was_ended = receipt.failure and receipt.failure.code == CancelReason.RUNBOOK_ENDED
         if was_ended and await asyncio.to_thread(self._has_completed, snapshot):
-            return receipt.model_copy(update={"failure": None, "code": COMPLETED})
+            return receipt.but(failure=None, code=COMPLETED)
         return receipt
 
     def _work(self, snapshot: Snapshot) -> AgentWork:
@@ -86,8 +86,8 @@ class TurnExecutor(AgentExecutor):
         else:
             raise stopped(_reason(runbook), Phase.SETUP)
         servers = {**work.agent.mcp_servers, SERVER: self._server(runbook)}
-        agent = work.agent.model_copy(update={"mcp_servers": servers})
-        return work.model_copy(update={"prompt": prompt, "tools": tuple(tools), "agent": agent})
+        agent = work.agent.but(mcp_servers=servers)
+        return work.but(prompt=prompt, tools=tuple(tools), agent=agent)
 
     def _server(self, runbook: Runbook) -> McpServer:
         """`watchbill mcp`, which alone is told where the home is. It is part of the run."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from watchbill.base.findings import count
 from watchbill.runbooks.files.markup import (
     block,
     bullets,
@@ -68,7 +69,7 @@ def terms_in_words(terms: Terms) -> str:
         if each.command:
             how = f"Watchbill runs {code(each.command)}."
         if each.protect:
-            files = messages.count(len(protection.covered(each.protect, terms.protected)), "file")
+            files = count(len(protection.covered(each.protect, terms.protected)), "file")
             how += f" Protected: {', '.join(map(code, each.protect))} ({files})."
         checks.append(f"**{each.id}**{need}: {text(each.description)} {how}")
     return join(
@@ -116,7 +117,7 @@ def checkpoint(
         listed("Deviations", request.deviations),
         listed("Risks", request.risks),
     )
-    return report.model_copy(update={"checkpoint": request})
+    return report.but(checkpoint=request)
 
 
 def decision_request(details: RunbookDetails, decision: Decision, now: datetime) -> Report:
@@ -163,7 +164,7 @@ def resolution(
         section("Earlier evidence", bullets(fates)),
         section("Files changed during the pause", _files(answer.changed_while_paused)),
     )
-    return report.model_copy(update={"answer": answer})
+    return report.but(answer=answer)
 
 
 def final(

@@ -1,7 +1,6 @@
 """A drive as the ledger has it: what the owner ordered, and how far it has come."""
 
 from datetime import datetime, timedelta
-from typing import Any, Self
 
 from pydantic import Field
 
@@ -50,6 +49,3 @@ class Drive(Record):
     """The runbook's generation when a turn was last asked to draft a revision."""
     branch: str | None = None
     """Where the worktree's work was left."""
-
-    def but(self, **changes: Any) -> Self:
-        return self.model_copy(update=changes)

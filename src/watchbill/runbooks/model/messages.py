@@ -135,10 +135,6 @@ def how_jobs_settle(run_id: str) -> str:
     )
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def some(items: Sequence[str], limit: int = 10, between: str = ", ") -> str:
     more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
     return between.join(items[:limit]) + more

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any, Self
 
 from watchbill.base.digests import derive_id
 from watchbill.base.records import Record
@@ -107,9 +106,6 @@ class Runbook(Record):
     @property
     def key(self) -> str:
         return key_of(self.workspace, self.run_id)
-
-    def but(self, **changes: Any) -> Self:
-        return self.model_copy(update=changes)
 
 
 class Report(Record):

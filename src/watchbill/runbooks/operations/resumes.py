@@ -86,7 +86,7 @@ def revise(handle: RunbookHandle, decision_id: str, idea: str) -> Status:
     decision = _require_decision(details, decision_id)
     prose = f"# Revision of {handle.run_id}\n\nSay here what changes, and why."
     text = decision.draft or drafts.around(drafts.as_json(details.contract), prose)
-    opened = decision.model_copy(update={"idea": idea, "draft": text})
+    opened = decision.but(idea=idea, draft=text)
     with handle.change(details.runbook) as tx:
         approvals.withdraw(tx, handle.config, details.runbook, "The owner asked for another.")
         saved = store.save(tx, handle.config, details.runbook.but(decision=opened, challenge=None))
@@ -109,7 +109,7 @@ def draft_revision(handle: RunbookHandle, text: str) -> Status:
         present = handle.files.snapshot().files
         protected = protection.freeze(parsed.contract.verifications, present, before.protected)
     terms = Terms(contract=parsed.contract, protected=protected, draft=parsed.text)
-    drafted = details.runbook.but(decision=decision.model_copy(update={"draft": parsed.text}))
+    drafted = details.runbook.but(decision=decision.but(draft=parsed.text))
     with handle.change(details.runbook) as tx:
         approvals.ask(tx, handle.config, details, drafted, Offer(terms=terms, sha256=parsed.sha256))
     return handle.publish()

@@ -111,4 +111,4 @@ def _still_protecting(terms: Terms, present: protection.Files) -> Terms:
     if altered := protection.altered(checks, terms.protected, present):
         message = f"Protected files changed since the draft was prepared: {messages.some(altered)}."
         raise Refused("protected-changed", message, "Restore them, or prepare the draft again.")
-    return terms.model_copy(update={"protected": protection.freeze(checks, present, {})})
+    return terms.but(protected=protection.freeze(checks, present, {}))

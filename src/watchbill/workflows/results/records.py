@@ -109,9 +109,6 @@ class WorkflowRun(Record):
     pruned: bool = False
     """Its value and its files have been deleted, apart from the copies in `out`."""
 
-    def but(self, **changes: object) -> "WorkflowRun":
-        return self.model_copy(update=changes)
-
 
 class Outcome(Record):
     run: WorkflowRun
