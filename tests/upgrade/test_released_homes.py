@@ -92,9 +92,11 @@ def test_everything_that_the_release_showed_is_still_shown(printed, cli):
 
 
 def test_an_unchanged_file_applied_over_its_definition_is_unchanged(printed):
-    weekly = {"cron": "0 8 * * 1", "timezone": "Europe/Berlin"}
+    """It spells out the defaults that have changed since, as those would be a real change."""
+    weekly = {"cron": "0 8 * * 1", "timezone": "Europe/Berlin", "dst": "literal"}
+    limits = {"timeout": "60s", "max_output_tokens": 512}
     reminder = {"id": "reminder", "message": "Water the plants.", "deliver_to": "ops"}
-    rest = {"workspace": str(place.OFFICE), "schedule": weekly, "budget": "team"}
+    rest = {"workspace": str(place.OFFICE), "schedule": weekly, "budget": "team", "limits": limits}
 
     with Watchbill() as wb:
         assert [each.effect for each in wb.apply(reminder | rest)] == ["unchanged"]
