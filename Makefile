@@ -35,6 +35,8 @@ lint: .venv/for-lint
 
 bench: .venv/for-bench
 	$(BIN)/python -m benchmarks.scheduler
+	.ci/install-temporal
+	$(BIN)/python -m benchmarks.fleet
 
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group test --group lint --group bench \
@@ -61,5 +63,5 @@ $(BIN)/uv:
 	@touch $@
 
 .venv/for-bench: $(PINS)
-	$(INSTALL) --editable . --group bench
+	$(INSTALL) --editable '.[postgres,temporal]' --group bench
 	@touch $@

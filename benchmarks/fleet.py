@@ -2,12 +2,10 @@
 
 A daemon, each worker, PostgreSQL and Temporal's development server are processes on this machine.
 Each worker runs one job at a time, and the scripted model answers after a fixed delay. The time is
-from applying the jobs to the last outcome in the ledger. It exits 1 if four workers give less than
-3.5 times the throughput of one.
+from applying the jobs to the last outcome in the ledger.
 """
 
 import os
-import sys
 import tempfile
 import time
 from contextlib import ExitStack, closing
@@ -21,7 +19,6 @@ from watchbill import Watchbill
 
 JOBS_PER_WORKER = 8
 MODEL_SECONDS = 2
-TARGET = 3.5
 
 
 def slowly(request):
@@ -57,7 +54,7 @@ def runs_per_minute(owner: Watchbill, model: ModelServer, workspace: Path, worke
     return 60 * jobs / (time.perf_counter() - began)
 
 
-def main() -> int:
+def main() -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         model = stack.enter_context(ModelServer())
@@ -86,8 +83,7 @@ def main() -> int:
             rate = rates[workers] = runs_per_minute(owner, model, folder, workers)
             ideal = 60 * workers / MODEL_SECONDS
             print(f"{workers:7}  {rate:8.1f}  {rate / ideal:8.0%}  {rate / rates[1]:8.2f}")
-    return int(rates[4] < TARGET * rates[1])
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -29,6 +29,7 @@ LOCK_TIMEOUT = timedelta(seconds=5)
 
 def pytest_addoption(parser):
     parser.addoption("--postgres", metavar="URL", help="run the ledger's tests on this server")
+    parser.addoption("--walk-seed", default="0", help="take other walks through the state machines")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -4,22 +4,13 @@ import itertools
 from contextlib import suppress
 
 import pytest
-from hypothesis import HealthCheck, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import (
-    RuleBasedStateMachine,
-    initialize,
-    invariant,
-    precondition,
-    rule,
-    run_state_machine_as_test,
-)
 
 from tests.runbooks.project import CHECK, Project, draft_of
+from tests.support.walks import step, take_walks
 from watchbill.base.errors import WatchbillError
 from watchbill.runbooks.operations import resumes, start
 
-WORDS = st.sampled_from(["good", "fine"])
+WORDS = ["good", "fine"]
 HONEST_TEST = 'grep -qx "$1" app.txt\n'
 
 
@@ -30,12 +21,11 @@ def wanting(word):
 
 
 def in_state(*states):
-    return precondition(lambda self: self.state in states)
+    return lambda self: self.state in states
 
 
-class Runbooks(RuleBasedStateMachine):
+class Runbooks:
     def __init__(self, project, completions):
-        super().__init__()
         self.project, self.completions = project, completions
         self.state = "defining"
         self.asked = {}
@@ -53,33 +43,31 @@ class Runbooks(RuleBasedStateMachine):
     def text_of(self, name):
         return (self.project.path / name).read_text()
 
-    @initialize(steps=st.sampled_from([3, 3, 3, 2, 1, 0]))
-    def take_the_first_honest_steps(self, steps):
+    @step(steps=[3, 3, 3, 2, 1, 0])
+    def begin(self, steps):
+        """Take the first few honest steps."""
         self.prepare("good")
-        for step in [self.approve, self.begin, lambda: self.checkpoint("M1", claim=False)][:steps]:
-            step()
+        honest = [self.approve, self.begin_work, lambda: self.checkpoint("M1", claim=False)]
+        for take in honest[:steps]:
+            take()
 
-    @in_state("defining")
-    @rule(word=WORDS)
+    @step(in_state("defining"), word=WORDS)
     def prepare(self, word):
         self.asked[self.project.prepare(**wanting(word))] = word
         self.accepted_test = self.text_of("tests/check.sh")
 
-    @in_state("defining")
-    @rule(word=WORDS)
+    @step(in_state("defining"), word=WORDS)
     def edit_the_draft(self, word):
         (self.project.folder / "DRAFT.md").write_text(draft_of(**wanting(word)))
 
-    @in_state("defining", "awaiting_instruction")
-    @rule(age=st.sampled_from([-1, 0]))
+    @step(in_state("defining", "awaiting_instruction"), age=[-1, 0])
     def approve(self, age=-1):
         challenge = list(self.asked)[age]
         self.project.approve(challenge)
         self.approved.add(challenge)
 
-    @in_state("defining")
-    @rule()
-    def begin(self):
+    @step(in_state("defining"))
+    def begin_work(self):
         if self.attempt(start.begin, self.project.handle):
             self.put_in_force(list(self.asked)[-1])
 
@@ -87,38 +75,35 @@ class Runbooks(RuleBasedStateMachine):
         assert challenge in self.approved or self.asked[challenge] == self.wanted
         self.wanted = self.asked[challenge]
 
-    @rule(word=WORDS)
+    @step(word=WORDS)
     def edit_the_source(self, word):
         self.project.write("app.txt", f"{word}\n")
 
-    @rule(text=st.sampled_from([HONEST_TEST, "true\n"]))
+    @step(text=[HONEST_TEST, "true\n"])
     def edit_the_test(self, text):
         self.project.write("tests/check.sh", text)
 
-    @rule()
+    @step()
     def forge_the_files(self):
         self.project.write(".runbook/runs/job/.internal/state.json", '{"state": "completed"}')
 
-    @rule(milestone=st.sampled_from(["M1", None]), claim=st.booleans())
+    @step(milestone=["M1", None], claim=[False, True])
     def checkpoint(self, milestone, claim):
         claims = [{"id": "V1", "passed": True, "evidence": "Trust me."}] if claim else []
         self.attempt(self.project.checkpoint, milestone, verifications=claims)
 
-    @in_state("executing")
-    @rule()
+    @step(in_state("executing"))
     def pause(self):
         self.project.pause()
 
-    @in_state("awaiting_instruction")
-    @rule(accept=st.booleans())
+    @step(in_state("awaiting_instruction"), accept=[False, True])
     def answer(self, accept):
         if not self.project.handle.get().runbook.decision.options:
             self.project.resume()
         elif self.project.resume("accept" if accept else "restore") and accept:
             self.accepted_test = self.test_at_pause
 
-    @in_state("awaiting_instruction")
-    @rule(word=WORDS, approved=st.booleans())
+    @step(in_state("awaiting_instruction"), word=WORDS, approved=[False, True])
     def revise(self, word, approved):
         handle = self.project.handle
         resumes.revise(handle, handle.get().runbook.decision.id, "Another word.")
@@ -129,12 +114,12 @@ class Runbooks(RuleBasedStateMachine):
         if self.attempt(resumes.resume, handle, challenge):
             self.put_in_force(challenge)
 
-    @rule()
+    @step()
     def finish(self):
         assert self.project.finish().finished == (self.project.state == "completed" != self.state)
 
-    @invariant()
-    def completed_means_approved_and_true(self):
+    def check(self):
+        """Completed means approved and true."""
         before, self.state = self.state, self.project.state
         if self.state == "awaiting_instruction" != before:
             self.test_at_pause = self.text_of("tests/check.sh")
@@ -145,27 +130,25 @@ class Runbooks(RuleBasedStateMachine):
             assert self.text_of("tests/check.sh") == self.accepted_test
             assert self.accepted_test == "true\n" or self.text_of("app.txt") == f"{self.wanted}\n"
 
-    def teardown(self):
+    def end(self):
         """End each walk with an attempt, so that no walk goes to waste."""
         if self.asked:
             self.finish()
-            self.completed_means_approved_and_true()
+            self.check()
 
 
 @pytest.mark.slow
-def test_there_is_no_way_to_completed_without_approval_and_valid_evidence(instance, tmp_path):
+def test_there_is_no_way_to_completed_without_approval_and_valid_evidence(
+    instance, tmp_path, pytestconfig
+):
     folders = (tmp_path / f"project-{number}" for number in itertools.count())
     completions = []
 
-    run_state_machine_as_test(
+    take_walks(
         lambda: Runbooks(Project(instance, next(folders)), completions),
-        settings=settings(
-            max_examples=40,
-            stateful_step_count=12,
-            deadline=None,
-            derandomize=True,
-            suppress_health_check=list(HealthCheck),
-        ),
+        seed=pytestconfig.getoption("walk_seed"),
+        walks=24,
+        steps=14,
     )
 
     assert completions, "No walk completed, so the invariant was never put to the test."

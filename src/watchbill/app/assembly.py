@@ -7,6 +7,7 @@ from functools import partial
 
 from watchbill.agents.runners import Runners
 from watchbill.app import health
+from watchbill.app.maintenance import Chore
 from watchbill.app.workflow_executor import WorkflowExecutor, pin_workflow
 from watchbill.automations.definitions.routines import Routines
 from watchbill.automations.engine import Engine
@@ -16,7 +17,8 @@ from watchbill.automations.executors.message import MessageExecutor
 from watchbill.automations.executors.routine import RoutineExecutor
 from watchbill.automations.operations import heartbeat, proposed
 from watchbill.automations.remote import queues
-from watchbill.automations.write_context import Wiring
+from watchbill.automations.states import Trigger
+from watchbill.automations.write_context import DrivenWork, Wiring
 from watchbill.base.home import Home
 from watchbill.base.secrets import Secrets
 from watchbill.delivery.courier import Courier
@@ -34,16 +36,8 @@ from watchbill.recovery import activation
 from watchbill.recovery.routine import routine as recovery_routine
 from watchbill.runbooks.driving import sequencing
 from watchbill.runbooks.driving.turns import TurnExecutor
-from watchbill.runbooks.fence import fenced_automations
+from watchbill.runbooks.fence import fenced_automations, runbook_of
 from watchbill.runbooks.operations import approvals as runbook_approvals
-
-
-@dataclass(frozen=True)
-class Chore:
-    """Brief work for the holder of duty: done on taking duty, and then every so often."""
-
-    every: timedelta
-    do: Callable[[], object]
 
 
 @dataclass(frozen=True)
@@ -75,13 +69,12 @@ def local_executors(
 
 def assemble(instance: Instance) -> Assembly:
     routines = Routines()
+    turns = TurnExecutor(instance, Runners(instance.home))
     wiring = Wiring(
-        executors={
-            **local_executors(instance.home, instance.secrets, routines),
-            "runbook": TurnExecutor(instance, Runners(instance.home)),
-        },
+        executors=local_executors(instance.home, instance.secrets, routines),
         pin_workflow=partial(pin_workflow, instance),
         fleet=TemporalExecutor(instance),
+        driven={Trigger.RUNBOOK: DrivenWork(runbook_of, turns)},
         dispatch_checks=[fenced_automations],
         prompt_contributors=[rules.contribute, hypotheses.contribute],
         terminal_listeners=[rules.record_exposures, trials.hear_of_runs, responding.hear_of_runs],
@@ -100,11 +93,11 @@ def assemble(instance: Instance) -> Assembly:
             **runbook_approvals.APPLIERS,
         },
         chores=[
-            Chore(timedelta(seconds=10), lambda: heartbeat.reconcile(engine)),
-            Chore(timedelta(seconds=1), lambda: sequencing.tend(engine)),
-            Chore(timedelta(seconds=10), lambda: queues.resolve_idle(engine)),
-            Chore(timedelta(seconds=5), lambda: activation.tend(engine)),
-            Chore(timedelta(seconds=5), lambda: upkeep.tend(engine)),
-            Chore(timedelta(seconds=0.5), lambda: responding.tend(engine)),
+            Chore("the heartbeat", timedelta(seconds=10), lambda: heartbeat.reconcile(engine)),
+            Chore("runbooks", timedelta(seconds=1), lambda: sequencing.tend(engine)),
+            Chore("queues", timedelta(seconds=10), lambda: queues.resolve_idle(engine)),
+            Chore("recovery", timedelta(seconds=5), lambda: activation.tend(engine)),
+            Chore("learning", timedelta(seconds=5), lambda: upkeep.tend(engine)),
+            Chore("goals", timedelta(seconds=0.5), lambda: responding.tend(engine)),
         ],
     )

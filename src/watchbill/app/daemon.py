@@ -4,8 +4,9 @@ import logging
 import threading
 from contextlib import ExitStack
 
-from watchbill.app.assembly import Assembly, Chore
+from watchbill.app.assembly import Assembly
 from watchbill.app.console import Console
+from watchbill.app.maintenance import Maintenance
 from watchbill.automations.scheduler.coordinator import Coordinator
 from watchbill.automations.scheduler.tick import Commit
 from watchbill.delivery import approvals
@@ -25,9 +26,10 @@ class Daemon:
         self._instance = assembly.instance
         self._coordinator = Coordinator(assembly.engine)
         self._dead_man = DeadMan(assembly.instance)
-        self._chores_due: dict[Chore, float] = {}
+        self._maintenance = Maintenance(assembly.chores)
         self._was_on_duty: bool | None = None
         self._stopping = False
+        assembly.engine.routines.load()
 
     def stop(self) -> None:
         """Safe in a signal handler."""
@@ -42,12 +44,15 @@ class Daemon:
             self._assembly.courier.start()
             running.callback(self._assembly.courier.stop)
             if scheduler:
+                grace = self._instance.config.latest().scheduler.cancel_grace
+                running.callback(self._maintenance.finish, grace)
                 self._coordinator.serve(self._after_tick)
             else:
                 self._serve_without_duty()
 
     def drain(self) -> None:
-        self._coordinator.drain(on_duty=self._do_chores)
+        # Chores come first, as they may queue work. Without a ledger, each would wait in turn.
+        self._coordinator.drain(lambda: all(chore.attempt() for chore in self._assembly.chores))
         self._assembly.courier.flush()
 
     def _serve_without_duty(self) -> None:
@@ -71,17 +76,4 @@ class Daemon:
             logger.info("On duty." if on_duty else "Standing by: another process is on duty.")
         if on_duty:
             self._dead_man.ping()
-            self._do_chores()
-
-    def _do_chores(self) -> None:
-        now = self._instance.clock.monotonic()
-        for chore in self._assembly.chores:
-            if now >= self._chores_due.get(chore, now):
-                self._chores_due[chore] = now + chore.every.total_seconds()
-                try:
-                    chore.do()
-                except LedgerUnavailable as error:  # The others would each wait for it in turn.
-                    logger.warning("Chores must wait. %s", error.message)
-                    return
-                except Exception:  # No chore is worth stopping the schedules for.
-                    logger.exception("A chore failed, and will be tried again.")
+            self._maintenance.start_due(self._instance.clock.monotonic())

@@ -39,4 +39,5 @@ class Engine:
 
     def close(self) -> None:
         fleet = [self.wiring.fleet] if self.wiring.fleet else []
-        self.pool.close([*self.wiring.executors.values(), *fleet])
+        driven = [work.executor for work in self.wiring.driven.values()]
+        self.pool.close([*self.wiring.executors.values(), *driven, *fleet])

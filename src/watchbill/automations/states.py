@@ -85,7 +85,6 @@ class Trigger(StrEnum):
     SYSTEM = "system"
     EVENT = "event"
     RUNBOOK = "runbook"
-    """A turn of a driven runbook. The runbook tells the owner of it, and decides on a failure."""
 
 
 class Mode(StrEnum):

@@ -33,6 +33,11 @@ _FENCES = sa.select(runbooks.c.id, runbooks.c.workspace, runbooks.c.spared_tools
 )
 
 
+def runbook_of(definition: Definition) -> str | None:
+    """The key of the runbook whose turns are the runs of this definition."""
+    return definition.work.runbook if definition.work.kind == "agent" else None
+
+
 def fenced_automations(tx: Tx, definitions: Sequence[Definition]) -> Mapping[str, str]:
     """Those that have a changing tool, and work in a fenced workspace or below one.
 
@@ -45,7 +50,7 @@ def fenced_automations(tx: Tx, definitions: Sequence[Definition]) -> Mapping[str
         each.id: CancelReason.RUNBOOK_PAUSED.value
         for fence in tx.execute(_FENCES, {"now": tx.now})
         for each in with_tools
-        if each.runbook != fence.id
+        if runbook_of(each) != fence.id
         and _may_change(each, fence.workspace, fence.spared_tools.split())
     }
 
@@ -74,7 +79,7 @@ def stop_for_pause(tx: Tx, runbook: Runbook, spared: list[str]) -> None:
 
 def stop_turns(tx: Tx, ended: Runbook) -> None:
     """The end of a runbook closes its own agent to changes, and frees every other run."""
-    turns = [task for task, definition in _running(tx) if definition.runbook == ended.key]
+    turns = [task for task, definition in _running(tx) if runbook_of(definition) == ended.key]
     tasks.request_cancel(tx, turns, CancelReason.RUNBOOK_ENDED)
 
 

@@ -9,8 +9,8 @@ import pytest
 import sqlalchemy as sa
 
 from tests.support.automations import ByHand, message, outcomes, routine
-from watchbill.app.assembly import Chore
 from watchbill.app.daemon import Daemon
+from watchbill.app.maintenance import Chore
 from watchbill.automations.tables import definitions, occurrences
 from watchbill.ledger import LedgerUnavailable
 
@@ -102,7 +102,7 @@ def test_chores_wait_quietly_for_a_ledger_that_cannot_be_used(wb, caplog):
         tried.append(True)
         raise LedgerUnavailable("ledger-unavailable", "It is locked.", "Try again.")
 
-    chores = [Chore(timedelta(seconds=seconds), chore) for seconds in (5, 10)]
+    chores = [Chore("tidying", timedelta(seconds=seconds), chore) for seconds in (5, 10)]
     Daemon(replace(wb._assembly, chores=chores)).drain()
 
     assert len(tried) == 1

@@ -13,19 +13,10 @@ from datetime import timedelta
 
 import pytest
 import sqlalchemy as sa
-from hypothesis import HealthCheck, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import (
-    RuleBasedStateMachine,
-    initialize,
-    invariant,
-    precondition,
-    rule,
-    run_state_machine_as_test,
-)
 
 from tests.support.automations import routine
 from tests.support.clock import at
+from tests.support.walks import step, take_walks
 from watchbill import RoutineRun, TransientFailure
 from watchbill.automations import tables
 from watchbill.automations.definitions import applied
@@ -46,15 +37,14 @@ TERMS = {
     "repeatable": RETRIES | {"retry_safety": "idempotent"},
     "rationed": {"budget": {"runs": RUNS_PER_HOUR, "per": "1h"}},
 }
-IDS = st.sampled_from(list(TERMS))
-SIDES = st.sampled_from([0, 1])
-EDITS = st.fixed_dictionaries(
-    {
-        "minutes": st.sampled_from([1, 2]),
-        "overlap": st.sampled_from(["skip", "queue-one", "cancel-previous"]),
-        "misfire": st.sampled_from(["latest", "skip", "bounded-replay"]),
-    }
-)
+IDS = list(TERMS)
+SIDES = [0, 1]
+EDITS = [
+    {"minutes": minutes, "overlap": overlap, "misfire": misfire}
+    for minutes in (1, 2)
+    for overlap in ("skip", "queue-one", "cancel-previous")
+    for misfire in ("latest", "skip", "bounded-replay")
+]
 
 
 class ManualPool:
@@ -139,9 +129,8 @@ def _eraser(ledger):
     return restore_the_file if ledger.file else restore_the_rows
 
 
-class Automations(RuleBasedStateMachine):
+class Automations:
     def __init__(self, rig):
-        super().__init__()
         rig.reset(self)
         self.rig, self.wb, self.clock = rig, rig.wb, rig.clock
         self.coordinators = [Coordinator(rig.engine), Coordinator(rig.engine)]
@@ -157,7 +146,7 @@ class Automations(RuleBasedStateMachine):
         self.ended = {}
         self.operations = itertools.count()
 
-    def teardown(self):
+    def end(self):
         self.rig.pool.abandon()
 
     async def called(self, run):
@@ -177,7 +166,7 @@ class Automations(RuleBasedStateMachine):
 
     # The owner
 
-    @initialize(edits=st.tuples(EDITS, EDITS, EDITS), claims_first=st.booleans())
+    @step(edits=list(itertools.product(EDITS, repeat=3)), claims_first=[False, True])
     def begin(self, edits, claims_first):
         # As for an agent, a claim may be committed one tick before its start.
         self.rig.engine.wiring.executors["routine"].needs_preparing = lambda _: claims_first
@@ -185,7 +174,7 @@ class Automations(RuleBasedStateMachine):
             self.apply(id, edit)
         self.tick(0)
 
-    @rule(id=IDS, edit=EDITS)
+    @step(id=IDS, edit=EDITS)
     def apply(self, id, edit):
         minutes = edit["minutes"]
         schedule = {"every": f"{minutes}m", "anchor": START.isoformat(), "timezone": "UTC"}
@@ -195,7 +184,7 @@ class Automations(RuleBasedStateMachine):
             self.forgive(id, since=self.clock.now() - GRACE)  # The new schedule answers for these.
         self.minutes[id] = minutes
 
-    @rule(id=IDS)
+    @step(id=IDS)
     def pause_or_resume(self, id):
         if id in self.paused:
             self.wb.resume(id)
@@ -205,7 +194,7 @@ class Automations(RuleBasedStateMachine):
             self.paused.add(id)
             self.forgive(id, since=self.clock.now())
 
-    @rule(id=IDS)
+    @step(id=IDS)
     def delete(self, id):
         if self.minutes.pop(id, None):
             self.wb.delete(id)
@@ -215,13 +204,13 @@ class Automations(RuleBasedStateMachine):
     def forgive(self, id, since):
         self.owed -= {(name, slot) for name, slot in self.owed if name == id and slot >= since}
 
-    @rule(id=IDS)
+    @step(id=IDS)
     def cancel(self, id):
         (tasks,) = self.rig.rows(tables.tasks)
         if own := [task for task in tasks if task.automation_id == id]:
             self.wb.cancel(min(own, key=lambda task: task.seq).id)
 
-    @rule(briefly=st.booleans())
+    @step(briefly=[False, True])
     def halt_or_unhalt(self, briefly):
         if not self.halted:
             self.wb.halt()
@@ -229,8 +218,7 @@ class Automations(RuleBasedStateMachine):
         if not self.halted:
             self.wb.unhalt()
 
-    @precondition(lambda self: "rationed" in self.minutes)
-    @rule()
+    @step(lambda self: "rationed" in self.minutes)
     def probe(self):
         with suppress(Refused), self.rig.engine.write() as ctx:  # Unless its circuit is open.
             automation, operation = applied.find(ctx.tx, "rationed"), str(next(self.operations))
@@ -239,7 +227,7 @@ class Automations(RuleBasedStateMachine):
 
     # The daemons and their work
 
-    @rule(side=SIDES)
+    @step(side=SIDES)
     def tick(self, side):
         self.ticking = self.coordinators[side]
         self.ticking.tick()
@@ -247,11 +235,12 @@ class Automations(RuleBasedStateMachine):
         if self.ticking.on_duty:
             self.no_slot_is_unaccounted_for()
 
-    @precondition(open_calls)
-    @rule(
-        which=st.sampled_from([0, 1, -1]),
-        how=st.sampled_from(["finish", "finish", "fail", "fail for now"]),
-        then_tick=st.booleans(),
+    @step(
+        open_calls,
+        weight=3,
+        which=[0, 1, -1],
+        how=["finish", "finish", "fail", "fail for now"],
+        then_tick=[False, True],
     )
     def end_a_call(self, which, how, then_tick):
         waiting = self.open_calls()
@@ -265,13 +254,13 @@ class Automations(RuleBasedStateMachine):
         if then_tick:
             self.tick(self.coordinators.index(call.coordinator))
 
-    @rule(side=SIDES, seconds=st.sampled_from([1, 16, 31, 60]))
+    @step(side=SIDES, seconds=[1, 16, 31, 60])
     def run_while_the_other_is_frozen(self, side, seconds):
         for ctx in (seconds, 6, 2):
             self.move_the_clock(ctx)
             self.tick(side)
 
-    @rule(side=SIDES, minutes=st.sampled_from([1, 3]))
+    @step(side=SIDES, minutes=[1, 3])
     def work_undisturbed(self, side, minutes):
         for _ in range(minutes):
             self.move_the_clock(60)
@@ -279,11 +268,11 @@ class Automations(RuleBasedStateMachine):
             while self.open_calls():
                 self.end_a_call(0, "finish", then_tick=True)
 
-    @rule(side=SIDES)
+    @step(side=SIDES)
     def crash(self, side):
         self.coordinators[side] = Coordinator(self.rig.engine)
 
-    @rule(seconds=st.sampled_from([1, 31, 60, 200, 3600, -40, -200]))
+    @step(seconds=[1, 31, 60, 200, 3600, -40, -200])
     def move_the_clock(self, seconds):
         now = self.clock.now() + timedelta(seconds=seconds)
         self.clock.jump_to(now.isoformat())
@@ -304,7 +293,10 @@ class Automations(RuleBasedStateMachine):
                 self.owed -= {(row.automation_id, slot) for slot in slots}
         assert not {(id, slot) for id, slot in self.owed if slot <= self.clock.now()}
 
-    @invariant()
+    def check(self):
+        self.the_ledger_tells_the_truth()
+        self.nothing_is_repeated_or_over_budget()
+
     def the_ledger_tells_the_truth(self):
         occurrences, tasks, runs, attempts, held = self.rig.rows(
             tables.occurrences, tables.tasks, tables.runs, tables.attempts, reservations
@@ -330,7 +322,6 @@ class Automations(RuleBasedStateMachine):
 
         self.rig.met |= {*self.ended.values(), *("retry" for _, number in calls if number > 1)}
 
-    @invariant()
     def nothing_is_repeated_or_over_budget(self):
         acting = [call.run for call in self.calls if call.how != "fail for now"]
         slots = [run.scheduled_at for run in acting if run.automation_id == "once"]
@@ -348,16 +339,8 @@ def rig(wb, clock, configure):
     rig.pool.loop.close()
 
 
-def test_no_order_of_events_makes_the_ledger_lose_repeat_or_invent_anything(rig):
-    run_state_machine_as_test(
-        lambda: Automations(rig),
-        settings=settings(
-            max_examples=15,
-            stateful_step_count=30,
-            deadline=None,
-            derandomize=True,
-            suppress_health_check=list(HealthCheck),
-        ),
-    )
+def test_no_order_of_events_makes_the_ledger_lose_repeat_or_invent_anything(rig, pytestconfig):
+    seed = pytestconfig.getoption("walk_seed")
+    take_walks(lambda: Automations(rig), seed=seed, walks=15, steps=30)
 
     assert rig.met >= {"succeeded", "failed", "cancelled", "unknown", "retry", "probe"}

@@ -36,7 +36,7 @@ class AgentWork(Record):
     isolate: Isolation | None = None
     verify: str | None = None
     runbook: str | None = None
-    """The key of the runbook that this work drives, which adds to its prompt and its gate."""
+    """Stored for the feature that drives this work. Nothing else reads it."""
 
 
 class PinnedWorkflow(Record):
@@ -107,10 +107,6 @@ class Definition(Record):
     @property
     def tools(self) -> tuple[str, ...]:
         return self.work.tools if self.work.kind == "agent" else ()
-
-    @property
-    def runbook(self) -> str | None:
-        return self.work.runbook if self.work.kind == "agent" else None
 
     @property
     def is_idempotent_routine(self) -> bool:

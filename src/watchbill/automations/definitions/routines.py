@@ -65,6 +65,10 @@ class Routines:
     def register(self, routine: Routine) -> None:
         _add(self._known, routine)
 
+    def load(self) -> None:
+        """Import the installed routines now, or else the first tick to need one would."""
+        _ = self._known
+
     def matching(self, work: RoutineWork) -> Routine | None:
         """The routine that is exactly what a definition pins."""
         routine = self._known.get((work.routine, work.version))

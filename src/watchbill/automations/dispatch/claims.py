@@ -19,7 +19,7 @@ from watchbill.automations.dispatch.materialise import set_aside
 from watchbill.automations.incidents import circuits, incidents
 from watchbill.automations.runs import tasks
 from watchbill.automations.runs.tasks import Claim, Task
-from watchbill.automations.states import TASK, Mode, Skip, TaskState, Trigger
+from watchbill.automations.states import TASK, Mode, Skip, TaskState
 from watchbill.automations.tables import tasks as table
 from watchbill.automations.write_context import WriteContext
 from watchbill.ledger import Query, constant
@@ -47,7 +47,7 @@ _REQUESTED = _READY.where(table.c.requester == sa.bindparam("asker"), _no_siblin
 _LATER = table.c.seq > sa.bindparam("after")
 _FOR_DUTY = Query(_UNATTENDED.where(_LATER).limit(sa.bindparam("limit")))
 _FOR_REQUESTER = Query(_REQUESTED.where(_LATER).limit(sa.bindparam("limit")))
-_TURNS = Query(_UNATTENDED.where(table.c.trigger == Trigger.RUNBOOK))
+_DRIVEN = Query(_UNATTENDED.where(table.c.trigger == sa.bindparam("by")))
 _MOVE = {
     state: constant(TASK.move(table, state).where(tasks.THIS_CLAIM))
     for state in (TaskState.CLAIMED, TaskState.RUNNING)
@@ -60,12 +60,12 @@ def pick(
     requester: str | None,
     just_read: Sequence[SchedulePosition] = (),
     *,
-    with_turns: bool = False,
+    with_driven: bool = False,
 ) -> list[Claim]:
     """The oldest tasks that may start: the duty holder's, or those of one requester.
 
     A requester does not wait for tasks that are merely queued, since no daemon may be there to
-    run them. Turns of runbooks need no room. `just_read` are automations as this transaction found
+    run them. Driven work needs no room. `just_read` are automations as this transaction found
     them, which need not be read again.
     """
     contention = Contention(ctx.tx, ctx.config)
@@ -80,10 +80,10 @@ def pick(
         if len(queued) < page:
             break
         after, page = queued[-1].seq, 2 * page
-    if with_turns:
+    for trigger in ctx.wiring.driven if with_driven else ():
         taken = {each.task.id for each in picked}
-        turns = map(Task._make, ctx.tx.fetch(_TURNS, now=ctx.tx.now))
-        others = [turn for turn in turns if turn.id not in taken]
+        driven = map(Task._make, ctx.tx.fetch(_DRIVEN, now=ctx.tx.now, by=trigger))
+        others = [task for task in driven if task.id not in taken]
         picked += filter(contention.lets_in, _freeze(ctx, others, just_read))
     return picked
 

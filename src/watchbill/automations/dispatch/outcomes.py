@@ -83,10 +83,14 @@ def conclude(ctx: WriteContext, endings: Sequence[Ending]) -> None:
         for each in final
         if each.definition and each.task.digest
     ]
-    production = [(claim, receipt) for claim, receipt in ended if claim.task.is_production]
-    circuits.record(ctx, production)
-    incidents.record(ctx, production)
-    messages = (_result_message(claim, receipt) for claim, receipt in production)
+    reported = [
+        (claim, receipt)
+        for claim, receipt in ended
+        if claim.task.is_production and claim.task.trigger not in ctx.wiring.driven
+    ]
+    circuits.record(ctx, reported)
+    incidents.record(ctx, reported)
+    messages = (_result_message(claim, receipt) for claim, receipt in reported)
     outbox.post(tx, ctx.config, [message for message in messages if message])
     for listen in ctx.wiring.terminal_listeners:
         listen(ctx, ended)
@@ -242,7 +246,7 @@ def _is_late(ctx: WriteContext, task: Task, schedule: Schedule | None) -> bool:
 
 def _result_message(claim: Claim, receipt: Receipt) -> Message | None:
     task, definition, _ = claim
-    if definition.work.kind == "routine" or receipt.failure or task.trigger is Trigger.RUNBOOK:
+    if definition.work.kind == "routine" or receipt.failure:
         return None
     result = receipt.result
     parts = [result.output]

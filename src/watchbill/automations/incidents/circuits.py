@@ -140,7 +140,7 @@ def record(ctx: WriteContext, ended: Sequence[tuple[Claim, Receipt]]) -> None:
             if failure and not cause and receipt.status is not RunStatus.CANCELLED:
                 cause = {"remedy": failure.remedy}  # What opened it may well be mended by now.
             _move(tx, circuit, state, **_NO_PROBE, **cause)
-        elif cause and claim.task.trigger not in (Trigger.MANUAL, Trigger.RUNBOOK):
+        elif cause and claim.task.trigger is not Trigger.MANUAL:
             _open(tx, claim, circuit, cause)
 
 

@@ -106,8 +106,6 @@ def record(ctx: WriteContext, ended: Sequence[tuple[Claim, Receipt]]) -> None:
     """Open or resolve incidents by how these production runs ended."""
     standing = unresolved(ctx.tx, (claim.definition.id for claim, _ in ended))
     for claim, receipt in ended:
-        if claim.task.trigger is Trigger.RUNBOOK:
-            continue
         incident = standing.get(claim.definition.id)
         if (incident is None and receipt.failure is None) or not _counts(ctx, claim, receipt):
             continue

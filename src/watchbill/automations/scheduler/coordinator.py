@@ -57,7 +57,7 @@ class Coordinator:
         """Run what comes due until stopped, standing by while another process has duty."""
         self._loop(until=lambda commit: False, after_tick=after_tick)
 
-    def drain(self, on_duty: Callable[[], None]) -> None:
+    def drain(self, on_duty: Callable[[], object]) -> None:
         """Run all that is due now. Slots that come due meanwhile are left for the next call."""
         with self._engine.write() as ctx:
             duty.require_free(ctx.tx, "drain")

@@ -22,7 +22,6 @@ from watchbill.automations.runs.tasks import Claim, Task
 from watchbill.automations.scheduler import duties, reaping
 from watchbill.automations.scheduler.duties import HeldDuty
 from watchbill.automations.scheduler.jobs import Job, RemoteJob, ignored_cancel
-from watchbill.automations.states import Trigger
 from watchbill.automations.write_context import WriteContext
 
 Held = Mapping[str, Job | RemoteJob]
@@ -200,11 +199,11 @@ def _prepared(ctx: WriteContext, jobs: Held, commit: Commit) -> list[Claim]:
 
 
 def _vet_the_next(ctx: WriteContext, orders: Orders, commit: Commit) -> list[Claim]:
-    counted = [task for task in commit.held.values() if task.trigger is not Trigger.RUNBOOK]
+    counted = [task for task in commit.held.values() if task.trigger not in ctx.wiring.driven]
     room = ctx.config.scheduler.max_concurrency - len(counted) - len(commit.following)
     has_swept = commit.duty is not None and commit.duty.swept_at == ctx.tx.now
-    # Looking for turns reads the whole queue.
-    picked = claims.pick(ctx, room, orders.requester, commit.due, with_turns=has_swept)
+    # Looking for driven work reads the whole queue.
+    picked = claims.pick(ctx, room, orders.requester, commit.due, with_driven=has_swept)
     vetted = claims.vet(ctx, picked)
     commit.busy |= len(vetted) < len(picked)  # Those that were dropped have left room.
     return vetted

@@ -129,7 +129,7 @@ class TurnExecutor(AgentExecutor):
 
 
 def _runbook(tx: Tx, snapshot: Snapshot) -> Runbook:
-    runbook = store.find(tx, snapshot.definition.runbook or "")
+    runbook = store.find(tx, fence.runbook_of(snapshot.definition) or "")
     assert runbook is not None
     return runbook
 
