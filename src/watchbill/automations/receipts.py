@@ -95,6 +95,18 @@ class Receipt(Record):
         return self.status if code == "ok" else f"{self.status} ({code})"
 
 
+class PutOff(Record):
+    """Why a task waits for its provider, and what its attempt has used so far."""
+
+    failure: Failure
+    times: int
+    usage: Usage
+
+    @property
+    def has_spent(self) -> bool:
+        return self.usage.tokens != 0
+
+
 def not_begun(failure: Failure) -> Receipt:
     return Receipt(failure=failure, began=False)
 

@@ -8,7 +8,7 @@ a reason why it was skipped. All three share its id.
 import sqlalchemy as sa
 
 from watchbill.agents.turn import Usage
-from watchbill.automations.receipts import Diagnostic
+from watchbill.automations.receipts import Diagnostic, PutOff
 from watchbill.automations.states import (
     AutomationState,
     CircuitState,
@@ -97,6 +97,7 @@ tasks = sa.Table(
     sa.Column("started_at", Moment),
     sa.Column("reservation", sa.Text),
     choice("cancel_reason", CancelReason, nullable=True),
+    sa.Column("put_off", Stored(PutOff)),
     sa.UniqueConstraint("id"),
     sa.CheckConstraint(
         "state = 'queued' OR (digest IS NOT NULL AND lease_ends_at IS NOT NULL)",

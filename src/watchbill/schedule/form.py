@@ -70,6 +70,9 @@ class Schedule(Form):
             return value
         return Dst.ONCE if info.data.get("cron") else Dst.LITERAL
 
+    def is_active_at(self, moment: datetime) -> bool:
+        return self.active_hours is None or self.hours.includes(moment.astimezone(self.zone))
+
     @field_validator("at", "anchor", "starts", "ends", mode="before")
     @classmethod
     def _read_time(cls, value: object, info: ValidationInfo) -> datetime | None:

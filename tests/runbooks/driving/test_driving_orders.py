@@ -8,17 +8,20 @@ import pytest
 
 from tests.runbooks.example import ROOT
 from tests.runbooks.project import git
+from tests.support.model_server import busy
 from watchbill.automations.definitions import applied
 from watchbill.automations.dispatch import outcomes
 from watchbill.automations.receipts import Receipt, Settlement, diagnose
 from watchbill.automations.runs import tasks
 from watchbill.automations.runs.history import Run
+from watchbill.automations.scheduler.coordinator import Coordinator
 from watchbill.base.cancel import CancelReason, stopped
 from watchbill.base.failures import Failure, Phase
 from watchbill.cli.session import assembled
+from watchbill.ledger import LedgerUnavailable
 from watchbill.policy import budgets
 from watchbill.policy.windows import Window
-from watchbill.runbooks.driving import after_turn, owner, sequencing
+from watchbill.runbooks.driving import after_turn, owner, sequencing, turns
 from watchbill.runbooks.model.drive import Drive, Orders
 
 NOW = datetime(2027, 3, 1, tzinfo=UTC)
@@ -158,12 +161,17 @@ def test_a_worktree_that_was_deleted_is_named_and_its_runbook_can_be_cancelled(d
     assert not driven.drive()["drive"]["is_on"]
 
 
-def failed_turn(failure):
+def failed_turn(failure, took=timedelta(minutes=1)):
     kind, code = failure.split()
     receipt = Receipt(
         failure=Failure(failure_class=kind, phase="work", code=code, message="M.", remedy="R.")
     )
-    return Run.model_construct(run_id="r", diagnostic=diagnose(receipt, Settlement.NONE))
+    return Run.model_construct(
+        run_id="r",
+        scheduled_at=NOW,
+        ended_at=NOW + took,
+        diagnostic=diagnose(receipt, Settlement.NONE),
+    )
 
 
 @pytest.mark.parametrize(
@@ -189,6 +197,42 @@ def test_what_follows_a_second_turn_without_progress(failure, idle, waits, pause
     assert (after.idle, after.not_before is not None) == (idle, waits)
     assert (after_turn.pause_after(after, run) is not None) == pauses
     assert after_turn.count(before, run, progressed=True, now=NOW).idle == 0
+
+
+def test_a_turn_that_waited_a_day_for_its_provider_in_vain_pauses():
+    run = failed_turn("provider provider-unreachable", took=timedelta(days=1))
+    assert (
+        "in vain" in after_turn.pause_after(Drive(orders=Orders(), automation_id="a"), run).reason
+    )
+
+
+@pytest.mark.parametrize("away", ["ledger", pytest.param("provider", marks=pytest.mark.slow)])
+def test_a_turn_waits_for_what_is_away_and_a_cancel_ends_the_wait(driven, model, monkeypatch, away):
+    def locked(tx, automation_id):
+        raise LedgerUnavailable("ledger-busy", "The ledger is locked.", "Try again.")
+
+    model.script(busy(429, type="usage_limit_reached", resets_in_seconds=10800))
+    with assembled() as assembly, monkeypatch.context() as patch:
+        if away == "ledger":
+            patch.setattr(turns, "_last_turn", locked)
+        engine = assembly.engine
+        owner.order(engine, driven.handle, {})
+        owner.hand_over(driven.handle)
+        sequencing.tend(engine)
+        Coordinator(engine).drain(lambda: None)
+        sequencing.tend(engine)
+
+        (waiting,) = driven.live_runs()
+        wait = waiting.not_before - waiting.scheduled_at
+        assert (wait > timedelta(hours=3)) == (away == "provider")
+        assert (driven.turns, driven.state) == (["queued None"], "executing")
+
+        patch.undo()
+        driven.cli("runbook cancel job")
+        sequencing.tend(engine)
+        Coordinator(engine).drain(lambda: None)
+        sequencing.tend(engine)
+        assert not driven.handle.get().drive.is_on
 
 
 def test_turns_that_keep_meeting_a_limit_name_the_option_that_raises_it():

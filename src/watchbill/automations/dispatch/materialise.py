@@ -89,10 +89,7 @@ def advance(tx: Tx, cursors: Sequence[Values]) -> None:
 
 
 def _is_active_hour(definition: Definition, moment: datetime) -> bool:
-    schedule = definition.schedule
-    if schedule is None or schedule.active_hours is None:
-        return True
-    return schedule.hours.includes(moment.astimezone(schedule.zone))
+    return definition.schedule is None or definition.schedule.is_active_at(moment)
 
 
 def cursor(timetable: Timetable | None, next_slot: datetime | None) -> dict[str, datetime | None]:

@@ -62,6 +62,7 @@ def enqueue(ctx: WriteContext, arrivals: Sequence[Arrival]) -> None:
     fresh = [arrival for arrival in arrivals if arrival.id not in known]
     automation_ids = (arrival.automation_id for arrival in fresh)
     live = [task for task in tasks.of_automations(tx, automation_ids) if task.is_production]
+    live = _clear_of_put_off(ctx, fresh, live)
     if any(arrival.requester for arrival in fresh) and not duty.current(tx).is_held(tx.now):
         # With no daemon, what is queued for one is going nowhere, and is in nobody's way.
         live = [task for task in live if task.is_active or task.requester]
@@ -101,6 +102,18 @@ def record_gaps(tx: Tx, gaps: Sequence[Gap]) -> None:
 
 def _known(tx: Tx, ids: Sequence[str]) -> set[str]:
     return {id_ for (id_,) in tx.fetch(_IDS, keys=ids)}
+
+
+def _clear_of_put_off(
+    ctx: WriteContext, arrivals: Sequence[Arrival], live: Sequence[tasks.Task]
+) -> list[tasks.Task]:
+    """What is put off is in no newcomer's way. A slot is put off only until the next one."""
+    waiting = [task for task in live if task.put_off and not task.is_active]
+    if waiting:
+        due = {each.automation_id for each in arrivals if each.trigger is Trigger.SCHEDULE}
+        lost = [task for task in waiting if task.is_a_slot and task.automation_id in due]
+        outcomes.drop(ctx, [(task, Skip.SUPERSEDED) for task in lost])
+    return [task for task in live if task.is_active or not task.put_off]
 
 
 def _apply_overlap(

@@ -1,8 +1,9 @@
 """Ending attempts.
 
-Every way in which an attempt ends comes through `conclude`. It either queues a retry or writes the
-run, and in the same transaction it stores the result, settles the budget, moves the circuit and the
-incident, and posts the message. Callers pass tasks as they stand in this transaction.
+Every way in which an attempt ends comes through `conclude`. It queues a retry or writes the run,
+and in the same transaction it stores the result, settles the budget, moves the circuit and the
+incident, and posts the message. An attempt that is put off has not ended, and does none of that.
+Callers pass tasks as they stand in this transaction.
 """
 
 from collections.abc import Sequence
@@ -56,6 +57,7 @@ def conclude(ctx: WriteContext, endings: Sequence[Ending]) -> None:
     for task, _, receipt, _ in endings:
         if receipt.steps:
             journal.store(tx, task.id, task.attempts + 1, receipt.steps)
+    endings = [_with_earlier_use(ending) for ending in endings]
     again = _to_retry(ctx, endings)
     retried = [ending for ending in endings if ending.task.id in again]
     final = _store_results(ctx, [ending for ending in endings if ending.task.id not in again])
@@ -98,9 +100,12 @@ def conclude(ctx: WriteContext, endings: Sequence[Ending]) -> None:
 
 def drop(ctx: WriteContext, unstarted: Sequence[tuple[Task, str]]) -> None:
     """End tasks that are not running. One that was tried before gets a run; others are skipped."""
-    tasks.skip(ctx.tx, [(task, reason) for task, reason in unstarted if not task.attempts])
+    untried = [(task, why) for task, why in unstarted if not (task.attempts or task.put_off)]
+    tasks.skip(ctx.tx, untried)
     for task, reason in unstarted:
-        if task.attempts:
+        if task.put_off:
+            end_unstarted(ctx, task, _lost_while_put_off(task, task.put_off.failure, reason))
+        elif task.attempts:
             end_unstarted(ctx, task, _retry_dropped(ctx, task, reason))
 
 
@@ -124,9 +129,32 @@ def _retry_dropped(ctx: WriteContext, task: Task, reason: str) -> Failure:
     return Failed(last.failure_class, last.phase, last.code, message, last.remedy).failure
 
 
+def _lost_while_put_off(task: Task, failure: Failure, reason: str) -> Failure:
+    """Unless the owner dropped it, what it waited for is its failure, and opens an incident."""
+    cause, remedy = explain_skip(reason, task.automation_id)
+    if reason in _BY_THE_OWNER:
+        return Failed(FailureClass.CANCELLED, Phase.ADMISSION, reason, cause, remedy).failure
+    if reason == Skip.SUPERSEDED:
+        cause = "Its next slot came first."
+    message = f"{failure.message} It was put off, and then lost. {cause}"
+    return failure.model_copy(update={"message": message, "retry_after": None})
+
+
+def _with_earlier_use(ending: Ending) -> Ending:
+    """With what the same attempt had used before it was put off."""
+    earlier, receipt = ending.task.put_off, ending.receipt
+    if earlier is None or not earlier.has_spent:
+        return ending
+    usage = earlier.usage + receipt.usage
+    return ending._replace(receipt=receipt.but(usage=usage, began=True, prompt_sent=True))
+
+
 def _to_retry(ctx: WriteContext, endings: Sequence[Ending]) -> set[str]:
+    return may_go_on(ctx, [ending.task for ending in endings if _tries_again(ending)])
+
+
+def may_go_on(ctx: WriteContext, willing: Sequence[Task]) -> set[str]:
     """A probe gets one attempt, and so does an automation that was paused while it ran."""
-    willing = [ending.task for ending in endings if _tries_again(ending)]
     names = [task.automation_id for task in willing]
     probes, paused = circuits.probe_ids(ctx.tx, names), applied.paused_among(ctx.tx, names)
     return {
@@ -153,6 +181,7 @@ def _retry(ctx: WriteContext, ending: Ending, settlement: Settlement) -> Task:
     backoff = min(ending.definition.retry_backoff * 2**task.attempts, LONGEST_BACKOFF)
     return task._replace(
         attempts=task.attempts + 1,
+        put_off=None,
         not_before=ctx.tx.now + backoff,
         reservation=task.reservation if settlement is Settlement.CARRIED else None,
     )

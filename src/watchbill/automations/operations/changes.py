@@ -77,6 +77,7 @@ def apply(
     definitions.save(tx, changed)
     tx.insert(automations, inserts)
     tx.exactly(automations.update().where(_THIS_VERSION), updates)
+    tasks.stop_putting_off(tx, [row["this"] for row in updates])
     both = (Initiator.FOREGROUND, Initiator.BACKGROUND)
     grants.give(tx, [sealed.definition.grant(*both) for sealed in changed], actor)
     events = [

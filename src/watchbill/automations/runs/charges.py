@@ -25,6 +25,8 @@ def charge_for(claim: Claim, funding: Funding) -> Charge:
     """An attempt's charge, which goes to the window of its scheduled time however late it is."""
     task = claim.task
     attempt = str(task.attempts + 1)
+    if task.put_off:  # The key that it had before is settled.
+        attempt += f".{task.put_off.times}"
     key = derive_id(task.automation_id, task.id, attempt, claim.digest, funding.account)
     window = funding.window(task.scheduled_at)
     return Charge(key, funding.account, funding.budget, window, task.scheduled_at, funding.amount)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from watchbill.automations.definitions.definition import Definition
+from watchbill.automations.receipts import PutOff
 from watchbill.automations.states import TASK, Mode, TaskState, Trigger
 from watchbill.automations.tables import occurrences, tasks
 from watchbill.base.cancel import CancelReason
@@ -41,6 +42,8 @@ class Task(NamedTuple):
     started_at: datetime | None
     reservation: str | None
     cancel_reason: CancelReason | None
+    put_off: PutOff | None
+    """Set from when an attempt is put off until that attempt ends."""
 
     @property
     def is_active(self) -> bool:
@@ -49,6 +52,11 @@ class Task(NamedTuple):
     @property
     def is_production(self) -> bool:
         return self.mode is Mode.PRODUCTION
+
+    @property
+    def is_a_slot(self) -> bool:
+        """Whether the schedule's next slot would do the same work."""
+        return self.trigger is Trigger.SCHEDULE and not self.keeps_place
 
     @property
     def initiator(self) -> Initiator:
@@ -133,6 +141,7 @@ def requeue(tx: Tx, changed: Sequence[Task]) -> None:
             "attempts": task.attempts,
             "not_before": task.not_before,
             "reservation": task.reservation,
+            "put_off": task.put_off,
             "started_at": None,
             # A requester keeps its lease while it waits, and a retry keeps its definition.
             "lease_ends_at": task.lease_ends_at if task.requester else None,
@@ -145,6 +154,12 @@ def requeue(tx: Tx, changed: Sequence[Task]) -> None:
 
 def _stays_pinned(task: Task) -> bool:
     return bool(task.attempts or task.requester or task.mode is Mode.DIRECT)
+
+
+def stop_putting_off(tx: Tx, automation_ids: Iterable[str]) -> None:
+    """Let what was put off be tried now, since what it waited for may no longer matter."""
+    waiting = [t for t in of_automations(tx, automation_ids) if t.put_off and t.not_before > tx.now]
+    tx.exactly(_CHANGE, [fence(task) | {"not_before": tx.now} for task in waiting])
 
 
 def remove(tx: Tx, ended: Sequence[Task]) -> None:

@@ -31,7 +31,7 @@ def resume(ctx: WriteContext, last_on_duty: datetime | None) -> None:
 def _apply_misfire_to_queue(ctx: WriteContext) -> None:
     """A slot that waited out an outage in the queue is as late as one that is only now found."""
     tx = ctx.tx
-    untried = (table.c.state == TaskState.QUEUED, table.c.attempts == 0)
+    untried = (table.c.state == TaskState.QUEUED, table.c.attempts == 0, table.c.put_off.is_(None))
     stale = tasks.where(tx, *untried, table.c.trigger == Trigger.SCHEDULE)
     owners = applied.by_id(tx, (task.automation_id for task in stale))
     missed, replayed = [], []

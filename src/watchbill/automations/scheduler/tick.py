@@ -11,9 +11,10 @@ from datetime import datetime
 
 from watchbill.automations.definitions import applied
 from watchbill.automations.definitions.applied import SchedulePosition
-from watchbill.automations.dispatch import admission, claims, outcomes
+from watchbill.automations.dispatch import admission, claims
 from watchbill.automations.dispatch.materialise import materialise
 from watchbill.automations.dispatch.outcomes import Ending
+from watchbill.automations.dispatch.putting_off import put_off_or_conclude
 from watchbill.automations.executors.executor import Snapshot
 from watchbill.automations.executors.remote import Handover, Reading
 from watchbill.automations.remote import handovers, queues
@@ -93,7 +94,7 @@ def _tend_jobs(ctx: WriteContext, orders: Orders, jobs: Held, commit: Commit) ->
             commit.held[task.id] = task
     if remote:
         _tend_remote_jobs(ctx, orders, remote, commit)
-    outcomes.conclude(ctx, commit.ended)
+    commit.ended = put_off_or_conclude(ctx, commit.ended)
     reaping.give_back(ctx, unwanted)
     _renew(ctx, list(commit.held.values()))
 

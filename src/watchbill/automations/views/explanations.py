@@ -113,6 +113,10 @@ def _live_work(tx: Tx, automation: Automation, *, queue_is_blocked: bool) -> Ite
             yield Reason(
                 code="running", message=f"{run} is under way.", remedy=remedy, at=task.started_at
             )
+        elif task.put_off:
+            message = f"{run} is put off: {task.put_off.failure.message}"
+            remedy = f"It starts again by itself. To drop it: watchbill cancel {task.id[:8]}"
+            yield Reason(code="put-off", message=message, remedy=remedy, at=task.not_before)
         elif task.attempts:
             yield Reason(
                 code="retry-wait", message=f"{run} waits to be tried again.", at=task.not_before

@@ -14,6 +14,8 @@ from watchbill.runbooks.model.requests import OptionRequest, Pause
 MAX_IDLE_TURNS = 3
 BACKOFF = timedelta(minutes=2)
 """After a passing failure, such as a rate limit, for each turn in a row that achieved nothing."""
+OUTAGE = timedelta(hours=20)
+"""A turn that was put off for this long, and still failed, is for the owner to look at."""
 AFTER_A_SKIP = timedelta(seconds=30)
 
 MORE = "more"
@@ -67,6 +69,9 @@ def pause_after(drive: Drive, run: Run) -> Pause | None:
         return Pause(reason=reason, question=again, blocked=True)
     if diagnostic.code in _TOLD_TO_STOP:
         return Pause(reason=f"The last turn was stopped. {cause}")
+    if _is_passing(diagnostic) and run.ended_at and run.ended_at - run.scheduled_at > OUTAGE:
+        reason = f"The last turn waited for its provider in vain ({diagnostic.code}). {see}"
+        return Pause(reason=reason, blocked=True)
     if drive.idle >= MAX_IDLE_TURNS:
         failed = f"with {diagnostic.code}. {_advice(diagnostic)}"
         ending = "by itself." if diagnostic.failure_class is None else failed

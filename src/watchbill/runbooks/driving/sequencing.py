@@ -71,6 +71,9 @@ def review(engine: Engine, handle: RunbookHandle) -> None:
         with handle.instance.ledger.read() as tx:
             is_live = bool(tasks.by_id(tx, [drive.turn]))
             ended = history.ended(tx, 1, run_id=drive.turn)
+        if is_live and details.runbook.state in ENDED:
+            with engine.write() as ctx:
+                tasks.stop_putting_off(ctx.tx, [drive.automation_id])
         if is_live or details.checking:
             return
         _settle(handle, details, ended[0] if ended else None)

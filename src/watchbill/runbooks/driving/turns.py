@@ -57,6 +57,9 @@ class TurnExecutor(AgentExecutor):
             work = await asyncio.to_thread(self._work, snapshot)
         except Failed as error:
             return not_begun(error.failure)
+        except LedgerUnavailable as error:
+            details = (FailureClass.INFRASTRUCTURE, Phase.SETUP, error.code, error.message)
+            return not_begun(Failed(*details, error.remedy, retryable=True, retry_after=0).failure)
         definition = snapshot.definition.but(work=work)
         briefed = replace(snapshot, definition=definition)
         receipt = await super().execute(briefed, guard, cancel)
