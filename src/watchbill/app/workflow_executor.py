@@ -93,8 +93,8 @@ class WorkflowExecutor(ModelExecutor):
 
 def _folder_name(snapshot: Snapshot) -> str:
     """The run's own id, so that `result` and `briefs show` take the same. A retry needs another."""
-    run_id, attempt = snapshot.run_id, snapshot.attempt
-    return run_id if attempt == 1 else derive_id(run_id, str(attempt))
+    run_id, start = snapshot.run_id, snapshot.start
+    return run_id if start == "1" else derive_id(run_id, start)
 
 
 def _unavailable(error: WatchbillError) -> Failure:

@@ -130,5 +130,6 @@ def _snapshot(
         previous=history.previous(ctx.tx, claim.definition) if looks_back else None,
         additions=additions,
         ceiling=ceiling,
+        times_put_off=task.put_off.times if task.put_off else 0,
         payload=payload_of(ctx.tx, task.id) if task.trigger is Trigger.EVENT else None,
     )

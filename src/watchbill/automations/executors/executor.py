@@ -50,6 +50,12 @@ class Snapshot:
     """In place of the definition's, where the budget has a say in it."""
     payload: str | None = None
     """What came with the event that triggered it. It is untrusted."""
+    times_put_off: int = 0
+
+    @property
+    def start(self) -> str:
+        """Tells this start of the run from every other, since one attempt may have several."""
+        return f"{self.attempt}.{self.times_put_off}" if self.times_put_off else str(self.attempt)
 
 
 Blocking = Callable[[Snapshot, CancelSignal], Receipt | Awaitable[Receipt]]

@@ -59,7 +59,7 @@ class Handover(Record):
 
     @property
     def id(self) -> str:
-        return f"{self.snapshot.run_id}-{self.snapshot.attempt}"
+        return f"{self.snapshot.run_id}-{self.snapshot.start}"
 
     def decision(self, tool: str) -> Decision:
         permission = Permission(Action.CALL, ResourceKind.TOOL, tool)
