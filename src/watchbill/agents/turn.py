@@ -80,6 +80,8 @@ class Turn(Record):
     prompt: str
     workspace: Path
     tools: tuple[str, ...] = ()
+    notes: dict[str, str] = {}
+    """By name, what earlier runs kept with `remember`."""
     fetch_hosts: tuple[str, ...] = ()
     pass_env: tuple[str, ...] = ()
     max_tool_calls: int = 0

@@ -19,7 +19,9 @@ from watchbill.automations.definitions.routines import Routine, RoutineRun
 from watchbill.automations.incidents import incidents
 from watchbill.automations.operations import applying, owner
 from watchbill.automations.operations.applying import Applied
+from watchbill.automations.runs import memory
 from watchbill.automations.runs.history import FullRun
+from watchbill.automations.runs.memory import Memory
 from watchbill.automations.scheduler.coordinator import Coordinator
 from watchbill.automations.states import AutomationState, Mode
 from watchbill.automations.views import following
@@ -144,6 +146,25 @@ class Watchbill(ReadOnlyWatchbill):
         """Have `serve`, `drain` and `run` wind down. A second call skips the grace period."""
         for worker in self._workers.copy():
             worker.stop()
+
+    # Memory
+
+    def memory(self, id: str) -> Memory:
+        """The notes that an automation keeps with `remember`, and who wrote each."""
+        with self._ledger.read() as tx:
+            return memory.find(tx, id)
+
+    def set_note(self, id: str, name: str, text: str) -> Memory:
+        """Add or replace one of its notes. Empty text deletes it."""
+        require_owner("change an automation's memory")
+        name, text = self._instance.secrets().redact([name, text])
+        with self._ledger.write() as tx:
+            return memory.edit(tx, id, name, text)
+
+    def clear_memory(self, id: str) -> Memory:
+        require_owner("change an automation's memory")
+        with self._ledger.write() as tx:
+            return memory.clear(tx, id)
 
     # Oversight
 

@@ -18,6 +18,7 @@ from typing import IO
 import psutil
 
 from watchbill.base.failures import Failed, FailureClass, Phase
+from watchbill.base.secrets import Secrets
 from watchbill.base.unattended import RUN_MARKER
 
 INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "TZ", "TMPDIR")
@@ -76,14 +77,22 @@ async def run_command(
     env: Mapping[str, str],
     max_bytes: int,
     keep_end: bool = False,
+    secrets: Secrets | None = None,
 ) -> Completed:
     """Run a shell command, keeping the first (or last) `max_bytes` of each of its two streams.
 
-    Raises `Failed` if it cannot be started. Cancelling the task kills it.
+    `secrets` are redacted before anything is cut. Raises `Failed` if it cannot be started.
+    Cancelling the task kills it.
     """
     argv = ["/bin/sh", "-c", command]
     return await run_program(
-        argv, cwd=cwd, run_id=run_id, env=env, max_bytes=max_bytes, keep_end=keep_end
+        argv,
+        cwd=cwd,
+        run_id=run_id,
+        env=env,
+        max_bytes=max_bytes,
+        keep_end=keep_end,
+        secrets=secrets,
     )
 
 
@@ -95,10 +104,11 @@ async def run_program(
     env: Mapping[str, str],
     max_bytes: int,
     keep_end: bool = False,
+    secrets: Secrets | None = None,
     stdin: IO[bytes] | int = DEVNULL,
 ) -> Completed:
     """`run_command` without a shell."""
-    watcher = _Watcher(max_bytes, keep_end)
+    watcher = _Watcher(max_bytes, keep_end, secrets or Secrets({}, {}))
     starting = asyncio.ensure_future(
         asyncio.get_running_loop().subprocess_exec(
             lambda: watcher,
@@ -139,11 +149,12 @@ class _Watcher(asyncio.SubprocessProtocol):
 
     _transport: asyncio.SubprocessTransport
 
-    def __init__(self, max_bytes: int, keep_end: bool) -> None:
+    def __init__(self, max_bytes: int, keep_end: bool, secrets: Secrets) -> None:
         self.finished = asyncio.Event()
         self._max_bytes = max_bytes
         self._keep_end = keep_end
         self._streams = {_STDOUT: bytearray(), _STDERR: bytearray()}
+        self._redactors = {fd: secrets.for_stream() for fd in self._streams}
         self._truncated = False
         self._running = False
         self._unwanted = False
@@ -157,6 +168,8 @@ class _Watcher(asyncio.SubprocessProtocol):
     def completed(self) -> Completed:
         exit_code = self._transport.get_returncode()
         assert exit_code is not None
+        for fd, redactor in self._redactors.items():
+            self._keep(fd, redactor.feed(b"", is_last=True))
         return Completed(
             exit_code=exit_code if exit_code >= 0 else 128 - exit_code,
             stdout=self._streams[_STDOUT].decode(errors="replace"),
@@ -172,6 +185,9 @@ class _Watcher(asyncio.SubprocessProtocol):
             self.stop()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
+        self._keep(fd, self._redactors[fd].feed(data))
+
+    def _keep(self, fd: int, data: bytes) -> None:
         stream = self._streams[fd]
         stream += data
         excess = len(stream) - self._max_bytes

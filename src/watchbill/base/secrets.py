@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -17,6 +18,18 @@ SHORTEST_REDACTED = 6
 """A shorter value is a placeholder such as `x`, and blanking it would shred ordinary text."""
 
 _SECRET_WORDS = ("KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIAL", "DSN")
+_HINT_OF_A_SECRET = re.compile("KEY|TOKEN|SECRET|PASS|PW|CRED|AUTH|PIN|SALT|PRIV|COOKIE|SESSION")
+_SHORTEST_REDACTED_LINE = 20
+
+_WORD = r"(?![a-z]*[b-df-hj-np-tv-xz]{5})(?:[A-Z]?[a-z]{1,13}|[A-Z]{1,8})"
+_HOST = rf"(?:localhost|\d{{1,3}}(?:\.\d{{1,3}}){{3}}|(?:{_WORD}[.-]){{0,3}}{_WORD}\.[a-z]{{2,8}})"
+_SETTING = re.compile(
+    rf"{_WORD}(?:[-_/]{_WORD})?(?:-\d)?"  # production, us-east-1, Europe/Paris
+    rf"|(?:https?://)?{_HOST}(?::\d{{1,5}})?(?:/|/v\d)?"
+    rf"|~?(?:/{_WORD})+/?"
+    r"|\d{1,3}(?:\.\d{1,3}){1,2}|[1-9]0{5,}"
+)
+"""What is plainly no secret. Whatever is in doubt counts as one."""
 
 
 class Secrets:
@@ -28,7 +41,8 @@ class Secrets:
 
     def __init__(self, environment: Mapping[str, str], from_file: Mapping[str, str]) -> None:
         self._values = {**environment, **from_file}
-        self._hidden = {name for name in environment if _sounds_secret(name)} | set(from_file)
+        self._hidden = {name for name in environment if _sounds_secret(name)}
+        self._hidden |= {name for name, value in from_file.items() if not _is_setting(name, value)}
 
     @classmethod
     def load(cls, home: Home) -> "Secrets":
@@ -45,11 +59,54 @@ class Secrets:
 
     def redact(self, value: Any) -> Any:
         """A copy of a JSON value in which each known secret is replaced by its name."""
-        known = {self._values.get(name, "").strip(): name for name in self._hidden}
-        longest_first = sorted(known.items(), key=lambda item: -len(item[0]))
-        return _replace(
-            value, [item for item in longest_first if len(item[0]) >= SHORTEST_REDACTED]
-        )
+        return _replace(value, self._placeholders())
+
+    def behind(self, text: str) -> dict[str, str]:
+        """By each placeholder in `text`, the secret that it stands for."""
+        if "[redacted " not in text:
+            return {}
+        return {shown: secret for secret, shown in self._placeholders() if shown in text}
+
+    def for_stream(self) -> "StreamRedactor":
+        return StreamRedactor(self._placeholders())
+
+    def _placeholders(self) -> list[tuple[str, str]]:
+        """Each secret with what is shown in its place, longest first."""
+        known = {}
+        for name in sorted(self._hidden):
+            secret = self._values.get(name, "").strip()
+            # Files are read and searched by the line, so a key of many lines is met in parts.
+            for number, line in enumerate(map(str.strip, secret.splitlines()), start=1):
+                if len(line) >= _SHORTEST_REDACTED_LINE:
+                    known[line] = f"[redacted {name}:{number}]"
+            if len(secret) >= SHORTEST_REDACTED:
+                known[secret] = f"[redacted {name}]"
+        return sorted(known.items(), key=lambda item: -len(item[0]))
+
+
+class StreamRedactor:
+    """Redacts output as it arrives, so that no later cut can leave a part of a secret."""
+
+    def __init__(self, placeholders: list[tuple[str, str]]) -> None:
+        self._shown = {os.fsencode(secret): os.fsencode(shown) for secret, shown in placeholders}
+        self._secret = re.compile(b"|".join(map(re.escape, self._shown)))
+        self._held = b""
+
+    def feed(self, data: bytes, *, is_last: bool = False) -> bytes:
+        """All that is certain so far. What may be the start of a secret waits for more."""
+        if not self._shown:
+            return data
+        data = self._held + data
+        certain = len(data) if is_last else len(data) - max(map(len, self._shown)) + 1
+        parts, end = [], 0
+        for found in self._secret.finditer(data):
+            if found.start() >= certain:
+                break
+            parts += [data[end : found.start()], self._shown[found[0]]]
+            end = found.end()
+        certain = max(certain, end)
+        self._held = data[certain:]
+        return b"".join([*parts, data[end:certain]])
 
 
 def names_in_file(home: Home) -> set[str]:
@@ -71,10 +128,16 @@ def _sounds_secret(name: str) -> bool:
     return name.upper().rstrip("S").endswith(_SECRET_WORDS)
 
 
+def _is_setting(name: str, value: str) -> bool:
+    """Whether a line of `secrets.env` is ordinary by both its name and its value."""
+    is_hinted = _sounds_secret(name) or _HINT_OF_A_SECRET.search(name.upper())
+    return not is_hinted and _SETTING.fullmatch(value.strip()) is not None
+
+
 def _replace(value: Any, secrets: list[tuple[str, str]]) -> Any:
     if isinstance(value, str):
-        for secret, name in secrets:
-            value = value.replace(secret, f"[redacted {name}]")
+        for secret, placeholder in secrets:
+            value = value.replace(secret, placeholder)
         return value
     if isinstance(value, dict):
         return {_replace(key, secrets): _replace(item, secrets) for key, item in value.items()}

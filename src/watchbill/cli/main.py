@@ -27,6 +27,7 @@ from watchbill.cli import (
     init,
     install,
     ledger,
+    memory,
     oversight,
     preferences,
     promote,
@@ -40,7 +41,7 @@ from watchbill.cli.logs import logging_to_stderr
 from watchbill.cli.output import note, print_json, say
 
 _PANELS = {
-    "Automations": [automations, runs, calendar],
+    "Automations": [automations, runs, memory, calendar],
     "The owner": [inbox, decisions, oversight, deliveries],
     "Learning and recovery": [verdicts, guidance, preferences, promote, goals, recovery],
     "Runbooks": [runbook],

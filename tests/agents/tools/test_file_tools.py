@@ -197,3 +197,29 @@ def test_an_edit_cannot_blow_a_file_up(bench):
     path = put(bench, "f", "a" * 100_000)
     said = bench.use("edit_file", path="f", old_text="a", new_text="b" * 1000, replace_all=True)
     assert ("cannot be written" in said, path.stat().st_size) == (True, 100_000)
+
+
+def test_a_file_that_is_read_and_written_back_keeps_its_secret(bench):
+    env = put(bench, ".env", "KEY=lab-key-123456\nDEBUG=0\n")
+    shown = bench.use("read_file", path=".env")
+
+    bench.use("write_file", path=".env", content=shown.replace("DEBUG=0", "DEBUG=1"))
+    assert env.read_text() == "KEY=lab-key-123456\nDEBUG=1"
+    line = shown.splitlines()[0]
+    bench.use("edit_file", path=".env", old_text=line, new_text=f"export {line}")
+    assert env.read_text() == "export KEY=lab-key-123456\nDEBUG=1"
+
+
+def test_a_placeholder_goes_to_no_other_file_and_neither_does_its_secret(bench):
+    other = put(bench, "other", "KEY=")
+    guide = put(bench, "guide", "You will see [redacted LAB_KEY].")
+
+    told = [
+        bench.use("write_file", path="new", content="[redacted LAB_KEY]"),
+        bench.use("edit_file", path="other", old_text="=", new_text="=[redacted LAB_KEY]"),
+    ]
+    bench.use("write_file", path="guide", content="[redacted LAB_KEY], or [redacted NAME].")
+
+    assert all("stands for a secret" in each for each in told)
+    assert (other.read_text(), (bench.workspace / "new").exists()) == ("KEY=", False)
+    assert guide.read_text() == "[redacted LAB_KEY], or [redacted NAME]."

@@ -146,5 +146,6 @@ async def _run_host(launcher: Launcher, stage: Stage, turn_state: TurnState) -> 
             env={**passed, **launch.env, "NO_PROXY": _NO_PROXY, "no_proxy": _NO_PROXY},
             max_bytes=_KEPT_OUTPUT_BYTES,
             keep_end=True,
+            secrets=turn_state.secrets,
             stdin=prompt,
         )

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+REMEMBER = "remember"
+
 BUILTIN_TOOLS = (
     "read_file",
     "list_files",
@@ -10,6 +12,7 @@ BUILTIN_TOOLS = (
     "edit_file",
     "fetch_url",
     "shell",
+    REMEMBER,
 )
 READING_TOOLS = ("read_file", "list_files", "search_files", "fetch_url", "remember")
 """Those that change nothing in the workspace."""

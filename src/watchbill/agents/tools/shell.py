@@ -33,6 +33,7 @@ def shell_tool(turn: Turn, secrets: Secrets) -> Tool:
             env=secrets.passed(turn.pass_env),
             max_bytes=MAX_STREAM_BYTES,
             keep_end=True,
+            secrets=secrets,
         )
         sections = [f"Exit code {done.exit_code}."]
         if done.truncated:

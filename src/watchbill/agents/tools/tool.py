@@ -31,6 +31,8 @@ class Tool:
     changing: bool
     call: Callable[[dict[str, Any]], Awaitable[str]] | None
     """None for a host's own tool, which the host carries out."""
+    restores_secrets: bool = False
+    """Whether it can be trusted with a placeholder that stands for a secret."""
 
     @property
     def wire_name(self) -> str:
@@ -59,6 +61,13 @@ def define(
     parameters = dict(_schema_of(arguments))
     description = parameters.pop("description")
     return Tool(name, description, parameters, changing, call)
+
+
+def placeholder_refusal(placeholder: str) -> str:
+    return (
+        f"{placeholder} stands for a secret that is hidden from you, and must not be written"
+        " anywhere. Change only the text around it, or leave it out."
+    )
 
 
 def well_formed(text: str) -> str:

@@ -17,6 +17,7 @@ from watchbill.agents.schemas.output_schema import parse_json
 from watchbill.agents.tools import BUILTIN_TOOLS, split_mcp_name
 from watchbill.agents.tools.fetch import fetch_tool
 from watchbill.agents.tools.reading import read_tool
+from watchbill.agents.tools.remember import remember_tool
 from watchbill.agents.tools.searching import list_tool, search_tool
 from watchbill.agents.tools.shell import shell_tool
 from watchbill.agents.tools.tool import PAGE_CHARACTERS, Tool, ToolError, well_formed
@@ -166,9 +167,10 @@ class Toolbox:
             read_tool(workspace),
             list_tool(workspace),
             search_tool(workspace, self._secrets),
-            write_tool(workspace),
-            edit_tool(workspace),
+            write_tool(workspace, self._secrets),
+            edit_tool(workspace, self._secrets),
             fetch,
+            remember_tool(turn.notes),
             shell_tool(turn, self._secrets),
         ]
 

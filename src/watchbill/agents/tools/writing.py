@@ -1,15 +1,22 @@
-"""`write_file` and `edit_file`. A file is replaced in one step, so it is never half written."""
+"""`write_file` and `edit_file`. A file is replaced in one step, so it is never half written.
+
+The model sees a placeholder where a file has a secret. When it writes that back to the same file,
+the file keeps its real value. A placeholder is written nowhere else, and neither is the secret.
+"""
 
 import os
 import re
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from pydantic import Field
 
-from watchbill.agents.tools.tool import Tool, ToolError, define
+from watchbill.agents.tools.tool import Tool, ToolError, define, placeholder_refusal
 from watchbill.agents.tools.workspace import Workspace
 from watchbill.base.files import write_file
 from watchbill.base.records import Record
+from watchbill.base.secrets import Secrets
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
 
@@ -30,29 +37,36 @@ class EditFile(Record):
     replace_all: bool = False
 
 
-def write_tool(workspace: Workspace) -> Tool:
-    return define("write_file", WriteFile, workspace.off_loop(_write), changing=True)
+def write_tool(workspace: Workspace, secrets: Secrets) -> Tool:
+    write = workspace.off_loop(partial(_write, secrets))
+    return replace(define("write_file", WriteFile, write, changing=True), restores_secrets=True)
 
 
-def edit_tool(workspace: Workspace) -> Tool:
-    return define("edit_file", EditFile, workspace.off_loop(_edit), changing=True)
+def edit_tool(workspace: Workspace, secrets: Secrets) -> Tool:
+    edit = workspace.off_loop(partial(_edit, secrets))
+    return replace(define("edit_file", EditFile, edit, changing=True), restores_secrets=True)
 
 
-def _write(workspace: Workspace, arguments: WriteFile) -> str:
+def _write(secrets: Secrets, workspace: Workspace, arguments: WriteFile) -> str:
     path = workspace.locate_for_writing(arguments.path)
-    data = arguments.content.encode()
+    present = b""
+    if secrets.behind(arguments.content) and path.is_file():
+        with workspace.open_text(path) as file:
+            present = file.read(MAX_FILE_BYTES)
+    data = _restore(secrets, present, arguments.content).encode()
     _check_size(len(data))
     _replace(path, data)
     return f"Wrote {len(data):,} bytes to {workspace.name_of(path)}."
 
 
-def _edit(workspace: Workspace, arguments: EditFile) -> str:
+def _edit(secrets: Secrets, workspace: Workspace, arguments: EditFile) -> str:
     """Works on bytes, so that all outside the replaced text stays exactly as it was."""
     path = workspace.locate_for_writing(arguments.path)
     with workspace.open_text(path) as file:
         data = file.read(MAX_FILE_BYTES + 1)
     _check_size(len(data))
-    old, new = _in_line_endings_of(data, arguments.old_text, arguments.new_text)
+    texts = (_restore(secrets, data, text) for text in (arguments.old_text, arguments.new_text))
+    old, new = _in_line_endings_of(data, *texts)
     count = data.count(old)
     if count == 0:
         raise ToolError("old_text is not in the file. Read the file, and copy the text exactly.")
@@ -62,6 +76,17 @@ def _edit(workspace: Workspace, arguments: EditFile) -> str:
     _check_size(len(data) + count * (len(new) - len(old)))
     _replace(path, data.replace(old, new))
     return f"Replaced {count} {'place' if count == 1 else 'places'} in {workspace.name_of(path)}."
+
+
+def _restore(secrets: Secrets, present: bytes, text: str) -> str:
+    """`text`, with each placeholder as the model saw it in the file's present content."""
+    for placeholder, secret in secrets.behind(text).items():
+        has_secret = secret.encode() in present.replace(b"\r\n", b"\n")
+        if has_secret == (placeholder.encode() in present):  # It has neither, or which is unclear.
+            raise ToolError(placeholder_refusal(placeholder))
+        if has_secret:
+            text = text.replace(placeholder, secret)
+    return text
 
 
 def _in_line_endings_of(data: bytes, old: str, new: str) -> tuple[bytes, bytes]:

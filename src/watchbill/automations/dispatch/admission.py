@@ -8,7 +8,7 @@ from watchbill.automations.dispatch.outcomes import Ending
 from watchbill.automations.executors.executor import Addition, Snapshot
 from watchbill.automations.incidents import incidents
 from watchbill.automations.receipts import not_begun
-from watchbill.automations.runs import charges, history
+from watchbill.automations.runs import charges, history, memory
 from watchbill.automations.runs.payloads import payload_of
 from watchbill.automations.runs.tasks import Claim
 from watchbill.automations.states import Trigger
@@ -129,6 +129,7 @@ def _snapshot(
         definition=claim.definition,
         previous=history.previous(ctx.tx, claim.definition) if looks_back else None,
         additions=additions,
+        notes=memory.given_to(ctx.tx, claim.definition),
         ceiling=ceiling,
         times_put_off=task.put_off.times if task.put_off else 0,
         payload=payload_of(ctx.tx, task.id) if task.trigger is Trigger.EVENT else None,

@@ -23,7 +23,7 @@ from watchbill.automations.receipts import (
     not_begun,
     unstored,
 )
-from watchbill.automations.runs import activity, journal, results, tasks, totals
+from watchbill.automations.runs import activity, journal, memory, results, tasks, totals
 from watchbill.automations.runs.tasks import Claim, Task
 from watchbill.automations.runs.totals import Totals
 from watchbill.automations.states import RunStatus, Skip, Trigger, explain_skip
@@ -85,6 +85,7 @@ def conclude(ctx: WriteContext, endings: Sequence[Ending]) -> None:
         for each in final
         if each.definition and each.task.digest
     ]
+    memory.keep(tx, ended)
     reported = [
         (claim, receipt)
         for claim, receipt in ended

@@ -98,7 +98,7 @@ class AgentRun:
         previous = self.snapshot.previous
         asked = "\n\n".join([self.work.prompt, *(each.text for each in self.snapshot.additions)])
         remembered = previous.output if previous else None
-        return compose(asked, self.context, remembered, self.snapshot.payload)
+        return compose(asked, self.context, remembered, self.snapshot.payload, self.snapshot.notes)
 
     def receipt(self) -> Receipt:
         reply = self.reply
@@ -162,11 +162,11 @@ class AgentRun:
             return
         done = await self._command(self.work.context, folder, Phase.CONTEXT, MAX_CONTEXT_BYTES)
         if done.exit_code not in self.work.context_ok_exit:
-            said = self.secrets.redact(done.stderr).strip()[-500:]
+            said = done.stderr.strip()[-500:]
             message = f"The context command exited with {done.exit_code}. {said}".strip()
             remedy = "Mend the command, or add its exit code to context_ok_exit."
             raise Failed(FailureClass.EXECUTION, Phase.CONTEXT, "context-failed", message, remedy)
-        self.context = Context(self.secrets.redact(done.stdout), done.truncated)
+        self.context = Context(done.stdout, done.truncated)
 
     def _has_nothing_to_say(self) -> bool:
         if self.context is None or self.snapshot.payload:
@@ -191,6 +191,7 @@ class AgentRun:
             prompt=self.prompt(),
             workspace=folder,
             tools=work.tools if self.in_production else (),
+            notes=self.snapshot.notes or {},
             fetch_hosts=work.fetch_hosts,
             pass_env=work.pass_env,
             max_tool_calls=limits.max_tool_calls,
@@ -225,6 +226,7 @@ class AgentRun:
             run_id=self.snapshot.run_id,
             env=environment,
             max_bytes=max_bytes,
+            secrets=self.secrets,
             keep_end=phase is Phase.VERIFY,  # A test run's verdict comes last.
         )
         return await self.cancel.guard(running, phase)

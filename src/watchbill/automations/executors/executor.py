@@ -46,6 +46,8 @@ class Snapshot:
     definition: Definition
     previous: Previous | None = None
     additions: tuple[Addition, ...] = ()
+    notes: dict[str, str] | None = None
+    """By name, what earlier runs kept with `remember`. It is untrusted."""
     ceiling: Ceiling | None = None
     """In place of the definition's, where the budget has a say in it."""
     payload: str | None = None

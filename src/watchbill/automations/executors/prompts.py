@@ -1,5 +1,6 @@
 """Putting a prompt together. Data comes first and is fenced, and the owner's words come last."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from watchbill.base.digests import digest_bytes
@@ -12,9 +13,16 @@ class Context:
 
 
 def compose(
-    prompt: str, context: Context | None, previous_output: str | None, payload: str | None
+    prompt: str,
+    context: Context | None,
+    previous_output: str | None,
+    payload: str | None,
+    notes: Mapping[str, str] | None,
 ) -> str:
     parts = []
+    if notes:
+        listed = "\n\n".join(f"[{name}]\n{text}" for name, text in notes.items())
+        parts.append(untrusted("What earlier runs noted with `remember`, by [name],", listed))
     if previous_output:
         parts.append(untrusted("The answer of the previous run", previous_output))
     if context:

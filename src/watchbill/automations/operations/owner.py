@@ -15,7 +15,7 @@ from watchbill.automations.executors.agent import rehearse
 from watchbill.automations.executors.executor import Snapshot
 from watchbill.automations.operations import changes
 from watchbill.automations.remote import queues
-from watchbill.automations.runs import history
+from watchbill.automations.runs import history, memory
 from watchbill.automations.runs.history import FullRun
 from watchbill.automations.scheduler.coordinator import Coordinator
 from watchbill.automations.states import AutomationState, Mode, Skip, Trigger
@@ -122,6 +122,7 @@ def show_prompt(engine: Engine, target: Written) -> Prompt:
         raise BadInput("no-prompt", message, "Leave out --show-prompt.")
     with engine.instance.ledger.read() as tx:
         previous = history.previous(tx, definition)
+        notes = memory.given_to(tx, definition)
         (additions,) = engine.wiring.additions(tx, [definition])
     snapshot = Snapshot(
         run_id=uuid.uuid4().hex,
@@ -133,6 +134,7 @@ def show_prompt(engine: Engine, target: Written) -> Prompt:
         definition=definition,
         previous=previous,
         additions=additions,
+        notes=notes,
     )
     rehearsal = engine.pool.call(rehearse(snapshot, engine.instance.secrets()))
     if failure := rehearsal.failure:

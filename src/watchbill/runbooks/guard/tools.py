@@ -10,7 +10,7 @@ _READING = frozenset(
         *("view_image", "web_search", "tool_search", "request_user_input"),
         *("list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource"),
         # Watchbill's built-in runner
-        *("read_file", "list_files", "search_files", "fetch_url"),
+        *("read_file", "list_files", "search_files", "fetch_url", "remember"),
     }
 )
 

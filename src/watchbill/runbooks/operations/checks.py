@@ -78,6 +78,7 @@ async def _run(
             env=_passed(handle),
             max_bytes=_READ_BYTES,
             keep_end=True,
+            secrets=handle.instance.secrets(),
         )
     )
     try:
