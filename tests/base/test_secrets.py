@@ -38,6 +38,7 @@ def test_an_ordinary_setting_is_not_masked_unless_it_is_used_as_a_secret(value):
         ("DB_PASS", "swordfish"),
         ("DEPLOY", SECRET),
         ("WIFI", "correct-horse-battery-staple"),
+        ("DEPLOY", "open-sesame"),
         ("DOOR", "834921"),
         ("CODE", "xkqjwpzmvn"),
         ("DATABASE_URL", "postgres://me:hunter@localhost/shop"),

@@ -24,7 +24,7 @@ _SHORTEST_REDACTED_LINE = 20
 _WORD = r"(?![a-z]*[b-df-hj-np-tv-xz]{5})(?:[A-Z]?[a-z]{1,13}|[A-Z]{1,8})"
 _HOST = rf"(?:localhost|\d{{1,3}}(?:\.\d{{1,3}}){{3}}|(?:{_WORD}[.-]){{0,3}}{_WORD}\.[a-z]{{2,8}})"
 _SETTING = re.compile(
-    rf"{_WORD}(?:[-_/]{_WORD})?(?:-\d)?"  # production, us-east-1, Europe/Paris
+    rf"{_WORD}(?:/{_WORD})?|[a-z]{{2,9}}-[a-z]{{4,9}}-?\d"  # production, Europe/Paris, us-east-1
     rf"|(?:https?://)?{_HOST}(?::\d{{1,5}})?(?:/|/v\d)?"
     rf"|~?(?:/{_WORD})+/?"
     r"|\d{1,3}(?:\.\d{1,3}){1,2}|[1-9]0{5,}"
@@ -130,7 +130,7 @@ def _sounds_secret(name: str) -> bool:
 
 def _is_setting(name: str, value: str) -> bool:
     """Whether a line of `secrets.env` is ordinary by both its name and its value."""
-    is_hinted = _sounds_secret(name) or _HINT_OF_A_SECRET.search(name.upper())
+    is_hinted = _sounds_secret(name) or _HINT_OF_A_SECRET.search(f"{name}={value}".upper())
     return not is_hinted and _SETTING.fullmatch(value.strip()) is not None
 
 
