@@ -40,6 +40,7 @@ def test_a_due_workflow_runs_and_its_report_is_delivered(wb, job, scripted, cloc
     (row,) = wb.history("plans")
     run = wb.result(row.run_id)
     assert (run.status, run.usage.requests) == ("succeeded", 4)
+    assert len({line.label for line in run.journal if line.entry.kind == "reply"}) == 4
     assert "3 of 3 materials used" in run.output
     assert "Plans compared" in wb.inbox()[0].text
     record = find_folder(scripted.home, run.data["run_id"]).run()

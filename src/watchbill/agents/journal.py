@@ -19,7 +19,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, Literal, Protocol, Self, TypeVar
+from typing import Annotated, Literal, Protocol, Self, TypeVar, cast
 
 from pydantic import Field, JsonValue
 
@@ -173,7 +173,7 @@ class Journal:
             for name, value in entry
             if name != "kind" and type(value) in (str, list, dict)
         }
-        entry = entry.model_copy(update=texts)
+        entry = cast(EntryT, entry.model_copy(update=texts))
         self._queue.add(self._label, entry)
         return entry
 

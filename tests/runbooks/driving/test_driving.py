@@ -110,6 +110,8 @@ def test_after_a_crash_the_turn_is_unknown_and_the_owner_decides(driven, model, 
     command.finish(signal.SIGKILL)
     child.wait(30)
 
+    (begun,) = driven.cli.json("result", driven.cli.json("history")[0]["run_id"])["tool_calls"]
+    assert begun["arguments"] == {"command": SLEEP}
     driven.expire_leases()
     status = driven.drive()
 
