@@ -40,13 +40,8 @@ class Triggered(Record):
 
 def on_event(engine: Engine, automation_id: str, payload: str, key: str | None) -> Triggered:
     """Queue a run of an active automation. The same key again queues nothing."""
-    payload = storable(payload)
-    if len(payload.encode()) > MAX_PAYLOAD_BYTES:
-        message = f"The event is larger than {MAX_PAYLOAD_BYTES:,} bytes."
-        raise BadInput("event-too-large", message, "Send only the part that matters.")
-    event_id = derive_id(storable(automation_id), _checked(key))
-    fingerprint = digest_bytes(payload.encode())
-    payload = engine.instance.secrets().redact(payload.strip())
+    payload, fingerprint = checked_payload(engine, payload)
+    event_id = derive_id(storable(automation_id), checked_key(key))
     with engine.write() as ctx:
         tx = ctx.tx
         if earlier := tx.row(run_events.select().filter_by(id=event_id)):
@@ -66,7 +61,7 @@ def on_event(engine: Engine, automation_id: str, payload: str, key: str | None) 
 
 def run_now(engine: Engine, automation_id: str, mode: Mode, key: str | None) -> history.FullRun:
     """The owner's own run, which a paused automation may have too."""
-    checked = _checked(key)
+    checked = checked_key(key)
     with engine.write() as ctx:
         automation = browsing.automation(ctx.tx, automation_id)
         run_id = _submit(ctx, automation, Trigger.MANUAL, mode, checked)
@@ -75,7 +70,7 @@ def run_now(engine: Engine, automation_id: str, mode: Mode, key: str | None) -> 
 
 
 def probe_now(engine: Engine, automation_id: str, key: str | None) -> history.FullRun:
-    operation = derive_id("owner", storable(automation_id), _checked(key))
+    operation = derive_id("owner", storable(automation_id), checked_key(key))
     with engine.write() as ctx:
         automation = browsing.automation(ctx.tx, automation_id)
         armed = requests.arm_probe(ctx, automation, operation_id=operation, actor=audit.OWNER)
@@ -92,7 +87,16 @@ def _submit(
     )
 
 
-def _checked(key: str | None) -> str:
+def checked_payload(engine: Engine, payload: str) -> tuple[str, str]:
+    """An event's text as it may be stored, and a digest of it as it was sent."""
+    payload = storable(payload)
+    if len(payload.encode()) > MAX_PAYLOAD_BYTES:
+        message = f"The event is larger than {MAX_PAYLOAD_BYTES:,} bytes."
+        raise BadInput("event-too-large", message, "Send only the part that matters.")
+    return engine.instance.secrets().redact(payload.strip()), digest_bytes(payload.encode())
+
+
+def checked_key(key: str | None) -> str:
     if key is not None and not (0 < len(key) <= MAX_KEY_LENGTH and key.isprintable()):
         remedy = f"Use 1 to {MAX_KEY_LENGTH} printable characters."
         raise BadInput("invalid-key", "That is not an idempotency key.", remedy)

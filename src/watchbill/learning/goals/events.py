@@ -1,14 +1,14 @@
 """Taking in events. A payload is only ever data: it chooses no model, budget, limit or route."""
 
-import uuid
 from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
 from watchbill.automations.engine import Engine
+from watchbill.automations.operations.triggers import checked_key, checked_payload
 from watchbill.automations.write_context import WriteContext
-from watchbill.base.digests import derive_id, digest_bytes
-from watchbill.base.errors import BadInput, Refused
+from watchbill.base.digests import derive_id
+from watchbill.base.errors import Refused
 from watchbill.base.records import Record
 from watchbill.config.goals import Goals
 from watchbill.delivery.routes import is_live
@@ -16,13 +16,10 @@ from watchbill.learning.goals import goal as store
 from watchbill.learning.goals.goal import Goal, Response
 from watchbill.learning.states import GoalState, ResponseState
 from watchbill.learning.tables import events, responses
-from watchbill.ledger.schema import storable
 from watchbill.policy import owners
 from watchbill.schedule.times import ActiveHours
 from watchbill.schedule.zones import load_zone, machine_zone
 
-MAX_PAYLOAD_BYTES = 64 * 1024
-MAX_KEY_LENGTH = 200
 MAX_MERGED = 1000
 
 _MINUTE = timedelta(minutes=1)
@@ -38,20 +35,12 @@ class Accepted(Record):
 
 def notify(engine: Engine, goal_id: str, payload: str = "", key: str | None = None) -> Accepted:
     """Record an event for the goal with exactly this id. The same key again records nothing."""
-    payload = storable(payload)
-    if len(payload.encode()) > MAX_PAYLOAD_BYTES:
-        message = f"The event is larger than {MAX_PAYLOAD_BYTES:,} bytes."
-        raise BadInput("event-too-large", message, "Send only the part that matters.")
-    if key is not None and not (0 < len(key) <= MAX_KEY_LENGTH and key.isprintable()):
-        remedy = f"Use 1 to {MAX_KEY_LENGTH} printable characters."
-        raise BadInput("invalid-key", "That is not an idempotency key.", remedy)
-    fingerprint = digest_bytes(payload.encode())
-    payload = engine.instance.secrets().redact(payload.strip())
-
+    payload, fingerprint = checked_payload(engine, payload)
+    key = checked_key(key)
     with engine.write() as ctx:
         tx = ctx.tx
         goal = store.get(tx, goal_id)
-        event_id = derive_id(goal.id, key or uuid.uuid4().hex)
+        event_id = derive_id(goal.id, key)
         earlier = tx.row(sa.select(events.c.digest, events.c.response_id).filter_by(id=event_id))
         if earlier is None:
             response = _merge(ctx, goal, event_id)

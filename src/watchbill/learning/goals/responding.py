@@ -10,6 +10,7 @@ from watchbill.automations.definitions.resolve import Draft, resolve
 from watchbill.automations.definitions.routines import Routines
 from watchbill.automations.dispatch import direct
 from watchbill.automations.engine import Engine
+from watchbill.automations.operations.triggers import MAX_PAYLOAD_BYTES
 from watchbill.automations.receipts import Receipt
 from watchbill.automations.runs import history, payloads, tasks
 from watchbill.automations.runs.tasks import Claim
@@ -146,7 +147,7 @@ def _request(goal: Goal) -> Request:
 
 def _newest_payloads(tx: Tx, response: Response) -> list[str]:
     shown: list[str] = []
-    room = events.MAX_PAYLOAD_BYTES
+    room = MAX_PAYLOAD_BYTES
     for payload in store.payloads(tx, response, EVENTS_IN_PROMPT):
         room -= len(payload.encode())
         if shown and room < 0:
