@@ -169,7 +169,7 @@ def test_the_analyst_is_budgeted_and_a_cut_off_answer_is_not_proposed(owner):
     owner.configure('[budgets.previews]\nruns = 1\nper = "1d"')
     owner.model.script(say("Always", finish="length"))
 
-    assert owner.refusal("guidance draft job") == "no-advice"
+    assert owner.refusal("guidance draft job") == "output-cut-off"
     assert owner.refusal("guidance draft job") == "budget-spent"
     assert (len(owner.model.requests), owner.wb.pending()) == (6, [])
 

@@ -78,3 +78,34 @@ def seat(bench, host):
     """Have a bench use this host."""
     bench.use_runner(host.runner, command=host.program, model=f"lab:{host.model}", api=host.api)
     return bench
+
+
+@dataclass
+class Runner:
+    host: PinnedHost | None
+
+    @property
+    def shell(self):
+        """The runner's own tool for commands."""
+        return self.host.shell if self.host else "shell"
+
+    def command(self, text):
+        return self.host.command(text) if self.host else ("shell", {"command": text})
+
+    def named(self, tool):
+        """What the model knows one of Watchbill's tools by."""
+        return f"mcp__watchbill__{tool}" if self.host else tool
+
+    def write(self, path):
+        return self.named("write_file"), {"path": path, "content": "x"}
+
+
+@pytest.fixture(
+    params=["builtin", *(pytest.param(name, marks=pytest.mark.hosts) for name in HOSTS)]
+)
+def runner(request, bench, account):
+    """The bench with each of the four runners in turn."""
+    host = HOSTS.get(request.param)
+    if host:
+        seat(bench, host)
+    return Runner(host)

@@ -141,6 +141,10 @@ class Reply(Record):
     """The validated value, when the turn had an output schema. `text` is then its JSON."""
     cut_off: bool = False
     """Whether the output-token limit ended the text."""
+    aside: str = ""
+    """What the model wrote beside its last calls, where that is not the text."""
+    cautions: tuple[str, ...] = ()
+    """What the owner should know before trusting the text."""
     prompt_sent: bool = False
     """False only when it is certain that no request reached the provider."""
     usage: Usage = Usage()

@@ -39,7 +39,7 @@ def test_the_embedded_model_answers_follows_a_schema_and_knows_its_limits(tmp_pa
             await runners.close()
 
     story, colour, too_long = asyncio.run(ask_all())
-    assert (story.failure, story.cut_off) == (None, True)
+    assert (story.failure.code, story.cut_off) == ("output-cut-off", True)
     assert (story.usage.output_tokens, story.usage.cost) == (4, 0)
     assert colour.data in ({"colour": "mauve"}, {"colour": "teal"})
     assert too_long.failure.code == "prompt-too-long"

@@ -65,20 +65,8 @@ def test_each_turn_starts_afresh_and_without_tools(bench):
 def test_a_looping_model_stops_at_its_cap(bench):
     reply = bench.run(call(LIST), tools=["list_files"], max_tool_calls=3)
     assert kind(reply) == ("execution", "tool-cap")
-    assert [each.allowed for each in reply.tool_calls] == [True, True, True, False]
-    assert len(bench.server.requests) == reply.usage.requests == 4
-
-
-@pytest.mark.parametrize(
-    ("cap", "last", "code"),
-    [(2, write("c"), "tool-cap"), (9, ("shell", {"command": "touch c"}), "unlisted-tool")],
-)
-def test_no_call_of_a_batch_is_made_when_one_is_out_of_bounds(bench, cap, last, code):
-    steps = call(write("a")), call(write("b"), last)
-    reply = bench.run(*steps, tools=["write_file"], max_tool_calls=cap)
-    assert kind(reply) == ("execution", code)
-    assert written(bench) == ["a"]
-    assert [each.allowed for each in reply.tool_calls] == [True, False, False]
+    assert [each.allowed for each in reply.tool_calls] == [True, True, True, False, False]
+    assert len(bench.server.requests) == reply.usage.requests == 5
 
 
 def test_the_gate_is_asked_before_each_call_of_a_batch(bench):
@@ -126,12 +114,6 @@ def test_a_bad_setup_sends_nothing(bench, options, code):
     reply = bench.run(say("never"), **options)
     assert kind(reply) == ("configuration", code)
     assert (reply.prompt_sent, reply.usage, bench.server.requests) == (False, Usage(), [])
-
-
-@both_apis
-def test_text_that_reaches_the_limit_is_marked(bench, api):
-    reply = bench.run(say("It was a dark", finish="length"), provider={"api": api})
-    assert (reply.text, reply.cut_off, reply.failure) == ("It was a dark", True, None)
 
 
 @pytest.mark.parametrize("step", [say("", finish="length"), call(write("a"), finish="length")])

@@ -20,11 +20,14 @@ def preset(*argv, **settings):
 
 def test_only_listed_tools_are_offered_and_only_their_servers_start(bench):
     tools = ["mcp__lab__echo", "mcp__lab__broken"]
-    steps = call((tools[0], {"a": 1}), (tools[1], {})), call(("mcp__lab__hidden", {}))
+    steps = call((tools[0], {"a": 1}), (tools[1], {})), call(("mcp__lab__hidden", {})), say("ok")
     reply = bench.run(*steps, tools=tools, preset=preset())
     assert bench.server.requests[0].tool_names == bench.gated == tools
     assert bench.server.requests[1].tool_results == ['{"a": 1}', "Error: {}"]
-    assert (reply.failure.code, reply.tool_calls[0].changing) == ("unlisted-tool", True)
+    assert [(each.allowed, each.changing) for each in reply.tool_calls[1:]] == [
+        (True, True),
+        (False, True),
+    ]
     assert list(bench.workspace.iterdir()) == []
 
 

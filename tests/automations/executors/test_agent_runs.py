@@ -102,13 +102,6 @@ def test_only_output_that_is_exactly_listed_is_suppressed(wb, lab, answer, deliv
     assert len(wb.inbox()) == (delivery == "accepted")
 
 
-def test_output_that_was_cut_off_says_so(wb, lab):
-    lab.script(say("It begins", finish="length"))
-
-    assert wb.run(agent()).cut_off
-    assert "Cut off" in wb.inbox()[0].text
-
-
 def test_a_transient_failure_is_tried_again_with_backoff_and_its_own_budget(wb, lab, clock):
     lab.script(fail(503), fail(503), say("At last."))
     wb.apply(agent(max_retries=2, budget={"runs": 3, "per": "1d"}))

@@ -32,9 +32,9 @@ def say(text, usage=USAGE, finish="stop"):
     return Answer(text, (), usage, finish)
 
 
-def call(*calls, usage=USAGE, finish="tool_calls"):
+def call(*calls, usage=USAGE, finish="tool_calls", text=None):
     """Call tools, each given as (name, arguments). Arguments in a string are sent as they are."""
-    return Answer(None, calls, usage, finish)
+    return Answer(text, calls, usage, finish)
 
 
 def fail(status, message="Scripted failure.", code=None):

@@ -1,7 +1,7 @@
 """One turn: ask the model, carry out its calls, and ask again until it answers.
 
 pydantic-ai speaks to the providers, one request at a time. The loop is here rather than in its
-`Agent` so that nothing asks again unless a tool call was counted: a turn gets at most one answer
+`Agent` so that nothing asks again unless a tool call was counted: a turn gets at most two answers
 more than its cap on calls.
 """
 
@@ -34,6 +34,7 @@ class Conversation:
         self._turn = turn_state.turn
         self._connection = connection
         self._messages: list[ModelMessage] = []
+        self._results: list[ToolReturnPart] = []
 
     async def converse(self) -> None:
         turn_state = self._turn_state
@@ -50,10 +51,12 @@ class Conversation:
             if not response.tool_calls:
                 await turn_state.conclude(response.text or "")
                 return
-            parts = await self._use_tools(response.tool_calls)
+            parts = await self._use_tools(response.tool_calls, response.text or "")
 
     async def _ask(self, parameters: ModelRequestParameters, output_tokens: int) -> ModelResponse:
         meter = self._turn_state.meter
+        for place, text in self._turn_state.window.replaced.items():
+            self._results[place].content = text
         settings = settings_for(self._turn, output_tokens)
         try:
             response = await self._connection.ask(self._messages, settings, parameters)
@@ -69,14 +72,20 @@ class Conversation:
         self._turn_state.hear(response.text or "", _ending_of(response))
         return response
 
-    async def _use_tools(self, calls: list[ToolCallPart]) -> list[ToolReturnPart]:
+    async def _use_tools(self, calls: list[ToolCallPart], said: str) -> list[ToolReturnPart]:
+        turn_state = self._turn_state
         requests = [Request(call.tool_name, _arguments_text(call)) for call in calls]
-        self._turn_state.check_calls(requests)
-        results = await self._turn_state.toolbox.perform(requests)
-        return [
+        refused = turn_state.check_calls(requests, said)
+        allowed = [each for place, each in enumerate(requests) if place not in refused]
+        made = iter(await turn_state.toolbox.perform(allowed))
+        results = [refused.get(place) or next(made) for place in range(len(calls))]
+        results[-1] += turn_state.take_results(results)
+        parts = [
             ToolReturnPart(call.tool_name, result, call.tool_call_id)
             for call, result in zip(calls, results, strict=True)
         ]
+        self._results += parts
+        return parts
 
 
 def _ending_of(response: ModelResponse) -> Ending:

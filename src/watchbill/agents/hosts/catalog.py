@@ -1,5 +1,6 @@
 """What is known of each host without starting it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -27,6 +28,8 @@ class Host:
     example_model: str
     reading_tools: tuple[str, ...]
     changing_tools: tuple[str, ...]
+    failure: str = "(?!)"
+    """How the result of one of its own tools begins when the call failed."""
     runs_embedded: bool = False
     login: Login | None = None
     weaker: tuple[str, ...] = ()
@@ -34,6 +37,12 @@ class Host:
     @property
     def tools(self) -> tuple[str, ...]:
         return self.reading_tools + self.changing_tools
+
+    def has_failed(self, result: str, *, flagged: bool) -> bool:
+        """A command's exit code is a result, though Claude Code flags it as an error."""
+        return bool(re.match(self.failure, result)) or (
+            flagged and not result.startswith("Exit code")
+        )
 
     def own_name(self, listed: str) -> str | None:
         """How the host spells one of its tools, which may be listed in any letter case."""
@@ -48,6 +57,7 @@ HOSTS: Mapping[str, Host] = {
         example_model="deepseek:deepseek-flash",
         reading_tools=("read", "glob", "grep", "todo_write", "job_list", "job_output"),
         changing_tools=("write", "edit", "bash", "job_kill"),
+        failure=r"(?s)Error: (?!.*\[exit code: \d+\])",
         runs_embedded=True,
         weaker=("DeepSeek Harness's own tools can read outside the workspace, and get its .env.",),
     ),
@@ -68,6 +78,7 @@ HOSTS: Mapping[str, Host] = {
         example_model="openai:gpt-5.5",
         reading_tools=("view_image",),
         changing_tools=("exec_command", "write_stdin", "apply_patch"),
+        failure=r"(exec_command|write_stdin|apply_patch)( \w+)? failed|failed to |unable to ",
         login=Login(
             "openai",
             "https://chatgpt.com/backend-api/codex",

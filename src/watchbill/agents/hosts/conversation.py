@@ -16,7 +16,7 @@ from watchbill.agents.hosts.catalog import HOSTS
 from watchbill.agents.hosts.launch import CHECK_VERSION
 from watchbill.agents.hosts.relay import ModelQuestion, Question, ToolQuestion
 from watchbill.agents.hosts.upstream import Upstream
-from watchbill.agents.hosts.wires import Answer, Json
+from watchbill.agents.hosts.wires import Answer, Json, Result
 from watchbill.agents.providers.provider_failures import provider_failure
 from watchbill.agents.providers.retries import until_answered
 from watchbill.agents.turn_state import TurnState
@@ -78,13 +78,15 @@ class Conversation:
     async def _relay(self, question: ModelQuestion) -> bool:
         """Pass one request on and its reply back. Returns whether that reply was the answer."""
         turn_state = self._turn_state
-        request = self._amend(question.body)
+        request, results = self._amend(question.body)
         headers = self._headers_of(question)
         if not self._begun:
             self._begun = True
             turn_state.begin()
 
         async def ask(output_tokens: int) -> tuple[Answer, str]:
+            for place, text in turn_state.window.replaced.items():
+                results[place].holder[results[place].key] = text
             if not self._agent.login or (self._host.login and self._host.login.limits_output):
                 self._wire.limit(request, output_tokens)
             answer, stream = await self._upstream.ask(turn_state, request, headers, question.query)
@@ -94,13 +96,13 @@ class Conversation:
         answer, stream = await until_answered(turn_state, ask)
         if answer.calls:
             self._batch = Batch(turn_state, answer.calls)
-            await self._batch.release()
+            stream = await self._batch.release(answer, self._wire)
         else:
             await turn_state.conclude(answer.text)
         question.answer(stream)
         return not answer.calls
 
-    def _amend(self, body: bytes) -> Json:
+    def _amend(self, body: bytes) -> tuple[Json, list[Result]]:
         offered = self._turn_state.toolbox.offered
         try:
             request: Json = json.loads(body)
@@ -118,7 +120,11 @@ class Conversation:
             raise self._missing(missing)
         for result, content in zip(results, self._results, strict=True):
             result.holder[result.key] = content
-        return request
+        new = [result.text for result in results[seen:]]
+        if new and (warning := self._turn_state.take_results(new)):
+            results[-1].append(warning)
+            self._results[-1] = results[-1].holder[results[-1].key]
+        return request, results
 
     def _headers_of(self, question: ModelQuestion) -> dict[str, str]:
         if not self._holds_login:

@@ -35,6 +35,7 @@ class Upstream:
         try:
             events = await self._exchange(request, headers, query)
             answer = self.wire.read(events)
+            answer.events = events
             stream = self.wire.write(events)
         except Failed:
             meter.not_sent()

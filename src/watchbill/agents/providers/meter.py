@@ -4,12 +4,16 @@ A request counts as unknown from just before it is sent until its usage is repor
 is interrupted at any point is never recorded as cheaper than it was.
 """
 
+from functools import cached_property
 from typing import Protocol
 
+from watchbill.agents import caps
 from watchbill.agents.journal import Journal, UsageEntry
 from watchbill.agents.providers.prices import cost_of, is_priced
 from watchbill.agents.turn import Turn, Usage
 from watchbill.base.failures import Failed, FailureClass, Phase
+
+ENOUGH_FOR_AN_ACCOUNT_TOKENS = 1024
 
 
 class Tokens(Protocol):
@@ -25,10 +29,15 @@ class Meter:
     def __init__(self, turn: Turn, journal: Journal) -> None:
         self._turn = turn
         self._journal = journal
+        self._token_cap = turn.max_total_tokens or turn.ceiling.tokens
+        self._cost_cap = turn.max_cost or turn.ceiling.cost
         self._requests = 0
         self._unreported = 0
         self._is_open = False
         self.reported = Usage()
+        self.last = Usage()
+        """The last answered request, as it was reported or else estimated."""
+        self._estimated = Usage()
 
     @property
     def usage(self) -> Usage:
@@ -48,9 +57,13 @@ class Meter:
         self._requests += 1
         self._unreported += 1
         self._is_open = True
-        allowed = self._turn.max_output_tokens
-        cap = self._turn.max_total_tokens or self._turn.ceiling.tokens
-        return allowed if cap is None else min(allowed, cap - (self.reported.tokens or 0))
+        allowed, used = self._turn.max_output_tokens, self.reported + self._estimated
+        if self._token_cap:
+            allowed = min(allowed, self._token_cap - (used.tokens or 0))
+        if self._cost_cap and self._output_price:
+            affordable = int((self._cost_cap - (used.cost or 0)) / self._output_price)
+            allowed = min(allowed, max(affordable, ENOUGH_FOR_AN_ACCOUNT_TOKENS))
+        return allowed
 
     def not_sent(self) -> None:
         self._requests -= 1
@@ -76,30 +89,42 @@ class Meter:
             requests=1, input_tokens=used.input_tokens, output_tokens=used.output_tokens, cost=cost
         )
         self.reported += usage
+        self.last = usage
         self._settle(usage)
+
+    def estimate(self, input_tokens: int, output_tokens: int) -> None:
+        """Hold an answer that came without its usage to the caps. The record stays unknown."""
+        if self._is_open:
+            counts = {"input_tokens": input_tokens, "output_tokens": output_tokens}
+            self.last = Usage(requests=1, cost=cost_of(self._turn.agent.model, **counts), **counts)
+            self._estimated += self.last
 
     def _settle(self, usage: Usage) -> None:
         self._unreported -= 1
         self._is_open = False
         self._journal.write(UsageEntry(usage=usage))
 
+    def gauges(self) -> list[caps.Gauge]:
+        used, gauges = self.reported + self._estimated, []
+        if self._token_cap:
+            gauges.append(caps.of_tokens(used.tokens or 0, self._token_cap, self.last.tokens or 0))
+        if self._cost_cap:
+            gauges.append(caps.of_cost(used.cost or 0, self._cost_cap, self.last.cost or 0))
+        return gauges
+
     def check_caps(self, *, going_on: bool) -> None:
         """Fail a turn that is over a cap, or that needs another request and has no room for it."""
-        caps = (
-            ("token-cap", "max_total_tokens", self._turn.max_total_tokens, self.usage.tokens),
-            ("cost-cap", "max_cost", self._turn.max_cost, self.usage.cost),
-            ("token-cap", "max_total_tokens", self._turn.ceiling.tokens, self.reported.tokens),
-            ("cost-cap", "max_cost", self._turn.ceiling.cost, self.reported.cost or 0),
-        )
-        for code, key, cap, used in caps:
-            if cap is None:
-                continue
-            if used is None and going_on:
-                raise _unmetered(key)
-            if used is not None and (used >= cap if going_on else used > cap):
-                message = f"The run used {used:,.10g} against its {key} of {cap:,.10g}."
-                remedy = f"Raise {key} under [limits], or ask for less work."
-                raise Failed(FailureClass.EXECUTION, Phase.MODEL, code, message, remedy)
+        if going_on and self._turn.max_total_tokens and self.usage.tokens is None:
+            raise _unmetered("max_total_tokens")
+        if going_on and self._turn.max_cost and self.usage.cost is None:
+            raise _unmetered("max_cost")
+        for gauge in self.gauges():
+            if gauge.used >= gauge.cap if going_on else gauge.used > gauge.cap:
+                raise gauge.failure
+
+    @cached_property
+    def _output_price(self) -> float | None:
+        return cost_of(self._turn.agent.model, input_tokens=0, output_tokens=1)
 
 
 def _unmetered(key: str) -> Failed:

@@ -1,6 +1,12 @@
 """What a request cost: by the configured price, or else by the list that genai-prices ships."""
 
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
 from watchbill.agents.turn import Model
+
+if TYPE_CHECKING:
+    from genai_prices.types import PriceCalculation
 
 _LISTED_PROVIDERS = ("anthropic", "deepseek", "openai")
 
@@ -11,6 +17,15 @@ def is_priced(model: Model) -> bool:
 
 def is_free(model: Model) -> bool:
     return cost_of(model, input_tokens=1, output_tokens=1) == 0
+
+
+@lru_cache(maxsize=64)
+def context_tokens(model: Model) -> int | None:
+    """How much a model can hold, if the price list says so for its server."""
+    try:
+        return _listed(model, input_tokens=1, output_tokens=1).model.context_window
+    except (LookupError, ValueError):
+        return None
 
 
 def cost_of(
@@ -25,20 +40,23 @@ def cost_of(
     if model.price is not None:
         return (input_tokens * model.price.input + output_tokens * model.price.output) / 1_000_000
 
-    from genai_prices import Usage, calc_price
-
     try:
-        usage = Usage(
+        price = _listed(
+            model,
             input_tokens=input_tokens,
             output_tokens=output_tokens,
             cache_read_tokens=cache_read_tokens,
             cache_write_tokens=cache_write_tokens,
         )
-        if model.provider in _LISTED_PROVIDERS:
-            price = calc_price(usage, model.name, provider_id=model.provider)
-        else:
-            # Never by the name alone: one model has another price on each server.
-            price = calc_price(usage, model.name, provider_api_url=model.base_url or "embedded")
     except (LookupError, ValueError):  # Not listed, or counts that do not add up.
         return None
     return float(price.total_price)
+
+
+def _listed(model: Model, **tokens: int) -> "PriceCalculation":
+    from genai_prices import Usage, calc_price
+
+    if model.provider in _LISTED_PROVIDERS:
+        return calc_price(Usage(**tokens), model.name, provider_id=model.provider)
+    # Never by the name alone: one model has another price on each server.
+    return calc_price(Usage(**tokens), model.name, provider_api_url=model.base_url or "embedded")

@@ -34,6 +34,9 @@ async def until_answered(turn_state: TurnState, ask: Callable[[int], Awaitable[T
             return await cancel.guard(ask(output_tokens), Phase.MODEL)
         except Failed as failed:
             failure = failed.failure
+            if turn_state.window.shrink_after(failure):
+                meter.refused()
+                continue
             if failure.retryable:
                 meter.refused()
             if failure.retry_after is None:

@@ -1,8 +1,7 @@
 """One turn's tools, and the checks that stand between a model's request and a call.
 
-The model is offered exactly the allowlist. Calls that arrive together are checked together against
-the allowlist and the cap, so none is made if the turn is going to fail for one of them. They then
-run one by one, each just after the gate has let it through. A call is recorded before it starts.
+The model is offered exactly the allowlist, and a call to anything else is refused. Calls run one by
+one, each just after the gate has let it through. A call is recorded before it starts.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -52,6 +51,8 @@ class Toolbox:
         cancel: CancelSignal,
     ) -> None:
         self.calls: list[ToolCall] = []
+        self.outcomes: dict[int, Outcome] = {}
+        """Of the calls that have ended, by their place in `calls`."""
         self._turn = turn
         self._home = home
         self._secrets = secrets
@@ -98,17 +99,13 @@ class Toolbox:
     async def close(self) -> None:
         await self._servers.aclose()
 
-    def check_together(self, requests: Sequence[Request]) -> None:
-        for request in requests:
-            if request.wire_name not in self._offered:
-                message = f"The model called {request.wire_name[:100]!r}, which is not listed."
-                remedy = "Add the tool to tools if it should be allowed, or reword the prompt."
-                raise Failed(FailureClass.EXECUTION, Phase.TOOL, "unlisted-tool", message, remedy)
-        cap = self._turn.max_tool_calls
-        if len(self.calls) + len(requests) > cap:
-            message = f"The model tried to go beyond its cap on tool calls, which is {cap}."
-            remedy = "Raise max_tool_calls under [limits], or ask for less work."
-            raise Failed(FailureClass.EXECUTION, Phase.TOOL, "tool-cap", message, remedy)
+    def why_unlisted(self, request: Request) -> str | None:
+        if request.wire_name in self._offered:
+            return None
+        tools = (
+            f"Your tools are: {', '.join(self._offered)}." if self._offered else "You have none."
+        )
+        return f"{well_formed(request.wire_name[:100])!r} is not one of your tools. {tools}"
 
     async def perform(self, requests: Sequence[Request]) -> list[str]:
         """The result of each checked call. Raises `Failed` on a denial or a cancel."""
@@ -139,18 +136,25 @@ class Toolbox:
         result = _clip(well_formed(self._secrets.redact(result))) or "(empty)"
         ended = {"result": result, "allowed": outcome is not Outcome.REFUSED}
         self.calls[place] = self.calls[place].model_copy(update=ended)
+        self.outcomes[place] = outcome
         number = self._entries[place].number
         self._journal.write(ResultEntry(call=number, outcome=outcome, text=result))
         return result
 
-    def refuse(self, requests: Sequence[Request], why: Failed | str) -> None:
-        """Record calls that were asked for and not made."""
+    def refuse(self, requests: Sequence[Request], why: Failed | str) -> str:
+        """Record calls that were asked for and not made, and return what the model is told."""
         for request in requests[:MAX_REFUSALS_RECORDED]:
             self._not_called(self._record(request), why)
+        return _refusal(why)
+
+    def fail(self, request: Request, why: str) -> None:
+        """Record a call that a host turned down for its arguments, before it was made."""
+        place = self._record(request)
+        self._not_called(place, why)
+        self.outcomes[place] = Outcome.ERROR
 
     def _not_called(self, place: int, why: Failed | str) -> None:
-        reason = why if isinstance(why, str) else why.failure.message
-        self.settle(place, f"Not called. {reason}", Outcome.REFUSED)
+        self.settle(place, _refusal(why), Outcome.REFUSED)
 
     def _builtin_tools(self) -> list[Tool]:
         turn = self._turn
@@ -224,6 +228,10 @@ class Toolbox:
         )
         self._entries.append(self._journal.call(name, arguments, changing=changing))
         return len(self.calls) - 1
+
+
+def _refusal(why: Failed | str) -> str:
+    return f"Not called. {why if isinstance(why, str) else why.failure.message}"
 
 
 def _parse_arguments(text: str) -> dict[str, JsonValue]:

@@ -280,8 +280,6 @@ def _result_message(claim: Claim, receipt: Receipt) -> Message | None:
         return None
     result = receipt.result
     parts = [result.output]
-    if result.cut_off:
-        parts.append("[Cut off by the limit on output tokens.]")
     if result.branch:
         parts.append(f"Branch {result.branch.name}\n{result.branch.diffstat}")
     text = "\n\n".join(part for part in parts if part.strip())

@@ -163,8 +163,7 @@ def _record(ctx: WriteContext, goal: Goal, response: Response, receipt: Receipt)
         code = receipt.failure.code if receipt.failure else "empty-output"
         _give_up(ctx, goal, response, states.get(receipt.status, _S.FAILED), code, usage=usage)
         return
-    cut = "\n\n[Cut off by the limit on output tokens.]" if result.cut_off else ""
-    draft = result.output.strip() + cut
+    draft = result.output.strip()
     store.end(ctx, response, _S.DRAFTED, "ok", text=draft, usage=usage)
     _post(ctx, goal, response, _S.DRAFTED, f"{_CAUTION}\n\n{draft}")
 

@@ -62,8 +62,8 @@ def draft(engine: Engine, coordinator: Coordinator, typed: str) -> Proposal:
         raise Refused(
             found.code, f"The analyst failed. {found.message}", f"{found.remedy} {by_hand}"
         )
-    if run.cut_off or not run.output.strip():
-        message = f"The analyst's answer, in the run {run.run_id[:8]}, is empty or cut off."
+    if not run.output.strip():
+        message = f"The analyst's answer, in the run {run.run_id[:8]}, is empty."
         raise Refused("no-advice", message, f"Try again. {by_hand}")
     requester = f"the analyst (run {run.run_id[:8]})"
     return advice.propose(engine, candidate.automation_id, run.output, requester)

@@ -4,7 +4,7 @@ A reader fails closed: a part of a reply that it does not know counts as a call 
 name, which no allowlist holds.
 """
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -38,6 +38,7 @@ class Answer:
     ending: Ending = Ending.BROKEN_OFF
     error: Json | None = None
     """What the provider sent in place of the rest of the stream."""
+    events: Sequence[Json] = ()
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,11 @@ class Result:
         if isinstance(content, str):
             return content
         return "\n".join(part.get("text", f"[{part.get('type')}]") for part in content)
+
+    def append(self, text: str) -> None:
+        content = self.holder.get(self.key) or ""
+        part = {"type": "input_text" if self.key == "output" else "text", "text": text}
+        self.holder[self.key] = content + text if isinstance(content, str) else [*content, part]
 
 
 class Wire(Protocol):
@@ -74,6 +80,9 @@ class Wire(Protocol):
     def results(self, request: Json) -> list[Result]: ...
 
     def read(self, events: Sequence[Json]) -> Answer: ...
+
+    def rename(self, events: Sequence[Json], names: Mapping[str, str]) -> None:
+        """Give the calls of some tools other names, in events that have been read."""
 
     def write(self, events: Sequence[Json]) -> str:
         """The events as a stream again, so that the host sees only what `read` saw."""

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from watchbill.agents.hosts.wires import Answer, Call, Json, Result, Used
 from watchbill.agents.hosts.wires.events import bearer, set_tools
@@ -62,6 +62,15 @@ def read(events: Sequence[Json]) -> Answer:
     answer.text = "".join(pieces)
     answer.calls = _assemble(fragments)
     return answer
+
+
+def rename(events: Sequence[Json], names: Mapping[str, str]) -> None:
+    for event in events:
+        for choice in event.get("choices") or ():
+            for fragment in (choice.get("delta") or {}).get("tool_calls") or ():
+                function = fragment.get("function") or {}
+                if name := names.get(function.get("name", "")):
+                    function["name"] = name
 
 
 def write(events: Sequence[Json]) -> str:

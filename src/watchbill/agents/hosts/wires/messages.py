@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from watchbill.agents.hosts.wires import Answer, Call, Json, Result, Used
 from watchbill.agents.hosts.wires.events import set_tools, write_typed
@@ -84,6 +84,14 @@ def read(events: Sequence[Json]) -> Answer:
             arguments = streamed or json.dumps(block.get("input", {}), ensure_ascii=False)
             answer.calls.append(Call(block.get("id", ""), name, arguments))
     return answer
+
+
+def rename(events: Sequence[Json], names: Mapping[str, str]) -> None:
+    for event in events:
+        whole = event.get("message", {}).get("content") or ()
+        for block in (event.get("content_block", {}), *whole):
+            if block.get("type") == "tool_use" and block["name"] in names:
+                block["name"] = names[block["name"]]
 
 
 def _used(usage: Json) -> Used:

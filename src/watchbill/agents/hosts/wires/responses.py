@@ -1,6 +1,6 @@
 """OpenAI's responses. A tool in a namespace is named `NAMESPACE__TOOL` here."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from watchbill.agents.hosts.wires import Answer, Call, Json, Result, Used
 from watchbill.agents.hosts.wires.events import bearer, write_typed
@@ -78,6 +78,15 @@ def read(events: Sequence[Json]) -> Answer:
         elif item["type"] != "reasoning":
             answer.calls.append(Call(name=item["type"]))
     return answer
+
+
+def rename(events: Sequence[Json], names: Mapping[str, str]) -> None:
+    for event in events:
+        whole = (event.get("response") or {}).get("output") or ()
+        for item in (event, event.get("item") or {}, *whole):
+            if name := names.get(_full_name(item.get("namespace"), item.get("name", ""))):
+                item["name"] = name
+                item.pop("namespace", None)
 
 
 def _allowed_of(
