@@ -1,21 +1,37 @@
-"""Files as materials: text, Markdown and HTML, and with the `documents` extra PDF and DOCX."""
+"""A file as text, by the reader that its name calls for, with its places marked."""
 
 import re
-import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from ..kernel.contracts import InvalidInput
-from .pdf import Encrypted, read_pages
-from .webpages import visible_text
+from ..kernel.materials import PAGE_END, PART
+from .books import read_epub
+from .mail import read_eml, read_msg
+from .opendocument import read_odt
+from .pdf import read_pdf
+from .pieces import Encrypted, PageEnd, Part, Pieces, TooLarge, Unread, one_line
+from .sheets import read_csv, read_xlsx
+from .slides import read_pptx
+from .webpages import read_page
+from .word import read_docx
 
 MAX_TEXT_BYTES = 10 * 1024 * 1024
 MAX_DOCUMENT_BYTES = 200 * 1024 * 1024
-MAX_DOCX_MARKUP_BYTES = 20 * 1024 * 1024
 
-_OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
-_HEADING = re.compile(r"\s*#+ +(\S.{0,119})(?:\n|$)")
-_OTHER_FORMAT = re.compile(r"\.(rtf|doc|od[tsp]|pages|wps|epub|xlsx?|pptx?|zip|gz|png|jpe?g)")
+_HEADING = re.compile(rf"(?:{PART}.*)?\s*#+ +(\S.{{0,119}})(?:\n|$)")
+_OTHER_FORMAT = re.compile(
+    r"\.(rtf|doc|od[spg]|pages|key|numbers|wps|xlsb?|ppt|zip|gz|png|jpe?g|gif|tiff?|webp|heic)"
+)
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\ud800-\udfff]")
+"""With these gone, a document's own text cannot pass for the name of a part."""
+_SPLIT = "Split it, or give the relevant part."
+
+
+class Document(NamedTuple):
+    text: str
+    unread: list[Unread]
 
 
 def as_materials(names: Sequence[str], texts: Sequence[str]) -> list[dict[str, str]]:
@@ -23,18 +39,18 @@ def as_materials(names: Sequence[str], texts: Sequence[str]) -> list[dict[str, s
     clash = len({Path(name).name for name in names}) < len(names)
     materials = []
     for name, text in zip(names, texts, strict=True):
-        identifier = str(Path(name)) if clash else Path(name).name
+        identifier = name if "://" in name else str(Path(name)) if clash else Path(name).name
         heading = _HEADING.match(text)
         title = heading[1].strip() if heading else identifier
         materials.append({"id": identifier, "title": title, "text": text, "sourceRef": name})
     return materials
 
 
-def read_document(path: Path, max_characters: int) -> str:
-    """A file's text. A PDF, which is slow to read, is refused once it passes `max_characters`."""
+def read_document(path: Path, max_characters: int) -> Document:
+    """A PDF, which is slow to read, is refused as soon as it passes `max_characters`."""
     try:
-        text = _read(path, max_characters)
-    except (InvalidInput, ImportError):
+        return _read(path, max_characters)
+    except (InvalidInput, ImportError, MemoryError):
         raise
     except OSError as error:
         message = f"Cannot read {path}: {error.strerror or error}."
@@ -43,29 +59,66 @@ def read_document(path: Path, max_characters: int) -> str:
     except Encrypted as error:
         remedy = "Save a copy without a password."
         raise InvalidInput("encrypted-file", f"{path} is encrypted.", remedy) from error
+    except TooLarge as error:
+        raise InvalidInput("file-too-large", f"{path} {error}.", _SPLIT) from error
+    except RecursionError as error:
+        raise InvalidInput("file-too-large", f"{path} is nested too deeply.", _SPLIT) from error
     except Exception as error:  # The parsers raise all manner of things at a damaged file.
-        message = f"{path} is damaged, or is not the kind of file that its name says ({error})."
+        cause = one_line(str(error))[:200]
+        message = f"{path} is damaged, or is not the kind of file that its name says ({cause})."
         remedy = "Export it again, or save it as text."
         raise InvalidInput("damaged-file", message, remedy) from error
-    if not text.strip():
-        raise _empty(path)
-    return text
 
 
-def _read(path: Path, max_characters: int) -> str:
+def _read(path: Path, max_characters: int) -> Document:
     suffix = path.suffix.lower()
     if _OTHER_FORMAT.fullmatch(suffix):
         message = f"{path} is a {suffix} file, which cannot be read."
-        raise InvalidInput("unknown-format", message, "Save it as PDF, DOCX, HTML or plain text.")
-    if suffix == ".pdf":
-        return _read_pdf(path, max_characters)
-    if suffix == ".docx":
-        return _read_docx(path)
-    text = _read_plain(path)
-    return visible_text(text) if suffix in (".html", ".htm", ".xhtml") else text
+        remedy = "Save it as PDF, DOCX, PPTX, XLSX, HTML or plain text."
+        raise InvalidInput("unknown-format", message, remedy)
+    reader, max_bytes = _FORMATS.get(suffix, (_read_plain, MAX_TEXT_BYTES))
+    if (size := path.stat().st_size) > max_bytes:
+        raise TooLarge(f"holds {size:,} bytes; the limit is {max_bytes:,}")
+    is_slow = reader is read_pdf
+    pieces = reader(path) if size or not path.is_file() else iter(())
+    document = _joined(path, pieces, max_characters if is_slow else MAX_TEXT_BYTES)
+    if re.sub(f"{PART}.*", "", document.text).strip():
+        return document
+    if any(each.kind in ("page", "picture") for each in document.unread):
+        message = f"{path} has no text: it is pictures or blank, or its fonts name no letter."
+        remedy = "Run it through OCR first, for example with ocrmypdf."
+        raise InvalidInput("scanned-file", message, remedy)
+    raise InvalidInput("empty-file", f"{path} is empty.", "Give a file with text, or leave it out.")
 
 
-def _read_plain(path: Path) -> str:
+def _joined(path: Path, pieces: Pieces, max_characters: int) -> Document:
+    texts: list[str] = []
+    unread: dict[Unread, None] = {}
+    size, page, part = 0, 1, ""
+    for piece in pieces:
+        if isinstance(piece, Unread):
+            unread[Unread(piece.kind, one_line(_clean(piece.where or part))[:200])] = None
+        elif isinstance(piece, PageEnd):
+            texts.append(PAGE_END)
+            page += 1
+        elif isinstance(piece, Part):
+            part = one_line(_clean(piece.name))
+            texts.append(PART + part)
+        elif piece.strip():
+            texts.append(_clean(piece))
+            size += len(piece)
+        if size > max_characters:
+            where = f" by page {page:,}" if page > 1 else ""
+            message = f"{path} has over {max_characters:,} characters{where}."
+            raise InvalidInput("input-too-large", message, _SPLIT)
+    return Document("\n\n".join(texts), list(unread))
+
+
+def _clean(text: str) -> str:
+    return _CONTROL.sub("\ufffd", text).replace("\v", "\n")
+
+
+def _plain_text(path: Path) -> str:
     message = f"{path} is not UTF-8 text."
     not_text = InvalidInput("not-utf-8", message, "Save it as UTF-8, or give a PDF or DOCX.")
     try:
@@ -75,51 +128,26 @@ def _read_plain(path: Path) -> str:
         raise not_text from error
     if "\0" in text:
         raise not_text
-    _check_size(path, max(len(text.encode()), path.stat().st_size), MAX_TEXT_BYTES)
     return text
 
 
-def _read_pdf(path: Path, max_characters: int) -> str:
-    _check_size(path, path.stat().st_size, MAX_DOCUMENT_BYTES)
-    text = ""
-    for number, page in enumerate(read_pages(path), start=1):
-        text += page
-        if len(text) > max_characters:
-            message = f"{path} has over {max_characters:,} characters by page {number:,}."
-            raise InvalidInput("input-too-large", message, "Split it, or give the relevant part.")
-    if not text.strip():
-        message = f"{path} has no text: its pages are images or blank, or its fonts name no letter."
-        remedy = "Run it through OCR first, for example with ocrmypdf."
-        raise InvalidInput("scanned-file", message, remedy)
-    return text
+def _read_plain(path: Path) -> Pieces:
+    yield _plain_text(path)
 
 
-def _read_docx(path: Path) -> str:
-    import mammoth  # type: ignore[import-untyped]
-
-    _check_size(path, path.stat().st_size, MAX_DOCUMENT_BYTES)
-    with path.open("rb") as file:
-        if file.read(len(_OLE_SIGNATURE)) == _OLE_SIGNATURE:  # Word's wrapper for a locked file.
-            raise Encrypted
-        members = zipfile.ZipFile(file).infolist()
-        markup = sum(each.file_size for each in members if "/media/" not in each.filename)
-        _check_size(path, markup, MAX_DOCX_MARKUP_BYTES, "bytes beside its pictures")
-        converted = mammoth.convert_to_html(
-            file,
-            convert_image=mammoth.images.img_element(lambda image: {}),
-            include_embedded_style_map=False,  # A file's own map could leave out any of its text.
-        )
-    return visible_text(converted.value)
+def _read_csv(path: Path) -> Pieces:
+    return read_csv(_plain_text(path))
 
 
-def _check_size(path: Path, size: int, limit: int, unit: str = "bytes") -> None:
-    if size == 0:
-        raise _empty(path)
-    if size > limit:
-        message = f"{path} holds {size:,} {unit}; the limit is {limit:,}."
-        raise InvalidInput("file-too-large", message, "Split it, or give the relevant part.")
-
-
-def _empty(path: Path) -> InvalidInput:
-    remedy = "Give a file with text, or leave it out."
-    return InvalidInput("empty-file", f"{path} is empty.", remedy)
+_FORMATS: dict[str, tuple[Callable[[Path], Pieces], int]] = {
+    **dict.fromkeys((".html", ".htm", ".xhtml"), (read_page, MAX_TEXT_BYTES)),
+    **dict.fromkeys((".csv", ".tsv"), (_read_csv, MAX_TEXT_BYTES)),
+    **dict.fromkeys((".xlsx", ".xlsm"), (read_xlsx, MAX_DOCUMENT_BYTES)),
+    ".pdf": (read_pdf, MAX_DOCUMENT_BYTES),
+    ".docx": (read_docx, MAX_DOCUMENT_BYTES),
+    ".pptx": (read_pptx, MAX_DOCUMENT_BYTES),
+    ".odt": (read_odt, MAX_DOCUMENT_BYTES),
+    ".epub": (read_epub, MAX_DOCUMENT_BYTES),
+    ".eml": (read_eml, MAX_DOCUMENT_BYTES),
+    ".msg": (read_msg, MAX_DOCUMENT_BYTES),
+}

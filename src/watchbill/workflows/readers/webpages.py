@@ -1,102 +1,143 @@
-"""What a reader sees of HTML: headings, lists and rows as in Markdown, and no links or emphasis.
+"""A web page's main content: what a browser shows of it, less the site's menus and banners.
 
-It builds no tree. HTML may leave out `</p>`, `</li>` and `</td>`, which in a tree would nest each
-element in the one before.
+A block is left out for what the page calls it, or for being mostly links, and never for being
+short. So a price list keeps its rows, at the cost of a stray line of a menu here and there.
 """
 
 import re
-from html.parser import HTMLParser
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-_UNSEEN = ("script", "style", "title", "template", "noscript")
-_LISTS = ("ul", "ol")
-_HEADING = re.compile("h[1-6]")
-_BLOCK = re.compile(
-    "p|div|pre|hr|blockquote|address|article|aside|section|header|footer|main|nav|center|"
-    "d[ltd]|figure|figcaption|caption|details|summary|form|fieldset|legend|option"
+from .markup import pieces_of
+from .pieces import Pieces
+
+if TYPE_CHECKING:
+    from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+_NEVER_SHOWN = (
+    "script, style, template, noscript, dialog:not([open]), select, a.headerlink, "
+    "[hidden]:not([hidden=until-found]), .sr-only, .visually-hidden, .screen-reader-text"
 )
-_MARKS = {"sup": "^", "s": "~~", "del": "~~", "strike": "~~"}  # Or 10² would read 102.
-_SPACES = re.compile(r"[ \t\n\f]+")
+_HIDING = re.compile(
+    r"(?<![\w-])(display\s*:\s*none|visibility\s*:\s*(hidden|collapse)|"
+    r"opacity\s*:\s*0(\.0*)?\s*(;|!|$)|(left|top|text-indent)\s*:\s*-\d{4})",
+    re.IGNORECASE,
+)
+_NO_SIZE = re.compile(r"font-size\s*:\s*0[a-z%]*\s*(;|!|$)", re.IGNORECASE)
+_FURNITURE = (
+    "nav, [role=navigation], [role=banner], [role=contentinfo], [role=search], [role=menu], "
+    "[role=menubar], [role=complementary], [role=dialog], button:not(:is(h2, h3, h4, dt) *), "
+    ":is(header, footer, aside):not(:is(main, article, section, blockquote, [role=main]) *)"
+)
+_FURNITURE_NAME = re.compile(
+    r"((site|main|top|global|page)[-_]?)?(nav(bar|igation|box)?|menu|sidebar|footer|breadcrumbs?)|"
+    r"cookie[-_]?(banner|notice|consent|bar)|(social|share)[-_]?(links|buttons)|mw-editsection",
+    re.IGNORECASE,
+)
 
 
-def visible_text(html: str) -> str:
-    page = _Page()
-    page.feed(html + "\n")
-    # What is left starts with markup that never ends. close() may take quadratic time over it.
-    if page.rawdata.strip():
-        raise ValueError(f"a tag or a comment in line {page.getpos()[0]:,} is never closed")
-    lines = (_SPACES.sub(" ", line).strip() for line in "".join(page.pieces).split("\n"))
-    text = "\n".join(line if line.strip("#") else "" for line in lines)
-    return re.sub(r"\n{3,}", "\n\n", text).strip()
+def read_page(path: Path) -> Pieces:
+    body = shown(path.read_bytes())
+    main = _main_of(body)
+    named = [node for node in main.css("[class], [id]") if _is_named_as_furniture(node)]
+    whole = _size(main)
+    # A page may put all that it says in a <header>, or be nothing but a list of links.
+    furniture = [*main.css(_FURNITURE), *named, *filter(_is_menu, main.css("ul, div, table"))]
+    furniture = [node for node in furniture if _size(node) < whole and not _holds_title(node)]
+    everything = list(pieces_of(main))
+    _remove(furniture)
+    yield from pieces_of(main) if _size(main) else everything
 
 
-class _Page(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.pieces: list[str] = []
-        self._unseen = 0
-        self._preformatted = False
-        self._numbers: list[int | None] = []
-        """For each open list, its next item's number, or None if it has bullets."""
-        self._block_ended = False
-        self._just_opened = False
-        """In a heading, an item or a cell that has no text yet, where a block starts no line."""
+def shown(html: str | bytes) -> "LexborNode":
+    """A document's body without what is hidden. Bytes are read in the encoding that they declare."""
+    from selectolax.lexbor import LexborHTMLParser
 
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self._unseen += tag in _UNSEEN
-        if self._unseen:
-            return
-        self._preformatted |= tag == "pre"
-        if tag in _LISTS:
-            start = dict(attrs).get("start") or ""
-            self._open("" if self._numbers else "\n\n")
-            first = int(start) if re.fullmatch("[0-9]{1,9}", start) else 1
-            self._numbers.append(first if tag == "ol" else None)
-        elif tag == "li":
-            self._open_item()
-        elif _HEADING.fullmatch(tag):
-            self._open(f"\n\n{'#' * int(tag[1])} ")
-        elif opening := {"table": "\n\n", "tr": "\n", "td": " | ", "th": " | "}.get(tag):
-            self._open(opening)
-        elif tag == "br":
-            self.pieces.append("\n")
-        else:
-            self._pass_edge(tag)
+    page = LexborHTMLParser(html, encoding=True)
+    if (body := page.body) is None:
+        raise ValueError("it has only frames")
+    styled = [node for node in body.css("[style]") if _hides_itself(node)]
+    hidden = [*_hidden_by_style_sheets(page), *body.css(_NEVER_SHOWN), *styled]
+    # A page that hides its whole body has a script to show it.
+    _remove([node for node in hidden if node.tag not in ("html", "body")])
+    return body
 
-    def handle_endtag(self, tag: str) -> None:
-        if self._unseen:
-            self._unseen -= tag in _UNSEEN
-            return
-        self._preformatted &= tag != "pre"
-        if tag in _LISTS and self._numbers:
-            self._numbers.pop()
-        if tag in (*_LISTS, "table") or _HEADING.fullmatch(tag):
-            self._just_opened = False
-            self._block_ended = True
-        else:
-            self._pass_edge(tag)
 
-    def handle_data(self, data: str) -> None:
-        if self._unseen:
-            return
-        if data.strip():
-            if self._block_ended:
-                self.pieces.append("\n\n")
-            self._block_ended = self._just_opened = False
-        self.pieces.append(data if self._preformatted else _SPACES.sub(" ", data))
+def _hides_itself(node: "LexborNode") -> bool:
+    style = node.attributes.get("style") or ""
+    # Mail sets no size on a wrapper to close its gaps, and then a size on each child.
+    has_no_size = _NO_SIZE.search(style) and next(node.iter(), None) is None
+    return bool(_HIDING.search(style) or has_no_size)
 
-    def _pass_edge(self, tag: str) -> None:
-        if _BLOCK.fullmatch(tag):
-            self._block_ended = not self._just_opened
-        elif tag in _MARKS:
-            self.handle_data(_MARKS[tag])
 
-    def _open_item(self) -> None:
-        number = self._numbers[-1] if self._numbers else None
-        if number is not None:
-            self._numbers[-1] = number + 1
-        self._open("\n- " if number is None else f"\n{number}. ")
+def _hidden_by_style_sheets(page: "LexborHTMLParser") -> list["LexborNode"]:
+    """By the page's own rules for every screen. A later rule that shows an element again wins."""
+    from selectolax.lexbor import SelectolaxError
 
-    def _open(self, opening: str) -> None:
-        self.pieces.append(opening)
-        self._block_ended = False
-        self._just_opened = True
+    hidden: dict[int, LexborNode] = {}
+    for sheet in page.css("style:not([media=print], noscript *)"):
+        for selector, declarations, always in _rules(sheet.text()):
+            hides = _HIDING.search(declarations)
+            with suppress(SelectolaxError):
+                if hides and always and "::" not in selector:
+                    hidden |= {node.mem_id: node for node in page.css(selector)}
+                elif hidden and not hides and re.search("display|visibility|opacity", declarations):
+                    for node in page.css(selector):
+                        hidden.pop(node.mem_id, None)
+    return list(hidden.values())
+
+
+def _rules(sheet: str) -> list[tuple[str, str, bool]]:
+    """Each selector, its declarations, and whether it is outside any @media or the like."""
+    rules, opened, text = [], [], ""
+    for token in re.split("([{}])", re.sub(r"/\*.*?(\*/|\Z)", "", sheet, flags=re.DOTALL)):
+        if token == "{":
+            opened.append(text.rpartition(";")[2].strip())
+        elif token == "}" and opened:
+            selector = opened.pop()
+            if selector and not selector.startswith("@"):
+                rules.append((selector, text, not opened))
+        text = token
+    return rules
+
+
+def _main_of(body: "LexborNode") -> "LexborNode":
+    """The one element that the page marks as its content, unless most of its prose is elsewhere."""
+    for selector, share in (("main, [role=main]", 0.2), ("article:not(article *)", 0.7)):
+        found = body.css(selector)
+        if len(found) == 1 and _prose(found[0]) > share * _prose(body):
+            return found[0]
+    return body
+
+
+def _is_named_as_furniture(node: "LexborNode") -> bool:
+    """A restaurant's "menu" is content, so a name counts only on a block with links, or a banner."""
+    names = f"{node.attributes.get('class') or ''} {node.attributes.get('id') or ''}".split()
+    named = [name.lower() for name in names if _FURNITURE_NAME.fullmatch(name)]
+    if any(name.startswith("cookie") or name.endswith("footer") for name in named):
+        return node.tag not in ("tr", "td", "section")
+    return bool(named) and _prose(node) < 0.7 * _size(node)
+
+
+def _is_menu(node: "LexborNode") -> bool:
+    links = len(node.css("a[href]"))
+    is_data = node.tag == "table" and node.css_first("th") is not None
+    return links >= 3 and not is_data and _prose(node) < 0.1 * _size(node) < 4 * links
+
+
+def _holds_title(node: "LexborNode") -> bool:
+    return node.tag != "nav" and any(_prose(heading) for heading in node.css("h1:not(a *)"))
+
+
+def _size(node: "LexborNode") -> int:
+    return len(re.sub(r"\W+", "", node.text()))
+
+
+def _prose(node: "LexborNode") -> int:
+    return _size(node) - sum(map(_size, node.css("a[href]")))
+
+
+def _remove(nodes: list["LexborNode"]) -> None:
+    for node in {node.mem_id: node for node in nodes}.values():
+        node.decompose(recursive=False)
