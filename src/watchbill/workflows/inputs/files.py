@@ -1,56 +1,50 @@
-"""The files that a run reads: which ones an input names, and their text by the frozen reader."""
+"""The files that an input names: by their name, by a pattern, or by their folder."""
 
+import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path, PurePath
 
-from watchbill.base.errors import BadInput, missing_extra
+from watchbill.base.errors import BadInput
 from watchbill.base.home import Home
-from watchbill.workflows.programs.workflow import Workflow
-from watchbill.workflows.running.endings import as_bad_input
-from watchbill.workflows.running.progress import Voice
+from watchbill.workflows.inputs.reading_process import PLAIN
+from watchbill.workflows.readers.documents import FORMATS
 
-MAX_PDF_CHARACTERS = 1_000_000
-"""For an input that is no material, and so has no limit of the spec's."""
-
-_ALWAYS_MEASURED = 200_000
-"""So much of a PDF is read under any limit, so that a refusal can say whether --long would do."""
+MAX_FILES_IN_A_FOLDER = 10_000
 
 
 class NoFileMatches(BadInput):
-    """A pattern is sound, and matches nothing at present."""
+    """A pattern or a folder is sound, and has no file at present."""
 
 
-@dataclass(frozen=True)
-class Reader:
-    workflow: Workflow
-    say: Voice = lambda line: None
+def files_in(folder: Path, home: Home | None) -> tuple[list[str], list[str]]:
+    """The documents at any depth, and what else is there. Hidden files are neither.
 
-    def text(self, path: Path) -> str:
-        return self._read(path, MAX_PDF_CHARACTERS)
+    A document is known by its suffix, so that a key or a program beside it is not sent to a model.
+    """
+    documents: list[str] = []
+    others: list[str] = []
 
-    def materials(self, names: Sequence[str], folder: Path) -> list[dict[str, str]]:
-        limits = self.workflow.material_limits
-        if len(names) > limits["maxMaterials"]:  # The normaliser would say so after reading all.
-            message = f"There are {len(names):,} materials; the limit is {limits['maxMaterials']}."
-            raise BadInput("input-too-large", message, limits.get("remedy", "Give fewer."))
-        most = max(limits["maxEach"], _ALWAYS_MEASURED)
-        texts = [self._read(folder / name, most) for name in names]
-        return self.workflow.as_materials(names, texts)
+    def note(error: OSError) -> None:
+        others.append(os.path.relpath(error.filename, folder))
 
-    def _read(self, path: Path, max_characters: int) -> str:
-        if path.suffix.lower() in (".pdf", ".docx"):
-            self.say(f"Reading {path.name} ...")
-        try:
-            with as_bad_input():
-                return self.workflow.read_document(path, max_characters)
-        except ImportError as error:
-            raise missing_extra("documents", f"Reading {path}") from error
+    for parent, folders, names in os.walk(folder, onerror=note):
+        folders[:] = [name for name in folders if not _hidden(PurePath(name))]
+        links = [name for name in folders if Path(parent, name).is_symlink()]
+        for path in (Path(parent, name) for name in names + links if not _hidden(PurePath(name))):
+            real = Path(os.path.realpath(path))
+            inside = real.is_relative_to(folder.resolve())
+            private = home is not None and real.is_relative_to(home.path)
+            known = path.suffix.lower() in (*PLAIN, *FORMATS) and real.is_file()
+            name = os.fsencode(path.relative_to(folder)).decode(errors="replace")
+            (documents if known and inside and not private else others).append(name)
+        if len(documents) + len(others) > MAX_FILES_IN_A_FOLDER:
+            message = f"{folder} holds over {MAX_FILES_IN_A_FOLDER:,} files."
+            raise BadInput("input-too-large", message, "Name a folder within it, or the files.")
+    return sorted(documents), sorted(others)
 
 
 def find_files(entry: str, workspace: Path, home: Home | None) -> list[str]:
-    """The file that an input names, or those that its pattern matches, from the workspace."""
+    """The file or folder that an input names, or those that its pattern matches, from the workspace."""
     try:
         _require_readable(entry, workspace, home)
         if not re.search(r"[*?[]", entry) or (workspace / entry).exists():
@@ -92,5 +86,5 @@ def _require_readable(name: str, workspace: Path, home: Home | None) -> None:
     if home and path.is_relative_to(home.path):
         message = f"{name} is in Watchbill's home, which no workflow may read."
         raise BadInput("outside-workspace", message, "Copy the file into the workspace.")
-    if path.exists() and not path.is_file():  # A pipe would keep the run waiting for ever.
-        raise BadInput("unreadable-file", f"{name} is not a file.", 'For a folder, add "/*".')
+    if path.exists() and not (path.is_file() or path.is_dir()):  # A pipe might never end.
+        raise BadInput("unreadable-file", f"{name} is not a file.", "Name a file or a folder.")

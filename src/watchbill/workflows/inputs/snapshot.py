@@ -8,7 +8,9 @@ from watchbill.base.errors import BadInput, suggest
 from watchbill.base.home import Home
 from watchbill.base.secrets import Secrets
 from watchbill.workflows.inputs.datafiles import find_fault, read_data
-from watchbill.workflows.inputs.files import Reader, find_files
+from watchbill.workflows.inputs.files import find_files
+from watchbill.workflows.inputs.reader import Reader
+from watchbill.workflows.inputs.urls import is_url
 from watchbill.workflows.kernel.contracts import Json
 from watchbill.workflows.programs.workflow import Workflow
 from watchbill.workflows.running.endings import as_bad_input
@@ -24,9 +26,13 @@ def load_inputs(
     workspace: Path,
     secrets: Secrets | None = None,
     home: Home | None = None,
+    reader: Reader | None = None,
 ) -> Json:
-    """Read, check and normalise the inputs, or raise `BadInput`. Nothing is written or sent."""
-    inputs = with_files_read(Reader(workflow), table, workspace, home)
+    """Read, check and normalise the inputs, or raise `BadInput`. Nothing is stored.
+
+    A URL is refused, unless a `reader` is given that fetches.
+    """
+    inputs = with_files_read(reader or Reader(workflow), table, workspace, home)
     with as_bad_input():
         # Hidden here, a secret reaches neither model nor report, and no quote's span can shift.
         return workflow.normalise(secrets.redact(inputs) if secrets else inputs)
@@ -37,8 +43,8 @@ def with_files_read(
 ) -> dict[str, Json]:
     """The table with each file's text in place of its name.
 
-    A string under `materials` names a file, or a pattern of files, inside the workspace. So does
-    `{"file": NAME}` in place of any input that is text.
+    A string under `materials` is a URL, or names a file, a folder or a pattern of files inside the
+    workspace. `{"file": NAME}` names a file in place of any input that is text.
     """
     if fault := find_fault(dict(table), MAX_INPUT_DEPTH, MAX_INPUT_VALUES, MAX_INPUT_BYTES):
         place = ".".join(map(str, ("inputs", *fault.path)))
@@ -93,9 +99,12 @@ def _materials(
 ) -> list[Json]:
     entries: list[Json] = []
     for entry in [given] if isinstance(given, str) else given:
-        entries += find_files(entry.strip(), workspace, home) if isinstance(entry, str) else [entry]
-    read = iter(reader.materials([each for each in entries if isinstance(each, str)], workspace))
-    return [next(read) if isinstance(each, str) else each for each in entries]
+        is_path = isinstance(entry, str) and not is_url(entry.strip())
+        entries += find_files(entry.strip(), workspace, home) if is_path else [entry]
+    named = [entry for entry in entries if isinstance(entry, str)]
+    read = iter(reader.materials(named, workspace, home))
+    groups = [next(read) if isinstance(entry, str) else [entry] for entry in entries]
+    return [material for group in groups for material in group]
 
 
 def read_inputs(path: Path) -> dict[str, Json]:

@@ -7,7 +7,7 @@ trusted, and the kernel that is installed today plays no part.
 import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
@@ -22,6 +22,8 @@ from watchbill.workflows.programs.frozen import Frozen
 _PACKAGE = "_watchbill_frozen"
 _importing = threading.Lock()
 
+DocumentReader = Callable[[Path, int], str | tuple[str, Sequence[Sequence[str]]]]
+
 
 @dataclass(frozen=True)
 class Workflow:
@@ -34,11 +36,12 @@ class Workflow:
     max_calls: int
     program: Program
     runtime: Callable[[Host, int], Runtime]
-    read_document: Callable[[Path, int], str]
+    read_document: DocumentReader
     as_materials: Callable[[Sequence[str], Sequence[str]], list[dict[str, str]]]
     material_limits: Json
     """The settings of `split_materials`, or None if the spec does not use it."""
     functions: frozenset[str]
+    files: Mapping[str, bytes] = field(repr=False)
     build: str | None = None
     """The hash of the package that it came from."""
 
@@ -59,6 +62,7 @@ class Workflow:
             as_materials=reader.as_materials,
             material_limits=settings.get("split_materials"),
             functions=frozenset(frozen.manifest.functions),
+            files=frozen.files,
             build=build,
         )
 
@@ -69,6 +73,12 @@ class Workflow:
     @property
     def is_brief(self) -> bool:
         return "assemble_brief" in self.functions
+
+
+def reader_in(files: Mapping[str, bytes]) -> DocumentReader:
+    """The reader alone, for the process that parses documents."""
+    read: DocumentReader = _Importer(files).take("readers.documents")[0].read_document
+    return read
 
 
 class _Importer(MetaPathFinder, Loader):

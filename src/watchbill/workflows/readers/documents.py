@@ -76,7 +76,7 @@ def _read(path: Path, max_characters: int) -> Document:
         message = f"{path} is a {suffix} file, which cannot be read."
         remedy = "Save it as PDF, DOCX, PPTX, XLSX, HTML or plain text."
         raise InvalidInput("unknown-format", message, remedy)
-    reader, max_bytes = _FORMATS.get(suffix, (_read_plain, MAX_TEXT_BYTES))
+    reader, max_bytes = FORMATS.get(suffix, (_read_plain, MAX_TEXT_BYTES))
     if (size := path.stat().st_size) > max_bytes:
         raise TooLarge(f"holds {size:,} bytes; the limit is {max_bytes:,}")
     is_slow = reader is read_pdf
@@ -139,7 +139,7 @@ def _read_csv(path: Path) -> Pieces:
     return read_csv(_plain_text(path))
 
 
-_FORMATS: dict[str, tuple[Callable[[Path], Pieces], int]] = {
+FORMATS: dict[str, tuple[Callable[[Path], Pieces], int]] = {
     **dict.fromkeys((".html", ".htm", ".xhtml"), (read_page, MAX_TEXT_BYTES)),
     **dict.fromkeys((".csv", ".tsv"), (_read_csv, MAX_TEXT_BYTES)),
     **dict.fromkeys((".xlsx", ".xlsm"), (read_xlsx, MAX_DOCUMENT_BYTES)),

@@ -27,7 +27,7 @@ def read_msg(path: Path) -> Pieces:
     if html := message.html_body:
         yield from pieces_of(shown(html))
     elif body := message.body:
-        yield body
+        yield body.replace("\0", "")
     else:
         yield Unread("object", "the message's body")
     for number, attachment in enumerate(message.attachments, start=1):
@@ -74,6 +74,9 @@ def _text(part: EmailMessage) -> str:
 
 
 def _heading(subject: str, headers: Mapping[str, object]) -> Iterator[str]:
-    if subject.strip():
-        yield f"# {one_line(subject)}"
-    yield "\n".join(f"{name}: {one_line(str(value))}" for name, value in headers.items() if value)
+    def tidy(value: object) -> str:
+        return one_line(str(value).replace("\0", ""))  # Some MSG files end each text with one.
+
+    if tidy(subject):
+        yield f"# {tidy(subject)}"
+    yield "\n".join(f"{name}: {tidy(value)}" for name, value in headers.items() if value)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
 
 MAX_DEPTH = 200
+TOO_DEEP = f"has elements nested more than {MAX_DEPTH} deep"
 
 _UNSEEN = {"script", "style", "title", "template", "noscript", "head", "svg", "rp", "annotation"}
 _HEADING = re.compile("h[1-6]")
@@ -41,7 +42,7 @@ def _text(node: "LexborNode", depth: int, preformatted: bool = False) -> str:
     if not node.is_element_node or tag in _UNSEEN or tag == "iframe":
         return ""
     if depth > MAX_DEPTH:
-        raise TooLarge(f"has elements nested more than {MAX_DEPTH} deep")
+        raise TooLarge(TOO_DEEP)
     if tag == "br":
         return "\n"
     if tag == "math" and (formula := node.attributes.get("alttext")):

@@ -1,5 +1,6 @@
 """A table as text. Each row is one line that stands by itself, so it can be quoted as evidence."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -10,6 +11,8 @@ ROWS_IN_A_PARAGRAPH = 40
 MAX_SPAN = 1000
 
 _LONGEST_LABEL = 100
+_MOST_HEADER_ROWS = 3
+_AMOUNT = re.compile(r"(?!(19|20)\d\d)[\d\W]+")
 
 
 class Cell(NamedTuple):
@@ -47,10 +50,11 @@ def unmerged(rows: Iterable[Sequence[Cell]]) -> Iterator[list[str]]:
             while column in placed:
                 column += 1
             label = cell.text if len(cell.text) <= _LONGEST_LABEL else ""
-            across = label if number < header_end and not alone else ""
+            is_header = number < header_end and not alone and not _AMOUNT.fullmatch(label.strip())
+            across = label if is_header else ""
             for offset in range(min(max(cell.columns, 1), MAX_SPAN)):
                 placed[column + offset] = across if offset else cell.text
                 hanging[column + offset] = ("" if offset else label, number + cell.rows)
         if number < header_end and any(cell.columns > 1 for cell in row):
-            header_end = number + 2
+            header_end = min(number + 2, _MOST_HEADER_ROWS)
         yield [placed.get(column, "") for column in range(max(placed, default=-1) + 1)]

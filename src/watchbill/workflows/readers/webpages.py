@@ -6,11 +6,12 @@ short. So a price list keeps its rows, at the cost of a stray line of a menu her
 
 import re
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .markup import pieces_of
-from .pieces import Pieces
+from .markup import MAX_DEPTH, TOO_DEEP, pieces_of
+from .pieces import Pieces, TooLarge
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborHTMLParser, LexborNode
@@ -25,6 +26,7 @@ _HIDING = re.compile(
     re.IGNORECASE,
 )
 _NO_SIZE = re.compile(r"font-size\s*:\s*0[a-z%]*\s*(;|!|$)", re.IGNORECASE)
+_NESTING = re.compile(rb"<(/?)(?:div|span|section|blockquote|table|[uo]l|[biu])[\s>]", re.I)
 _FURNITURE = (
     "nav, [role=navigation], [role=banner], [role=contentinfo], [role=search], [role=menu], "
     "[role=menubar], [role=complementary], [role=dialog], button:not(:is(h2, h3, h4, dt) *), "
@@ -54,6 +56,7 @@ def shown(html: str | bytes) -> "LexborNode":
     """A document's body without what is hidden. Bytes are read in the encoding that they declare."""
     from selectolax.lexbor import LexborHTMLParser
 
+    _check_nesting(html if isinstance(html, bytes) else html.encode(errors="replace"))
     page = LexborHTMLParser(html, encoding=True)
     if (body := page.body) is None:
         raise ValueError("it has only frames")
@@ -62,6 +65,13 @@ def shown(html: str | bytes) -> "LexborNode":
     # A page that hides its whole body has a script to show it.
     _remove([node for node in hidden if node.tag not in ("html", "body")])
     return body
+
+
+def _check_nesting(html: bytes) -> None:
+    """Roughly, since parsing takes time by the square of the depth. `pieces_of` is exact."""
+    steps = (-1 if closing else 1 for closing in _NESTING.findall(html))
+    if max(accumulate(steps), default=0) > 10 * MAX_DEPTH:
+        raise TooLarge(TOO_DEEP)
 
 
 def _hides_itself(node: "LexborNode") -> bool:
