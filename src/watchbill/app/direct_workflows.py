@@ -33,7 +33,8 @@ from watchbill.config.policy import Action, Initiator, ResourceKind, SubjectKind
 from watchbill.instance import Instance
 from watchbill.policy import halt, owners
 from watchbill.policy.rules import Permission, Request, Subject
-from watchbill.workflows.inputs.files import Reader
+from watchbill.workflows.inputs import urls
+from watchbill.workflows.inputs.reader import Reader
 from watchbill.workflows.inputs.snapshot import load_inputs, with_files_read
 from watchbill.workflows.kernel.contracts import Json
 from watchbill.workflows.programs.workflow import Workflow
@@ -81,7 +82,8 @@ def run_for_owner(
         with instance.ledger.read() as tx:
             halt.require_lifted(tx)  # Before the files are read, which may take a while.
         agent = resolve_agent(instance.config.load(), preset=preset, model=model)
-        request = _with_files_read(instance, Reader(workflow, say), request, files)
+        reader = Reader(workflow, say, urls.fetch, request.notes)
+        request = _with_files_read(instance, reader, request, files)
         say(f"Using {agent.model}.")
         subject = Subject(SubjectKind.AUTOMATION, _name(workflow), str(request.workspace.resolve()))
         permission = Permission(Action.RUN, ResourceKind.AUTOMATION, subject.id)
@@ -98,7 +100,7 @@ def run_for_agent(
     """Bad input raises, and costs nothing."""
     instance = engine.instance
     request = RunRequest(inputs=dict(inputs), workspace=caller.workspace)
-    request = _with_files_read(instance, Reader(workflow), request, [])
+    request = _with_files_read(instance, Reader(workflow, notes=request.notes), request, [])
     agent = resolve_agent(instance.config.load(), preset=caller.preset, model=caller.model)
     subject = Subject(SubjectKind.AGENT, caller.preset, str(caller.workspace))
     permission = Permission(Action.CALL, ResourceKind.TOOL, caller.tool)
@@ -180,7 +182,9 @@ def _with_files_read(
 ) -> RunRequest:
     """Refuse bad input before anything is admitted, and read no file twice."""
     workflow, workspace = reader.workflow, request.workspace
-    table = request.inputs | ({"materials": reader.materials(files, Path())} if files else {})
+    groups = reader.materials(files, Path(), instance.home) if files else []
+    typed = [material for group in groups for material in group]
+    table = request.inputs | ({"materials": typed} if typed else {})
     inputs = with_files_read(reader, table, workspace, instance.home)
     snapshot = load_inputs(workflow, inputs, workspace, instance.secrets(), instance.home)
     if request.out is not None:

@@ -38,13 +38,16 @@ _RECORD_KEYS = {"run_id", "candidate", "input_hash", "business_status", "outputs
 def pin_workflow(
     instance: Instance, name: str, inputs: Mapping[str, JsonValue], workspace: Path
 ) -> PinnedWorkflow:
+    from watchbill.workflows.inputs import urls
     from watchbill.workflows.inputs.files import NoFileMatches
+    from watchbill.workflows.inputs.reader import Reader
     from watchbill.workflows.inputs.snapshot import load_inputs, with_contract_keys
     from watchbill.workflows.programs import registry
 
     name, workflow = registry.pin(name, instance.home)
+    reader = Reader(workflow, fetch=urls.only_check)
     with suppress(NoFileMatches):  # Files may well arrive before the first run.
-        load_inputs(workflow, inputs, workspace, instance.secrets(), instance.home)
+        load_inputs(workflow, inputs, workspace, instance.secrets(), instance.home, reader)
     return PinnedWorkflow(
         name=name,
         hash=workflow.hash,
@@ -84,7 +87,9 @@ class WorkflowExecutor(ModelExecutor):
         from watchbill.workflows.running.execution import RunRequest
 
         workflow = await asyncio.to_thread(find_pinned, pinned.name, pinned.hash, self._home)
-        request = RunRequest(inputs=pinned.inputs, workspace=workspace, pinned_hash=pinned.hash)
+        request = RunRequest(
+            inputs=pinned.inputs, workspace=workspace, pinned_hash=pinned.hash, may_fetch=True
+        )
         return workflow, request
 
     async def _settle(self, execution: "Execution") -> "Outcome":

@@ -29,7 +29,11 @@ Out = Annotated[Path | None, typer.Option(help="A folder for a copy of the repor
 @commands.command()
 def brief(
     files: Annotated[
-        list[str], typer.Argument(metavar="FILE...", help="Text, Markdown, PDF, DOCX or HTML.")
+        list[str],
+        typer.Argument(
+            metavar="FILE|FOLDER|URL...",
+            help="Text, PDF, DOCX, PPTX, XLSX, CSV, HTML, EPUB, ODT or mail.",
+        ),
     ],
     topic: Annotated[str, typer.Option(help="The question that the brief should answer.")],
     dimension: Annotated[list[str], typer.Option(help="A thing to compare. Give 1 to 6.")],

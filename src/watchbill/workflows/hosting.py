@@ -13,7 +13,7 @@ from watchbill.base.cancel import CancelReason, CancelSignal
 from watchbill.base.clock import Clock
 from watchbill.base.errors import BadInput, WatchbillError
 from watchbill.base.home import Home
-from watchbill.workflows.inputs.files import Reader
+from watchbill.workflows.inputs.reader import Reader
 from watchbill.workflows.inputs.snapshot import read_inputs, with_contract_keys
 from watchbill.workflows.kernel.contracts import Json
 from watchbill.workflows.programs.packages import Facts, Installation, Installed
@@ -37,6 +37,7 @@ class Package:
     def __init__(self, folder: Path) -> None:
         installed = Installed.read(folder)
         self._workflow = Workflow.load(installed.frozen, installed.build.hash)
+        self._reader = Reader(self._workflow)
         self._home = Home.find()
         self._facts = Facts(self._home, installed.build.hash)
         self.folder = folder
@@ -60,7 +61,7 @@ class Package:
 
     def read_text(self, path: Path) -> str:
         """A file's text, by the package's own reader."""
-        return Reader(self._workflow).text(path)
+        return self._reader.text(path)
 
     def run_for_owner(
         self,
@@ -83,6 +84,7 @@ class Package:
         table = with_contract_keys(table, workflow.input_contract) | dict(inputs)
         request = RunRequest(
             inputs=table,
+            notes=self._reader.notes,
             workspace=inputs_file.absolute().parent if inputs_file else Path.cwd(),
             out=out,
         )

@@ -11,6 +11,7 @@ from watchbill.workflows.brief.findings import (
     findings_of,
     paragraphs_of,
 )
+from watchbill.workflows.inputs.sources import in_words
 from watchbill.workflows.kernel.contracts import Json
 from watchbill.workflows.results.records import Judge, Mark, Support, WorkflowRun
 
@@ -101,6 +102,11 @@ class View:
     def gaps(self) -> list[Material]:
         """The materials of which all or part is not covered."""
         return [each for each in self.materials if each.reason or each.rejected or each.blank_pages]
+
+    @property
+    def unread(self) -> list[tuple[str, str, str]]:
+        """A page with no text is among the gaps already."""
+        return in_words(each for each in self.run.unread if each.kind != "page" or not self.brief)
 
     @cached_property
     def passages(self) -> list[Passage]:

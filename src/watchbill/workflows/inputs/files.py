@@ -44,7 +44,7 @@ def files_in(folder: Path, home: Home | None) -> tuple[list[str], list[str]]:
 
 
 def find_files(entry: str, workspace: Path, home: Home | None) -> list[str]:
-    """The file or folder that an input names, or those that its pattern matches, from the workspace."""
+    """The file or folder that an input names, or the files that its pattern matches."""
     try:
         _require_readable(entry, workspace, home)
         if not re.search(r"[*?[]", entry) or (workspace / entry).exists():

@@ -90,7 +90,9 @@ class Reader:
             message = f"There are {count:,} materials; the limit is {limits['maxMaterials']}."
             raise BadInput("input-too-large", message, limits.get("remedy", "Give fewer."))
 
-    def _sources(self, entry: str, folder: Path, downloads: Path, home: Home | None) -> list[_Source]:
+    def _sources(
+        self, entry: str, folder: Path, downloads: Path, home: Home | None
+    ) -> list[_Source]:
         if urls.is_url(url := entry.strip()):
             self.say(f"Fetching {url.partition('?')[0].rpartition('@')[2]} ...")
             fetched = self.notes.fetched[url] = self.fetch(url)

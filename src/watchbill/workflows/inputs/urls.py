@@ -48,11 +48,11 @@ class Fetched:
     @property
     def as_file(self) -> bytes:
         """A file has no header, so a byte-order mark takes its place, and overrules a <meta>."""
-        if self.charset and self.suffix in (".html", ".txt", ".md", ".csv", ".tsv"):
-            wider = {"gb2312": "gb18030", "gbk": "gb18030", "iso-8859-1": "cp1252"}
-            with suppress(LookupError, UnicodeError):
-                text = self.body.decode(wider.get(self.charset, self.charset))
-                return text.removeprefix("\ufeff").encode("utf-8-sig")
+        import webencodings
+
+        encoding = webencodings.lookup(self.charset or "")
+        if encoding and self.suffix in (".html", ".txt", ".md", ".csv", ".tsv"):
+            return str(webencodings.decode(self.body, encoding)[0]).encode("utf-8-sig")
         return self.body
 
 
@@ -122,8 +122,10 @@ async def _follow(first: "URL") -> Fetched:
 
 
 def _may_follow(first: "URL", url: "URL") -> bool:
-    if url.userinfo or url.host == first.host:
-        return not url.userinfo and url.port in (first.port, None if url.scheme == "https" else 0)
+    if url.userinfo:
+        return False
+    if (url.host, url.port) == (first.host, first.port):
+        return True
     if url.scheme != "https":
         return False
     found = socket.getaddrinfo(url.raw_host, None)

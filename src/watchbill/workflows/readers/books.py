@@ -8,10 +8,10 @@ from urllib.parse import unquote
 from .archives import open_archive, read_xml
 from .markup import pieces_of
 from .pieces import Encrypted, Part, Pieces, Unread, one_line
-from .webpages import shown
+from .webpages import decoded, shown
 
 # HTML knows no <title/>, and would take the rest of the file for the title.
-_SELF_CLOSED = re.compile(rb"<(?!br\b)([a-z][a-z0-9]*)(\s[^<>]*)?/>")
+_SELF_CLOSED = re.compile(r"<(?!br\b)([a-z][a-z0-9]*)(\s[^<>]*)?/>")
 
 
 def read_epub(path: Path) -> Pieces:
@@ -32,7 +32,7 @@ def read_epub(path: Path) -> Pieces:
             if "html" not in item.get("media-type", "html"):
                 yield Unread("picture", f"section {number}")
                 continue
-            body = shown(_SELF_CLOSED.sub(rb"<\1\2></\1>", archive.read(member)))
+            body = shown(_SELF_CLOSED.sub(r"<\1\2></\1>", decoded(archive.read(member))))
             heading = body.css_first("h1, h2, h3")
             title = "" if heading is None else one_line(heading.text())[:80]
             yield Part(f"section {title or number}")

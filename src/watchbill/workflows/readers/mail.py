@@ -1,4 +1,4 @@
-"""A message as EML or Outlook's MSG: who wrote to whom and when, its body, and what was attached."""
+"""A message as EML or Outlook's MSG: who wrote to whom and when, its body, and its attachments."""
 
 from collections.abc import Iterator, Mapping
 from email import message_from_bytes, policy
@@ -65,12 +65,12 @@ def _parts(part: EmailMessage) -> Iterator[EmailMessage]:
 
 
 def _text(part: EmailMessage) -> str:
+    import webencodings
+
+    # Mail programs, like web sites, write a wider encoding under an older name.
+    encoding = webencodings.lookup(part.get_content_charset("utf-8"))
     data = part.get_payload(decode=True)
-    assert isinstance(data, bytes)
-    charset = part.get_content_charset("utf-8")
-    # Mail programs write the wider encoding under the older name.
-    wider = {"gb2312": "gb18030", "gbk": "gb18030", "iso-8859-1": "cp1252", "us-ascii": "utf-8"}
-    return data.decode(wider.get(charset, charset), errors="replace")
+    return str(webencodings.decode(data, encoding or "utf-8")[0])
 
 
 def _heading(subject: str, headers: Mapping[str, object]) -> Iterator[str]:

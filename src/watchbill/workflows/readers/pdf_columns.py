@@ -137,7 +137,7 @@ def _is_prose(lines: Sequence[Phrase]) -> bool:
 def _flows(lines: Sequence[Phrase]) -> bool:
     """Whether sentences run on from line to line."""
     run_on = sum(
-        (after.text[:1].islower() or len(after.text) > 12 and after.text[0] >= "\u2e80")
+        (after.text[:1].islower() or (len(after.text) > 12 and after.text[0] >= "\u2e80"))
         and not before.text.endswith((".", "。"))
         for before, after in pairwise(lines)
     )

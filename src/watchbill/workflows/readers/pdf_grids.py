@@ -129,7 +129,8 @@ def _holds_many_rows(cells: Sequence[list[Line]]) -> bool:
     tall = [[_text([line]) for line in lines] for lines in cells if len(lines) > 1]
     if len(tall) < 2:
         return False
-    figures = [texts for texts in tall if all(map(_FIGURE.fullmatch, texts))]
+    below_header = (texts[1:] if len(texts) > 2 else texts for texts in tall)
+    figures = [texts for texts in below_header if all(map(_FIGURE.fullmatch, texts))]
     if any(len(lines) == 1 for lines in cells[:1]) and len(figures) < 2:
         return False
     entries = [texts for texts in tall if all(text[:1].isupper() for text in texts)]

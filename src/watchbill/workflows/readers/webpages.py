@@ -10,6 +10,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..kernel.contracts import InvalidInput
 from .markup import MAX_DEPTH, TOO_DEEP, pieces_of
 from .pieces import Pieces, TooLarge
 
@@ -26,7 +27,10 @@ _HIDING = re.compile(
     re.IGNORECASE,
 )
 _NO_SIZE = re.compile(r"font-size\s*:\s*0[a-z%]*\s*(;|!|$)", re.IGNORECASE)
-_NESTING = re.compile(rb"<(/?)(?:div|span|section|blockquote|table|[uo]l|[biu])[\s>]", re.I)
+_DECLARED = re.compile(
+    rb"""<(?:meta|\?xml)\s[^<>]*?(?:charset|encoding)\s*=\s*["']?\s*(?!utf-16)([\w-]+)""", re.I
+)
+_NESTING = re.compile(r"<(/?)(?:div|span|section|blockquote|table|[uo]l|[biu])[\s>]", re.I)
 _FURNITURE = (
     "nav, [role=navigation], [role=banner], [role=contentinfo], [role=search], [role=menu], "
     "[role=menubar], [role=complementary], [role=dialog], button:not(:is(h2, h3, h4, dt) *), "
@@ -40,7 +44,13 @@ _FURNITURE_NAME = re.compile(
 
 
 def read_page(path: Path) -> Pieces:
-    body = shown(path.read_bytes())
+    html = path.read_bytes()
+    body = shown(decoded(html))
+    # A stray byte is tolerable, but in the wrong encoding every accent or character is lost.
+    foreign = re.sub(r"[\0-\x7f]+", "", body.text())
+    if foreign.count("\ufffd") - html.count("\ufffd".encode()) > len(foreign) / 2:
+        message = f"{path} is not UTF-8 text, nor in an encoding that it declares."
+        raise InvalidInput("not-utf-8", message, "Save it as UTF-8.")
     main = _main_of(body)
     named = [node for node in main.css("[class], [id]") if _is_named_as_furniture(node)]
     whole = _size(main)
@@ -52,12 +62,22 @@ def read_page(path: Path) -> Pieces:
     yield from pieces_of(main) if _size(main) else everything
 
 
-def shown(html: str | bytes) -> "LexborNode":
-    """A document's body without what is hidden. Bytes are read in the encoding that they declare."""
+def decoded(html: bytes) -> str:
+    """By its byte-order mark, or what it declares, read as a browser does, or else as UTF-8."""
+    import webencodings
+
+    declared = _DECLARED.search(html)
+    label = declared[1].decode() if declared else "utf-8"
+    text: str = webencodings.decode(html, webencodings.lookup(label) or "utf-8")[0]
+    return text
+
+
+def shown(html: str) -> "LexborNode":
+    """A document's body without what is hidden."""
     from selectolax.lexbor import LexborHTMLParser
 
-    _check_nesting(html if isinstance(html, bytes) else html.encode(errors="replace"))
-    page = LexborHTMLParser(html, encoding=True)
+    _check_nesting(html)
+    page = LexborHTMLParser(html)
     if (body := page.body) is None:
         raise ValueError("it has only frames")
     styled = [node for node in body.css("[style]") if _hides_itself(node)]
@@ -67,7 +87,7 @@ def shown(html: str | bytes) -> "LexborNode":
     return body
 
 
-def _check_nesting(html: bytes) -> None:
+def _check_nesting(html: str) -> None:
     """Roughly, since parsing takes time by the square of the depth. `pieces_of` is exact."""
     steps = (-1 if closing else 1 for closing in _NESTING.findall(html))
     if max(accumulate(steps), default=0) > 10 * MAX_DEPTH:
@@ -122,7 +142,7 @@ def _main_of(body: "LexborNode") -> "LexborNode":
 
 
 def _is_named_as_furniture(node: "LexborNode") -> bool:
-    """A restaurant's "menu" is content, so a name counts only on a block with links, or a banner."""
+    """A restaurant's "menu" is content, so most names count only on a block of links."""
     names = f"{node.attributes.get('class') or ''} {node.attributes.get('id') or ''}".split()
     named = [name.lower() for name in names if _FURNITURE_NAME.fullmatch(name)]
     if any(name.startswith("cookie") or name.endswith("footer") for name in named):

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 
+from watchbill.workflows.inputs.sources import in_words
 from watchbill.workflows.kernel.contracts import Json
 from watchbill.workflows.results.markup import as_markdown_text as text
 from watchbill.workflows.results.records import RunStatus, WorkflowRun
@@ -23,6 +24,12 @@ def markdown(run: WorkflowRun) -> str:
             blocks += [f"## {text(key)}", "\n".join(_bullets(value)) or "None."]
     elif run.value is not None:
         blocks.append("\n".join(_bullets(run.value)) if _is_nested(run.value) else _leaf(run.value))
+    if run.unread:
+        lines = [
+            f"- **{text(source)}**: {sentence}{': ' if places else ''}{text(places)}."
+            for source, sentence, places in in_words(run.unread)
+        ]
+        blocks += ["## Not read", "\n".join(lines)]
     blocks.append(f"Run {run.run_id} of {text(run.workflow)}, with {text(run.model)}.")
     return "\n\n".join(filter(None, blocks)) + "\n"
 

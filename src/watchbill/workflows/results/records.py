@@ -9,6 +9,7 @@ from watchbill.agents.turn import Usage
 from watchbill.base.cancel import CancelReason
 from watchbill.base.failures import Failure
 from watchbill.base.records import Choice, Record
+from watchbill.workflows.inputs.sources import Download, Unread
 
 
 class RunStatus(StrEnum):
@@ -71,6 +72,9 @@ class WorkflowRun(Record):
     """The hash of the package that it came from."""
     is_brief: bool = False
     input_hash: str | None = None
+    unread: tuple[Unread, ...] = ()
+    """What the inputs' files held that no model was shown."""
+    downloads: tuple[Download, ...] = ()
     topic: str = ""
     workspace: Path
     preset: str

@@ -54,8 +54,9 @@ class RunFolder:
     def save(self, run: WorkflowRun) -> None:
         write_files(self.path, {_RECORD: run.model_dump_json(indent=2) + "\n"})
 
-    def save_input(self, snapshot: Json) -> None:
-        write_files(self.path, {_INPUT: json.dumps(snapshot, ensure_ascii=False, indent=2)})
+    def save_input(self, snapshot: Json, fetched: Mapping[str, bytes]) -> None:
+        text = json.dumps(snapshot, ensure_ascii=False, indent=2)
+        write_files(self.path, {**fetched, _INPUT: text})
 
     def save_answers(self, answers: Mapping[str, str]) -> None:
         write_files(self.path, {_ANSWERS: json.dumps(answers, indent=2)})

@@ -11,6 +11,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from watchbill.base.cancel import CancelSignal, stopped
 from watchbill.base.digests import digest
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
@@ -18,6 +20,8 @@ from watchbill.base.home import Home
 from watchbill.base.records import Record
 from watchbill.workflows.brief.findings import holds_a_brief
 from watchbill.workflows.brief.review import review
+from watchbill.workflows.inputs import urls
+from watchbill.workflows.inputs.reader import Notes, Reader
 from watchbill.workflows.inputs.snapshot import load_inputs
 from watchbill.workflows.kernel.contracts import Json
 from watchbill.workflows.kernel.runtime import SUCCEEDED, Cancelled
@@ -43,6 +47,10 @@ class RunRequest(Record):
     workspace: Path
     pinned_hash: str | None = None
     """The run fails, before any call, if the workflow no longer has this hash."""
+    may_fetch: bool = False
+    """Whether the owner wrote the inputs, so that a URL among them is fetched."""
+    notes: Notes = Field(default_factory=Notes)
+    """Of the files that were read before the run began, and then of its own."""
     review: bool = False
     out: Path | None = None
     """A folder that gets a copy of the outputs."""
@@ -143,13 +151,19 @@ class Execution:
         if key_name := self._access.agent.model.api_key_env:
             secrets.get(key_name)  # From now on it is redacted, whatever its name.
         request = self._request
-        return load_inputs(self._workflow, request.inputs, request.workspace, secrets, self._home)
+        fetch = urls.fetch if request.may_fetch else urls.refuse
+        reader = Reader(self._workflow, fetch=fetch, notes=request.notes)
+        return load_inputs(
+            self._workflow, request.inputs, request.workspace, secrets, self._home, reader
+        )
 
     def _record_input(self) -> None:
         topic = self._snapshot.get("topic")
         topic = topic if isinstance(topic, str) else ""
         self._run = self._run.but(input_hash=digest(self._snapshot), topic=topic)
-        self._folder.save_input(self._snapshot)
+        unread, downloads, files = self._request.notes.for_record(self._access.secrets)
+        self._run = self._run.but(unread=tuple(unread), downloads=tuple(downloads))
+        self._folder.save_input(self._snapshot, files)
         # If the process dies from here on, nobody can say that nothing was sent or spent.
         self._folder.save(self._run.but(prompt_sent=True, usage=UNKNOWN_USAGE))
 
