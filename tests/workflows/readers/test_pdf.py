@@ -45,7 +45,9 @@ def test_a_true_pairing_is_a_quote_and_a_false_one_is_not(path):
     text = read(path).text
 
     assert locate_quote(text, "South 5.5")
+    assert locate_quote(text, "| South | 5.5")
     assert not locate_quote(text, "South 8.9")
+    assert not locate_quote(text, "8.9 | South")
 
 
 def test_merged_and_wrapped_cells_stay_with_their_rows(path):

@@ -101,7 +101,8 @@ def _parsed(address: str) -> "URL":
 async def _follow(first: "URL") -> Fetched:
     import httpx2
 
-    from watchbill.agents.providers.network import may_use_proxy, tls_context
+    from watchbill.agents.providers.network import may_use_proxy
+    from watchbill.base.network import tls_context
 
     url = first
     for _ in range(MAX_REDIRECTS + 1):

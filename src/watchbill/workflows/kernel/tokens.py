@@ -67,6 +67,8 @@ _UNBREAKABLE = (
     re.compile(r"0a\+0"),  # 1e+5
     re.compile(r"0 (?:n|0/00?(?![0/]))"),  # 1 ½, 1 1/2
 )
+_NEXT_ROW = re.compile(r"\S[ ]*+\n\s*+p")
+"""The bars between a table's cells say nothing, but no quote may slip into the next row."""
 _LONGEST_NORMALISED = 1000
 _SHAPE_RUN = re.compile(r"-|[am]+")
 
@@ -93,7 +95,10 @@ class Tokenised:
             self._origins += [index] * len(piece)
         self._folded = "".join(pieces)
         self._shape = "".join(shapes)
-        self._found = [(each.lastgroup, *each.span()) for each in _TOKEN.finditer(self._shape)]
+        bars = {each.start() for each in re.finditer(r"\|", self._folded)}
+        bars -= {each.end() - 1 for each in _NEXT_ROW.finditer(self._shape)}
+        found = (each for each in _TOKEN.finditer(self._shape) if each.start() not in bars)
+        self._found = [(each.lastgroup, *each.span()) for each in found]
         self._inside = bytearray(len(self._shape) + 1)
         for pattern in _UNBREAKABLE:
             for each in pattern.finditer(self._shape):
