@@ -2,6 +2,7 @@
 
 from watchbill.automations.definitions import store as definitions
 from watchbill.automations.definitions.definition import AgentWork, Definition, WorkflowWork, seal
+from watchbill.automations.definitions.limits import freeze
 from watchbill.automations.dispatch import requests
 from watchbill.automations.states import Mode, Trigger
 from watchbill.automations.write_context import WriteContext
@@ -28,6 +29,7 @@ def submit(
     """Queue one, and return its id. `name` has a colon, which no automation's id can."""
     preset = work.agent.preset
     route = route_to(INBOX, ctx.config, owners.current(ctx.tx), workspace, preset)
+    frozen = freeze(limits, work.agent.model, has_tools=False)
     definition = Definition(
         id=name,
         workspace=workspace,
@@ -38,8 +40,8 @@ def submit(
         overlap=Overlap.SKIP,
         retry_safety=RetrySafety.NEVER,
         max_retries=0,
-        retry_backoff=limits.timeout,
-        limits=limits,
+        retry_backoff=frozen.timeout,
+        limits=frozen,
         budget=budget,
         route=route,
         notice_route=route,
