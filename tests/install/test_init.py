@@ -48,14 +48,17 @@ def test_a_key_and_a_repository_give_a_digest_that_runs(cli, home, model, monkey
     assert "Mend it" in model.requests[0].prompt
 
 
-def test_a_host_that_is_found_gets_a_preset_and_is_not_started(cli, home, programs):
+def test_a_host_that_is_found_is_not_started_and_its_login_is_only_offered(cli, home, programs):
     (programs / "claude").write_text(f"#!/bin/sh\ntouch '{programs}/started'\n")
     (programs / "claude").chmod(0o755)
 
-    assert "claude-code" in cli.json("init")["hosts"]
+    start = cli.json("init")
 
+    assert "claude-code" in start["hosts"]
+    assert "set login = true under [presets.claude-code]" in start["notes"][0]
+    assert "terms apply, and its requests pass through Watchbill" in start["notes"][0]
     preset = load_config(home).presets["claude-code"]
-    assert (preset.login, str(preset.command)) == (True, str(programs / "claude"))
+    assert (preset.login, str(preset.command)) == (False, str(programs / "claude"))
     assert not (programs / "started").exists()
 
 

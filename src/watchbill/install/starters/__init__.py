@@ -25,6 +25,7 @@ from watchbill.base.secrets import Secrets, names_in_file
 from watchbill.config import Config, load_config
 
 _PROGRAMS = {"claude-code": "claude", "codex": "codex"}
+_ABOUT_A_LOGIN = "The vendor's terms apply, and its requests pass through Watchbill."
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ def initialise(home: Home, folder: Path, *, save_keys: bool) -> Start:
         written=tuple(written),
         notes=(
             *_about_keys(home, models, [] if save_keys else unsaved),
+            *_offer_logins(home, models, programs),
             *(_about_the_embedded_model(home, models, programs) if agent.model.embedded else ()),
         ),
     )
@@ -81,7 +83,11 @@ def _models_with_keys(home: Home) -> dict[str, str]:
 
 
 def _example_models() -> dict[str, str]:
-    examples = (resolve_agent(Config(), model=host.example_model).model for host in HOSTS.values())
+    names = [
+        *(host.example_model for host in HOSTS.values()),
+        "openrouter:anthropic/claude-sonnet-5",
+    ]
+    examples = (resolve_agent(Config(), model=name).model for name in names)
     return {key: str(model) for model in examples if (key := model.api_key_env)}
 
 
@@ -111,7 +117,7 @@ def _settings(models: dict[str, str], programs: dict[str, str]) -> Iterator[str]
         model = HOSTS[name].example_model
         yield f'[presets.{name}]\nrunner = "{name}"\nmodel = "{model}"'
         yield f"command = {json.dumps(program, ensure_ascii=False)}"
-        yield "" if model in models.values() else "login = true  # Your subscription; no key.\n"
+        yield f"# login = true  # Your subscription in place of a key. {_ABOUT_A_LOGIN}\n"
 
 
 def _create(file: Path, text: str, mode: int) -> bool:
@@ -138,6 +144,16 @@ def _about_keys(home: Home, names: Iterable[str], unsaved: list[str]) -> Iterato
     for name in names:
         if os.environ.get(name, "").strip() not in ("", secrets.get(name)):
             yield f"Your shell's {name} is not used: {home.secrets_file} has another, which wins."
+
+
+def _offer_logins(home: Home, models: dict[str, str], programs: dict[str, str]) -> Iterator[str]:
+    """Whether a subscription may pay for unattended work is for its owner to judge."""
+    for name, preset in load_config(home).presets.items():
+        if name in programs and not preset.login and preset.model not in models.values():
+            yield (
+                f"{HOSTS[name].title} has no key. To use your subscription, set login = true under "
+                f"[presets.{name}] in {home.config_file}. {_ABOUT_A_LOGIN}"
+            )
 
 
 def _about_the_embedded_model(
