@@ -1,11 +1,13 @@
 import asyncio
+from concurrent.futures import wait
 
 import pytest
 
+from watchbill.agents.local import DEFAULT_MODEL
 from watchbill.agents.resolve import resolve_agent
 from watchbill.agents.runners import Runners
 from watchbill.agents.turn import Turn
-from watchbill.base.cancel import CancelSignal
+from watchbill.base.cancel import CancelReason, CancelSignal
 from watchbill.base.home import Home
 from watchbill.base.secrets import Secrets
 from watchbill.config import Config
@@ -43,3 +45,21 @@ def test_the_embedded_model_answers_follows_a_schema_and_knows_its_limits(tmp_pa
     assert (story.usage.output_tokens, story.usage.cost) == (4, 0)
     assert colour.data in ({"colour": "mauve"}, {"colour": "teal"})
     assert too_long.failure.code == "prompt-too-long"
+
+
+@pytest.mark.embedded
+def test_a_real_local_model_edits_a_file(bench):
+    file = bench.workspace / "colour.txt"
+    file.write_text("red\n")
+    bench.provider = {}
+    running = bench.start(
+        model=f"local:{DEFAULT_MODEL}",
+        prompt='Use edit_file to replace "red" with "blue" in colour.txt.',
+        tools=["edit_file"],
+        max_output_tokens=80,
+    )
+    while not (wait([running], timeout=0.1).done or "blue" in file.read_text()):
+        pass
+    bench.cancel.set(CancelReason.OWNER)  # What it would say next takes long, and proves nothing.
+    reply = running.result(60)
+    assert file.read_text() == "blue\n", reply

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from watchbill.agents.local.child import Parent, unusable
+from watchbill.agents.local.tool_template import with_tools
 
 _SLOTS = 2
 _LONGEST_CONTEXT = 32_768  # Memory is set aside for all of it, and some models allow a million.
@@ -20,6 +21,7 @@ _WARNINGS_ONLY = 2
 # The header's entry ARCHITECTURE.context_length, of type 4 (uint32). The `gguf` library's reader
 # would take seconds to parse the whole vocabulary first.
 _CONTEXT_ENTRY = re.compile(rb"\.context_length\x04\0\0\0(.{4})", re.DOTALL)
+_TEMPLATE_ENTRY = re.compile(rb"tokenizer\.chat_template\x08\0\0\0(.{8})", re.DOTALL)  # A string.
 _HEADER_BYTES = 64 * 2**20
 
 
@@ -54,11 +56,15 @@ def _start(file: Path, key: str, idle_seconds: int) -> Any:
     params.cache_ram_mib = 0  # Old prompts would otherwise pile up to 8 GB.
     params.cache_idle_slots = False
     params.sleep_idle_seconds = idle_seconds
+    params.use_jinja = True
     params.ui = False
     params.endpoint_slots = False
     params.verbosity = _WARNINGS_ONLY
     try:
-        params.n_ctx = _SLOTS * min(_context_length(file), _LONGEST_CONTEXT)
+        context, template = _read_header(file)
+        params.n_ctx = _SLOTS * min(context, _LONGEST_CONTEXT)
+        if (extended := with_tools(template)) != template:
+            params.chat_template = extended
         return xllamacpp.Server(params)
     except (RuntimeError, ValueError, OSError) as error:
         raise unusable(
@@ -69,12 +75,17 @@ def _start(file: Path, key: str, idle_seconds: int) -> Any:
         ) from error
 
 
-def _context_length(file: Path) -> int:
+def _read_header(file: Path) -> tuple[int, str]:
+    """The model's context length, and its chat template if it has one."""
     with file.open("rb") as opened, mmap.mmap(opened.fileno(), 0, prot=mmap.PROT_READ) as data:
-        found = _CONTEXT_ENTRY.search(data, 0, _HEADER_BYTES)
-        if not found:
+        context = _CONTEXT_ENTRY.search(data, 0, _HEADER_BYTES)
+        if not context:
             raise ValueError("it states no context length")
-        return int.from_bytes(found[1], "little")
+        template = b""
+        if entry := _TEMPLATE_ENTRY.search(data, 0, _HEADER_BYTES):
+            length = min(int.from_bytes(entry[1], "little"), _HEADER_BYTES)
+            template = data[entry.end() : entry.end() + length]
+        return int.from_bytes(context[1], "little"), template.decode(errors="replace")
 
 
 if __name__ == "__main__":
