@@ -34,7 +34,7 @@ def test_the_nearest_choice_of_model_wins():
     ]
     names = ["qwen3:8b", "preset", "default", "HuggingFaceTB/SmolLM2-360M-Instruct"]
     assert [agent.model.name for agent in agents] == names
-    assert [agent.model.tool_calls for agent in agents] == [True, True, True, False]
+    assert [agent.model.embedded for agent in agents] == [False, False, False, True]
 
 
 def test_case_and_stray_spaces_do_not_matter():

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.automations import PLENTY, ByHand, outcomes, provider
-from tests.support.model_server import fail, hold
+from tests.support.model_server import busy, fail, hold
 from watchbill.base.clock import Clock
 from watchbill.base.errors import BadInput
 from watchbill.base.secrets import Secrets
@@ -45,6 +45,18 @@ def test_a_due_workflow_runs_and_its_report_is_delivered(wb, job, scripted, cloc
     assert "Plans compared" in wb.inbox()[0].text
     record = find_folder(scripted.home, run.data["run_id"]).run()
     assert record.candidate == wb.show("plans").definition.work.workflow.hash
+
+
+def test_a_workflow_repeats_a_request_and_is_put_off_for_a_long_wait(wb, job, scripted, clock):
+    wb.apply(job | {"schedule": {"every": "1d"}})
+    scripted.model.script(busy(429, {"Retry-After": "10800"}))
+    wb.drain()
+    assert outcomes(wb) == ["queued"]
+
+    scripted.model.script(busy(), scripted._answer)
+    clock.advance("3h")
+    wb.drain()
+    assert outcomes(wb) == ["succeeded"]
 
 
 def test_files_are_read_afresh_and_a_bad_day_does_not_stop_the_next(wb, job, scripted, clock):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from watchbill.agents.hosts.catalog import HOSTS, Host
+from watchbill.agents.providers.catalog import BUILTIN_PROVIDERS, settings_of
 from watchbill.agents.providers.prices import is_priced
 from watchbill.agents.runners import RUNNER_NAMES
 from watchbill.agents.schemas.output_schema import check_output_schema
@@ -19,15 +20,6 @@ LONGEST_MODEL_NAME = 1000
 CAP_CAUTION = "A cap on total tokens or cost is checked between requests, so one can overshoot it."
 """For the owner of a run that has such a cap, whatever its agent."""
 
-_BUILTIN_PROVIDERS = {
-    "anthropic": Provider(
-        base_url="https://api.anthropic.com", api=Api.ANTHROPIC, api_key_env="ANTHROPIC_API_KEY"
-    ),
-    "deepseek": Provider(base_url="https://api.deepseek.com", api_key_env="DEEPSEEK_API_KEY"),
-    "local": Provider(tool_calls=False, json_schema=True),
-    "ollama": Provider(base_url="http://127.0.0.1:11434/v1"),
-    "openai": Provider(base_url="https://api.openai.com/v1", api_key_env="OPENAI_API_KEY"),
-}
 _FREE = Price(input=0, output=0)
 
 
@@ -42,6 +34,9 @@ def resolve_agent(config: Config, *, preset: str = "default", model: str | None 
     choices = (model, settings.model, config.default_model)
     chosen = next((choice for choice in choices if choice is not None), None)
     resolved = _resolve_model(config, _embedded_default() if chosen is None else chosen)
+    if runner == "dsh" and resolved.api == Api.GOOGLE:
+        chat = {"api": Api.OPENAI.value, "base_url": f"{resolved.base_url}/v1beta/openai"}
+        resolved = resolved.model_copy(update=chat)
     _check_host(host, preset, settings, resolved)
     if settings.login and host and host.login:
         resolved = _logged_in(resolved, host.login.base_url)
@@ -106,7 +101,7 @@ def _check_host(host: Host | None, preset: str, settings: Preset, model: Model) 
 
 def _logged_in(model: Model, base_url: str) -> Model:
     """A gateway that the owner configured stays. Otherwise the login has an address of its own."""
-    usual = model.base_url == _BUILTIN_PROVIDERS[model.provider].base_url
+    usual = model.base_url == BUILTIN_PROVIDERS[model.provider].base_url
     address = base_url if usual else model.base_url
     return model.model_copy(update={"api_key_env": None, "base_url": address})
 
@@ -118,7 +113,9 @@ def _embedded_default() -> str:
 
 
 def _resolve_model(config: Config, typed: str) -> Model:
-    prefix, _, name = (part.strip() for part in typed.partition(":"))
+    # The first of either, since a model's own name may hold both.
+    separator = "/" if "/" in typed.partition(":")[0] else ":"
+    prefix, _, name = (part.strip() for part in typed.partition(separator))
     if not (prefix and name and name.isprintable()) or len(name) > LONGEST_MODEL_NAME:
         raise BadInput(
             "invalid-model",
@@ -127,11 +124,11 @@ def _resolve_model(config: Config, typed: str) -> Model:
         )
     how = "Another server needs a [providers.NAME] table in config.toml."
     tables = {
-        name.lower() if name.lower() in _BUILTIN_PROVIDERS else name: table
+        name.lower() if name.lower() in BUILTIN_PROVIDERS else name: table
         for name, table in config.providers.items()
     }
-    provider = _find("provider", prefix, {**_BUILTIN_PROVIDERS, **tables}, how)
-    settings = _provider_settings(provider, tables.get(provider, Provider()))
+    provider = _find("provider", prefix, {**BUILTIN_PROVIDERS, **tables}, how)
+    settings = settings_of(provider, tables.get(provider, Provider()))
     price = settings.prices.get(name)
     if settings.base_url is None:
         from watchbill.agents.local import check_name
@@ -148,19 +145,12 @@ def _resolve_model(config: Config, typed: str) -> Model:
         tool_calls=settings.tool_calls,
         json_schema=settings.json_schema,
         price=price,
+        stream=settings.stream,
+        idle_timeout=settings.idle_timeout,
+        region=settings.region,
+        project=settings.project,
+        cloud_login=settings.cloud_login,
     )
-
-
-def _provider_settings(provider: str, table: Provider) -> Provider:
-    overrides = {key: getattr(table, key) for key in table.model_fields_set}
-    settings = _BUILTIN_PROVIDERS.get(provider, Provider()).model_copy(update=overrides)
-    if settings.base_url is None and provider != "local":
-        raise BadInput(
-            "incomplete-provider",
-            f"[providers.{provider}] in config.toml has no base_url.",
-            'Add one, such as: base_url = "http://127.0.0.1:8080/v1"',
-        )
-    return settings
 
 
 def _runs_here(provider: str, name: str, settings: Provider) -> bool:
@@ -168,7 +158,7 @@ def _runs_here(provider: str, name: str, settings: Provider) -> bool:
         return False
     # Ollama forwards a model tagged `cloud` to its paid service.
     forwarded = provider == "ollama" and name.endswith("cloud")
-    return settings.base_url == _BUILTIN_PROVIDERS[provider].base_url and not forwarded
+    return settings.base_url == BUILTIN_PROVIDERS[provider].base_url and not forwarded
 
 
 def _find(kind: str, typed: str, known: Iterable[str], how: str) -> str:

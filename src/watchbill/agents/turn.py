@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Protocol
 from pydantic import JsonValue, field_validator
 
 from watchbill.base.cancel import CancelSignal
+from watchbill.base.durations import Duration
 from watchbill.base.failures import Failure
 from watchbill.base.records import Record
 from watchbill.base.secrets import Secrets
@@ -35,6 +36,11 @@ class Model(Record):
     json_schema: bool | None = None
     """Whether the server can hold a reply to a JSON Schema. None leaves it to the model library."""
     price: Price | None = None
+    stream: bool | None = None
+    idle_timeout: Duration | None = None
+    region: str | None = None
+    project: str | None = None
+    cloud_login: bool | None = None
 
     @property
     def embedded(self) -> bool:

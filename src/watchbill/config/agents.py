@@ -1,17 +1,22 @@
 """The `[providers]` and `[presets]` tables: which models and agents exist."""
 
 import os
+import re
 from typing import Annotated
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
+from watchbill.base.durations import Duration
 from watchbill.base.records import Choice, Form, Name, VariableName
 
 
 class Api(Choice):
     OPENAI = "openai"
     ANTHROPIC = "anthropic"
+    BEDROCK = "bedrock"
+    GOOGLE = "google"
+    VERTEX = "vertex"
 
 
 class Price(Form):
@@ -19,6 +24,9 @@ class Price(Form):
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)
+    cached_input: float | None = Field(default=None, ge=0)
+    cache_write: float | None = Field(default=None, ge=0)
+    """Left out, each of these two is the price of other input."""
 
 
 def _check_base_url(text: str) -> str:
@@ -39,6 +47,16 @@ def _check_base_url(text: str) -> str:
     return parts.geturl().rstrip("/").removesuffix("/chat/completions").removesuffix("/messages")
 
 
+def _check_cloud_name(text: str) -> str:
+    name = text.strip().lower()
+    if not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,62}", name):
+        raise ValueError('Give its id, of letters, digits and "-", such as "us-east-1".')
+    return name
+
+
+CloudName = Annotated[str, AfterValidator(_check_cloud_name)]
+
+
 class Provider(Form):
     """A model server. For a built-in provider, a key that is left out keeps its built-in value."""
 
@@ -48,6 +66,12 @@ class Provider(Form):
     tool_calls: bool = True
     json_schema: bool | None = None
     """Whether the server can hold a reply to a JSON Schema. Left out, it depends on the model."""
+    stream: bool | None = None
+    idle_timeout: Duration | None = None
+    region: CloudName | None = None
+    project: CloudName | None = None
+    cloud_login: bool | None = None
+    """Whether the login that AWS's or Google's own tools would use takes the place of a key."""
     prices: dict[str, Price] = {}
 
 

@@ -1,4 +1,4 @@
-"""A scripted model on loopback that speaks OpenAI's two protocols and Anthropic's.
+"""A scripted model on loopback that speaks the protocols of OpenAI, Anthropic, Google and Bedrock.
 
     with ModelServer() as server:
         server.script(call(("read_file", {"path": "a.txt"})), say("Done."))
@@ -11,6 +11,30 @@ the request asks for that.
 
 from tests.support.model_server.requests import Request
 from tests.support.model_server.server import ModelServer
-from tests.support.model_server.steps import USAGE, busy, call, drop, fail, hold, raw, say
+from tests.support.model_server.steps import (
+    USAGE,
+    amended,
+    busy,
+    call,
+    drop,
+    fail,
+    hold,
+    raw,
+    say,
+    trickle,
+)
 
-__all__ = ["USAGE", "ModelServer", "Request", "busy", "call", "drop", "fail", "hold", "raw", "say"]
+__all__ = [
+    "USAGE",
+    "ModelServer",
+    "Request",
+    "amended",
+    "busy",
+    "call",
+    "drop",
+    "fail",
+    "hold",
+    "raw",
+    "say",
+    "trickle",
+]

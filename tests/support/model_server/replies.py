@@ -1,6 +1,7 @@
 """An answer as each protocol's whole reply."""
 
 import json
+import re
 
 _STOP_REASONS = {
     "stop": "end_turn",
@@ -40,7 +41,8 @@ def _chat_completion(answer, request, number):
 def _response_call(request, call_id, name, arguments):
     """A call in the form that the request declared the tool in."""
     declared = request.tools.get(name, {"name": name})
-    item = {"type": "function_call", "call_id": call_id, **_function(declared["name"], arguments)}
+    item = {"type": "function_call", "id": f"fc_{call_id}", "call_id": call_id}
+    item |= _function(declared["name"], arguments)
     if "namespace" in declared:
         item["namespace"] = declared["namespace"]
     if declared.get("type") == "custom":
@@ -94,8 +96,45 @@ def _anthropic_message(answer, request, number):
     }
 
 
+def _gemini_content(answer, request, number):
+    parts = [{"text": answer.text}] if answer.text else []
+    parts += [{"functionCall": {"name": name, "args": args}} for name, args in answer.calls]
+    reason = {"length": "MAX_TOKENS", "content_filter": "SAFETY"}.get(answer.finish, "STOP")
+    body = {"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": reason}]}
+    if answer.usage is not None:
+        read, written = answer.usage
+        body["usageMetadata"] = {"promptTokenCount": read, "candidatesTokenCount": written}
+    return body
+
+
+def _converse(answer, request, number):
+    content = [{"text": answer.text}] if answer.text else []
+    for index, (name, arguments) in enumerate(answer.calls):
+        use = {"toolUseId": f"tooluse_{number}_{index}", "name": name, "input": arguments}
+        content.append({"toolUse": use})
+    read, written = answer.usage or (0, 0)
+    return {
+        "output": {"message": {"role": "assistant", "content": content}},
+        "stopReason": (_STOP_REASONS | {"content_filter": "content_filtered"})[answer.finish],
+        "usage": {"inputTokens": read, "outputTokens": written, "totalTokens": read + written},
+    }
+
+
 PROTOCOLS = {
     "/v1/chat/completions": _chat_completion,
     "/v1/responses": _response,
     "/v1/messages": _anthropic_message,
+    "gemini": _gemini_content,
+    "converse": _converse,
 }
+_PATHS = {
+    r"/(v1|openai/v1|v1beta/openai)/chat/completions": "/v1/chat/completions",
+    r"/(v1|openai/v1)/responses": "/v1/responses",
+    r"/v1/messages": "/v1/messages",
+    r"/v1beta.*/models/[^/]+:(streamG|g)enerateContent": "gemini",
+    r"/model/[^/]+/converse(-stream)?": "converse",
+}
+
+
+def protocol_of(path):
+    return next((name for form, name in _PATHS.items() if re.fullmatch(form, path)), None)

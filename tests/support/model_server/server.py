@@ -5,10 +5,10 @@ import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support.model_server.replies import PROTOCOLS
+from tests.support.model_server.replies import PROTOCOLS, protocol_of
 from tests.support.model_server.requests import Request
-from tests.support.model_server.steps import Hold, Raw, drop, fail, raw, say
-from tests.support.model_server.streams import stream
+from tests.support.model_server.steps import Hold, Raw, Trickle, drop, fail, raw, say
+from tests.support.model_server.streams import content_type, stream
 
 
 class ModelServer:
@@ -66,10 +66,26 @@ class ModelServer:
             return drop()
         if isinstance(step, Raw):
             return step
-        body = PROTOCOLS[request.path](step, request, number)
-        if request.get("stream"):
-            return raw(stream(request.path, body), headers={"Content-Type": "text/event-stream"})
-        return raw(json.dumps(body))
+        answer = step.step if isinstance(step, Trickle) else step
+        protocol = protocol_of(request.path)
+        body = PROTOCOLS[protocol](answer, request, number)
+        if answer.amend:
+            answer.amend(body)
+        if not (request.get("stream") or "stream" in request.path.lower()):
+            return raw(json.dumps(body))
+        events, headers = stream(protocol, body), {"Content-Type": content_type(protocol)}
+        if isinstance(step, Trickle):
+            return Raw(200, self._trickled(events[: step.events], step.then, released), headers)
+        return Raw(200, b"".join(events), headers)
+
+    def _trickled(self, events, then, released):
+        yield from events
+        while then == "repeat":
+            yield events[-1]
+        if then == "stall":
+            released.wait()
+        if then == "end":
+            yield b""
 
 
 class _HttpServer(ThreadingHTTPServer):
@@ -90,7 +106,7 @@ class _Handler(BaseHTTPRequestHandler):
         path = self.path.partition("?")[0]
         if len(body) < length:
             reply = drop()
-        elif path in PROTOCOLS:
+        elif protocol_of(path):
             reply = self.server.model._respond(Request(json.loads(body), path, self.headers))
         else:
             reply = fail(404, f"Nothing is served at {path}.")
@@ -98,10 +114,17 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             return
         self.send_response(reply.status)
-        for name, value in {**reply.headers, "Content-Length": len(reply.body)}.items():
+        is_whole = isinstance(reply.body, bytes)
+        size = {"Content-Length": len(reply.body)} if is_whole else {"Transfer-Encoding": "chunked"}
+        for name, value in {**reply.headers, **size}.items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(reply.body)
+        if is_whole:
+            self.wfile.write(reply.body)
+            return
+        self.close_connection = True
+        for chunk in reply.body:
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
 
     def log_message(self, *arguments):
         pass

@@ -1,7 +1,7 @@
 """The steps of a script."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 USAGE = (10, 5)
 """The input and output tokens that a reply reports unless told otherwise."""
@@ -13,6 +13,8 @@ class Answer:
     calls: tuple
     usage: tuple | None
     finish: str
+    amend: object = None
+    """Changes the whole reply in place, before it is streamed."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,13 @@ class Raw:
     status: int | None
     body: bytes
     headers: dict
+
+
+@dataclass(frozen=True)
+class Trickle:
+    step: object
+    events: int
+    then: str
 
 
 @dataclass(frozen=True)
@@ -35,6 +44,11 @@ def say(text, usage=USAGE, finish="stop"):
 def call(*calls, usage=USAGE, finish="tool_calls", text=None):
     """Call tools, each given as (name, arguments). Arguments in a string are sent as they are."""
     return Answer(text, calls, usage, finish)
+
+
+def amended(answer, amend):
+    """An answer with what only some vendors send."""
+    return replace(answer, amend=amend)
 
 
 def fail(status, message="Scripted failure.", code=None):
@@ -57,6 +71,11 @@ def raw(body, status=200, headers=None):
 def drop():
     """Read the request, and hang up without a reply."""
     return Raw(None, b"", {})
+
+
+def trickle(step, events, then):
+    """Stream an answer's first events, and then "drop", "end", "stall" or "repeat" the last."""
+    return Trickle(step, events, then)
 
 
 def hold(then=None):

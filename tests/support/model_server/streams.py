@@ -1,10 +1,16 @@
-"""A whole reply as its protocol's server-sent events. Text and arguments come in two pieces."""
+"""A whole reply as its protocol's stream of events. Text and arguments come in two pieces."""
 
 import json
+import struct
+import zlib
 
 
-def stream(path, body):
-    return "".join(_STREAMS[path](body))
+def stream(protocol, body):
+    return [each.encode() if isinstance(each, str) else each for each in _STREAMS[protocol](body)]
+
+
+def content_type(protocol):
+    return "application/vnd.amazon.eventstream" if protocol == "converse" else "text/event-stream"
 
 
 def _halves(text):
@@ -25,6 +31,10 @@ def _chat_completion(body):
 
     (choice,) = body["choices"]
     yield delta(role="assistant")
+    for detail in choice["message"].get("reasoning_details", []):
+        first, second = _halves(detail["text"])
+        yield delta(reasoning_details=[{**detail, "text": first, "signature": None}])
+        yield delta(reasoning_details=[{**detail, "text": second}])
     for piece in filter(None, _halves(choice["message"]["content"] or "")):
         yield delta(content=piece)
     for index, each in enumerate(choice["message"].get("tool_calls", [])):
@@ -42,7 +52,13 @@ def _response(body):
     opening = {**body, "status": "in_progress", "output": [], "usage": None}
     yield _event("response.created", response=opening)
     for index, item in enumerate(body["output"]):
-        yield _event("response.output_item.added", output_index=index, item=item)
+        empty = {key: type(item[key])() for key in ("arguments", "content") if key in item}
+        yield _event("response.output_item.added", output_index=index, item=item | empty)
+        where = {"item_id": item.get("id"), "output_index": index}
+        for piece in _halves(item["arguments"]) if "arguments" in item else ():
+            yield _event("response.function_call_arguments.delta", delta=piece, **where)
+        for piece in _halves(item["content"][0]["text"]) if "content" in item else ():
+            yield _event("response.output_text.delta", delta=piece, content_index=0, **where)
         yield _event("response.output_item.done", output_index=index, item=item)
     yield _event(f"response.{body['status']}", response=body)
 
@@ -67,7 +83,49 @@ def _anthropic_message(body):
     yield _event("message_stop")
 
 
+def _gemini_content(body):
+    (candidate,) = body["candidates"]
+    parts = []
+    for part in candidate["content"]["parts"]:
+        parts += [{"text": piece} for piece in _halves(part["text"])] if "text" in part else [part]
+    for part in parts[:-1]:
+        chunk = {"candidates": [{"content": {"role": "model", "parts": [part]}}]}
+        yield f"data: {json.dumps(chunk)}\r\n\r\n"
+    last = {**candidate, "content": {"role": "model", "parts": parts[-1:]}}
+    yield f"data: {json.dumps({**body, 'candidates': [last]})}\r\n\r\n"
+
+
+def _frame(kind, **fields):
+    """One message of Amazon's binary event stream."""
+    headers = b""
+    for name, value in ((":message-type", "event"), (":event-type", kind)):
+        headers += struct.pack("B", len(name)) + name.encode()
+        headers += struct.pack("!BH", 7, len(value)) + value.encode()
+    payload = json.dumps(fields).encode()
+    prelude = struct.pack("!II", 16 + len(headers) + len(payload), len(headers))
+    message = prelude + struct.pack("!I", zlib.crc32(prelude)) + headers + payload
+    return message + struct.pack("!I", zlib.crc32(message))
+
+
+def _converse(body):
+    yield _frame("messageStart", role="assistant")
+    for index, block in enumerate(body["output"]["message"]["content"]):
+        if use := block.get("toolUse"):
+            start = {"toolUse": {key: use[key] for key in ("toolUseId", "name")}}
+            yield _frame("contentBlockStart", contentBlockIndex=index, start=start)
+            deltas = [{"toolUse": {"input": piece}} for piece in _halves(json.dumps(use["input"]))]
+        else:
+            deltas = [{"text": piece} for piece in _halves(block["text"])]
+        for delta in deltas:
+            yield _frame("contentBlockDelta", contentBlockIndex=index, delta=delta)
+        yield _frame("contentBlockStop", contentBlockIndex=index)
+    yield _frame("messageStop", stopReason=body["stopReason"])
+    yield _frame("metadata", usage=body["usage"], metrics={"latencyMs": 1})
+
+
 _STREAMS = {
+    "gemini": _gemini_content,
+    "converse": _converse,
     "/v1/chat/completions": _chat_completion,
     "/v1/responses": _response,
     "/v1/messages": _anthropic_message,

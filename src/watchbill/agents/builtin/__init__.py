@@ -5,15 +5,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from watchbill.agents.journal import Journal
-from watchbill.agents.turn import Agent, Reply, Turn
+from watchbill.agents.providers.catalog import EXTRAS
+from watchbill.agents.providers.provider_failures import read_key
+from watchbill.agents.turn import Agent, Model, Reply, Turn
 from watchbill.base.cancel import CancelSignal
-from watchbill.base.failures import Failed, Phase
+from watchbill.base.errors import missing_extra
+from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.base.home import Home
 from watchbill.base.secrets import Secrets
 
 if TYPE_CHECKING:
     from watchbill.agents.builtin.connections import Connections
     from watchbill.agents.local import LocalModels
+
+API_MODULES = {
+    "anthropic": "builtin.anthropic_api",
+    "bedrock": "builtin.bedrock_api",
+    "google": "builtin.google_api",
+    "openai": "builtin.openai_api",
+    "vertex": "builtin.google_api",
+}
 
 
 class BuiltinRunner:
@@ -36,11 +47,13 @@ class BuiltinRunner:
         try:
             cancel.check(Phase.SETUP)
             connections = await cancel.guard(self._load_libraries(turn.agent), Phase.SETUP)
-            if model.embedded:
+            if model.base_url is None:
                 endpoint = await cancel.guard(self._local().endpoint(model.name), Phase.SETUP)
-                connection = connections.to(model, endpoint.base_url, endpoint.api_key)
+                address, key = endpoint.base_url, endpoint.api_key or None
             else:
-                connection = connections.configured(model, secrets)
+                address, key = model.base_url, read_key(model, secrets)
+            connecting = asyncio.to_thread(connections.to, model, address, key)
+            connection = await cancel.guard(connecting, Phase.SETUP)
         except Failed as failed:
             return Reply(failure=failed.failure)
 
@@ -62,7 +75,7 @@ class BuiltinRunner:
 
     async def _load_libraries(self, agent: Agent) -> "Connections":
         """Imports take seconds, during which the loop must go on renewing leases."""
-        modules = ["builtin.conversation", f"builtin.{agent.model.api}_api"]
+        modules = ["builtin.conversation", API_MODULES[agent.model.api]]
         if agent.mcp_servers:
             modules.append("tools.mcp_servers")
         if agent.model.embedded:
@@ -72,7 +85,7 @@ class BuiltinRunner:
         async with self._loading:
             for name in modules:
                 if name not in self._loaded:
-                    await asyncio.to_thread(import_module, f"watchbill.agents.{name}")
+                    await asyncio.to_thread(_load, name, agent.model)
                     self._loaded.add(name)
             if self._connections is None:
                 from watchbill.agents.builtin.connections import Connections
@@ -86,3 +99,14 @@ class BuiltinRunner:
 
             self._local_models = LocalModels(self._home)
         return self._local_models
+
+
+def _load(module: str, model: Model) -> None:
+    try:
+        import_module(f"watchbill.agents.{module}")
+    except ImportError as error:
+        if model.api not in EXTRAS:
+            raise
+        missing = missing_extra(EXTRAS[model.api], str(model))
+        details = (missing.code, missing.message, missing.remedy)
+        raise Failed(FailureClass.CONFIGURATION, Phase.SETUP, *details) from error

@@ -8,8 +8,7 @@ from pydantic_ai.models import Model as LibraryModel
 from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
 
-from watchbill.agents.builtin.connections import PLACEHOLDER_KEY
-from watchbill.agents.providers.network import MODEL_TIMEOUT
+from watchbill.agents.builtin.exchange import PLACEHOLDER_KEY
 from watchbill.agents.turn import Model
 
 
@@ -23,7 +22,7 @@ def build(model: Model, base_url: str, http: httpx2.AsyncClient) -> LibraryModel
         api_key=PLACEHOLDER_KEY,
         http_client=http,
         max_retries=0,
-        timeout=MODEL_TIMEOUT,
+        timeout=None,  # `exchange` sets it.
     )
     profile = ModelProfile()
     if model.json_schema is not None:

@@ -1,14 +1,8 @@
-"""Warm clients for model servers.
-
-A request goes to the resolved address with the resolved key, whatever the environment says. The
-providers' SDKs read keys, account ids and extra headers from it, so they are given a placeholder
-for a key, and each request's headers are rebuilt on the way out. Redirects are not followed.
-"""
+"""Warm clients for model servers."""
 
 import logging
 import warnings
-from collections.abc import Sequence
-from contextvars import ContextVar
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib import import_module
@@ -16,43 +10,32 @@ from typing import Protocol, cast
 
 import httpx2
 from pydantic_ai import DeprecatedModelWarning, ModelMessage, ModelResponse, ModelSettings
-from pydantic_ai.direct import model_request
+from pydantic_ai.direct import model_request, model_request_stream
 from pydantic_ai.models import Model as LibraryModel
 from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.usage import RequestUsage
 
-from watchbill.agents.providers.network import MODEL_TIMEOUT, may_use_proxy, unusable_proxy
-from watchbill.agents.providers.provider_failures import read_key, unusable_address
+from watchbill.agents.builtin import API_MODULES, exchange
+from watchbill.agents.builtin.exchange import Exchange, ModelClient
+from watchbill.agents.providers.network import may_use_proxy, unusable_proxy
+from watchbill.agents.providers.provider_failures import unusable_address
+from watchbill.agents.providers.reply_limits import Room
 from watchbill.agents.turn import Model
 from watchbill.base.failures import Phase
 from watchbill.base.network import tls_context
-from watchbill.base.secrets import Secrets
 
 logger = logging.getLogger(__name__)
 warnings.filterwarnings("ignore", category=DeprecatedModelWarning)  # It is logged in plain words.
 
 MAX_WARM_MODELS = 64
-PLACEHOLDER_KEY = "unused"
 
-# Idle connections are dropped before servers commonly drop them (5 s): a request that meets a
-# closing connection fails, and nothing here retries.
+# Idle connections are dropped before servers commonly drop them (5 s), since a request that meets
+# a closing connection fails.
 _POOL = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=3)
-_PROTOCOL_HEADERS = frozenset(
-    {
-        "accept",
-        "accept-encoding",
-        "anthropic-beta",
-        "anthropic-version",
-        "content-length",
-        "content-type",
-        "host",
-        "user-agent",
-    }
-)
-_key_headers: ContextVar[dict[str, str]] = ContextVar("key_headers")
 
 
 class _Api(Protocol):
-    """What `openai_api` and `anthropic_api` each provide."""
+    """What each of `API_MODULES` provides."""
 
     def build(self, model: Model, base_url: str, http: httpx2.AsyncClient) -> LibraryModel: ...
 
@@ -64,6 +47,7 @@ class Connection:
     """One model, and one turn's key for it."""
 
     model: LibraryModel
+    resolved: Model
     key_headers: dict[str, str] = field(repr=False)
 
     async def ask(
@@ -71,9 +55,19 @@ class Connection:
         messages: Sequence[ModelMessage],
         settings: ModelSettings,
         parameters: ModelRequestParameters,
+        room: Room,
+        on_break: Callable[[RequestUsage], None],
     ) -> ModelResponse:
-        token = _key_headers.set(self.key_headers)
+        """If a stream fails on the way, `on_break` is told what it had reported using."""
+        under_way = Exchange(self.resolved, self.key_headers, room)
+        token = exchange.current.set(under_way)
         try:
+            if self.resolved.stream is not False:
+                try:
+                    return await self._stream(messages, settings, parameters, on_break)
+                except Exception:
+                    if under_way.unstreamed is None:
+                        raise
             return await model_request(
                 self.model,
                 messages,
@@ -82,7 +76,29 @@ class Connection:
                 instrument=False,
             )
         finally:
-            _key_headers.reset(token)
+            exchange.current.reset(token)
+
+    async def _stream(
+        self,
+        messages: Sequence[ModelMessage],
+        settings: ModelSettings,
+        parameters: ModelRequestParameters,
+        on_break: Callable[[RequestUsage], None],
+    ) -> ModelResponse:
+        async with model_request_stream(
+            self.model,
+            messages,
+            model_settings=settings,
+            model_request_parameters=parameters,
+            instrument=False,
+        ) as stream:
+            try:
+                async for _ in stream:
+                    pass
+            except Exception:
+                on_break(stream.get().usage)
+                raise
+            return stream.get()
 
 
 class Connections:
@@ -91,13 +107,10 @@ class Connections:
         self._clients: dict[bool, httpx2.AsyncClient] = {}
         self._warm_model = lru_cache(MAX_WARM_MODELS)(self._build_model)
 
-    def configured(self, model: Model, secrets: Secrets) -> Connection:
-        assert model.base_url is not None
-        return self.to(model, model.base_url, read_key(model, secrets))
-
     def to(self, model: Model, base_url: str, key: str | None) -> Connection:
+        """It may block, while a cloud's library looks for its login."""
         headers = _api_of(model).key_headers(key) if key else {}
-        return Connection(self._warm_model(model, base_url), headers)
+        return Connection(self._warm_model(model, base_url), model, headers)
 
     async def close(self) -> None:
         for client in self._clients.values():
@@ -116,23 +129,12 @@ class Connections:
     def _client(self, proxied: bool) -> httpx2.AsyncClient:
         if proxied not in self._clients:
             try:
-                self._clients[proxied] = httpx2.AsyncClient(
-                    verify=self._tls,
-                    trust_env=proxied,
-                    timeout=MODEL_TIMEOUT,
-                    limits=_POOL,
-                    event_hooks={"request": [_rebuild_headers]},
-                )
+                client = ModelClient(verify=self._tls, trust_env=proxied, limits=_POOL)
             except (ImportError, ValueError, httpx2.InvalidURL) as error:
                 raise unusable_proxy(Phase.SETUP) from error
+            self._clients.setdefault(proxied, client)
         return self._clients[proxied]
 
 
 def _api_of(model: Model) -> _Api:
-    return cast(_Api, import_module(f"watchbill.agents.builtin.{model.api}_api"))
-
-
-async def _rebuild_headers(request: httpx2.Request) -> None:
-    for name in request.headers.keys() - _PROTOCOL_HEADERS:
-        del request.headers[name]
-    request.headers.update(_key_headers.get())
+    return cast(_Api, import_module(f"watchbill.agents.{API_MODULES[model.api]}"))

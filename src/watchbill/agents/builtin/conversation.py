@@ -17,15 +17,20 @@ from pydantic_ai import (
     UserPromptPart,
 )
 from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.usage import RequestUsage
 
 from watchbill.agents.builtin import provider_errors
 from watchbill.agents.builtin.connections import Connection
 from watchbill.agents.builtin.request import parameters_for, settings_for
-from watchbill.agents.providers.provider_failures import BROKEN_OFF_REASONS
+from watchbill.agents.providers.provider_failures import BROKEN_OFF_REASONS, provider_failure
+from watchbill.agents.providers.reply_limits import Room
 from watchbill.agents.providers.retries import until_answered
+from watchbill.agents.providers.vendors import vendor_of
 from watchbill.agents.tools.toolbox import Request
+from watchbill.agents.turn import Model
 from watchbill.agents.turn_state import Ending, TurnState
 from watchbill.base.failures import Phase
+from watchbill.config.agents import Api
 
 
 class Conversation:
@@ -58,19 +63,29 @@ class Conversation:
         for place, text in self._turn_state.window.replaced.items():
             self._results[place].content = text
         settings = settings_for(self._turn, output_tokens)
+        model, room = self._turn.agent.model, Room(output_tokens)
         try:
-            response = await self._connection.ask(self._messages, settings, parameters)
+            response = await self._connection.ask(
+                self._messages, settings, parameters, room, on_break=partial(self._count, room)
+            )
         except Exception as error:  # A server can send anything, and the SDKs trip over some of it.
+            if room.is_exceeded:
+                raise provider_failure("reply-too-large", model, f"over {room}") from error
             if not provider_errors.was_sent(error):
                 meter.not_sent()
             elif provider_errors.was_refused(error):
                 meter.refused()
             said = self._turn_state.quote(provider_errors.words_of(error))
             now = self._turn_state.cancel.clock.now()
-            raise provider_errors.explain(error, self._turn.agent.model, said, now) from error
-        meter.answered(response.usage)
-        self._turn_state.hear(response.text or "", _ending_of(response))
+            raise provider_errors.explain(error, model, said, now) from error
+        self._count(room, response.usage)
+        self._turn_state.hear(response.text or "", _ending_of(response, model))
         return response
+
+    def _count(self, room: Room, usage: RequestUsage) -> None:
+        if not room.is_exceeded:  # Then far more was written than has been reported.
+            is_billed = vendor_of(self._turn.agent.model) == "openrouter" and usage.cost is not None
+            self._turn_state.meter.answered(usage, float(usage.cost or 0) if is_billed else None)
 
     async def _use_tools(self, calls: list[ToolCallPart], said: str) -> list[ToolReturnPart]:
         turn_state = self._turn_state
@@ -88,13 +103,15 @@ class Conversation:
         return parts
 
 
-def _ending_of(response: ModelResponse) -> Ending:
+def _ending_of(response: ModelResponse, model: Model) -> Ending:
     if response.finish_reason == "content_filter":
         return Ending.FILTERED
     # The library drops a reason that it does not know, as DeepSeek's for an overloaded server.
     as_sent = (response.provider_details or {}).get("finish_reason")
     gave_up = response.finish_reason == "error" or as_sent in BROKEN_OFF_REASONS
-    if gave_up or response.state != "complete":
+    # Of Bedrock's streams alone, the library does not notice one that ends too soon.
+    ended_early = response.state != "complete" or (model.api == Api.BEDROCK and not as_sent)
+    if gave_up or ended_early:
         return Ending.BROKEN_OFF
     return Ending.CUT_OFF if response.finish_reason == "length" else Ending.COMPLETE
 

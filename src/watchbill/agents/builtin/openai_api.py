@@ -14,14 +14,17 @@ from pydantic_ai.models.openai import (
     OpenAIResponsesModel,
     OpenAIResponsesModelSettings,
 )
+from pydantic_ai.models.openrouter import OpenRouterModel
 from pydantic_ai.profiles.openai import OpenAIModelProfile
+from pydantic_ai.providers import Provider
+from pydantic_ai.providers.azure import AzureProvider
 from pydantic_ai.providers.deepseek import DeepSeekProvider
 from pydantic_ai.providers.ollama import OllamaProvider
 from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
+from pydantic_ai.providers.openrouter import OpenRouterProvider
 
-from watchbill.agents.builtin.connections import PLACEHOLDER_KEY
-from watchbill.agents.providers.network import MODEL_TIMEOUT
+from watchbill.agents.builtin.exchange import PLACEHOLDER_KEY
 from watchbill.agents.providers.vendors import vendor_of
 from watchbill.agents.turn import Model
 
@@ -41,15 +44,27 @@ def build(model: Model, base_url: str, http: httpx2.AsyncClient) -> LibraryModel
         api_key=PLACEHOLDER_KEY,
         http_client=http,
         max_retries=0,
-        timeout=MODEL_TIMEOUT,
+        timeout=None,  # `exchange` sets it.
     )
-    profile = OpenAIModelProfile(thinking_tags=_UNUSED_TAGS)
+    profile = OpenAIModelProfile(
+        thinking_tags=_UNUSED_TAGS,
+        # Or half a reply would pass for a whole one.
+        openai_chat_streaming_requires_finish_reason=True,
+        # Each of these changes nothing for a server that behaves as OpenAI's does.
+        openai_chat_streaming_repeats_usage_totals=True,
+        openai_chat_completion_tokens_omit_reasoning=True,
+    )
     if model.json_schema is not None:
         profile["supports_json_schema_output"] = model.json_schema
     match vendor_of(model):
         case "openai":
             openai = OpenAIProvider(openai_client=client)
             return _openai_model(model.name, openai, profile)
+        case "azure":
+            return _openai_model(model.name, AzureProvider(openai_client=client), profile)
+        case "openrouter":
+            openrouter = OpenRouterProvider(openai_client=client)
+            return OpenRouterModel(model.name, provider=openrouter, profile=profile)
         case "deepseek":
             deepseek = DeepSeekProvider(openai_client=client)
             return DeepSeekChatModel(model.name, provider=deepseek, profile=profile)
@@ -66,7 +81,9 @@ def build(model: Model, base_url: str, http: httpx2.AsyncClient) -> LibraryModel
     return OpenAIChatModel(model.name, provider=provider, profile=profile)
 
 
-def _openai_model(name: str, provider: OpenAIProvider, profile: OpenAIModelProfile) -> LibraryModel:
+def _openai_model(
+    name: str, provider: Provider[AsyncOpenAI], profile: OpenAIModelProfile
+) -> LibraryModel:
     chat_model = OpenAIChatModel(name, provider=provider, profile=profile)
     reasons_or_calls = chat_model.profile.get("openai_chat_function_tools_require_reasoning_off")
     if not (reasons_or_calls or name in _RESPONSES_ONLY or "-codex" in name):

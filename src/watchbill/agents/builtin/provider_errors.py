@@ -4,12 +4,14 @@ import json
 from datetime import datetime
 
 from pydantic_ai.exceptions import (
+    ModelAuthenticationError,
     ModelConnectionError,
     ModelContextWindowExceededError,
     ModelEmptyResponseError,
     ModelNotFoundError,
     ModelQuotaExceededError,
     ModelRequestRejectedError,
+    ModelServerError,
     UserError,
 )
 
@@ -49,13 +51,14 @@ def _status_of(error: Exception) -> int:
 
 
 def _error_in_body(error: Exception) -> object:
-    """OpenAI's SDK takes it out of the body of an error status. Otherwise it is under `error`."""
+    """OpenAI's SDK takes it out of the body of an error status. Otherwise it is under a key."""
     body = getattr(error, "body", None)
     if isinstance(body, list):
         return error_in(body) or None
     if not isinstance(body, dict):
         return None
-    return body.get("error", body if _status_of(error) >= 300 else None)
+    whole = body if _status_of(error) >= 300 or getattr(error, "in_stream", False) else None
+    return body.get("error", body.get("Error", whole))
 
 
 def _code_of(error: Exception, rejection: Rejection) -> str:
@@ -67,6 +70,10 @@ def _code_of(error: Exception, rejection: Rejection) -> str:
     if isinstance(error, ModelContextWindowExceededError):
         return "prompt-too-long"
     sent = _error_in_body(error)
+    if isinstance(error, ModelAuthenticationError):  # Google says so with a 400.
+        return "rejected-key"
+    if isinstance(error, ModelServerError) and status >= 300:  # Bedrock says so with a 424.
+        return "provider-error"
     if status >= 300:
         return rejection.code
     if isinstance(error, ModelConnectionError):

@@ -24,8 +24,8 @@ def settings_for(turn: Turn, max_tokens: int) -> ModelSettings:
         settings["thinking"] = False
     if vendor == "ollama" and turn.agent.thinking is False:
         settings["extra_body"] = {"reasoning_effort": "none"}  # The library sends it nothing.
-    if vendor == "anthropic" and turn.tools:
-        # Each request repeats the whole conversation, and Anthropic caches only when asked.
+    if vendor in ("anthropic", "bedrock", "openrouter") and turn.tools:
+        # Each request repeats the whole conversation, and Claude caches only when asked.
         settings["cache"] = True
     return settings
 
@@ -59,12 +59,12 @@ def _output_mode(
     """How much the server can help: it follows the schema, or ensures an object, or neither."""
     model = turn.agent.model
     native = profile.get("supports_json_schema_output", False)
-    if model.api == "anthropic":
+    if model.api in ("anthropic", "bedrock"):
         return "native" if native and _is_closed(schema) else "text"
     vendor = vendor_of(model)
-    if turn.tools and vendor != "openai":
+    if turn.tools and vendor not in ("azure", "openai"):
         return "text"  # A server that constrains every token leaves no way to call a tool.
-    if vendor in ("openai", "ollama") and _leaves_keys_open(schema):
+    if vendor in ("azure", "openai", "openrouter", "ollama") and _leaves_keys_open(schema):
         native = False  # The library would forbid the keys that are not listed, which may be all.
     is_object = schema.get("type") == "object"
     if native and (is_object or vendor in ("local", "ollama")):

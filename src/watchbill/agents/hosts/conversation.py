@@ -18,6 +18,7 @@ from watchbill.agents.hosts.relay import ModelQuestion, Question, ToolQuestion
 from watchbill.agents.hosts.upstream import Upstream
 from watchbill.agents.hosts.wires import Answer, Json, Result
 from watchbill.agents.providers.provider_failures import provider_failure
+from watchbill.agents.providers.reply_limits import Room
 from watchbill.agents.providers.retries import until_answered
 from watchbill.agents.turn_state import TurnState
 from watchbill.base.failures import Failed, FailureClass, Phase
@@ -49,6 +50,7 @@ class Conversation:
         self._holds_login = holds_login
         self._batch = Batch(turn_state, ())
         self._results: list[JsonValue] = []
+        self._answers: list[Answer] = []
         self._begun = False
 
     async def converse(self) -> None:
@@ -89,11 +91,14 @@ class Conversation:
                 results[place].holder[results[place].key] = text
             if not self._agent.login or (self._host.login and self._host.login.limits_output):
                 self._wire.limit(request, output_tokens)
-            answer, stream = await self._upstream.ask(turn_state, request, headers, question.query)
+            answer, stream = await self._upstream.ask(
+                turn_state, request, headers, question.query, Room(output_tokens)
+            )
             turn_state.hear(answer.text, answer.ending)
             return answer, stream
 
         answer, stream = await until_answered(turn_state, ask)
+        self._answers.append(answer)
         if answer.calls:
             self._batch = Batch(turn_state, answer.calls)
             stream = await self._batch.release(answer, self._wire)
@@ -107,6 +112,7 @@ class Conversation:
         try:
             request: Json = json.loads(body)
             results = self._wire.results(request)
+            self._wire.restore(request, self._answers)
             present = self._wire.restrict(request, offered)
             if self._turn_state.instructions:
                 self._wire.instruct(request, self._turn_state.instructions)

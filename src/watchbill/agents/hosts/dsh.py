@@ -111,12 +111,13 @@ def _provider(stage: Stage) -> Json:
         "models": [model],
     }
     is_deepseek = wire is chat and vendor_of(agent.model) == "deepseek"
+    on_azure = vendor_of(agent.model) == "azure"  # Its reasoning models refuse `max_tokens`.
     if wire is chat:
         # The oldest form of everything, since the relay's address hides whose server this is.
         provider["compat"] = {
             "supportsDeveloperRole": False,
             "supportsStore": False,
-            "maxTokensField": "max_tokens",
+            "maxTokensField": "max_completion_tokens" if on_azure else "max_tokens",
         }
     if is_deepseek:
         provider["compat"]["thinkingFormat"] = "deepseek"

@@ -23,6 +23,7 @@ class Tokens(Protocol):
     output_tokens: int
     cache_read_tokens: int
     cache_write_tokens: int
+    cache_write_1h_tokens: int
 
 
 class Meter:
@@ -74,7 +75,8 @@ class Meter:
         if self._is_open:
             self._settle(Usage(requests=1))
 
-    def answered(self, used: Tokens) -> None:
+    def answered(self, used: Tokens, billed: float | None = None) -> None:
+        """`billed` is what the provider says it cost. Only a configured price outranks it."""
         # Zeros stand where a server gave nothing, and no real prompt has no tokens.
         if used.input_tokens <= 0 or used.output_tokens < 0:
             return
@@ -84,7 +86,10 @@ class Meter:
             output_tokens=used.output_tokens,
             cache_read_tokens=used.cache_read_tokens,
             cache_write_tokens=used.cache_write_tokens,
+            cache_write_1h_tokens=used.cache_write_1h_tokens,
         )
+        if billed is not None and self._turn.agent.model.price is None:
+            cost = billed
         usage = Usage(
             requests=1, input_tokens=used.input_tokens, output_tokens=used.output_tokens, cost=cost
         )

@@ -2,13 +2,10 @@
 
 from urllib.parse import urlsplit
 
-import httpx2
-
 from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.base.network import is_this_machine
 
-MODEL_TIMEOUT = httpx2.Timeout(None, connect=15)
-"""Only connecting has a limit of its own. The run's deadline bounds the rest."""
+CONNECT_SECONDS = 15
 
 
 def may_use_proxy(url: str) -> bool:

@@ -8,7 +8,12 @@ from watchbill.agents.turn import Model
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
 
-_LISTED_PROVIDERS = ("anthropic", "deepseek", "openai")
+_LISTED_PROVIDERS = {
+    **{name: name for name in ("anthropic", "azure", "deepseek", "google", "openai", "openrouter")},
+    "bedrock": "aws",
+    "vertex": "google",
+}
+"""What the list calls each built-in provider."""
 
 
 def is_priced(model: Model) -> bool:
@@ -35,10 +40,13 @@ def cost_of(
     output_tokens: int,
     cache_read_tokens: int = 0,
     cache_write_tokens: int = 0,
+    cache_write_1h_tokens: int = 0,
 ) -> float | None:
     """US dollars, or None for a model with no known price. Cached tokens are part of the input."""
-    if model.price is not None:
-        return (input_tokens * model.price.input + output_tokens * model.price.output) / 1_000_000
+    if own := model.price:
+        cached = ((cache_read_tokens, own.cached_input), (cache_write_tokens, own.cache_write))
+        difference = sum(n * (rate - own.input) for n, rate in cached if rate is not None)
+        return (input_tokens * own.input + difference + output_tokens * own.output) / 1_000_000
 
     try:
         price = _listed(
@@ -47,6 +55,7 @@ def cost_of(
             output_tokens=output_tokens,
             cache_read_tokens=cache_read_tokens,
             cache_write_tokens=cache_write_tokens,
+            cache_write_1h_tokens=cache_write_1h_tokens,
         )
     except (LookupError, ValueError):  # Not listed, or counts that do not add up.
         return None
@@ -57,6 +66,6 @@ def _listed(model: Model, **tokens: int) -> "PriceCalculation":
     from genai_prices import Usage, calc_price
 
     if model.provider in _LISTED_PROVIDERS:
-        return calc_price(Usage(**tokens), model.name, provider_id=model.provider)
+        return calc_price(Usage(**tokens), model.name, provider_id=_LISTED_PROVIDERS[model.provider])
     # Never by the name alone: one model has another price on each server.
     return calc_price(Usage(**tokens), model.name, provider_api_url=model.base_url or "embedded")

@@ -71,6 +71,11 @@ _FAILURES = {
         "answered with nothing",
         "Run it again. If it recurs, have the prompt ask for an answer in every case.",
     ),
+    "reply-too-large": (
+        _PROVIDER,
+        "sent a reply that did not end",
+        "Check the server: it ignores the limit on output tokens.",
+    ),
     "malformed-reply": (_PROVIDER, "sent an unreadable reply", _CHECK_ADDRESS),
 }
 
@@ -106,6 +111,12 @@ def read_key(model: Model, secrets: Secrets, alternative: str = "") -> str | Non
         message = f"{variable} holds a line break, a curly quote or the like, so it is no key."
         raise Failed(_CONFIGURATION, Phase.SETUP, "rejected-key", message, remedy)
     return key
+
+
+def no_cloud_login(model: Model, command: str, error: Exception) -> Failed:
+    message = f"{model} found no usable login to its cloud: {error}"
+    remedy = f"Run `{command}` as the user that runs Watchbill."
+    return Failed(_CONFIGURATION, Phase.SETUP, "rejected-login", message, remedy)
 
 
 def unusable_address(model: Model, error: Exception) -> Failed:

@@ -18,6 +18,8 @@ class Call:
     id: str = ""
     name: str = ""
     arguments: str = ""
+    extra_content: Json | None = None
+    """Gemini's signature of the thoughts behind it, without which the next request is refused."""
 
 
 @dataclass
@@ -26,6 +28,9 @@ class Used:
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    cache_write_1h_tokens: int = 0
+    billed: float | None = None
+    """In US dollars, where the server says."""
 
 
 @dataclass
@@ -39,6 +44,8 @@ class Answer:
     error: Json | None = None
     """What the provider sent in place of the rest of the stream."""
     events: Sequence[Json] = ()
+    reasoning_details: list[Json] = field(default_factory=list)
+    """OpenRouter's form of the model's reasoning, which has to be sent back."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +83,9 @@ class Wire(Protocol):
         """Add to the host's own system prompt."""
 
     def limit(self, request: Json, output_tokens: int) -> None: ...
+
+    def restore(self, request: Json, answers: Sequence[Answer]) -> None:
+        """Put back what the provider needs to see again of its answers, and a host drops."""
 
     def results(self, request: Json) -> list[Result]: ...
 

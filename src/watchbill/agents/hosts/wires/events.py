@@ -19,5 +19,11 @@ def set_tools(request: Json, tools: list[Json]) -> None:
             request.pop(key, None)
 
 
+def cached_tokens(details: Json | None) -> tuple[int, int]:
+    """Those read and those written, as both of OpenAI's protocols report them."""
+    given = details or {}
+    return int(given.get("cached_tokens") or 0), int(given.get("cache_write_tokens") or 0)
+
+
 def bearer(key: str) -> dict[str, str]:
     return {"authorization": f"Bearer {key}"}

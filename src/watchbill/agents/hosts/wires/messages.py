@@ -41,6 +41,10 @@ def limit(request: Json, output_tokens: int) -> None:
     request["max_tokens"] = output_tokens
 
 
+def restore(request: Json, answers: Sequence[Answer]) -> None:
+    """Hosts keep all that this protocol needs."""
+
+
 def results(request: Json) -> list[Result]:
     return [
         Result(block["tool_use_id"], block, "content")
@@ -72,9 +76,9 @@ def read(events: Sequence[Json]) -> Answer:
                 usage |= {key: n for key, n in (event.get("usage") or {}).items() if n}
             case "message_stop":
                 answer.ending = _ENDINGS.get(reason, Ending.COMPLETE)
-                answer.used = _used(usage)
             case "error":
                 answer.error = event["error"]
+    answer.used = _used(usage)
     for index, block in blocks:
         streamed = "".join(pieces[index])
         if block["type"] == "text":
@@ -99,4 +103,5 @@ def _used(usage: Json) -> Used:
         int(usage.get(f"{kind}_tokens") or 0)
         for kind in ("input", "cache_read_input", "cache_creation_input", "output")
     )
-    return Used(fresh + cache_read + cache_write, output, cache_read, cache_write)
+    for_an_hour = int((usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0)
+    return Used(fresh + cache_read + cache_write, output, cache_read, cache_write, for_an_hour)

@@ -3,7 +3,7 @@
 from collections.abc import Container, Mapping, Sequence
 
 from watchbill.agents.hosts.wires import Answer, Call, Json, Result, Used
-from watchbill.agents.hosts.wires.events import bearer, write_typed
+from watchbill.agents.hosts.wires.events import bearer, cached_tokens, write_typed
 from watchbill.agents.turn_state import Ending
 
 PATH = "/responses"
@@ -36,6 +36,10 @@ def instruct(request: Json, instructions: str) -> None:
 
 def limit(request: Json, output_tokens: int) -> None:
     request["max_output_tokens"] = output_tokens
+
+
+def restore(request: Json, answers: Sequence[Answer]) -> None:
+    """Hosts keep all that this protocol needs."""
 
 
 def results(request: Json) -> list[Result]:
@@ -108,5 +112,5 @@ def _full_name(namespace: str | None, name: str) -> str:
 
 
 def _used(usage: Json) -> Used:
-    cached = (usage.get("input_tokens_details") or {}).get("cached_tokens") or 0
-    return Used(int(usage["input_tokens"]), int(usage["output_tokens"]), int(cached))
+    cached = cached_tokens(usage.get("input_tokens_details"))
+    return Used(int(usage["input_tokens"]), int(usage["output_tokens"]), *cached)
