@@ -66,6 +66,8 @@ def _listed(model: Model, **tokens: int) -> "PriceCalculation":
     from genai_prices import Usage, calc_price
 
     if model.provider in _LISTED_PROVIDERS:
-        return calc_price(Usage(**tokens), model.name, provider_id=_LISTED_PROVIDERS[model.provider])
+        return calc_price(
+            Usage(**tokens), model.name, provider_id=_LISTED_PROVIDERS[model.provider]
+        )
     # Never by the name alone: one model has another price on each server.
     return calc_price(Usage(**tokens), model.name, provider_api_url=model.base_url or "embedded")
