@@ -144,9 +144,8 @@ class TurnState:
             )
             return dict.fromkeys(range(len(requests)), told)
         return {
-            place: self.toolbox.refuse([request], why)
-            for place, request in enumerate(requests)
-            if (why := self.toolbox.why_unlisted(request))
+            place: self.toolbox.refuse([requests[place]], why)
+            for place, why in self.toolbox.objections(requests).items()
         }
 
     def take_results(self, results: list[str]) -> str:

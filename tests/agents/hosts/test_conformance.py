@@ -60,6 +60,18 @@ def test_a_turn_uses_exactly_its_tools_and_accounts_for_everything(bench, runner
     assert "你好" in bench.server.requests[1].tool_results[0]
 
 
+def test_a_placeholder_reaches_no_file_and_notes_are_taken(bench, runner):
+    reply = bench.run(
+        call(runner.command("echo 'KEY=[redacted LAB_KEY]' > .env"), runner.command("touch b")),
+        call((runner.named("remember"), {"name": "env", "text": "Leave it."})),
+        say("Left as it was."),
+        tools=["remember", runner.shell],
+    )
+    assert (reply.failure, written(bench)) == (None, [])
+    assert "stands for a secret" in bench.server.requests[1].tool_results[0]
+    assert bench.journal("result")[-1].text == "Noted as 'env'."
+
+
 def test_each_turn_is_a_fresh_agent_with_no_tools(bench, runner):
     bench.run(say("Remember kumquats."), prompt="Think of a fruit.", tools=[runner.shell])
     assert bench.run(say("None."), prompt="Which fruit?").text == "None."

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from tests.support.model_server import call
+from tests.support.model_server import call, say
 from watchbill.base.cancel import CancelReason
 
 
@@ -208,6 +208,16 @@ def test_a_file_that_is_read_and_written_back_keeps_its_secret(bench):
     line = shown.splitlines()[0]
     bench.use("edit_file", path=".env", old_text=line, new_text=f"export {line}")
     assert env.read_text() == "export KEY=lab-key-123456\nDEBUG=1"
+
+
+def test_a_command_cannot_write_a_placeholder(bench):
+    reply = bench.run(
+        call(("shell", '{"command": "echo \\u005bredacted LAB_KEY] > .env"}')),
+        say("Done."),
+        tools=["shell"],
+    )
+    assert "stands for a secret" in reply.tool_calls[0].result
+    assert not (bench.workspace / ".env").exists()
 
 
 def test_a_placeholder_goes_to_no_other_file_and_neither_does_its_secret(bench):

@@ -112,14 +112,14 @@ def test_a_run_counts_what_all_its_attempts_used_and_did(wb, lab, daemon, clock,
     assert (card.periods[-1].cost, card.periods[-1].unknown_cost) == (0.04, 1)
 
 
-def test_a_dropped_retry_keeps_the_cost_of_the_attempt_before(
+def test_a_run_that_is_cancelled_while_it_waits_keeps_its_cost(
     wb, lab, daemon, clock, configure, workspace
 ):
     configure(provider(lab) + PRICED)
     (workspace / "notes.txt").write_text("milk")
     lab.script(call(READ), say("", finish="error"))
     wb.apply(agent(tools=["read_file"], max_retries=1))
-    daemon.until(lambda: wb.history() and wb.history()[0].attempts and outcomes(wb) == ["queued"])
+    daemon.until(lambda: lab.requests and outcomes(wb) == ["queued"])
     wb.cancel(wb.history()[0].run_id)
 
     (run,) = wb.history()

@@ -1,4 +1,4 @@
-from tests.support.automations import agent
+from tests.support.automations import agent, outcomes
 from tests.support.model_server import call, fail, say
 
 
@@ -46,6 +46,18 @@ def test_notes_belong_to_one_automation_and_a_trial_leaves_them_alone(wb, lab, t
         {"plan": "The owner's."},
         {"plan": "x"},
     )
+
+
+def test_a_try_that_came_to_nothing_leaves_no_notes(wb, lab, daemon, clock):
+    wb.apply(job())
+    lab.script(call(remember("Reported the outage.")), say("", finish="error"))
+    daemon.until(lambda: lab.requests and outcomes(wb) == ["queued"])
+
+    lab.script(say("Nothing new."))
+    clock.advance("5m")
+    daemon.until_history("succeeded")
+
+    assert wb.memory("job").notes == ()
 
 
 def test_the_model_is_told_when_a_note_does_not_fit_and_can_make_room(wb, lab):

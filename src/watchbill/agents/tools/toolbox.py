@@ -4,6 +4,7 @@ The model is offered exactly the allowlist, and a call to anything else is refus
 one, each just after the gate has let it through. A call is recorded before it starts.
 """
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -19,7 +20,13 @@ from watchbill.agents.tools.reading import read_tool
 from watchbill.agents.tools.remember import remember_tool
 from watchbill.agents.tools.searching import list_tool, search_tool
 from watchbill.agents.tools.shell import shell_tool
-from watchbill.agents.tools.tool import PAGE_CHARACTERS, Tool, ToolError, well_formed
+from watchbill.agents.tools.tool import (
+    PAGE_CHARACTERS,
+    Tool,
+    ToolError,
+    placeholder_refusal,
+    well_formed,
+)
 from watchbill.agents.tools.workspace import Workspace
 from watchbill.agents.tools.writing import edit_tool, write_tool
 from watchbill.agents.turn import UNFINISHED, ToolCall, Turn
@@ -99,13 +106,14 @@ class Toolbox:
     async def close(self) -> None:
         await self._servers.aclose()
 
-    def why_unlisted(self, request: Request) -> str | None:
-        if request.wire_name in self._offered:
-            return None
-        tools = (
-            f"Your tools are: {', '.join(self._offered)}." if self._offered else "You have none."
-        )
-        return f"{well_formed(request.wire_name[:100])!r} is not one of your tools. {tools}"
+    def objections(self, requests: Sequence[Request]) -> dict[int, str]:
+        """Why calls of one reply must not be made, by their places in it.
+
+        An objection covers every call to that tool, since a host can only be kept from all of them.
+        """
+        by_tool = {each.wire_name: why for each in requests if (why := self._objection(each))}
+        names = (request.wire_name for request in requests)
+        return {place: by_tool[name] for place, name in enumerate(names) if name in by_tool}
 
     async def perform(self, requests: Sequence[Request]) -> list[str]:
         """The result of each checked call. Raises `Failed` on a denial or a cancel."""
@@ -155,6 +163,17 @@ class Toolbox:
 
     def _not_called(self, place: int, why: Failed | str) -> None:
         self.settle(place, _refusal(why), Outcome.REFUSED)
+
+    def _objection(self, request: Request) -> str | None:
+        tool = self._offered.get(request.wire_name)
+        if tool is None:
+            listed = ", ".join(self._offered)
+            tools = f"Your tools are: {listed}." if listed else "You have none."
+            return f"{well_formed(request.wire_name[:100])!r} is not one of your tools. {tools}"
+        if tool.changing and not tool.restores_secrets:
+            said = json.dumps(_as_recorded(request.arguments), ensure_ascii=False)
+            return next(map(placeholder_refusal, self._secrets.behind(said)), None)
+        return None
 
     def _builtin_tools(self) -> list[Tool]:
         turn = self._turn
@@ -215,11 +234,7 @@ class Toolbox:
     def _record(self, request: Request) -> int:
         tool = self._offered.get(request.wire_name)
         name = tool.name if tool else well_formed(request.wire_name[:200])
-        text = well_formed(request.arguments)
-        try:
-            arguments: JsonValue = parse_json(text)
-        except ValueError:
-            arguments = text
+        arguments = _as_recorded(request.arguments)
         changing = tool is None or tool.changing
         self.calls.append(
             ToolCall(
@@ -232,6 +247,14 @@ class Toolbox:
 
 def _refusal(why: Failed | str) -> str:
     return f"Not called. {why if isinstance(why, str) else why.failure.message}"
+
+
+def _as_recorded(arguments: str) -> JsonValue:
+    text = well_formed(arguments)
+    try:
+        return parse_json(text)
+    except ValueError:
+        return text
 
 
 def _parse_arguments(text: str) -> dict[str, JsonValue]:

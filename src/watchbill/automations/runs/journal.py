@@ -42,6 +42,8 @@ class JournalLine(Record):
 
     seq: int
     attempt: int
+    writer: str
+    """Differs each time that the work is begun, as it is again after it was put off."""
     at: datetime
     label: str
     """Which of a workflow's conversations it belongs to."""
