@@ -12,6 +12,7 @@ from tests.support.model_server import fail, hold
 from watchbill.automations.definitions.applied import Scope
 from watchbill.forge.starters import from_template
 from watchbill.mcp import families, server
+from watchbill.workflows.programs.registry import pin
 
 
 class Agent:
@@ -135,6 +136,14 @@ def test_an_agent_reaches_neither_files_nor_runs_of_another_workspace(forge, wb,
 
     assert agent("inspect", kind="run", id=run_id)["error"]["code"] == "unknown-run"
     assert agent.trial(ref, {**QUESTION, "body": {"file": "../spec.json"}}) == "outside-workspace"
+
+
+def test_a_url_that_an_agent_names_is_not_fetched(agent, forge):
+    ref = f"candidate:{pin('source-brief', forge.home)[1].hash}"
+    inputs = {"topic": "T", "dimensions": ["cost"], "materials": [f"{forge.model.url}/models"]}
+
+    assert agent.trial(ref, inputs) == "url-not-allowed"
+    assert forge.model.requests == []
 
 
 def test_a_refusal_of_an_input_does_not_quote_a_secret_from_its_file(agent, forge, workspace):

@@ -17,9 +17,12 @@ import tzlocal
 from tests.support.commands import InProcess
 from tests.upgrade import place
 from tests.upgrade.scripted import NOTE
+from tests.workflows.readers.made import write_pdf
 from watchbill import Watchbill
 from watchbill.base.clock import Clock
 from watchbill.ledger import Ledger
+from watchbill.workflows.inputs.reader import Reader
+from watchbill.workflows.programs.registry import find_workflow
 
 pytestmark = pytest.mark.sqlite
 
@@ -163,3 +166,17 @@ def test_its_candidate_and_its_package_run(printed, cli):
     assert "Payments are down." in json.dumps(trial)
     assert package.returncode == 0, package.stderr
     assert "Payments are down." in package.stdout
+
+
+def test_the_readers_that_it_froze_still_read(printed, cli, tmp_path):
+    from docx import Document
+
+    (candidate, *_) = (line.split()[-1] for line in printed if "forge inspect candidate" in line)
+    write_pdf(tmp_path / "a.pdf", [["It costs 12 euros."]])
+    document = Document()
+    document.add_paragraph("It costs 12 euros.")
+    document.save(tmp_path / "a.docx")
+    reader = Reader(find_workflow(candidate))
+
+    for name in ("a.pdf", "a.docx"):
+        assert reader.text(tmp_path / name).strip() == "It costs 12 euros."

@@ -17,17 +17,19 @@ def path(tmp_path):
 
 
 def draw_table(pdf, rows, top=100, by_column=False, rules=""):
+    """`rules` has "-" between the rows, ":" between the columns, and "|" round them too."""
     cells = [(r, c, text) for r, row in enumerate(rows) for c, text in enumerate(row)]
     for r, c, text in sorted(cells, key=lambda cell: cell[1]) if by_column else cells:
         pdf.text(55 + 150 * c, top + 12 + 16 * r, text)
     right, bottom = 50 + 150 * len(rows[0]), top + 16 * len(rows)
     for y in range(top, bottom + 1, 16) if "-" in rules else (top, bottom) if rules else ():
         pdf.line(50, y, right, y)
-    for x in range(50, right + 1, 150) if "|" in rules else ():
+    posts = range(50, right + 1, 150)
+    for x in posts if "|" in rules else posts[1:-1] if ":" in rules else ():
         pdf.line(x, top, x, bottom)
 
 
-@pytest.mark.parametrize("rules", ["", "-", "|", "-|"])
+@pytest.mark.parametrize("rules", ["", "-", "|", "-|", "-:"])
 @pytest.mark.parametrize("by_column", [False, True])
 def test_a_table_keeps_its_rows_and_its_empty_cells(path, by_column, rules):
     pdf = new_pdf()

@@ -49,7 +49,7 @@ def _parser(package: Package) -> ArgumentParser:
     write.add_argument("folder", type=Path)
     run.set_defaults(files=[])
     if package.takes_files:
-        run.add_argument("files", nargs="*", metavar="FILE", help="Text, PDF, DOCX or HTML.")
+        run.add_argument("files", nargs="*", metavar="FILE", help="A document, a folder or a URL.")
     run.add_argument("--inputs", type=Path, help="A JSON or YAML file of inputs.")
     run.add_argument("--timeout", default="1h", help="When to give up. Default: 1h.")
     run.add_argument("--out", type=Path, help="A folder for a copy of the outputs.")

@@ -2,6 +2,7 @@
 
 from html import escape
 from pathlib import Path
+from zipfile import ZipFile
 
 from .archives import Element, attribute, name_of, open_archive, read_xml
 from .markup import pieces_of
@@ -21,13 +22,23 @@ def read_odt(path: Path) -> Pieces:
             raise Encrypted
         parts = [name for name in ("styles.xml", "content.xml") if name in archive.namelist()]
         roots = [read_xml(archive, name) for name in parts]
-    body = roots[-1].find("{*}body")
+        body = roots[-1].find("{*}body")
+        _put_in_equations(body, archive)
     writer = _Writer(roots)
     html = writer.inside(body)
     yield from pieces_of(shown(html + "".join(writer.notes)))
     for tag, kind in _NOT_TEXT.items():
-        if body.find(f".//{{*}}{tag}") is not None:
+        if any("MathML" not in each.tag for each in body.iter(f"{{*}}{tag}")):
             yield Unread(kind)
+
+
+def _put_in_equations(body: Element, archive: ZipFile) -> None:
+    """Each is a file of MathML, with a picture of it in the same frame."""
+    names = set(archive.namelist())
+    for frame in body.findall(".//{*}frame[{*}object]"):
+        name = attribute(frame.find("{*}object"), "href").removeprefix("./") + "/content.xml"
+        if name in names and name_of(equation := read_xml(archive, name)) == "math":
+            frame[:] = [equation]
 
 
 class _Writer:
@@ -52,6 +63,8 @@ class _Writer:
         match kind := name_of(element):
             case _ if kind in _LEFT_OUT:
                 return ""
+            case _ if "MathML" in element.tag:
+                return f"<{kind}>{self.inside(element).strip()}</{kind}>"
             case "s" | "tab":
                 return " "
             case "line-break":

@@ -88,12 +88,13 @@ def _recorder(resources: Any, drawing: Drawing) -> Any:
         def end_figure(self, *_: Any) -> None:
             self.ctm = self._outer.pop()  # pdfminer leaves the figure's own matrix in place.
 
-        def render_char(self, *given: Any) -> float:  # type: ignore[override]
+        def render_char(self, *given: Any) -> float:
             matrix, font, size, scaling, rise, code = given[:6]
             try:
                 text = font.to_unichr(code).translate(_LIGATURES)
             except PDFUnicodeNotDefined:
                 text = "\ufffd"
+            text = text.strip() or text  # Some fonts call their decimal point " .".
             if not (text.isprintable() or text.isspace() or text == "\xad"):
                 text = "•" if text in "\uf0b7\uf0a7" else "\ufffd"
             advance: float = font.char_width(code) * size * scaling
@@ -107,7 +108,7 @@ def _recorder(resources: Any, drawing: Drawing) -> Any:
             drawing.write(text, apply_matrix_pt(matrix, (0, rise)), degrees, width, height)
             return advance
 
-        def paint_path(self, *given: Any) -> None:  # type: ignore[override]
+        def paint_path(self, *given: Any) -> None:
             assert self.ctm is not None
             start = last = (0.0, 0.0)
             for operator, *numbers in given[-1]:

@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from . import tables
@@ -17,6 +17,7 @@ _LONGEST_CELL = 25
 """In lines. More is a frame round a column of text."""
 _FIGURE = re.compile(r"\W*\d[\d\W]*[a-zA-Z]{0,2}")
 
+Edge = dict[str, Any]
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom."""
 
@@ -46,24 +47,42 @@ def ruled_tables(
 def _grids(rules: Sequence[tuple[Point, Point]], angle: int) -> list[list[Box]]:
     from pdfplumber import table
 
-    edges: list[dict[str, Any]] = []
-    for ends in set(rules):
-        (left, right), (top, bottom) = map(
-            sorted, zip(*(upright(e, angle) for e in ends), strict=True)
-        )
-        width, height = right - left, bottom - top
-        if min(width, height) < 0.5 and max(width, height) > 2:
-            box = {"x0": left, "x1": right, "top": top, "bottom": bottom, "doctop": top}
-            orientation = "h" if width > height else "v"
-            edges.append({**box, "width": width, "height": height, "orientation": orientation})
+    turned = ((upright(start, angle), upright(end, angle)) for start, end in set(rules))
+    edges = [edge for start, end in turned for edge in _edge(start, end)]
     edges = table.merge_edges(edges, 3, 3, 3, 3)
     level = sum(edge["orientation"] == "h" for edge in edges)
     if level * (len(edges) - level) > 100 * MAX_CROSSINGS:
         return []
+    edges = table.merge_edges([*edges, *_open_sides(edges)], 3, 3, 3, 3)
     crossings = table.edges_to_intersections(edges, 3, 3)
     if len(crossings) > MAX_CROSSINGS:
         return []
     return table.cells_to_tables(table.intersections_to_cells(crossings))
+
+
+def _edge(start: Point, end: Point) -> Iterator[Edge]:
+    """A rule as pdfplumber takes it, unless it is slanted or only a dot."""
+    (left, right), (top, bottom) = map(sorted, zip(start, end, strict=True))
+    width, height = right - left, bottom - top
+    if min(width, height) < 0.5 and max(width, height) > 2:
+        box = {"x0": left, "x1": right, "top": top, "bottom": bottom, "doctop": top}
+        yield {**box, "width": width, "height": height, "orientation": "vh"[width > height]}
+
+
+def _open_sides(edges: Sequence[Edge]) -> Iterator[Edge]:
+    """Many tables rule only between their columns, and would lose the first and the last."""
+    level = sorted((e for e in edges if e["orientation"] == "h"), key=itemgetter("top"))
+    for post in (edge for edge in edges if edge["orientation"] == "v"):
+        met = [
+            rule
+            for rule in level
+            if rule["x0"] < post["x0"] < rule["x1"]
+            and post["top"] - 3 <= rule["top"] <= post["bottom"] + 3
+        ]
+        for side in ("x0", "x1") if met else ():
+            first, last = met[0], met[-1]
+            if abs(first[side] - last[side]) < 3:
+                yield from _edge((first[side], first["top"]), (first[side], last["top"]))
 
 
 def _middle(glyph: Glyph) -> float:

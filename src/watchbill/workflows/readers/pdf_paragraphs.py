@@ -9,6 +9,7 @@ from . import tables
 from .pdf_phrases import Line, Phrase
 
 _MARKER = re.compile(r"[^\w\s]|\(?(\d{1,3}|[a-z]|[ivx]+)[.)]|\[[\w ]{1,3}\]")
+_SECTION = re.compile(r"\d{1,2}(\.\d{1,2})*\.?")
 _SENTENCE_END = re.compile(r"[.!?。！？][\"'”’)」）]*$")
 _TAB = 2
 """In type sizes. A narrower gap may be a stretched space, unless the next line has it too."""
@@ -49,8 +50,13 @@ def _as_one(line: Line) -> Phrase:
 
 
 def _with_marker_joined(line: Line) -> Line:
-    """A list's bullet or number is no cell."""
-    return [_as_one(line)] if len(line) == 2 and _MARKER.fullmatch(line[0].text) else line
+    """A list's bullet or a heading's number is no cell."""
+    if len(line) != 2:
+        return line
+    mark, text = line
+    numbered = _SECTION.fullmatch(mark.text) and text.text[0].isalpha()
+    is_heading = numbered and text.left - mark.right < 1.5 * text.size
+    return [_as_one(line)] if is_heading or _MARKER.fullmatch(mark.text) else line
 
 
 def _leading(lines: Sequence[Line]) -> float:

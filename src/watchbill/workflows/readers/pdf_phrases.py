@@ -19,6 +19,7 @@ Point = tuple[float, float]
 
 WIDE_GAP = 0.85
 
+_LEADER = re.compile(r"(?: ?\.){5,}+ ?")
 _RAISED = str.maketrans("0123456789+-−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻")
 _ACCENTS = dict(zip("`´ˆ˜¨ˇ˚", "\u0300\u0301\u0302\u0303\u0308\u030c\u030a", strict=True))
 _UNSPACED = re.compile("[\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef]")
@@ -74,7 +75,7 @@ def phrases_of(glyphs: Iterable[Glyph]) -> list[Phrase]:
         else:
             runs.append([glyph])
             spaced = False
-    return [_phrase(run) for run in runs]
+    return [phrase for phrase in map(_phrase, runs) if phrase.text.strip("\ufffd ")]
 
 
 def lines_of(phrases: Iterable[Phrase]) -> list[Line]:
@@ -144,16 +145,17 @@ def _closed_up(line: Line) -> Line:
 def _phrase(glyphs: Sequence[Glyph]) -> Phrase:
     size = median_high(glyph.size for glyph in glyphs)
     baseline = median_high(glyph.baseline for glyph in glyphs if glyph.size == size)
-    text = _in_logical_order(" ".join("".join(_spelt(glyphs)).split()))
+    text = _in_logical_order(" ".join("".join(_spelt(glyphs, size)).split()))
+    text = _LEADER.sub(" ", text).strip() or text
     right = max(glyph.right for glyph in glyphs)
     return Phrase(text, glyphs[0].left, right, baseline, size, glyphs[0].order, tuple(glyphs))
 
 
-def _spelt(glyphs: Sequence[Glyph]) -> list[str]:
+def _spelt(glyphs: Sequence[Glyph], size: float) -> list[str]:
     """A PDF only draws an exponent or a note's number higher, so 10² would read 102."""
-    texts = [glyphs[0].text]
-    base = glyphs[0]
-    for last, glyph in pairwise(glyphs):
+    texts: list[str] = []
+    base = next(glyph for glyph in glyphs if glyph.size == size)
+    for last, glyph in pairwise([glyphs[0]._replace(text=" "), *glyphs]):
         gap = (glyph.left - last.right) / max(last.size, glyph.size)
         if glyph.size < 0.9 * base.size and base.baseline - glyph.baseline > 0.2 * base.size:
             glyph = glyph._replace(text=glyph.text.translate(_RAISED))

@@ -45,7 +45,8 @@ def read_docx(path: Path) -> Pieces:
                 yield from (Unread(_NOT_TEXT[tag]) for tag in found)
                 _write_out(root, WordLists(numbering, styles))
                 copy.writestr(name, etree.tostring(root))
-            elif name == "word/numbering.xml":  # So that mammoth sees no list to number.
+            elif numbering is not None and name == "word/numbering.xml":
+                # Emptied, so that mammoth sees no list to number.
                 copy.writestr(name, etree.tostring(etree.Element(numbering.tag)))
             elif name.endswith((".xml", ".rels")):
                 copy.writestr(name, archive.read(name))
