@@ -24,7 +24,7 @@ def test_the_examples_of_configuration_work_together():
 
 def test_the_table_of_providers_is_true():
     rows = re.findall(r"\| `(\w+)` \| `(http.*?)` \| `?(\w+)", (DOCS / "models.md").read_text())
-    assert len(rows) == 4
+    assert len(rows) == 8
     for provider, address, key in rows:
         model = resolve_agent(Config(), model=f"{provider}:m").model
         assert (model.base_url, model.api_key_env or "none") == (address, key)

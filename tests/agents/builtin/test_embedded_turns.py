@@ -1,16 +1,9 @@
-import asyncio
 from concurrent.futures import wait
 
 import pytest
 
 from watchbill.agents.local import DEFAULT_MODEL
-from watchbill.agents.resolve import resolve_agent
-from watchbill.agents.runners import Runners
-from watchbill.agents.turn import Turn
-from watchbill.base.cancel import CancelReason, CancelSignal
-from watchbill.base.home import Home
-from watchbill.base.secrets import Secrets
-from watchbill.config import Config
+from watchbill.base.cancel import CancelReason
 
 COLOUR = {
     "type": "object",
@@ -21,26 +14,11 @@ COLOUR = {
 
 
 @pytest.mark.embedded
-def test_the_embedded_model_answers_follows_a_schema_and_knows_its_limits(tmp_path):
-    agent = resolve_agent(Config())
-    runners = Runners(Home(tmp_path))
-
-    async def ask(prompt, **fields):
-        turn = Turn(run_id="run-1", agent=agent, prompt=prompt, workspace=tmp_path, **fields)
-        await runners.get(agent).prepare(agent)
-        return await runners.get(agent).run(turn, Secrets({}, {}), None, CancelSignal())
-
-    async def ask_all():
-        try:
-            return [
-                await ask("Tell a long story.", max_output_tokens=4),
-                await ask("Say hello.", output_schema=COLOUR),
-                await ask("word " * 20_000),
-            ]
-        finally:
-            await runners.close()
-
-    story, colour, too_long = asyncio.run(ask_all())
+def test_the_embedded_model_answers_follows_a_schema_and_knows_its_limits(bench):
+    bench.model, bench.provider = f"local:{DEFAULT_MODEL}", {}
+    story = bench.start(prompt="Tell a long story.", max_output_tokens=4).result()
+    colour = bench.start(prompt="Say hello.", output_schema=COLOUR).result()
+    too_long = bench.start(prompt="word " * 20_000).result()
     assert (story.failure.code, story.cut_off) == ("output-cut-off", True)
     assert (story.usage.output_tokens, story.usage.cost) == (4, 0)
     assert colour.data in ({"colour": "mauve"}, {"colour": "teal"})

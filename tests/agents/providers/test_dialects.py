@@ -101,7 +101,8 @@ def test_openais_cache_is_priced_by_the_list_or_by_the_owner(bench, runner):
 @on("dsh", "claude-code", "codex")
 def test_a_stream_that_stalls_breaks_or_stops_short_is_asked_for_again(bench, runner):
     half = [trickle(say("Half of it", None), 3, then) for then in ("stall", "drop", "end")]
-    reply = bench.run(hold(), *half, say("Whole."), provider={"idle_timeout": "500ms"})
+    nothing = raw(": keep-alive\n\n", headers={"Content-Type": "text/event-stream"})
+    reply = bench.run(hold(), nothing, *half, say("Whole."), provider={"idle_timeout": "500ms"})
     assert (reply.failure, reply.text, reply.usage.tokens) == (None, "Whole.", 15)
     assert all(request["stream"] for request in bench.server.requests)
 

@@ -161,8 +161,12 @@ def test_vertex_takes_the_login_of_googles_tools(bench, tmp_path):
         "client_email": "a@p.example",
         "private_key": key.decode(),
         "token_uri": bench.server.url,
-        "universe_domain": "p.example",  # Where an account signs its own tokens, and asks nobody.
     }
+    (tmp_path / "google.json").write_text(json.dumps(account))
+    reply = bench.run(say("never"), **options | {"model": "vertex:gemini-2.5-pro"})
+    assert (reply.failure.code, reply.prompt_sent) == ("rejected-login", False)
+
+    account["universe_domain"] = "p.example"  # Where it signs its own tokens, and asks nobody.
     (tmp_path / "google.json").write_text(json.dumps(account))
     reply = bench.run(say("ok"), **options)
     assert (reply.failure, reply.text) == (None, "ok")

@@ -61,7 +61,9 @@ def build(model: Model, base_url: str, http: httpx2.AsyncClient) -> LibraryModel
             openai = OpenAIProvider(openai_client=client)
             return _openai_model(model.name, openai, profile)
         case "azure":
-            return _openai_model(model.name, AzureProvider(openai_client=client), profile)
+            # Its v1 API takes the plain client, which the provider itself builds for it.
+            azure = AzureProvider(openai_client=client)  # type: ignore[call-overload]
+            return _openai_model(model.name, azure, profile)
         case "openrouter":
             openrouter = OpenRouterProvider(openai_client=client)
             return OpenRouterModel(model.name, provider=openrouter, profile=profile)

@@ -1,6 +1,7 @@
 """From an exception in a model request to a typed failure, by its type and status alone."""
 
 import json
+import sys
 from datetime import datetime
 
 from pydantic_ai.exceptions import (
@@ -23,6 +24,8 @@ from watchbill.base.failures import Failed
 
 def was_sent(error: Exception) -> bool:
     """False only when it is certain that the request never left."""
+    if _login_problem(error):
+        return False
     if isinstance(error, ModelConnectionError):
         return error.phase not in ("pool", "connect")
     return not isinstance(error, UserError) or _status_of(error) != 0
@@ -41,8 +44,17 @@ def words_of(error: Exception) -> str:
 def explain(error: Exception, model: Model, said: str, now: datetime) -> Failed:
     sent, headers = _error_in_body(error), getattr(error, "headers", None) or {}
     rejection = Rejection(_status_of(error), headers, sent if isinstance(sent, dict) else {}, now)
-    code = rejection.exact_code or _code_of(error, rejection)
+    code = _login_problem(error) or rejection.exact_code or _code_of(error, rejection)
     return provider_failure(code, model, said or type(error).__name__, rejection)
+
+
+def _login_problem(error: Exception) -> str | None:
+    """The library passes on, as they are, the errors of renewing a login to Google's cloud."""
+    google = sys.modules.get("google.auth.exceptions")
+    if google is None or not isinstance(error, google.GoogleAuthError):
+        return None
+    is_passing = isinstance(error, google.TransportError) or error.retryable
+    return "provider-unreachable" if is_passing else "rejected-login"
 
 
 def _status_of(error: Exception) -> int:
@@ -84,4 +96,4 @@ def _code_of(error: Exception, rejection: Rejection) -> str:
     cause = error.__cause__
     if sent is not None or (isinstance(cause, json.JSONDecodeError) and not cause.doc.strip()):
         return "broken-off"
-    return "empty-reply" if isinstance(error, ModelEmptyResponseError) else "malformed-reply"
+    return "broken-off" if isinstance(error, ModelEmptyResponseError) else "malformed-reply"

@@ -8,6 +8,7 @@ The first reply without calls is the answer. What the host itself prints is neve
 import asyncio
 import json
 import signal
+from dataclasses import replace
 
 from pydantic import JsonValue
 
@@ -98,7 +99,7 @@ class Conversation:
             return answer, stream
 
         answer, stream = await until_answered(turn_state, ask)
-        self._answers.append(answer)
+        self._answers.append(replace(answer, events=()))
         if answer.calls:
             self._batch = Batch(turn_state, answer.calls)
             stream = await self._batch.release(answer, self._wire)

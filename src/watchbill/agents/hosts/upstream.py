@@ -42,10 +42,11 @@ class Upstream:
     ) -> tuple[Answer, str]:
         """The answer, and its stream for the host. Settles the request that the meter began."""
         model, meter = turn_state.turn.agent.model, turn_state.meter
-        events: list[Json] = []
+        received: list[str] = []  # Parsed only at the end: that takes ten times the memory.
         try:
-            async for event in self._exchange(model, request, headers, query, room):
-                events.append(event)
+            async for data in self._exchange(model, request, headers, query, room):
+                received.append(data)
+            events = list(map(json.loads, received))
             answer = self.wire.read(events)
             answer.events = events
             stream = self.wire.write(events)
@@ -67,7 +68,7 @@ class Upstream:
             if isinstance(error, _NOT_SENT):
                 meter.not_sent()
             with suppress(*_UNREADABLE):
-                meter.answered(self.wire.read(events).used)
+                meter.answered(self.wire.read(list(map(json.loads, received))).used)
             said = turn_state.quote(repr(error))
             raise provider_failure("provider-unreachable", model, said) from error
         meter.answered(
@@ -79,7 +80,7 @@ class Upstream:
 
     async def _exchange(
         self, model: Model, request: Json, headers: Mapping[str, str], query: str, room: Room
-    ) -> AsyncIterator[Json]:
+    ) -> AsyncIterator[str]:
         url = f"{self.base_url}{self.wire.PATH}?{query}".removesuffix("?")
         body = json.dumps(request, separators=(",", ":"))
         sent = {**headers, **self.key_headers}
@@ -100,7 +101,7 @@ class Upstream:
                 room.bound(response), max_event_size=2 * room.size
             ):
                 if event.data not in ("", "[DONE]"):
-                    yield json.loads(event.data)
+                    yield event.data
 
     def _client(self) -> httpx2.AsyncClient:
         """A new one for each request, because a kept connection may have been closed meanwhile."""

@@ -30,7 +30,7 @@ _FAILURES = {
     "rejected-login": (
         _CONFIGURATION,
         "has no valid login",
-        "Log in to the host again, as the user that runs Watchbill.",
+        "Log in to the host or the cloud again, as the user that runs Watchbill.",
     ),
     "unknown-model": (
         _CONFIGURATION,
@@ -86,7 +86,9 @@ def provider_failure(
     """`said` is the provider's text without secrets. It is quoted, and decides nothing."""
     failure_class, problem, remedy = _FAILURES[code]
     is_transient = code in _TRANSIENT
-    wait = (rejection.retry_after if rejection else 0) if is_transient else None
+    # Watchbill's own server would fail alike, and only a new run starts it again.
+    may_wait = is_transient and not model.embedded
+    wait = (rejection.retry_after if rejection else 0) if may_wait else None
     problem = problem.format(status=rejection.status if rejection else 0)
     if rejection and wait:
         problem += f" until {rejection.at + timedelta(seconds=wait):%Y-%m-%d %H:%M:%S} UTC"

@@ -7,7 +7,7 @@ it keeps the reservation, and those tokens count toward the attempt that follows
 
 import logging
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from watchbill.agents.journal import Step, WaitEntry
 from watchbill.automations.definitions.definition import Definition
@@ -16,7 +16,6 @@ from watchbill.automations.dispatch.outcomes import Ending
 from watchbill.automations.receipts import PutOff, Receipt, SideEffects
 from watchbill.automations.runs import journal, tasks
 from watchbill.automations.runs.tasks import Task
-from watchbill.automations.states import Trigger
 from watchbill.automations.write_context import WriteContext
 from watchbill.policy import budgets
 
@@ -45,7 +44,7 @@ def _choose(ctx: WriteContext, endings: Sequence[Ending]) -> dict[str, Task]:
     waiting = [
         later
         for task, definition, receipt, may_retry in endings
-        if may_retry and definition and (later := _later(task, definition, receipt, ctx.tx.now))
+        if may_retry and definition and (later := _later(ctx, task, definition, receipt))
     ]
     if not waiting:
         return {}
@@ -73,7 +72,7 @@ def _put_off(ctx: WriteContext, ending: Ending, later: Task) -> None:
     logger.warning("%s %s: put off until %s (%s)", task.automation_id, task.id[:8], until, code)
 
 
-def _later(task: Task, definition: Definition, receipt: Receipt, now: datetime) -> Task | None:
+def _later(ctx: WriteContext, task: Task, definition: Definition, receipt: Receipt) -> Task | None:
     """The task as it is to wait, or None if this receipt is to end its attempt."""
     failure, earlier = receipt.failure, task.put_off
     if failure is None or failure.retry_after is None or task.cancel_reason:
@@ -81,14 +80,14 @@ def _later(task: Task, definition: Definition, receipt: Receipt, now: datetime) 
     if receipt.side_effects is not SideEffects.NONE or receipt.result.branch:
         return None
     # Somebody who waits at a terminal wants an answer, but a drive is there to go on.
-    if not task.is_production or (task.requester and task.trigger is not Trigger.RUNBOOK):
+    if not task.is_production or (task.requester and task.trigger not in ctx.wiring.driven):
         return None
     times = earlier.times if earlier else 0
     spent_twice = earlier and earlier.has_spent and receipt.usage.tokens != 0
     if times >= MOST_TIMES or spent_twice:
         return None
     backoff = min(FIRST_WAIT * 2 ** min(times, 10), LONGEST_BACKOFF)
-    until = now + max(timedelta(seconds=failure.retry_after), backoff)
+    until = ctx.tx.now + max(timedelta(seconds=failure.retry_after), backoff)
     if definition.schedule and not definition.schedule.is_active_at(until):
         return None
     usage = earlier.usage + receipt.usage if earlier and earlier.has_spent else receipt.usage

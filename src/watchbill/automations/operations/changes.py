@@ -77,7 +77,9 @@ def apply(
     definitions.save(tx, changed)
     tx.insert(automations, inserts)
     tx.exactly(automations.update().where(_THIS_VERSION), updates)
-    tasks.stop_putting_off(tx, [row["this"] for row in updates])
+    tasks.stop_putting_off(
+        tx, [each.definition.id for each in changed if each.definition.id in stored]
+    )
     both = (Initiator.FOREGROUND, Initiator.BACKGROUND)
     grants.give(tx, [sealed.definition.grant(*both) for sealed in changed], actor)
     events = [
