@@ -83,6 +83,18 @@ def test_two_columns_are_read_down_and_a_table_below_them_across(path, line_by_l
     assert lines(path) == [title, *LEFT, *RIGHT, *ROW_LINES]
 
 
+def test_a_column_of_code_beside_a_column_of_text_is_no_table(path):
+    pdf = new_pdf()
+    code = [f"x[{number}] = 0;" for number in range(14)]
+    text = ["Results", "A.", "B.", "C.", "D.", "E.", "F.", "G.", *RIGHT]
+    for x, column in ((50, code), (300, text)):
+        for number, line in enumerate(column):
+            pdf.text(x, 100 + 12 * number, line)
+    pdf.output(path)
+
+    assert lines(path) == [*code, *text]
+
+
 @pytest.mark.parametrize("angle", [90, 180, 270])
 def test_a_turned_table_reads_as_an_upright_one(path, angle):
     pdf = new_pdf()

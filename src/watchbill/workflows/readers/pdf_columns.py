@@ -17,6 +17,7 @@ from .pdf_phrases import Line, Phrase, are_level, lines_of
 
 _MOST_GUTTERS = 12
 _MOST_CUTS = 30
+_PASSAGE = 5
 _LONG = 9
 """The least width of a line of prose, in multiples of its type's size."""
 
@@ -102,8 +103,13 @@ def _reading(left: Sequence[Phrase], right: Sequence[Phrase]) -> _Reading:
     if switches > max(3, len(fewer) / 2) or switches >= 2 * len(fewer) - 1:
         down = all(map(_flows, sides)) and len(fewer) > 3
     else:
-        beside_prose = any(map(_flows, sides)) and len(fewer) > len(more) / 2
-        down = all(map(_is_prose, sides)) or beside_prose or _level(fewer, more) < 0.5
+        beside_prose = any(map(_has_passage, sides)) and len(fewer) > len(more) / 2
+        # The short lines of a header are often centred between those of their neighbours.
+        is_wide = any(
+            phrase.right - phrase.left > 2 * _LONG * phrase.size for phrase in fewer + more
+        )
+        staggered = _level(fewer, more) < (0.75 if is_wide else 0.3)
+        down = all(map(_is_prose, sides)) or beside_prose or staggered
     return _Reading.DOWN if down else _Reading.ACROSS
 
 
@@ -118,10 +124,13 @@ def _by_line(phrases: Sequence[Phrase]) -> list[Phrase]:
 
 
 def _level(fewer: Sequence[Phrase], more: Sequence[Phrase]) -> float:
-    """The share of the lines that have one beside them."""
+    """The share of the lines that have one exactly beside them, as a row's cells do."""
     places = [bisect_left(more, each.baseline, key=attrgetter("baseline")) for each in fewer]
     return sum(
-        any(are_level(phrase, other) for other in more[max(place - 1, 0) : place + 1])
+        any(
+            abs(phrase.baseline - other.baseline) < phrase.size / 4
+            for other in more[max(place - 1, 0) : place + 1]
+        )
         for phrase, place in zip(fewer, places, strict=True)
     ) / len(fewer)
 
@@ -132,6 +141,12 @@ def _is_prose(lines: Sequence[Phrase]) -> bool:
     full = widths[len(widths) * 9 // 10]
     capitals = sum(phrase.text.isupper() or phrase.text.istitle() for phrase in lines)
     return median(widths) > max(_LONG, 0.7 * full) and capitals < len(lines) / 2
+
+
+def _has_passage(lines: Sequence[Phrase]) -> bool:
+    """A column of a paper may be mostly code or formulas, and is still no column of a table."""
+    starts = range(max(len(lines) - _PASSAGE, 0) + 1)
+    return any(_flows(lines[start : start + _PASSAGE]) for start in starts)
 
 
 def _flows(lines: Sequence[Phrase]) -> bool:

@@ -1,4 +1,4 @@
-"""XLSX and CSV: rows, with each value as the sheet shows it."""
+"""XLSX and CSV: rows of values, as they were saved."""
 
 import csv
 import io
