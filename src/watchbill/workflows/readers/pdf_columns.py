@@ -108,7 +108,7 @@ def _reading(left: Sequence[Phrase], right: Sequence[Phrase]) -> _Reading:
         is_wide = any(
             phrase.right - phrase.left > 2 * _LONG * phrase.size for phrase in fewer + more
         )
-        staggered = _level(fewer, more) < (0.75 if is_wide else 0.3)
+        staggered = _level(fewer, more, 0.25) < 0.75 if is_wide else _level(fewer, more) < 0.5
         down = all(map(_is_prose, sides)) or beside_prose or staggered
     return _Reading.DOWN if down else _Reading.ACROSS
 
@@ -123,12 +123,12 @@ def _by_line(phrases: Sequence[Phrase]) -> list[Phrase]:
     return [max(line, key=lambda phrase: phrase.right - phrase.left) for line in lines]
 
 
-def _level(fewer: Sequence[Phrase], more: Sequence[Phrase]) -> float:
-    """The share of the lines that have one exactly beside them, as a row's cells do."""
+def _level(fewer: Sequence[Phrase], more: Sequence[Phrase], within: float = 0.55) -> float:
+    """The share of the lines that have one beside them, `within` so many type sizes."""
     places = [bisect_left(more, each.baseline, key=attrgetter("baseline")) for each in fewer]
     return sum(
         any(
-            abs(phrase.baseline - other.baseline) < phrase.size / 4
+            abs(phrase.baseline - other.baseline) < within * phrase.size
             for other in more[max(place - 1, 0) : place + 1]
         )
         for phrase, place in zip(fewer, places, strict=True)
