@@ -180,6 +180,9 @@ class Journal:
     def note(self, code: str, text: str) -> None:
         self.write(NoteEntry(code=code, text=text))
 
+    def connection(self, host: str, port: int, allowed: bool) -> None:
+        self.write(ConnectionEntry(host=host, port=port, allowed=allowed))
+
     def call(self, tool: str, arguments: JsonValue, *, changing: bool) -> CallEntry:
         """Add a call that the model asked for. It may be made once `admit` has returned."""
         number = next(self._calls)

@@ -8,11 +8,11 @@ from watchbill.agents.providers.prices import is_priced
 from watchbill.agents.runners import RUNNER_NAMES
 from watchbill.agents.schemas.output_schema import check_output_schema
 from watchbill.agents.tools import BUILTIN_TOOLS, split_mcp_name
-from watchbill.agents.tools.allowed_hosts import parse_host
 from watchbill.agents.turn import Agent, Model
 from watchbill.base.errors import BadInput, suggest
 from watchbill.config import Config
 from watchbill.config.agents import Api, Preset, Price, Provider
+from watchbill.sandbox.allowed_hosts import parse_host
 
 __all__ = ["CAP_CAUTION", "check_output_schema", "check_tools", "is_priced", "resolve_agent"]
 

@@ -27,7 +27,7 @@ class Runners:
     """Keeps runners warm for any number of concurrent turns on one event loop."""
 
     def __init__(self, home: Home) -> None:
-        self._home = home
+        self.home = home
         self._runners: dict[str, Runner] = {}
         self._prepared: set[str] = set()
 
@@ -38,7 +38,7 @@ class Runners:
             remedy = f"Change the preset's runner and apply again. {suggest(name, RUNNER_NAMES)}"
             raise Failed(FailureClass.CONFIGURATION, Phase.SETUP, "unknown-runner", message, remedy)
         if name not in self._runners:
-            self._runners[name] = _FACTORIES[name](self._home)
+            self._runners[name] = _FACTORIES[name](self.home)
         return self._runners[name]
 
     def is_prepared(self, agent: Agent) -> bool:

@@ -8,7 +8,7 @@ together with whatever was used and done up to then.
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from pydantic import JsonValue, field_validator
+from pydantic import InstanceOf, JsonValue, field_validator
 
 from watchbill.base.cancel import CancelSignal
 from watchbill.base.durations import Duration
@@ -16,6 +16,7 @@ from watchbill.base.failures import Failure
 from watchbill.base.records import Record
 from watchbill.base.secrets import Secrets
 from watchbill.config.agents import McpServer, Price
+from watchbill.sandbox.reach import Reach
 
 if TYPE_CHECKING:
     from watchbill.agents.journal import Journal
@@ -85,6 +86,8 @@ class Turn(Record):
     agent: Agent
     prompt: str
     workspace: Path
+    reach: InstanceOf[Reach] | None = None
+    """What its tools and its host may reach. None is the workspace, as by default."""
     tools: tuple[str, ...] = ()
     notes: dict[str, str] = {}
     """By name, what earlier runs kept with `remember`."""

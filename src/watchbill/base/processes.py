@@ -45,16 +45,17 @@ def child_environment(run_id: str, env: Mapping[str, str]) -> dict[str, str]:
     return {"PATH": os.defpath, **inherited, **env, RUN_MARKER: run_id}
 
 
-def kept(argv: Sequence[str]) -> list[str]:
+def kept(argv: Sequence[str], supervisor: Sequence[str] | None = None) -> list[str]:
     """`argv`, wrapped so that its whole tree dies when it ends, on SIGTERM, or with Watchbill.
 
-    Start it directly from this process, in a new session.
+    Start it directly from this process, in a new session. `supervisor` is a script, with its own
+    arguments, that extends the plain one.
     """
     return [
         sys.executable,
         "-I",
         "-S",
-        str(_SUPERVISOR),
+        *(supervisor or [str(_SUPERVISOR)]),
         str(os.getpid()),
         str(_PSUTIL_FOLDER),
         *argv,
@@ -106,13 +107,14 @@ async def run_program(
     keep_end: bool = False,
     secrets: Secrets | None = None,
     stdin: IO[bytes] | int = DEVNULL,
+    supervisor: Sequence[str] | None = None,
 ) -> Completed:
     """`run_command` without a shell."""
     watcher = _Watcher(max_bytes, keep_end, secrets or Secrets({}, {}))
     starting = asyncio.ensure_future(
         asyncio.get_running_loop().subprocess_exec(
             lambda: watcher,
-            *kept(argv),
+            *kept(argv, supervisor),
             stdin=stdin,
             cwd=cwd,
             env=child_environment(run_id, env),

@@ -19,6 +19,10 @@ import sys
 import time
 from contextlib import suppress
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 TREE_TAG = "WATCHBILL_TREE"
 PARENT_CHECK_SECONDS = 0.1
 SWEEP_SECONDS = 3
@@ -27,25 +31,36 @@ _PR_SET_CHILD_SUBREAPER = 36
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 
 
-def main(parent: int, argv: list[str]) -> int:
+def main(
+    arguments: list[str],
+    start: "Callable[[list[str], dict[str, str]], int] | None" = None,
+    look: "Callable[[], str | None]" = lambda: None,
+) -> int:
+    """A sandbox has its own way to `start` the command, and may `look` for a reason to stop it."""
+    parent, psutil_folder, *argv = arguments
+    sys.path.append(psutil_folder)
     adopts = _adopt_orphans()
     signals = _signal_pipe()
     tag = os.urandom(12).hex()
     try:
-        child = os.posix_spawnp(
-            argv[0],
-            argv,
-            {**os.environ, TREE_TAG: tag},
-            setpgroup=0,  # So that a script's `kill 0` spares the supervisor.
-            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these.
-        )
+        child = (start or _start)(argv, {**os.environ, TREE_TAG: tag})
     except OSError as error:
         print(f"Cannot start {argv[0]}: {error.strerror}.", file=sys.stderr)
         return 127
     try:
-        return _wait(child, parent, signals)
+        return _wait(child, int(parent), signals, look)
     finally:
         _sweep(child, None if adopts else tag)
+
+
+def _start(argv: list[str], env: dict[str, str]) -> int:
+    return os.posix_spawnp(
+        argv[0],
+        argv,
+        env,
+        setpgroup=0,  # So that a script's `kill 0` spares the supervisor.
+        setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these.
+    )
 
 
 def _adopt_orphans() -> bool:
@@ -66,7 +81,7 @@ def _signal_pipe() -> int:
     return reader
 
 
-def _wait(child: int, parent: int, signals: int) -> int:
+def _wait(child: int, parent: int, signals: int, look: "Callable[[], str | None]") -> int:
     """The command's exit code, as a shell would give it."""
     while os.getppid() == parent:
         ready, _, _ = select.select([signals], [], [], PARENT_CHECK_SECONDS)
@@ -76,7 +91,17 @@ def _wait(child: int, parent: int, signals: int) -> int:
         if child in ended:
             code = os.waitstatus_to_exitcode(ended[child])
             return code if code >= 0 else 128 - code
+        if reason := look():
+            _say(f"Watchbill stopped this command, because {reason}.")
+            break
     return 128 + signal.SIGKILL
+
+
+def _say(text: str) -> None:
+    """Never waits, since the pipe may be full and its reader frozen."""
+    with suppress(OSError):
+        if select.select([], [2], [], 0)[1]:
+            os.write(2, f"{text}\n".encode())
 
 
 def _reap() -> tuple[dict[int, int], bool]:
@@ -122,5 +147,4 @@ def _kill_strays(tag: str | None) -> bool:
 
 
 if __name__ == "__main__":
-    sys.path.append(sys.argv[2])
-    sys.exit(main(int(sys.argv[1]), sys.argv[3:]))
+    sys.exit(main(sys.argv[1:]))

@@ -8,6 +8,8 @@ Every operation blocks, and raises `GitFailed`.
 """
 
 import os
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +18,8 @@ from typing import Self
 from watchbill.base import git
 from watchbill.base.errors import Refused
 from watchbill.base.records import Record
+from watchbill.changes.private_git import PrivateGit
+from watchbill.sandbox.reach import Rule
 
 _DIFFSTAT = ("--stat=100", "--stat-count=150", "--no-color", "--no-ext-diff", "--no-textconv")
 _IDENTITY = {
@@ -86,7 +90,28 @@ class Worktree:
         self.git("clean", "-ffdx", "--quiet")
         self.workspace.mkdir(parents=True, exist_ok=True)
 
+    def lend_git(self) -> list[Rule]:
+        """Give it a repository of its own, and return what a sandbox needs for that."""
+        return PrivateGit(self.root.resolve()).lend(self._git_dir.resolve())
+
+    def take_back_git(self, head: str | None = None) -> None:
+        """End the loan. `head` is what `PrivateGit.pack_commits` returned."""
+        private = PrivateGit(self.root.resolve())
+        # Whatever becomes of the commits, the files are still there.
+        with suppress(git.GitFailed, OSError):
+            if (
+                head
+                and re.fullmatch(r"[0-9a-f]{40,64}", head)
+                and head != self.git("rev-parse", "HEAD")
+            ):
+                unpacking = ("unpack-objects", "--strict", "-q")
+                git.run(self.root, *unpacking, feed=private.packed(), GIT_DIR=str(self._git_dir))
+                self.git("merge-base", "--is-ancestor", self.base, head)
+                self.git("reset", "--quiet", "--mixed", head)
+        private.take_back()
+
     def remove(self) -> None:
+        self.take_back_git()
         git.run(self.checkout, "worktree", "remove", "--force", str(self.root))
 
     def git(self, *arguments: str) -> str:

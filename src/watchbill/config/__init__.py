@@ -20,6 +20,7 @@ from watchbill.config.goals import Goals
 from watchbill.config.policy import Budget, Rule
 from watchbill.config.recovery import RecoveryJobs
 from watchbill.config.runbooks import Runbooks
+from watchbill.config.sandbox import Allowed, SandboxChoice
 from watchbill.config.scheduler import Scheduler
 from watchbill.config.web import PublicUrl, Web
 
@@ -37,6 +38,7 @@ class Config(Form):
     web: Web = Field(default_factory=Web)
     providers: dict[Name, Provider] = {}
     presets: dict[Name, Preset] = {}
+    sandbox: SandboxChoice = Field(default_factory=Allowed)
     scheduler: Scheduler = Field(default_factory=Scheduler)
     rules: tuple[Rule, ...] = ()
     budgets: dict[Name, Budget] = Field(default_factory=built_in_budgets)

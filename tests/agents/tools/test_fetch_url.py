@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from httpx2 import URL
 
-from watchbill.agents.tools.allowed_hosts import parse_host
+from watchbill.sandbox.allowed_hosts import parse_host
 
 
 class Page(BaseHTTPRequestHandler):

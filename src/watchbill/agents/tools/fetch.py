@@ -13,12 +13,12 @@ import httpx2
 from pydantic import Field
 
 from watchbill.agents.providers.network import may_use_proxy, unusable_proxy
-from watchbill.agents.tools.allowed_hosts import Host, parse_host
 from watchbill.agents.tools.tool import PAGE_CHARACTERS, Tool, ToolError, define
 from watchbill.base.failures import Phase
 from watchbill.base.network import tls_context
 from watchbill.base.records import Record
 from watchbill.base.secrets import Secrets
+from watchbill.sandbox.allowed_hosts import Host, parse_host
 
 MAX_BODY_BYTES = 2 * 1024 * 1024
 MAX_REDIRECTS = 5

@@ -120,7 +120,7 @@ def _walk(
         for entry in sorted(entries, key=lambda each: each.name):
             path = Path(entry)
             if entry.is_dir(follow_symlinks=False):
-                if workspace.is_home(path):
+                if workspace.is_home(path) or workspace.is_hidden(path):
                     continue
                 if recursive and entry.name not in SKIPPED_FOLDERS:
                     folders.append(path)

@@ -1,12 +1,12 @@
-"""`shell`: any command, with the owner's rights. It starts in the workspace but can leave it."""
+"""`shell`: any command, in the turn's sandbox."""
 
 from pydantic import Field
 
 from watchbill.agents.tools.tool import Tool, ToolError, define
 from watchbill.agents.turn import Turn
-from watchbill.base.processes import run_command
 from watchbill.base.records import Record
 from watchbill.base.secrets import Secrets
+from watchbill.sandbox.session import Sandbox
 
 MAX_COMMAND_BYTES = 100_000
 MAX_STREAM_BYTES = 1024 * 1024
@@ -21,14 +21,13 @@ class Shell(Record):
     command: str = Field(min_length=1)
 
 
-def shell_tool(turn: Turn, secrets: Secrets) -> Tool:
+def shell_tool(turn: Turn, sandbox: Sandbox, secrets: Secrets) -> Tool:
     async def perform(arguments: Shell) -> str:
         command = arguments.command
         if "\0" in command or len(command.encode()) > MAX_COMMAND_BYTES:
             raise ToolError(f"A command has no NUL and at most {MAX_COMMAND_BYTES:,} bytes.")
-        done = await run_command(
+        done = await sandbox.shell(
             command,
-            cwd=turn.workspace,
             run_id=turn.run_id,
             env=secrets.passed(turn.pass_env),
             max_bytes=MAX_STREAM_BYTES,
@@ -42,6 +41,7 @@ def shell_tool(turn: Turn, secrets: Secrets) -> Tool:
             sections.append(done.stdout)
         if done.stderr:
             sections.append(f"Standard error:\n{done.stderr}")
-        return "\n".join(sections)
+        refused = sandbox.explain(f"{done.stdout}\n{done.stderr}")
+        return "\n".join([*sections, *(f"[{each.what}]" for each in refused)])
 
     return define("shell", Shell, perform, changing=True)

@@ -4,6 +4,7 @@ The model is offered exactly the allowlist, and a call to anything else is refus
 one, each just after the gate has let it through. A call is recorded before it starts.
 """
 
+import asyncio
 import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
@@ -35,6 +36,9 @@ from watchbill.base.errors import BadInput
 from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.base.home import Home
 from watchbill.base.secrets import Secrets
+from watchbill.config.sandbox import Allowed
+from watchbill.sandbox.planning import plan
+from watchbill.sandbox.session import Sandbox
 
 MAX_RESULT_CHARACTERS = PAGE_CHARACTERS + 2000
 MAX_REFUSALS_RECORDED = 100
@@ -68,6 +72,7 @@ class Toolbox:
         self._cancel = cancel
         self._offered: dict[str, Tool] = {}
         self._servers = AsyncExitStack()
+        self._sandbox: Sandbox | None = None
 
     @property
     def tools(self) -> list[Tool]:
@@ -92,7 +97,7 @@ class Toolbox:
             message = f"{model} cannot call tools, and some are listed."
             remedy = "Use a model that can, or remove tools and bring the data in with context."
             raise _bad_setup("no-tool-calls", message, remedy)
-        tools = [*self._builtin_tools(), *host_tools, *await self._mcp_tools()]
+        tools = [*await self._builtin_tools(), *host_tools, *await self._mcp_tools()]
         available = {tool.name: tool for tool in tools}
         self._offered = {wire_name(available[n]): available[n] for n in wanted if n in available}
         if missing := set(wanted) - {tool.name for tool in self.tools}:
@@ -102,6 +107,16 @@ class Toolbox:
             )
             remedy = "Mend tools, or the preset's MCP servers, and apply again."
             raise _bad_setup("missing-tool", message, remedy)
+
+    async def sandbox(self) -> Sandbox:
+        """The one in which the turn's commands run, and its host."""
+        turn = self._turn
+        if self._sandbox is None:
+            reach = turn.reach or await asyncio.to_thread(
+                plan, Allowed(), turn.workspace, self._home
+            )
+            self._sandbox = await self._servers.enter_async_context(Sandbox(reach, self._journal))
+        return self._sandbox
 
     async def close(self) -> None:
         await self._servers.aclose()
@@ -175,13 +190,16 @@ class Toolbox:
             return next(map(placeholder_refusal, self._secrets.behind(said)), None)
         return None
 
-    def _builtin_tools(self) -> list[Tool]:
+    async def _builtin_tools(self) -> list[Tool]:
         turn = self._turn
         if not turn.workspace.is_dir():
             message = f"The workspace {turn.workspace} is not a folder."
             remedy = "Restore the folder, or change workspace and apply again."
             raise _bad_setup("missing-workspace", message, remedy)
-        workspace = Workspace(turn.workspace, self._home)
+        sandbox = await self.sandbox()
+        if "shell" in turn.tools:
+            await sandbox.open()  # So that a machine without one fails before the model is paid.
+        workspace = Workspace(sandbox, self._home)
         try:
             fetch = fetch_tool(turn.fetch_hosts, self._secrets)
         except BadInput as error:
@@ -194,7 +212,7 @@ class Toolbox:
             edit_tool(workspace, self._secrets),
             fetch,
             remember_tool(turn.notes),
-            shell_tool(turn, self._secrets),
+            shell_tool(turn, sandbox, self._secrets),
         ]
 
     async def _mcp_tools(self) -> list[Tool]:

@@ -4,6 +4,7 @@ A path is judged after its symlinks are resolved, and the resolved path is the o
 must lie in the workspace and outside Watchbill's home. (A workspace that was itself put inside the
 home, such as a run's worktree, is usable.) Nothing named `.git` is written, since hooks and
 settings there are code that the owner would run. Only regular files are opened, so none can block.
+What the turn's sandbox hides or keeps read-only is so here too.
 """
 
 import asyncio
@@ -18,6 +19,9 @@ from typing import BinaryIO, TypeVar
 
 from watchbill.agents.tools.tool import ToolError
 from watchbill.base.home import Home
+from watchbill.sandbox import refusals
+from watchbill.sandbox.reach import Access
+from watchbill.sandbox.session import Sandbox
 
 MAX_PATH_CHARACTERS = 4096
 MAX_LINE_BYTES = 1024 * 1024
@@ -30,8 +34,9 @@ _THREADS = ThreadPoolExecutor(max_workers=16, thread_name_prefix="watchbill-file
 
 
 class Workspace:
-    def __init__(self, root: Path, home: Home) -> None:
-        self.root = Path(os.path.realpath(root))
+    def __init__(self, sandbox: Sandbox, home: Home) -> None:
+        self.root = sandbox.reach.workspace
+        self._sandbox = sandbox
         self._home = home.path
         self._abandoned = threading.Event()
 
@@ -49,6 +54,8 @@ class Workspace:
                 raise ToolError(f"{typed} is in Watchbill's own folder, which is off limits.")
             if step == self.root:
                 break
+        if self.is_hidden(path):
+            self._refuse(refusals.of_reading(path))
         return path
 
     def locate_for_writing(self, typed: str) -> Path:
@@ -56,7 +63,16 @@ class Workspace:
         named = any(part.casefold() == ".git" for part in (*path.parts, *Path(typed).parts))
         if named or path.is_relative_to(os.path.realpath(self.root / ".git")):
             raise ToolError(f"{typed} is part of .git, which cannot be written.")
+        if self._sandbox.reach.access(path) is not Access.WRITE:
+            self._refuse(refusals.of_writing(path))
         return path
+
+    def is_hidden(self, path: Path) -> bool:
+        return self._sandbox.reach.access(path) is Access.HIDDEN
+
+    def _refuse(self, refusal: refusals.Refusal) -> None:
+        self._sandbox.refuse(refusal)
+        raise ToolError(refusal.what)
 
     def is_home(self, path: Path) -> bool:
         # By identity as well as by name, for a disk that ignores letter case.
@@ -69,6 +85,8 @@ class Workspace:
 
     def open_text(self, path: Path) -> BinaryIO:
         """Open a located path, if it is a regular file that looks like text."""
+        if self.is_hidden(path):
+            raise ToolError(f"{self.name_of(path)} is hidden.")
         if not stat.S_ISREG(path.lstat().st_mode):
             kind = "a folder" if path.is_dir() else "not a regular file"
             raise ToolError(f"{self.name_of(path)} is {kind}.")

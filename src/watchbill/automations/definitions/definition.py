@@ -1,11 +1,13 @@
 """A definition: everything that decides what an automation does, frozen under one digest."""
 
+import shlex
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, JsonValue
 
+from watchbill.agents.hosts.catalog import HOSTS
 from watchbill.agents.turn import Agent
 from watchbill.automations.definitions.form import Isolation
 from watchbill.automations.definitions.limits import FrozenLimits
@@ -14,6 +16,7 @@ from watchbill.base.durations import Duration
 from watchbill.base.records import Record
 from watchbill.config.automations import BudgetChoice, Overlap, RetrySafety
 from watchbill.config.policy import Action, Initiator, ResourceKind, SubjectKind
+from watchbill.config.sandbox import SandboxChoice
 from watchbill.delivery.routes import Route
 from watchbill.policy.rules import Grant, Permission, Request, Subject
 from watchbill.schedule import Misfire, Schedule
@@ -35,8 +38,25 @@ class AgentWork(Record):
     output_schema: dict[str, JsonValue] | None = None
     isolate: Isolation | None = None
     verify: str | None = None
+    sandbox: SandboxChoice | None = None
+    """None when nothing needs one, or it was stored before there were any: config.toml decides."""
     runbook: str | None = None
     """Stored for the feature that drives this work. Nothing else reads it."""
+
+    @property
+    def runs_commands(self) -> bool:
+        """Whether a model can steer a process, or change the code that one runs."""
+        return "shell" in self.tools or bool(self.verify) or self.agent.runner in HOSTS
+
+    @property
+    def needs_sandbox(self) -> bool:
+        return self.runs_commands or bool(self.tools)
+
+    @property
+    def commands_outside(self) -> list[str]:
+        """The owner's own, which run unconfined."""
+        servers = [shlex.join([s.command, *s.args]) for s in self.agent.mcp_servers.values()]
+        return [*filter(None, [self.context]), *servers]
 
 
 class PinnedWorkflow(Record):

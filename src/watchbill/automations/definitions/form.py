@@ -9,6 +9,7 @@ from watchbill.base.durations import Duration
 from watchbill.base.records import Choice, Form, Name, VariableName, key_error
 from watchbill.config.automations import BudgetChoice, Limits, Overlap, RetrySafety
 from watchbill.config.delivery import INBOX
+from watchbill.config.sandbox import Allowed, SandboxChoice
 from watchbill.schedule import Misfire, Schedule
 
 
@@ -40,6 +41,7 @@ _KEYS_BY_WORK = {
         "output_schema",
         "isolate",
         "verify",
+        "sandbox",
     },
     "workflow": {"model", "inputs"},
     "routine": {"routine_version"},
@@ -69,6 +71,7 @@ class AutomationForm(Form):
     output_schema: dict[str, JsonValue] | None = None
     isolate: Isolation | None = None
     verify: Text | None = None
+    sandbox: SandboxChoice | None = None
     inputs: dict[str, JsonValue] = {}
     routine_version: int | None = Field(None, ge=1, le=10**9)
 
@@ -88,7 +91,7 @@ class AutomationForm(Form):
 
     @classmethod
     def hint_for(cls, unknown_key: str) -> str:
-        for table, form in (("schedule", Schedule), ("limits", Limits)):
+        for table, form in (("schedule", Schedule), ("limits", Limits), ("sandbox", Allowed)):
             if unknown_key in form.model_fields:
                 return f"It belongs under [{table}]."
         return super().hint_for(unknown_key)

@@ -31,6 +31,7 @@ from watchbill.base.userfiles import Source, read_toml, user_path
 from watchbill.config import Config
 from watchbill.delivery.routes import is_live, route_to
 from watchbill.policy.owners import Owner
+from watchbill.sandbox.planning import settle
 
 DEFAULT_REPLAY_LIMIT = 10
 
@@ -180,7 +181,14 @@ def _work(
         with draft.blaming("workflow"):
             pinned = draft.pin_workflow(form.workflow, form.inputs, Path(workspace))
         return WorkflowWork(workflow=pinned, agent=agent, requested_model=model)
-    return _agent_work(draft, agent, model)
+    work = _agent_work(draft, agent, model)
+    if form.sandbox is None and not work.needs_sandbox:
+        return work
+    with draft.blaming("sandbox"):
+        sandbox = settle(
+            form.sandbox or config.sandbox, Path(workspace), here=not form.queue and not agent.queue
+        )
+    return work.model_copy(update={"sandbox": sandbox})
 
 
 def _agent(draft: Draft, preset: str, model: str | None, config: Config) -> Agent:

@@ -26,9 +26,16 @@ from watchbill.base.cancel import CancelReason, CancelSignal
 from watchbill.base.digests import digest_bytes
 from watchbill.base.errors import BadInput
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
-from watchbill.base.processes import Completed, run_command
+from watchbill.base.home import Home
+from watchbill.base.processes import run_command
 from watchbill.base.secrets import Secrets
+from watchbill.changes.confinement import reach_in, with_git
 from watchbill.changes.worktrees import Branch, Worktree
+from watchbill.config.sandbox import OFF
+from watchbill.sandbox import selection
+from watchbill.sandbox.planning import configured
+from watchbill.sandbox.reach import Reach
+from watchbill.sandbox.session import Sandbox
 
 MAX_CONTEXT_BYTES = 256 * 1024
 MAX_VERIFY_BYTES = 16 * 1024
@@ -42,8 +49,12 @@ class AgentExecutor(ModelExecutor):
             details = ("unreadable-secrets", error.message, "Mend secrets.env in Watchbill's home.")
             return not_begun(Failed(FailureClass.CONFIGURATION, Phase.SETUP, *details).failure)
         run = AgentRun(snapshot, secrets, Journal(gate, secrets), cancel)
-        await run.perform(self._runners)
+        await run.perform(self._runners, await self._standing_worktree(snapshot))
         return run.receipt()
+
+    async def _standing_worktree(self, snapshot: Snapshot) -> Worktree | None:
+        """The worktree that the workspace is in, if one was made for more than this run."""
+        return None
 
 
 @dataclass
@@ -70,21 +81,24 @@ class AgentRun:
     def in_production(self) -> bool:
         return self.snapshot.mode is Mode.PRODUCTION
 
-    async def perform(self, runners: Runners) -> None:
+    async def perform(self, runners: Runners, standing: Worktree | None = None) -> None:
         async with self._tidying_up():
             folder = await self._enter_workspace()
             await self._gather_context(folder)
             if self._has_nothing_to_say():
                 return
             runner = runners.get(self.work.agent)
-            self.reply = await runner.run(
-                self._turn(folder), self.secrets, self.journal, self.cancel
-            )
+            worktree, run_id = self.worktree or standing, self.snapshot.run_id
+            reach = await self._reach(folder, worktree, runners.home)
+            needing_git = worktree if self.work.runs_commands else None
+            async with with_git(reach, needing_git, run_id, keep_commits=True) as given:
+                turn = self._turn(folder, given)
+                self.reply = await runner.run(turn, self.secrets, self.journal, self.cancel)
             self.failure = self.reply.failure
             if self.in_production and self.reply.prompt_sent:
                 await self._keep_changes()
             if self.work.verify and self.in_production and not self.failure:
-                await self._verify(self.work.verify, folder)
+                await self._verify(self.work.verify, reach)
 
     async def rehearse(self) -> None:
         """Go only as far as knowing the prompt."""
@@ -160,7 +174,15 @@ class AgentRun:
         """Run `context`, unless a model asked for this preview."""
         if not self.work.context or self.snapshot.trigger is Trigger.AGENT:
             return
-        done = await self._command(self.work.context, folder, Phase.CONTEXT, MAX_CONTEXT_BYTES)
+        running = run_command(
+            self.work.context,
+            cwd=folder,
+            run_id=self.snapshot.run_id,
+            env=self._environment(),
+            max_bytes=MAX_CONTEXT_BYTES,
+            secrets=self.secrets,
+        )
+        done = await self.cancel.guard(running, Phase.CONTEXT)
         if done.exit_code not in self.work.context_ok_exit:
             said = done.stderr.strip()[-500:]
             message = f"The context command exited with {done.exit_code}. {said}".strip()
@@ -183,13 +205,26 @@ class AgentRun:
     def _context_digest(self) -> str | None:
         return digest_bytes(self.context.text.encode()) if self.context else None
 
-    def _turn(self, folder: Path) -> Turn:
+    async def _reach(self, folder: Path, worktree: Worktree | None, home: Home) -> Reach:
+        work = self.work
+        if not work.needs_sandbox:
+            return Reach(folder)
+        choice = work.sandbox or configured(home, Path(self.snapshot.definition.workspace))
+        if choice == OFF:
+            self.journal.note("sandbox-off", "The sandbox is off: this run has all your rights.")
+        elif work.runs_commands:
+            await self.cancel.guard(selection.proven(), Phase.SETUP)
+        planning = reach_in(folder, worktree, choice, home, work.commands_outside)
+        return await self.cancel.guard(planning, Phase.SETUP)
+
+    def _turn(self, folder: Path, reach: Reach) -> Turn:
         work, limits = self.work, self.snapshot.definition.limits
         return Turn(
             run_id=self.snapshot.run_id,
             agent=work.agent,
             prompt=self.prompt(),
             workspace=folder,
+            reach=reach,
             tools=work.tools if self.in_production else (),
             notes=self.snapshot.notes or {},
             fetch_hosts=work.fetch_hosts,
@@ -202,34 +237,39 @@ class AgentRun:
             output_schema=work.output_schema,
         )
 
-    async def _verify(self, command: str, folder: Path) -> None:
+    async def _verify(self, command: str, reach: Reach) -> None:
         if self.worktree:
             await off_loop(self.worktree.drop_ignored)
-        done = await self._command(command, folder, Phase.VERIFY, MAX_VERIFY_BYTES)
+        run_id = self.snapshot.run_id
+        async with (
+            with_git(reach, self.worktree, run_id, keep_commits=False) as given,
+            Sandbox(given, self.journal) as sandbox,
+        ):
+            running = sandbox.shell(
+                command,
+                run_id=run_id,
+                env=self._environment(),
+                max_bytes=MAX_VERIFY_BYTES,
+                secrets=self.secrets,
+                keep_end=True,  # A test run's verdict comes last.
+            )
+            done = await self.cancel.guard(running, Phase.VERIFY)
+            if done.exit_code:
+                sandbox.explain(f"{done.stdout}\n{done.stderr}")
         self.verification = Verification(exit_code=done.exit_code, output=done.stdout + done.stderr)
         if done.exit_code:
             message = f"The verify command exited with {done.exit_code}."
             remedy = "Read its output with `watchbill result RUN`, and review what the agent did."
             raise Failed(FailureClass.EXECUTION, Phase.VERIFY, "verify-failed", message, remedy)
 
-    async def _command(self, command: str, folder: Path, phase: Phase, max_bytes: int) -> Completed:
+    def _environment(self) -> dict[str, str]:
         previous = self.snapshot.previous
         last_success = f"{previous.started_at:%Y-%m-%dT%H:%M:%SZ}" if previous else ""
-        environment = {
+        return {
             **self.secrets.passed(self.work.pass_env),
             "WATCHBILL_LAST_SUCCESS_AT": last_success,
             "WATCHBILL_WORKSPACE": self.snapshot.definition.workspace,
         }
-        running = run_command(
-            command,
-            cwd=folder,
-            run_id=self.snapshot.run_id,
-            env=environment,
-            max_bytes=max_bytes,
-            secrets=self.secrets,
-            keep_end=phase is Phase.VERIFY,  # A test run's verdict comes last.
-        )
-        return await self.cancel.guard(running, phase)
 
 
 async def rehearse(snapshot: Snapshot, secrets: Secrets) -> AgentRun:

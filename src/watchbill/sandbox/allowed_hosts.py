@@ -1,4 +1,4 @@
-"""The entries of `fetch_hosts`, and the addresses that each one allows."""
+"""The entries of `fetch_hosts` and `sandbox.network`, and the addresses that each one allows."""
 
 import re
 from dataclasses import dataclass
@@ -30,13 +30,13 @@ class Host:
         return name.endswith(f".{self.name}") if self.subdomains else name == self.name
 
 
-def parse_host(entry: str) -> Host:
+def parse_host(entry: str, key: str = "fetch_hosts") -> Host:
     """Read `example.com`, `*.example.com`, `localhost:8080` or `https://example.com`."""
     from httpx2 import URL, InvalidURL
 
     problem = BadInput(
         "invalid-fetch-host",
-        f"{entry.rpartition('@')[2][:100]!r} in fetch_hosts is not just a host.",
+        f"{entry.rpartition('@')[2][:100]!r} in {key} is not just a host.",
         'Write it as "example.com", "*.example.com" or "localhost:8080", with no user or path.',
     )
     scheme, _, address = entry.strip().lower().rpartition("://")

@@ -1,0 +1,121 @@
+"""A repository of the agent's own, so that git works in a worktree and the owner's stays as it is.
+
+It lies beside the worktree, borrows the owner's objects read-only, and starts with a copy of the
+branches and tags. While it is lent, the worktree's `.git` file leads to it. Only the commits under
+its `HEAD` come back: git packs them in the sandbox, and they are checked on the way in.
+"""
+
+import os
+import shlex
+import shutil
+import stat
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from watchbill.base import git
+from watchbill.base.failures import Failed
+from watchbill.base.files import write_file
+from watchbill.sandbox import repository
+from watchbill.sandbox.reach import Access, Rule
+from watchbill.sandbox.session import Sandbox
+
+_COPIED = ("shallow", "info/exclude", "info/attributes")
+_COPIED_SETTINGS = (
+    r"^(user\.(name|email)|extensions\.objectformat"
+    r"|core\.(filemode|symlinks|ignorecase|autocrlf|eol|precomposeunicode))$"
+)
+
+
+@dataclass(frozen=True)
+class PrivateGit:
+    root: Path
+    """The worktree's."""
+
+    @property
+    def is_lent(self) -> bool:
+        return self._pointer.exists()
+
+    @property
+    def _folder(self) -> Path:
+        return self.root.with_name(f"{self.root.name}.git")
+
+    @property
+    def _own(self) -> Path:
+        return self._folder / "repository"
+
+    @property
+    def _pointer(self) -> Path:
+        """What the `.git` file held before."""
+        return self._folder / "pointer"
+
+    def lend(self, git_dir: Path) -> list[Rule]:
+        """Returns what a sandbox needs for it. `git_dir` is the worktree's real one."""
+        if not self.is_lent:
+            shutil.rmtree(self._folder, ignore_errors=True)
+            self._create(git_dir)
+            write_file(self._pointer, os.fsencode(f"gitdir: {git_dir}\n"))
+        write_file(self.root / ".git", os.fsencode(f"gitdir: {self._own}\n"))
+        borrowed = self._folder / "objects"
+        settings = (self.root / ".git", *repository.settings_in(self._own))
+        return [
+            # Under a name of its own, since the worktree may be mounted over the checkout.
+            Rule(borrowed.resolve(), Access.READ, at=borrowed),
+            Rule(self._own, Access.WRITE),
+            *(Rule(path, Access.READ) for path in settings),
+        ]
+
+    def has_commits(self) -> bool:
+        """Whether it may have: git logs each move of `HEAD`."""
+        return os.path.lexists(self._own / "logs/HEAD")
+
+    async def pack_commits(self, sandbox: Sandbox, run_id: str) -> str | None:
+        """The agent's `HEAD`, if it could be packed."""
+        own = shlex.quote(str(self._own))
+        command = (
+            f"cd {own} && git rev-parse --verify HEAD && "
+            "echo HEAD | git pack-objects --revs --local --quiet --stdout > outgoing.pack"
+        )
+        with suppress(Failed):
+            done = await sandbox.shell(command, run_id=run_id, env={"GIT_DIR": "."}, max_bytes=100)
+            return None if done.exit_code else done.stdout.strip()
+        return None
+
+    def packed(self) -> bytes:
+        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        with os.fdopen(os.open(self._own / "outgoing.pack", flags), "rb") as pack:
+            return pack.read() if stat.S_ISREG(os.fstat(pack.fileno()).st_mode) else b""
+
+    def take_back(self) -> None:
+        if self.is_lent and self.root.is_dir():
+            write_file(self.root / ".git", self._pointer.read_bytes())
+        self._pointer.unlink(missing_ok=True)
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _create(self, git_dir: Path) -> None:
+        def ask(*arguments: str) -> str:
+            return git.ask(self.root, *arguments, GIT_DIR=str(git_dir))
+
+        own, common = self._own, (git_dir / ask("rev-parse", "--git-common-dir")).resolve()
+        for name in ("objects/info", "refs", "hooks", "info"):
+            (own / name).mkdir(parents=True)
+        (self._folder / "objects").symlink_to(common / "objects")
+        sections = {"core": {"repositoryformatversion": "1", "bare": "false"}}
+        for entry in ask("config", "-z", "--get-regexp", _COPIED_SETTINGS).split("\0")[:-1]:
+            key, _, value = entry.partition("\n")
+            section, _, name = key.partition(".")
+            sections.setdefault(section, {})[name] = value
+        listing = ("--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes")
+        contents = {
+            "HEAD": ask("rev-parse", "HEAD"),
+            "config": repository.as_config(sections),
+            "objects/info/alternates": str(self._folder / "objects"),
+            "packed-refs": ask("for-each-ref", *listing),
+        }
+        for name, text in contents.items():
+            (own / name).write_bytes(os.fsencode(f"{text}\n" if text else ""))
+        for name in _COPIED:
+            with suppress(FileNotFoundError):
+                shutil.copyfile(common / name, own / name)
+        for index in (git_dir / "index", *git_dir.glob("sharedindex.*")):
+            shutil.copy2(index, own)

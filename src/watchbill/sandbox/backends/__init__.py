@@ -1,0 +1,43 @@
+"""The ways to enforce a `Reach`. Each module here is a `Backend`."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from watchbill.sandbox.reach import Reach
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One sandbox, as a back end needs to know it."""
+
+    reach: Reach
+    """With the private folders among its rules."""
+    scratch: Path
+    """Holds those folders, and whatever the back end keeps out of the command's reach."""
+    ports: tuple[int, ...] = ()
+    """The ports of the machine's loopback that the command may connect to."""
+
+
+@dataclass(frozen=True)
+class Start:
+    """How the keeper starts a command."""
+
+    prefix: list[str] = field(default_factory=list)
+    """What goes before the command's own arguments."""
+    orders: dict[str, Any] = field(default_factory=dict)
+    """For the keeper to apply first."""
+
+
+class Backend(Protocol):
+    NAME: str
+    MOUNTS: bool
+    """Whether it can show a folder at another path, overlay one, and give a private loopback."""
+
+    def identity(self) -> str:
+        """Changes whenever the self-test should be run again. Raises `OSError` if it is absent."""
+
+    def differences(self) -> list[str]:
+        """One sentence for each way in which it gives less than docs/sandbox.md describes."""
+
+    def start(self, cell: Cell, cwd: Path) -> Start: ...

@@ -1,0 +1,142 @@
+"""bubblewrap: an empty root with the rules mounted into it, and namespaces of its own.
+
+Every folder between a writable mount and a mount beneath it is made a mount point too. Otherwise a
+command could rename that folder, and put a copy or a link of its own in its place.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from watchbill.base.digests import derive_id
+from watchbill.config.sandbox import OPEN
+from watchbill.sandbox import toolchains
+from watchbill.sandbox.backends import Cell, Start, seccomp
+from watchbill.sandbox.keeper import entrance, kernel
+from watchbill.sandbox.reach import Access, Reach, Rule
+
+NAME = "bubblewrap"
+MOUNTS = True
+
+_SHARED_MEMORY_BYTES = 1024**3
+_TMP = Path("/tmp")
+
+
+def identity() -> str:
+    program = _program()
+    status = Path(program).stat()
+    return f"{program} {status.st_size} {status.st_mtime_ns}"
+
+
+def differences() -> list[str]:
+    return []
+
+
+def start(cell: Cell, cwd: Path) -> Start:
+    is_open = cell.reach.network == OPEN
+    reach, entering = cell.reach, []
+    if cell.ports and not is_open:
+        python, script = Path(sys.executable).resolve(), Path(entrance.__file__).resolve()
+        needed = [*toolchains.program(python), Rule(script, Access.READ)]
+        reach = reach.adding(*(rule for rule in needed if reach.rule_for(rule.path) is None))
+        ports = ",".join(map(str, cell.ports))
+        entering = [str(python), "-I", "-S", str(reach.inside(script)), ports]
+    prefix = [
+        _program(),
+        *_privileges(),
+        *("--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"),
+        *([] if is_open else ["--unshare-net"]),
+        *("--die-with-parent", "--new-session"),
+        *("--seccomp", str(kernel.FILTER_FD)),
+        *_mounts(reach, cell.scratch),
+        *("--chdir", str(reach.inside(cwd))),
+        "--",
+        *entering,
+    ]
+    orders = {"filter": seccomp.for_namespaces(), "shares_network": is_open}
+    return Start(prefix, {"bubblewrap": orders | {"forwards": bool(entering)}})
+
+
+def _program() -> str:
+    if sys.platform != "linux" or (found := shutil.which("bwrap")) is None:
+        raise FileNotFoundError("it is not installed")
+    return found
+
+
+@cache
+def _knows(program: str, option: str) -> bool:
+    return option in subprocess.run([program, "--help"], capture_output=True, text=True).stdout
+
+
+def _privileges() -> list[str]:
+    """Root keeps only its rights over other users' files, which a checkout often consists of."""
+    if not kernel.is_administrator():
+        return ["--unshare-user", "--cap-drop", "ALL"]
+    kept = [word for name in kernel.FILE_CAPABILITIES for word in ("--cap-add", name)]
+    return ["--cap-drop", "ALL", *kept]
+
+
+def _mounts(reach: Reach, scratch: Path) -> Iterator[str]:
+    yield from ("--proc", "/proc", "--dev", "/dev")
+    if _knows(_program(), "--size"):
+        yield from ("--size", str(_SHARED_MEMORY_BYTES))
+    yield from ("--tmpfs", "/dev/shm")
+    private = Rule(scratch / "tmp", Access.WRITE, at=_TMP)
+    placed: dict[Path, Rule] = {}
+    sealed = [Path("/dev"), Path("/")]
+    wanted = {rule.inside: rule for rule in (private, *reach.rules)}
+    for place, rule in sorted(wanted.items()):
+        above = next(filter(None, map(placed.get, place.parents)), None)
+        if not _is_needed(rule, above):
+            continue
+        if above is private:
+            top = _TMP / place.relative_to(_TMP).parts[0]
+            if top != place:
+                placed[top] = Rule(top, Access.HIDDEN)
+                sealed.append(top)
+                yield from ("--tmpfs", str(top))
+        elif above and above.access is Access.WRITE:
+            for step in reversed(place.relative_to(above.inside).parents[:-1]):
+                pin = Rule(above.path / step, Access.WRITE, at=above.inside / step)
+                placed[pin.inside] = pin
+                yield from _mount(pin, scratch)
+        placed[place] = rule
+        if rule.access is Access.HIDDEN and rule.path.is_dir():
+            sealed.append(place)
+        yield from _mount(rule, scratch)
+    for place in sealed:
+        if place not in wanted or wanted[place].access is Access.HIDDEN:
+            yield from ("--remount-ro", str(place))
+
+
+def _is_needed(rule: Rule, above: Rule | None) -> bool:
+    if not os.access(rule.path, os.F_OK) or rule.path.is_symlink():
+        return False  # The keeper watches these, since a mount needs something to cover.
+    if above is None or above.access is Access.HIDDEN:
+        return rule.access is not Access.HIDDEN
+    shown = above.path / rule.inside.relative_to(above.inside)
+    if shown == rule.path:
+        return rule.access is not above.access
+    if rule.access is Access.HIDDEN:
+        return False
+    # It is already there if a link in the mount above leads to it.
+    return Path(os.path.realpath(shown)) != rule.path
+
+
+def _mount(rule: Rule, scratch: Path) -> tuple[str, ...]:
+    source, place = str(rule.path), str(rule.inside)
+    if rule.access is Access.HIDDEN:
+        # A device cannot be opened on such a mount, and loaders of .env files pass one over.
+        return ("--tmpfs", place) if rule.path.is_dir() else ("--ro-bind", os.devnull, place)
+    if rule.access is Access.WRITE:
+        return "--bind", source, place
+    if rule.access is Access.OVERLAY and _knows(_program(), "--overlay"):
+        layers = [scratch / "layers" / derive_id(place)[:16] / name for name in ("upper", "work")]
+        for layer in layers:
+            layer.mkdir(parents=True, exist_ok=True)
+        return "--overlay-src", source, "--overlay", *map(str, layers), place
+    return "--ro-bind", source, place

@@ -1,0 +1,59 @@
+"""Landlock, for Linux where bubblewrap is absent or may not make namespaces.
+
+Landlock can only give: a right on a folder holds for all beneath it. It knows ports and not
+addresses, and nothing of modes, owners or times. The keeper's broker holds the rest.
+"""
+
+import sys
+from pathlib import Path
+
+from watchbill.config.sandbox import OPEN
+from watchbill.sandbox.backends import Cell, Start, seccomp
+from watchbill.sandbox.keeper import calls, kernel
+from watchbill.sandbox.reach import Access
+
+NAME = "landlock"
+MOUNTS = False
+
+_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty")
+
+
+def abi() -> int:
+    return kernel.landlock_abi() if sys.platform == "linux" else 0
+
+
+def identity() -> str:
+    if abi() < calls.ABI_OLDEST:
+        raise OSError("it needs Linux 6.2 or later, with Landlock enabled")
+    calls.of_this_machine()
+    return f"ABI {abi()}"
+
+
+def differences() -> list[str]:
+    lacking = "/tmp (only $TMPDIR), /dev/shm, UDP, terminals"
+    if abi() < calls.ABI_UNIX_SOCKETS:
+        lacking += ", Unix sockets"
+    return [
+        "A command can see other processes' command lines, and whether a path exists.",
+        f"A command cannot use these even for itself: {lacking}.",
+    ]
+
+
+def start(cell: Cell, cwd: Path) -> Start:
+    reach = cell.reach
+    rules = {str(rule.path): rule.access for rule in reach.rules}
+    taken = {rule.access for rule in reach.exceptions}
+    is_open = reach.network == OPEN
+    given = [(path, access is Access.WRITE) for path, access in rules.items() if access != "hidden"]
+    orders = {
+        "abi": abi(),
+        "given": [*given, ("/proc", False), *((device, True) for device in _DEVICES)],
+        "rules": {path: access.value for path, access in rules.items()},
+        "exceptions": [str(rule.path) for rule in reach.exceptions],
+        "is_open": is_open,
+        "ports": cell.ports,
+        "filter": seccomp.for_landlock(
+            abi(), is_open=is_open, hides=Access.HIDDEN in taken, protects=bool(taken)
+        ),
+    }
+    return Start(orders={"landlock": orders})

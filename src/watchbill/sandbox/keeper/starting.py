@@ -1,0 +1,152 @@
+"""Starting a command in its sandbox. If any step fails, the command does not run."""
+
+import _socket
+import _thread
+import marshal
+import os
+import signal
+import sys
+from contextlib import suppress
+
+from watchbill.base import supervisor
+from watchbill.sandbox.keeper import calls, kernel
+from watchbill.sandbox.keeper.entrance import HANDOVER_FD
+from watchbill.sandbox.keeper.watching import Watch
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    Orders = dict[str, Any]
+
+NOT_CONFINED = 126
+_CHUNK_BYTES = 256 * 1024
+
+
+def main(orders_file: str, arguments: list[str]) -> None:
+    with open(orders_file, "rb") as file:
+        orders = marshal.load(file)
+    os.unlink(orders_file)
+    watch = Watch(**orders["watch"])
+    _give_way()
+
+    def start(argv: list[str], env: dict[str, str]) -> int:
+        if "landlock" in orders:
+            return _under_landlock(orders["landlock"], argv, env)
+        if "bubblewrap" in orders:
+            return _under_bubblewrap(orders["bubblewrap"], argv, env)
+        return _fork(lambda: None, argv, env)
+
+    exit_code = supervisor.main(arguments, start, watch.look)
+    watch.finish()
+    os._exit(exit_code)  # Its threads may be in the middle of a call.
+
+
+def _fork(confine: "Callable[[], None]", argv: list[str], env: dict[str, str]) -> int:
+    if child := os.fork():
+        return child
+    try:
+        os.setpgid(0, 0)
+        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(ignored_by_python, signal.SIG_DFL)
+        confine()
+        os.execvpe(argv[0], argv, env)
+    except BaseException as error:
+        print(f"Cannot start {argv[0]} in the sandbox: {error}.", file=sys.stderr)
+    os._exit(NOT_CONFINED)
+
+
+def _give_way() -> None:
+    """When memory runs out, the kernel kills the largest of the command's processes first."""
+    with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+        score.write("1000")
+
+
+def _under_bubblewrap(orders: "Orders", argv: list[str], env: dict[str, str]) -> int:
+    ours, theirs = _socket.socketpair()
+
+    def confine() -> None:
+        if orders["shares_network"] and kernel.landlock_abi() >= calls.ABI_SCOPES:
+            kernel.restrict(None, scopes=kernel.SCOPE_ABSTRACT_SOCKETS)
+        if orders["forwards"]:
+            os.dup2(theirs.fileno(), HANDOVER_FD)
+        reader, writer = os.pipe()
+        os.write(writer, orders["filter"])
+        os.close(writer)
+        os.set_inheritable(os.dup2(reader, kernel.FILTER_FD), True)
+
+    child = _fork(confine, argv, env)
+    theirs.close()
+    if orders["forwards"]:
+        _thread.start_new_thread(_take_listeners, (ours,))
+    return child
+
+
+def _under_landlock(orders: "Orders", argv: list[str], env: dict[str, str]) -> int:
+    """The broker's thread is confined too, and the command is confined further within that."""
+    from watchbill.sandbox.keeper.broker import Broker
+
+    abi = orders["abi"]
+    ours, theirs = _socket.socketpair()
+    reader, writer = os.pipe()
+
+    def confine() -> None:
+        kernel.restrict(
+            orders["given"],
+            unix=abi >= calls.ABI_UNIX_SOCKETS,
+            network=kernel.CONNECT_TCP if abi >= calls.ABI_TCP and not orders["is_open"] else 0,
+            scopes=kernel.SCOPE_ABSTRACT_SOCKETS | kernel.SCOPE_SIGNALS
+            if abi >= calls.ABI_SCOPES
+            else 0,
+        )
+        listener = kernel.install_filter(orders["filter"]).to_bytes(4, sys.byteorder)
+        theirs.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, listener)])
+
+    def broker() -> None:
+        try:
+            kernel.restrict(orders["given"])
+            kernel.drop_capabilities()
+            os.write(writer, str(_fork(confine, argv, env)).encode())
+        finally:
+            os.close(writer)
+        theirs.close()
+        if (listener := _receive(ours)) is not None:
+            Broker(listener, orders).serve()
+
+    _thread.start_new_thread(broker, ())
+    if not (started := os.read(reader, 32)):
+        raise OSError(0, "Landlock refused its rules")
+    return int(started)
+
+
+def _receive(channel: _socket.socket) -> int | None:
+    _, extras, _, _ = channel.recvmsg(1, _socket.CMSG_LEN(4))
+    return int.from_bytes(extras[0][2], sys.byteorder) if extras else None
+
+
+def _take_listeners(channel: _socket.socket) -> None:
+    while (descriptor := _receive(channel)) is not None:
+        _thread.start_new_thread(_forward, (descriptor,))
+
+
+def _forward(descriptor: int) -> None:
+    """Join each connection to a listener inside with the same port outside."""
+    import socket
+
+    listener = socket.socket(fileno=descriptor)
+    while True:
+        with suppress(OSError, RuntimeError):
+            inner, _ = listener.accept()
+            outer = socket.create_connection(listener.getsockname())
+            for source, target in ((inner, outer), (outer, inner)):
+                target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                _thread.start_new_thread(_copy, (source, target))
+
+
+def _copy(source: _socket.socket, target: _socket.socket) -> None:
+    with suppress(OSError):
+        while data := source.recv(_CHUNK_BYTES):
+            target.sendall(data)
+    with suppress(OSError):
+        target.shutdown(_socket.SHUT_WR)

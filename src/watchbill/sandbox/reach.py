@@ -1,0 +1,89 @@
+"""What a command may reach: the one description that every back end and the file tools obey.
+
+A path that no rule covers is out of reach. Otherwise the rule on its nearest ancestor decides, and
+of two rules on one path the later does. A rule's path has no link in it, and need not exist: a
+read-only rule on a missing path forbids making it.
+"""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from watchbill.config.sandbox import OPEN, Network
+
+
+class Access(StrEnum):
+    HIDDEN = "hidden"
+    READ = "read"
+    WRITE = "write"
+    OVERLAY = "overlay"
+    """Writes go to a private layer, which ends with the sandbox. Without mounts it is `READ`."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    path: Path
+    access: Access
+    at: Path | None = None
+    """Where a back end with mounts shows it, if not at its own path."""
+
+    @property
+    def inside(self) -> Path:
+        return self.at or self.path
+
+
+@dataclass(frozen=True)
+class Reach:
+    workspace: Path
+    rules: tuple[Rule, ...] = ()
+    network: Network = ()
+    confined: bool = True
+    """False under `sandbox = "off"`, when nothing else here has any effect."""
+
+    @classmethod
+    def unconfined(cls, workspace: Path) -> Self:
+        return cls(workspace, network=OPEN, confined=False)
+
+    def adding(self, *rules: Rule) -> Self:
+        return replace(self, rules=(*self.rules, *rules))
+
+    def mounted(self, folder: Path, at: Path) -> Self:
+        """With mounts, show `folder` at another path, and with it every rule so far beneath it."""
+
+        def moved(rule: Rule) -> Rule:
+            if not rule.path.is_relative_to(folder):
+                return rule
+            return replace(rule, at=at / rule.path.relative_to(folder))
+
+        return replace(self, rules=tuple(map(moved, self.rules)))
+
+    def rule_for(self, path: Path) -> Rule | None:
+        return next(filter(None, map(self._by_path.get, (path, *path.parents))), None)
+
+    def access(self, path: Path) -> Access:
+        if not self.confined:
+            return Access.WRITE
+        rule = self.rule_for(path)
+        return rule.access if rule else Access.HIDDEN
+
+    def inside(self, path: Path) -> Path:
+        """Where a back end with mounts shows a path."""
+        rule = self.rule_for(path)
+        return rule.inside / path.relative_to(rule.path) if rule else path
+
+    @cached_property
+    def exceptions(self) -> tuple[Rule, ...]:
+        """The rules that take away something that a rule further up has given."""
+        return tuple(rule for rule in self._by_path.values() if self._narrows(rule))
+
+    def _narrows(self, rule: Rule) -> bool:
+        above = {self._by_path[p].access for p in rule.path.parents if p in self._by_path}
+        if rule.access is Access.HIDDEN:
+            return bool(above - {Access.HIDDEN})
+        return rule.access is not Access.WRITE and Access.WRITE in above
+
+    @cached_property
+    def _by_path(self) -> dict[Path, Rule]:
+        return {rule.path: rule for rule in self.rules}

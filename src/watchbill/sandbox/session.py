@@ -1,0 +1,240 @@
+"""One sandbox: any number of commands, with one reach, one `HOME` and one temporary folder.
+
+Nothing is set up until it is first needed, so that a turn with no commands needs no back end.
+"""
+
+import asyncio
+import marshal
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from subprocess import DEVNULL
+from typing import IO, Protocol, Self
+
+import watchbill
+from watchbill.base.processes import Completed, run_program
+from watchbill.base.secrets import Secrets
+from watchbill.config.sandbox import OPEN
+from watchbill.sandbox import keeper, refusals, repository, scratch, selection, toolchains
+from watchbill.sandbox.backends import Backend, Cell
+from watchbill.sandbox.reach import Access, Reach, Rule
+from watchbill.sandbox.refusals import Refusal
+
+MAX_PROCESSES = 1024
+MAX_SCRATCH_BYTES = 16 * 1024**3
+"""Or half of what is free, if that is less."""
+MAX_REFUSALS_NOTED = 50
+
+_KEEPER = Path(keeper.__file__).with_name("__main__.py")
+_SOURCE_FOLDER = Path(watchbill.__file__).parent.parent
+_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
+_LOOPBACK = "127.0.0.1,localhost,::1"
+
+
+class Witness(Protocol):
+    """Who is told what happens in a sandbox. A run's journal is one."""
+
+    def connection(self, host: str, port: int, allowed: bool) -> None: ...
+
+    def note(self, code: str, text: str) -> None: ...
+
+
+@dataclass(frozen=True)
+class _Ready:
+    backend: Backend | None
+    scratch: Path
+    variables: dict[str, str]
+    ports: tuple[int, ...] = ()
+
+
+class Sandbox:
+    def __init__(
+        self, reach: Reach, witness: Witness | None = None, backend: Backend | None = None
+    ) -> None:
+        """`backend` is for the self-test, which chooses the one that all other sandboxes use."""
+        self.reach = reach
+        self._witness = witness
+        self._backend = backend
+        self._ready: _Ready | None = None
+        self._opening = asyncio.Lock()
+        self._held = AsyncExitStack()
+        self._untold: dict[Refusal, None] = {}
+        self._noted: set[Refusal] = set()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._held.aclose()
+
+    async def open(self) -> Path:
+        """Returns a private folder that commands can write. Raises `Failed` if none can be run."""
+        return (await self._prepared()).scratch / "own"
+
+    async def shell(
+        self,
+        command: str,
+        *,
+        run_id: str,
+        env: Mapping[str, str],
+        max_bytes: int,
+        secrets: Secrets | None = None,
+        keep_end: bool = False,
+    ) -> Completed:
+        argv = ["/bin/sh", "-c", command]
+        return await self.run(
+            argv, run_id=run_id, env=env, max_bytes=max_bytes, secrets=secrets, keep_end=keep_end
+        )
+
+    async def run(
+        self,
+        argv: Sequence[str],
+        *,
+        run_id: str,
+        env: Mapping[str, str],
+        max_bytes: int,
+        secrets: Secrets | None = None,
+        keep_end: bool = False,
+        stdin: IO[bytes] | int = DEVNULL,
+        rules: Sequence[Rule] = (),
+        ports: Sequence[int] = (),
+    ) -> Completed:
+        """`processes.run_program` in the workspace. `rules` and `ports` are for this one only."""
+        ready = await self._prepared()
+        supervisor = None
+        if ready.backend:
+            private = [Rule(ready.scratch / name, Access.WRITE) for name in ("home", "tmp", "own")]
+            added = [rule for rule in rules if self.reach.rule_for(rule.inside) is None]
+            reach = self.reach.adding(*added, *private)
+            cell = Cell(reach, ready.scratch, (*ready.ports, *ports))
+            start = ready.backend.start(cell, reach.workspace)
+            argv = [*start.prefix, *argv]
+            supervisor = _keeper(cell, start.orders)
+        return await run_program(
+            argv,
+            cwd=self.reach.workspace,
+            run_id=run_id,
+            env={**ready.variables, **env},
+            max_bytes=max_bytes,
+            secrets=secrets,
+            keep_end=keep_end,
+            stdin=stdin,
+            supervisor=supervisor,
+        )
+
+    def refuse(self, refusal: Refusal) -> None:
+        """Tell the owner, once."""
+        if refusal not in self._noted and len(self._noted) < MAX_REFUSALS_NOTED:
+            self._noted.add(refusal)
+            if self._witness:
+                self._witness.note("sandbox-refused", f"{refusal.what} {refusal.remedy}")
+
+    def explain(self, output: str) -> list[Refusal]:
+        """What was refused in the making of this output. The owner is told of it too."""
+        if not self.reach.confined or self._ready is None:
+            return []
+        own = self.reach.adding(Rule(self._ready.scratch, Access.WRITE))
+        found = list(self._untold | dict.fromkeys(refusals.in_output(output, own)))[:5]
+        self._untold.clear()
+        for refusal in found:
+            self.refuse(refusal)
+        return found
+
+    async def _prepared(self) -> _Ready:
+        async with self._opening:
+            self._ready = self._ready or await self._prepare()
+            return self._ready
+
+    async def _prepare(self) -> _Ready:
+        backend = self._backend or (await selection.proven() if self.reach.confined else None)
+        folder = await self._scratch()
+        if backend is None:
+            return _Ready(None, folder, {})
+        variables = await asyncio.to_thread(self._variables, backend, folder)
+        network = self.reach.network
+        if network == OPEN:
+            names = [n for name in (*_PROXY_VARIABLES, "NO_PROXY") for n in (name, name.lower())]
+            variables |= {name: os.environ[name] for name in names if name in os.environ}
+        if network == OPEN or not network:
+            return _Ready(backend, folder, variables)
+
+        from watchbill.sandbox.proxy import Proxy
+
+        proxy = Proxy(network, self._connection)
+        port = await self._held.enter_async_context(proxy.open())
+        through = dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{port}")
+        through["NO_PROXY"] = "" if proxy.serves_loopback else _LOOPBACK
+        variables |= through | {name.lower(): value for name, value in through.items()}
+        return _Ready(backend, folder, variables | {"NODE_USE_ENV_PROXY": "1"}, (port,))
+
+    async def _scratch(self) -> Path:
+        making = scratch.scratch_folder()
+        try:
+            folder = making.__enter__()
+        except OSError as error:
+            problem = f"Its private folder cannot be made: {error}."
+            raise selection.unavailable(problem, "Set TMPDIR to a folder of your own.") from error
+        self._held.push_async_callback(asyncio.to_thread, making.__exit__, None, None, None)
+        for name in ("home", "tmp", "own"):
+            (folder / name).mkdir()
+        return folder
+
+    def _variables(self, backend: Backend, folder: Path) -> dict[str, str]:
+        hidden = [rule.path for rule in self.reach.exceptions if rule.access is Access.HIDDEN]
+        return {
+            **toolchains.variables(),
+            **_git_settings(folder / "own", self.reach.workspace, hidden),
+            "HOME": str(folder / "home"),
+            "TMPDIR": "/tmp" if backend.MOUNTS else str(folder / "tmp"),
+        }
+
+    def _connection(self, host: str, port: int, allowed: bool) -> None:
+        if self._witness:
+            self._witness.connection(host, port, allowed)
+        if not allowed:
+            refusal = refusals.of_connecting(host, port)
+            self._untold[refusal] = None
+            self.refuse(refusal)
+
+
+def _keeper(cell: Cell, orders: Mapping[str, object]) -> list[str]:
+    reach = cell.reach
+    uncovered = [
+        str(rule.path)
+        for rule in reach.exceptions
+        if rule.access is Access.READ and (rule.path.is_symlink() or not rule.path.exists())
+    ]
+    watch = {
+        "scratch": str(cell.scratch),
+        "disks": [str(reach.workspace)],
+        "max_processes": MAX_PROCESSES,
+        "max_scratch_bytes": min(MAX_SCRATCH_BYTES, shutil.disk_usage(cell.scratch).free // 2),
+        "uncovered": uncovered,
+    }
+    with tempfile.NamedTemporaryFile(dir=cell.scratch, delete=False) as file:
+        file.write(marshal.dumps({**orders, "watch": watch}))
+    return [str(_KEEPER), str(_SOURCE_FOLDER), file.name]
+
+
+def _git_settings(folder: Path, workspace: Path, hidden: Sequence[Path]) -> dict[str, str]:
+    """With an empty `HOME`, git would know no author. It must also pass over what is hidden."""
+    names = [str(path.relative_to(workspace)) for path in hidden if path.is_relative_to(workspace)]
+    ignored = "".join("/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", name) + "\n" for name in names)
+    (folder / "gitignore").write_bytes(os.fsencode(ignored))
+    sections = {
+        "user": repository.identity(),
+        "core": {"excludesFile": str(folder / "gitignore")},
+        "safe": {"directory": "*"},
+        "gc": {"auto": "0"},
+        "maintenance": {"auto": "false"},
+    }
+    (folder / "gitconfig").write_bytes(os.fsencode(repository.as_config(sections)))
+    return {"GIT_CONFIG_GLOBAL": str(folder / "gitconfig"), "GIT_CONFIG_NOSYSTEM": "1"}

@@ -1,0 +1,112 @@
+"""What in a folder of the owner's must be hidden from an agent, or kept as it is."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from watchbill.sandbox import repository
+
+RUN_LATER = (
+    *(".envrc", ".claude", ".codex", ".dsh", ".agents", ".mcp.json"),
+    *(".husky", ".githooks", ".pre-commit-config.yaml", "lefthook.yml"),
+)
+"""What a shell, a host or git's hooks load by themselves from a folder that the owner enters."""
+
+_TEMPLATES = (".example", ".sample", ".template", ".dist")
+_NOT_THE_OWNERS = frozenset({".git", ".hg", "node_modules", "__pycache__", "site-packages"})
+_AUTOMATION_BYTES = 256 * 1024
+_TOML_WORK = re.compile(rb"(?im)^\W*(prompt|prompt.file|command|workflow|routine|message)\W*=")
+_TOML_ID = re.compile(rb"(?im)^\W*id\W*=")
+_FRONT_MATTER = re.compile(rb"(?s)\A\W{0,3}---\s*\n(.*?)\n---")
+_FRONT_KEYS = re.compile(rb"(?im)^(schedule|on|tools|verify|isolate|budget|preset|sandbox)\s*:")
+_PROMPT_FILE = re.compile(rb"""(?im)^\W*prompt.file\W*=\s*["']([^"'\0\n]+)["']""")
+
+_INTERPRETER = re.compile(r"(ba|da|z|k)?sh|source|\.|python[\d.]*|node|ruby|perl|php|deno|bun|awk")
+_SCRIPT = re.compile(r".*\.(sh|bash|py|[cm]?[jt]s|rb|pl|php|awk|jq|mk)")
+_MANIFESTS = {
+    "make": ("GNUmakefile", "makefile", "Makefile"),
+    "just": ("justfile",),
+    **dict.fromkeys(("npm", "pnpm", "yarn"), ("package.json",)),
+}
+
+
+@dataclass(frozen=True)
+class Survey:
+    secrets: list[Path]
+    """`.env` files that git does not hold."""
+    run_later: list[Path]
+    environments: list[Path]
+    """Python's virtual environments."""
+
+
+def survey(folder: Path) -> Survey:
+    # At the top these may not be made either.
+    found = Survey([], [folder / name for name in RUN_LATER], [])
+    for top, folders, files in os.walk(folder):
+        for name in (*folders, *files):
+            if name == ".git":
+                found.run_later.extend(repository.settings_of(Path(top)))
+            elif name in RUN_LATER:
+                found.run_later.append(Path(top, name))
+        for name in files:
+            if is_env_file(name):
+                path = Path(top, name)
+                if os.path.isfile(path) and not repository.holds(path):  # noqa: PTH113
+                    found.secrets.append(path.resolve())
+            elif name == "pyvenv.cfg":
+                found.environments.append(Path(top))
+            elif name.lower().endswith((".toml", ".md")):
+                found.run_later.extend(_automation_files(Path(top, name)))
+        folders[:] = [name for name in folders if name not in _NOT_THE_OWNERS]
+    return found
+
+
+def is_env_file(name: str) -> bool:
+    name = name.lower()
+    return (name.startswith(".env.") or name.endswith(".env")) and not name.endswith(_TEMPLATES)
+
+
+def scripts_named(command: str, folder: Path) -> Iterator[Path]:
+    """The files that a shell command runs, as opposed to those that it only reads."""
+    lexer = shlex.shlex(command, posix=True, punctuation_chars="();<>|&`")
+    lexer.whitespace_split = True
+    try:
+        words = list(lexer)
+    except ValueError:
+        words = command.split()
+    folders = [folder]
+    for before, word in zip(["", *words], words, strict=False):
+        word = re.sub(r"^\$\{?(WATCHBILL_WORKSPACE|PWD)\}?", ".", word)
+        if before == "cd":
+            folders.append(folders[-1] / word)
+        if word != command and re.search(r"\s", word):  # As after `sh -c`, or in "$(...)".
+            yield from scripts_named(word, folders[-1])
+        names = [word, *_MANIFESTS.get(word, ())]
+        if before == "-m":
+            names += [word.replace(".", "/") + end for end in (".py", "/__main__.py")]
+        is_run = _INTERPRETER.fullmatch(Path(before).name or before) or before in ("-m", "-f")
+        for name in names:
+            for path in (each / name for each in folders):
+                is_script = is_run or name != word or _SCRIPT.fullmatch(name)
+                with suppress(OSError, ValueError):
+                    if path.is_file() and (is_script or os.access(path, os.X_OK)):
+                        yield path
+
+
+def _automation_files(path: Path) -> Iterator[Path]:
+    """The file if it reads like an automation, with the file that holds its prompt."""
+    with suppress(OSError):
+        if not path.is_file():
+            return
+        with path.open("rb") as file:
+            text = file.read(_AUTOMATION_BYTES).replace(b"\0", b"")  # It may be UTF-16.
+        if path.suffix.lower() == ".md":
+            if (front := _FRONT_MATTER.match(text)) and _FRONT_KEYS.search(front[1]):
+                yield path
+        elif _TOML_ID.search(text) and _TOML_WORK.search(text):
+            yield path
+            yield from (path.parent / os.fsdecode(name) for name in _PROMPT_FILE.findall(text))
