@@ -30,7 +30,7 @@ def test_a_run_cannot_schedule_itself_from_its_shell(owner, model, workspace, ho
     command = f"env -u WATCHBILL_RUN WATCHBILL_HOME={home.path} {PROGRAM} apply again.toml"
     model.script(call(("shell", {"command": command})), say("Scheduled."))
 
-    run = owner.run(agent(prompt="Remind me in 10 seconds", tools=["shell"]))
+    run = owner.run(agent(prompt="Remind me in 10 seconds", tools=["shell"], sandbox="off"))
 
     assert "inside-run" in run.tool_calls[0].result
     assert owner.list() == []

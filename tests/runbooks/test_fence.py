@@ -42,8 +42,8 @@ def test_an_automation_with_changing_tools_is_skipped_at_no_cost_while_paused(
     assert wb.history("writer")[0].status == "succeeded"
 
 
-def test_a_run_that_is_changing_the_workspace_counts_as_a_job(wb, apply, project, model, tmp_path):
-    wait = f"until test -e {tmp_path}/go; do sleep 0.05; done"
+def test_a_run_that_is_changing_the_workspace_counts_as_a_job(wb, apply, project, model):
+    wait = "until rm go; do sleep 0.05; done"
     model.script(call(("shell", {"command": wait})), say("Done."))
     apply("builder", ["shell"])
     project.begin()
@@ -53,22 +53,22 @@ def test_a_run_that_is_changing_the_workspace_counts_as_a_job(wb, apply, project
         pool.submit(wb.drain)
         wait_until(lambda: model.requests)
         objections = project.finish().reasons
-        (tmp_path / "go").touch()
+        (project.path / "go").touch()
 
     assert "(automation builder)" in objections[0]
     assert project.finish().finished
 
 
 def test_a_pause_stops_a_run_that_is_changing_the_workspace_and_opens_no_circuit(
-    wb, apply, project, model, tmp_path
+    wb, apply, project, model
 ):
-    model.script(call(("shell", {"command": f"touch {tmp_path}/begun; sleep 600"})))
+    model.script(call(("shell", {"command": "touch begun; sleep 600"})))
     apply("builder", ["shell"])
     project.begin()
 
     with ThreadPoolExecutor() as pool:
         pool.submit(wb.drain)
-        wait_until((tmp_path / "begun").exists)
+        wait_until((project.path / "begun").exists)
         project.pause()
 
     assert outcomes(wb) == ["cancelled runbook-paused"]

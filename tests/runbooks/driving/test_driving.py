@@ -11,18 +11,19 @@ from tests.runbooks.project import CHECK, draft_of
 from tests.support.commands import wait_until
 from tests.support.model_server import call, hold, say
 from tests.support.receiver import Receiver
+from tests.support.trees import started
 from watchbill.runbooks.model.states import State
 from watchbill.runbooks.operations import lease
 
 pytestmark = pytest.mark.slow
 
-SLEEP = "echo $$ > ../pid.new; mv ../pid.new ../pid; exec sleep 600"
+SLEEP = "echo $$ > pid.new; mv pid.new pid; exec sleep 600"
 
 
-def sleeper(driven):
-    file = driven.path.parent / "pid"
-    wait_until(file.exists)
-    return psutil.Process(int(file.read_text()))
+def sleeper(folder):
+    (pid,) = started(folder, "pid")
+    (folder / "pid").unlink()
+    return psutil.Process(pid)
 
 
 def git_says(folder, *arguments):
@@ -49,12 +50,12 @@ def test_a_drive_pauses_for_a_decision_and_the_daemon_takes_it_to_the_end(
     settings("[scheduler]\nshutdown_grace = '1ms'")
     busy = driven.path.parent / "busy.toml"
     busy.write_text(
-        f'id = "busy"\nprompt = "x"\ncontext = "{SLEEP.replace("../", "")}"\nbudget = "shared"\n'
+        f'id = "busy"\nprompt = "x"\ncontext = "{SLEEP}"\nbudget = "shared"\n'
         'schedule = {every = "1h"}'
     )
     driven.cli("apply", busy)
     daemon = processes.serve()
-    other = sleeper(driven)
+    other = sleeper(driven.path.parent)
     model.script(shell(MEND), driven.checkpoints(), driven.finishes())
     assert "daemon goes on" in driven.cli("runbook resume", f"{paused['decision']}:good").err
     wait_until(lambda: not driven.handle.get().drive.is_on, lambda: daemon.log)
@@ -106,7 +107,7 @@ def test_a_spent_budget_pauses_until_the_owner_grants_more_and_a_worktree_become
 def test_after_a_crash_the_turn_is_unknown_and_the_owner_decides(driven, model, processes):
     model.script(shell(SLEEP))
     command = processes.start("runbook drive job")
-    child = sleeper(driven)
+    child = sleeper(driven.path)
     command.finish(signal.SIGKILL)
     child.wait(30)
 
@@ -124,7 +125,7 @@ def test_after_a_crash_the_turn_is_unknown_and_the_owner_decides(driven, model, 
 def test_ctrl_c_ends_the_agent_and_pauses(driven, model, processes):
     model.script(shell(SLEEP))
     command = processes.start("runbook drive job --json")
-    child = sleeper(driven)
+    child = sleeper(driven.path)
 
     printed = command.finish(signal.SIGINT)
 
