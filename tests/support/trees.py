@@ -1,7 +1,9 @@
 """A tree of processes that is hard to kill, and ways to see whether it lives."""
 
+import re
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -15,12 +17,27 @@ TREE = (
 )
 
 
-def started(folder):
-    """The pids that `TREE` wrote in `folder`, once it has."""
+def started(folder, name="started"):
+    """The living processes whose pids `TREE` wrote in `folder`, once it has.
+
+    A sandbox numbers its processes anew, so they are found by that number and their folder.
+    """
     give_up = time.monotonic() + 30
-    while not (folder / "started").exists() and time.monotonic() < give_up:
+    while not (folder / name).exists() and time.monotonic() < give_up:
         time.sleep(0.01)
-    return [int(pid) for pid in (folder / "started").read_text().split()]
+    written = (folder / name).read_text().split()
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if Path(process.cwd()).is_relative_to(folder) and _own_pid(process.pid) in written:
+                found.append(process.pid)
+    return found
+
+
+def _own_pid(pid):
+    if not psutil.LINUX:
+        return str(pid)
+    return re.search(r"NSpid:.*\b(\d+)\n", Path(f"/proc/{pid}/status").read_text())[1]
 
 
 def survivors(pids, patience=0):

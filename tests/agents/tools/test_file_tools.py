@@ -200,13 +200,13 @@ def test_an_edit_cannot_blow_a_file_up(bench):
 
 
 def test_a_file_that_is_read_and_written_back_keeps_its_secret(bench):
-    env = put(bench, ".env", "KEY=lab-key-123456\nDEBUG=0\n")
-    shown = bench.use("read_file", path=".env")
+    env = put(bench, "settings", "KEY=lab-key-123456\nDEBUG=0\n")
+    shown = bench.use("read_file", path="settings")
 
-    bench.use("write_file", path=".env", content=shown.replace("DEBUG=0", "DEBUG=1"))
+    bench.use("write_file", path="settings", content=shown.replace("DEBUG=0", "DEBUG=1"))
     assert env.read_text() == "KEY=lab-key-123456\nDEBUG=1"
     line = shown.splitlines()[0]
-    bench.use("edit_file", path=".env", old_text=line, new_text=f"export {line}")
+    bench.use("edit_file", path="settings", old_text=line, new_text=f"export {line}")
     assert env.read_text() == "export KEY=lab-key-123456\nDEBUG=1"
 
 
