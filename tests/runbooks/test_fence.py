@@ -53,7 +53,7 @@ def test_a_run_that_is_changing_the_workspace_counts_as_a_job(wb, apply, project
         pool.submit(wb.drain)
         wait_until(lambda: model.requests)
         objections = project.finish().reasons
-        (project.path / "go").touch()
+        (project.path / "tests/go").touch()
 
     assert "(automation builder)" in objections[0]
     assert project.finish().finished
@@ -68,7 +68,7 @@ def test_a_pause_stops_a_run_that_is_changing_the_workspace_and_opens_no_circuit
 
     with ThreadPoolExecutor() as pool:
         pool.submit(wb.drain)
-        wait_until((project.path / "begun").exists)
+        wait_until((project.path / "tests/begun").exists)
         project.pause()
 
     assert outcomes(wb) == ["cancelled runbook-paused"]
