@@ -12,13 +12,16 @@ import stat
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from watchbill.base import git
 from watchbill.base.failures import Failed
 from watchbill.base.files import write_file
 from watchbill.sandbox import repository
 from watchbill.sandbox.reach import Access, Rule
-from watchbill.sandbox.session import Sandbox
+
+if TYPE_CHECKING:
+    from watchbill.sandbox.session import Sandbox
 
 _COPIED = ("shallow", "info/exclude", "info/attributes")
 _COPIED_SETTINGS = (
@@ -69,7 +72,7 @@ class PrivateGit:
         """Whether it may have: git logs each move of `HEAD`."""
         return os.path.lexists(self._own / "logs/HEAD")
 
-    async def pack_commits(self, sandbox: Sandbox, run_id: str) -> str | None:
+    async def pack_commits(self, sandbox: "Sandbox", run_id: str) -> str | None:
         """The agent's `HEAD`, if it could be packed."""
         own = shlex.quote(str(self._own))
         command = (

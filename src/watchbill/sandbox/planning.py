@@ -9,7 +9,6 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import watchbill
 from watchbill.base.errors import BadInput
 from watchbill.base.home import Home
 from watchbill.config import load_config
@@ -135,7 +134,7 @@ def _as_approved(paths: Iterable[str], home: Home) -> list[Path]:
 
 def _watchbills_own() -> list[Path]:
     """What Watchbill itself runs, outside: its code, its Python, and whatever is on `PATH`."""
-    package = Path(watchbill.__file__).parent
+    package = Path(__file__).parents[1]
     return [package, Path(sys.prefix), Path(sys.base_prefix), *toolchains.search_path()]
 
 

@@ -16,7 +16,6 @@ from pathlib import Path
 from subprocess import DEVNULL
 from typing import IO, Protocol, Self
 
-import watchbill
 from watchbill.base.processes import Completed, run_program
 from watchbill.base.secrets import Secrets
 from watchbill.config.sandbox import OPEN
@@ -31,7 +30,7 @@ MAX_SCRATCH_BYTES = 16 * 1024**3
 MAX_REFUSALS_NOTED = 50
 
 _KEEPER = Path(keeper.__file__).with_name("__main__.py")
-_SOURCE_FOLDER = Path(watchbill.__file__).parent.parent
+_SOURCE_FOLDER = Path(__file__).parents[2]
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 _LOOPBACK = "127.0.0.1,localhost,::1"
 
