@@ -105,9 +105,7 @@ def _reading(left: Sequence[Phrase], right: Sequence[Phrase]) -> _Reading:
     else:
         beside_prose = any(map(_has_passage, sides)) and len(fewer) > len(more) / 2
         # The short lines of a header are often centred between those of their neighbours.
-        is_wide = any(
-            phrase.right - phrase.left > 2 * _LONG * phrase.size for phrase in fewer + more
-        )
+        is_wide = sum(p.right - p.left > 2 * _LONG * p.size for p in fewer + more) > 1
         staggered = _level(fewer, more, 0.25) < 0.75 if is_wide else _level(fewer, more) < 0.5
         down = all(map(_is_prose, sides)) or beside_prose or staggered
     return _Reading.DOWN if down else _Reading.ACROSS
