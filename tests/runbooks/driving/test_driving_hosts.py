@@ -60,4 +60,6 @@ def test_a_host_that_only_claims_success_is_paused_as_after_a_spent_budget_and_a
 
     assert "what it did is unknown" in driven.drive()["next"]
     assert driven.turns[3:] == ["failed budget-spent", "unknown lease-expired"]
+    (begun,) = driven.cli.json("result", driven.cli.json("history")[0]["run_id"])["tool_calls"]
+    assert begun["arguments"] == host.command(f"{TREE}; sleep 600")[1]
     assert len(model.requests) == 4
