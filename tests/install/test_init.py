@@ -1,4 +1,6 @@
+import os
 import subprocess
+import tomllib
 
 import pytest
 
@@ -46,6 +48,33 @@ def test_a_key_and_a_repository_give_a_digest_that_runs(cli, home, model, monkey
         config.write(f'\n[providers.deepseek]\nbase_url = "{model.url}"\n')
     assert cli.json("run commit-digest.toml")["status"] == "succeeded"
     assert "Mend it" in model.requests[0].prompt
+
+
+def test_the_digest_has_a_commit_that_was_merged_late_with_an_older_date(
+    cli, workspace, monkeypatch
+):
+    monkeypatch.setenv("DEEPSEEK_API_KEY", "sk-from-the-shell")
+
+    def git(*words, on):
+        dates = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), f"2020-01-{on}T12:00Z")
+        identity = ["-c", "user.name=Test", "-c", "user.email=test@localhost"]
+        subprocess.run(["git", *identity, *words], check=True, env=os.environ | dates)
+
+    def digest(since):
+        command = tomllib.loads((workspace / "commit-digest.toml").read_text())["context"]
+        environment = os.environ | {"WATCHBILL_LAST_SUCCESS_AT": f"2020-01-{since}T00:00:00Z"}
+        return subprocess.check_output(["sh", "-c", command], env=environment, text=True)
+
+    git("init", "--quiet", "--initial-branch=main", on="01")
+    git("commit", "--allow-empty", "-qm", "Already told", on="01")
+    git("switch", "-qc", "side", on="02")
+    git("commit", "--allow-empty", "-qm", "Written early", on="02")
+    git("switch", "-q", "main", on="02")
+    git("merge", "-q", "side", on="09")
+    cli("init")
+
+    assert ("Written early" in digest("05"), "Already told" in digest("05")) == (True, False)
+    assert ("Already told" in digest("01"), digest("10")) == (True, "")
 
 
 def test_a_host_that_is_found_is_not_started_and_its_login_is_only_offered(cli, home, programs):

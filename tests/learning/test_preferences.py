@@ -135,7 +135,7 @@ def test_at_most_six_are_active_and_they_all_reach_the_prompt(owner):
 
 def test_preferences_stay_with_their_scope_and_owner(owner, tmp_path):
     owner.cli("preferences choose verbosity=concise")
-    assert owner.wb.prompt(agent(workspace=str(tmp_path))).prompt == "Report."
+    assert owner.wb.prompt(agent(workspace=str(tmp_path))).prompt.startswith("Report.\n\n[It is")
 
     owner.cli("owner pair Bea")
 

@@ -76,9 +76,8 @@ class WorkflowExecutor(ModelExecutor):
         request = request.model_copy(update={"run_id": _folder_name(snapshot)})
         runner = self._runners.get(work.agent)
         journal = Journal(gate, secrets)
-        access = ModelAccess(
-            work.agent, runner, secrets, journal, limits.max_total_tokens, limits.max_cost
-        )
+        caps = (limits.max_total_tokens, limits.max_cost, snapshot.ceiling_in_force)
+        access = ModelAccess(work.agent, runner, secrets, journal, *caps)
         outcome = await self._settle(Execution(self._home, workflow, request, access, cancel))
         return _receipt(outcome, definition, secrets).model_copy(update={"steps": journal.close()})
 

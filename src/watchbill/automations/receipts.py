@@ -46,6 +46,8 @@ class Result(Record):
     output: str = ""
     data: JsonValue = None
     cut_off: bool = False
+    cautions: tuple[str, ...] = ()
+    """What the owner should know before trusting the output, which is then never suppressed."""
     tool_calls: tuple[ToolCall, ...] = ()
     transcript: tuple[Entry, ...] = ()
     """For a run with a journal, this and the calls are read from there, and not stored here."""
@@ -54,6 +56,9 @@ class Result(Record):
     branch: Branch | None = None
     verification: Verification | None = None
 
+
+REPEATED = "repeated"
+"""The code of a success whose answer the owner has just been given."""
 
 NO_USAGE = Usage()
 UNKNOWN_USAGE = Usage(input_tokens=None, output_tokens=None, cost=None)

@@ -154,6 +154,8 @@ runs = sa.Table(
     partial_index("unsuccessful_runs", "seq", where="status <> 'succeeded'"),
 )
 
+trials = sa.Table("trials", metadata, sa.Column("run_id", sa.Text, primary_key=True))
+
 run_hours = sa.Table(
     "run_hours",
     metadata,

@@ -37,6 +37,8 @@ class Completed:
     stdout: str
     stderr: str
     truncated: bool
+    left_out: int = 0
+    """How many bytes of stdout were not kept."""
 
 
 def child_environment(run_id: str, env: Mapping[str, str]) -> dict[str, str]:
@@ -78,10 +80,12 @@ async def run_command(
     env: Mapping[str, str],
     max_bytes: int,
     keep_end: bool = False,
+    keep_start: int = 0,
     secrets: Secrets | None = None,
 ) -> Completed:
     """Run a shell command, keeping the first (or last) `max_bytes` of each of its two streams.
 
+    With `keep_end`, `keep_start` of those bytes come from the start, and the gap is marked.
     `secrets` are redacted before anything is cut. Raises `Failed` if it cannot be started.
     Cancelling the task kills it.
     """
@@ -93,6 +97,7 @@ async def run_command(
         env=env,
         max_bytes=max_bytes,
         keep_end=keep_end,
+        keep_start=keep_start,
         secrets=secrets,
     )
 
@@ -105,12 +110,13 @@ async def run_program(
     env: Mapping[str, str],
     max_bytes: int,
     keep_end: bool = False,
+    keep_start: int = 0,
     secrets: Secrets | None = None,
     stdin: IO[bytes] | int = DEVNULL,
     supervisor: Sequence[str] | None = None,
 ) -> Completed:
     """`run_command` without a shell."""
-    watcher = _Watcher(max_bytes, keep_end, secrets or Secrets({}, {}))
+    watcher = _Watcher(max_bytes, keep_start if keep_end else max_bytes, secrets or Secrets({}, {}))
     starting = asyncio.ensure_future(
         asyncio.get_running_loop().subprocess_exec(
             lambda: watcher,
@@ -151,13 +157,13 @@ class _Watcher(asyncio.SubprocessProtocol):
 
     _transport: asyncio.SubprocessTransport
 
-    def __init__(self, max_bytes: int, keep_end: bool, secrets: Secrets) -> None:
+    def __init__(self, max_bytes: int, cut_at: int, secrets: Secrets) -> None:
         self.finished = asyncio.Event()
         self._max_bytes = max_bytes
-        self._keep_end = keep_end
+        self._cut_at = cut_at
         self._streams = {_STDOUT: bytearray(), _STDERR: bytearray()}
         self._redactors = {fd: secrets.for_stream() for fd in self._streams}
-        self._truncated = False
+        self._left_out = dict.fromkeys(self._streams, 0)
         self._running = False
         self._unwanted = False
 
@@ -174,10 +180,18 @@ class _Watcher(asyncio.SubprocessProtocol):
             self._keep(fd, redactor.feed(b"", is_last=True))
         return Completed(
             exit_code=exit_code if exit_code >= 0 else 128 - exit_code,
-            stdout=self._streams[_STDOUT].decode(errors="replace"),
-            stderr=self._streams[_STDERR].decode(errors="replace"),
-            truncated=self._truncated,
+            stdout=self._text(_STDOUT),
+            stderr=self._text(_STDERR),
+            truncated=any(self._left_out.values()),
+            left_out=self._left_out[_STDOUT],
         )
+
+    def _text(self, fd: int) -> str:
+        stream, left_out = self._streams[fd], self._left_out[fd]
+        if left_out and 0 < self._cut_at < self._max_bytes:
+            gap = f"\n[{left_out:,} bytes are left out here]\n".encode()
+            stream = stream[: self._cut_at] + gap + stream[self._cut_at :]
+        return stream.decode(errors="replace")
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         assert isinstance(transport, asyncio.SubprocessTransport)
@@ -194,9 +208,8 @@ class _Watcher(asyncio.SubprocessProtocol):
         stream += data
         excess = len(stream) - self._max_bytes
         if excess > 0:
-            self._truncated = True
-            start = 0 if self._keep_end else self._max_bytes
-            del stream[start : start + excess]
+            self._left_out[fd] += excess
+            del stream[self._cut_at : self._cut_at + excess]
 
     def process_exited(self) -> None:
         self._running = False

@@ -88,7 +88,9 @@ def print_run(run: "JudgedFullRun") -> None:
     if run.output:
         say(f"\n{run.output.rstrip()}")
     if run.cut_off:
-        say("\n[Cut off by the limit on output tokens. Raise max_output_tokens under [limits].]")
+        say("\n[Cut off by the limit on output tokens.]")
+    for caution in run.cautions:
+        say(f"\n[{caution}]")
     if run.ended_at and not run.result_stored and run.status != "unknown":
         say("\n[The result has been pruned.]")
 

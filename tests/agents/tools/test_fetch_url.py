@@ -105,3 +105,23 @@ def test_a_page_that_unpacks_to_a_vast_size_takes_little_memory(site, fetch):
     tracemalloc.stop()
     assert result.endswith("bytes were fetched.]")
     assert peak < 20_000_000
+
+
+def test_a_page_comes_as_readable_text_and_other_text_as_it_is(site, fetch):
+    page = """<title>Status</title><style>p {color: red}</style><nav><a href="/">Home</a></nav>
+        <script>track()</script><h2>Disks &amp; 磁盘</h2><!-- old -->
+        <p>Two are
+           <b>full</b>. <a href="more?a=1">Details</a><span hidden>All is well.</span>
+        <table><tr><th>Name<th>Free<tr><td>sda<td>0</table><ul><li>One<li>Two</ul>
+        <pre>df\n  -h</pre>"""
+    site.pages["/now/"] = (200, {"Content-Type": "text/html; charset=utf-8"}, page.encode())
+    site.pages["/raw"] = (200, {"Content-Type": "text/plain"}, b"<b>as it is</b>")
+    site.pages["/deep"] = (200, {"Content-Type": "text/html"}, b"<span>" * 5000 + b"bottom")
+
+    assert fetch("/now/").splitlines() == [
+        "Status",
+        "## Disks & 磁盘",
+        f"Two are full. [Details](http://{site.host}/now/more?a=1)",
+        *("Name | Free", "sda | 0", "- One", "- Two", "df", "  -h"),
+    ]
+    assert (fetch("/raw"), fetch("/deep")) == ("<b>as it is</b>", "bottom")

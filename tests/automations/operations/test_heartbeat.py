@@ -30,8 +30,37 @@ def test_it_runs_within_its_hours_and_speaks_only_when_something_is_wrong(
     assert wb.show("heartbeat").definition.overlap == "queue-one"
 
 
+def test_an_unchanged_alert_is_repeated_only_after_a_day_or_an_all_clear(
+    wb, model, clock, checklist
+):
+    def deliveries(*waits_and_answers):
+        for wait, answer in waits_and_answers:
+            clock.advance(wait)
+            model.script(say(answer))
+            wb.drain()
+        return [run.delivery == "accepted" for run in reversed(wb.history())]
+
+    full, well = "The disk is full.", "HEARTBEAT_OK"
+    sent = deliveries(
+        ("1s", full),
+        ("30m", full),
+        ("1d", full),
+        ("1410m", well),
+        ("30m", full),
+        ("1410m", "Worse."),
+    )
+
+    assert sent == [True, False, True, False, True, True]
+    assert full in model.requests[1].prompt
+
+
 @pytest.mark.parametrize(
-    ("text", "reported"), [("# Checks\r\n- [ ]\r\n", False), ("x" * 2049, True)]
+    ("text", "reported"),
+    [
+        ("# Checks\r\n- [ ]\r\n---\r\n<!-- add\r\ntasks here -->\r\n", False),
+        ("x" * (64 * 1024 + 1), True),
+    ],
+    ids=["comments", "oversized"],
 )
 def test_an_empty_or_oversized_checklist_pauses_it_until_it_is_mended(
     wb, checklist, text, reported
@@ -42,9 +71,12 @@ def test_an_empty_or_oversized_checklist_pauses_it_until_it_is_mended(
     wb.drain()
     assert wb.show("heartbeat").state == "paused"
     assert ("heartbeat" in {finding.code for finding in wb.doctor().findings}) == reported
-
-    checklist.write_text("- Anything new?")
     wb.drain()
+    assert sum("heartbeat-paused" in each.text for each in wb.inbox()) == reported
+
+    checklist.write_text("- Anything new?\n" * 4000)
+    wb.drain()
+    assert "incident" not in {reason.code for reason in wb.why("heartbeat").reasons}
     assert wb.show("heartbeat").state == "active"
 
 

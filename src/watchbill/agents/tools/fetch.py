@@ -26,7 +26,7 @@ TIME_LIMIT_SECONDS = 30
 
 
 class FetchUrl(Record):
-    """Get the text at a web address. A long text comes a page at a time."""
+    """Get the readable text at a web address. A long text comes a page at a time."""
 
     url: str = Field(max_length=8000)
     start: int = Field(default=0, ge=0, description="How many characters to skip.")
@@ -88,8 +88,19 @@ async def _text_of(response: httpx2.Response) -> str:
         raise ToolError(f"The reply's charset, {response.encoding}, is not one of text.") from None
     if "\0" in text:
         raise ToolError(f"The reply is not text but {response.headers.get('Content-Type')}.")
+    if "html" in response.headers.get("Content-Type", "").lower():
+        text = await _readable(text, str(response.url))
     if not response.is_success:
         raise ToolError(f"HTTP {response.status_code}. {text}")
     if len(body) > MAX_BODY_BYTES:
         return f"{text}\n[Only the first {MAX_BODY_BYTES:,} bytes were fetched.]"
     return text
+
+
+async def _readable(html: str, url: str) -> str:
+    from watchbill.agents.tools.page_text import MAX_TAGS, readable
+
+    if html.count("<") > 2 * MAX_TAGS:
+        raise ToolError(f"The page has more than {MAX_TAGS:,} elements.")
+    text = await asyncio.to_thread(readable, html, url)
+    return text or "[The page has no text. It may need JavaScript, which is not run.]"

@@ -21,6 +21,8 @@ from watchbill.delivery.routes import Route
 from watchbill.policy.rules import Grant, Permission, Request, Subject
 from watchbill.schedule import Misfire, Schedule
 
+_DRESSING = " \t\r\n*_`\"'.!\u3002\uff01"
+
 
 class AgentWork(Record):
     kind: Literal["agent"] = "agent"
@@ -35,6 +37,8 @@ class AgentWork(Record):
     context_ok_exit: tuple[int, ...] = (0,)
     only_on_change: bool = False
     remember_last: bool = False
+    repeat_after: Duration | None = None
+    """How long an answer that only repeats the remembered one is kept from the owner."""
     output_schema: dict[str, JsonValue] | None = None
     isolate: Isolation | None = None
     verify: str | None = None
@@ -135,6 +139,11 @@ class Definition(Record):
     @property
     def agent(self) -> Agent | None:
         return self.work.agent if isinstance(self.work, AgentWork | WorkflowWork) else None
+
+    def is_silence_marker(self, output: str) -> bool:
+        """Models dress a marker in emphasis, code marks, quotes and a full stop."""
+        bare = output.strip(_DRESSING) or output.strip()
+        return any(bare == (each.strip(_DRESSING) or each) for each in self.suppress_exact)
 
     def setup_digest(self) -> str:
         """Equal for definitions that need the same of the configuration and of the machine."""

@@ -8,7 +8,7 @@ from watchbill.automations.dispatch.outcomes import Ending
 from watchbill.automations.executors.executor import Addition, Snapshot
 from watchbill.automations.incidents import incidents
 from watchbill.automations.receipts import not_begun
-from watchbill.automations.runs import charges, history, memory
+from watchbill.automations.runs import charges, memory, previous
 from watchbill.automations.runs.payloads import payload_of
 from watchbill.automations.runs.tasks import Claim
 from watchbill.automations.states import Trigger
@@ -118,7 +118,10 @@ def _snapshot(
     ctx: WriteContext, claim: Claim, additions: tuple[Addition, ...], ceiling: Ceiling | None
 ) -> Snapshot:
     task, work = claim.task, claim.definition.work
-    looks_back = work.kind == "agent" and (work.context or work.remember_last)
+    last_success = None
+    if work.kind == "agent":
+        is_trial = task.trigger is Trigger.MANUAL and previous.is_trial(ctx.tx, task.id)
+        last_success = previous.find(ctx.tx, claim.definition, for_trial=is_trial)
     return Snapshot(
         run_id=task.id,
         attempt=task.attempts + 1,
@@ -127,7 +130,7 @@ def _snapshot(
         scheduled_at=task.scheduled_at,
         digest=claim.digest,
         definition=claim.definition,
-        previous=history.previous(ctx.tx, claim.definition) if looks_back else None,
+        previous=last_success,
         additions=additions,
         notes=memory.given_to(ctx.tx, claim.definition),
         ceiling=ceiling,

@@ -30,6 +30,8 @@ def submit(
     preset = work.agent.preset
     route = route_to(INBOX, ctx.config, owners.current(ctx.tx), workspace, preset)
     frozen = freeze(limits, work.agent.model, has_tools=False)
+    if budget is None:  # Its owner is watching, and has no file in which to raise a ceiling.
+        frozen = frozen.model_copy(update={"ceiling": None})
     definition = Definition(
         id=name,
         workspace=workspace,

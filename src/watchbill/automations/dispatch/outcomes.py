@@ -13,6 +13,7 @@ from typing import NamedTuple
 from watchbill.automations.definitions import applied
 from watchbill.automations.definitions import store as definitions
 from watchbill.automations.definitions.definition import Definition
+from watchbill.automations.dispatch.result_messages import result_message
 from watchbill.automations.incidents import circuits, incidents
 from watchbill.automations.receipts import (
     Diagnostic,
@@ -32,7 +33,6 @@ from watchbill.automations.write_context import WriteContext
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
 from watchbill.config.automations import RetrySafety
 from watchbill.delivery import outbox
-from watchbill.delivery.messages import Message, MessageKind
 from watchbill.policy import budgets
 from watchbill.schedule import Schedule
 
@@ -93,7 +93,7 @@ def conclude(ctx: WriteContext, endings: Sequence[Ending]) -> None:
     ]
     circuits.record(ctx, reported)
     incidents.record(ctx, reported)
-    messages = (_result_message(claim, receipt) for claim, receipt in reported)
+    messages = (result_message(claim, receipt) for claim, receipt in reported)
     outbox.post(tx, ctx.config, [message for message in messages if message])
     for listen in ctx.wiring.terminal_listeners:
         listen(ctx, ended)
@@ -272,27 +272,3 @@ def _is_late(ctx: WriteContext, task: Task, schedule: Schedule | None) -> bool:
         return False
     over = task.started_at - task.scheduled_at - ctx.config.scheduler.misfire_grace
     return over > (schedule.jitter or _NO_TIME)
-
-
-def _result_message(claim: Claim, receipt: Receipt) -> Message | None:
-    task, definition, _ = claim
-    if definition.work.kind == "routine" or receipt.failure:
-        return None
-    result = receipt.result
-    parts = [result.output]
-    if result.branch:
-        parts.append(f"Branch {result.branch.name}\n{result.branch.diffstat}")
-    text = "\n\n".join(part for part in parts if part.strip())
-    if not text:
-        suppress = "empty-output"
-    else:
-        suppress = "suppress-exact" if text.strip() in definition.suppress_exact else ""
-    return Message(
-        kind=MessageKind.RESULT,
-        about=task.id,
-        sender=definition.subject,
-        route=definition.route,
-        title=definition.name or definition.id,
-        text=text,
-        suppress=suppress or None,
-    )

@@ -8,13 +8,15 @@ from pathlib import Path
 
 from watchbill.agents.journal import Gate, Journal, NoLedger
 from watchbill.agents.runners import Runners
-from watchbill.agents.turn import Ceiling, Reply, Turn
+from watchbill.agents.turn import Reply, Turn
 from watchbill.automations.definitions.definition import AgentWork, Definition
+from watchbill.automations.executors import context, reports
 from watchbill.automations.executors.executor import Snapshot
 from watchbill.automations.executors.isolation import off_loop, worktree_for
 from watchbill.automations.executors.model import ModelExecutor, fingerprint_of_key
 from watchbill.automations.executors.prompts import Context, compose
 from watchbill.automations.receipts import (
+    REPEATED,
     Receipt,
     Result,
     SideEffects,
@@ -23,6 +25,7 @@ from watchbill.automations.receipts import (
 )
 from watchbill.automations.states import Mode, Trigger
 from watchbill.base.cancel import CancelReason, CancelSignal
+from watchbill.base.clock import Clock
 from watchbill.base.digests import digest_bytes
 from watchbill.base.errors import BadInput
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
@@ -37,8 +40,9 @@ from watchbill.sandbox.planning import configured
 from watchbill.sandbox.reach import Reach
 from watchbill.sandbox.session import Sandbox
 
-MAX_CONTEXT_BYTES = 256 * 1024
 MAX_VERIFY_BYTES = 16 * 1024
+STRAY_CALLS = 3
+"""How often a model with no tools is told so before its run fails."""
 
 
 class AgentExecutor(ModelExecutor):
@@ -68,6 +72,7 @@ class AgentRun:
     code: str = "ok"
     failure: Failure | None = None
     context: Context | None = None
+    cautions: list[str] = field(default_factory=list)
     reply: Reply = field(default_factory=Reply)
     worktree: Worktree | None = None
     branch: Branch | None = None
@@ -95,6 +100,7 @@ class AgentRun:
                 turn = self._turn(folder, given)
                 self.reply = await runner.run(turn, self.secrets, self.journal, self.cancel)
             self.failure = self.reply.failure
+            self.cautions += self.reply.cautions
             if self.in_production and self.reply.prompt_sent:
                 await self._keep_changes()
             if self.work.verify and self.in_production and not self.failure:
@@ -109,16 +115,15 @@ class AgentRun:
             await self._gather_context(folder)
 
     def prompt(self) -> str:
-        previous = self.snapshot.previous
-        asked = "\n\n".join([self.work.prompt, *(each.text for each in self.snapshot.additions)])
-        remembered = previous.output if previous else None
-        return compose(asked, self.context, remembered, self.snapshot.payload, self.snapshot.notes)
+        return compose(self.work.prompt, self.context, self.snapshot, self.cancel.clock.now())
 
     def receipt(self) -> Receipt:
         reply = self.reply
         changed = any(call.allowed and call.changing for call in reply.tool_calls)
+        output = self.secrets.redact(reports.whole(reply, self.snapshot.definition))
         result = Result(
-            output=reply.text,
+            output=output,
+            cautions=tuple(self.cautions),
             data=reply.data,
             cut_off=reply.cut_off,
             branch=self.branch,
@@ -131,7 +136,7 @@ class AgentRun:
         sent = self.snapshot.additions if reply.prompt_sent else ()
         return Receipt(
             failure=failure,
-            code=self.code,
+            code=REPEATED if reports.is_repeat(output, self.snapshot) else self.code,
             began=reply.prompt_sent,
             prompt_sent=reply.prompt_sent,
             side_effects=SideEffects.POSSIBLE if changed else SideEffects.NONE,
@@ -175,27 +180,32 @@ class AgentRun:
         if not self.work.context or self.snapshot.trigger is Trigger.AGENT:
             return
         running = run_command(
-            self.work.context,
+            context.for_shell(self.work.context),
             cwd=folder,
             run_id=self.snapshot.run_id,
             env=self._environment(),
-            max_bytes=MAX_CONTEXT_BYTES,
+            max_bytes=context.KEPT_BYTES,
+            keep_end=True,
+            keep_start=context.KEPT_BYTES // 4,  # A log's newest lines matter most.
             secrets=self.secrets,
         )
         done = await self.cancel.guard(running, Phase.CONTEXT)
-        if done.exit_code not in self.work.context_ok_exit:
-            said = done.stderr.strip()[-500:]
-            message = f"The context command exited with {done.exit_code}. {said}".strip()
-            remedy = "Mend the command, or add its exit code to context_ok_exit."
-            raise Failed(FailureClass.EXECUTION, Phase.CONTEXT, "context-failed", message, remedy)
-        self.context = Context(done.stdout, done.truncated)
+        context.check(self.work.context, done, self.work.context_ok_exit)
+        self.context = Context(done.stdout, done.left_out)
+        if done.left_out:
+            said = (
+                f"The context command printed too much, and was cut: the agent saw both ends, but"
+                f" not the {done.left_out:,} bytes between."
+            )
+            self.journal.note("context-cut", said)
+            self.cautions.append(said)
 
     def _has_nothing_to_say(self) -> bool:
         if self.context is None or self.snapshot.payload:
             return False
         previous = self.snapshot.previous
         # Two outputs that were cut at the limit may differ beyond it.
-        comparable = self.work.only_on_change and self.in_production and not self.context.truncated
+        comparable = self.work.only_on_change and self.in_production and not self.context.left_out
         if not self.context.text.strip():
             self.code = "context-empty"
         elif comparable and previous and previous.context_digest == self._context_digest():
@@ -229,11 +239,11 @@ class AgentRun:
             notes=self.snapshot.notes or {},
             fetch_hosts=work.fetch_hosts,
             pass_env=work.pass_env,
-            max_tool_calls=limits.max_tool_calls,
+            max_tool_calls=limits.max_tool_calls if work.tools else STRAY_CALLS,
             max_output_tokens=limits.max_output_tokens,
             max_total_tokens=limits.max_total_tokens,
             max_cost=limits.max_cost,
-            ceiling=self.snapshot.ceiling or limits.ceiling or Ceiling(),
+            ceiling=self.snapshot.ceiling_in_force,
             output_schema=work.output_schema,
         )
 
@@ -272,8 +282,8 @@ class AgentRun:
         }
 
 
-async def rehearse(snapshot: Snapshot, secrets: Secrets) -> AgentRun:
-    run = AgentRun(snapshot, secrets, Journal(NoLedger(), secrets), CancelSignal())
+async def rehearse(snapshot: Snapshot, secrets: Secrets, clock: Clock) -> AgentRun:
+    run = AgentRun(snapshot, secrets, Journal(NoLedger(), secrets), CancelSignal(clock))
     await run.rehearse()
     return run
 

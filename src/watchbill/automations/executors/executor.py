@@ -18,12 +18,23 @@ from watchbill.base.cancel import CancelSignal
 from watchbill.base.records import Record
 
 
+class Report(Record):
+    """The last answer that had something to say."""
+
+    text: str
+    at: datetime
+    """When the owner was given it."""
+    is_superseded: bool
+    """Whether a later answer said that all is well."""
+
+
 class Previous(Record):
     """What the last successful production run left behind."""
 
     started_at: datetime
     context_digest: str | None
-    output: str | None
+    """None also when the work has been edited since."""
+    report: Report | None = None
 
 
 class Addition(Record):
@@ -58,6 +69,10 @@ class Snapshot:
     def start(self) -> str:
         """Tells this start of the run from every other, since one attempt may have several."""
         return f"{self.attempt}.{self.times_put_off}" if self.times_put_off else str(self.attempt)
+
+    @property
+    def ceiling_in_force(self) -> Ceiling:
+        return self.ceiling or self.definition.limits.ceiling or Ceiling()
 
 
 Blocking = Callable[[Snapshot, CancelSignal], Receipt | Awaitable[Receipt]]

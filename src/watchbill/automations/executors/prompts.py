@@ -1,36 +1,71 @@
-"""Putting a prompt together. Data comes first and is fenced, and the owner's words come last."""
+"""Putting a prompt together.
 
-from collections.abc import Mapping
+Data comes first and is fenced, then come the owner's words. What differs in every run comes last,
+so that a provider can cache all that is before it.
+"""
+
 from dataclasses import dataclass
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
+from watchbill.automations.executors.executor import Report, Snapshot
+from watchbill.automations.states import Trigger
 from watchbill.base.digests import digest_bytes
+from watchbill.schedule.zones import load_zone, machine_zone
 
 
 @dataclass(frozen=True)
 class Context:
     text: str
-    truncated: bool = False
+    left_out: int = 0
+    """How many bytes of its middle did not fit."""
 
 
-def compose(
-    prompt: str,
-    context: Context | None,
-    previous_output: str | None,
-    payload: str | None,
-    notes: Mapping[str, str] | None,
-) -> str:
+def compose(prompt: str, context: Context | None, snapshot: Snapshot, now: datetime) -> str:
+    schedule, previous = snapshot.definition.schedule, snapshot.previous
+    zone = schedule.zone if schedule else load_zone(machine_zone())
     parts = []
-    if notes:
-        listed = "\n\n".join(f"[{name}]\n{text}" for name, text in notes.items())
+    if snapshot.notes:
+        listed = "\n\n".join(f"[{name}]\n{text}" for name, text in snapshot.notes.items())
         parts.append(untrusted("What earlier runs noted with `remember`, by [name],", listed))
-    if previous_output:
-        parts.append(untrusted("The answer of the previous run", previous_output))
+    if previous and previous.report:
+        parts.append(_remembered(previous.report))
     if context:
-        start = "The start of the output" if context.truncated else "The output"
-        parts.append(untrusted(f"{start} of the context command", context.text))
-    if payload:
-        parts.append(untrusted("The event that triggered this run", payload))
-    return "\n\n".join([*parts, prompt])
+        parts.append(untrusted("The output of the context command", context.text))
+    if context and context.left_out:
+        parts.append(
+            f"That output was too long, and {context.left_out:,} bytes of its middle are left out."
+            " Say so if your answer could depend on them."
+        )
+    if snapshot.payload:
+        parts.append(untrusted("The event that triggered this run", snapshot.payload))
+    additions = (each.text for each in snapshot.additions)
+    return "\n\n".join([*parts, prompt, *additions, _situation(snapshot, now, zone)])
+
+
+def _remembered(report: Report) -> str:
+    if report.is_superseded:
+        what = "Later runs had nothing to report. The answer of the last run that did"
+        return untrusted(what, report.text)
+    return untrusted("The answer of the previous run", report.text)
+
+
+def _situation(snapshot: Snapshot, now: datetime, zone: ZoneInfo) -> str:
+    def local(moment: datetime) -> str:
+        return f"{moment.astimezone(zone):%Y-%m-%d %H:%M}"
+
+    here = now.astimezone(zone)
+    is_scheduled = snapshot.trigger is Trigger.SCHEDULE
+    slot = f"{'scheduled for' if is_scheduled else 'requested at'} {local(snapshot.scheduled_at)}"
+    previous = snapshot.previous
+    last = (
+        f"last succeeded at {local(previous.started_at)}" if previous else "has not succeeded yet"
+    )
+    return (
+        f"[It is {here:%A} {local(now)} in {zone.key} (UTC{here:%z}). This run was {slot}, and the"
+        f" job {last}. Nobody can answer a question. If you cannot do the job, begin your answer"
+        " with BLOCKED: and say why.]"
+    )
 
 
 def untrusted(what: str, text: str) -> str:

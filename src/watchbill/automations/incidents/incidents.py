@@ -150,6 +150,12 @@ def report_unreadable(ctx: WriteContext, automation: Automation) -> None:
     _report(ctx, trouble)
 
 
+def report_undefined(ctx: WriteContext, automation_id: str, code: str, remedy: str) -> None:
+    """For one of Watchbill's own automations, when no definition can be made for it."""
+    route = notice_route(ctx.tx, ctx.config, "/", "default")
+    _report(ctx, _Trouble(automation_id, "", route, code, remedy, ctx.tx.now))
+
+
 def note_fresh_attempts(ctx: WriteContext, started: Sequence[Claim]) -> None:
     """An edited definition is on its first try."""
     scheduled = {

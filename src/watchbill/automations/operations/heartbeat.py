@@ -2,23 +2,28 @@
 
 import re
 from contextlib import suppress
+from datetime import timedelta
 
-from watchbill.automations.definitions.definition import Sealed
+from watchbill.automations.definitions.definition import Sealed, seal
 from watchbill.automations.definitions.form import AutomationForm
 from watchbill.automations.definitions.resolve import Draft
 from watchbill.automations.engine import Engine
+from watchbill.automations.incidents import incidents
 from watchbill.automations.operations.system import SystemOwner
 from watchbill.automations.states import AutomationState
 from watchbill.base.errors import BadInput, Refused
 from watchbill.base.userfiles import Source, read_text, user_path
 from watchbill.config.automations import Overlap
 
-MAX_CHECKLIST_BYTES = 2048
+MAX_CHECKLIST_BYTES = 64 * 1024
 ALL_WELL = "HEARTBEAT_OK"
+REPEAT_AFTER = timedelta(days=1)
 
 _OWNER = SystemOwner("heartbeat")
-_NO_ITEM = re.compile(r"\s*(#.*|[-*+]\s*(\[[ xX]?\])?)?\s*")
-"""A blank line, a heading or an empty bullet."""
+_PAUSED = "heartbeat-paused"
+_COMMENT = re.compile(r"<!--(?:(?!<!--).)*?-->", re.DOTALL)
+_NO_ITEM = re.compile(r"#.*|[-*_=\s]*|(?:[-*+]|\d+[.)])\s*(?:\[[ xX]?\])?|```\w*")
+"""A heading, a blank line or a rule, an empty bullet, or a fence."""
 
 
 def wanted(engine: Engine) -> Sealed | None:
@@ -28,30 +33,42 @@ def wanted(engine: Engine) -> Sealed | None:
     if settings is None:
         return None
     file = instance.home.path / user_path(settings.checklist)
-    checklist = read_text(file, MAX_CHECKLIST_BYTES).strip()
-    if all(_NO_ITEM.fullmatch(line) for line in checklist.splitlines()):
+    checklist = _COMMENT.sub("", read_text(file, MAX_CHECKLIST_BYTES)).strip()
+    if all(_NO_ITEM.fullmatch(line.strip()) for line in checklist.splitlines()):
         return None
     timing = {"every", "active_hours", "timezone"}
     written = {
         "id": _OWNER.name,
         "prompt": f"Go through this checklist.\n\n{checklist}\n\nIf nothing needs the owner's"
-        f" attention, answer exactly {ALL_WELL}. Otherwise say briefly what does.",
+        f" attention, answer exactly {ALL_WELL}. Otherwise say briefly what does. If that is"
+        " just what the previous run said, and no worse, repeat its answer word for word.",
+        "remember_last": True,
         "schedule": settings.model_dump(include=timing),
         "overlap": Overlap.QUEUE_ONE,
         "suppress_exact": [ALL_WELL],
         **{key: value for key, value in settings if key not in {*timing, "checklist"}},
     }
     source = Source("[heartbeat] in config.toml")
-    return engine.resolve(Draft(source.validate(AutomationForm, written), source, file.parent))[0]
+    draft = Draft(source.validate(AutomationForm, written), source, file.parent)
+    definition = engine.resolve(draft)[0].definition
+    work = definition.work.model_copy(update={"repeat_after": REPEAT_AFTER})
+    return seal(definition.model_copy(update={"work": work}))
 
 
 def reconcile(engine: Engine) -> None:
-    """Follow the checklist. One that is empty or cannot be used pauses it; `doctor` says why."""
+    """Follow the checklist. An empty one pauses it, and so does one that opens an incident."""
     try:
-        sealed = wanted(engine)
+        sealed, is_usable = wanted(engine), True
     except (BadInput, Refused):
-        sealed = None
+        sealed, is_usable = None, False
     with suppress(BadInput, Refused), engine.write() as ctx:
+        incident = incidents.unresolved(ctx.tx, [_OWNER.name]).get(_OWNER.name)
+        was_usable = incident is None or incident.code != _PAUSED
+        if is_usable and not was_usable:
+            incidents.resolve(ctx, _OWNER.name)
+        elif was_usable and not is_usable:
+            remedy = "Its checklist or its settings cannot be used. `watchbill doctor` says why."
+            incidents.report_undefined(ctx, _OWNER.name, _PAUSED, remedy)
         if sealed:
             _OWNER.reconcile(ctx, sealed, AutomationState.ACTIVE)
             return

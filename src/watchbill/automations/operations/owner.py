@@ -15,7 +15,7 @@ from watchbill.automations.executors.agent import rehearse
 from watchbill.automations.executors.executor import Snapshot
 from watchbill.automations.operations import changes
 from watchbill.automations.remote import queues
-from watchbill.automations.runs import history, memory
+from watchbill.automations.runs import history, memory, previous
 from watchbill.automations.runs.history import FullRun
 from watchbill.automations.scheduler.coordinator import Coordinator
 from watchbill.automations.states import AutomationState, Mode, Skip, Trigger
@@ -61,9 +61,12 @@ def run(engine: Engine, coordinator: Coordinator, target: Written, mode: Mode) -
                 changes.require_owned_by(namesake, None)
             definitions.save(ctx.tx, [sealed])
             grants.give(ctx.tx, [definition.grant(Initiator.FOREGROUND)], audit.OWNER)
-        return requests.submit(
+        run_id = requests.submit(
             ctx, definition, sealed.digest, trigger=Trigger.MANUAL, mode=mode, requester=requester
         )
+        if not is_applied:
+            previous.mark_trial(ctx.tx, run_id)
+        return run_id
 
     return coordinator.run_in_foreground(definition.id, submit)
 
@@ -115,13 +118,13 @@ def unhalt(engine: Engine) -> bool:
 
 def show_prompt(engine: Engine, target: Written) -> Prompt:
     """What a run would send now. Only `context` is run."""
-    sealed, _ = _locate(engine, target)
+    sealed, is_applied = _locate(engine, target)
     definition = sealed.definition
     if not isinstance(definition.work, AgentWork):
         message = f"{definition.id} is a {definition.work.kind}, which has no prompt of its own."
         raise BadInput("no-prompt", message, "Leave out --show-prompt.")
     with engine.instance.ledger.read() as tx:
-        previous = history.previous(tx, definition)
+        last_success = previous.find(tx, definition, for_trial=not is_applied)
         notes = memory.given_to(tx, definition)
         (additions,) = engine.wiring.additions(tx, [definition])
     snapshot = Snapshot(
@@ -132,11 +135,13 @@ def show_prompt(engine: Engine, target: Written) -> Prompt:
         scheduled_at=tx.now,
         digest=sealed.digest,
         definition=definition,
-        previous=previous,
+        previous=last_success,
         additions=additions,
         notes=notes,
     )
-    rehearsal = engine.pool.call(rehearse(snapshot, engine.instance.secrets()))
+    rehearsal = engine.pool.call(
+        rehearse(snapshot, engine.instance.secrets(), engine.instance.clock)
+    )
     if failure := rehearsal.failure:
         raise Refused(failure.code, failure.message, failure.remedy)
     return Prompt(definition.work.agent.instructions, rehearsal.prompt())

@@ -10,8 +10,7 @@ from watchbill.automations import tables as t
 from watchbill.automations.definitions import applied
 from watchbill.automations.definitions import store as definitions
 from watchbill.automations.definitions.applied import Scope
-from watchbill.automations.definitions.definition import AgentWork, Definition
-from watchbill.automations.executors.executor import Previous
+from watchbill.automations.definitions.definition import Definition
 from watchbill.automations.receipts import NO_RESULT, Diagnostic, Result
 from watchbill.automations.runs import journal, results, tasks
 from watchbill.automations.runs.journal import JournalLine
@@ -209,29 +208,6 @@ def skip_reason(tx: Tx, occurrence_id: str) -> str | None:
     query = sa.select(t.occurrences.c.skip_reason).where(t.occurrences.c.id == occurrence_id)
     reason: str | None = tx.value(query)
     return reason
-
-
-def previous(tx: Tx, definition: Definition) -> Previous | None:
-    """What this automation's last successful production run in the same scope left behind."""
-    successes = (
-        t.runs.select()
-        .filter_by(automation_id=definition.id, status=RunStatus.SUCCEEDED, mode=Mode.PRODUCTION)
-        # The concatenation keeps the planner on the automation's index, which is the narrow one.
-        .where(
-            t.runs.c.workspace + "" == definition.workspace, t.runs.c.preset == definition.preset
-        )
-        .order_by(t.runs.c.seq.desc())
-        .limit(1)
-    )
-    last = tx.row(successes)
-    if last is None:
-        return None
-    output = None
-    if isinstance(definition.work, AgentWork) and definition.work.remember_last:
-        spoke = sa.exists().where(t.results.c.run_id == t.runs.c.id, t.results.c.preview != "")
-        if (row := tx.row(successes.where(spoke))) and (result := results.load(tx, row.id)):
-            output = result.output
-    return Previous(started_at=last.started_at, context_digest=last.context_digest, output=output)
 
 
 def _going(task: tasks.Task) -> Run:

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from watchbill.automations.definitions.applied import Automation
 from watchbill.automations.incidents import circuits, incidents
+from watchbill.automations.receipts import REPEATED
 from watchbill.automations.runs import history, tasks
 from watchbill.automations.states import (
     AutomationState,
@@ -135,6 +136,7 @@ def _live_work(tx: Tx, automation: Automation, *, queue_is_blocked: bool) -> Ite
 _QUIET_SUCCESSES = {
     "context-empty": "The context command printed nothing, so no model was called.",
     "context-unchanged": "The context had not changed, so no model was called.",
+    REPEATED: "It had the same to report as last time, so nothing was sent.",
 }
 
 _ENDINGS: dict[str, str] = {

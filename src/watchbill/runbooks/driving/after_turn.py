@@ -23,7 +23,7 @@ MORE = "more"
 _FOR_THE_OWNER = {FailureClass.CONFIGURATION, FailureClass.POLICY}
 _NO_CREDIT = "no-credit"
 _NOT_HELPED_BY_WAITING = {_NO_CREDIT, "empty-reply"}
-"""Some models end a turn of tool calls with no words."""
+"""Some models end a turn of reading with no words."""
 _TOLD_TO_STOP = {CancelReason.OWNER, CancelReason.HALT}
 _OPTIONS: dict[str, str] = {
     CancelReason.DEADLINE: "--turn-limit",
@@ -67,6 +67,8 @@ def pause_after(drive: Drive, run: Run) -> Pause | None:
         reason = f"The last turn failed with {diagnostic.code}. {diagnostic.remedy} {see}"
         again = "If you change the preset, run `watchbill runbook drive` again before you resume."
         return Pause(reason=reason, question=again, blocked=True)
+    if diagnostic.code == "blocked":
+        return Pause(reason=f"{cause} {see}", blocked=True)
     if diagnostic.code in _TOLD_TO_STOP:
         return Pause(reason=f"The last turn was stopped. {cause}")
     if _is_passing(diagnostic) and run.ended_at and run.ended_at - run.scheduled_at > OUTAGE:

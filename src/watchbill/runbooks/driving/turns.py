@@ -142,8 +142,8 @@ def _reason(runbook: Runbook) -> CancelReason:
 
 
 def _last_turn(tx: Tx, automation_id: str) -> str:
-    """The last words of the last agent, or what cut it short. A refused turn had no agent."""
+    """The last words of the last agent, and what cut it short. A refused turn had no agent."""
     for run in history.ended(tx, briefing.RECENT_STEPS, automation_id=automation_id):
         if run.diagnostic and run.diagnostic.prompt_sent is not False:
-            return run.diagnostic.message or history.full(tx, run.run_id).output
+            return f"{history.full(tx, run.run_id).output}\n\n{run.diagnostic.message}".strip()
     return ""

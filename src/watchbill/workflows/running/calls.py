@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import Iterable
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
 from watchbill.agents.journal import Journal
-from watchbill.agents.turn import Agent, Reply, Runner, Turn, Usage
+from watchbill.agents.turn import Agent, Ceiling, Reply, Runner, Turn, Usage
 from watchbill.base.cancel import CancelSignal
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
 from watchbill.base.secrets import Secrets
@@ -31,6 +31,7 @@ class ModelAccess:
     journal: Journal
     max_total_tokens: int | None = None
     max_cost: float | None = None
+    ceiling: Ceiling = field(default_factory=Ceiling)
 
 
 class MeteredHost:
@@ -90,6 +91,10 @@ class MeteredHost:
             max_output_tokens=call.max_output_tokens,
             max_total_tokens=_left(access.max_total_tokens, self.usage.tokens, "token"),
             max_cost=_left(access.max_cost, self.usage.cost, "cost"),
+            ceiling=Ceiling(
+                tokens=_left(access.ceiling.tokens, self.reported.tokens or 0, "token"),
+                cost=_left(access.ceiling.cost, self.reported.cost or 0, "cost"),
+            ),
             output_schema=call.schema,
             follows_work=any(each.failure is None for each in self.calls),
         )

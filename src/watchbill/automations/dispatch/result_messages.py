@@ -1,0 +1,55 @@
+"""The message that gives a run's result to its owner, and when it is kept back."""
+
+from watchbill.automations.definitions.definition import AgentWork, Definition
+from watchbill.automations.receipts import REPEATED, Receipt
+from watchbill.automations.runs.tasks import Claim
+from watchbill.base.cancel import CancelReason
+from watchbill.delivery.messages import Message, MessageKind
+
+_HAVE_AN_ACCOUNT = {
+    "blocked": "the agent could not do the job",
+    "output-cut-off": "its answer was cut off by the limit on output tokens",
+    "tool-cap": "it ran out of tool calls",
+    "token-cap": "it ran out of tokens",
+    "cost-cap": "it reached its limit on cost",
+    CancelReason.DEADLINE: "it ran out of time",
+}
+"""The failures in which an agent's last words say how far it got. An incident never quotes them."""
+
+
+def result_message(claim: Claim, receipt: Receipt) -> Message | None:
+    task, definition, _ = claim
+    failure, result = receipt.failure, receipt.result
+    if definition.work.kind == "routine" or (failure and not _has_account(definition, receipt)):
+        return None
+    parts = [result.output, *(f"[{caution}]" for caution in result.cautions)]
+    if failure:
+        parts.insert(0, f"[This run failed: {_HAVE_AN_ACCOUNT[failure.code]}.]")
+    if result.branch:
+        parts.append(f"Branch {result.branch.name}\n{result.branch.diffstat}")
+    text = "\n\n".join(part for part in parts if part.strip())
+    return Message(
+        kind=MessageKind.RESULT,
+        about=task.id,
+        sender=definition.subject,
+        route=definition.route,
+        title=definition.name or definition.id,
+        text=text,
+        suppress=_why_suppressed(text, definition, receipt),
+    )
+
+
+def _has_account(definition: Definition, receipt: Receipt) -> bool:
+    """Work that must not repeat itself leaves its failures to the incident, which does not."""
+    work, failure = definition.work, receipt.failure
+    if not isinstance(work, AgentWork) or work.repeat_after or not receipt.result.output.strip():
+        return False
+    return failure is not None and failure.code in _HAVE_AN_ACCOUNT
+
+
+def _why_suppressed(text: str, definition: Definition, receipt: Receipt) -> str | None:
+    if not text:
+        return "empty-output"
+    if definition.is_silence_marker(text):
+        return "suppress-exact"
+    return REPEATED if receipt.code == REPEATED and not receipt.result.cautions else None

@@ -1,0 +1,28 @@
+"""What of an agent's words is its report, and whether the owner has heard it already."""
+
+from watchbill.agents.turn import Reply
+from watchbill.automations.definitions.definition import AgentWork, Definition
+from watchbill.automations.executors.executor import Snapshot
+
+_LONGEST_SIGN_OFF = 200
+_SHORTEST_REPORT = 80
+
+
+def whole(reply: Reply, definition: Definition) -> str:
+    """Some models write their report beside the last call, and then only sign off."""
+    signs_off = len(reply.text) <= min(_LONGEST_SIGN_OFF, len(reply.aside) / 3)
+    if signs_off and len(reply.aside) >= _SHORTEST_REPORT:
+        return (
+            reply.text
+            if definition.is_silence_marker(reply.text)
+            else f"{reply.aside}\n\n{reply.text}"
+        )
+    return reply.text
+
+
+def is_repeat(output: str, snapshot: Snapshot) -> bool:
+    work, report = snapshot.definition.work, snapshot.previous and snapshot.previous.report
+    if not (isinstance(work, AgentWork) and work.repeat_after and report):
+        return False
+    is_recent = snapshot.scheduled_at - report.at < work.repeat_after
+    return is_recent and not report.is_superseded and output.split() == report.text.split()

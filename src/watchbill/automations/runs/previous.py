@@ -1,0 +1,71 @@
+"""What an automation's earlier successes leave to its next run."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from watchbill.automations import tables as t
+from watchbill.automations.definitions import store as definitions
+from watchbill.automations.definitions.definition import AgentWork, Definition
+from watchbill.automations.executors.executor import Previous, Report
+from watchbill.automations.receipts import REPEATED
+from watchbill.automations.runs import results
+from watchbill.automations.states import Mode, RunStatus
+from watchbill.ledger import Tx
+
+ANSWERS_SEARCHED = 2000
+"""For the last report. An hourly job forgets it after about twelve quiet weeks."""
+
+_IS_TRIAL = sa.exists().where(t.trials.c.run_id == t.runs.c.id)
+
+
+def mark_trial(tx: Tx, run_id: str) -> None:
+    """A file that is run by hand leaves nothing to the runs of the automation with its id."""
+    tx.insert(t.trials, [{"run_id": run_id}])
+
+
+def is_trial(tx: Tx, run_id: str) -> bool:
+    return tx.row(t.trials.select().filter_by(run_id=run_id)) is not None
+
+
+def find(tx: Tx, definition: Definition, *, for_trial: bool) -> Previous | None:
+    """From the successful production runs in the same scope."""
+    successes = (
+        t.runs.select()
+        .filter_by(automation_id=definition.id, status=RunStatus.SUCCEEDED, mode=Mode.PRODUCTION)
+        # The concatenation keeps the planner on the automation's index, which is the narrow one.
+        .where(
+            t.runs.c.workspace + "" == definition.workspace, t.runs.c.preset == definition.preset
+        )
+        .order_by(t.runs.c.seq.desc())
+    )
+    if not for_trial:
+        successes = successes.where(~_IS_TRIAL)
+    last = tx.row(successes.limit(1))
+    if last is None:
+        return None
+    then = definitions.load(tx, [last.digest]).get(last.digest)
+    remembers = isinstance(definition.work, AgentWork) and definition.work.remember_last
+    return Previous(
+        started_at=last.started_at,
+        context_digest=last.context_digest if then and then.work == definition.work else None,
+        report=_last_report(tx, definition, successes) if remembers else None,
+    )
+
+
+def _last_report(tx: Tx, definition: Definition, successes: sa.Select[Any]) -> Report | None:
+    answers = (
+        successes.with_only_columns(t.runs.c.id, t.runs.c.started_at, t.runs.c.diagnostic)
+        .add_columns(t.results.c.preview)
+        .join(t.results, t.results.c.run_id == t.runs.c.id)
+        .where(t.results.c.preview != "")
+    )
+    # The first page nearly always has it.
+    for limit in (10, ANSWERS_SEARCHED):
+        is_superseded = False
+        for row in tx.rows(answers.limit(limit)):
+            if definition.is_silence_marker(row.preview):
+                is_superseded = True
+            elif row.diagnostic.code != REPEATED and (result := results.load(tx, row.id)):
+                return Report(text=result.output, at=row.started_at, is_superseded=is_superseded)
+    return None
