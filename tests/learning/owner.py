@@ -7,6 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 from tests.support.automations import agent, provider
+from tests.support.model_server import asked_in
 from watchbill import Watchbill
 from watchbill.app.assembly import assemble
 from watchbill.config import LiveConfig
@@ -79,7 +80,7 @@ class Owner:
 
     @property
     def last_prompt(self):
-        return self.model.requests[-1].prompt
+        return asked_in(self.model.requests[-1].prompt)
 
 
 @pytest.fixture

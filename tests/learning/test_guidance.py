@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.automations import agent, message, provider
-from tests.support.model_server import fail, say
+from tests.support.model_server import asked_in, fail, say
 from watchbill.automations.definitions.applied import Scope
 from watchbill.base.errors import Refused
 from watchbill.learning.guidance import rules
@@ -108,7 +108,7 @@ def test_advice_stays_with_its_automation_and_scope(owner, tmp_path):
     owner.wb.run(agent("other"))
     owner.wb.run(agent(workspace=str(tmp_path)))
 
-    assert [request.prompt for request in owner.model.requests[-2:]] == ["Report."] * 2
+    assert [asked_in(request.prompt) for request in owner.model.requests[-2:]] == ["Report."] * 2
 
 
 def test_one_rule_is_active_and_the_owner_can_retire_it_at_any_time(owner):

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.automations import agent, message
 from tests.support.clock import at
+from tests.support.model_server import asked_in
 from watchbill.automations.definitions.applied import Scope
 from watchbill.base.errors import Refused
 from watchbill.learning.preferences import changes
@@ -25,7 +26,7 @@ def states(owner):
 
 
 def prompt(owner):
-    return owner.wb.prompt("job").prompt
+    return asked_in(owner.wb.prompt("job").prompt)
 
 
 def give_feedback(owner, setting, times=2):

@@ -3,7 +3,7 @@ import pytest
 from tests.recovery import stage
 from tests.recovery.stage import JOB, break_circuits, codes, enable, latest
 from tests.support.automations import message, outcomes
-from tests.support.model_server import fail
+from tests.support.model_server import asked_in, fail
 from watchbill.learning import queue
 
 
@@ -24,7 +24,7 @@ def test_an_open_circuit_is_armed_probed_and_closed_with_no_model_call_by_recove
     (canary, _) = owner.cli.json("history job")
     assert (canary["trigger"], canary["status"]) == ("probe", "succeeded")
     assert not {"circuit-open", "incident-open"} & owner.findings()
-    assert [request.prompt for request in owner.model.requests] == ["Report."] * 2
+    assert [asked_in(request.prompt) for request in owner.model.requests] == ["Report."] * 2
     assert outcomes(owner.wb, JOB) == ["succeeded"] * 2
 
 

@@ -47,6 +47,14 @@ def test_a_due_workflow_runs_and_its_report_is_delivered(wb, job, scripted, cloc
     assert record.candidate == wb.show("plans").definition.work.workflow.hash
 
 
+def test_a_workflow_stops_at_the_default_ceiling(wb, job, configure, model):
+    configure(provider(model) + "prices.scripted = {input = 70_000, output = 0}")
+
+    run = wb.run(job)
+
+    assert (run.diagnostic.code, run.usage.requests) == ("cost-cap", 3)
+
+
 def test_a_workflow_repeats_a_request_and_is_put_off_for_a_long_wait(wb, job, scripted, clock):
     wb.apply(job | {"schedule": {"every": "1d"}})
     scripted.model.script(busy(429, {"Retry-After": "10800"}))

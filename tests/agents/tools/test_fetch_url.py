@@ -117,7 +117,10 @@ def test_a_page_comes_as_readable_text_and_other_text_as_it_is(site, fetch):
     site.pages["/now/"] = (200, {"Content-Type": "text/html; charset=utf-8"}, page.encode())
     site.pages["/raw"] = (200, {"Content-Type": "text/plain"}, b"<b>as it is</b>")
     site.pages["/deep"] = (200, {"Content-Type": "text/html"}, b"<span>" * 5000 + b"bottom")
+    old = '<meta charset="gbk">磁盘'.encode("gbk")
+    site.pages["/old"] = (200, {"Content-Type": "text/html"}, old + b"<i></i>" * 40_000)
 
+    assert fetch("/old") == "磁盘\n[Only the first 40,000 elements of the page were read.]"
     assert fetch("/now/").splitlines() == [
         "Status",
         "## Disks & 磁盘",

@@ -47,7 +47,7 @@ def test_a_drive_pauses_for_a_decision_and_the_daemon_takes_it_to_the_end(
     assert driven.cli.json("history")[0]["usage"]["input_tokens"] == 20
 
     # The one place under max_concurrency is taken, by work in another folder.
-    settings("[scheduler]\nshutdown_grace = '1ms'")
+    settings("[scheduler]\nmax_concurrency = 1\nshutdown_grace = '1ms'")
     busy = driven.path.parent / "busy.toml"
     busy.write_text(
         f'id = "busy"\nprompt = "x"\ncontext = "{SLEEP}"\nbudget = "shared"\n'
@@ -161,3 +161,15 @@ def test_the_gate_denies_changes_while_someone_else_is_finishing(driven, model, 
     assert command.finish().code == 1
     assert driven.turns[0] == "cancelled runbook-paused"
     assert not (driven.path / "late.txt").exists()
+
+
+def test_an_account_at_a_cap_reaches_the_next_turn_and_a_blocked_turn_pauses(driven, model):
+    look = call(("list_files", {}))
+    model.script(look, look, say("I got as far as the list."), say("BLOCKED: no database"))
+
+    paused = driven.drive("--max-tool-calls 1")
+
+    assert driven.turns == ["failed tool-cap", "failed blocked"]
+    assert "I got as far as the list." in model.requests[-1].prompt
+    assert "Nobody can answer a question" in model.requests[-1].prompt
+    assert "no database" in str(paused)

@@ -179,6 +179,7 @@ def failed_turn(failure, took=timedelta(minutes=1)):
     [
         ("timeout deadline", 2, False, False),
         ("execution tool-cap", 2, False, False),
+        ("execution blocked", 2, False, True),
         ("provider rate-limited", 2, True, False),
         ("provider empty-reply", 2, False, False),
         ("provider no-credit", 2, False, True),

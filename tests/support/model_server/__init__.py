@@ -9,7 +9,7 @@ Steps are used in order, one for each request, and the last one repeats. A reply
 the request asks for that.
 """
 
-from tests.support.model_server.requests import Request
+from tests.support.model_server.requests import Request, asked_in
 from tests.support.model_server.server import ModelServer
 from tests.support.model_server.steps import (
     USAGE,
@@ -29,6 +29,7 @@ __all__ = [
     "ModelServer",
     "Request",
     "amended",
+    "asked_in",
     "busy",
     "call",
     "drop",

@@ -1,6 +1,11 @@
 """What a client sent, read the same way in each protocol."""
 
 
+def asked_in(prompt):
+    """A prompt without its closing note on the date and the run."""
+    return prompt.rsplit("\n\n[It is ", 1)[0]
+
+
 class Request(dict):
     """A request's JSON body, with its path and its headers (whose names ignore case)."""
 

@@ -89,7 +89,7 @@ async def _text_of(response: httpx2.Response) -> str:
     if "\0" in text:
         raise ToolError(f"The reply is not text but {response.headers.get('Content-Type')}.")
     if "html" in response.headers.get("Content-Type", "").lower():
-        text = await _readable(text, str(response.url))
+        text = await _readable(text, bytes(body[:MAX_BODY_BYTES]), response)
     if not response.is_success:
         raise ToolError(f"HTTP {response.status_code}. {text}")
     if len(body) > MAX_BODY_BYTES:
@@ -97,10 +97,9 @@ async def _text_of(response: httpx2.Response) -> str:
     return text
 
 
-async def _readable(html: str, url: str) -> str:
-    from watchbill.agents.tools.page_text import MAX_TAGS, readable
+async def _readable(text: str, body: bytes, response: httpx2.Response) -> str:
+    from watchbill.agents.tools.page_text import readable
 
-    if html.count("<") > 2 * MAX_TAGS:
-        raise ToolError(f"The page has more than {MAX_TAGS:,} elements.")
-    text = await asyncio.to_thread(readable, html, url)
+    html = text if response.charset_encoding else body  # Or else the page names its own.
+    text = await asyncio.to_thread(readable, html, str(response.url))
     return text or "[The page has no text. It may need JavaScript, which is not run.]"

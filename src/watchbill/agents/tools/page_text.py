@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from urllib.parse import urljoin
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-MAX_TAGS = 100_000
-"""Deep nesting costs a parser the square of its depth, and no page for people has this many."""
+MAX_ELEMENTS = 40_000
+"""Nesting costs a parser the square of its depth, so a page is read only this far."""
 
 _NOT_READ = "script, style, template, svg, select, nav, [role=navigation], [hidden]"
 _BLOCKS = (
@@ -22,11 +23,16 @@ _AROUND = {
     **dict.fromkeys(("del", "s"), ("~~", "~~")),
     "li": ("\n- ", "\n"),
 }
+_ELEMENT = re.compile("<[A-Za-z]")
 _SPACE = re.compile(r"\s+")
 
 
-def readable(html: str, url: str) -> str:
-    page = LexborHTMLParser(html)
+def readable(html: str | bytes, url: str) -> str:
+    marked = html if isinstance(html, str) else html.decode("latin-1")
+    if excess := next(islice(_ELEMENT.finditer(marked), MAX_ELEMENTS, None), None):
+        start = readable(html[: excess.start()], url)
+        return f"{start}\n[Only the first {MAX_ELEMENTS:,} elements of the page were read.]"
+    page = LexborHTMLParser(html, encoding=True)
     if page.body is None:
         return ""
     for node in reversed(page.body.css(_NOT_READ)):  # Children before their parents.

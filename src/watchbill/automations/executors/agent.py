@@ -229,6 +229,7 @@ class AgentRun:
 
     def _turn(self, folder: Path, reach: Reach) -> Turn:
         work, limits = self.work, self.snapshot.definition.limits
+        is_one_request = self.snapshot.mode is Mode.DIRECT
         return Turn(
             run_id=self.snapshot.run_id,
             agent=work.agent,
@@ -239,7 +240,7 @@ class AgentRun:
             notes=self.snapshot.notes or {},
             fetch_hosts=work.fetch_hosts,
             pass_env=work.pass_env,
-            max_tool_calls=limits.max_tool_calls if work.tools else STRAY_CALLS,
+            max_tool_calls=limits.max_tool_calls if work.tools or is_one_request else STRAY_CALLS,
             max_output_tokens=limits.max_output_tokens,
             max_total_tokens=limits.max_total_tokens,
             max_cost=limits.max_cost,

@@ -18,23 +18,16 @@ from watchbill.base.cancel import CancelSignal
 from watchbill.base.records import Record
 
 
-class Report(Record):
-    """The last answer that had something to say."""
-
-    text: str
-    at: datetime
-    """When the owner was given it."""
-    is_superseded: bool
-    """Whether a later answer said that all is well."""
-
-
 class Previous(Record):
     """What the last successful production run left behind."""
 
     started_at: datetime
     context_digest: str | None
     """None also when the work has been edited since."""
-    report: Report | None = None
+    output: str | None = None
+    """The last answer that had something to say, for work that remembers it."""
+    reported_at: datetime | None = None
+    """When that run began. None if a later one has said that all is well."""
 
 
 class Addition(Record):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from watchbill.automations.executors.executor import Report, Snapshot
+from watchbill.automations.executors.executor import Snapshot
 from watchbill.automations.states import Trigger
 from watchbill.base.digests import digest_bytes
 from watchbill.schedule.zones import load_zone, machine_zone
@@ -28,8 +28,11 @@ def compose(prompt: str, context: Context | None, snapshot: Snapshot, now: datet
     if snapshot.notes:
         listed = "\n\n".join(f"[{name}]\n{text}" for name, text in snapshot.notes.items())
         parts.append(untrusted("What earlier runs noted with `remember`, by [name],", listed))
-    if previous and previous.report:
-        parts.append(_remembered(previous.report))
+    if previous and previous.output and previous.reported_at:
+        parts.append(untrusted("The answer of the previous run", previous.output))
+    elif previous and previous.output:
+        what = "Later runs had nothing to report. The answer of the last run that did"
+        parts.append(untrusted(what, previous.output))
     if context:
         parts.append(untrusted("The output of the context command", context.text))
     if context and context.left_out:
@@ -41,13 +44,6 @@ def compose(prompt: str, context: Context | None, snapshot: Snapshot, now: datet
         parts.append(untrusted("The event that triggered this run", snapshot.payload))
     additions = (each.text for each in snapshot.additions)
     return "\n\n".join([*parts, prompt, *additions, _situation(snapshot, now, zone)])
-
-
-def _remembered(report: Report) -> str:
-    if report.is_superseded:
-        what = "Later runs had nothing to report. The answer of the last run that did"
-        return untrusted(what, report.text)
-    return untrusted("The answer of the previous run", report.text)
 
 
 def _situation(snapshot: Snapshot, now: datetime, zone: ZoneInfo) -> str:

@@ -21,8 +21,10 @@ def whole(reply: Reply, definition: Definition) -> str:
 
 
 def is_repeat(output: str, snapshot: Snapshot) -> bool:
-    work, report = snapshot.definition.work, snapshot.previous and snapshot.previous.report
-    if not (isinstance(work, AgentWork) and work.repeat_after and report):
+    work, previous = snapshot.definition.work, snapshot.previous
+    if not (
+        isinstance(work, AgentWork) and work.repeat_after and previous and previous.reported_at
+    ):
         return False
-    is_recent = snapshot.scheduled_at - report.at < work.repeat_after
-    return is_recent and not report.is_superseded and output.split() == report.text.split()
+    is_recent = snapshot.scheduled_at - previous.reported_at < work.repeat_after
+    return is_recent and output.split() == (previous.output or "").split()

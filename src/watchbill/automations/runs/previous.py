@@ -1,5 +1,6 @@
 """What an automation's earlier successes leave to its next run."""
 
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -7,7 +8,7 @@ import sqlalchemy as sa
 from watchbill.automations import tables as t
 from watchbill.automations.definitions import store as definitions
 from watchbill.automations.definitions.definition import AgentWork, Definition
-from watchbill.automations.executors.executor import Previous, Report
+from watchbill.automations.executors.executor import Previous
 from watchbill.automations.receipts import REPEATED
 from watchbill.automations.runs import results
 from watchbill.automations.states import Mode, RunStatus
@@ -46,14 +47,18 @@ def find(tx: Tx, definition: Definition, *, for_trial: bool) -> Previous | None:
         return None
     then = definitions.load(tx, [last.digest]).get(last.digest)
     remembers = isinstance(definition.work, AgentWork) and definition.work.remember_last
+    output, reported_at = _last_report(tx, definition, successes) if remembers else (None, None)
     return Previous(
         started_at=last.started_at,
         context_digest=last.context_digest if then and then.work == definition.work else None,
-        report=_last_report(tx, definition, successes) if remembers else None,
+        output=output,
+        reported_at=reported_at,
     )
 
 
-def _last_report(tx: Tx, definition: Definition, successes: sa.Select[Any]) -> Report | None:
+def _last_report(
+    tx: Tx, definition: Definition, successes: sa.Select[Any]
+) -> tuple[str | None, datetime | None]:
     answers = (
         successes.with_only_columns(t.runs.c.id, t.runs.c.started_at, t.runs.c.diagnostic)
         .add_columns(t.results.c.preview)
@@ -67,5 +72,5 @@ def _last_report(tx: Tx, definition: Definition, successes: sa.Select[Any]) -> R
             if definition.is_silence_marker(row.preview):
                 is_superseded = True
             elif row.diagnostic.code != REPEATED and (result := results.load(tx, row.id)):
-                return Report(text=result.output, at=row.started_at, is_superseded=is_superseded)
-    return None
+                return result.output, None if is_superseded else row.started_at
+    return None, None
