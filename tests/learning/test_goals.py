@@ -110,7 +110,7 @@ def test_a_failed_draft_is_never_tried_again_and_the_owner_is_still_reminded(own
 
 
 def test_a_draft_has_a_time_limit(owner, mid_call):
-    owner.clock.advance("11m")
+    owner.clock.advance("10m")
 
     mid_call.until(lambda: owner.wb.history()[0].ended_at)
 
