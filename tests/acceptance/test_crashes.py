@@ -77,7 +77,7 @@ def test_a_second_daemon_takes_over_and_the_first_can_no_longer_commit(owner, mo
 
 def test_sigterm_lets_running_work_finish(owner, model, processes):
     model.script(hold(say("Just in time.")))
-    owner.apply(agent("first"), agent("second"))
+    owner.apply(*(agent(name, tools=["write_file"]) for name in ("first", "second")))
     daemon = processes.serve()
     model.wait_for_requests(1)
 

@@ -37,7 +37,7 @@ class Schedule(Form):
     cron: Annotated[str, BeforeValidator(parse_cron)] | None = None
     # The zone is declared before the times, which are read in it.
     timezone: Annotated[str, BeforeValidator(parse_zone)] | None = None
-    dst: Dst = Field(default=None, validate_default=True)  # type: ignore[assignment]
+    dst: Dst = Field(default=None, validate_default=True)
     at: datetime | None = None
     every: Duration | None = None
     anchor: datetime | None = None

@@ -5,7 +5,7 @@ from watchbill.agents.turn import Model
 
 USUAL_REPLY_TOKENS = 8192
 
-_REPLY_TOKENS = {
+_REPLY_TOKENS: dict[str, dict[tuple[str, ...], int]] = {
     "anthropic": {
         ("claude-3-haiku", "claude-3-opus", "claude-3-sonnet"): 4096,
         ("claude-opus-4",): 32_000,

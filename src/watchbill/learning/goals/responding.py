@@ -18,6 +18,7 @@ from watchbill.automations.states import RunStatus, Trigger
 from watchbill.automations.write_context import WriteContext
 from watchbill.base.errors import BadInput
 from watchbill.base.findings import count
+from watchbill.config.automations import Limits
 from watchbill.config.goals import Preparation
 from watchbill.config.policy import Action, Initiator, ResourceKind
 from watchbill.delivery import outbox
@@ -115,13 +116,14 @@ def _submit(ctx: WriteContext, goal: Goal, response: Response, preparation: Prep
     """With no presets, it gets the built-in runner, and neither instructions nor tool sources."""
     shown = _newest_payloads(ctx.tx, response)
     told = f"{count(response.events, 'event')} came, {len(shown)} with the text above."
+    limits = Limits(**preparation.model_dump(exclude={"model", "budget"}))
     written = {
         "id": store.SUBJECT_ID,
         "prompt": f"{told} {_REQUEST}{goal.objective}",
         "workspace": "/",  # With no tools it enters none, and the goal's may be gone.
         "model": preparation.model,
         "budget": preparation.budget,
-        "limits": preparation.model_dump(exclude={"model", "budget"}),
+        "limits": limits,
     }
     bare = ctx.config.model_copy(update={"presets": {}})
     resolved = resolve(Draft.read(written), bare, owners.current(ctx.tx), Routines()).definition
@@ -132,7 +134,7 @@ def _submit(ctx: WriteContext, goal: Goal, response: Response, preparation: Prep
         resolved.work,
         _request(goal),
         workspace=resolved.workspace,
-        limits=resolved.limits,
+        limits=limits,
         budget=resolved.budget,
         trigger=Trigger.EVENT,
     )
