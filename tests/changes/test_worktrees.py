@@ -49,7 +49,6 @@ def test_nothing_that_the_repository_names_is_run(checkout, tmp_path):
     tree = create(checkout)
     (tree.root / "a.txt").write_text("new\n")
     branch = tree.leave_branch("job", "Fix")
-    tree.drop_ignored()
     tree.remove()
 
     assert not (tmp_path / "ran").exists()

@@ -101,6 +101,9 @@ class Turn(Record):
     output_schema: dict[str, JsonValue] | None = None
     follows_work: bool = False
     """Whether earlier turns of the same run would be lost with this one."""
+    earlier_calls: int = 0
+    earlier_usage: "Usage | None" = None
+    """What earlier turns have used of the same caps."""
 
 
 class Usage(Record):

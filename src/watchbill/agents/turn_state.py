@@ -185,8 +185,8 @@ class TurnState:
             raise unlisted(requests[0].wire_name)
 
     def _gauges(self, more_calls: int) -> list[caps.Gauge]:
-        calls = caps.of_calls(len(self.toolbox.calls) + more_calls, self.turn.max_tool_calls)
-        gauges = [calls, *self.meter.gauges()]
+        calls = self.turn.earlier_calls + len(self.toolbox.calls) + more_calls
+        gauges = [caps.of_calls(calls, self.turn.max_tool_calls), *self.meter.gauges()]
         if self._seconds and (left := self.cancel.seconds_left()) is not None:
             gauges.append(caps.of_time(self._seconds, left))
         return gauges

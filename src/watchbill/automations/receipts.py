@@ -10,6 +10,8 @@ from watchbill.agents.turn import ToolCall, Usage
 from watchbill.automations.states import RunStatus
 from watchbill.base.failures import Failure, FailureClass, Phase
 from watchbill.base.records import Record
+from watchbill.changes.bases import Base
+from watchbill.changes.checks.verification import Verification
 from watchbill.changes.worktrees import Branch
 
 
@@ -25,11 +27,6 @@ class Settlement(StrEnum):
     RELEASED = "released"
     CARRIED = "carried"
     """Kept for the retry of an idempotent routine."""
-
-
-class Verification(Record):
-    exit_code: int
-    output: str
 
 
 class Entry(Record):
@@ -53,6 +50,8 @@ class Result(Record):
     """For a run with a journal, this and the calls are read from there, and not stored here."""
     trimmed: bool = False
     """Whether the transcript and the tool calls were shortened to fit the ledger."""
+    base: Base | None = None
+    """Where its worktree started."""
     branch: Branch | None = None
     verification: Verification | None = None
 

@@ -1,9 +1,9 @@
 """Running git where an agent may have written, without running anything that it planted.
 
-Git gets none of Watchbill's keys, runs no hook, and reaches no remote. A setting that names a
-program counts only from the owner's global configuration, such as Git LFS's filter, and never from
-the repository's. That cannot cover a nested repository, whose settings are its own: use no command
-that looks inside one, as `status` and `add` do unless they are told not to.
+Git gets none of Watchbill's keys, runs no hook, and reaches a remote only by `with_remote`. A
+setting that names a program counts only from the owner's global configuration, such as Git LFS's
+filter, and never from the repository's. That cannot cover a nested repository, whose settings are
+its own: use no command that looks inside one, as `status` and `add` do unless they are told not to.
 """
 
 import os
@@ -18,6 +18,12 @@ MAX_SECONDS = 1800
 
 _INHERITED = ("PATH", "HOME", "XDG_CONFIG_HOME", "TMPDIR")
 _ENVIRONMENT = {"GIT_ALLOW_PROTOCOL": "", "GIT_TERMINAL_PROMPT": "0"}
+_FOR_REMOTES = re.compile(
+    r"SSH_AUTH_SOCK|GIT_(SSH|SSH_COMMAND|ASKPASS|SSL_CAINFO)|SSL_CERT_(FILE|DIR)|(GH|GITHUB)_TOKEN"
+    r"|DBUS_SESSION_BUS_ADDRESS|XDG_RUNTIME_DIR|KRB5CCNAME|(?i:(https?|all|no)_proxy)"
+)
+"""What the owner's ssh agent, credential helper and proxy are found by."""
+_PROTOCOLS = {"GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file", "GIT_PROXY_COMMAND": ""}
 _SETTINGS = {
     "core.hooksPath": os.devnull,
     "core.fsmonitor": "false",
@@ -56,6 +62,18 @@ def run(folder: Path, *arguments: str, feed: bytes = b"", **variables: str) -> b
 def ask(folder: Path, *arguments: str, **variables: str) -> str:
     """`run`, for an answer that is an id, a path or a few lines."""
     return os.fsdecode(run(folder, *arguments, feed=b"", **variables)).rstrip("\n")
+
+
+def with_remote(folder: Path, *arguments: str) -> str:
+    """`ask`, for a command that reaches a remote as the owner. Never use it inside a sandbox."""
+    owners = {name: value for name, value in os.environ.items() if _FOR_REMOTES.fullmatch(name)}
+    return ask(folder, *arguments, **owners, **_PROTOCOLS)
+
+
+def fetch(folder: Path, source: str, wanted: str, *options: str) -> None:
+    plain = ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
+    program = "--upload-pack=git-upload-pack"  # The repository's settings could name another.
+    with_remote(folder, "fetch", *plain, program, *options, "--", source, wanted)
 
 
 def names(output: bytes) -> set[bytes]:

@@ -9,6 +9,8 @@ Every operation blocks, and raises `GitFailed`.
 
 import os
 import re
+import shutil
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,19 +21,17 @@ from watchbill.base import git
 from watchbill.base.errors import Refused
 from watchbill.base.records import Record
 from watchbill.changes.private_git import PrivateGit
+from watchbill.changes.trees import IDENTITY, commit_of
 from watchbill.sandbox.reach import Rule
 
 _DIFFSTAT = ("--stat=100", "--stat-count=150", "--no-color", "--no-ext-diff", "--no-textconv")
-_IDENTITY = {
-    f"GIT_{role}_{part}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for part, value in (("NAME", "Watchbill"), ("EMAIL", "watchbill@localhost"))
-}
 
 
 class Branch(Record):
     name: str
     diffstat: str
+    commit: str | None = None
+    """None in a result that an earlier release stored."""
 
 
 def last_commit(checkout: Path, remedy: str) -> str:
@@ -47,6 +47,17 @@ def uncommitted(checkout: Path, apart_from: str) -> list[str]:
     status = ("status", "--porcelain", "--untracked-files=all", "--ignore-submodules=dirty")
     lines = git.ask(checkout, *status, "--", ".", f":(exclude){apart_from}").splitlines()
     return [line[3:] for line in lines]
+
+
+def delete_folder(path: Path) -> None:
+    """Or whatever else is there. Go, for one, leaves folders that are not writable."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    shutil.rmtree(path, ignore_errors=True)
+    for _, _, _, folder in os.fwalk(path) if path.exists() else ():
+        os.fchmod(folder, 0o700)
+    shutil.rmtree(path, ignore_errors=True)
 
 
 @dataclass(frozen=True)
@@ -83,12 +94,36 @@ class Worktree:
         # Git gives dots meanings in the names of branches.
         name = f"watchbill/{job.replace('.', '-')}/{self.root.name}"
         self.git("branch", name, "HEAD")
-        return Branch(name=name, diffstat=os.fsencode(diffstat).decode(errors="replace"))
+        diffstat = os.fsencode(diffstat).decode(errors="replace")
+        return Branch(name=name, diffstat=diffstat, commit=self.git("rev-parse", "HEAD"))
 
-    def drop_ignored(self) -> None:
-        """Leave only what is committed, so that a check of this folder is one of the branch."""
-        self.git("clean", "-ffdx", "--quiet")
-        self.workspace.mkdir(parents=True, exist_ok=True)
+    def commit_so_far(self) -> str:
+        """A commit of what would be delivered now. No branch leads to it."""
+        self._stage()
+        return commit_of(self.checkout, self.git("write-tree"), [self.git("rev-parse", "HEAD")])
+
+    @property
+    def beside(self) -> Path:
+        """A folder for what its commands need, and that is no part of the work."""
+        return self.root.with_name(f"{self.root.name}.support")
+
+    def note_provided(self, names: Sequence[str]) -> None:
+        """Say which paths in it Watchbill puts there. They are never committed."""
+        self.beside.mkdir(exist_ok=True)
+        (self.beside / "provided").write_bytes(os.fsencode("\0".join(names)))
+
+    def provided(self) -> list[str]:
+        with suppress(FileNotFoundError):
+            listed = os.fsdecode((self.beside / "provided").read_bytes())
+            return listed.split("\0") if listed else []
+        return []
+
+    def withdraw(self) -> None:
+        """Take away what was provided, which leaves the commit's files and the agent's work."""
+        for path in (self.root / name for name in self.provided()):
+            if path.parent.resolve() == path.parent:
+                delete_folder(path)
+        delete_folder(self.beside)
 
     def lend_git(self) -> list[Rule]:
         """Give it a repository of its own, and return what a sandbox needs for that."""
@@ -112,11 +147,12 @@ class Worktree:
 
     def remove(self) -> None:
         self.take_back_git()
+        delete_folder(self.beside)
         git.run(self.checkout, "worktree", "remove", "--force", str(self.root))
 
     def git(self, *arguments: str) -> str:
         places = {"GIT_DIR": str(self._git_dir), "GIT_WORK_TREE": str(self.root)}
-        return git.ask(self.root, *arguments, **places, **_IDENTITY)
+        return git.ask(self.root, *arguments, **places, **IDENTITY)
 
     def _stage(self) -> None:
         """`add` would run git inside each nested repository that it knows, with its settings."""
@@ -126,6 +162,8 @@ class Worktree:
         self.git("add", "--all", "--", ".", *(f":(exclude,literal){name}" for name in nested))
         if nested:
             self.git("update-index", "--", *nested)
+        if provided := [f":(literal){name}" for name in self.provided()]:
+            self.git("rm", "-rfq", "--cached", "--ignore-unmatch", "--", *provided)
 
     @cached_property
     def _git_dir(self) -> Path:

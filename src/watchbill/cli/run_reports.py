@@ -78,6 +78,7 @@ def print_run(run: "JudgedFullRun") -> None:
             ("tool calls", "\n".join(map(_call, run.tool_calls))),
             ("attempts", _attempts(run)),
             ("delivery", delivery and f"{channel}: {delivery}"),
+            ("base", run.base and run.base.words),
             ("branch", run.branch and f"{run.branch.name}\n{run.branch.diffstat}"),
             ("verify", _verification(run)),
             ("cause" if failed else "note", outcome_words(run)),
@@ -174,7 +175,11 @@ def _verification(run: "FullRun") -> str | None:
     check = run.verification
     if check is None:
         return None
-    return f"exit {check.exit_code}\n{check.output.strip()}" if check.exit_code else "passed"
+    if check.verified:
+        changed = ", ".join(check.check_files)
+        return check.summary + (f"\nalso with these as they were: {changed}" if changed else "")
+    failed = check.with_base_files or check
+    return "\n".join(filter(None, [check.summary, check.check_diff.strip(), failed.output.strip()]))
 
 
 def _diagnostic(run: "Run") -> str | None:

@@ -5,7 +5,8 @@ of two rules on one path the later does. A rule's path has no link in it, and ne
 read-only rule on a missing path forbids making it.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
@@ -40,7 +41,9 @@ class Reach:
     rules: tuple[Rule, ...] = ()
     network: Network = ()
     confined: bool = True
-    """False under `sandbox = "off"`, when nothing else here has any effect."""
+    """False under `sandbox = "off"`, when no rule here has any effect."""
+    variables: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """What leads a command to a worktree's own dependencies, whether or not it is confined."""
 
     @classmethod
     def unconfined(cls, workspace: Path) -> Self:
@@ -67,6 +70,9 @@ class Reach:
             return Access.WRITE
         rule = self.rule_for(path)
         return rule.access if rule else Access.HIDDEN
+
+    def hides(self, path: Path) -> bool:
+        return self.access(path) is Access.HIDDEN
 
     def inside(self, path: Path) -> Path:
         """Where a back end with mounts shows a path."""

@@ -121,7 +121,7 @@ class Sandbox:
             argv,
             cwd=self.reach.workspace,
             run_id=run_id,
-            env={**ready.variables, **env},
+            env={**ready.variables, **self.reach.variables, **env},
             max_bytes=max_bytes,
             secrets=secrets,
             keep_end=keep_end,

@@ -38,7 +38,7 @@ class Meter:
         self.reported = Usage()
         self.last = Usage()
         """The last answered request, as it was reported or else estimated."""
-        self._estimated = Usage()
+        self._estimated = turn.earlier_usage or Usage()
 
     @property
     def usage(self) -> Usage:

@@ -41,7 +41,12 @@ class AgentWork(Record):
     """How long an answer that only repeats the remembered one is kept from the owner."""
     output_schema: dict[str, JsonValue] | None = None
     isolate: Isolation | None = None
+    base: str | None = None
+    setup: str | None = None
     verify: str | None = None
+    protect: tuple[str, ...] | None = None
+    repo_instructions: Literal[False] | None = None
+    """Only turning them off is stored."""
     sandbox: SandboxChoice | None = None
     """None when nothing needs one, or it was stored before there were any: config.toml decides."""
     runbook: str | None = None
@@ -50,7 +55,8 @@ class AgentWork(Record):
     @property
     def runs_commands(self) -> bool:
         """Whether a model can steer a process, or change the code that one runs."""
-        return "shell" in self.tools or bool(self.verify) or self.agent.runner in HOSTS
+        has_commands = bool(self.verify or self.setup)
+        return "shell" in self.tools or has_commands or self.agent.runner in HOSTS
 
     @property
     def needs_sandbox(self) -> bool:

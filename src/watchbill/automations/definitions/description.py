@@ -90,7 +90,10 @@ def _work(definition: Definition) -> Rows:
             "schema",
             json.dumps(work.output_schema, ensure_ascii=False) if work.output_schema else "",
         ),
+        ("base", work.base or ""),
+        ("setup", work.setup or ""),
         ("verify", work.verify or ""),
+        ("protect", ", ".join(work.protect or ())),
     ]
 
 
@@ -108,6 +111,7 @@ def _options(work: AgentWork) -> str:
         "only on change": work.only_on_change,
         "remembers the last answer": work.remember_last,
         "works in a git worktree": work.isolate,
+        "is not given AGENTS.md or CLAUDE.md": work.repo_instructions is False,
         f"context may exit with {list(work.context_ok_exit)}": work.context_ok_exit != (0,),
     }
     return ", ".join(words for words, chosen in options.items() if chosen)

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from watchbill.base.durations import Duration
 from watchbill.base.records import Choice, Form, Name, VariableName, key_error
+from watchbill.changes.checks.patterns import Pattern
 from watchbill.config.automations import BudgetChoice, Limits, Overlap, RetrySafety
 from watchbill.config.delivery import INBOX
 from watchbill.config.sandbox import Allowed, SandboxChoice
@@ -40,7 +41,11 @@ _KEYS_BY_WORK = {
         "remember_last",
         "output_schema",
         "isolate",
+        "base",
+        "setup",
         "verify",
+        "protect",
+        "repo_instructions",
         "sandbox",
     },
     "workflow": {"model", "inputs"},
@@ -70,7 +75,11 @@ class AutomationForm(Form):
     remember_last: bool = False
     output_schema: dict[str, JsonValue] | None = None
     isolate: Isolation | None = None
+    base: Line | None = None
+    setup: Text | None = None
     verify: Text | None = None
+    protect: tuple[Pattern, ...] = Field((), max_length=200)
+    repo_instructions: bool = True
     sandbox: SandboxChoice | None = None
     inputs: dict[str, JsonValue] = {}
     routine_version: int | None = Field(None, ge=1, le=10**9)
@@ -112,6 +121,11 @@ class AutomationForm(Form):
     def _options_have_what_they_need(self) -> Self:
         if self.only_on_change and not self.context:
             raise key_error("only_on_change", "This compares the output of context. Add context.")
+        for key in ("base", "setup"):
+            if getattr(self, key) and not self.isolate:
+                raise key_error(key, 'This is for a worktree. Add isolate = "worktree".')
+        if self.protect and not self.verify:
+            raise key_error("protect", "This names the files of a check. Add verify.")
         if self.workflow and self.limits.max_output_tokens:
             problem = "A workflow's spec fixes this for each call. Use max_total_tokens."
             raise key_error("limits.max_output_tokens", problem)

@@ -28,6 +28,8 @@ from watchbill.automations.definitions.routines import Routines
 from watchbill.base.errors import BadInput, suggest
 from watchbill.base.failures import Failed
 from watchbill.base.userfiles import Source, read_toml, user_path
+from watchbill.changes import bases
+from watchbill.changes.checks import patterns
 from watchbill.config import Config
 from watchbill.delivery.routes import is_live, route_to
 from watchbill.policy.owners import Owner
@@ -182,6 +184,8 @@ def _work(
             pinned = draft.pin_workflow(form.workflow, form.inputs, Path(workspace))
         return WorkflowWork(workflow=pinned, agent=agent, requested_model=model)
     work = _agent_work(draft, agent, model)
+    if not (form.queue or agent.queue):  # Otherwise the workspace is another machine's.
+        _check_repository(draft, Path(workspace))
     if form.sandbox is None and not work.needs_sandbox:
         return work
     with draft.blaming("sandbox"):
@@ -189,6 +193,19 @@ def _work(
             form.sandbox or config.sandbox, Path(workspace), here=not form.queue and not agent.queue
         )
     return work.model_copy(update={"sandbox": sandbox})
+
+
+def _check_repository(draft: Draft, workspace: Path) -> None:
+    form = draft.form
+    if not (form.base or form.protect):
+        return
+    commit = None
+    if form.isolate:
+        with draft.blaming("base" if form.base else "isolate"):
+            commit = bases.as_last_fetched(workspace, form.base)
+    with draft.blaming("protect"):
+        if form.protect:
+            patterns.require_matches(form.protect, patterns.files_in(workspace, commit))
 
 
 def _agent(draft: Draft, preset: str, model: str | None, config: Config) -> Agent:
@@ -224,7 +241,11 @@ def _agent_work(draft: Draft, agent: Agent, model: str | None) -> AgentWork:
         remember_last=form.remember_last,
         output_schema=form.output_schema,
         isolate=form.isolate,
+        base=form.base,
+        setup=form.setup,
         verify=form.verify,
+        protect=form.protect or None,
+        repo_instructions=None if form.repo_instructions else False,
     )
 
 

@@ -1,18 +1,18 @@
-"""An agent run: context, one turn of a fresh agent, and the owner's check of what it did."""
+"""An agent run: context, a fresh agent's turn, and the owner's check of what it did."""
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from watchbill.agents.journal import Gate, Journal, NoLedger
 from watchbill.agents.runners import Runners
-from watchbill.agents.turn import Reply, Turn
+from watchbill.agents.turn import Reply, Runner, Turn
 from watchbill.automations.definitions.definition import AgentWork, Definition
-from watchbill.automations.executors import context, reports
+from watchbill.automations.executors import context, reports, retrying
 from watchbill.automations.executors.executor import Snapshot
-from watchbill.automations.executors.isolation import off_loop, worktree_for
+from watchbill.automations.executors.isolation import Site
 from watchbill.automations.executors.model import ModelExecutor, fingerprint_of_key
 from watchbill.automations.executors.prompts import Context, compose
 from watchbill.automations.receipts import (
@@ -20,7 +20,6 @@ from watchbill.automations.receipts import (
     Receipt,
     Result,
     SideEffects,
-    Verification,
     not_begun,
 )
 from watchbill.automations.states import Mode, Trigger
@@ -32,15 +31,15 @@ from watchbill.base.failures import Failed, Failure, FailureClass, Phase
 from watchbill.base.home import Home
 from watchbill.base.processes import run_command
 from watchbill.base.secrets import Secrets
-from watchbill.changes.confinement import reach_in, with_git
+from watchbill.changes.bases import Base
+from watchbill.changes.blocking import off_loop
+from watchbill.changes.checks.verification import Verification
+from watchbill.changes.confinement import with_git
+from watchbill.changes.project import Project
+from watchbill.changes.trees import Tree
 from watchbill.changes.worktrees import Branch, Worktree
-from watchbill.config.sandbox import OFF
-from watchbill.sandbox import selection
 from watchbill.sandbox.planning import configured
-from watchbill.sandbox.reach import Reach
-from watchbill.sandbox.session import Sandbox
 
-MAX_VERIFY_BYTES = 16 * 1024
 STRAY_CALLS = 3
 """How often a model with no tools is told so before its run fails."""
 
@@ -74,7 +73,7 @@ class AgentRun:
     context: Context | None = None
     cautions: list[str] = field(default_factory=list)
     reply: Reply = field(default_factory=Reply)
-    worktree: Worktree | None = None
+    base: Base | None = None
     branch: Branch | None = None
     verification: Verification | None = None
 
@@ -87,32 +86,31 @@ class AgentRun:
         return self.snapshot.mode is Mode.PRODUCTION
 
     async def perform(self, runners: Runners, standing: Worktree | None = None) -> None:
-        async with self._tidying_up():
-            folder = await self._enter_workspace()
-            await self._gather_context(folder)
+        async with self._entered(runners.home, standing) as site:
+            await self._prepare(site)
+            await self._gather_context(site)
             if self._has_nothing_to_say():
                 return
             runner = runners.get(self.work.agent)
-            worktree, run_id = self.worktree or standing, self.snapshot.run_id
-            reach = await self._reach(folder, worktree, runners.home)
-            needing_git = worktree if self.work.runs_commands else None
-            async with with_git(reach, needing_git, run_id, keep_commits=True) as given:
-                turn = self._turn(folder, given)
-                self.reply = await runner.run(turn, self.secrets, self.journal, self.cancel)
-            self.failure = self.reply.failure
-            self.cautions += self.reply.cautions
-            if self.in_production and self.reply.prompt_sent:
-                await self._keep_changes()
-            if self.work.verify and self.in_production and not self.failure:
-                await self._verify(self.work.verify, reach)
+            turn = await self._turn(site)
+            try:
+                if self.work.verify and self.in_production:
+                    await self._work_until_verified(runner, turn, site, self.work.verify)
+                else:
+                    self.reply = await self._converse(runner, turn, site)
+                    self.failure = self.reply.failure
+            finally:
+                self.cautions += self.reply.cautions
+                if self.in_production and self.reply.prompt_sent:
+                    await self._keep_changes(site)
 
-    async def rehearse(self) -> None:
+    async def rehearse(self, home: Home) -> None:
         """Go only as far as knowing the prompt."""
         timeout = self.snapshot.definition.limits.timeout.total_seconds()
         asyncio.get_running_loop().call_later(timeout, self.cancel.set, CancelReason.DEADLINE)
-        async with self._tidying_up():
-            folder = await self._enter_workspace()
-            await self._gather_context(folder)
+        async with self._entered(home) as site:
+            await self._prepare(site)
+            await self._gather_context(site)
 
     def prompt(self) -> str:
         return compose(self.work.prompt, self.context, self.snapshot, self.cancel.clock.now())
@@ -126,6 +124,7 @@ class AgentRun:
             cautions=tuple(self.cautions),
             data=reply.data,
             cut_off=reply.cut_off,
+            base=self.base,
             branch=self.branch,
             verification=self.verification,
         )
@@ -149,41 +148,96 @@ class AgentRun:
         )
 
     @asynccontextmanager
-    async def _tidying_up(self) -> AsyncIterator[None]:
+    async def _entered(self, home: Home, standing: Worktree | None = None) -> AsyncIterator[Site]:
         """Make a failure in the block the run's, and leave no worktree behind."""
+        workspace = Path(self.snapshot.definition.workspace)
+        project = Project(
+            checkout=standing.checkout if standing else workspace,
+            home=home,
+            sandbox=self.work.sandbox or configured(home, workspace),
+            run_id=self.snapshot.run_id,
+            secrets=self.secrets,
+            env=self._environment(),
+            setup=self.work.setup,
+            commands_outside=self.work.commands_outside,
+            witness=self.journal,
+            in_place=not (standing or self.work.isolate),
+        )
+        site = Site(project, self.work, self.cancel, standing)
         try:
-            yield
+            yield site
         except Failed as error:
             self.failure = self.failure or error.failure
         finally:
-            if self.worktree:
-                with suppress(Failed):
-                    await off_loop(self.worktree.remove)
+            await site.close()
 
-    async def _enter_workspace(self) -> Path:
-        if not self.work.isolate:
-            return Path(self.snapshot.definition.workspace)
-        self.worktree = await off_loop(lambda: worktree_for(self.snapshot))
-        return self.worktree.workspace
+    async def _prepare(self, site: Site) -> None:
+        """A preview that a model asked for fetches nothing, and runs none of the job's commands."""
+        snapshot = self.snapshot
+        is_the_owners = snapshot.trigger is not Trigger.AGENT or self.in_production
+        if self.work.isolate:
+            attempt = f"-{snapshot.attempt}" if snapshot.attempt > 1 else ""
+            await site.isolate(snapshot.run_id[:12] + attempt, fetch=is_the_owners)
+            self.base = site.base
+        if self.in_production or (is_the_owners and self.work.context):
+            await site.prepare()
 
-    async def _keep_changes(self) -> None:
-        if self.worktree:
+    async def _converse(self, runner: Runner, turn: Turn, site: Site) -> Reply:
+        assert turn.reach is not None
+        needing_git = site.worktree if self.work.runs_commands else None
+        async with with_git(turn.reach, needing_git, turn.run_id, keep_commits=True) as given:
+            return await runner.run(turn.but(reach=given), self.secrets, self.journal, self.cancel)
+
+    async def _work_until_verified(
+        self, runner: Runner, first: Turn, site: Site, command: str
+    ) -> None:
+        """`verification` is never that of other files than the ones which are kept."""
+        assert first.reach is not None
+        await site.note_start(first.reach)
+        self.reply = await self._converse(runner, first, site)
+        self.failure = self.reply.failure
+        if self.failure:
+            return
+        files, tries = await site.files(), 1
+        self.verification = check = await site.verify(files)
+        while check.exit_code and retrying.may_try_again(first, self.reply, tries):
+            self.journal.note("verify-failed", "The check failed, so the agent tries again.")
+            self.verification = None
+            turn = retrying.next_turn(first, self.reply, command, check, bool(site.worktree))
+            self.reply = retrying.joined(self.reply, await self._converse(runner, turn, site))
+            checked, files, tries = files, await site.files(), tries + 1
+            if await off_loop(_are_the_same, checked, files):
+                self.verification = check
+                self.cancel.check(Phase.VERIFY)
+                break
+            self.failure = self.reply.failure
+            if self.failure:
+                return
+            self.verification = check = await site.verify(files)
+        self.failure = retrying.failure_of(check)
+        self.verification = await site.compare(check, files)
+
+    async def _keep_changes(self, site: Site) -> None:
+        if site.worktree and site.base:
             # It is the only copy of the work, so it stays on disk if no branch can be made.
-            worktree, self.worktree = self.worktree, None
+            worktree, site.worktree = site.worktree, None
             job = self.snapshot.definition.id
             message = f"{job}: run {self.snapshot.run_id}"
-            self.branch = await off_loop(lambda: worktree.leave_branch(job, message))
-            self.worktree = worktree
+            await off_loop(worktree.withdraw)
+            self.branch = await off_loop(worktree.leave_branch, job, message)
+            site.worktree = worktree
 
-    async def _gather_context(self, folder: Path) -> None:
+    async def _gather_context(self, site: Site) -> None:
         """Run `context`, unless a model asked for this preview."""
         if not self.work.context or self.snapshot.trigger is Trigger.AGENT:
             return
+        prepared = dict(site.reach.variables, PYTHONDONTWRITEBYTECODE="1") if site.reach else {}
+        prepared.pop("HOME", None)  # It runs outside the sandbox, with the owner's logins.
         running = run_command(
             context.for_shell(self.work.context),
-            cwd=folder,
+            cwd=site.folder,
             run_id=self.snapshot.run_id,
-            env=self._environment(),
+            env=prepared | self._environment(),
             max_bytes=context.KEPT_BYTES,
             keep_end=True,
             keep_start=context.KEPT_BYTES // 4,  # A log's newest lines matter most.
@@ -215,27 +269,19 @@ class AgentRun:
     def _context_digest(self) -> str | None:
         return digest_bytes(self.context.text.encode()) if self.context else None
 
-    async def _reach(self, folder: Path, worktree: Worktree | None, home: Home) -> Reach:
-        work = self.work
-        if not work.needs_sandbox:
-            return Reach(folder)
-        choice = work.sandbox or configured(home, Path(self.snapshot.definition.workspace))
-        if choice == OFF:
-            self.journal.note("sandbox-off", "The sandbox is off: this run has all your rights.")
-        elif work.runs_commands:
-            await self.cancel.guard(selection.proven(), Phase.SETUP)
-        planning = reach_in(folder, worktree, choice, home, work.commands_outside)
-        return await self.cancel.guard(planning, Phase.SETUP)
-
-    def _turn(self, folder: Path, reach: Reach) -> Turn:
+    async def _turn(self, site: Site) -> Turn:
         work, limits = self.work, self.snapshot.definition.limits
         is_one_request = self.snapshot.mode is Mode.DIRECT
+        agent = work.agent
+        if work.tools and work.repo_instructions is not False:
+            told = filter(None, [await site.instructions(), agent.instructions])
+            agent = agent.but(instructions="\n\n".join(told))
         return Turn(
             run_id=self.snapshot.run_id,
-            agent=work.agent,
+            agent=agent,
             prompt=self.prompt(),
-            workspace=folder,
-            reach=reach,
+            workspace=site.folder,
+            reach=await site.confine(),
             tools=work.tools if self.in_production else (),
             notes=self.snapshot.notes or {},
             fetch_hosts=work.fetch_hosts,
@@ -248,31 +294,6 @@ class AgentRun:
             output_schema=work.output_schema,
         )
 
-    async def _verify(self, command: str, reach: Reach) -> None:
-        if self.worktree:
-            await off_loop(self.worktree.drop_ignored)
-        run_id = self.snapshot.run_id
-        async with (
-            with_git(reach, self.worktree, run_id, keep_commits=False) as given,
-            Sandbox(given, self.journal) as sandbox,
-        ):
-            running = sandbox.shell(
-                command,
-                run_id=run_id,
-                env=self._environment(),
-                max_bytes=MAX_VERIFY_BYTES,
-                secrets=self.secrets,
-                keep_end=True,  # A test run's verdict comes last.
-            )
-            done = await self.cancel.guard(running, Phase.VERIFY)
-            if done.exit_code:
-                sandbox.explain(f"{done.stdout}\n{done.stderr}")
-        self.verification = Verification(exit_code=done.exit_code, output=done.stdout + done.stderr)
-        if done.exit_code:
-            message = f"The verify command exited with {done.exit_code}."
-            remedy = "Read its output with `watchbill result RUN`, and review what the agent did."
-            raise Failed(FailureClass.EXECUTION, Phase.VERIFY, "verify-failed", message, remedy)
-
     def _environment(self) -> dict[str, str]:
         previous = self.snapshot.previous
         last_success = f"{previous.started_at:%Y-%m-%dT%H:%M:%SZ}" if previous else ""
@@ -283,10 +304,14 @@ class AgentRun:
         }
 
 
-async def rehearse(snapshot: Snapshot, secrets: Secrets, clock: Clock) -> AgentRun:
+async def rehearse(snapshot: Snapshot, secrets: Secrets, home: Home, clock: Clock) -> AgentRun:
     run = AgentRun(snapshot, secrets, Journal(NoLedger(), secrets), CancelSignal(clock))
-    await run.rehearse()
+    await run.rehearse(home)
     return run
+
+
+def _are_the_same(one: Tree | None, other: Tree | None) -> bool:
+    return one is not None and other is not None and one.id == other.id
 
 
 def _work(definition: Definition) -> AgentWork:

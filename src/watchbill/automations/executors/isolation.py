@@ -1,37 +1,142 @@
-"""Where a run's worktree lies, and how an executor waits for git."""
+"""Where an agent run works: in its workspace, or in a worktree that is prepared for it."""
 
-import asyncio
-from collections.abc import Callable
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
-from platformdirs import user_cache_path
-
-from watchbill.automations.executors.executor import Snapshot
-from watchbill.base.errors import Refused
+from watchbill.automations.definitions.definition import AgentWork
+from watchbill.base import git
+from watchbill.base.cancel import CancelSignal
 from watchbill.base.failures import Failed, FailureClass, Phase
-from watchbill.base.git import GitFailed
-from watchbill.changes.worktrees import Worktree, last_commit
+from watchbill.changes import bases, instructions
+from watchbill.changes.bases import Base, FetchFailed
+from watchbill.changes.blocking import off_loop
+from watchbill.changes.checks.verification import Verification
+from watchbill.changes.checks.verifier import Verifier, patience
+from watchbill.changes.confinement import reach_in
+from watchbill.changes.preparing import stages
+from watchbill.changes.project import Project, cache_folder
+from watchbill.changes.snapshots import Snapshots, TooLarge
+from watchbill.changes.trees import Tree
+from watchbill.changes.worktrees import Worktree, delete_folder
+from watchbill.config.sandbox import OFF
+from watchbill.sandbox import selection
+from watchbill.sandbox.reach import Reach
 
-T = TypeVar("T")
 
+@dataclass
+class Site:
+    """Its operations raise `Failed`."""
 
-def worktree_for(snapshot: Snapshot) -> Worktree:
-    checkout, name = Path(snapshot.definition.workspace), snapshot.run_id[:12]
-    base = last_commit(checkout, "Commit the workspace to git, or remove isolate.")
-    # Outside the home, which the file tools refuse to enter.
-    parent = user_cache_path("watchbill") / "worktrees"
-    parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    root = parent.resolve() / (name if snapshot.attempt == 1 else f"{name}-{snapshot.attempt}")
-    return Worktree.create(checkout, root, base)
+    project: Project
+    work: AgentWork
+    cancel: CancelSignal
+    worktree: Worktree | None = None
+    base: Base | None = None
+    """None unless the worktree was made for this run."""
+    reach: Reach | None = None
+    _snapshots: Snapshots | None = field(default=None, init=False)
+    _start: Tree | None = field(default=None, init=False)
+    _check_seconds: float = field(default=0, init=False)
 
+    @property
+    def folder(self) -> Path:
+        return self.worktree.workspace if self.worktree else self.project.checkout
 
-async def off_loop(operation: Callable[[], T]) -> T:
-    """Raises `Failed`, as a run's other stages do."""
-    try:
-        return await asyncio.to_thread(operation)
-    except Refused as error:
-        details = (error.code, error.message, error.remedy)
-        if isinstance(error, GitFailed):
-            raise Failed(FailureClass.INFRASTRUCTURE, Phase.WORK, *details) from error
-        raise Failed(FailureClass.CONFIGURATION, Phase.SETUP, *details) from error
+    async def isolate(self, name: str, *, fetch: bool) -> None:
+        checkout = self.project.checkout
+        try:
+            self.base = await off_loop(bases.resolve, checkout, self.work.base, fetch=fetch)
+        except Failed as failed:
+            if isinstance(error := failed.__cause__, FetchFailed) and error.is_passing:
+                details = (FailureClass.INFRASTRUCTURE, Phase.SETUP, error.code, error.message)
+                raise Failed(*details, error.remedy, retryable=True, retry_after=0) from error
+            raise
+        root = await off_loop(cache_folder, "worktrees") / name
+        self.worktree = await off_loop(Worktree.create, checkout, root, self.base.commit)
+
+    async def prepare(self) -> None:
+        """Give a worktree its submodules, its dependencies and what `setup` makes."""
+        if self.worktree:
+            self._start = Tree(self.worktree.checkout, self.worktree.base)
+            preparing = stages.for_agent(self.project, self.worktree, self._start)
+            self.reach = await self.cancel.guard(preparing, Phase.SETUP)
+
+    async def confine(self) -> Reach:
+        """What the agent may reach. The sandbox is proven first, if it will be needed."""
+        project = self.project
+        if not self.work.needs_sandbox:
+            return Reach(self.folder)
+        if project.sandbox == OFF:
+            project.note("sandbox-off", "The sandbox is off: this run has all your rights.")
+        elif self.work.runs_commands:
+            await self.cancel.guard(selection.proven(), Phase.SETUP)
+        if self.reach is None:
+            where = (self.folder, self.worktree, project.sandbox, project.home)
+            planning = reach_in(*where, project.commands_outside)
+            self.reach = await self.cancel.guard(planning, Phase.SETUP)
+        return self.reach
+
+    async def instructions(self) -> str:
+        checkout = self.project.checkout
+        if not git.is_inside(checkout):
+            return ""
+        commit = self.worktree.base if self.worktree else "HEAD"
+        with suppress(Failed):  # Work in place needs no git, nor a repository that git accepts.
+            return await off_loop(instructions.of_repository, checkout, commit)
+        return ""
+
+    async def note_start(self, reach: Reach) -> None:
+        """Work in place has no base, so one is made of the files as they are."""
+        if self.worktree:
+            return
+        store = self.project.home.folder("snapshots") / f"{self.project.run_id}-check"
+        self._snapshots = Snapshots(self.folder, store, reach.hides)
+        await off_loop(delete_folder, store)
+        self._start = await off_loop(self._snapshot)
+
+    async def files(self) -> Tree | None:
+        """The work so far. None if it is in place, and too large to be copied."""
+        if self.worktree:
+            return Tree(self.worktree.checkout, await off_loop(self.worktree.commit_so_far))
+        if self._start and self._snapshots:
+            return await off_loop(self._snapshots.take)
+        return None
+
+    async def verify(self, files: Tree | None) -> Verification:
+        started = time.monotonic()
+        if self._start and files:
+            found = await self.cancel.guard(self._verifier.verify(self._start, files), Phase.VERIFY)
+        else:
+            done = await self.cancel.guard(self._verifier.in_place(), Phase.VERIFY)
+            found = Verification(exit_code=done.exit_code, output=done.output)
+        self._check_seconds = time.monotonic() - started
+        return found
+
+    async def compare(self, found: Verification, files: Tree | None) -> Verification:
+        if not (self._start and files):
+            return found
+        seconds = patience(self._check_seconds, self.cancel.seconds_left())
+        comparing = self._verifier.compare(found, self._start, files, seconds)
+        return await self.cancel.guard(comparing, Phase.VERIFY)
+
+    async def close(self) -> None:
+        with suppress(Failed):
+            if self._snapshots:
+                await off_loop(delete_folder, self._snapshots.store)
+            if self.worktree and self.base:
+                await off_loop(self.worktree.remove)
+
+    @property
+    def _verifier(self) -> Verifier:
+        assert self.work.verify is not None
+        return Verifier(self.project, self.work.verify, self.work.protect or (), self._snapshots)
+
+    def _snapshot(self) -> Tree | None:
+        assert self._snapshots is not None
+        try:
+            return self._snapshots.take()
+        except TooLarge as error:
+            self.project.note("check-unprotected", f"{error.message} No check file is protected.")
+            return None

@@ -140,7 +140,7 @@ def show_prompt(engine: Engine, target: Written) -> Prompt:
         notes=notes,
     )
     rehearsal = engine.pool.call(
-        rehearse(snapshot, engine.instance.secrets(), engine.instance.clock)
+        rehearse(snapshot, engine.instance.secrets(), engine.instance.home, engine.instance.clock)
     )
     if failure := rehearsal.failure:
         raise Refused(failure.code, failure.message, failure.remedy)

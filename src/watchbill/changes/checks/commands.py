@@ -1,0 +1,253 @@
+"""Following a command through scripts, makefiles and package.json, as they are at the base.
+
+It is read and never run. The hard part is to tell a script that judges from the program that is
+judged, which the agent must be free to change. A file that is run judges, unless the command takes
+its output to look at, or it is run by a test. A file with a name such as `check` always judges.
+"""
+
+import json
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from fnmatch import filter as matching
+
+from watchbill.changes.checks.makefiles import Makefile
+from watchbill.changes.trees import Tree
+
+_JUDGING = re.compile(
+    r"(?i)(?<![a-z])((run)?(tests?|checks?)|specs?|verify|lint|assert(ions)?|ci|e2e|qa|smoke"
+    r"|expected|golden|fixtures?)(?![a-z])"
+)
+_SHELL = re.compile(r"(ba|da|z|k)?sh|source|\.|bats")
+_INTERPRETER = re.compile(
+    r"python[\d.]*|pypy3?|node|tsx|ts-node|ruby|perl|php|deno|bun|lua|Rscript"
+)
+_WRAPPER = re.compile(
+    r"!|\{|if|then|elif|else|while|until|do|exec|env|time|timeout|nice|command|xargs|xvfb-run|npx"
+    r"|cross-env|uv|poetry|pdm|pipenv|hatch|bundle|coverage|run|\w+=.*|-.*|[\d.]+[smh]?"
+)
+_PACKAGE_MANAGERS = ("npm", "pnpm", "yarn", "bun", "run-s", "run-p", "npm-run-all", "turbo")
+_PASS_ON = ("tee", "cat", "tail", "head")
+_SETTINGS_OPTIONS = ("-c", "--config", "--config-file", "--rcfile", "--require", "--import", "-r")
+_ENDINGS = ("", ".py", "/__main__.py", ".js", ".mjs", ".cjs", ".ts", ".rb")
+_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+_SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
+_UNKNOWN_START = re.compile(r".*\$[^/]*/")
+_MAX_DEPTH = 20
+
+
+@dataclass
+class Reached:
+    """All paths start from the top of the repository."""
+
+    paths: set[str] = field(default_factory=set)
+    """Files and folders that judge, as patterns for `fnmatch`. Some do not exist at the base."""
+    programs: set[str] = field(default_factory=set)
+    """The names of the programs and modules that are looked for on a search path."""
+    folders: set[str] = field(default_factory=set)
+    """Where commands start and scripts lie, which is where an interpreter looks first."""
+
+
+def follow(command: str, folder: str, base: Tree) -> Reached:
+    reader = _Reader(base)
+    reader.shell(command, (folder,))
+    return reader.reached
+
+
+class _Reader:
+    """`places` are the folders in which a command may be, the likeliest first."""
+
+    def __init__(self, base: Tree) -> None:
+        self.reached = Reached()
+        self._base = base
+        self._seen: set[tuple[str, ...]] = set()
+        self._depth = 0
+
+    def shell(self, text: str, places: tuple[str, ...], *, watched: bool = False) -> None:
+        if self._depth > _MAX_DEPTH or not self._is_new("shell", text, str(watched), *places):
+            return
+        self._depth += 1
+        text = re.sub(r"(?m)^\s*#.*", "", text.replace("\\\n", " "))
+        for _ in range(_MAX_DEPTH):
+            for inner in _SUBSTITUTION.findall(text):
+                self.shell("".join(inner), places, watched=True)
+            text = _SUBSTITUTION.sub("$_", text)
+        for words, is_captured in _commands(_with_variables(text)):
+            self.reached.folders.update(places)
+            if words[0] in ("cd", "pushd"):
+                moved = [path for word in words[1:] for path in self._paths(word, places)]
+                places = tuple(dict.fromkeys([*filter(self._is_folder, moved), *places]))
+            else:
+                self._command(words, places, watched or is_captured)
+        self._depth -= 1
+
+    def _command(self, words: list[str], places: tuple[str, ...], watched: bool) -> None:
+        for before, word in zip(["", *words], words, strict=False):
+            option, _, value = word.rpartition("=")
+            is_settings = (option or before) in _SETTINGS_OPTIONS and _is_settings(value)
+            for path in self._paths(value.partition("::")[0], places):
+                if is_settings or self._has_judging_name(path, places):
+                    self._keep(path)
+        words = next((words[n:] for n, w in enumerate(words) if not _WRAPPER.fullmatch(w)), [""])
+        program, name, rest = words[0], posixpath.basename(words[0]), words[1:]
+        operands = [word for word in rest if not word.startswith("-")]
+        if "/" in program or "." in program.strip("."):
+            self._script(program, places, watched)
+        self.reached.programs.add(name)
+        if name in ("make", "gmake"):
+            self._make(rest, places)
+        elif name in _PACKAGE_MANAGERS:
+            self._package_scripts(rest, places)
+        elif name in ("just", "task", "tox", "nox"):
+            self._task_files(places)
+        if _SHELL.fullmatch(name) and any(re.fullmatch(r"-[a-z]*c", word) for word in rest):
+            self.shell("\n".join(operands), places, watched=watched)
+        elif _INTERPRETER.fullmatch(name) and "-m" in rest[:-1]:
+            module, *arguments = rest[rest.index("-m") + 1 :]
+            self.reached.programs.add(module.partition(".")[0])
+            self._script(module.replace(".", "/"), places, watched)
+            if module == "coverage":
+                self._command([name, *arguments], places, watched)
+        elif _SHELL.fullmatch(name) or _INTERPRETER.fullmatch(name):
+            scripts = (word for word in operands if self._files(word, places))
+            for script in [*scripts, *operands][:1]:
+                self._script(script, places, watched, is_shell=bool(_SHELL.fullmatch(name)))
+
+    def _script(
+        self, word: str, places: tuple[str, ...], watched: bool, *, is_shell: bool = False
+    ) -> None:
+        if is_shell and not self._files(word, places):  # As in `[ -f local.sh ] && . ./local.sh`.
+            self.reached.paths.update(() if watched else self._paths(word, places))
+        for path in self._files(word, places):
+            judges = not watched or self._has_judging_name(path, places)
+            if not judges or not self._is_new("script", path, *places):
+                continue
+            self._keep(path)
+            home, text = posixpath.dirname(path), self._base.text(path)
+            self.reached.folders.add(home)
+            near = tuple(dict.fromkeys([*places, home]))
+            if is_shell or path.endswith(".sh") or re.match(r"#!.*sh\b", text):
+                self.shell(text, near, watched=bool(re.search(r"(^|/)tests?/(?!run)", path)))
+            else:
+                self._program(text, near)
+
+    def _program(self, text: str, places: tuple[str, ...]) -> None:
+        """What it imports is the code under test, unless the name says otherwise."""
+        for word in set(re.findall(r"[\w./-]+", text)):
+            for name in {word, word.replace(".", "/")}:
+                if _JUDGING.search(name) or name.endswith(".sh"):
+                    self._script(name, places, watched=False)
+
+    def _make(self, words: list[str], places: tuple[str, ...]) -> None:
+        names, goals = list(_MAKEFILES), []
+        remaining = iter(words)
+        for word in remaining:
+            if found := re.fullmatch(r"(-C|--directory=?)(.*)", word):
+                places = tuple(self._paths(found[2] or next(remaining, ""), places))
+            elif found := re.fullmatch(r"(-f|--(?:make)?file=?)(.*)", word):
+                names = [found[2] or next(remaining, "")]
+            elif not re.fullmatch(r"-.*|\d+|.*=.*", word):
+                goals.append(word)
+        for place in places:
+            makefile, unread = Makefile(), list(names)
+            for name in unread:  # It grows on the way.
+                for pattern in self._paths(name, (place,)):
+                    self._keep(pattern)
+                    for path in matching(self._base.files, pattern):
+                        included = makefile.read(self._base.text(path))
+                        unread += [each for each in included if each not in unread]
+            for goal, line in makefile.commands(goals):
+                # Where there is a file of that name, make has nothing to do.
+                absent = set(self._paths(goal, (place,))) - self._base.folders
+                self.reached.paths.update(absent.difference(self._base.files))
+                self.shell(line, (place,))
+
+    def _package_scripts(self, words: list[str], places: tuple[str, ...]) -> None:
+        """Options can send the command to any package of a workspace."""
+        names = {"test" if word == "t" else word for word in words}
+        wanted = {f"{when}{name}" for name in names for when in ("pre", "", "post")}
+        manifests = list(self._paths("package.json", places))
+        if any(word.startswith("-") or word in ("workspace", "workspaces") for word in words):
+            manifests += matching(self._base.files, "*/package.json")
+        for path in manifests:
+            with suppress(ValueError, LookupError, TypeError, AttributeError):
+                scripts = json.loads(self._base.text(path))["scripts"]
+                for name in {name for pattern in wanted for name in matching(scripts, pattern)}:
+                    self.shell(scripts[name], (posixpath.dirname(path),))
+
+    def _task_files(self, places: tuple[str, ...]) -> None:
+        for name in ("justfile", "Justfile", "Taskfile.yml", "tox.ini", "noxfile.py"):
+            for path in self._paths(name, places):
+                self._program(self._base.text(path), places)
+
+    def _keep(self, path: str) -> None:
+        self.reached.paths.update(self._base.links_from(path))
+
+    def _files(self, word: str, places: tuple[str, ...]) -> list[str]:
+        named = [path + ending for path in self._paths(word, places) for ending in _ENDINGS]
+        return [
+            path
+            for name in named
+            for path in (matching(self._base.files, name) if "*" in name else [name])
+            if path in self._base.files
+        ]
+
+    def _paths(self, word: str, places: tuple[str, ...]) -> Iterator[str]:
+        """A start that is worked out at run time is taken to be the top, or one of the places."""
+        if _UNKNOWN_START.match(word):
+            word, places = _UNKNOWN_START.sub("", word), (*places, "")
+        for place in places if word else ():
+            path = posixpath.normpath(posixpath.join(place, word))
+            if not path.startswith(("/", "../")) and path != "..":
+                yield "" if path == "." else path
+
+    def _has_judging_name(self, path: str, places: tuple[str, ...]) -> bool:
+        exists = path in self._base.files or self._is_folder(path) or "*" in path
+        own_part = min((path.removeprefix(place) for place in places), key=len)
+        return exists and bool(_JUDGING.search(own_part))
+
+    def _is_folder(self, path: str) -> bool:
+        return path in self._base.folders
+
+    def _is_new(self, *what: str) -> bool:
+        is_new = what not in self._seen
+        self._seen.add(what)
+        return is_new
+
+
+def _is_settings(name: str) -> bool:
+    """`-c` and `-r` mean much else, as in `cc -c main.c` and `grep -r TODO src`."""
+    return bool(re.search(r"(\.(ini|cfg|toml|json|ya?ml|[cm]?[jt]s)|rc)$", name))
+
+
+def _with_variables(text: str) -> str:
+    """With the value put in for each variable that is set to plain words, or loops over them."""
+    assigned = re.findall(r"""(?m)(?:^|[\s;])(\w+)=("[^"\n]*"|'[^'\n]*'|[^\s;]*)""", text)
+    looping = re.findall(r"\bfor\s+(\w+)\s+in\s+([^\s;]+)", text)
+    values = {name: value.strip("\"'") for name, value in (*assigned, *looping)}
+    return re.sub(r"\$\{?(\w+)\}?", lambda found: values.get(found[1], found[0]), text)
+
+
+def _commands(text: str) -> Iterator[tuple[list[str], bool]]:
+    """The words of each simple command, and whether its output is taken to be looked at."""
+    for line in text.splitlines():
+        lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
+        lexer.whitespace_split, lexer.commenters = True, ""
+        try:
+            tokens = list(lexer)
+        except ValueError:  # The quote ends on another line.
+            tokens = re.sub(r"""["']""", " ", line).split()
+        words: list[str] = []
+        captured = False
+        for token, following in zip([*tokens, ";"], [*tokens[1:], "", ""], strict=False):
+            if token in (">", ">>") and words[-1:] != ["2"]:
+                captured |= following != "/dev/null" and not following.endswith(".log")
+            if not re.fullmatch(r"[;&|()]+", token):
+                words.append(token)
+                continue
+            if words:
+                yield words, captured or (token == "|" and following not in _PASS_ON)
+            words, captured = [], False

@@ -1,0 +1,65 @@
+"""What the verifier found."""
+
+from enum import StrEnum
+
+from watchbill.base.findings import count
+from watchbill.base.records import Record
+
+
+class Before(StrEnum):
+    """How the check did on the base."""
+
+    FAILED = "failed"
+    PASSED = "passed"
+    FAILED_NEW_TESTS = "failed-new-tests"
+    """It passed as it was, and failed once it had the agent's check files."""
+    UNFINISHED = "unfinished"
+
+
+class Outcome(Record):
+    """One run of the command."""
+
+    exit_code: int
+    output: str
+
+
+_PASSED = {
+    None: "passed",
+    Before.FAILED: "failed before, passes now",
+    Before.PASSED: "passed before as well",
+    Before.FAILED_NEW_TESTS: "failed before, passes now (before, it failed only on the new tests)",
+    Before.UNFINISHED: "did not finish before, passes now",
+}
+_FAILED: dict[Before | None, str] = {
+    Before.FAILED: "failed before, and still fails",
+    Before.PASSED: "passed before, fails now",
+}
+
+
+class Verification(Outcome):
+    """`exit_code` and `output` are those of the work as it would be delivered."""
+
+    before: Before | None = None
+    check_files: tuple[str, ...] = ()
+    """Those that the agent added, changed or removed, from the top of the repository."""
+    with_base_files: Outcome | None = None
+    """The same work, with the check files as they were. None if that was not needed."""
+    check_diff: str = ""
+    """What the agent did to the check files, if the check passes only with that."""
+
+    @property
+    def check_changed(self) -> bool:
+        return bool(self.with_base_files and self.with_base_files.exit_code)
+
+    @property
+    def verified(self) -> bool:
+        return self.exit_code == 0 and not self.check_changed
+
+    @property
+    def summary(self) -> str:
+        if self.check_changed:
+            files = count(len(self.check_files), "check file")
+            return f"unverified: it passes only with the agent's changes to {files}"
+        if self.verified:
+            return _PASSED[self.before]
+        return f"{_FAILED.get(self.before, 'failed')}: exit {self.exit_code}"

@@ -1,0 +1,147 @@
+"""Verifying a commit against its base.
+
+Each run of the command gets a fresh copy of one commit, and a fresh sandbox. So it sees what will
+be delivered, and nothing that the agent or an earlier run left behind. Work that was done in place
+is checked where it is, and in copies only with the base's check files and on the base itself.
+"""
+
+import asyncio
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from watchbill.base.digests import derive_id
+from watchbill.base.files import write_file
+from watchbill.changes.blocking import off_loop
+from watchbill.changes.checks import files
+from watchbill.changes.checks.verification import Before, Outcome, Verification
+from watchbill.changes.confinement import reach_in
+from watchbill.changes.preparing import stages
+from watchbill.changes.preparing.furnishing import copy as copy_path
+from watchbill.changes.preparing.furnishing import is_free
+from watchbill.changes.project import Project, cache_folder
+from watchbill.changes.snapshots import Snapshots
+from watchbill.changes.trees import Entry, Tree
+from watchbill.changes.worktrees import Worktree
+
+MAX_DIFF_CHARACTERS = 32_000
+MAX_FILES_NAMED = 500
+LEAST_PATIENCE_SECONDS = 60
+"""What was fixed may be a hang. So the base gets this, and five times what the work took."""
+
+_RESULTS_KEPT_SECONDS = 30 * 24 * 3600
+
+
+@dataclass(frozen=True)
+class Verifier:
+    """Its operations raise `Failed` if the check cannot be run. Cancelling one kills the check."""
+
+    project: Project
+    command: str
+    protect: Sequence[str] = ()
+    snapshots: Snapshots | None = None
+    """For work in place: where the commits are from."""
+
+    async def verify(self, base: Tree, work: Tree) -> Verification:
+        """All but `before`, which `compare` adds."""
+        undoing = await off_loop(self._undoing, base, work)
+        done = await (self.in_place() if self.snapshots else self._in_copy(work, base))
+        names = tuple(map(_printable, list(undoing)[:MAX_FILES_NAMED]))
+        found = Verification(exit_code=done.exit_code, output=done.output, check_files=names)
+        if done.exit_code or not undoing:
+            return found
+        held = await off_loop(work.but, undoing)
+        found = found.but(with_base_files=await self._in_copy(held, base))
+        if not found.check_changed:
+            return found
+        diff = await off_loop(work.diff_since, held)
+        cut = "\n[Cut short.]" if len(diff) > MAX_DIFF_CHARACTERS else ""
+        return found.but(check_diff=self.project.secrets.redact(diff)[:MAX_DIFF_CHARACTERS] + cut)
+
+    async def compare(
+        self, found: Verification, base: Tree, work: Tree, seconds: float
+    ) -> Verification:
+        """Add how the check did on the base, if that can be known within `seconds`."""
+        if await off_loop(lambda: base.id == work.id):
+            same = Before.FAILED if found.exit_code else Before.PASSED
+            return found if self.snapshots else found.but(before=same)
+        before = Before.UNFINISHED
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                before = Before.PASSED if await self._passes(base, base) else Before.FAILED
+                if before is Before.PASSED and found.verified and found.check_files:
+                    new_tests = await off_loop(self._with_new_tests, base, work)
+                    if new_tests and not await self._passes(new_tests, base):
+                        before = Before.FAILED_NEW_TESTS
+        return found.but(before=before)
+
+    async def in_place(self) -> Outcome:
+        project = self.project
+        where = (project.checkout, None, project.sandbox, project.home, project.commands_outside)
+        return await project.run(self.command, await reach_in(*where), None)
+
+    def _undoing(self, base: Tree, work: Tree) -> dict[str, Entry | None]:
+        command = self.project.relocated(self.command, "$TOP")
+        if self.project.setup:
+            command += "\n" + self.project.relocated(self.project.setup, "$TOP")
+        return files.as_at_base(command, self.protect, self.project.folder, base, work)
+
+    def _with_new_tests(self, base: Tree, work: Tree) -> Tree | None:
+        """The base with the agent's check files, unless those are all that it changed."""
+        tree = base.but({path: work.files.get(path) for path in self._undoing(base, work)})
+        return None if tree.id == work.id else tree
+
+    async def _in_copy(self, tree: Tree, base: Tree) -> Outcome:
+        async with self.project.copy(tree) as copy:
+            prepared = await stages.for_check(self.project, copy, base)
+            if isinstance(prepared, Outcome):
+                return prepared
+            if self.snapshots:
+                await off_loop(_add_left_out, self.snapshots, copy)
+            return await self.project.run(self.command, prepared, copy)
+
+    async def _passes(self, tree: Tree, base: Tree) -> bool:
+        if self.snapshots:  # It may depend on ignored files, which no commit describes.
+            return (await self._in_copy(tree, base)).exit_code == 0
+        result = await off_loop(self._result_file, tree)
+        with suppress(FileNotFoundError):
+            return result.read_text() == "0"
+        exit_code = (await self._in_copy(tree, base)).exit_code
+        await off_loop(_remember, result, exit_code)
+        return exit_code == 0
+
+    def _result_file(self, tree: Tree) -> Path:
+        project = self.project
+        terms = [project.checkout, self.command, project.sandbox, sorted(project.env)]
+        name = derive_id(tree.id, stages.stamp(project), ascii(terms))
+        return cache_folder("results") / name
+
+
+def patience(took: float, seconds_left: float | None = None) -> float:
+    """How long to wait for the base's check, so that a run never times out for its sake."""
+    wanted = LEAST_PATIENCE_SECONDS + 5 * took
+    return wanted if seconds_left is None else min(wanted, seconds_left * 0.8)
+
+
+def _remember(result: Path, exit_code: int) -> None:
+    write_file(result, str(exit_code))
+    for each in result.parent.iterdir():
+        with suppress(FileNotFoundError):
+            if each.stat().st_mtime < time.time() - _RESULTS_KEPT_SECONDS:
+                each.unlink()
+
+
+def _add_left_out(snapshots: Snapshots, copy: Worktree) -> None:
+    for name in snapshots.left_out():
+        target = copy.root / name
+        if target.parent.resolve() == target.parent:
+            target.parent.mkdir(parents=True, exist_ok=True)
+        if is_free(target):
+            copy_path(snapshots.folder / name, target, snapshots.is_hidden)
+
+
+def _printable(path: str) -> str:
+    return os.fsencode(path).decode(errors="backslashreplace")

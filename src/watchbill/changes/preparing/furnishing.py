@@ -1,0 +1,170 @@
+"""Putting into a worktree what its commit lacks, and working out the reach of commands there.
+
+Nothing of the owner's checkout is within that reach but the folders that were lent, and whatever
+the owner named. An agent may have made the commit, so nothing is written through a link.
+"""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from watchbill.base import git
+from watchbill.changes.preparing import dependencies, sitecustomize, submodules
+from watchbill.changes.preparing.dependencies import Loan
+from watchbill.changes.preparing.setups import Kept
+from watchbill.changes.project import Project
+from watchbill.changes.trees import LINK, folders_above
+from watchbill.changes.worktrees import Worktree
+from watchbill.config.sandbox import OFF
+from watchbill.sandbox import toolchains
+from watchbill.sandbox.planning import plan
+from watchbill.sandbox.reach import Access, Reach, Rule
+
+_WRITTEN_BY_EVERY_RUN = (".npm", ".cache/uv", ".cache/pip", ".cache/go-build")
+
+
+def owners_dependencies(project: Project) -> list[str]:
+    patterns = (f"*{name}" for name in dependencies.MANIFESTS)
+    manifests = []
+    if git.is_inside(project.top):
+        manifests = git.ask(project.top, "ls-files", "-z", "--", *patterns).split("\0")[:-1]
+    folders = {*folders_above(f"{project.folder}/"), *(m.rpartition("/")[0] for m in manifests)}
+    return dependencies.find(project.top, sorted(folders))
+
+
+def furnish(
+    project: Project, worktree: Worktree, base: str, kept: Kept | None, *, for_setup: bool = False
+) -> Reach:
+    """It can be done again, for a worktree that lasts. `for_setup` makes all of it writable."""
+    root = worktree.root
+    worktree.withdraw()
+    for path in submodules.fill(root, worktree.base, base, project.top):
+        project.note("submodule-missing", f"The submodule {path} is empty: its commit is not here.")
+    source = kept.files if kept else project.top
+    made_in = Path(kept.facts.made_in) if kept else project.top
+    names = kept.facts.made if kept else owners_dependencies(project)
+    names = [name for name in names if is_free(root / name)]
+    worktree.note_provided(names)
+    loans = []
+    for name in names:
+        if dependencies.is_dependency_folder(source / name) and not (kept and _leaves(kept, name)):
+            loans.append(Loan(source, made_in, root, name, for_setup or project.sandbox == OFF))
+            loans[-1].make()
+        else:
+            copy(source / name, root / name)
+    variables = _variables(project, worktree, loans, for_setup)
+    readable = [worktree.beside / "python", *(loan.real for loan in loans)]
+    rules = [rule for loan in loans for rule in toolchains.python_of(loan.real)]
+    if project.sandbox != OFF and (for_setup or (kept and any(kept.home.iterdir()))):
+        home = _home(worktree, kept, for_setup)
+        variables["HOME"] = str(home)
+        readable += [kept.home] if kept else []
+        rules.append(Rule(home, Access.WRITE))
+    reach = _apart_from_checkout(project, worktree)
+    reach = reach.adding(*rules, *(Rule(path, Access.READ) for path in readable))
+    return replace(reach, variables=variables)
+
+
+def redirect_links(project: Project, worktree: Worktree) -> None:
+    """A committed link into the checkout will, once it lands, lead to the work's own file."""
+    for line in worktree.git("ls-files", "-z", "--stage").split("\0"):
+        if line.startswith(LINK):
+            link = worktree.root / line.partition("\t")[2]
+            with suppress(OSError, ValueError):
+                inside = Path(os.path.realpath(link)).relative_to(project.top)
+                link.unlink()
+                link.symlink_to(worktree.root / inside)
+
+
+def is_free(path: Path) -> bool:
+    return (
+        not os.path.lexists(path) and path.parent.is_dir() and path.parent.resolve() == path.parent
+    )
+
+
+def copy(source: Path, target: Path, skip: Callable[[Path], bool] = lambda _: False) -> None:
+    if skip(source):
+        return
+    if source.is_symlink() or source.is_file():
+        shutil.copy2(source, target, follow_symlinks=False)
+    elif source.is_dir():
+        target.mkdir()
+        for each in source.iterdir():
+            copy(each, target / each.name, skip)
+
+
+def _leaves(kept: Kept, name: str) -> bool:
+    return not (kept.files / name).resolve().is_relative_to(kept.files)
+
+
+def _apart_from_checkout(project: Project, worktree: Worktree) -> Reach:
+    reach = plan(
+        project.sandbox,
+        worktree.workspace,
+        project.home,
+        worktree=worktree.root,
+        commands_outside=project.commands_outside,
+    )
+    if project.sandbox == OFF:
+        return reach
+    named = [worktree.root, *map(Path, (*project.sandbox.read, *project.sandbox.write))]
+    named = [path for path in named if project.top in path.parents]
+
+    def stays(rule: Rule) -> bool:  # A folder on PATH is readable, and may be in the checkout.
+        is_named = any(map(rule.path.is_relative_to, named))
+        return is_named or not rule.path.is_relative_to(project.top)
+
+    reach = replace(reach, rules=tuple(filter(stays, reach.rules)))
+    is_hidden = reach.access(project.top) is Access.HIDDEN
+    return reach if is_hidden else reach.adding(Rule(project.top, Access.HIDDEN))
+
+
+def _variables(
+    project: Project, worktree: Worktree, loans: list[Loan], for_setup: bool
+) -> dict[str, str]:
+    root, python = worktree.root, worktree.beside / "python"
+    python.mkdir()
+    shutil.copyfile(sitecustomize.__file__, python / "sitecustomize.py")
+    (python / "places").write_bytes(os.fsencode(f"{project.top}\0{root}"))
+    lent = [root / loan.name for loan in loans]
+    near = [path for path in lent if worktree.workspace.is_relative_to(path.parent)]
+    near.sort(key=lambda path: (-len(path.parts), path.name != ".venv"))
+    environment = next(filter(dependencies.is_environment, near), None)
+    programs = [path / ".bin" for path in near if path.name == "node_modules"]
+    variables = {"PYTHONPATH": str(python)}
+    if environment:
+        programs.insert(0, environment / "bin")
+        variables["VIRTUAL_ENV"] = str(environment)
+        if not for_setup:
+            variables["UV_NO_SYNC"] = "1"  # `uv run` would build the project again, and go online.
+    search_path = dict.fromkeys(map(str, [*programs, *_search_path(project.top, root)]))
+    return variables | {"PATH": os.pathsep.join(search_path)}
+
+
+def _search_path(top: Path, root: Path) -> Iterator[Path]:
+    for folder in toolchains.search_path():
+        yield root / folder.relative_to(top) if folder.is_relative_to(top) else folder
+
+
+def _home(worktree: Worktree, kept: Kept | None, for_setup: bool) -> Path:
+    """Tools take locks and keep caches near the top of a home, and downloads further down."""
+    home = worktree.beside / "home"
+    if kept and for_setup:
+        copy(kept.home, home)
+        return home
+    home.mkdir()
+    for outer in kept.home.iterdir() if kept else ():
+        if outer.is_symlink() or not outer.is_dir():
+            copy(outer, home / outer.name)
+        elif outer.name not in _WRITTEN_BY_EVERY_RUN:
+            (home / outer.name).mkdir()
+            for inner in outer.iterdir():
+                name = f"{outer.name}/{inner.name}"
+                if not inner.is_dir():
+                    copy(inner, home / name)
+                elif name not in _WRITTEN_BY_EVERY_RUN:
+                    (home / name).symlink_to(inner)
+    return home

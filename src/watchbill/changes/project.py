@@ -1,0 +1,109 @@
+"""The owner's checkout, and the terms on which a job's commands run in copies of it."""
+
+import re
+import shlex
+import uuid
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from watchbill.base import git
+from watchbill.base.failures import Failed
+from watchbill.base.home import Home
+from watchbill.base.secrets import Secrets
+from watchbill.changes.blocking import off_loop
+from watchbill.changes.checks.verification import Outcome
+from watchbill.changes.confinement import with_git
+from watchbill.changes.trees import Tree
+from watchbill.changes.worktrees import Worktree
+from watchbill.config.sandbox import SandboxChoice
+from watchbill.sandbox.reach import Reach
+from watchbill.sandbox.session import Sandbox, Witness
+
+MAX_OUTPUT_BYTES = 16 * 1024
+
+
+def cache_folder(*names: str) -> Path:
+    """Outside the home, which the file tools refuse to enter."""
+    top = user_cache_path("watchbill")
+    top.mkdir(mode=0o700, parents=True, exist_ok=True)
+    top.joinpath(*names).mkdir(mode=0o700, parents=True, exist_ok=True)
+    return top.joinpath(*names).resolve()
+
+
+@dataclass(frozen=True)
+class Project:
+    checkout: Path
+    """The owner's workspace, which may lie below the top of its repository."""
+    home: Home
+    sandbox: SandboxChoice
+    run_id: str
+    secrets: Secrets
+    env: Mapping[str, str] = field(default_factory=dict)
+    setup: str | None = None
+    commands_outside: Sequence[str] = ()
+    witness: Witness | None = None
+    in_place: bool = False
+    """Whether the work is done in the workspace itself, whose copies then hold nothing above it."""
+
+    @cached_property
+    def top(self) -> Path:
+        """The folder of the owner's that the root of a copy stands for."""
+        above = () if self.in_place else (self.checkout, *self.checkout.parents)
+        return next(filter(git.is_top, above), self.checkout)
+
+    @property
+    def folder(self) -> str:
+        """The workspace, from the top."""
+        return "/".join(self.checkout.relative_to(self.top).parts)
+
+    def note(self, code: str, text: str) -> None:
+        if self.witness:
+            self.witness.note(code, text)
+
+    def relocated(self, command: str, root: Path | str) -> str:
+        """The command, with `root` wherever it names the owner's checkout."""
+        names = [re.escape(str(self.top))]
+        if self.top.is_relative_to(Path.home()) and self.top != Path.home():
+            below = re.escape(str(self.top.relative_to(Path.home())))
+            names.append(rf"(~|\$HOME|\$\{{HOME\}})/{below}")
+        place = str(root) if re.search(r"\s", str(self.top)) else shlex.quote(str(root))
+        return re.sub(rf"(?<![\w./-])({'|'.join(names)})(?![\w.-])", lambda _: place, command)
+
+    @asynccontextmanager
+    async def copy(self, tree: Tree) -> AsyncIterator[Worktree]:
+        """A bare worktree of that commit, which lasts as long as the block."""
+        root = cache_folder("checks") / uuid.uuid4().hex[:12]
+        copy = Worktree(tree.repository, root, root / self.folder, tree.commit)
+        try:
+            await off_loop(Worktree.create, tree.repository, root, tree.commit)
+            yield copy
+        finally:
+            with suppress(Failed):
+                await off_loop(copy.remove)
+
+    async def run(self, command: str, reach: Reach, worktree: Worktree | None) -> Outcome:
+        """One of the owner's commands, in a sandbox that nothing else has used."""
+        if worktree:
+            command = self.relocated(command, worktree.root)
+        env = {**self.env, "WATCHBILL_WORKSPACE": str(reach.workspace)}
+        async with (
+            with_git(reach, worktree, self.run_id, keep_commits=False) as given,
+            Sandbox(given, self.witness) as sandbox,
+        ):
+            done = await sandbox.shell(
+                f"exec 2>&1; {command}",
+                run_id=self.run_id,
+                env=env,
+                max_bytes=MAX_OUTPUT_BYTES,
+                secrets=self.secrets,
+                keep_end=True,  # A test run's verdict comes last.
+            )
+            output = done.stdout + done.stderr
+            if done.exit_code:
+                output += "".join(f"\n[{each.what}]" for each in sandbox.explain(output))
+        return Outcome(exit_code=done.exit_code, output=output)
