@@ -15,9 +15,9 @@ from watchbill.agents.tools.remember import Remember
 from watchbill.automations.definitions import applied
 from watchbill.automations.definitions.definition import Definition
 from watchbill.automations.receipts import Receipt
-from watchbill.automations.runs import history, journal
+from watchbill.automations.runs import history, journal, previous
 from watchbill.automations.runs.tasks import Claim
-from watchbill.automations.states import AutomationState, Trigger
+from watchbill.automations.states import AutomationState
 from watchbill.automations.tables import memory, runs
 from watchbill.base.errors import BadInput
 from watchbill.base.records import Record
@@ -99,7 +99,7 @@ def _is_trial(tx: Tx, claim: Claim) -> bool:
     namesake = applied.by_id(tx, [task.automation_id]).get(task.automation_id)
     if namesake is None or namesake.state is AutomationState.DELETED:
         return False
-    return task.trigger is Trigger.MANUAL and namesake.digest != claim.digest
+    return previous.is_trial(tx, task.id)
 
 
 def _load(tx: Tx, automation_id: str, workspace: str) -> Memory:
