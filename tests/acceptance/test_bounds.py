@@ -11,7 +11,7 @@ def test_a_looping_model_stops_at_its_cap(model, processes, job_file):
 
     assert (printed.code, printed.json["status"]) == (1, "failed")
     assert sum(each["allowed"] for each in printed.json["tool_calls"]) == 3
-    assert len(model.requests) == 4
+    assert len(model.requests) == 5  # The last asks for an account.
 
 
 def test_a_500_is_one_request_and_then_the_spent_budget_sends_nothing(model, processes, job_file):

@@ -24,7 +24,8 @@ def test_apply_says_when_it_runs_and_that_no_daemon_is_alive(cli, job):
 
 
 def test_apply_warns_of_a_clock_change(cli, workspace):
-    job = write_toml(workspace / "job.toml", message(cron="30 2 * * *", timezone="Europe/Berlin"))
+    schedule = {"cron": "30 2 * * *", "timezone": "Europe/Berlin", "dst": "literal"}
+    job = write_toml(workspace / "job.toml", message(schedule=schedule))
 
     assert 'dst = "once"' in cli("apply", job).out
 
@@ -109,7 +110,7 @@ def test_show_prompt_sends_and_records_nothing(cli, model, configure, workspace)
 
     shown = cli("run --show-prompt", job).out
 
-    assert ("fresh" in shown, shown.endswith("Report.\n")) == (True, True)
+    assert ("fresh" in shown, "Report.\n\n[It is" in shown) == (True, True)
     assert (model.requests, cli.json("history")) == ([], [])
 
 

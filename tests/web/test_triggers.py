@@ -48,7 +48,7 @@ def test_a_payload_is_fenced_data_which_chooses_nothing(wb, configure, model, mo
     (request,) = model.requests
     data, _, owners_words = request.prompt.rpartition("</untrusted-")
     assert payload.replace("s3cret-value", "[redacted HOOK_SECRET]") in data
-    assert owners_words.endswith("Report.")
+    assert "Report.\n\n[It is" in owners_words
     assert (request.tool_names, outcomes(wb)) == ([], ["succeeded"])
 
 
