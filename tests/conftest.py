@@ -134,7 +134,8 @@ def configure(home, database):
     def write(text=""):
         location = f'database = "{database}"\n' if isinstance(database, str) else ""
         draft = home.path / "config.draft"
-        draft.write_text(location + textwrap.dedent(text))
+        nothing = "#\n" if home.config_file.exists() else ""  # An emptied file counts as broken.
+        draft.write_text(location + (textwrap.dedent(text) or nothing))
         draft.replace(home.config_file)
 
     write()

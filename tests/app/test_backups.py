@@ -1,11 +1,16 @@
+import sqlite3
 import stat
+from contextlib import closing
 
 import pytest
 
 from tests.support.automations import ByHand, Held, message, outcomes, reasons, routine, slots
+from tests.support.mishaps import damage_table
 from tests.support.receiver import Receiver
 from watchbill import BadInput, Refused, Watchbill
-from watchbill.app.backups import restore
+from watchbill.app import automatic_backups
+from watchbill.app.restoring import restore
+from watchbill.base.home import Home
 
 
 @pytest.fixture
@@ -42,7 +47,7 @@ def test_work_and_sends_that_were_open_in_the_backup_are_not_done_again(
 ):
     held, daemon = Held(wb), ByHand(wb)
     with Receiver() as receiver:
-        configure(f'[channels.ops]\nwebhook = "{receiver.url}"')
+        configure(f'[scheduler]\nmax_concurrency = 1\n[channels.ops]\nwebhook = "{receiver.url}"')
         again = {"retry_safety": "idempotent", "max_retries": 1}
         wb.apply(message("a", deliver_to="ops"), routine("b", **again), routine("c"))
         daemon.until(lambda: held.calls)
@@ -100,6 +105,96 @@ def test_a_backup_overwrites_nothing_by_accident(wb, home, file):
 
     assert file.read_text() == "precious"
     assert wb.backup(file.parent).name == "watchbill-20270301T060000Z.db"
+
+
+def test_a_backup_is_the_whole_home_but_for_caches_and_secrets(wb, home, configure, file, tmp_path):
+    configure('[[rules]]\neffect = "deny"\nresource = {id = "shell"}')
+    wb.run(message(message="你好 'quoted' %s"))
+    kept = {"candidates/ab/spec.json": "{}", "workflow-runs/1/报告.md": "x" * 9999, "mine.md": ""}
+    secret = {"secrets.env": "KEY=sk-private-value", "console/owner-1.token": "wb_owner"}
+    for name, text in {**kept, **secret, "turns/1/x": "", "logs/local.log": ""}.items():
+        (home.path / name).parent.mkdir(parents=True, exist_ok=True)
+        (home.path / name).write_text(text)
+
+    def restored(name, **options):
+        new = Home(tmp_path / name)
+        restore(new, wb.backup(file, overwrite=True, **options))
+        with Watchbill(new.path) as there:
+            assert there.result(there.history()[0].run_id).output == "你好 'quoted' %s"
+            assert there._instance.config.latest().rules == wb._instance.config.latest().rules
+        assert b"sk-private-value" not in new.ledger_file.read_bytes()
+        files = {str(path.relative_to(new.path)): path for path in new.path.rglob("*")}
+        own = ("ledger", "config", "runbook-marks")
+        return {n: p.read_text() for n, p in files.items() if p.is_file() and not n.startswith(own)}
+
+    assert restored("plain") == kept
+    assert b"sk-private-value" not in file.read_bytes()
+    assert restored("full", secrets=True) == kept | secret
+
+
+def test_restoring_keeps_the_files_that_it_replaces(cli, home, configure, file):
+    configure("# As it was.")
+    cli("backup", file)
+    configure("# As it is.")
+
+    restored = cli.json("restore", file)
+
+    assert "As it was" in home.config_file.read_text()
+    assert restored["replaced_files"] == ["config.toml"]
+    assert "As it is" in (home.path / restored["replaced_files_in"] / "config.toml").read_text()
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize("change", ["name = '../escaped'", "data = x'0000', sz = 9"])
+def test_a_backup_whose_files_were_changed_is_refused(wb, home, configure, file, change):
+    configure("# Settings.")
+    with closing(sqlite3.connect(wb.backup(file))) as backup, backup:
+        backup.execute(f"UPDATE sqlar SET {change}")
+
+    with pytest.raises(BadInput, match="is damaged"):
+        restore(home, file)
+
+    assert wb.health().ready
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize("table", ["audit", "duty", "sqlite_autoindex_definitions_1"])
+def test_a_damaged_ledger_is_reported_and_replaces_no_backup(cli, home, file, table):
+    with Watchbill(home.path) as wb:
+        wb.run(message())
+        good = wb.backup(file).read_bytes()
+    damage_table(home.ledger_file, table)
+
+    assert "Wrote" not in cli("backup --force", file, code=1).out
+    assert [each["code"] for each in cli.json("doctor", code=1)["findings"]] == ["ledger-damaged"]
+
+    assert file.read_bytes() == good
+    cli("restore", file)
+    assert len(cli.json("history")) == 1
+
+
+@pytest.mark.sqlite
+def test_the_daemon_keeps_a_few_backups_and_none_of_a_damaged_ledger(instance, cli, home, clock):
+    def days():
+        return [file.name[16:18] for file in home.automatic_backups()]
+
+    for _ in range(8):
+        automatic_backups.tend(instance)
+        clock.advance("12h")
+    assert days() == ["02", "03", "04"]
+
+    instance.close()
+    damage_table(home.ledger_file, "audit")
+    automatic_backups.tend(instance)
+    instance.close()
+
+    assert days() == ["02", "03", "04"]
+    assert [each.code for each in automatic_backups.findings(home)] == ["ledger-damaged"]
+    newest = home.automatic_backups()[-1]
+    assert f"watchbill restore {newest}" in cli("doctor", code=1).out
+    cli("restore", newest)
+    cli("unhalt")
+    cli("doctor")
 
 
 def test_pruning_drops_old_text_and_keeps_outcomes_and_unread_messages(wb, clock, workspace):

@@ -8,6 +8,7 @@ import pytest
 from tests.delivery.office import DENY_OPS
 from tests.support.receiver import HANG_UP, HOLD, Receiver
 from tests.support.statements import traced
+from watchbill.delivery import outbox
 from watchbill.delivery.courier import Courier
 from watchbill.delivery.outbox import deliveries
 from watchbill.instance import Instance
@@ -121,13 +122,11 @@ def test_flush_waits_for_an_attempt_that_a_tick_began(office):
     assert office.fate(delivery) == ("accepted", None, 1)
 
 
-@pytest.mark.parametrize("change", ["destination", "removed", "owner"])
-def test_a_message_whose_route_is_gone_is_suppressed(office, receiver, configure, change):
+@pytest.mark.parametrize("change", ["destination", "owner"])
+def test_a_message_whose_route_is_gone_is_suppressed(office, receiver, change):
     delivery = office.post()
     if change == "destination":
         office.configure(url=f"{receiver.url}/new")
-    elif change == "removed":
-        configure()
     else:
         office.do(owners.pair, "someone")
 
@@ -135,6 +134,22 @@ def test_a_message_whose_route_is_gone_is_suppressed(office, receiver, configure
 
     assert office.fate(delivery) == ("suppressed", "route-gone", 0)
     assert receiver.requests == []
+
+
+def test_messages_wait_for_a_channel_that_is_missing(office, receiver, configure):
+    early, late = office.post(), office.message("run-2")
+    configure()
+    office.do(outbox.post, office.instance.config.latest(), [late])
+
+    office.courier.flush()
+    assert {office.fate(early), office.fate(late.delivery_id)} == {
+        ("pending", "channel-missing", 0)
+    }
+
+    office.configure()
+    office.courier.flush()
+    assert {office.fate(early), office.fate(late.delivery_id)} == {("accepted", None, 1)}
+    assert len(receiver.requests) == 2
 
 
 def test_a_halt_holds_messages_at_no_cost_and_is_audited_once(office, receiver):

@@ -94,3 +94,37 @@ class PostgresCluster:
             stdout=subprocess.DEVNULL,
             check=True,
         )
+
+
+class PgBouncer:
+    """In front of a cluster, pooling by transaction, and ignoring no parameter."""
+
+    def __init__(self, postgres):
+        self._program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+        assert self._program, "Install PgBouncer first."
+        self._postgres = postgres
+        self.port = free_port()
+
+    def __enter__(self):
+        folder = self._postgres._folder
+        (folder / "users").write_text('"postgres" ""\n')
+        (folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self._postgres.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = trust\nauth_file = users\npool_mode = transaction\n"
+            "server_round_robin = 1\n"
+        )
+        log = folder / "pgbouncer.log"
+        with log.open("w") as output:
+            self._process = subprocess.Popen(
+                [self._program, "pgbouncer.ini"],
+                cwd=folder,
+                user=self._postgres._user,
+                stderr=output,
+            )
+        wait_until(lambda: "process up" in log.read_text(), log.read_text)
+        return self
+
+    def __exit__(self, *exception):
+        self._process.kill()
+        self._process.wait(PATIENCE)

@@ -8,7 +8,7 @@ import pytest
 from tests.hooks.hosts import Conversation
 from watchbill.base.home import Home
 from watchbill.hooks.main import answer, find_home
-from watchbill.ledger import database
+from watchbill.ledger import postgresql
 from watchbill.runbooks.guard import ledger
 from watchbill.runbooks.model.states import State
 from watchbill.runbooks.operations import endings, lease
@@ -206,4 +206,4 @@ def test_the_hook_agrees_with_the_rest_on_the_home_and_the_lock(monkeypatch, set
         monkeypatch.setenv(name, value)
 
     assert find_home() == str(Home.find().path)
-    assert ledger.WRITER_LOCK == database._WRITER_LOCK
+    assert ledger.WRITER_LOCK == postgresql._WRITER_LOCK

@@ -6,7 +6,7 @@ import pytest
 from tests.support.automations import ByHand, outcomes, provider
 from tests.support.commands import wait_until
 from tests.support.model_server import call, fail, hold, say
-from watchbill.app import backups
+from watchbill.app import restoring
 from watchbill.learning.goals import events, responding
 
 PREPARATION = '[goals.preparation]\nmodel = "lab:m"\nmax_output_tokens = 99\n'
@@ -224,7 +224,7 @@ def test_a_restored_backup_does_not_repeat_a_draft(owner, drafting, tmp_path):
     owner.later("30s")
     owner.wb.close()
 
-    backups.restore(owner.home, backup, owner.clock)
+    restoring.restore(owner.home, backup, owner.clock)
     owner.cli("unhalt")
     owner.later()
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.automations import agent, message, provider
-from watchbill.app import backups
+from watchbill.app import restoring
 from watchbill.automations.definitions.applied import Scope
 from watchbill.automations.operations.agent import AgentOperations
 
@@ -65,7 +65,7 @@ def test_with_no_daemon_an_expired_proposal_leaves_the_unread_messages(owner, wo
 def test_after_a_restore_no_message_asks_for_a_void_proposal(owner, workspace, tmp_path):
     proposal = propose(owner, workspace)
 
-    backups.restore(owner.home, owner.wb.backup(tmp_path / "copy.db"), owner.clock)
+    restoring.restore(owner.home, owner.wb.backup(tmp_path / "copy.db"), owner.clock)
 
     assert (unread(owner), owner.titles()) == ([], [f"Proposal {proposal} is conflicted"])
 

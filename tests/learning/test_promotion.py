@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.automations import ByHand, agent, write_toml
 from tests.support.model_server import fail, say
-from watchbill.app import backups
+from watchbill.app import restoring
 
 
 def good_run(owner):
@@ -165,7 +165,7 @@ def test_a_restored_backup_does_not_repeat_a_canary(owner, tmp_path):
     owner.later()
     owner.wb.close()
 
-    backups.restore(owner.home, backup, owner.clock)
+    restoring.restore(owner.home, backup, owner.clock)
     owner.cli("unhalt")
     owner.later()
 

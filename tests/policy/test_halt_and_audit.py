@@ -7,7 +7,10 @@ from watchbill.automations.tables import runs
 from watchbill.policy.audit import audit
 
 
-def test_a_halt_cancels_running_work_and_outlives_the_process(wb, home, clock, workspace):
+def test_a_halt_cancels_running_work_and_outlives_the_process(
+    wb, home, clock, configure, workspace
+):
+    configure("[scheduler]\nmax_concurrency = 1")
     held, daemon = Held(wb), ByHand(wb)
     wb.apply(routine("running"), routine("waiting"))
     daemon.until(lambda: held.calls)

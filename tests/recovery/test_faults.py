@@ -7,7 +7,7 @@ import pytest
 from tests.recovery import stage
 from tests.recovery.stage import JOB, MOMENTS, codes, crash, enable, latest, tally
 from tests.support.automations import outcomes
-from watchbill.app import backups
+from watchbill.app import restoring
 from watchbill.automations.scheduler.coordinator import Coordinator
 from watchbill.recovery import intents
 from watchbill.recovery.states import StepName
@@ -216,6 +216,6 @@ def test_a_restored_backup_does_not_resume_an_intent(owner, intended, tmp_path):
     owner.wb.close()
     owner.clock.advance("31s")
 
-    backups.restore(owner.home, backup, owner.clock)
+    restoring.restore(owner.home, backup, owner.clock)
 
     assert (ending(owner), active(owner)) == ((StepName.EFFECTS, "unknown", "restored"), [])

@@ -1,54 +1,34 @@
-"""Backing the ledger up, and going back to a backup.
+"""Backing the home up. Nothing is called a backup, or replaces one, until it has been verified."""
 
-Between a backup and its restoring, anything may have happened, and the backup knows none of it. So
-the copy is made safe before it becomes the ledger: halted, with every slot, task, send and proposal
-that was open in it closed as possibly done.
-"""
-
-import os
-from contextlib import closing, suppress
-from dataclasses import dataclass
+import sqlite3
+from contextlib import closing
+from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from watchbill.app.assembly import assemble
-from watchbill.automations.runs import tasks
-from watchbill.automations.scheduler import reaping
-from watchbill.base.clock import Clock
-from watchbill.base.errors import BadInput, Refused
+from watchbill.app import backup_files
+from watchbill.base.errors import BadInput, WatchbillError
+from watchbill.base.files import PRIVATE, put_in_place
 from watchbill.base.home import Home
 from watchbill.base.userfiles import user_path
-from watchbill.config import LiveConfig
-from watchbill.delivery import approvals, outbox
-from watchbill.instance import Instance
-from watchbill.learning import upkeep
-from watchbill.ledger import Ledger, LedgerUnavailable, duty
-from watchbill.ledger.copies import copy_database, replace_database, require_sound
-from watchbill.ledger.migrate import migrate, stored_revision
-from watchbill.policy import audit, halt
-from watchbill.recovery import intents
+from watchbill.instance import Instance, how_to_restore
+from watchbill.ledger import Ledger, duty, transfer
+from watchbill.ledger.copies import damage, overwrite_database
+from watchbill.ledger.migrate import migrate
 
-_RESTORED = "A backup was restored."
-_GIVE_A_BACKUP = "Give a file that `watchbill backup` wrote."
+TIME_IN_NAMES = "%Y%m%dT%H%M%SZ"
+DAMAGED = "ledger-damaged"
+
+_PATIENCE = timedelta(seconds=5)
 
 
-@dataclass(frozen=True)
-class Restored:
-    restored_from: Path
-    replaced: Path | None
-    """Where the ledger that was in use has been kept."""
-    halted: bool = True
-
-
-def backup(instance: Instance, path: str, *, overwrite: bool) -> Path:
-    """Copy the ledger to a file, or into a folder under a name with the time."""
-    if instance.ledger.file is None:
-        raise _on_postgresql("pg_dump")
+def backup(instance: Instance, path: str, *, overwrite: bool, secrets: bool) -> Path:
+    """Write one to a file, or into a folder under a name with the time."""
     target = user_path(path).resolve()
     if path.endswith("/"):
         target.mkdir(mode=0o700, parents=True, exist_ok=True)
     if target.is_dir():
-        target /= f"watchbill-{instance.clock.now():%Y%m%dT%H%M%SZ}.db"
+        target /= f"watchbill-{instance.clock.now():{TIME_IN_NAMES}}.db"
     if target.parent == instance.home.path and (target.exists() or "ledger.db" in target.name):
         message = f"{target} is one of Watchbill's own files."
         raise BadInput("backup-in-home", message, "Give another path.")
@@ -57,64 +37,48 @@ def backup(instance: Instance, path: str, *, overwrite: bool) -> Path:
         raise BadInput("missing-folder", f"There is no folder {target.parent}.", remedy)
     if target.exists() and not overwrite:
         raise BadInput("file-exists", f"{target} exists.", "Give another path, or add --force.")
-    copy_database(instance.ledger.file, target)
+    write(instance, target, secrets=secrets)
     return target
 
 
-def restore(home: Home, path: Path, clock: Clock | None = None) -> Restored:
-    """Replace the ledger. It need not be readable, which is often why it is being replaced."""
-    home.create()
-    config = LiveConfig(home)
-    if config.latest().database:
-        raise _on_postgresql("pg_restore, then `watchbill halt` before any daemon starts")
-    source = user_path(path).resolve()
-    if not (source.is_file() and os.access(source, os.R_OK)):
-        raise BadInput("unreadable-file", f"{source} is no file that can be read.", _GIVE_A_BACKUP)
-    require_sound(source, source)
-    lock_timeout = config.latest().scheduler.lock_timeout
-    with TemporaryDirectory(dir=home.path) as folder:
-        draft = Path(folder, "ledger.db")
-        copy_database(source, draft)
-        token = 0
-        if home.ledger_file.exists():
-            with closing(Ledger(home.ledger_file, lock_timeout=lock_timeout, clock=clock)) as old:
-                token = _require_idle(old)
-        with closing(Ledger(draft, lock_timeout=lock_timeout, clock=clock)) as ledger:
-            _make_safe(Instance(home, config, ledger, clock or Clock()), source, token)
-        kept = home.path / f"ledger-before-restore-{(clock or Clock()).now():%Y%m%dT%H%M%S%fZ}.db"
-        existed = home.ledger_file.exists()
-        replace_database(draft, home.ledger_file, keep_as=kept)
-    return Restored(source, kept if existed else None)
+def write(instance: Instance, target: Path, *, secrets: bool) -> None:
+    try:
+        with TemporaryDirectory(dir=target.parent, prefix=backup_files.DRAFT_PREFIX) as folder:
+            draft = Path(folder, "ledger.db")
+            copy_ledger(instance.ledger, draft)  # First, so that every file it names is there.
+            # The copy has the ledger's own pages, so this checks both.
+            if fault := damage(draft, thorough=True):
+                raise damaged(instance.home, fault)
+            files = backup_files.chosen(instance, target, secrets=secrets)
+            if not backup_files.pack(draft, files) or damage(draft, thorough=False):
+                raise _not_written(target, "it did not read back as it was written")
+            put_in_place(draft, target)
+    except OSError as error:
+        raise _not_written(target, f"{error.strerror}: {error.filename}") from error
+    except (sqlite3.Error, OverflowError) as error:
+        if instance.ledger.file and (fault := damage(instance.ledger.file, thorough=False)):
+            raise damaged(instance.home, fault) from error
+        raise _not_written(target, str(error)) from error
 
 
-def _require_idle(ledger: Ledger) -> int:
-    """Refuse while anything is working on this ledger. Returns its duty token."""
-    with suppress(LedgerUnavailable), ledger.read() as tx:  # A damaged ledger has no holder.
-        duty.require_free(tx, "restore")
-        if tasks.any_leased(tx):
-            message = "Cannot restore while a run is under way."
-            raise Refused("run-under-way", message, "Wait for it, or end it: watchbill halt")
-        return duty.current(tx).token
-    return 0
+def copy_ledger(ledger: Ledger, target: Path) -> None:
+    """Write a new SQLite file, as the ledger is at one moment, while others go on writing."""
+    with ledger.read() as source:
+        duty.current(source)  # Whatever lacks this is no ledger.
+        if ledger.file:
+            target.touch(mode=PRIVATE)
+            overwrite_database(ledger.file, target)
+            return
+        with closing(Ledger(target, lock_timeout=_PATIENCE)) as copy:
+            migrate(copy)
+            with copy.write() as tx:
+                transfer.overwrite(source, tx)
 
 
-def _make_safe(copy: Instance, source: Path, token: int) -> None:
-    with copy.ledger.write() as tx:
-        if stored_revision(tx) is None:
-            raise BadInput("not-a-ledger", f"{source} is empty.", _GIVE_A_BACKUP)
-        # One higher, for a daemon that may have taken duty since the token was read.
-        duty.supersede(tx, token + 1)
-    migrate(copy.ledger)
-    with assemble(copy).engine.write() as ctx:
-        halt.engage(ctx.tx, _RESTORED)
-        outbox.forget_unsent(ctx.tx)
-        approvals.void_pending(ctx.tx, ctx.config, _RESTORED)
-        upkeep.close_the_past(ctx)
-        intents.forget_running(ctx.tx)
-        reaping.close_the_past(ctx)
-        audit.record(ctx.tx, [audit.Event(audit.OWNER, "restore", "ledger", "done", source.name)])
+def damaged(home: Home, fault: str) -> WatchbillError:
+    return WatchbillError(DAMAGED, f"The ledger is damaged: {fault}.", how_to_restore(home))
 
 
-def _on_postgresql(tool: str) -> Refused:
-    message = "The ledger is in PostgreSQL, which has its own tools for backups."
-    return Refused("not-sqlite", message, f"Use {tool}.")
+def _not_written(target: Path, cause: str) -> BadInput:
+    remedy = "Nothing was replaced. Check the path, and that its disk has room."
+    return BadInput("copy-failed", f"Cannot write the backup {target}: {cause}.", remedy)

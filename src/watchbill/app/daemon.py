@@ -2,20 +2,28 @@
 
 import logging
 import threading
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
+from shlex import quote
 
+from watchbill.app import automatic_backups, backups
 from watchbill.app.assembly import Assembly
 from watchbill.app.console import Console
-from watchbill.app.maintenance import Maintenance
+from watchbill.app.maintenance import Chore, Maintenance
+from watchbill.automations.dispatch import requests
 from watchbill.automations.scheduler.coordinator import Coordinator
 from watchbill.automations.scheduler.tick import Commit
 from watchbill.delivery import approvals
 from watchbill.delivery.deadman import DeadMan
-from watchbill.ledger import LedgerUnavailable
+from watchbill.ledger import LedgerLost, LedgerUnavailable
+from watchbill.ledger.errors import lost
+from watchbill.policy import halt
 
 logger = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 0.5
+_CHECK_BACKUPS_EVERY = timedelta(minutes=10)
 
 
 class Daemon:
@@ -23,10 +31,18 @@ class Daemon:
 
     def __init__(self, assembly: Assembly) -> None:
         self._assembly = assembly
-        self._instance = assembly.instance
+        self._instance = instance = assembly.instance
         self._coordinator = Coordinator(assembly.engine)
         self._dead_man = DeadMan(assembly.instance)
-        self._maintenance = Maintenance(assembly.chores)
+        self._maintenance = Maintenance(
+            [
+                *assembly.chores,
+                Chore("backups", _CHECK_BACKUPS_EVERY, lambda: automatic_backups.tend(instance)),
+                # With the duty token in the file itself, a copy over that file is noticed.
+                Chore("the ledger's file", timedelta(minutes=1), instance.ledger.checkpoint),
+            ]
+        )
+        self._location = instance.home.last_location()
         self._was_on_duty: bool | None = None
         self._stopping = False
         assembly.engine.routines.load()
@@ -39,6 +55,7 @@ class Daemon:
     def serve(self, *, scheduler: bool, web: bool = False, port: int | None = None) -> None:
         port = self._instance.config.latest().web.port if port is None else port
         with ExitStack() as running:
+            running.enter_context(self._rescuing())
             if web:
                 running.enter_context(Console(self._instance.home, port))
             self._assembly.courier.start()
@@ -59,13 +76,20 @@ class Daemon:
         logger.info("The scheduler is off: nothing will run. Messages are still delivered.")
         while not self._stopping:
             try:
-                with self._instance.ledger.write() as tx:
-                    approvals.expire(tx, self._instance.config.latest())
+                self._require_same_location()
+                with self._assembly.engine.write() as ctx:
+                    has_halted = requests.take_up_halt(ctx, self._instance.home)
+                    approvals.expire(ctx.tx, ctx.config)
+                if has_halted:
+                    halt.forget_request(self._instance.home)
+            except LedgerLost:
+                raise
             except LedgerUnavailable as error:
                 logger.warning("%s Trying again.", error.message)
             self._instance.clock.wait(threading.Event(), _IDLE_SECONDS)
 
     def _after_tick(self, commit: Commit) -> None:
+        self._require_same_location()
         if commit.ended:
             self._assembly.courier.wake()
         on_duty = self._coordinator.on_duty
@@ -77,3 +101,20 @@ class Daemon:
         if on_duty:
             self._dead_man.ping()
             self._maintenance.start_due(self._instance.clock.monotonic())
+
+    def _require_same_location(self) -> None:
+        if self._location and self._instance.home.last_location() not in (None, self._location):
+            raise lost("database in config.toml has changed, and commands now use the new one")
+
+    @contextmanager
+    def _rescuing(self) -> Iterator[None]:
+        """A deleted ledger lives on for as long as this process has it open."""
+        try:
+            yield
+        except LedgerLost as error:
+            now = self._instance.clock.now()
+            file = self._instance.home.path / f"ledger-rescued-{now:{backups.TIME_IN_NAMES}}.db"
+            if not self._instance.ledger.rescue(file):
+                raise
+            remedy = f"Its ledger is saved. To go on: watchbill restore {quote(str(file))}"
+            raise LedgerLost(error.code, error.message, remedy) from error

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Set
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from watchbill.app import console, health
+from watchbill.app import automatic_backups, backups, console, health
 from watchbill.app.assembly import Assembly, assemble
 from watchbill.app.health import Health
 from watchbill.automations.definitions import applied
@@ -15,42 +16,94 @@ from watchbill.automations.definitions.definition import Definition
 from watchbill.automations.definitions.funding import funding_for
 from watchbill.automations.definitions.resolve import has_drifted, routes_are_live
 from watchbill.automations.operations import heartbeat
-from watchbill.base.errors import BadInput, WatchbillError
+from watchbill.base.clock import Clock
+from watchbill.base.errors import BadInput, Refused, WatchbillError
 from watchbill.base.failures import Failed
 from watchbill.base.findings import Finding, count
-from watchbill.base.home import Home
+from watchbill.base.home import SQLITE, Home
 from watchbill.base.secrets import Secrets, names_in_file
 from watchbill.config import Config, LiveConfig
 from watchbill.fleet import checks as fleet_checks
 from watchbill.install.hosts import health as plugin_health
-from watchbill.instance import Instance
+from watchbill.instance import NO_LEDGER_YET, Instance
 from watchbill.ledger import Ledger, LedgerUnavailable, duty
-from watchbill.policy import owners
+from watchbill.ledger.copies import damage
+from watchbill.ledger.migrate import migrate
+from watchbill.policy import halt, owners
 from watchbill.policy.owners import Owner
 
+_QUICK_CHECK_FROM_BYTES = 256 * 1024 * 1024
+"""A larger ledger gets its thorough check from the daemon, with each backup."""
 _APPLY_AGAIN = "Apply it again (`watchbill apply FILE`), or have it proposed again."
 
 
 def examine_home() -> Health:
     """Open the home and examine it. An error of the ledger's also says how Temporal stands."""
+    home = Home.find()
+    home.create()
+    if home.last_location() in (None, SQLITE) and (found := list(_damage(home))):
+        return _without_ledger(home).adding(found)
     try:
-        with closing(assemble(Instance.open(forgiving=True))) as assembly:
-            return examine(assembly)
+        with closing(assemble(Instance.open(forgiving=True, create=False))) as assembly:
+            return _examine(assembly)
     except LedgerUnavailable as error:
-        remedy = "\n".join([error.remedy, *_temporal_in_words(Home.find())])
+        remedy = "\n".join([error.remedy, *_temporal_in_words(home)])
         raise LedgerUnavailable(error.code, error.message, remedy) from error
+    except Refused as error:
+        if error.code != NO_LEDGER_YET:
+            raise
+        return _without_ledger(home)
 
 
 def examine(assembly: Assembly) -> Health:
     instance = assembly.instance
+    return _examine(assembly).adding(list(_damage(instance.home)) if instance.ledger.file else [])
+
+
+def _examine(assembly: Assembly) -> Health:
+    instance, home = assembly.instance, assembly.instance.home
     with instance.ledger.read() as tx:
         report = health.report(tx)
     try:
         setup = list(_setup(assembly))
     except BadInput as error:  # config.toml or secrets.env, on which the other checks depend.
         setup = [Finding(code=error.code, message=error.message, remedy=_mend(error))]
-    setup += plugin_health.findings(instance.home)
-    return report.adding([*setup, *console.findings(instance.home), *_permissions(instance.home)])
+    setup += [*plugin_health.findings(home), *console.findings(home), *_permissions(home)]
+    return report.adding([*setup, *automatic_backups.findings(home), *_unrecorded_halt(instance)])
+
+
+def _without_ledger(home: Home) -> Health:
+    """The set-up alone, as on a worker. A blank ledger stands in, and nothing of it is kept."""
+    config = LiveConfig(home, forgiving=True)
+    with TemporaryDirectory() as folder:
+        blank = Ledger(
+            Path(folder, "ledger.db"), lock_timeout=config.latest().scheduler.lock_timeout
+        )
+        with closing(assemble(Instance(home, config, blank, Clock()))) as assembly:
+            migrate(blank)
+            report = _examine(assembly)
+    is_new = not (config.latest().temporal or home.has_had_a_ledger())
+    moot = {backups.DAMAGED} if is_new else {backups.DAMAGED, "no-daemon"}
+    kept = [finding for finding in report.findings if finding.code not in moot]
+    return report.model_copy(update={"findings": ()}).adding(kept)
+
+
+def _damage(home: Home) -> Iterator[Finding]:
+    size = home.ledger_file.stat().st_size if home.ledger_file.exists() else 0
+    if size and (fault := damage(home.ledger_file, thorough=size < _QUICK_CHECK_FROM_BYTES)):
+        error = backups.damaged(home, fault)
+        yield Finding(code=error.code, message=error.message, remedy=error.remedy)
+
+
+def _unrecorded_halt(instance: Instance) -> Iterator[Finding]:
+    if halt.requested(instance.home) is not None:
+        holder = instance.ledger.lock_holder()
+        locked = f" The ledger is locked by {holder}." if holder else ""
+        yield Finding(
+            code="halt-unrecorded",
+            message=f"This machine is halted, but the halt is not in the ledger yet.{locked}",
+            remedy="Run `watchbill halt` again, or `watchbill unhalt`.",
+        )
 
 
 def _temporal_in_words(home: Home) -> list[str]:
@@ -81,7 +134,7 @@ def _setup(assembly: Assembly) -> Iterator[Finding]:
     for name, channel in config.channels.items():
         if variable := channel.secret_env or channel.apprise_env:
             users.setdefault(variable, f"the channel {name}")
-    yield from _keys(users, instance.home, held.variables if held.is_held(tx.now) else None)
+    yield from _keys(users, instance.home, held.variables if held.is_alive(tx.now) else None)
     yield from _heartbeat(assembly)
     yield from fleet_checks.examine(instance)
 

@@ -17,7 +17,7 @@ from watchbill.app.read_only import ReadOnlyWatchbill
 from watchbill.automations.definitions.resolve import Written
 from watchbill.automations.definitions.routines import Routine, RoutineRun
 from watchbill.automations.incidents import incidents
-from watchbill.automations.operations import applying, owner
+from watchbill.automations.operations import applying, halting, owner
 from watchbill.automations.operations.applying import Applied
 from watchbill.automations.runs import memory
 from watchbill.automations.runs.history import FullRun
@@ -53,10 +53,17 @@ class Watchbill(ReadOnlyWatchbill):
     """One open home. Its methods may be called from any thread. Ids may be unique prefixes."""
 
     def __init__(
-        self, home: str | os.PathLike[str] | None = None, *, clock: Clock | None = None
+        self,
+        home: str | os.PathLike[str] | None = None,
+        *,
+        clock: Clock | None = None,
+        forgiving: bool = False,
     ) -> None:
-        """Open `home`, or else `$WATCHBILL_HOME` or the default. Tests may replace the clock."""
-        super().__init__(home, clock=clock)
+        """Open `home`, or else `$WATCHBILL_HOME` or the default. Tests may replace the clock.
+
+        When `forgiving`, the last good `config.toml` stands in for a broken one.
+        """
+        super().__init__(home, clock=clock, forgiving=forgiving)
         self._assembly = assemble(self._instance)
         self._engine = self._assembly.engine
         self._workers: set[_Stoppable] = set()
@@ -208,12 +215,12 @@ class Watchbill(ReadOnlyWatchbill):
     def halt(self, reason: str = "") -> Halt:
         """Cancel running work, and stop new runs and outside sends, until `unhalt`."""
         require_owner("halt Watchbill")
-        return owner.halt(self._engine, reason)
+        return halting.halt(self._engine, reason)
 
     def unhalt(self) -> bool:
         """Lift the halt, and say whether there was one."""
         require_owner("lift a halt")
-        return owner.unhalt(self._engine)
+        return halting.unhalt(self._engine)
 
     # Judging
 
@@ -241,9 +248,12 @@ class Watchbill(ReadOnlyWatchbill):
 
     # Keeping the ledger
 
-    def backup(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+    def backup(
+        self, path: str | os.PathLike[str], *, overwrite: bool = False, secrets: bool = False
+    ) -> Path:
+        """Write the ledger and the home's files to one file, and verify it."""
         require_owner("back the ledger up")
-        return backups.backup(self._instance, os.fspath(path), overwrite=overwrite)
+        return backups.backup(self._instance, os.fspath(path), overwrite=overwrite, secrets=secrets)
 
     def prune(self, older_than: str | timedelta = "90d") -> pruning.Pruned:
         """Delete old results and journals, and messages that were read. Outcomes stay."""

@@ -25,9 +25,13 @@ from watchbill.policy.audit import AuditEntry
 
 class ReadOnlyWatchbill:
     def __init__(
-        self, home: str | os.PathLike[str] | None = None, *, clock: Clock | None = None
+        self,
+        home: str | os.PathLike[str] | None = None,
+        *,
+        clock: Clock | None = None,
+        forgiving: bool = False,
     ) -> None:
-        self._instance = Instance.open(home, clock)
+        self._instance = Instance.open(home, clock, forgiving=forgiving)
         self._ledger = self._instance.ledger
 
     def __enter__(self) -> Self:

@@ -3,6 +3,7 @@
 The hook writes with this too, so it imports little, and not pathlib.
 """
 
+import fcntl
 import os
 import stat
 from collections.abc import Mapping
@@ -63,5 +64,8 @@ def _sync(path: AnyPath, dir_fd: int | None) -> None:
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK, dir_fd=dir_fd)
     try:
         os.fsync(descriptor)
+        if hasattr(fcntl, "F_FULLFSYNC"):  # On macOS, fsync stops at the drive's own cache.
+            with suppress(OSError):
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
     finally:
         os.close(descriptor)

@@ -219,3 +219,13 @@ class _Watcher(asyncio.SubprocessProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._transport.close()
         self.finished.set()
+
+
+def stop_commands_of(pid: int) -> None:
+    """End every kept tree of another process, which is in no state to do so itself."""
+    with suppress(psutil.Error):
+        for child in psutil.Process(pid).children():
+            with suppress(psutil.Error):
+                words = child.cmdline()
+                if words[1:3] == ["-I", "-S"] and "watchbill" in Path(words[3]).parts:
+                    child.terminate()

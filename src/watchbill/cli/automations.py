@@ -80,7 +80,7 @@ def show_automation(automation: AutomationId, as_json: Json = False) -> None:
 @commands.command()
 def pause(automation: AutomationId, if_version: IfVersion = None, as_json: Json = False) -> None:
     """Stop scheduling an automation. A run that is under way finishes."""
-    with opened() as watchbill:
+    with opened(forgiving=True) as watchbill:
         show(watchbill.pause(automation, expected_version=if_version), as_json, _print_state)
 
 

@@ -16,15 +16,20 @@ commands = typer.Typer()
 def backup(
     path: Annotated[str, typer.Argument(metavar="PATH", help="A new file, or a folder.")],
     force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
+    secrets: Annotated[
+        bool, typer.Option("--secrets", help="Add secrets.env, and the console's tokens.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
-    """Write a consistent copy of the ledger, even while the daemon runs."""
-    with opened() as watchbill:
-        written = watchbill.backup(path, overwrite=force)
+    """Write the ledger, configuration and workflows to one file, even while the daemon runs."""
+    with opened(forgiving=True) as watchbill:
+        written = watchbill.backup(path, overwrite=force, secrets=secrets)
     if as_json:
         print_json({"path": written})
     else:
-        say(f"Wrote {written}")
+        say(f"Wrote and verified {written}")
+        if not secrets:
+            say("It leaves out secrets.env. To add that, use --secrets.")
 
 
 @commands.command()
@@ -33,17 +38,22 @@ def restore(
     as_json: Json = False,
 ) -> None:
     """Go back to a backup. Nothing that may have happened since is repeated."""
-    from watchbill.app import backups
+    from watchbill.app import restoring
     from watchbill.base.home import Home
 
     require_owner("restore a backup")
-    restored = backups.restore(Home.find(), path)
+    restored = restoring.restore(Home.find(), path)
     if as_json:
         print_json(restored)
         return
     say(f"Restored {restored.restored_from}")
     if restored.replaced:
         say(f"The ledger that it replaced is kept as {restored.replaced}")
+    if names := restored.replaced_files:
+        listed = ", ".join(names[:5]) + (", ..." if names[5:] else "")
+        say(f"The files that it replaced are kept in {restored.replaced_files_in}: {listed}")
+    if restored.left_postgresql:
+        say("The ledger is in SQLite now. `watchbill move-ledger` takes it to PostgreSQL again.")
     say("Watchbill is halted. Check `watchbill list`, then run `watchbill unhalt`.")
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from watchbill.base.unattended import require_owner
-from watchbill.cli.output import Json, local, print_json, say, show, table
+from watchbill.cli.output import Json, local, note, print_json, say, show, table
 from watchbill.cli.session import Limit, assembled, opened, reading
 
 if TYPE_CHECKING:
@@ -21,11 +21,19 @@ def halt(
     as_json: Json = False,
 ) -> None:
     """Cancel running work, and stop new runs and outside sends until `unhalt`."""
-    from watchbill.automations.operations import owner
+    from watchbill.automations.operations import halting
+    from watchbill.base.errors import WatchbillError
+    from watchbill.base.home import Home
 
     require_owner("halt Watchbill")
-    with assembled(forgiving=True) as assembly:
-        stop = owner.halt(assembly.engine, reason)
+    try:
+        opening = assembled(forgiving=True)
+    except WatchbillError as error:
+        raise halting.halt_unopened(Home.find(), error) from error
+    with opening as assembly:
+        stop = halting.halt(assembly.engine, reason)
+    if stop.unrecorded:
+        note(f"{stop.unrecorded}\nThe halt holds all the same, and is recorded once that is over.")
     if as_json:
         print_json({"halted": True, **vars(stop)})
     else:
@@ -47,7 +55,7 @@ def unhalt(as_json: Json = False) -> None:
 @commands.command()
 def audit(limit: Limit = 100, as_json: Json = False) -> None:
     """List each decision that granted, denied or changed authority, newest first."""
-    with reading() as watchbill:
+    with reading(forgiving=True) as watchbill:
         show(watchbill.audit(limit=limit), as_json, _print_audit)
 
 

@@ -306,7 +306,7 @@ def say_who_drives(instance: "Instance", status: "Status") -> None:
     if status.drive is None or not status.drive.is_on:
         return
     with instance.ledger.read() as tx:
-        is_served = duty.current(tx).is_held(tx.now)
+        is_served = duty.current(tx).is_alive(tx.now)
     by_hand = f"Run `watchbill serve`, or `watchbill runbook drive {status.run_id}`, to go on."
     note("The daemon goes on with it." if is_served else f"No daemon is running. {by_hand}")
 

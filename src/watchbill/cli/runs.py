@@ -71,7 +71,7 @@ def history(
     as_json: Json = False,
 ) -> None:
     """List runs, newest first."""
-    with reading() as watchbill:
+    with reading(forgiving=True) as watchbill:
         runs = watchbill.history(automation, limit=limit or (None if as_json else _ROWS_FOR_PEOPLE))
     show(runs, as_json, print_history)
     if not (as_json or limit) and len(runs) == _ROWS_FOR_PEOPLE:
@@ -90,7 +90,7 @@ def result(
     as_json: Json = False,
 ) -> None:
     """Show a run: its output, tool calls, usage and diagnostic, or its steps so far."""
-    with reading() as watchbill:
+    with reading(forgiving=True) as watchbill:
         if follow:
             print_step = StepPrinter(note if as_json else say)
             for line in watchbill.follow(run_id):
@@ -107,7 +107,7 @@ def result(
 @commands.command()
 def cancel(run_id: RunId, as_json: Json = False) -> None:
     """Stop a run that is waiting or under way."""
-    with opened() as watchbill:
+    with opened(forgiving=True) as watchbill:
         found = watchbill.cancel(run_id)
     if as_json:
         print_json(found)

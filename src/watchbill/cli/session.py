@@ -14,16 +14,16 @@ if TYPE_CHECKING:
     from watchbill.instance import Instance
 
 
-def opened() -> "Watchbill":
+def opened(*, forgiving: bool = False) -> "Watchbill":
     from watchbill.app.public import Watchbill
 
-    return Watchbill()
+    return Watchbill(forgiving=forgiving)
 
 
-def reading() -> "ReadOnlyWatchbill":
+def reading(*, forgiving: bool = False) -> "ReadOnlyWatchbill":
     from watchbill.app.read_only import ReadOnlyWatchbill
 
-    return ReadOnlyWatchbill()
+    return ReadOnlyWatchbill(forgiving=forgiving)
 
 
 def instance_alone() -> "closing[Instance]":

@@ -3,17 +3,23 @@
 import logging
 import os
 import re
-from collections.abc import Iterator
-from typing import Self
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from watchbill.base.errors import BadInput, suggest
-from watchbill.base.home import Home
+from watchbill.base.files import PRIVATE, write_file
+from watchbill.base.home import SQLITE, Home
 from watchbill.base.records import Form, Name, key_error
 from watchbill.base.userfiles import Source, read_toml
 from watchbill.config.agents import Preset, Provider
 from watchbill.config.automations import Heartbeat, Proposals, built_in_budgets
+from watchbill.config.backups import Backups
 from watchbill.config.delivery import INBOX, Channel, WebAddress
 from watchbill.config.fleet import Temporal
 from watchbill.config.goals import Goals
@@ -45,6 +51,7 @@ class Config(Form):
     channels: dict[Name, Channel] = {}
     proposals: Proposals = Field(default_factory=Proposals)
     heartbeat: Heartbeat | None = None
+    backups: Backups = Field(default_factory=Backups)
     goals: Goals = Field(default_factory=Goals)
     recovery: RecoveryJobs = {}
     runbooks: Runbooks = Field(default_factory=Runbooks)
@@ -81,32 +88,82 @@ class Config(Form):
 
 
 def load_config(home: Home) -> Config:
-    path = home.config_file
-    data, source = read_toml(path) if path.exists() else ({}, Source(str(path)))
+    """The file as it is now, of which a copy is kept for the day when it is broken.
+
+    Settings never lapse by accident: a file that had some, and is now empty or gone, is broken.
+    """
+    file, copy = home.config_file, home.last_good_config_file
+    data, source = _read(file)
+    if not source.text.strip() and _read(copy)[0]:
+        raise BadInput(
+            "config-empty",
+            f"{file} is {'empty' if file.exists() else 'missing'}, and it had settings.",
+            f"Copy {copy} back. To have no settings, leave a line with just # in the file.",
+        )
+    config = _validate(data, source)
+    if config.database is None and home.last_location() not in (None, SQLITE):
+        raise BadInput(
+            "database-missing",
+            f"This home's ledger is in PostgreSQL, but {file} names no database.",
+            f"Put the line database = ... back; {copy.name} may have it. To leave PostgreSQL,"
+            f" delete {home.location_file} and use `watchbill restore`.",
+        )
+    with suppress(OSError):  # A full disk must not make the configuration unreadable.
+        saved = source.text.encode()
+        if saved.strip() and not (copy.exists() and copy.read_bytes() == saved):
+            write_file(copy, saved, mode=PRIVATE)
+    return config
+
+
+def _read(path: Path) -> tuple[dict[str, Any], Source]:
+    return read_toml(path) if path.exists() else ({}, Source(str(path)))
+
+
+def _validate(data: dict[str, Any], source: Source) -> Config:
     config = source.validate(Config, data)
     if model := os.environ.get("WATCHBILL_MODEL", "").strip():
         return config.model_copy(update={"default_model": model})
     return config
 
 
+def _last_good(home: Home, error: BadInput) -> Config:
+    """What stands in for a broken file, unless that leaves it unknown where the ledger is."""
+    config = _validate(*_read(home.last_good_config_file))
+    last = home.last_location()
+    is_unsure = config.database is None and last != SQLITE
+    if is_unsure and (last or error.code == "unreadable-file" or _names_a_database(home)):
+        raise error
+    logger.warning("Using the last good configuration. %s", error.message)
+    return config
+
+
 def _names_a_database(home: Home) -> bool:
-    saved = home.config_file.read_bytes().replace(b"\0", b"")  # It may be broken by being UTF-16.
-    return bool(re.search(rb"(?im)^[^#\n]*database\W*=", saved))
+    saved = home.config_file.read_bytes() if home.config_file.exists() else b""
+    # It may be broken by being UTF-16.
+    return bool(re.search(rb"(?im)^[^#\n]*database\W*=", saved.replace(b"\0", b"")))
+
+
+class Change(NamedTuple):
+    config: Config
+    keys: tuple[str, ...]
+    """Those at the top of the file whose values differ from before."""
 
 
 class LiveConfig:
     """The configuration for a long-lived process: it is read again whenever the file changes."""
 
     def __init__(self, home: Home, *, forgiving: bool = False) -> None:
-        """When `forgiving`, defaults stand in for a broken file, unless it may name a database."""
+        """When `forgiving`, the last good version stands in for a file that is broken already."""
+        self._unaudited: deque[Change] = deque(maxlen=100)
         self._home = home
+        self._reading = threading.Lock()
         self._stamp = self._file_stamp()
         try:
             self._config = load_config(home)
         except BadInput as error:
-            if not forgiving or error.code == "unreadable-file" or _names_a_database(home):
+            if not forgiving:
                 raise
-            self._config = Config()
+            self._config = _last_good(home, error)
 
     def load(self) -> Config:
         """The file as it is now, for an act of the owner's. A broken file raises."""
@@ -114,14 +171,31 @@ class LiveConfig:
 
     def latest(self) -> Config:
         """The newest version that could be read, so that a half-saved edit stops no daemon."""
-        stamp = self._file_stamp()
-        if stamp != self._stamp:
-            try:
-                self._config = self.load()
-            except BadInput as error:
-                logger.warning("Keeping the last good configuration. %s", error.message)
-            self._stamp = stamp
-        return self._config
+        with self._reading:
+            stamp = self._file_stamp()
+            if stamp != self._stamp:
+                try:
+                    self._take(self.load())
+                except BadInput as error:
+                    logger.warning("Keeping the last good configuration. %s", error)
+                self._stamp = stamp
+            return self._config
+
+    def unaudited(self) -> list[Change]:
+        """The changes that were taken and that no tick has recorded yet, oldest first."""
+        with self._reading:
+            return list(self._unaudited)
+
+    def note_audited(self, changes: Iterable[Change]) -> None:
+        for change in changes:
+            with self._reading, suppress(ValueError):
+                self._unaudited.remove(change)
+
+    def _take(self, config: Config) -> None:
+        if keys := tuple(key for key, value in config if value != getattr(self._config, key)):
+            logger.info("config.toml has changed: %s.", ", ".join(keys))
+            self._unaudited.append(Change(config, keys))
+        self._config = config
 
     def _file_stamp(self) -> tuple[int, int, int] | None:
         try:

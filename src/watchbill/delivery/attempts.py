@@ -38,6 +38,7 @@ LONGEST_RETRY_AFTER = timedelta(hours=1)
 _PASSED_OVER_PER_CLAIM = 100
 """Bounds the time for which a long run of blocked deliveries keeps the ledger's lock."""
 
+_HOLDS = (Reason.HALTED, Reason.DENIED_BY_RULE, Reason.CHANNEL_MISSING)
 _earlier = deliveries.alias("earlier")
 _AWAITS_EARLIER_REVISION = sa.exists().where(
     _earlier.c.about == deliveries.c.about,
@@ -104,7 +105,7 @@ def reap(tx: Tx, config: Config) -> None:
 
 
 def release_held(tx: Tx, config: Config) -> None:
-    """Make due again whatever was blocked by a halt or by rules that have since changed."""
+    """Make due again whatever was blocked by a halt, rules or channels that have since changed."""
     release = move(tx, DeliveryState.PENDING, due_at=tx.now)
     tx.execute(release.where(_held_under_old_policy(tx, config)))
 
@@ -153,7 +154,10 @@ def _admit(tx: Tx, config: Config, row: Row) -> Attempt | None:
         become(DeliveryState.DEAD, reason=Reason.CORRUPT)
         return None
     settings = config.channels.get(row.channel)
-    if settings is None or not routes.is_live(route, config, owners.current(tx)):
+    if settings is None:
+        become(DeliveryState.PENDING, reason=Reason.CHANNEL_MISSING, held_under=_policy(tx, config))
+        return None
+    if not routes.is_live(route, config, owners.current(tx)):
         become(DeliveryState.SUPPRESSED, reason=Reason.ROUTE_GONE)
         return None
     decision = routes.may_send(tx, config, letter.sender, row.channel)
@@ -168,7 +172,7 @@ def _admit(tx: Tx, config: Config, row: Row) -> Attempt | None:
         attempts=attempt.number,
         token=attempt.token,
         due_at=tx.now + settings.timeout + config.scheduler.task_lease,
-        reason=None if row.reason in (Reason.HALTED, Reason.DENIED_BY_RULE) else row.reason,
+        reason=None if row.reason in _HOLDS else row.reason,
     )
     return attempt
 
@@ -199,7 +203,8 @@ def _letter(row: Row) -> Letter:
 
 def _policy(tx: Tx, config: Config) -> str:
     halted = halt.current(tx) is not None
-    return derive_id(str(halted), *(rule.model_dump_json() for rule in config.rules))
+    rules = (rule.model_dump_json() for rule in config.rules)
+    return derive_id(str(halted), *rules, *sorted(config.channels))
 
 
 def _held_under_old_policy(tx: Tx, config: Config) -> sa.ColumnElement[bool]:

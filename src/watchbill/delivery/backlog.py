@@ -35,7 +35,7 @@ class Backlog:
     waiting: int
     """Queued, in flight or between attempts, and not blocked."""
     blocked: int
-    """Held by the halt or by a deny rule."""
+    """Held by the halt, a deny rule or a missing channel."""
     dead: int
     unknown: int
     incident_notices: int

@@ -15,6 +15,7 @@ from watchbill.delivery.attempts import Attempt, Selection
 from watchbill.delivery.reasons import Failure
 from watchbill.instance import Instance
 from watchbill.ledger import LedgerUnavailable
+from watchbill.policy import halt
 
 logger = logging.getLogger(__name__)
 
@@ -148,6 +149,8 @@ class Courier:
         # Claiming and noting are one step, so that `flush` cannot look between them.
         with self._changed:
             with self._instance.ledger.write() as tx:
+                if (reason := halt.requested(self._instance.home)) is not None:
+                    halt.engage(tx, reason)
                 attempt = attempts.claim(tx, config, channel, selection or Selection(tx.now))
             if attempt:
                 self._in_flight.add(attempt)

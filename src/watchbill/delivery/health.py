@@ -41,8 +41,9 @@ def findings(backlog: Backlog, *, daemon_alive: bool) -> Iterator[Finding]:
     if backlog.blocked:
         yield Finding(
             code="deliveries-blocked",
-            message=f"The halt or a deny rule holds back {count(backlog.blocked, 'message')}.",
-            remedy="Run `watchbill unhalt` or change the rule, and they are sent.",
+            message=f"The halt, a deny rule or a missing channel holds back"
+            f" {count(backlog.blocked, 'message')}.",
+            remedy="Run `watchbill unhalt` or fix config.toml, and they are sent.",
         )
     if backlog.dead:
         yield Finding(

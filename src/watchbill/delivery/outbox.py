@@ -115,7 +115,9 @@ def post(tx: Tx, config: Config, messages: Sequence[Message]) -> None:
     owner = owners.current(tx)
     rows, for_inbox = [], []
     for message in fresh.values():
-        gone = None if routes.is_live(message.route, config, owner) else Reason.ROUTE_GONE
+        route = message.route
+        has_a_way = routes.is_live(route, config, owner) or routes.is_missing(route, config)
+        gone = None if has_a_way else Reason.ROUTE_GONE
         if reason := message.suppress or gone:
             state = DeliveryState.SUPPRESSED
         elif message.route.channel == INBOX:

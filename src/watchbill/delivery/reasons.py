@@ -35,6 +35,7 @@ class Reason(StrEnum):
     # Nothing was tried.
     HALTED = "halted"
     DENIED_BY_RULE = "denied-by-rule"
+    CHANNEL_MISSING = "channel-missing"
     ROUTE_GONE = "route-gone"
     CANCELLED = "cancelled"
 
@@ -101,6 +102,7 @@ _REMEDIES: dict[str, str] = {
     Reason.RESTORED: f"The ledger was restored from a backup. {_MAY_HAVE_ARRIVED}",
     Reason.HALTED: "Watchbill is halted. Run `watchbill unhalt` when it is safe.",
     Reason.DENIED_BY_RULE: "A rule in config.toml denies the send. Change or remove that rule.",
+    Reason.CHANNEL_MISSING: "config.toml has no such channel. Put it back, or cancel the messages.",
     Reason.ROUTE_GONE: "The owner or the channel's destination has changed. Retry it to send it to"
     " the channel as it is now, and apply its automation again.",
 }

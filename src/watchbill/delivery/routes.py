@@ -41,6 +41,11 @@ def is_live(route: Route, config: Config, owner: Owner) -> bool:
     )
 
 
+def is_missing(route: Route, config: Config) -> bool:
+    """Whether its channel has left the configuration. It may come back, so messages wait."""
+    return route.channel != INBOX and route.channel not in config.channels
+
+
 def may_send(
     tx: Tx,
     config: Config,

@@ -58,6 +58,7 @@ def move(home: Home, url: str | None, clock: Clock | None = None) -> Moved:
             copy_database(home.ledger_file, kept)
             if config.database is None:
                 _name_database(home, destination)
+            home.note_location(destination)
             with new.write() as target:
                 runbooks.mark(target, home)  # From which the hooks learn where to look.
             transfer.empty_out(source)

@@ -8,6 +8,17 @@ from tempfile import TemporaryDirectory
 from watchbill.base.errors import BadInput
 from watchbill.base.files import put_in_place
 
+FILES_TABLE = "sqlar"
+"""Where a backup has the home's other files. The name and form are those of an SQLite Archive."""
+
+
+def open_database(file: Path, how: str = "mode=rw", timeout: float = 5) -> sqlite3.Connection:
+    """Unlike a plain `connect`, this never creates the file."""
+    address = f"{file.absolute().as_uri()}?{how}"
+    return sqlite3.connect(
+        address, timeout, isolation_level=None, check_same_thread=False, uri=True
+    )
+
 
 def copy_database(source: Path, target: Path) -> None:
     """Write `target` whole or not at all, readable by the owner alone."""
@@ -28,34 +39,31 @@ def copy_database(source: Path, target: Path) -> None:
 
 def overwrite_database(source: Path, target: Path) -> None:
     """Replace the content of `target` in one transaction, even while others have it open."""
-    reading = closing(sqlite3.connect(f"{source.absolute().as_uri()}?mode=rw", uri=True))
-    with reading as original, closing(sqlite3.connect(target)) as copy:
+    with closing(open_database(source)) as original, closing(sqlite3.connect(target)) as copy:
+        copy.execute("PRAGMA fullfsync = ON")
         original.backup(copy)
 
 
 def replace_database(source: Path, target: Path, *, keep_as: Path) -> None:
     """Put `source` in the place of `target`, which is kept under another name if it exists."""
-    if target.exists():
-        try:
-            require_sound(target, target)
-        except BadInput:
-            # SQLite can neither copy from a damaged file nor write over it.
-            for suffix in ("", "-wal", "-shm"):
-                with suppress(FileNotFoundError):
-                    Path(f"{target}{suffix}").replace(f"{keep_as}{suffix}")
-        else:
-            copy_database(target, keep_as)
-            overwrite_database(source, target)
-            return
+    if target.exists() and target.stat().st_size and not damage(target, thorough=False):
+        copy_database(target, keep_as)
+        overwrite_database(source, target)
+        return
+    # SQLite can neither copy from a damaged file nor write over it. A log that outlived its file
+    # would be applied to the new one.
+    for suffix in ("", "-wal", "-shm"):
+        with suppress(FileNotFoundError):
+            Path(f"{target}{suffix}").replace(f"{keep_as}{suffix}")
     copy_database(source, target)
 
 
-def require_sound(file: Path, known_as: Path) -> None:
+def damage(file: Path, *, thorough: bool) -> str | None:
+    """The first fault that SQLite finds. Only a thorough check compares indexes with tables."""
     try:
-        with closing(sqlite3.connect(file)) as connection:
-            (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
-    except sqlite3.Error as error:
+        with closing(open_database(file)) as connection:
+            check = "integrity_check" if thorough else "quick_check"
+            (verdict,) = connection.execute(f"PRAGMA {check}(1)").fetchone()
+    except (sqlite3.Error, UnicodeDecodeError) as error:  # The error may quote damaged text.
         verdict = str(error)
-    if verdict != "ok":
-        message = f"{known_as} is damaged: {verdict.splitlines()[-1]}."
-        raise BadInput("damaged-ledger", message, "Use another backup.")
+    return None if verdict == "ok" else str(verdict.splitlines()[-1])

@@ -6,34 +6,26 @@ time is read after the lock is taken, so it never runs backwards from one writer
 transaction may stay open across a model call, a subprocess or a send.
 """
 
-import sqlite3
+import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError, IntegrityError, PendingRollbackError, ProgrammingError
 
 from watchbill.base.clock import Clock
-from watchbill.base.errors import BadInput, WatchbillError, missing_extra
-from watchbill.ledger import batches, driver, queries
+from watchbill.ledger import batches, holders, postgresql, queries, sqlite
 from watchbill.ledger.driver import Values
+from watchbill.ledger.errors import LedgerUnavailable, lost, unavailable
 from watchbill.ledger.queries import Query, Select
 
 Row = sa.Row[*tuple[Any, ...]]
-
-_WRITER_LOCK = 0x7761746368  # "watch"
-_INSUFFICIENT_PRIVILEGE = "42501"
-
-
-class LedgerUnavailable(WatchbillError):
-    """The database could not be reached, locked or written. The transaction may be tried again."""
 
 
 @dataclass(frozen=True)
@@ -127,46 +119,83 @@ class Ledger:
         self._lock_timeout = lock_timeout.total_seconds()
         # SQLite waits for its lock by polling, so threads of one process queue here instead.
         self._writer = threading.Lock()
-        if isinstance(where, Path):
-            self._engine = _sqlite(where, lock_timeout)
-        else:
-            self._engine = _postgresql(where, lock_timeout)
+        self._sqlite = sqlite.SqliteFile(self.file, lock_timeout) if self.file else None
+        self._engine = self._sqlite.engine if self._sqlite else postgresql.connect(str(where))
+        openings = sqlite.OPENINGS if self.file else postgresql.openings(lock_timeout)
+        self._to_read, self._to_write = openings
 
     @contextmanager
     def write(self) -> Iterator[Tx]:
+        if self._sqlite and self._sqlite.needs_checkpoint():
+            self.checkpoint()
+        with self._locked() as tx:
+            yield tx
+
+    @contextmanager
+    def read(self) -> Iterator[Tx]:
+        """A consistent view that blocks no writer."""
+        with self._transaction(self._to_read) as tx:
+            yield tx
+
+    def checkpoint(self) -> None:
+        """Move what SQLite's log holds into the file itself."""
+        if self._sqlite:
+            with self._locked():
+                self._sqlite.checkpoint()
+
+    def lock_holder(self) -> holders.Holder | None:
+        """The other process that has SQLite's lock now."""
+        holder = holders.of_lock(self._sqlite.log_index) if self._sqlite else None
+        return holder if holder and holder.pid != os.getpid() else None
+
+    def rescue(self, target: Path) -> bool:
+        """After `LedgerLost`: write out what this process still has open, if that can be done."""
+        return self._sqlite is not None and self._sqlite.rescue(target)
+
+    def close(self) -> None:
+        self._engine.dispose()
+        if self._sqlite:
+            self._sqlite.close()
+
+    @contextmanager
+    def _locked(self) -> Iterator[Tx]:
         if not self._writer.acquire(timeout=self._lock_timeout):
-            raise _unavailable("another thread holds its lock")
-        lock = "BEGIN IMMEDIATE" if self.file else f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})"
+            raise self._locked_out("another thread holds its lock")
         try:
-            with self._transaction(lock) as tx:
+            with self._transaction(self._to_write) as tx:
                 yield tx
         finally:
             self._writer.release()
 
     @contextmanager
-    def read(self) -> Iterator[Tx]:
-        """A consistent view that blocks no writer."""
-        snapshot = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"
-        with self._transaction("BEGIN" if self.file else snapshot) as tx:
-            yield tx
-
-    def close(self) -> None:
-        self._engine.dispose()
-
-    @contextmanager
     def _transaction(self, opening: str) -> Iterator[Tx]:
+        if self._sqlite:
+            self._sqlite.require_same()
         try:
             with self._engine.begin() as connection:
                 connection.exec_driver_sql(opening)
                 yield Tx(connection, self._now(connection))
         except DBAPIError as error:
-            is_denied = getattr(error.orig, "sqlstate", None) == _INSUFFICIENT_PRIVILEGE
+            state = getattr(error.orig, "sqlstate", None)
+            cause = str(error.orig).partition("\n")[0]
+            if state == postgresql.UNDEFINED_TABLE:
+                raise lost(f"the database was emptied or replaced ({cause})") from error
+            is_denied = state == postgresql.INSUFFICIENT_PRIVILEGE
             if isinstance(error, IntegrityError | ProgrammingError) and not is_denied:
                 raise  # A fault of the program, which trying again cannot mend.
-            cause = str(error.orig).partition("\n")[0]
-            raise _unavailable(cause, on_server=self.file is None) from error
+            if getattr(error.orig, "sqlite_errorname", None) == "SQLITE_BUSY":
+                raise self._locked_out(cause) from error
+            raise unavailable(cause, on_server=self.file is None) from error
         except PendingRollbackError as error:  # The caller caught the cause, and went on.
-            raise _unavailable("its transaction was lost", on_server=self.file is None) from error
+            raise unavailable("its transaction was lost", on_server=self.file is None) from error
+
+    def _locked_out(self, cause: str) -> LedgerUnavailable:
+        if (holder := self.lock_holder()) is None:
+            return unavailable(cause, on_server=self.file is None)
+        go_on = f"Let it go on (kill -CONT {holder.pid})" if holder.is_frozen else "Wait for it"
+        message = f"The ledger cannot be used: it is locked by {holder}."
+        remedy = f"{go_on}, or end it (kill -KILL {holder.pid})."
+        return LedgerUnavailable("ledger-unavailable", message, remedy)
 
     def _now(self, connection: sa.Connection) -> datetime:
         if self._clock:
@@ -175,87 +204,3 @@ class Ledger:
             return datetime.now(UTC)  # SQLite runs in this process, so this is its clock.
         now: datetime = connection.exec_driver_sql("SELECT clock_timestamp()").scalar_one()
         return now.astimezone(UTC)
-
-
-def _unavailable(cause: str, *, on_server: bool = False) -> LedgerUnavailable:
-    advice = (
-        "that PostgreSQL is up, that the database exists and its user owns it, and ~/.pgpass"
-        if on_server
-        else "free disk space and other programs that have the database open, or restore a backup"
-    )
-    remedy = f"Try again. If it persists, check {advice}."
-    return LedgerUnavailable("ledger-unavailable", f"The ledger cannot be used: {cause}.", remedy)
-
-
-def _sqlite(file: Path, lock_timeout: timedelta) -> sa.Engine:
-    if not file.exists():
-        try:
-            _create_sqlite(file)
-        except sqlite3.Error as error:
-            raise _unavailable(str(error)) from error
-    engine = sa.create_engine(
-        sa.URL.create("sqlite", database=str(file)),
-        connect_args={"timeout": lock_timeout.total_seconds(), "isolation_level": None},
-        max_overflow=-1,
-        hide_parameters=True,
-    )
-
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        connection.execute("PRAGMA synchronous = FULL")
-        connection.execute("PRAGMA foreign_keys = ON")
-        connection.execute("PRAGMA cache_size = -8000")  # In KiB. A busy tick outgrows the default.
-        connection.execute("PRAGMA temp_store = MEMORY")  # Or each savepoint would write a file.
-
-    @sa.event.listens_for(engine, "handle_error")
-    def abandon_after_a_storage_error(context: sa.engine.ExceptionContext) -> None:
-        if driver.is_storage_error(context.original_exception):
-            context.is_disconnect = True
-
-    return engine
-
-
-def _create_sqlite(file: Path) -> None:
-    """Make an empty, private database in WAL mode, which stays with the file.
-
-    It is made aside and linked into place, because SQLite does not wait for its lock when it
-    changes mode, and two first commands may race.
-    """
-    with NamedTemporaryFile(dir=file.parent) as draft, suppress(FileExistsError):
-        with closing(sqlite3.connect(draft.name)) as connection:
-            connection.execute("PRAGMA journal_mode = WAL")
-        file.hardlink_to(draft.name)
-
-
-def _postgresql(url: str, lock_timeout: timedelta) -> sa.Engine:
-    invalid = BadInput(
-        "invalid-database",
-        "The database is not given as a PostgreSQL address.",
-        'Write it as "postgresql://USER@HOST/NAME". To use SQLite, leave database unset.',
-    )
-    if url.strip().partition("://")[0] not in ("postgres", "postgresql"):
-        raise invalid
-    try:
-        import psycopg
-    except ImportError as error:
-        raise missing_extra("postgres", "A PostgreSQL ledger") from error
-    try:
-        # As libpq reads it, so that it means the same to psql and to the hooks.
-        given = psycopg.conninfo.conninfo_to_dict(url.strip())
-    except psycopg.Error:
-        raise invalid from None  # The error's own text may quote a password.
-    milliseconds = int(lock_timeout / timedelta(milliseconds=1))
-    # The second limit frees the lock when its holder freezes in the middle of a transaction.
-    options = (
-        f"{given.get('options', '')} -c lock_timeout={milliseconds}"
-        f" -c idle_in_transaction_session_timeout={3 * milliseconds}"
-    )
-    # Without the last two, a server that vanished would be waited for during many minutes.
-    defaults = {"connect_timeout": 5, "keepalives_idle": 5, "tcp_user_timeout": 15_000}
-    return sa.create_engine(
-        "postgresql+psycopg://",
-        connect_args={**defaults, **given, "options": options, "client_encoding": "utf8"},
-        pool_pre_ping=True,
-        max_overflow=-1,
-        hide_parameters=True,
-    )

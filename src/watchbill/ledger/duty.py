@@ -5,13 +5,13 @@ takes duty, so it renews by token and not by time, and a laptop's sleep costs it
 """
 
 import os
-import socket
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
 from watchbill.base.errors import Refused
+from watchbill.ledger import holders
 from watchbill.ledger.database import Tx
 from watchbill.ledger.queries import Query
 from watchbill.ledger.schema import Moment, Prose, metadata, required
@@ -47,6 +47,19 @@ class Duty:
         # Measured both ways, or a clock that is set back would keep a dead holder on duty.
         return abs(now - self.renewed_at) < self.expires_at - self.renewed_at
 
+    def is_alive(self, now: datetime) -> bool:
+        """For reports: whether it is held, by a process not known to have died or frozen since."""
+        if not self.is_held(now) or self.local_pid is None:
+            return self.is_held(now)
+        process = holders.find(self.local_pid)
+        return process is not None and not process.is_frozen
+
+    @property
+    def local_pid(self) -> int | None:
+        """The holder's process id, if it is of this machine."""
+        process, _, machine = (self.holder or "").partition(" on ")
+        return int(process.split()[1]) if machine == holders.this_machine() else None
+
 
 def current(tx: Tx) -> Duty:
     ((_, token, holder, renewed_at, expires_at, variables),) = tx.fetch(_ROW)
@@ -58,7 +71,7 @@ def take(tx: Tx, lease: timedelta) -> int | None:
     before = current(tx)
     if before.is_held(tx.now):
         return None
-    holder = f"process {os.getpid()} on {socket.gethostname()}"
+    holder = f"process {os.getpid()} on {holders.this_machine()}"
     variables = " ".join(name for name, value in os.environ.items() if value.strip())
     tx.execute(duty.update().values(token=before.token + 1, holder=holder, variables=variables))
     renew(tx, before.token + 1, lease)

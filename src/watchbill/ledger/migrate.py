@@ -39,12 +39,18 @@ def stored_revision(tx: Tx) -> str | None:
     return revision
 
 
-def migrate(ledger: Ledger, target: str | None = None) -> None:
-    """Upgrade in one transaction. A SQLite ledger is first copied to a file beside it."""
+def migrate(ledger: Ledger, target: str | None = None, *, if_empty: Refused | None = None) -> None:
+    """Upgrade in one transaction. A SQLite ledger is first copied to a file beside it.
+
+    An empty database becomes a new ledger, unless there is an error to raise `if_empty`.
+    """
     target = target or revisions()[-1]
     with ledger.read() as tx:
-        if stored_revision(tx) == target:
-            return
+        revision = stored_revision(tx)
+    if revision == target:
+        return
+    if revision is None and if_empty:
+        raise if_empty
     with ledger.write() as tx:
         revision = stored_revision(tx)
         if revision == target:

@@ -1,4 +1,4 @@
-"""Copying every row of a SQLite ledger into PostgreSQL.
+"""Copying every row of a ledger from SQLite into PostgreSQL, or back.
 
 The tables are read from the database itself, so no feature has to say what it stores. Values are
 copied as they are stored, and each table is read back and compared before the commit.
@@ -39,12 +39,25 @@ def transfer(source: Tx, target: Tx, when_new: Mapping[str, int]) -> dict[str, i
     if strangers := set(sa.inspect(source.connection).get_table_names()) - when_new.keys():
         message = f"The ledger has tables that are not Watchbill's: {', '.join(sorted(strangers))}."
         raise Refused("foreign-tables", message, "Move them to another file, and try again.")
-    for table in reversed(tables):
-        target.execute(table.delete())
+    overwrite(source, target)
+    return _counts(target, tables)
+
+
+def overwrite(source: Tx, target: Tx) -> None:
+    """Make one ledger the same as another of its schema. In SQLite, the target must be new."""
+    shared = sa.inspect(source.connection).get_table_names()
+    tables = [table for table in _tables(target) if table.name in shared]
+    is_sqlite = target.connection.dialect.name == "sqlite"
+    if is_sqlite:
+        for table in reversed(tables):
+            target.execute(table.delete())
+    else:  # DELETE is refused by the tables that are append-only.
+        names = ", ".join(f'"{table.name}"' for table in tables)
+        target.execute(sa.text(f"TRUNCATE {names}"))
     for table in tables:
         _copy(source, target, table)
-        _continue_serial(target, table)
-    return _counts(target, tables)
+        if not is_sqlite:
+            _continue_serial(target, table)
 
 
 def empty_out(tx: Tx) -> None:
@@ -71,7 +84,7 @@ def _copy(source: Tx, target: Tx, table: sa.Table) -> None:
         sent += _digest(batch)
     stored = sum(map(_digest, _batches(target, table)))
     if sent != stored:
-        message = f"The table {table.name} reads differently from PostgreSQL. Nothing was moved."
+        message = f"The table {table.name} reads differently from its copy. Nothing was changed."
         raise Refused("copy-differs", message, "Check that the database's encoding is UTF8.")
 
 

@@ -1,11 +1,18 @@
-"""The emergency stop. It is a row in the ledger, so it outlives every process."""
+"""The emergency stop. It is a row in the ledger, so it outlives every process.
 
+The ledger may be locked or away just when a halt is wanted. So a halt begins as a request, a file
+in the home, which stops the work of this machine. Whoever next gets the lock makes it the row.
+"""
+
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
 import sqlalchemy as sa
 
 from watchbill.base.errors import Refused
+from watchbill.base.files import PRIVATE, write_file
+from watchbill.base.home import Home
 from watchbill.ledger import Query, Tx
 from watchbill.ledger.schema import Moment, Prose, metadata, required
 from watchbill.policy import audit
@@ -25,6 +32,27 @@ _STANDING = Query(sa.select(halt.c.since, halt.c.reason))
 class Halt:
     since: datetime
     reason: str
+    unrecorded: str | None = None
+    """Why the ledger does not have it yet. It is in force all the same."""
+
+
+def request(home: Home, reason: str) -> bool:
+    """False if the request could not be written, as on a full disk."""
+    with suppress(OSError):
+        write_file(home.halt_request_file, reason.encode(errors="replace"), mode=PRIVATE)
+        return True
+    return False
+
+
+def requested(home: Home) -> str | None:
+    """The reason that was given with a request, if there is one."""
+    with suppress(FileNotFoundError):
+        return home.halt_request_file.read_bytes().decode(errors="replace")
+    return None
+
+
+def forget_request(home: Home) -> None:
+    home.halt_request_file.unlink(missing_ok=True)
 
 
 def current(tx: Tx) -> Halt | None:

@@ -17,8 +17,8 @@ from pydantic import JsonValue
 from watchbill.base.digests import canonical, digest_bytes
 from watchbill.base.errors import Refused, WatchbillError
 from watchbill.base.records import Record
-from watchbill.ledger import Tx
-from watchbill.ledger.database import LedgerUnavailable, Row
+from watchbill.ledger import LedgerUnavailable, Tx
+from watchbill.ledger.database import Row
 from watchbill.ledger.lifecycle import Lifecycle
 from watchbill.ledger.prefixes import expand
 from watchbill.ledger.schema import Moment, Prose, choice, metadata, partial_index, required

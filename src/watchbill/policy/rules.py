@@ -5,6 +5,7 @@ from enum import StrEnum
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from watchbill.base.paths import folded
 from watchbill.config.policy import Action, Effect, Initiator, ResourceKind, Rule, SubjectKind
 from watchbill.policy.audit import Event
 
@@ -115,7 +116,7 @@ def _matches(rule: Rule, request: Request) -> bool:
     return (
         _like(subject.kind, rule.subject.kind)
         and _like(subject.id, rule.subject.id)
-        and _like(subject.workspace, rule.subject.workspace)
+        and _like(folded(subject.workspace), folded(rule.subject.workspace))
         and _like(wanted.kind, rule.resource.kind)
         and _like(wanted.id.lower(), rule.resource.id.lower())  # So that `Bash` denies `bash`.
         and any(_like(wanted.action, action) for action in rule.actions)

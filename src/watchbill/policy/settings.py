@@ -1,5 +1,7 @@
 """Auditing the authority that `config.toml` holds, which changes outside any command."""
 
+from collections.abc import Sequence
+
 import sqlalchemy as sa
 
 from watchbill.base.digests import digest
@@ -18,13 +20,15 @@ _AUTHORITY = {
 }
 
 
-def audit_changes(tx: Tx, config: Config) -> None:
-    """Record that the rules, budgets or channels differ from those that were last in force."""
+def audit_changes(tx: Tx, config: Config, keys: Sequence[str] = ()) -> None:
+    """Record a change: of these `keys`, or of the rules, budgets or channels last in force."""
     in_force = digest(config.model_dump(mode="json", include=_AUTHORITY))
-    if tx.value(audited_settings.select()) == in_force:
+    if tx.value(audited_settings.select()) == in_force and not keys:
         return
     tx.execute(audited_settings.delete())
     tx.insert(audited_settings, [{"digest": in_force}])
     budgets = "; ".join(f"{name}: {budget}" for name, budget in sorted(config.budgets.items()))
     detail = f"digest {in_force[:12]}; {len(config.rules)} rules; {budgets}"
+    if keys:
+        detail = f"changed {', '.join(keys)}; {detail}"
     audit.record(tx, [audit.Event(audit.OWNER, "configure", "config.toml", "done", detail)])

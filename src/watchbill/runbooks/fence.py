@@ -4,7 +4,6 @@ import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import PurePath
 
 import sqlalchemy as sa
 
@@ -17,6 +16,7 @@ from watchbill.automations.runs import tasks
 from watchbill.automations.runs.tasks import Task
 from watchbill.automations.states import TaskState
 from watchbill.base.cancel import CancelReason
+from watchbill.base.paths import is_within
 from watchbill.base.unattended import RUN_MARKER
 from watchbill.instance import Instance
 from watchbill.ledger import Tx
@@ -115,4 +115,4 @@ def _running(tx: Tx) -> list[tuple[Task, Definition]]:
 
 def _may_change(definition: Definition, workspace: str, spared: list[str]) -> bool:
     harmless = all(only_reads(definition.agent, tool, spared) for tool in definition.tools)
-    return not harmless and PurePath(definition.workspace).is_relative_to(workspace)
+    return not harmless and is_within(definition.workspace, workspace)

@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from watchbill.base import paths
 from watchbill.config.sandbox import OPEN, Network
 
 
@@ -63,6 +64,9 @@ class Reach:
         return replace(self, rules=tuple(map(moved, self.rules)))
 
     def rule_for(self, path: Path) -> Rule | None:
+        if paths.MAY_IGNORE_CASE:  # Or `.ENV` would get past the rule for `.env`.
+            around = (rule for rule in self._by_path.values() if paths.is_within(path, rule.path))
+            return max(around, key=lambda rule: len(rule.path.parts), default=None)
         return next(filter(None, map(self._by_path.get, (path, *path.parents))), None)
 
     def access(self, path: Path) -> Access:
@@ -77,7 +81,7 @@ class Reach:
     def inside(self, path: Path) -> Path:
         """Where a back end with mounts shows a path."""
         rule = self.rule_for(path)
-        return rule.inside / path.relative_to(rule.path) if rule else path
+        return rule.inside.joinpath(*path.parts[len(rule.path.parts) :]) if rule else path
 
     @cached_property
     def exceptions(self) -> tuple[Rule, ...]:

@@ -29,7 +29,7 @@ def healthz(parts: Parts) -> Response:
             held = duty.current(tx)
     except LedgerUnavailable:
         return JSONResponse({"status": "unavailable"}, 503)
-    stale = held.holder is not None and not held.is_held(tx.now)
+    stale = held.holder is not None and not held.is_alive(tx.now)
     return JSONResponse({"status": "stale" if stale else "ok"}, 503 if stale else 200)
 
 

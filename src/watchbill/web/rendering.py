@@ -76,7 +76,7 @@ class Frame:
 def render(request: Request, tx: Tx, template: str, **shown: object) -> Response:
     frame = Frame(
         halt=halt.current(tx),
-        on_duty=duty.current(tx).is_held(tx.now),
+        on_duty=duty.current(tx).is_alive(tx.now),
         waiting=len(proposals.pending(tx)) + overview.count_asking(tx),
         unread=reading.count_unread(tx, MOST_COUNTED, NEWS),
     )

@@ -19,6 +19,7 @@ from typing import BinaryIO, TypeVar
 
 from watchbill.agents.tools.tool import ToolError
 from watchbill.base.home import Home
+from watchbill.base.paths import is_within
 from watchbill.sandbox import refusals
 from watchbill.sandbox.reach import Access
 from watchbill.sandbox.session import Sandbox
@@ -61,7 +62,7 @@ class Workspace:
     def locate_for_writing(self, typed: str) -> Path:
         path = self.locate(typed)
         named = any(part.casefold() == ".git" for part in (*path.parts, *Path(typed).parts))
-        if named or path.is_relative_to(os.path.realpath(self.root / ".git")):
+        if named or is_within(path, os.path.realpath(self.root / ".git")):
             raise ToolError(f"{typed} is part of .git, which cannot be written.")
         if self._sandbox.reach.access(path) is not Access.WRITE:
             self._refuse(refusals.of_writing(path))

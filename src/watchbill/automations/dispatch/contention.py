@@ -16,6 +16,7 @@ from watchbill.automations.runs import tasks
 from watchbill.automations.runs.tasks import Claim
 from watchbill.automations.tables import tasks as table
 from watchbill.base.failures import Failed
+from watchbill.base.paths import is_within
 from watchbill.config import Config
 from watchbill.ledger import Tx
 from watchbill.policy import budgets
@@ -45,7 +46,7 @@ class Contention:
             for other in self._others()
             if _changes_workspace(other) and other.definition.queue == claim.definition.queue
         )
-        return any(mine.is_relative_to(its) or its.is_relative_to(mine) for its in taken)
+        return any(is_within(mine, its) or is_within(its, mine) for its in taken)
 
     def _is_budget_tied_up(self, claim: Claim) -> bool:
         mine = self._metered_funding(claim)

@@ -6,43 +6,69 @@ run may have done even when a crash leaves nothing else.
 
 import asyncio
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from watchbill.agents.journal import CallEntry, Step
 from watchbill.automations.dispatch.admission import denial
 from watchbill.automations.runs import journal, tasks
 from watchbill.automations.runs.tasks import Claim
-from watchbill.base.cancel import CancelReason, stopped
+from watchbill.base.cancel import CancelReason, CancelSignal, stopped
 from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.config.policy import Action, ResourceKind
 from watchbill.instance import Instance
-from watchbill.ledger import LedgerUnavailable, Tx
-from watchbill.policy import audit, grants
+from watchbill.ledger import LedgerLost, LedgerUnavailable, Tx
+from watchbill.policy import audit, grants, halt
 from watchbill.policy.rules import Decision, Ground, Permission, Request
 
 MAX_AUDITED_CHARACTERS = 300
 
+_RETRY_SECONDS = 0.25
+
+T = TypeVar("T")
+
+
+async def patiently(step: Callable[[], T], cancel: CancelSignal, phase: Phase) -> T:
+    """Do a step on the ledger, and wait out a lock or a restart until the run's time is up."""
+
+    async def keep_trying() -> T:
+        while True:
+            try:
+                return await asyncio.to_thread(step)
+            except LedgerLost as error:
+                raise _failed(error, phase) from error
+            except LedgerUnavailable:
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    return await cancel.guard(keep_trying(), phase)
+
+
+def _failed(error: LedgerUnavailable, phase: Phase) -> Failed:
+    details = (error.code, error.message, error.remedy)
+    return Failed(FailureClass.INFRASTRUCTURE, phase, *details, retryable=True)
+
 
 class LedgerGate:
-    def __init__(self, instance: Instance, claim: Claim) -> None:
+    def __init__(self, instance: Instance, claim: Claim, cancel: CancelSignal) -> None:
         self._instance = instance
         self._claim = claim
+        self._cancel = cancel
 
     async def record(self, steps: Sequence[Step]) -> None:
-        await asyncio.to_thread(self._commit, steps, None)
+        """This need not wait, since the journal offers the steps again."""
+        try:
+            await asyncio.to_thread(self._commit, steps, None)
+        except LedgerUnavailable as error:
+            raise _failed(error, Phase.TOOL) from error
 
     async def admit(self, call: CallEntry, steps: Sequence[Step]) -> None:
-        await asyncio.to_thread(self._commit, steps, call)
+        await patiently(lambda: self._commit(steps, call), self._cancel, Phase.TOOL)
 
     def _commit(self, steps: Sequence[Step], call: CallEntry | None) -> None:
         task = self._claim.task
-        try:
-            with self._instance.ledger.write() as tx:
-                journal.store(tx, task.id, task.attempts + 1, steps)
-                refusal = self._decide(tx, call) if call else None
-        except LedgerUnavailable as error:
-            details = (error.code, error.message, error.remedy)
-            refusal = Failed(FailureClass.INFRASTRUCTURE, Phase.TOOL, *details, retryable=True)
+        with self._instance.ledger.write() as tx:
+            journal.store(tx, task.id, task.attempts + 1, steps)
+            refusal = self._decide(tx, call) if call else None
         if refusal:
             raise refusal
 
@@ -51,7 +77,10 @@ class LedgerGate:
         task = tasks.still_held(tx, [claimed]).get(claimed.id)
         permission = Permission(Action.CALL, ResourceKind.TOOL, tool)
         request = Request(definition.subject, permission, claimed.initiator)
-        if reason := task.cancel_reason if task else CancelReason.LEASE_LOST:
+        reason = task.cancel_reason if task else CancelReason.LEASE_LOST
+        if not reason and halt.requested(self._instance.home) is not None:
+            reason = CancelReason.HALT
+        if reason:
             event = audit.Event(str(request.subject), "call", f"tool:{tool}", "denied", reason)
             audit.record(tx, [with_arguments(event, call)])
             return stopped(reason, Phase.TOOL)

@@ -17,6 +17,7 @@ from watchbill.base.cancel import CancelReason, stopped
 from watchbill.base.digests import derive_id
 from watchbill.base.errors import Refused
 from watchbill.base.failures import Phase
+from watchbill.base.home import Home
 from watchbill.ledger import Tx
 from watchbill.policy import audit, halt
 
@@ -122,8 +123,17 @@ def cancel(ctx: WriteContext, run_id: str, actor: str = audit.OWNER) -> None:
         outcomes.end_unstarted(ctx, task, stopped(CancelReason.OWNER, Phase.ADMISSION).failure)
 
 
-def stop_everything(ctx: WriteContext) -> None:
-    """For a halt: ask all active work to stop, and drop what is waiting."""
+def take_up_halt(ctx: WriteContext, home: Home) -> bool:
+    """Record a halt that was only requested. The caller forgets the request after the commit."""
+    if (reason := halt.requested(home)) is not None:
+        stop_everything(ctx, reason)
+    return reason is not None
+
+
+def stop_everything(ctx: WriteContext, reason: str) -> halt.Halt:
+    """Halt: ask all active work to stop, and drop what is waiting."""
+    stop = halt.engage(ctx.tx, reason)
     live = tasks.where(ctx.tx)
     tasks.request_cancel(ctx.tx, [task for task in live if task.is_active], CancelReason.HALT)
     outcomes.drop(ctx, [(task, Skip.HALTED) for task in live if not task.is_active])
+    return stop

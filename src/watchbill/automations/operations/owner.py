@@ -9,7 +9,6 @@ from watchbill.automations.definitions import store as definitions
 from watchbill.automations.definitions.definition import AgentWork, Sealed, seal
 from watchbill.automations.definitions.resolve import Draft, Written
 from watchbill.automations.dispatch import requests
-from watchbill.automations.dispatch.materialise import write_off
 from watchbill.automations.engine import Engine
 from watchbill.automations.executors.agent import rehearse
 from watchbill.automations.executors.executor import Snapshot
@@ -18,17 +17,13 @@ from watchbill.automations.remote import queues
 from watchbill.automations.runs import history, memory, previous
 from watchbill.automations.runs.history import FullRun
 from watchbill.automations.scheduler.coordinator import Coordinator
-from watchbill.automations.states import AutomationState, Mode, Skip, Trigger
+from watchbill.automations.states import AutomationState, Mode, Trigger
 from watchbill.automations.views import summaries
 from watchbill.automations.views.summaries import Summary
 from watchbill.automations.write_context import WriteContext
 from watchbill.base.errors import BadInput, Refused
 from watchbill.config.policy import Initiator
 from watchbill.policy import audit, grants
-from watchbill.policy import halt as emergency
-from watchbill.policy.halt import Halt
-
-MAX_REASON_LENGTH = 1000
 
 
 @dataclass(frozen=True)
@@ -93,27 +88,6 @@ def cancel(engine: Engine, typed: str) -> FullRun:
         run = history.full(ctx.tx, run_id)
     queues.tell_workers(engine)
     return run
-
-
-def halt(engine: Engine, reason: str) -> Halt:
-    try:
-        reason = engine.instance.secrets().redact(reason) if reason else ""
-    except BadInput:  # Nothing may stand in the way of a halt.
-        reason = "The reason was left out, because secrets.env cannot be read."
-    with engine.write() as ctx:
-        stop = emergency.engage(ctx.tx, reason[:MAX_REASON_LENGTH])
-        requests.stop_everything(ctx)
-    queues.tell_workers(engine)
-    return stop
-
-
-def unhalt(engine: Engine) -> bool:
-    with engine.write() as ctx:
-        if emergency.current(ctx.tx):
-            # With no daemon to skip them, the slots of the halt would now count as misfires.
-            due = applied.due(ctx.tx, ctx.tx.now, None)
-            write_off(ctx, due, ctx.tx.now, Skip.HALTED)
-        return emergency.lift(ctx.tx)
 
 
 def show_prompt(engine: Engine, target: Written) -> Prompt:

@@ -15,8 +15,8 @@ from watchbill.automations.scheduler.jobs import Jobs
 from watchbill.automations.scheduler.tick import Commit, Orders, tick
 from watchbill.automations.write_context import WriteContext
 from watchbill.base.cancel import CancelReason, CancelSignal
-from watchbill.ledger import LedgerUnavailable, duty
-from watchbill.policy import settings
+from watchbill.ledger import LedgerLost, LedgerUnavailable, duty
+from watchbill.policy import halt, settings
 
 logger = logging.getLogger(__name__)
 
@@ -91,12 +91,22 @@ class Coordinator:
     def tick(self) -> Commit:
         self._wind_down_if_stopped()
         self._jobs.enforce_deadlines()
+        home, config = self._instance.home, self._instance.config
+        if halt.requested(home) is not None:  # Before the wait for a lock that may never come.
+            self._jobs.cancel_all(CancelReason.HALT)
         if self._in_doubt:
             self._settle(self._in_doubt)
         with self._engine.write() as ctx:
             self._ticked_at = self._clock.monotonic()
+            has_halted = requests.take_up_halt(ctx, home)
+            changes = [] if self._orders.requester else config.unaudited()
+            for change in changes:
+                settings.audit_changes(ctx.tx, *change)
             commit = self._in_doubt = tick(ctx, self._orders, self._duty, self._jobs)
         self._in_doubt = None
+        config.note_audited(changes)
+        if has_halted:
+            halt.forget_request(home)
         self._duty = commit.duty
         self._jobs.keep_only(commit.held)
         self._jobs.launch(commit.preparing, commit.starting)
@@ -162,10 +172,13 @@ class Coordinator:
             self._jobs.cancel_all(CancelReason.SHUTDOWN)
 
     def _ride_out(self, error: LedgerUnavailable, since: float | None) -> float:
-        """A daemon waits for its ledger for ever. Others wait only to save finished work."""
+        """A daemon waits for its ledger for ever. Others wait only to finish and save work."""
+        if isinstance(error, LedgerLost):
+            raise error
         now = self._clock.monotonic()
         if since is None:
             logger.warning("%s Trying again.", error.message)
+        if since is None or self._jobs.any_at_work():
             since = now
         is_serving = self._orders == Orders()
         has_work_to_save = self._jobs and self._stops < 2

@@ -174,7 +174,8 @@ class Jobs(Mapping[str, Job | RemoteJob]):
             if work := job.executor.blocking(claim.definition):
                 calls.append(partial(job.call, work, snapshot, pool))
             else:
-                coroutines.append(job.execute(snapshot, LedgerGate(self._engine.instance, claim)))
+                gate = LedgerGate(self._engine.instance, claim, job.cancel)
+                coroutines.append(job.execute(snapshot, gate))
         pool.send(coroutines)
         pool.send_blocking(calls)
 
@@ -193,6 +194,11 @@ class Jobs(Mapping[str, Job | RemoteJob]):
             job.started and (job.requested if isinstance(job, RemoteJob) else not job.receipt)
             for job in self._jobs.values()
         )
+
+    def any_at_work(self) -> bool:
+        """Whether work of this process is under way, and within its time."""
+        ours = (job for job in self._jobs.values() if isinstance(job, Job) and job.started)
+        return any(not (job.receipt or job.given_up) for job in ours)
 
     def enforce_deadlines(self) -> None:
         now = self._clock.monotonic()

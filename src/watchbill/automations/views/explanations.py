@@ -77,7 +77,7 @@ def _obstacles(tx: Tx, automation: Automation) -> Iterator[Reason]:
     elif automation.next_slot is None:
         message = "Its schedule has no more times."
         yield Reason(code="finished", message=message, remedy="Apply it with a new schedule.")
-    elif not duty.current(tx).is_held(tx.now):
+    elif not duty.current(tx).is_alive(tx.now):
         message = "No daemon is running, so nothing starts by itself."
         yield Reason(code="no-daemon", message=message, remedy=START_DAEMON)
 

@@ -47,7 +47,7 @@ def examine(tx: Tx) -> tuple[SchedulerCounters, list[Finding]]:
     )
     queued, oldest, active, expired = tx.rows(tally)[0]
     counters = SchedulerCounters(
-        daemon_alive=held.is_held(tx.now),
+        daemon_alive=held.is_alive(tx.now),
         last_tick_at=held.renewed_at,
         next_due_at=applied.next_due(tx),
         queued=queued,

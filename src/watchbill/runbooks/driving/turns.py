@@ -14,6 +14,7 @@ from functools import partial
 from watchbill.agents.journal import CallEntry, Gate, Step
 from watchbill.agents.runners import Runners
 from watchbill.automations.definitions.definition import AgentWork
+from watchbill.automations.dispatch.gate import patiently
 from watchbill.automations.executors.agent import AgentExecutor
 from watchbill.automations.executors.executor import Snapshot
 from watchbill.automations.receipts import Receipt, not_begun
@@ -37,12 +38,13 @@ COMPLETED = "runbook-completed"
 class _GuardedGate:
     gate: Gate
     stop_if_fenced: Callable[[str], None]
+    cancel: CancelSignal
 
     async def record(self, steps: Sequence[Step]) -> None:
         await self.gate.record(steps)
 
     async def admit(self, call: CallEntry, steps: Sequence[Step]) -> None:
-        await asyncio.to_thread(self.stop_if_fenced, call.tool)
+        await patiently(lambda: self.stop_if_fenced(call.tool), self.cancel, Phase.TOOL)
         await self.gate.admit(call, steps)
 
 
@@ -52,9 +54,9 @@ class TurnExecutor(AgentExecutor):
         self._instance = instance
 
     async def execute(self, snapshot: Snapshot, gate: Gate, cancel: CancelSignal) -> Receipt:
-        guard = _GuardedGate(gate, partial(self._stop_if_fenced, snapshot))
+        guard = _GuardedGate(gate, partial(self._stop_if_fenced, snapshot), cancel)
         try:
-            work = await asyncio.to_thread(self._work, snapshot)
+            work = await patiently(lambda: self._work(snapshot), cancel, Phase.SETUP)
         except Failed as error:
             return not_begun(error.failure)
         except LedgerUnavailable as error:
@@ -114,17 +116,11 @@ class TurnExecutor(AgentExecutor):
         assert isinstance(work, AgentWork)
         if is_life_cycle(tool) or self._only_reads(work, tool):
             return
-        try:
-            with self._instance.ledger.write() as tx:
-                runbook = _runbook(tx, snapshot)
-                if runbook.state is not State.EXECUTING:
-                    own = tasks.by_id(tx, [snapshot.run_id]).values()
-                    tasks.request_cancel(tx, own, _reason(runbook))
-        except LedgerUnavailable as error:
-            details = (error.code, error.message, error.remedy)
-            raise Failed(
-                FailureClass.INFRASTRUCTURE, Phase.TOOL, *details, retryable=True
-            ) from error
+        with self._instance.ledger.write() as tx:
+            runbook = _runbook(tx, snapshot)
+            if runbook.state is not State.EXECUTING:
+                own = tasks.by_id(tx, [snapshot.run_id]).values()
+                tasks.request_cancel(tx, own, _reason(runbook))
 
     def _has_completed(self, snapshot: Snapshot) -> bool:
         with self._instance.ledger.read() as tx:

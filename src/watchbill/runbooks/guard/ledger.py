@@ -4,6 +4,7 @@ import os
 import sqlite3
 import time
 
+from watchbill.base.paths import is_within
 from watchbill.runbooks.guard import marks
 
 TYPE_CHECKING = False
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from watchbill.runbooks.guard.calls import Caller, Job
 
 WRITER_LOCK = 0x7761746368
-"""The one that `ledger/database.py` takes, which is too heavy to import here."""
+"""The one that `ledger/postgresql.py` takes, which is too heavy to import here."""
 
 _WAIT_SECONDS = 2
 _ENDED = ("completed", "cancelled", "failed")
@@ -82,7 +83,7 @@ class Ledger:
         return [
             each
             for each in found
-            if each.took_part or any(marks.is_within(place, each.workspace) for place in places)
+            if each.took_part or any(is_within(place, each.workspace) for place in places)
         ]
 
     def inherited(self, parent: str | None) -> list[str]:
@@ -158,13 +159,18 @@ class Ledger:
     def _execute(self, statement: str, *values: object) -> "Any":
         if self._connection is None:
             self._connection = self._postgresql() if self._is_remote else self._sqlite()
-        if self._is_remote:
-            statement = statement.replace("?", "%s")
+        if self._is_remote and statement not in ("BEGIN", "COMMIT"):
+            with self._connection.transaction():  # Behind a pooler, no setting outlasts one.
+                self._connection.execute(f"SET LOCAL statement_timeout = '{_WAIT_SECONDS}s'")
+                return self._connection.execute(statement.replace("?", "%s"), values)
         return self._connection.execute(statement, values)
 
     def _sqlite(self) -> sqlite3.Connection:
         os.stat(self._file)  # Connecting would create it.
-        return sqlite3.connect(self._file, timeout=_WAIT_SECONDS, isolation_level=None)
+        connection = sqlite3.connect(self._file, timeout=_WAIT_SECONDS, isolation_level=None)
+        # Checkpoints are left to `ledger/sqlite.py`, which knows when they are safe.
+        connection.executescript("PRAGMA wal_autocheckpoint = 0; PRAGMA fullfsync = ON")
+        return connection
 
     def _postgresql(self) -> object:
         import tomllib
@@ -177,5 +183,5 @@ class Ledger:
             config["database"].strip(),
             autocommit=True,
             connect_timeout=_WAIT_SECONDS,
-            options=f"-c statement_timeout={_WAIT_SECONDS}s",
+            prepare_threshold=None,
         )

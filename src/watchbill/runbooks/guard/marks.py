@@ -7,6 +7,8 @@ under the ledger's lock and before the commit, so it may list too much but never
 
 import os
 
+from watchbill.base.paths import is_within
+
 POSTGRESQL = "ledger:postgresql"
 _NAME = "runbook-marks"
 
@@ -29,7 +31,3 @@ def replace(home: str, entries: list[str]) -> None:
 def concern(marked: set[str], conversation: str, places: list[str]) -> bool:
     workspaces = [entry for entry in marked if entry.startswith(os.sep)]
     return conversation in marked or any(is_within(p, w) for p in places for w in workspaces)
-
-
-def is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)

@@ -13,6 +13,7 @@ from typing import Self, TypeVar
 from pydantic import BaseModel
 
 from watchbill.base.errors import BadInput, Refused, suggest
+from watchbill.base.paths import is_within
 from watchbill.base.records import Form, Name
 from watchbill.base.userfiles import Source
 from watchbill.config import Config
@@ -52,7 +53,7 @@ class RunbookHandle:
         if storable(str(workspace)) != str(workspace):
             message = f"The path of the workspace, {workspace}, is not UTF-8."
             raise BadInput("not-utf-8", message, "Rename the folder.")
-        if instance.home.path.is_relative_to(workspace):
+        if is_within(instance.home.path, workspace):
             raise Refused(
                 "home-inside-workspace",
                 f"Watchbill's home, {instance.home.path}, is inside the workspace {workspace},"

@@ -6,7 +6,7 @@ from pydantic import AwareDatetime, Field
 from watchbill.app import decisions, health
 from watchbill.app.decisions import ProposalView
 from watchbill.app.health import Health
-from watchbill.automations.operations import owner
+from watchbill.automations.operations import halting
 from watchbill.base.records import Record
 from watchbill.delivery import inbox, reading, review
 from watchbill.delivery.inbox import InboxMessage
@@ -27,7 +27,7 @@ class Approval(Body):
 
 
 class Because(Body):
-    reason: str = Field("", max_length=owner.MAX_REASON_LENGTH)
+    reason: str = Field("", max_length=halting.MAX_REASON_LENGTH)
 
 
 class Until(Body):
@@ -118,12 +118,12 @@ def show_halt(parts: Parts) -> Stop:
 
 @router.post("/halt")
 def engage_halt(parts: Parts, body: Because | None = None) -> Stop:
-    return Stop(halt=owner.halt(parts.engine, body.reason if body else ""))
+    return Stop(halt=halting.halt(parts.engine, body.reason if body else ""))
 
 
 @router.post("/unhalt")
 def lift_halt(parts: Parts) -> Stop:
-    owner.unhalt(parts.engine)
+    halting.unhalt(parts.engine)
     return Stop(halt=None)
 
 

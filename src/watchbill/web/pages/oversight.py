@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 
 from watchbill.app import doctor
-from watchbill.automations.operations import owner
+from watchbill.automations.operations import halting
 from watchbill.delivery import review
 from watchbill.policy import audit
 from watchbill.recovery import owner as recovery
@@ -63,11 +63,11 @@ def audit_trail(request: Request, parts: Parts, after: Number = None) -> Respons
 
 @router.post("/halt")
 def halt(parts: Parts, reason: Annotated[str, Form()] = "", back: Back = "/") -> Response:
-    owner.halt(parts.engine, reason.strip())
+    halting.halt(parts.engine, reason.strip())
     return go_to(back, "halted")
 
 
 @router.post("/unhalt")
 def unhalt(parts: Parts, back: Back = "/") -> Response:
-    owner.unhalt(parts.engine)
+    halting.unhalt(parts.engine)
     return go_to(back, "unhalted")

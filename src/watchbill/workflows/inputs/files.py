@@ -6,6 +6,7 @@ from pathlib import Path, PurePath
 
 from watchbill.base.errors import BadInput
 from watchbill.base.home import Home
+from watchbill.base.paths import is_within
 from watchbill.workflows.inputs.reading_process import PLAIN
 from watchbill.workflows.readers.documents import FORMATS
 
@@ -33,7 +34,7 @@ def files_in(folder: Path, home: Home | None) -> tuple[list[str], list[str]]:
         for path in (Path(parent, name) for name in names + links if not _hidden(PurePath(name))):
             real = Path(os.path.realpath(path))
             inside = real.is_relative_to(folder.resolve())
-            private = home is not None and real.is_relative_to(home.path)
+            private = home is not None and is_within(real, home.path)
             known = path.suffix.lower() in (*PLAIN, *FORMATS) and real.is_file()
             name = os.fsencode(path.relative_to(folder)).decode(errors="replace")
             (documents if known and inside and not private else others).append(name)
@@ -80,10 +81,10 @@ def _hidden(path: PurePath) -> int:
 def _require_readable(name: str, workspace: Path, home: Home | None) -> None:
     """What a definition names is sent to a model, so it may not reach out, even by a link."""
     path = (workspace / name).resolve()
-    if not path.is_relative_to(workspace.resolve()):
+    if not is_within(path, workspace.resolve()):
         message = f"{name} is outside the workspace, {workspace}."
         raise BadInput("outside-workspace", message, "Move the file in, or widen the workspace.")
-    if home and path.is_relative_to(home.path):
+    if home and is_within(path, home.path):
         message = f"{name} is in Watchbill's home, which no workflow may read."
         raise BadInput("outside-workspace", message, "Copy the file into the workspace.")
     if path.exists() and not (path.is_file() or path.is_dir()):  # A pipe might never end.

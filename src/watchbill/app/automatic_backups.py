@@ -1,0 +1,70 @@
+"""The daemon's own backups. Each is also a check of the ledger, and only a good one evicts any."""
+
+import logging
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from watchbill.app import backup_files, backups
+from watchbill.base.errors import Refused, WatchbillError
+from watchbill.base.files import PRIVATE, write_file
+from watchbill.base.findings import Finding
+from watchbill.base.home import Home
+from watchbill.instance import Instance
+from watchbill.ledger import LedgerUnavailable
+
+logger = logging.getLogger(__name__)
+
+_NAME = f"automatic-{backups.TIME_IN_NAMES}.db"
+_PROBLEM = "problem.json"
+
+
+def tend(instance: Instance) -> None:
+    settings, now = instance.config.latest().backups, instance.clock.now()
+    earlier = dict(_times(instance.home))
+    if not settings.keep or any(abs(now - at) < settings.every for at in earlier.values()):
+        return
+    folder = instance.home.folder(instance.home.backups.name)
+    for draft in folder.glob(f"{backup_files.DRAFT_PREFIX}*"):  # Left by a crash.
+        shutil.rmtree(draft, ignore_errors=True)
+    try:
+        _require_room(instance, [*earlier])
+        backups.write(instance, folder / f"{now:{_NAME}}", secrets=False)
+    except LedgerUnavailable:
+        raise
+    except WatchbillError as error:
+        logger.error("No backup was made. %s", error)
+        code = error.code if error.code == backups.DAMAGED else "backup-failed"
+        problem = Finding(code=code, message=error.message, remedy=error.remedy)
+        with suppress(OSError):
+            write_file(folder / _PROBLEM, problem.model_dump_json(), mode=PRIVATE)
+        return
+    forget_problem(instance.home)
+    for old in [*reversed(earlier)][settings.keep - 1 :]:
+        old.unlink(missing_ok=True)
+
+
+def findings(home: Home) -> Iterator[Finding]:
+    with suppress(OSError, ValueError):
+        yield Finding.model_validate_json((home.backups / _PROBLEM).read_bytes())
+
+
+def forget_problem(home: Home) -> None:
+    (home.backups / _PROBLEM).unlink(missing_ok=True)
+
+
+def _times(home: Home) -> Iterator[tuple[Path, datetime]]:
+    for file in home.automatic_backups():
+        with suppress(ValueError):  # One that the owner has renamed is theirs.
+            yield file, datetime.strptime(file.name, _NAME).replace(tzinfo=UTC)
+
+
+def _require_room(instance: Instance, earlier: list[Path]) -> None:
+    """A backup must not take the last of the disk from the ledger itself."""
+    alike = [file for file in (instance.ledger.file, *earlier[-1:]) if file]
+    needed = 2 * max((file.stat().st_size for file in alike), default=0)
+    if shutil.disk_usage(instance.home.backups).free < needed:
+        message = f"The disk of {instance.home.backups} has too little room for a backup."
+        raise Refused("disk-full", message, f"Free {needed // 10**6 + 1:,} MB there.")
