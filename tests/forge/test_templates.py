@@ -61,7 +61,13 @@ def test_action_items_are_checked_sorted_and_shown_as_text(forge):
 
     assert [each["owner"] for each in run["value"]["actions"]] == ["Ben", "Ana"]
     assert run["value"]["rejected"] == [{**invented, "material_id": "notes"}]
-    assert r"**quote:** Ana will tidy \<b\>up\</b\>." in Path(run["outputs"][-1]).read_text()
+    assert r"**quote:** Ana will tidy \<b\>up\</b\>." in Path(run["outputs"][1]).read_text()
+    page = Path(run["outputs"][2]).read_text()
+    assert re.findall("<mark>(.*)</mark>", page) == [
+        "Ben will ship today.",
+        "Ana will tidy &lt;b&gt;up&lt;/b&gt;.",
+    ]
+    assert "2 of 2 materials used." in page
 
 
 def test_action_items_do_not_hide_notes_that_were_not_read(forge):
@@ -70,6 +76,32 @@ def test_action_items_do_not_hide_notes_that_were_not_read(forge):
     run = forge.trial(forge.validate("action-items"), notes("Ana will go."), code=1)
 
     assert run["business_status"] == "incomplete"
+
+
+def test_a_result_states_its_coverage_though_its_spec_drops_a_failure(forge):
+    steps = [each for each in from_template("action-items")["steps"] if each["id"] != "all_read"]
+    forge.model.script(lambda request: say("Sorry.") if "Ben" in request.prompt else answer)
+    Path("a.md").write_text("Ana will go.")
+    Path("b.md").write_text("Ben will stay.")
+
+    run = forge.trial(forge.validate("action-items", steps=steps), {"materials": ["*.md"]})
+
+    assert (run["status"], run["coverage"]["used"], run["coverage"]["total"]) == ("succeeded", 1, 2)
+    for report in run["outputs"][1:]:
+        assert re.search("1 of 2 materials used.*Missing: b.md", Path(report).read_text(), re.S)
+
+
+def test_a_trial_of_an_edited_spec_can_reuse_answers(forge, cli):
+    first = forge.trial(forge.validate(), OUTAGE)
+    assets = from_template("ticket-triage")["assets"]
+    *_, last = assets["prompts"]
+    assets["prompts"][last] += " Be brief."
+
+    again = cli.json(
+        "forge trial", forge.validate(assets=assets), "inputs.json", "--resume", first["run_id"]
+    )
+
+    assert (again["reused"], len(again["calls"]), again["value"]) == (1, 1, first["value"])
 
 
 def test_the_compiler_names_no_template_and_no_function():
@@ -106,7 +138,7 @@ def test_a_value_whose_quotes_were_not_checked_is_not_shown_as_a_brief(forge, sc
 
     run = forge.trial(ref, {**scripted.inputs, **notes("Alpha\n\nBeta is free of charge.")})
 
-    assert [Path(each).name for each in run["outputs"]] == ["result.json", "result.md"]
+    assert [Path(each).name for each in run["outputs"][:2]] == ["result.json", "result.md"]
 
 
 def test_new_overwrites_nothing_and_needs_a_brief_that_succeeded(forge, cli):

@@ -86,6 +86,9 @@ class Host:
         self.constrains_decoding = constrains_decoding
         self._answer = answer or (lambda call: Answer({"a": call.label}))
 
+    def expect(self, parts, calls):
+        self.expected = calls
+
     async def ask(self, call):
         self.calls.append(call)
         return self._answer(call)

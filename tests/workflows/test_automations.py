@@ -6,11 +6,13 @@ import pytest
 
 from tests.support.automations import PLENTY, ByHand, outcomes, provider
 from tests.support.model_server import busy, fail, hold
+from tests.workflows.scripted import fact
 from watchbill.base.clock import Clock
 from watchbill.base.errors import BadInput
 from watchbill.base.secrets import Secrets
 from watchbill.forge.starters import from_template
 from watchbill.forge.validation import validate
+from watchbill.workflows.language import compiler
 from watchbill.workflows.programs import candidates, registry
 from watchbill.workflows.results.store import find_folder
 
@@ -85,7 +87,7 @@ def test_files_are_read_afresh_and_a_bad_day_does_not_stop_the_next(wb, job, scr
 def test_a_run_that_falls_short_fails_and_says_what_to_supply(wb, job, scripted):
     scripted.facts["Beta is"] = []
 
-    run = wb.run(job)
+    run = wb.run(job | {"workflow": "source-brief-strict"})
 
     assert (run.status, run.diagnostic.code) == ("failed", "insufficient-input")
     assert "in place of beta.md" in run.output
@@ -132,6 +134,48 @@ def test_an_upgrade_does_not_change_the_built_in_workflow_that_was_approved(
     run = wb.run("plans")
 
     assert (run.status, run.data["candidate"]) == ("succeeded", approved)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "state"),
+    [("source-brief", "Only faults were fixed"), ("source-brief-strict", "keeps its old rules")],
+)
+def test_a_pinned_built_in_workflow_gains_fixes_and_keeps_its_limits(
+    wb, job, scripted, monkeypatch, earlier, state
+):
+    def with_a_fault(package, sources=compiler.sources):
+        fault = b"\ndef whole_sentence(text, start, end):\n    return start, end\n"
+        found = sources(package)
+        return {name: text + fault * ("sentences" in name) for name, text in found.items()}
+
+    with monkeypatch.context() as then:
+        then.setattr(compiler, "sources", with_a_fault)
+        old = compiler.compile_spec(registry.built_in_spec(earlier) | {"id": "source-brief"})
+        then.setattr(registry, "freeze_built_in", lambda name: old)
+        then.setattr(registry, "_load_built_in", lambda name: registry.Workflow.load(old))
+        wb.apply(job, job | {"id": "frozen", "workflow": f"candidate:{old.hash}"})
+    scripted.facts["Beta is"] = [fact("p2", "free of")]
+
+    assert "“Beta is free of charge.”" in wb.run("plans").output
+    assert "“free of”" in wb.run("frozen").output
+    (finding,) = [each for each in wb.doctor().findings if each.code == "old-workflow"]
+    assert (finding.subject, state in finding.message) == ("plans", True)
+    (scripted.workspace / "beta.md").write_text("Beta.\n\nBeta is free of charge. " * 400)
+    assert (wb.run("plans").diagnostic.code == "input-too-large") == earlier.endswith("strict")
+
+
+def test_a_retry_pays_only_for_what_is_missing(wb, job, scripted, clock):
+    sound, scripted.report = scripted.report, fail(503)
+    wb.apply(job | {"max_retries": 1, "retry_backoff": "1s"})
+    clock.advance("1h")
+    wb.drain()
+    scripted.report = sound
+    clock.advance("1s")
+
+    wb.drain()
+
+    assert outcomes(wb) == ["succeeded"]
+    assert scripted.asked == [*["extract"] * 3, "synthesise", "synthesise"]
 
 
 def test_a_candidate_is_pinned_in_full_and_refused_once_tampered_with(wb, job, scripted):

@@ -45,11 +45,12 @@ def test_one_file_under_two_spellings_is_not_two_materials(invoke):
 def test_a_brief_that_falls_short_exits_with_1_and_one_json_value(scripted, invoke):
     scripted.facts["Beta is"] = []
 
-    result = invoke(*BRIEF, "--json")
+    result = invoke(*BRIEF, "--strict", "--json")
 
     assert result.exit_code == 1
     assert json.loads(result.stdout)["business_status"] == "insufficient_input"
-    assert invoke(*BRIEF, "--min-successful", "1").exit_code == 0
+    assert invoke(*BRIEF, "--strict", "--min-successful", "1").exit_code == 0
+    assert "Missing: beta.md" in invoke(*BRIEF).stdout
 
 
 @pytest.mark.parametrize(
@@ -61,6 +62,8 @@ def test_a_brief_that_falls_short_exits_with_1_and_one_json_value(scripted, invo
         ["--out", "alpha.md"],
         ["brief.md", "--out", "."],
         ["--timeout", "soon"],
+        ["--long", "--strict"],
+        ["--resume", "nothing"],
         ["--model", "nobody:x"],
     ],
 )

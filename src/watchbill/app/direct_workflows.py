@@ -40,10 +40,14 @@ from watchbill.workflows.kernel.contracts import Json
 from watchbill.workflows.programs.workflow import Workflow
 from watchbill.workflows.results import outputs
 from watchbill.workflows.results.records import Outcome, WorkflowRun
+from watchbill.workflows.results.store import find_folder
 from watchbill.workflows.running.execution import Execution, RunRequest
 from watchbill.workflows.running.progress import Listener, Voice, narrator
 
 AGENTS_TIMEOUT = timedelta(minutes=30)
+
+_OWNERS_REMEDIES = {"deadline": "Give a longer --timeout."}
+_AGENTS_REMEDIES = dict.fromkeys(("deadline", "token-cap", "cost-cap"), "Give less material.")
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,8 @@ def run_for_owner(
         with instance.ledger.read() as tx:
             halt.require_lifted(tx)  # Before the files are read, which may take a while.
         agent = resolve_agent(instance.config.load(), preset=preset, model=model)
+        resume = tuple(find_folder(instance.home, each).path.name for each in request.resume)
+        request = request.model_copy(update={"resume": resume, "remedies": _OWNERS_REMEDIES})
         reader = Reader(workflow, say, urls.fetch, request.notes)
         request = _with_files_read(instance, reader, request, files)
         say(f"Using {agent.model}.")
@@ -90,7 +96,7 @@ def run_for_owner(
         submit = partial(_submit, workflow, agent, subject, permission, limits, None)
         cancel = CancelSignal()
         with stopping_on_signals(partial(cancel.set, CancelReason.OWNER), pass_on=False):
-            executor = _Executor(instance, workflow, request, narrator(say))
+            executor = _Executor(instance, workflow, request, narrator(say, review=request.review))
             return _run(assembly.engine, executor, submit, cancel)
 
 
@@ -99,7 +105,7 @@ def run_for_agent(
 ) -> WorkflowRun:
     """Bad input raises, and costs nothing."""
     instance = engine.instance
-    request = RunRequest(inputs=dict(inputs), workspace=caller.workspace)
+    request = RunRequest(inputs=dict(inputs), workspace=caller.workspace, remedies=_AGENTS_REMEDIES)
     request = _with_files_read(instance, Reader(workflow, notes=request.notes), request, [])
     agent = resolve_agent(instance.config.load(), preset=caller.preset, model=caller.model)
     subject = Subject(SubjectKind.AGENT, caller.preset, str(caller.workspace))

@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from watchbill.app import automatic_backups, backups, console, health
+from watchbill.app import automatic_backups, backups, console, health, pinned_workflows
 from watchbill.app.assembly import Assembly, assemble
 from watchbill.app.health import Health
 from watchbill.automations.definitions import applied
@@ -136,6 +136,7 @@ def _setup(assembly: Assembly) -> Iterator[Finding]:
             users.setdefault(variable, f"the channel {name}")
     yield from _keys(users, instance.home, held.variables if held.is_alive(tx.now) else None)
     yield from _heartbeat(assembly)
+    yield from pinned_workflows.findings(instance)
     yield from fleet_checks.examine(instance)
 
 

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 _LONGEST_REPORT = 150_000
 """In characters, so that a result fits the ledger in any script."""
-_RECORD_KEYS = {"run_id", "candidate", "input_hash", "business_status", "outputs"}
+_RECORD_KEYS = {"run_id", "candidate", "input_hash", "business_status", "coverage", "outputs"}
 
 
 def pin_workflow(
@@ -73,7 +73,8 @@ class WorkflowExecutor(ModelExecutor):
             workflow, request = await self._find(work.workflow, Path(definition.workspace))
         except WatchbillError as error:
             return not_begun(_unavailable(error))
-        request = request.model_copy(update={"run_id": _folder_name(snapshot)})
+        *earlier, name = _folder_names(self._home, snapshot.run_id)
+        request = request.model_copy(update={"run_id": name, "resume": (*request.resume, *earlier)})
         runner = self._runners.get(work.agent)
         journal = Journal(gate, secrets)
         caps = (limits.max_total_tokens, limits.max_cost, snapshot.ceiling_in_force)
@@ -85,9 +86,11 @@ class WorkflowExecutor(ModelExecutor):
         from watchbill.workflows.programs.registry import find_pinned
         from watchbill.workflows.running.execution import RunRequest
 
-        workflow = await asyncio.to_thread(find_pinned, pinned.name, pinned.hash, self._home)
+        workflow, wanted = await asyncio.to_thread(
+            find_pinned, pinned.name, pinned.hash, self._home
+        )
         request = RunRequest(
-            inputs=pinned.inputs, workspace=workspace, pinned_hash=pinned.hash, may_fetch=True
+            inputs=pinned.inputs, workspace=workspace, pinned_hash=wanted, may_fetch=True
         )
         return workflow, request
 
@@ -95,10 +98,17 @@ class WorkflowExecutor(ModelExecutor):
         return await execution.settle()
 
 
-def _folder_name(snapshot: Snapshot) -> str:
-    """The run's own id, so that `result` and `briefs show` take the same. A retry needs another."""
-    run_id, start = snapshot.run_id, snapshot.start
-    return run_id if start == "1" else derive_id(run_id, start)
+def _folder_names(home: Home, run_id: str) -> list[str]:
+    """Those of the run's earlier attempts, and then a new one.
+
+    The first is the run's own id, so that `result` and `briefs show` take the same.
+    """
+    from watchbill.workflows.results.store import RunFolder
+
+    names = [run_id]
+    while RunFolder(home, names[-1]).has_record:
+        names.append(derive_id(run_id, str(len(names))))
+    return names
 
 
 def _unavailable(error: WatchbillError) -> Failure:

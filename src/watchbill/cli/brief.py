@@ -12,6 +12,7 @@ from watchbill.base.unattended import require_owner
 from watchbill.cli.output import Json, fields, local, note, say, show, table
 
 if TYPE_CHECKING:
+    from watchbill.workflows.programs.workflow import Workflow
     from watchbill.workflows.results.records import WorkflowRun
     from watchbill.workflows.running.execution import RunRequest
 
@@ -24,27 +25,37 @@ Model = Annotated[str | None, typer.Option(help="PROVIDER:MODEL.")]
 Preset = Annotated[str, typer.Option(help="A preset from config.toml.")]
 Timeout = Annotated[str, typer.Option(help="When to give up.")]
 Out = Annotated[Path | None, typer.Option(help="A folder for a copy of the report.")]
+Resume = Annotated[
+    str | None, typer.Option(metavar="RUN", help="Reuse the answers that this run paid for.")
+]
 
 
 @commands.command()
 def brief(
     files: Annotated[
-        list[str],
+        list[str] | None,
         typer.Argument(
             metavar="FILE|FOLDER|URL...",
             help="Text, PDF, DOCX, PPTX, XLSX, CSV, HTML, EPUB, ODT or mail.",
         ),
-    ],
-    topic: Annotated[str, typer.Option(help="The question that the brief should answer.")],
-    dimension: Annotated[list[str], typer.Option(help="A thing to compare. Give 1 to 6.")],
+    ] = None,
+    topic: Annotated[
+        str | None, typer.Option(help="The question that the brief should answer.")
+    ] = None,
+    dimension: Annotated[
+        list[str] | None, typer.Option(help="A thing to compare. Give 1 to 6.")
+    ] = None,
     long: Annotated[
-        bool, typer.Option("--long", help="Take up to 64 files of 200,000 characters each.")
+        bool, typer.Option("--long", help="Read long files in parts, in more calls.")
+    ] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Take 4 short files, and fail on one wrong quote.")
     ] = False,
     language: Annotated[
         str | None, typer.Option(help="The report's language.", show_default="the topic's")
     ] = None,
     min_successful: Annotated[
-        int | None, typer.Option(help="How many files must give evidence.", show_default="all")
+        int | None, typer.Option(help="How many files must give evidence. Others may then fail.")
     ] = None,
     review: Annotated[
         bool, typer.Option("--review", help="Have the model label support, in one more call.")
@@ -53,30 +64,51 @@ def brief(
     preset: Preset = "default",
     timeout: Timeout = "1h",
     out: Out = None,
+    resume: Resume = None,
     as_json: Json = False,
 ) -> None:
     """Compare documents in a report whose every quote is checked against its source."""
-    from watchbill.workflows.programs.registry import LONG_SOURCE_BRIEF, SOURCE_BRIEF
+    from watchbill.base.home import Home
+    from watchbill.workflows.programs import registry, templates
+    from watchbill.workflows.results.store import find_folder
     from watchbill.workflows.running.execution import RunRequest
 
-    given = {
+    if long and strict:
+        raise BadInput("invalid-input", "--long and --strict are both given.", "Give one.")
+    typed = {
         "topic": topic,
         "dimensions": dimension,
         "language": language,
         "minSuccessful": min_successful,
     }
+    inputs = {key: value for key, value in typed.items() if value is not None}
+    home, workflow = Home.find(), None
+    if resume:
+        folder = find_folder(home, resume)
+        earlier, inputs = folder.run(), folder.stored_given() | inputs
+        workflow = None if long or strict else registry.workflow_of(earlier, home)
+        out = out or earlier.out
+        if model is None and preset == "default":
+            model, preset = earlier.model, earlier.preset
+    elif not (files and topic is not None and dimension):
+        remedy = "Write: watchbill brief FILE... --topic QUESTION --dimension cost"
+        raise BadInput("invalid-input", "A brief needs files, --topic and --dimension.", remedy)
+    rules = templates.LONG_SOURCE_BRIEF if long else templates.SOURCE_BRIEF
+    workflow = workflow or registry.find_workflow(
+        templates.STRICT_SOURCE_BRIEF if strict else rules
+    )
     request = RunRequest(
-        inputs={key: value for key, value in given.items() if value is not None},
+        inputs=inputs,
         workspace=Path.cwd(),
         review=review,
         out=out,
+        resume=(resume,) if resume else (),
     )
-    name = LONG_SOURCE_BRIEF if long else SOURCE_BRIEF
-    run_and_report(name, request, preset, model, timeout, as_json, files)
+    run_and_report(workflow, request, preset, model, timeout, as_json, files or ())
 
 
 def run_and_report(
-    name: str,
+    workflow: "Workflow",
     request: "RunRequest",
     preset: str,
     model: str | None,
@@ -85,10 +117,8 @@ def run_and_report(
     files: Sequence[str] = (),
 ) -> None:
     from watchbill.app.direct_workflows import run_for_owner
-    from watchbill.workflows.programs.registry import find_workflow
     from watchbill.workflows.running.progress import closing_words
 
-    workflow = find_workflow(name)
     outcome = run_for_owner(
         workflow, request, files=files, preset=preset, model=model, timeout=timeout, say=note
     )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from watchbill.base.errors import BadInput, suggest
-from watchbill.cli.brief import Model, Out, Preset, Timeout, run_and_report, show_brief
+from watchbill.cli.brief import Model, Out, Preset, Resume, Timeout, run_and_report, show_brief
 from watchbill.cli.output import Json, fields, local, note, print_json, say, show
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def new(
     template: Annotated[
         str | None,
         typer.Option(
-            help="source-brief, source-brief-long, action-items or ticket-triage.",
+            help="source-brief (also -long and -strict), action-items or ticket-triage.",
             show_default="source-brief",
         ),
     ] = None,
@@ -47,7 +47,7 @@ def new(
     """Write a new spec to edit."""
     from watchbill.base.home import Home
     from watchbill.forge import starters
-    from watchbill.workflows.programs.registry import SOURCE_BRIEF
+    from watchbill.workflows.programs.templates import SOURCE_BRIEF
 
     if from_run is None:
         spec = starters.from_template(template or SOURCE_BRIEF)
@@ -79,19 +79,22 @@ def trial(
     preset: Preset = "default",
     timeout: Timeout = "1h",
     out: Out = None,
+    resume: Resume = None,
     as_json: Json = False,
 ) -> None:
     """Run a candidate on one set of inputs, and keep the record."""
     from watchbill.workflows.inputs.snapshot import read_inputs
+    from watchbill.workflows.programs.registry import find_workflow
     from watchbill.workflows.running.execution import RunRequest
 
-    name = f"candidate:{_candidate(ref, as_json)}"
+    workflow = find_workflow(f"candidate:{_candidate(ref, as_json)}")
     request = RunRequest(
         inputs=read_inputs(inputs),
         workspace=(workspace or inputs.parent).absolute(),
         out=out,
+        resume=(resume,) if resume else (),
     )
-    run_and_report(name, request, preset, model, timeout, as_json)
+    run_and_report(workflow, request, preset, model, timeout, as_json)
     note(f"After two trials on different inputs: watchbill forge package {shlex.quote(ref)}")
 
 

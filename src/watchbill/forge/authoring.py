@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from importlib.resources import files
 
 from watchbill.workflows import catalog
-from watchbill.workflows.language.signatures import Narrowing, Normaliser, Signature
+from watchbill.workflows.language.signatures import Normaliser, Reshaping, Signature
 
 SKILL_NAME = "watchbill-forge"
 
@@ -16,11 +16,12 @@ def authoring_skill() -> str:
 
 
 def function_tables() -> str:
-    lists: Mapping[str, Mapping[str, Signature | Normaliser | Narrowing]] = {
+    lists: Mapping[str, Mapping[str, Signature | Normaliser | Reshaping]] = {
         "Transform": catalog.TRANSFORMS,
         "Check": catalog.CHECKS,
         "Normaliser": catalog.NORMALISERS,
         "Narrowing": catalog.NARROWINGS,
+        "Fitting": catalog.FITTINGS,
     }
     tables = []
     for heading, functions in lists.items():
@@ -29,7 +30,7 @@ def function_tables() -> str:
     return "\n".join(tables)
 
 
-def _about(function: Signature | Normaliser | Narrowing) -> str:
+def _about(function: Signature | Normaliser | Reshaping) -> str:
     if not isinstance(function, Normaliser):
         return function.about
     settings = ", ".join(f"`{name}`" for name in function.settings["properties"])

@@ -12,7 +12,8 @@ from watchbill.workflows.inputs.datafiles import is_yaml
 from watchbill.workflows.kernel.contracts import Json
 from watchbill.workflows.kernel.materials import TOPIC_LANGUAGE
 from watchbill.workflows.programs import candidates, packages
-from watchbill.workflows.programs.registry import BUILT_IN, built_in_spec, full_name
+from watchbill.workflows.programs.registry import full_name
+from watchbill.workflows.programs.templates import BUILT_IN, template
 from watchbill.workflows.results.records import RunStatus, WorkflowRun
 from watchbill.workflows.results.store import find_folder
 
@@ -24,7 +25,7 @@ def from_template(name: str) -> Json:
     if wanted not in BUILT_IN:
         message = f"There is no template named {name[:100]!r}."
         raise BadInput("unknown-template", message, suggest(wanted, BUILT_IN))
-    return json.loads(built_in_spec(wanted))
+    return template(wanted)
 
 
 def from_run(home: Home, run_id: str) -> Json:
@@ -65,7 +66,9 @@ def write_spec(spec: Json, path: Path) -> str:
 
 def _spec_of(home: Home, run: WorkflowRun) -> Json:
     if run.candidate in candidates.stored(home):
-        return candidates.find(home, run.candidate).spec
+        frozen = candidates.find(home, run.candidate)
+        if frozen.manifest.has_adapter:
+            return frozen.spec
     return packages.find(run.workflow).frozen.spec if run.build else from_template(run.workflow)
 
 

@@ -48,7 +48,7 @@ class Inspect(Arguments):
     kind: Kind
     id: Id = Field(
         description="A draft_ref, run_id or build_hash, or a template: source-brief, "
-        "source-brief-long, action-items or ticket-triage."
+        "source-brief-long, source-brief-strict, action-items or ticket-triage."
     )
 
 

@@ -25,9 +25,9 @@ from watchbill.workflows.language.shapes import (
 from watchbill.workflows.language.signatures import (
     Arguments,
     Mismatch,
-    Narrowing,
     Normaliser,
     Parameter,
+    Reshaping,
     Signature,
 )
 
@@ -101,7 +101,8 @@ _FINDING = record(
 
 def _field_of(row: Shape, name: str, parameter: str) -> Shape:
     if name not in row.required:
-        remedy = f"Use one that is always there: {', '.join(sorted(row.required)) or 'none is'}."
+        others = f", or use one of: {', '.join(sorted(row.required))}" if row.required else ""
+        remedy = f"List it under `required` in the rows' schema{others}."
         raise Mismatch(parameter, f"Not every row has a field {name[:100]!r}.", remedy)
     return row.fields[name]
 
@@ -222,21 +223,25 @@ TRANSFORMS: Mapping[str, Signature] = {
     "verify_quotes": Signature(
         "evidence",
         "From the `answers` of a map over materials, the entries of the array `field` as `rows` "
-        "if their `quote` is in the material, and else as `rejected`; also `failed`.",
+        "if their `quote` is in the material, and else as `rejected`; also `failed`. A row's "
+        "`quote` is the whole sentence.",
         {"answers": _answers(having(_MATERIAL_FIELDS), having({})), "field": _FIELD},
         _verified,
     ),
     "collect_evidence": Signature(
         "evidence",
         "From the `answers` of a map over materials, their verified `facts` as numbered "
-        "`evidence`, with `coverage`, `materials`, `enough` and `shortfall`.",
+        "`evidence`, with `coverage`, `materials`, `enough` and `shortfall`. `keepVerified` lets a "
+        "material outlive a wrong quote, and `exactParagraph` looks only where a fact says. A null "
+        "`minSuccessful` asks that all were answered, and that one gave evidence.",
         {
             "answers": _answers(
                 having(_MATERIAL_FIELDS),
                 having({"facts": array(having(_strings("paragraphId", "quote", "statement")))}),
             ),
-            "minSuccessful": Parameter(INTEGER),
+            "minSuccessful": Parameter(_or_null(INTEGER)),
             "keepVerified": Parameter(BOOLEAN),
+            "exactParagraph": Parameter(BOOLEAN, optional=True),
         },
         record({"enough": BOOLEAN, "shortfall": STRING, **_COVERED}),
     ),
@@ -296,7 +301,13 @@ NORMALISERS: Mapping[str, Normaliser] = {
                 "maxEach": _limit("How many characters in one.", 1_000_000),
                 "maxTogether": _limit("How many characters in all.", 16_000_000),
             },
-            {"remedy": {"description": "What to do about too much.", "type": "string"}},
+            {
+                "remedy": {"description": "What to do about too much.", "type": "string"},
+                "requireAll": {
+                    "description": "Whether `minSuccessful` defaults to all, and not to null.",
+                    "type": "boolean",
+                },
+            },
         ),
         takes=having(
             {"materials": array(having(_strings("id", "title", "text"), _strings("sourceRef")))},
@@ -304,7 +315,7 @@ NORMALISERS: Mapping[str, Normaliser] = {
         ),
         gives=lambda settings: {
             "materials": array(record(_MATERIAL_FIELDS), 1, settings["maxMaterials"]),
-            "minSuccessful": INTEGER,
+            "minSuccessful": INTEGER if settings.get("requireAll", True) else _or_null(INTEGER),
         },
     ),
     "tidy_question": Normaliser(
@@ -322,19 +333,31 @@ NORMALISERS: Mapping[str, Normaliser] = {
 
 _QUESTION = {"topic": STRING, "dimensions": array(STRING)}
 
-NARROWINGS: Mapping[str, Narrowing] = {
-    "quote_sentences": Narrowing(
+NARROWINGS: Mapping[str, Reshaping] = {
+    "quote_sentences": Reshaping(
         "Each `quote` is a sentence of the input `text` or `paragraphs`. Answers are short.",
         having({}, {"text": STRING, "paragraphs": array(having(_strings("id", "text")))}),
     ),
-    "own_sentences": Narrowing(
+    "own_sentences": Reshaping(
         "A brief's facts are those sentences of `paragraphs` nearest `topic` and `dimensions`.",
         having({**_QUESTION, "paragraphs": array(having(_strings("id", "text")))}),
     ),
-    "real_evidence": Narrowing(
+    "real_evidence": Reshaping(
         "A brief's findings are statements of `evidence`, word for word.",
         having(
             {**_QUESTION, "evidence": array(having(_strings("id", "material_id", "statement")))}
         ),
+    ),
+}
+
+FITTINGS: Mapping[str, Reshaping] = {
+    "read_in_parts": Reshaping(
+        "One call for each 24,000 characters of `paragraphs`, halved if the model cannot take "
+        "them. The answers' lists are joined.",
+        having({"paragraphs": array(having(_strings("id", "text")))}),
+    ),
+    "thin_evidence": Reshaping(
+        "If the model cannot take the `evidence`, half of each material's. The result says so.",
+        having({"evidence": array(having(_strings("material_id")))}),
     ),
 }

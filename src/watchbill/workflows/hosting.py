@@ -74,6 +74,7 @@ class Package:
         timeout: str,
         out: Path | None,
         say: Voice,
+        resume: str | None = None,
     ) -> Report:
         """`files` and `inputs` take the place of what the inputs file says of the same."""
         from watchbill.app.direct_workflows import run_for_owner
@@ -87,6 +88,7 @@ class Package:
             notes=self._reader.notes,
             workspace=inputs_file.absolute().parent if inputs_file else Path.cwd(),
             out=out,
+            resume=(resume,) if resume else (),
         )
         outcome = run_for_owner(
             workflow, request, files=files, preset=preset, model=model, timeout=timeout, say=say

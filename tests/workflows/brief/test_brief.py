@@ -8,7 +8,7 @@ from watchbill.base.errors import BadInput, Refused
 from watchbill.workflows.brief.support import mark_support
 from watchbill.workflows.results.records import Support
 
-LONG = "source-brief-long"
+STRICT = "source-brief-strict"
 
 
 def test_good_materials_give_a_report_in_three_forms(scripted, tmp_path):
@@ -22,7 +22,7 @@ def test_good_materials_give_a_report_in_three_forms(scripted, tmp_path):
     assert (run.usage.requests, run.usage.tokens, run.prompt_sent) == (4, 60, True)
     assert run.checks
     assert all(check.passed for check in run.checks)
-    assert run.value["coverage"] == {"used": 3, "total": 3, "required": 3, "missing": []}
+    assert run.value["coverage"] == {"used": 3, "total": 3, "required": 1, "missing": []}
     assert run.value["evidence"][0]["quote"] == "Alpha costs 12 euros\na month."
     as_json, as_markdown, as_html = (path.read_text() for path in run.outputs)
     assert run.outputs[0].parent == tmp_path / "out"
@@ -48,7 +48,7 @@ def test_a_failed_material_keeps_its_place_when_the_threshold_allows(scripted, a
     scripted.facts["Beta is"] = answer
     scripted.inputs["min_successful"] = 2
 
-    run = scripted.run().run
+    run = scripted.run(workflow=STRICT).run
 
     assert run.status == "succeeded"
     beta = run.value["materials"][1]
@@ -65,7 +65,7 @@ def test_a_failed_material_keeps_its_place_when_the_threshold_allows(scripted, a
 def test_too_little_evidence_stops_before_synthesis_and_says_what_to_supply(scripted, barren):
     scripted.facts.update(dict.fromkeys(barren, []))  # noqa: RUF024
 
-    outcome = scripted.run()
+    outcome = scripted.run(workflow=STRICT)
 
     run = outcome.run
     assert (run.status, run.engine) == ("failed", "completed")
@@ -85,10 +85,10 @@ def test_an_outage_is_not_blamed_on_the_materials(scripted):
     assert run.usage.tokens is None
 
 
-def test_the_long_workflow_keeps_verified_facts_and_lists_the_rejected(scripted):
+def test_the_default_keeps_verified_facts_and_lists_the_rejected(scripted):
     scripted.facts["Beta is"].append(fact("p2", "Beta is fast."))
 
-    outcome = scripted.run(workflow=LONG)
+    outcome = scripted.run()
 
     assert outcome.run.value["coverage"]["used"] == 3
     assert "Rejected: “Beta is fast.”" in outcome.markdown
@@ -129,7 +129,7 @@ def test_a_new_topic_in_chinese(scripted):
     outcome = scripted.run()
 
     (evidence,) = outcome.run.value["evidence"]
-    assert (evidence["start"], evidence["end"]) == (3, 16)
+    assert (evidence["start"], evidence["end"]) == (0, 17)
     assert outcome.markdown.startswith("# 方案比较\n")
     assert all("哪个方案更便宜？" in request.prompt for request in scripted.model.requests)
 

@@ -11,7 +11,7 @@ def material(text="Some text.", name="a"):
 
 @pytest.fixture
 def load(tmp_path):
-    def load(workflow="source-brief", **changes):
+    def load(workflow="source-brief-strict", **changes):
         table = {"topic": "T", "materials": [material()], "dimensions": ["cost"], **changes}
         return load_inputs(find_workflow(workflow), table, tmp_path)
 
@@ -70,10 +70,10 @@ def test_a_table_cannot_name_a_file_outside_its_workspace(tmp_path, name):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"materials": [material("字" * 8001)]}, "8,001 characters; the limit is 8,000.*--long"),
+        ({"materials": [material("字" * 8001)]}, "8,001 characters; the limit is 8,000.*--strict"),
         ({"materials": [material("x" * 6001, n) for n in "abcd"]}, "24,004 characters together"),
         ({"materials": [material(name=n) for n in "abcde"]}, "5 materials; the limit is 4"),
-        ({"materials": [f"{n}.pdf" for n in "abcde"]}, "5 materials; the limit is 4.*--long"),
+        ({"materials": [f"{n}.pdf" for n in "abcde"]}, "5 materials; the limit is 4.*--strict"),
         ({"materials": []}, "no material"),
         ({"materials": ["*.txt"]}, "No file"),
         ({"materials": [material(), material()]}, "'a' is given 2 times"),
@@ -89,7 +89,8 @@ def test_a_table_cannot_name_a_file_outside_its_workspace(tmp_path, name):
         ({"min_successful": "1"}, r"not of type 'integer'\. Mend"),
         ({"dimension": ["cost"]}, "Did you mean 'dimensions'"),
         ({"workflow": "source-breif"}, "Did you mean 'source-brief'"),
-        ({"workflow": "source-brief-long", "materials": [material("x" * 200_001)]}, "200,001"),
+        ({"workflow": "source-brief", "materials": [material("x" * 200_001)]}, "200,001.*--long"),
+        ({"workflow": "source-brief-long", "materials": [material("x" * 1_000_001)]}, "1,000,001"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(load, changes, message):
@@ -98,7 +99,7 @@ def test_bad_input_is_refused_with_its_cause(load, changes, message):
 
 
 @pytest.mark.parametrize(
-    ("workflow", "count", "size"), [("source-brief", 3, 8000), ("source-brief-long", 64, 200_000)]
+    ("workflow", "count", "size"), [("source-brief-strict", 3, 8000), ("source-brief", 64, 200_000)]
 )
 def test_input_at_the_limits_is_taken_whole(load, workflow, count, size):
     materials = [material("😀" * size, str(number)) for number in range(count)]

@@ -1,6 +1,5 @@
 import ast
 import copy
-import json
 import random
 from collections import Counter
 
@@ -17,7 +16,7 @@ from watchbill.workflows.kernel.schemas import TEXT, record
 from watchbill.workflows.language.compiler import compile_spec
 from watchbill.workflows.language.diagnostics import InvalidSpec
 from watchbill.workflows.programs.frozen import PROGRAM
-from watchbill.workflows.programs.registry import built_in_spec
+from watchbill.workflows.programs.templates import built_in_spec
 from watchbill.workflows.programs.workflow import Workflow
 
 AWKWARD = [
@@ -175,7 +174,7 @@ QUOTES = {"source-brief": "plan costs", "action-items": "It is urgent.", "ticket
 
 def attempt(name, seed, folder):
     chance = random.Random(seed)
-    spec = json.loads(built_in_spec(name))
+    spec = built_in_spec(name)
     (sample,) = spec.pop("examples")
     for _ in range(chance.choice([1, 1, 2])):
         mutate(spec, chance)

@@ -26,7 +26,7 @@ from watchbill.workflows.inputs.datafiles import read_data
 from watchbill.workflows.kernel.schemas import TEXT, record
 from watchbill.workflows.language.diagnostics import Code, dotted
 from watchbill.workflows.language.grammar import SPEC_SCHEMA
-from watchbill.workflows.programs.registry import BUILT_IN, built_in_spec
+from watchbill.workflows.programs.templates import BUILT_IN, built_in_spec
 
 DOCS = Path(__file__).parents[3] / "docs"
 YES, NO = [result(id="yes")], [result(id="no")]
@@ -127,6 +127,12 @@ FAULTS = [
     ("UNKNOWN_TRANSFORM", "steps.0.use", spec(transform("__import__"), result(of("t")))),
     ("UNKNOWN_CHECK", "steps.0.use", spec(check("equals"), result())),
     ("UNKNOWN_NORMALISER", "normalise.0.use", spec(normalise=[{"use": "strip"}])),
+    (
+        "UNKNOWN_FITTING",
+        "steps.0.fit",
+        spec(agent(fit="cut"), result(), limits={"maxAgentCalls": 15}),
+    ),
+    ("UNSUPPORTED_KEYWORD", "outputContract.maxLenght", spec(outputContract={"maxLenght": 5})),
     ("UNKNOWN_NARROWING", "steps.0.narrow", spec(agent(narrow="short"), result())),
     (
         "LITERAL_REQUIRED",
@@ -296,4 +302,4 @@ def test_the_published_schema_is_the_compilers_own_and_admits_the_templates():
     assert published == SPEC_SCHEMA, "Run: watchbill forge schema > docs/workflow.schema.json"
     Draft202012Validator.check_schema(published)
     for name in BUILT_IN:
-        Draft202012Validator(published).validate(json.loads(built_in_spec(name)))
+        Draft202012Validator(published).validate(built_in_spec(name))

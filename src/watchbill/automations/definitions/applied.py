@@ -143,6 +143,12 @@ def present(
     return _read(tx.rows(query))
 
 
+def of_kind(tx: Tx, kind: str) -> list[Automation]:
+    """The active and paused automations with this kind of work. No other definition is parsed."""
+    found = _read(tx.rows(_ALL.where(_IS_PRESENT, stored.c.body.contains(f'"kind":"{kind}"'))))
+    return [each for each in found if each.definition and each.definition.work.kind == kind]
+
+
 def paused_among(tx: Tx, ids: Iterable[str]) -> set[str]:
     return {row.id for row in tx.rows_for(_PAUSED, automations.c.id, ids)}
 

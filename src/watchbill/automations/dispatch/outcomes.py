@@ -216,18 +216,21 @@ def _settle(
     for task, definition, receipt, _ in endings:
         settlement = diagnostics[task.id].budget
         if task.reservation and settlement is Settlement.FINALISED:
-            uses[task.reservation] = _use(definition, receipt)
+            uses[task.reservation] = _use(ctx, task, definition, receipt)
         elif task.reservation and settlement is Settlement.RELEASED:
             unused.append(task.reservation)
     budgets.finalise(ctx.tx, uses)
     budgets.release(ctx.tx, unused)
 
 
-def _use(definition: Definition | None, receipt: Receipt) -> budgets.Use:
+def _use(
+    ctx: WriteContext, task: Task, definition: Definition | None, receipt: Receipt
+) -> budgets.Use:
     """Unknown usage keeps what was reserved, unless a crash would then cost a whole budget."""
     usage = receipt.usage
     reserved_all = definition and definition.request and definition.work.kind == "workflow"
     if reserved_all and receipt.status is RunStatus.UNKNOWN:
+        usage = journal.reported_usage(journal.read(ctx.tx, task.id, kinds=["usage"]))
         return budgets.Use(usage.tokens or 0, usage.cost or 0)
     return budgets.Use(usage.tokens, usage.cost)
 

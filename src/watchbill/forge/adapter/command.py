@@ -56,6 +56,9 @@ def _parser(package: Package) -> ArgumentParser:
     for name, schema in package.spec["inputContract"]["properties"].items():
         if not (package.takes_files and name == "materials"):
             _add_input(run, name, schema if isinstance(schema, dict) else {})
+    run.set_defaults(resume=None)
+    with suppress(ArgumentError):  # An input may have that name.
+        run.add_argument("--resume", metavar="RUN", help="Reuse the answers of an earlier run.")
     return parser
 
 
@@ -105,6 +108,7 @@ def _run(package: Package, options: Namespace) -> int:
         timeout=options.timeout,
         out=options.out,
         say=_note,
+        resume=options.resume,
     )
     if options.json:
         _print_json(report.record)

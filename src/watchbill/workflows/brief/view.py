@@ -11,12 +11,11 @@ from watchbill.workflows.brief.findings import (
     findings_of,
     paragraphs_of,
 )
-from watchbill.workflows.inputs.sources import in_words
 from watchbill.workflows.kernel.contracts import Json
+from watchbill.workflows.results import plain
+from watchbill.workflows.results.citations import surroundings
+from watchbill.workflows.results.labels import Labels
 from watchbill.workflows.results.records import Judge, Mark, Support, WorkflowRun
-
-CONTEXT = 400
-"""The most characters of a paragraph shown on each side of a quote."""
 
 _NARROWED = (
     "The embedded model only chose among sentences that share a word with the topic or a "
@@ -36,9 +35,10 @@ class Passage:
 class View:
     def __init__(self, run: WorkflowRun, snapshot: Json) -> None:
         self.run = run
+        self.say = Labels(snapshot)
         self.brief = None if run.value is None else Brief.model_validate(run.value)
         self.report = self.brief.report if self.brief else None
-        self.title = self.report.title if self.report else run.topic or "Source brief"
+        self.title = self.report.title if self.report else run.topic or self.say("Source brief")
         self.materials = self.brief.materials if self.brief else ()
         self.evidence = {each.id: each for each in self.brief.evidence} if self.brief else {}
         self._snapshot = snapshot
@@ -47,18 +47,20 @@ class View:
     @property
     def coverage(self) -> str:
         if self.brief is None:
-            return "No report was made, so no material is covered."
+            return self.say("No report was made, so no material is covered.")
         coverage = self.brief.coverage
-        missing = f" Missing: {', '.join(coverage.missing)}." if coverage.missing else ""
-        return f"{coverage.used} of {coverage.total} materials used.{missing}"
+        parts = [self.say("{} of {} materials used.", coverage.used, coverage.total)]
+        if coverage.missing:
+            parts.append(self.say("Missing: {}.", ", ".join(coverage.missing)))
+        return " ".join([*parts, *plain.abridgements(self.run, self.say)])
 
     @property
     def checks(self) -> str:
         if failed := [check.name for check in self.run.checks if not check.passed]:
-            return f"Failed: {', '.join(failed)}."
+            return self.say("Failed: {}.", ", ".join(failed))
         if self.report is None:
-            return "Not reached."
-        return "Passed. Every quote is in its source, and every fact cites one."
+            return self.say("Not reached.")
+        return self.say("Passed. Every quote is in its source, and every fact cites one.")
 
     @property
     def support(self) -> str:
@@ -66,13 +68,17 @@ class View:
         judges = [mark.by for mark in self.run.marks]
         parts = []
         if Judge.OWNER in judges:
-            parts.append(f"The owner marked {judges.count(Judge.OWNER)} of {total} findings.")
+            parts.append(
+                self.say("The owner marked {} of {} findings.", judges.count(Judge.OWNER), total)
+            )
         if Judge.MODEL in judges:
-            parts.append(f"A model labelled {judges.count(Judge.MODEL)} of {total} findings.")
+            parts.append(
+                self.say("A model labelled {} of {} findings.", judges.count(Judge.MODEL), total)
+            )
         if not parts:
-            parts.append("Not reviewed. A real quote may still not support its claim.")
+            parts.append(self.say("Not reviewed. A real quote may still not support its claim."))
         if self.run.review_error:
-            parts.append(f"The review failed: {self.run.review_error}")
+            parts.append(self.say("The review failed: {}", self.run.review_error))
         return " ".join(parts)
 
     @property
@@ -83,15 +89,15 @@ class View:
         if self.report:
             rows.append(("Support", self.support))
         if self.brief and self.run.narrowed:
-            rows.append(("Method", _NARROWED))
-        return rows
+            rows.append(("Method", self.say(_NARROWED)))
+        return [(self.say(label), text) for label, text in rows]
 
     @property
     def sections(self) -> list[tuple[str, tuple[Finding, ...]]]:
         if self.report is None:
             return []
         dimensions = [(each.name, each.findings) for each in self.report.dimensions]
-        return [("Conclusions", self.report.conclusions), *dimensions]
+        return [(self.say("Conclusions"), self.report.conclusions), *dimensions]
 
     @property
     def has_general_findings(self) -> bool:
@@ -104,9 +110,10 @@ class View:
         return [each for each in self.materials if each.reason or each.rejected or each.blank_pages]
 
     @property
-    def unread(self) -> list[tuple[str, str, str]]:
+    def unread(self) -> list[tuple[str, str]]:
         """A page with no text is among the gaps already."""
-        return in_words(each for each in self.run.unread if each.kind != "page" or not self.brief)
+        parts = (each for each in self.run.unread if each.kind != "page" or not self.brief)
+        return list(plain.unread(parts, self.say))
 
     @cached_property
     def passages(self) -> list[Passage]:
@@ -134,28 +141,25 @@ class View:
         """What the program and the judges say of a finding, each with its tone."""
         remarks = []
         if finding.unquoted_numbers:
-            remarks.append(("doubt", f"Not in its quotes: {', '.join(finding.unquoted_numbers)}"))
+            numbers = ", ".join(finding.unquoted_numbers)
+            remarks.append(("doubt", self.say("Not in its quotes: {}", numbers)))
         marks = [mark for mark in self.run.marks if mark.finding == finding.id]
-        remarks += [_remark(mark) for mark in marks]
+        remarks += [_remark(mark, self.say) for mark in marks]
         if self.run.marks and not marks:
-            remarks.append(("plain", "Not reviewed"))
+            remarks.append(("plain", self.say("Not reviewed")))
         return remarks
 
 
-def _remark(mark: Mark) -> tuple[str, str]:
-    label = mark.support.replace("-", " ")
+def _remark(mark: Mark, say: Labels) -> tuple[str, str]:
+    label = say(mark.support.replace("-", " "))
     note = f" ({mark.note})" if mark.note else ""
-    who = "Owner" if mark.by is Judge.OWNER else "A model's label"
+    who = "Owner: {}" if mark.by is Judge.OWNER else "A model's label: {}"
     if mark.support is not Support.SUPPORTED:
         tone = "doubt"
     else:
         tone = "sure" if mark.by is Judge.OWNER else "plain"
-    return tone, f"{who}: {label}{note}"
+    return tone, say(who, label + note)
 
 
 def _passage(evidence: Evidence, paragraph: str) -> Passage:
-    first = max(0, evidence.start - CONTEXT)
-    last = evidence.end + CONTEXT
-    before = ("…" if first else "") + paragraph[first : evidence.start]
-    after = paragraph[evidence.end : last] + ("…" if last < len(paragraph) else "")
-    return Passage(evidence, before, after)
+    return Passage(evidence, *surroundings(paragraph, evidence.start, evidence.end))

@@ -7,8 +7,8 @@ from itertools import count
 from .checks import check_report
 from .contracts import Json
 from .materials import name_key
-from .quotes import locate_quote
 from .runtime import Rejected
+from .search import Passage, Search, agree
 from .tokens import Tokenised
 from .transforms import why_failed
 
@@ -16,33 +16,43 @@ _THOUSANDS_SEPARATOR = re.compile(r"(?<=\d)[, '](?=\d{3}(?!\d))")
 
 
 def verify_quotes(*, answers: Sequence[Json], field: str) -> Json:
-    """Look for each entry's quote in its material, and give those that are there their place."""
+    """Look for each entry's quote in its material, and give those that are there their place.
+
+    The `quote` of a row is the whole sentence or table row around what the model quoted.
+    """
     rows, rejected, failed = [], [], []
     for answer in answers:
         material = answer["item"]
         if reason := why_failed(answer):
             failed.append({"material_id": material["id"], "reason": reason})
             continue
-        entries = answer["value"][field]
-        places = _first_places(material, {entry["quote"] for entry in entries})
-        for entry in entries:
-            if place := places.get(entry["quote"]):
-                rows.append({**entry, **place})
+        search = Search(material["paragraphs"])
+        for entry in answer["value"][field]:
+            if agree(found := search.anywhere(entry["quote"])):
+                rows.append({**entry, **_place(material, *found[0])})
             else:
                 rejected.append({**entry, "material_id": material["id"]})
     return {"rows": rows, "rejected": rejected, "failed": failed}
 
 
-def collect_evidence(*, answers: Sequence[Json], min_successful: int, keep_verified: bool) -> Json:
+def collect_evidence(
+    *,
+    answers: Sequence[Json],
+    min_successful: int | None,
+    keep_verified: bool,
+    exact_paragraph: bool = False,
+) -> Json:
     """Check each extracted quote against its paragraph, and number those that may be used.
 
-    One rejected fact fails its whole material, unless `keep_verified`.
+    One rejected fact fails its whole material, unless `keep_verified`. With no `min_successful`,
+    every material must have been read, and one must give evidence.
     """
     evidence: list[Json] = []
     rows = []
     for position, answer in enumerate(answers, start=1):
         material, failure = answer["item"], why_failed(answer)
-        verified, rejected = _verify(material, [] if failure else answer["value"]["facts"])
+        facts = [] if failure else answer["value"]["facts"]
+        verified, rejected = _verify(material, facts, exact_paragraph)
         reason = failure or _why_unusable(verified, rejected, keep_verified)
         if reason is None:
             numbered = enumerate(verified, start=len(evidence) + 1)
@@ -61,11 +71,13 @@ def collect_evidence(*, answers: Sequence[Json], min_successful: int, keep_verif
         )
     missing = [row["id"] for row in rows if not row["used"]]
     used = len(rows) - len(missing)
-    coverage = {"used": used, "total": len(rows), "required": min_successful, "missing": missing}
-    enough = used >= min_successful
+    required = min_successful or 1
+    coverage = {"used": used, "total": len(rows), "required": required, "missing": missing}
+    unread = [] if min_successful else [each["item"]["id"] for each in answers if why_failed(each)]
+    enough = used >= required and not unread
     return {
         "enough": enough,
-        "shortfall": "" if enough else _shortfall(coverage),
+        "shortfall": "" if enough else _shortfall(coverage, unread),
         "coverage": coverage,
         "materials": rows,
         "evidence": evidence,
@@ -87,15 +99,6 @@ def assemble_brief(*, topic: str, dimensions: Sequence[str], collected: Json, re
     }
 
 
-def _first_places(material: Json, quotes: set[str]) -> dict[str, Json]:
-    places: dict[str, Json] = {}
-    for paragraph in material["paragraphs"]:
-        for quote in quotes - places.keys():
-            if span := locate_quote(paragraph["text"], quote):
-                places[quote] = _place(material, paragraph, *span)
-    return places
-
-
 def _place(material: Json, paragraph: Json, start: int, end: int) -> Json:
     return {
         "material_id": material["id"],
@@ -109,31 +112,36 @@ def _place(material: Json, paragraph: Json, start: int, end: int) -> Json:
     }
 
 
-def _verify(material: Json, facts: Sequence[Json]) -> tuple[list[Json], list[Json]]:
-    paragraphs = {paragraph["id"]: paragraph for paragraph in material["paragraphs"]}
+def _verify(material: Json, facts: Sequence[Json], exact: bool) -> tuple[list[Json], list[Json]]:
+    search = Search(material["paragraphs"])
     verified: dict[tuple[object, ...], Json] = {}
     rejected = []
     for fact in facts:
-        paragraph = paragraphs.get(fact["paragraphId"])
-        span = paragraph and locate_quote(paragraph["text"], fact["quote"])
         statement = fact["statement"].strip()
-        if not (paragraph and span and statement):
+        found = _source_of(fact, search, exact)
+        if isinstance(found, str):
             claimed = {"paragraph_id": fact["paragraphId"], "quote": fact["quote"]}
-            rejected.append({**claimed, "statement": statement, "reason": _fault(fact, paragraph)})
-            continue
-        place = _place(material, paragraph, *span)
-        verified[paragraph["id"], span, statement] = {**place, "statement": statement}
+            rejected.append({**claimed, "statement": statement, "reason": found})
+        else:
+            key = (found.paragraph["id"], found.start, found.end, statement)
+            verified[key] = {**_place(material, *found), "statement": statement}
     return list(verified.values()), rejected
 
 
-def _fault(fact: Json, paragraph: Json) -> str:
-    if paragraph is None:
-        return "The paragraph that it names does not exist."
-    if not fact["quote"].strip():
+def _source_of(fact: Json, search: Search, exact: bool) -> Passage | str:
+    """The one sentence that a fact quotes, or why there is none."""
+    quote, named = fact["quote"], search.by_id.get(fact["paragraphId"])
+    if not quote.strip():
         return "The quote is empty."
     if not fact["statement"].strip():
         return "The statement is empty."
-    return "The quote is not in the paragraph that it names."
+    if found := named and search.within(named, quote):
+        return found[0] if agree(found) else "The quote is in more than one sentence."
+    if exact:
+        return "The quote is not in the paragraph that it names."
+    if not (found := search.anywhere(quote)):
+        return "The quote is not in the material."
+    return found[0] if len(found) == 1 else "The quote is in more than one sentence."
 
 
 def _why_unusable(verified: list[Json], rejected: list[Json], keep_verified: bool) -> str | None:
@@ -144,9 +152,11 @@ def _why_unusable(verified: list[Json], rejected: list[Json], keep_verified: boo
     return None
 
 
-def _shortfall(coverage: Json) -> str:
+def _shortfall(coverage: Json, unread: Sequence[str]) -> str:
     used = coverage["used"]
     lower = f", or lower the least number of usable materials to {used}" if used else ""
+    if unread:
+        return f"The model gave no usable answer on {', '.join(unread)}. Run it again{lower}."
     return (
         f"{used} of {coverage['total']} materials gave evidence, and {coverage['required']} must. "
         f"Supply text that bears on the topic in place of {', '.join(coverage['missing'])}{lower}."

@@ -26,6 +26,7 @@ def split_materials(
     max_materials: int,
     max_each: int,
     max_together: int,
+    require_all: bool = True,
     remedy: str = "Give less. Nothing is ever cut short.",
 ) -> Json:
     """Sizes are in code points, counted once line ends are unified."""
@@ -36,7 +37,8 @@ def split_materials(
         raise InvalidInput("input-too-large", "\n".join(excesses), remedy)
     normalised = [_normalise(material) for material in materials]
     _refuse_repeats("material id", (material["id"] for material in normalised))
-    threshold = _threshold(inputs.get("minSuccessful", len(materials)), len(materials))
+    wanted = inputs.get("minSuccessful", len(materials) if require_all else None)
+    threshold = None if wanted is None else _threshold(wanted, len(materials))
     return {**inputs, "materials": normalised, "minSuccessful": threshold}
 
 

@@ -20,20 +20,24 @@ def locate_quote(paragraph: str, quote: str) -> tuple[int, int] | None:
     White space, curly quotes, kinds of hyphen, ligatures, soft hyphens, words broken across lines,
     composed accents and full-width punctuation may differ. No word or number may.
     """
+    return next(find_quote(paragraph, quote), None)
+
+
+def find_quote(paragraph: str, quote: str) -> Iterator[tuple[int, int]]:
+    """Each span at which the paragraph says the quote. One may come twice."""
     source = _tokenised_paragraph(paragraph)
     quoted = Tokenised(quote)
     shared_words = source.words() & quoted.words()
     for mend in (shared_words, set[str]()):
         wanted = [token.text for token in quoted.tokens(mend)]
         if not wanted:
-            return None
+            return
         tokens = source.tokens(mend)
         for first in _occurrences([token.text for token in tokens], wanted):
             start = tokens[first].start
             end = tokens[first + len(wanted) - 1].end
             if source.can_cut(start) and source.can_cut(end):
-                return source.original_span(start, end)
-    return None
+                yield source.original_span(start, end)
 
 
 def _occurrences(haystack: Sequence[str], needle: Sequence[str]) -> Iterator[int]:

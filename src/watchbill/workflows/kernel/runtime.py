@@ -2,7 +2,7 @@
 
 - A call is counted before it is made, and none is made past the limit or after a cancel.
 - A batch is always awaited whole, so no call outlives the program, whatever its neighbour raised.
-- Nothing is retried or repaired. Each answer is validated here, whatever the host promised.
+- No answer is asked for twice or repaired. Each is validated here, whatever the host promised.
 
 Each workflow has its own copy of these classes, so a host knows an exception by its `ending`.
 """
@@ -11,6 +11,7 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Protocol
 
 from .contracts import Json, violations
@@ -35,6 +36,10 @@ class Task:
     max_output_tokens: int
     narrow: Callable[[Inputs, Json], tuple[Inputs, Json]] | None = None
     """For a host that constrains decoding: the inputs to show, and a stricter schema."""
+    fit: Callable[[Inputs, bool], list[Inputs]] | None = None
+    """See `fitting`."""
+    calls_after: int = 0
+    """How many single calls come later in the program."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,8 @@ class Answer:
     """Why there is no value."""
     answered: bool = True
     """False when the model gave nothing at all, so that the fault is not in its output."""
+    too_long: bool = False
+    """Whether the prompt was more than the model can take."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +88,9 @@ class Host(Protocol):
 
     async def ask(self, call: Call) -> Answer:
         """Make one call with no tools. Raise only for what must end the whole run."""
+
+    def expect(self, parts: int, calls: int) -> None:
+        """Hear, before the first of them, that so many parts take so many calls in all."""
 
 
 class Cancelled(Exception):
@@ -112,6 +122,10 @@ class Rejected(Exception):
 class Runtime:
     def __init__(self, host: Host, max_calls: int) -> None:
         self.checks: list[Check] = []
+        self.abridged: dict[str, int] = {}
+        """For each task that was shown only part of its inputs: how much, in percent."""
+        self._too_long: dict[str, int] = {}
+        """For each task: the size of the smallest inputs that the model could not take."""
         self._host = host
         self._max_calls = max_calls
         self._calls = 0
@@ -124,7 +138,7 @@ class Runtime:
 
     async def agent(self, task: Task, inputs: Inputs) -> Json:
         """One call, whose valid answer the program needs in order to go on."""
-        answer = await self._ask(task, inputs, task.name)
+        answer = await self._ask_in_parts(task, self._parts(task, inputs), task.name)
         if answer.error is not None and not answer.answered:
             raise NoAnswer(answer.error)
         self.require({f"{task.name}_schema": [] if answer.error is None else [answer.error]})
@@ -144,10 +158,15 @@ class Runtime:
         if bound is not None and total > bound:
             problem = f"{task.name} has {total} items; the limit is {bound}."
             self.require({f"{task.name}_bound": [problem]}, TOO_MANY_ITEMS)
+        each_parts = [self._parts(task, inputs) for inputs in each_inputs]
+        if task.fit is not None:
+            self._plan(task, sum(map(len, each_parts)))
         answers = []
         for offset in range(0, total, batch_size):
-            batch = enumerate(each_inputs[offset : offset + batch_size], start=offset + 1)
-            calls = [self._ask(task, inputs, f"{task.name} {n}/{total}") for n, inputs in batch]
+            batch = enumerate(each_parts[offset : offset + batch_size], start=offset + 1)
+            calls = [
+                self._ask_in_parts(task, parts, f"{task.name} {n}/{total}") for n, parts in batch
+            ]
             for answer in await asyncio.gather(*calls, return_exceptions=True):
                 if isinstance(answer, BaseException):
                     raise answer
@@ -187,6 +206,42 @@ class Runtime:
             self.require({"output_contract": violations(contract, result.value)})
         return result
 
+    def _parts(self, task: Task, inputs: Inputs, *, again: bool = False) -> list[Inputs]:
+        is_narrowed = task.narrow is not None and self._host.constrains_decoding
+        return [inputs] if task.fit is None or is_narrowed else task.fit(inputs, again)
+
+    def _plan(self, task: Task, parts: int) -> None:
+        if parts + task.calls_after > (left := self._max_calls - self._calls):
+            raise Rejected(f"{task.name} has {parts} parts, and {left} calls are left.", TOO_LARGE)
+        self._host.expect(parts, parts + task.calls_after)
+
+    async def _ask_in_parts(self, task: Task, parts: list[Inputs], label: str) -> Answer:
+        """One answer from those of all parts. If any part has none, there is none."""
+        values = []
+        for number, part in enumerate(parts, start=1):
+            name = f"{label}{'.' if ', part ' in label else ', part '}{number}"
+            answer = await self._ask_to_fit(task, part, name if len(parts) > 1 else label)
+            if answer.error is not None:
+                return answer
+            values.append(answer.value)
+        return Answer(reduce(_joined, values))
+
+    async def _ask_to_fit(self, task: Task, inputs: Inputs, label: str) -> Answer:
+        smaller = self._parts(task, inputs, again=True)
+        if smaller == [inputs]:
+            return await self._ask(task, inputs, label)
+        size = _length(inputs)
+        if size < self._too_long.get(task.name, MAX_VALUE_SIZE):
+            answer = await self._ask(task, inputs, label)
+            if not answer.too_long:
+                return answer
+            self._too_long[task.name] = min(size, self._too_long.get(task.name, size))
+        if len(smaller) == 1:
+            shown = self.abridged.get(task.name, 100)
+            self.abridged[task.name] = shown * _length(smaller[0]) // size
+            label = f"{label}, shorter"
+        return await self._ask_in_parts(task, smaller, label)
+
     async def _ask(self, task: Task, inputs: Inputs, label: str) -> Answer:
         self._obey_cancel()
         if self._calls >= self._max_calls:
@@ -209,6 +264,20 @@ class Runtime:
 
 
 Program = Callable[[Runtime, Json], Awaitable[Result]]
+
+
+def _joined(first: Json, second: Json) -> Json:
+    """Two answers as one. Lists are joined, and of anything else the first stands."""
+    lists = {
+        name: each + second[name]
+        for name, each in first.items()
+        if isinstance(each, list) and isinstance(second.get(name), list)
+    }
+    return {**second, **first, **lists}
+
+
+def _length(inputs: Inputs) -> int:
+    return len(_render("", inputs))
 
 
 def _require_small(value: Json, what: str) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from watchbill.agents.schemas.output_schema import MAX_SCHEMA_BYTES
 from watchbill.workflows.kernel.contracts import Json
+from watchbill.workflows.language import contracts
 from watchbill.workflows.language.contracts import is_json_schema, shape_of
 from watchbill.workflows.language.diagnostics import Code, Findings, Path
 from watchbill.workflows.language.ir import frozen_json
@@ -12,6 +13,10 @@ from watchbill.workflows.language.shapes import Shape
 KEYWORDS = (
     *("type", "description", "properties", "required", "additionalProperties"),
     *("items", "enum", "const"),
+)
+_REMOVE = (
+    f"Remove it: an answer's schema has only {', '.join(KEYWORDS)}. Ask for a limit in the "
+    "description, and enforce it in outputContract."
 )
 
 
@@ -56,10 +61,12 @@ def _faults(schema: Json, path: Path) -> Iterator[tuple[Code, Path, str, str]]:
     if not isinstance(schema, dict):
         return
     for keyword in schema:
-        if keyword not in KEYWORDS:
-            message = f"Not every runner enforces {keyword[:100]!r}."
-            remedy = f"Use only {', '.join(KEYWORDS)}. Check the rest with an assert."
-            yield Code.UNSUPPORTED_KEYWORD, (*path, keyword), message, remedy
+        if keyword not in contracts.KEYWORDS:
+            code, place, message, remedy = contracts.unknown_keyword(keyword, path, KEYWORDS)
+            yield code, place, message, remedy if remedy.startswith("Did") else _REMOVE
+        elif keyword not in KEYWORDS:
+            message = f"Not every runner enforces {keyword!r}."
+            yield Code.UNSUPPORTED_KEYWORD, (*path, keyword), message, _REMOVE
     if isinstance(schema.get("type"), list):
         remedy = "Give one type. Leave a field out of `required` if it may be unknown."
         yield Code.UNSUPPORTED_KEYWORD, (*path, "type"), "This is a list of types.", remedy

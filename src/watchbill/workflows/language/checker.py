@@ -14,7 +14,7 @@ from watchbill.workflows.language.agent_schemas import check_agent_schema
 from watchbill.workflows.language.applications import Applications
 from watchbill.workflows.language.contracts import check_contract
 from watchbill.workflows.language.diagnostics import Code, Findings, Path
-from watchbill.workflows.language.grammar import Form, nearest
+from watchbill.workflows.language.grammar import MAX_AGENT_CALLS, Form, nearest
 from watchbill.workflows.language.scopes import INPUTS, Scope, Typed, Values
 from watchbill.workflows.language.shapes import Shape
 from watchbill.workflows.language.steps import Declarations, Steps, node_ids
@@ -66,7 +66,9 @@ def check(canonical_bytes: bytes) -> ir.Program:
     block, calls = steps.block(spec.get("steps"), ("steps",), Scope(inputs))
     if form.is_sound(("limits",)) and calls > (limit := spec["limits"]["maxAgentCalls"]):
         message = f"A run can make {calls:,} agent calls, and the limit is {limit:,}."
-        remedy = "Raise the limit, or bound the maps more tightly."
+        remedy = "Lower the maxItems of a map, or remove a step."
+        if calls <= MAX_AGENT_CALLS:
+            remedy = f"Set it to {calls}, or lower the maxItems of a map."
         findings.add(Code.TOO_MANY_AGENTS, ("limits", "maxAgentCalls"), message, remedy)
     if findings:
         raise findings.refusal()

@@ -1,7 +1,8 @@
 """Checking a contract, which is full JSON Schema with local references, and finding its shape."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from difflib import get_close_matches
 from functools import reduce
 from urllib.parse import unquote
 
@@ -31,6 +32,21 @@ _SINGLE = {
 }
 _IN_PLACE = {"allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas"}
 """The keywords that apply a schema to the same value, and not to a part of it."""
+
+KEYWORDS = {
+    *_NAMED,
+    *_LISTED,
+    *_SINGLE,
+    *Draft202012Validator.VALIDATORS,
+    *("$schema", "$id", "$anchor", "$dynamicAnchor", "$comment", "minContains", "maxContains"),
+    *("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),
+    *("contentEncoding", "contentMediaType"),
+}
+_OLDER_KEYWORDS = {
+    "nullable": 'Remove it, and add "null" to the type, as in ["string", "null"].',
+    "additionalItems": "Write items, with prefixItems for the first ones.",
+    "dependencies": "Write dependentRequired or dependentSchemas.",
+}
 
 _META = Draft202012Validator(Draft202012Validator.META_SCHEMA)
 
@@ -66,6 +82,17 @@ def is_json_schema(schema: Json, path: Path, findings: Findings) -> bool:
     return sound
 
 
+def unknown_keyword(keyword: str, place: Path, usable: Iterable[str]) -> Fault:
+    """JSON Schema would ignore it, and so check less than its author meant."""
+    by_lower_case = {each.lower(): each for each in usable}
+    remedy = _OLDER_KEYWORDS.get(keyword, "Remove it. If it is a field, put it under properties.")
+    if keyword not in _OLDER_KEYWORDS:
+        for close in get_close_matches(keyword[:100].lower(), by_lower_case, n=1, cutoff=0.75):
+            remedy = f"Did you mean {by_lower_case[close]!r}?"
+    message = f"{keyword[:100]!r} is no keyword of JSON Schema, so it would check nothing."
+    return Code.UNSUPPORTED_KEYWORD, (*place, keyword), message, remedy
+
+
 def shape_of(schema: Json) -> Shape:
     """The shape of a schema that is known to be sound."""
     return _Contract(schema).shape(schema, ())
@@ -85,6 +112,9 @@ class _Contract:
     def faults(self) -> Iterator[Fault]:
         for place, part in self._parts.items():
             keywords = part if isinstance(part, dict) else {}
+            for keyword in keywords:
+                if keyword not in KEYWORDS and not keyword.startswith("x-"):
+                    yield unknown_keyword(keyword, place, KEYWORDS)
             if "$schema" in keywords and (place or keywords["$schema"].rstrip("#") != DIALECT):
                 message = "All of a contract is read as JSON Schema 2020-12."
                 yield Code.INVALID_SCHEMA, (*place, "$schema"), message, "Remove $schema."

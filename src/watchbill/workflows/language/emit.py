@@ -53,7 +53,7 @@ def emit(program: ir.Program) -> str:
         "",
         "",
         f"MAX_CALLS = {program.max_calls}",
-        *(line for agent in agents for line in ("", *_set(_task_name(agent), _task(agent), 0))),
+        *_tasks(agents),
         "",
         *_set("DEFAULTS", _frozen(program.defaults), 0),
         *_set("INPUT_CONTRACT", _frozen(program.input_contract), 0),
@@ -75,6 +75,8 @@ def _modules(program: ir.Program) -> set[str]:
     modules = {call.function.partition(".")[0] for call in (*program.normalisers, *calls)}
     if any(isinstance(node, ir.Agent) and node.task.narrowing for node in nodes):
         modules.add("narrowing")
+    if any(isinstance(node, ir.Agent) and node.task.fitting for node in nodes):
+        modules.add("fitting")
     return {"contracts", *modules}
 
 
@@ -117,8 +119,16 @@ def _task_name(agent: ir.Agent) -> str:
     return f"{agent.variable.upper()}_TASK"
 
 
-def _task(agent: ir.Agent) -> _Code:
+def _tasks(agents: list[ir.Agent]) -> Iterator[str]:
+    for index, agent in enumerate(agents):
+        calls_after = sum(not isinstance(later, ir.AgentMap) for later in agents[index + 1 :])
+        yield ""
+        yield from _set(_task_name(agent), _task(agent, calls_after), 0)
+
+
+def _task(agent: ir.Agent, calls_after: int) -> _Code:
     task = agent.task
+    fitting = {"fit": f"fitting.{task.fitting}", "calls_after": str(calls_after)}
     return _call(
         "Task",
         name=_data(agent.id),
@@ -126,6 +136,7 @@ def _task(agent: ir.Agent) -> _Code:
         schema=_frozen(task.schema),
         max_output_tokens=str(task.max_output_tokens),
         narrow=f"narrowing.{task.narrowing}" if task.narrowing else "None",
+        **(fitting if task.fitting else {}),
     )
 
 

@@ -13,6 +13,8 @@ from watchbill.workflows.language.diagnostics import Code, Findings, Path
 
 MAX_AGENT_CALLS = 1000
 MAX_STEPS = 100
+CALLS_TO_FIT = 15
+"""What each call of a node with `fit` counts as in the worst case."""
 DEFAULT_BATCH_SIZE = 2
 DEFAULT_OUTPUT_TOKENS = 1024
 
@@ -62,6 +64,7 @@ _TASK_OPTIONS = {
     "inputs": _values("All that the model is shown beside the prompt, by name."),
     "maxOutputTokens": _count("The longest answer.", 1, 65_536, default=DEFAULT_OUTPUT_TOKENS),
     "narrow": _one_of("A stricter schema for the embedded model.", catalog.NARROWINGS),
+    "fit": _one_of("What to do about inputs that are too long for the model.", catalog.FITTINGS),
 }
 _WITH = {"with": _values("The arguments, by name.")}
 

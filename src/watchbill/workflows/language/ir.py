@@ -52,6 +52,7 @@ class Task:
     schema: FrozenJson
     max_output_tokens: int
     narrowing: str | None
+    fitting: str | None
 
 
 @dataclass(frozen=True)

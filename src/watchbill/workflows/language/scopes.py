@@ -14,6 +14,14 @@ INPUTS = "inputs"
 ITEM = "item"
 
 _FORBIDDEN = {"prototype", "constructor"}
+_IF_OPTIONAL = (
+    "Check it first: assert `present`, branch on `is_present`, or read it through `or_default`. "
+    "Or, if you declared the field, list it under `required`."
+)
+_IF_OPTIONAL_IN_ITEM = (
+    "No step can check a map's item. End the path before this, so that the model is shown what "
+    "holds it. Or, if you declared the field, list it under `required`."
+)
 
 
 @final
@@ -140,10 +148,7 @@ class Values:
                 certain = False
                 if not maybe:
                     message = f"`{dotted(steps[: index + 1])}` may be absent."
-                    remedy = (
-                        "Make it required or give it a default. Or check it first: assert "
-                        "`present`, branch on `is_present`, or read it through `or_default`."
-                    )
+                    remedy = _IF_OPTIONAL_IN_ITEM if variable == ITEM else _IF_OPTIONAL
                     self._report(Code.UNCHECKED_OPTIONAL, (*path, index), message, remedy)
                     return None
             shape = inner

@@ -61,7 +61,9 @@ class Normaliser:
 
 
 @dataclass(frozen=True)
-class Narrowing:
+class Reshaping:
+    """A narrowing or a fitting."""
+
     about: str
     takes: Shape
     """What the agent's inputs must hold."""

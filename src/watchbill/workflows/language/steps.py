@@ -16,6 +16,7 @@ from watchbill.workflows.language.agent_schemas import in_writing_order
 from watchbill.workflows.language.applications import Applications
 from watchbill.workflows.language.diagnostics import Code, Findings, Path
 from watchbill.workflows.language.grammar import (
+    CALLS_TO_FIT,
     DEFAULT_BATCH_SIZE,
     DEFAULT_OUTPUT_TOKENS,
     NODE_TYPES,
@@ -24,6 +25,11 @@ from watchbill.workflows.language.grammar import (
 )
 from watchbill.workflows.language.scopes import ITEM, Scope, Typed, Values
 from watchbill.workflows.language.shapes import ANY, BOOLEAN, NULL, STRING, Shape
+
+_RESHAPINGS = {
+    "narrow": (catalog.NARROWINGS, Code.UNKNOWN_NARROWING),
+    "fit": (catalog.FITTINGS, Code.UNKNOWN_FITTING),
+}
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,10 @@ def node_ids(steps: Json, path: Path) -> Iterator[tuple[str, Path]]:
                 yield node["id"], (*path, index, "id")
             for block in ("then", "else"):
                 yield from node_ids(node.get(block), (*path, index, block))
+
+
+def _calls_each(step: Json) -> int:
+    return CALLS_TO_FIT if "fit" in step else 1
 
 
 class Steps:
@@ -105,7 +115,9 @@ class Steps:
             remedy = "Work out one condition before a single branch, or use an assert."
             self._report(Code.NESTED_BRANCH, path, "A branch cannot hold a branch.", remedy)
         if kind == "branch" and not is_last:
-            remedy = "Move the later steps into both of its blocks."
+            remedy = (
+                "Move the later steps into its blocks, before each result. Copies need new ids."
+            )
             self._report(Code.BRANCH_NOT_TERMINAL, path, "Steps follow this branch.", remedy)
         if kind == "result" and not is_last:
             remedy = "Remove them, or move the result to the end."
@@ -115,7 +127,7 @@ class Steps:
         variable = next(self._variables)
         agent, answer = self._call(step, path, scope, variable)
         typed = answer and Typed(ir.Read(variable, ()), answer)
-        return _Checked(agent, scope.with_node(step["id"], typed), calls=1)
+        return _Checked(agent, scope.with_node(step["id"], typed), calls=_calls_each(step))
 
     def _agent_map(self, step: Json, path: Path, scope: Scope) -> _Checked:
         over = self._field(step, "over", path, scope, shapes.array(ANY))
@@ -134,7 +146,9 @@ class Steps:
             node = agent and ir.AgentMap(
                 **vars(agent), over=over.value, bound=bound, batch_size=batch_size
             )
-        return _Checked(node, scope.with_node(step["id"], typed), calls=bound or 0)
+        return _Checked(
+            node, scope.with_node(step["id"], typed), calls=(bound or 0) * _calls_each(step)
+        )
 
     def _bound(self, step: Json, path: Path, over: Shape) -> int | None:
         if not self._form.is_sound((*path, "maxItems")):
@@ -154,8 +168,9 @@ class Steps:
         schema = self._asset(step, "schema", path, self._declared.schemas)
         answer = None if schema is None else self._declared.answers[step["schema"]]
         inputs = self._inputs(step, path, scope)
-        if "narrow" in step and self._form.is_sound((*path, "narrow")):
-            self._check_narrowing(step["narrow"], path, inputs)
+        for key in _RESHAPINGS:
+            if key in step and self._form.is_sound((*path, key)):
+                self._check_reshaping(key, step[key], path, inputs)
         if prompt is None or answer is None or inputs is None:
             return None, answer
         task = ir.Task(
@@ -163,6 +178,7 @@ class Steps:
             schema=ir.frozen_json(in_writing_order(schema)),
             max_output_tokens=step.get("maxOutputTokens", DEFAULT_OUTPUT_TOKENS),
             narrowing=step.get("narrow"),
+            fitting=step.get("fit"),
         )
         assert isinstance(inputs.value, ir.Fields)
         return ir.Agent(step["id"], variable, task, inputs.value), answer
@@ -188,10 +204,9 @@ class Steps:
         fields = ir.Fields(tuple((name, typed.value) for name, typed in sound.items()))
         return Typed(fields, shapes.record({name: typed.shape for name, typed in sound.items()}))
 
-    def _check_narrowing(self, name: str, path: Path, inputs: Typed | None) -> None:
-        place = (*path, "narrow")
-        if found := self._functions.find(name, place, catalog.NARROWINGS, Code.UNKNOWN_NARROWING):
-            remedy = f"Give the inputs that {name} needs, or remove `narrow`."
+    def _check_reshaping(self, key: str, name: str, path: Path, inputs: Typed | None) -> None:
+        if found := self._functions.find(name, (*path, key), *_RESHAPINGS[key]):
+            remedy = f"Give the inputs that {name} needs, or remove `{key}`."
             self._values.require(inputs, found.takes, (*path, "inputs"), remedy)
 
     def _transform(self, step: Json, path: Path, scope: Scope) -> _Checked:

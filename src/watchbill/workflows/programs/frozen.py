@@ -21,7 +21,10 @@ ADAPTER_VERSION = 1
 
 _CHECKS = {
     f"kernel/{name}.py"
-    for name in ("checks", "contracts", "evidence", "quotes", "tokens", "validator")
+    for name in (
+        *("checks", "contracts", "evidence", "quotes"),
+        *("search", "sentences", "tokens", "validator"),
+    )
 }
 
 

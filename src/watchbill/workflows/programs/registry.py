@@ -2,18 +2,15 @@
 
 import json
 import re
-from functools import cache
-from importlib.resources import files
+from functools import cache, lru_cache
 
 from watchbill.base.errors import BadInput, suggest
 from watchbill.base.home import Home
 from watchbill.workflows.programs import candidates, packages
-from watchbill.workflows.programs.frozen import Frozen
+from watchbill.workflows.programs.frozen import SPEC, Frozen
+from watchbill.workflows.programs.templates import BUILT_IN, built_in_spec
 from watchbill.workflows.programs.workflow import Workflow
-
-SOURCE_BRIEF = "source-brief"
-LONG_SOURCE_BRIEF = "source-brief-long"
-BUILT_IN = (SOURCE_BRIEF, LONG_SOURCE_BRIEF, "action-items", "ticket-triage")
+from watchbill.workflows.results.records import WorkflowRun
 
 
 def find_workflow(name: str, home: Home | None = None) -> Workflow:
@@ -34,7 +31,7 @@ def find_workflow(name: str, home: Home | None = None) -> Workflow:
 def pin(name: str, home: Home) -> tuple[str, Workflow]:
     """The workflow and its exact name, with a copy kept of it if it is built in.
 
-    An upgrade of Watchbill changes a built-in workflow, and must not change what was approved.
+    An upgrade of Watchbill may change a built-in spec, and must not change what was approved.
     """
     name, workflow = full_name(name), find_workflow(name, home)
     if name in BUILT_IN:
@@ -42,10 +39,25 @@ def pin(name: str, home: Home) -> tuple[str, Workflow]:
     return f"candidate:{workflow.hash}" if name.startswith("candidate:") else name, workflow
 
 
-def find_pinned(name: str, pinned_hash: str, home: Home) -> Workflow:
-    """What `pin` gave, if it is still to be had. The run compares the hashes."""
-    kept = name in BUILT_IN and pinned_hash in candidates.stored(home)
-    return find_workflow(f"candidate:{pinned_hash}" if kept else name, home)
+def find_pinned(name: str, pinned_hash: str, home: Home) -> tuple[Workflow, str]:
+    """What `pin` gave, and the hash that it must have.
+
+    A built-in workflow keeps the spec that was approved: its prompts, steps and limits. It is
+    compiled with today's readers and checks, so that it does not keep their faults.
+    """
+    if name not in BUILT_IN or pinned_hash not in candidates.stored(home):
+        return find_workflow(name, home), pinned_hash
+    kept = candidates.find(home, pinned_hash)
+    workflow = _compiled_today(kept.files[SPEC]) or Workflow.load(kept)
+    return workflow, workflow.hash
+
+
+def workflow_of(run: WorkflowRun, home: Home) -> Workflow:
+    """The workflow that a run used or, where that was built in, the same one as it is today."""
+    if run.build is not None:
+        return find_workflow(f"package:{run.workflow}", home)
+    is_stored = run.candidate in candidates.stored(home)
+    return find_workflow(f"candidate:{run.candidate}" if is_stored else run.workflow, home)
 
 
 def full_name(typed: str) -> str:
@@ -54,18 +66,25 @@ def full_name(typed: str) -> str:
     return f"candidate:{name}" if re.fullmatch("[0-9a-f]{6,64}", name) else name
 
 
-def built_in_spec(name: str) -> str:
-    return files("watchbill.workflows").joinpath("specs", f"{name}.json").read_text("utf-8")
-
-
 @cache
 def freeze_built_in(name: str) -> Frozen:
     # Imported here, so that running a candidate or a package never loads the compiler.
     from watchbill.workflows.language.compiler import compile_spec
 
-    return compile_spec(json.loads(built_in_spec(name)))
+    return compile_spec(built_in_spec(name))
 
 
 @cache
 def _load_built_in(name: str) -> Workflow:
     return Workflow.load(freeze_built_in(name))
+
+
+@lru_cache(maxsize=16)
+def _compiled_today(spec: bytes) -> Workflow | None:
+    from watchbill.workflows.language.compiler import compile_spec
+    from watchbill.workflows.language.diagnostics import InvalidSpec
+
+    try:
+        return Workflow.load(compile_spec(json.loads(spec)))
+    except InvalidSpec:
+        return None

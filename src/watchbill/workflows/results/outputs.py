@@ -1,4 +1,4 @@
-"""A run's outputs: JSON and Markdown, and for a source brief a page as well."""
+"""A run's outputs: JSON and Markdown, and a page as well if it has quotes."""
 
 import json
 from collections.abc import Iterable
@@ -12,6 +12,7 @@ from watchbill.workflows.brief.findings import holds_a_brief
 from watchbill.workflows.inputs.sources import in_words
 from watchbill.workflows.kernel.contracts import Json
 from watchbill.workflows.results import plain
+from watchbill.workflows.results.citations import Citations
 from watchbill.workflows.results.records import WorkflowRun
 
 MAX_VALUE_SHOWN = 60_000
@@ -19,21 +20,31 @@ MAX_VALUE_SHOWN = 60_000
 
 def names(*, is_brief: bool) -> tuple[str, ...]:
     """The record comes first, and the one to open last."""
-    return ("brief.json", "brief.md", "brief.html") if is_brief else ("result.json", "result.md")
+    return tuple(f"{'brief' if is_brief else 'result'}.{form}" for form in ("json", "md", "html"))
 
 
 def markdown(run: WorkflowRun, snapshot: Json) -> str:
-    return pages.markdown(run, snapshot) if holds_a_brief(run, snapshot) else plain.markdown(run)
+    return (
+        pages.markdown(run, snapshot)
+        if holds_a_brief(run, snapshot)
+        else plain.markdown(run, snapshot)
+    )
 
 
 def write(run: WorkflowRun, snapshot: Json, folder: Path) -> WorkflowRun:
     """Write the outputs to the run's folder and its `out`. Returns the run with their paths."""
     run = run.but(is_brief=holds_a_brief(run, snapshot))
-    files = names(is_brief=run.is_brief)
-    run = run.but(outputs=tuple((run.out or folder) / name for name in files))
-    contents = [run.model_dump_json(indent=2) + "\n", markdown(run, snapshot)]
+    reports = [markdown(run, snapshot)]
     if run.is_brief:
-        contents.append(pages.html(run, snapshot))
+        reports.append(pages.html(run, snapshot))
+    else:
+        citations = Citations(run.value, snapshot)
+        # An earlier run's page must not be left beside this one's record.
+        if citations.all or (run.out and (run.out / names(is_brief=False)[-1]).exists()):
+            reports.append(pages.result_html(run, snapshot, citations))
+    files = names(is_brief=run.is_brief)[: 1 + len(reports)]
+    run = run.but(outputs=tuple((run.out or folder) / name for name in files))
+    contents = [run.model_dump_json(indent=2) + "\n", *reports]
     # The record goes last, so that it never stands beside an older report.
     texts = dict(reversed(list(zip(files, contents, strict=True))))
     write_files(folder, texts)
@@ -62,7 +73,7 @@ def for_agent(run: WorkflowRun) -> dict[str, Json]:
         mode="json",
         include={
             *("run_id", "workflow", "candidate", "input_hash", "status", "failure"),
-            *("engine", "business_status", "checks", "usage", "outputs"),
+            *("engine", "business_status", "coverage", "checks", "usage", "outputs"),
         },
     )
     if run.unread:

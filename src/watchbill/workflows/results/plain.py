@@ -1,19 +1,23 @@
 """Any workflow's value as Markdown: headings and nested lists, in which all text stays text."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from watchbill.workflows.inputs.sources import in_words
+from watchbill.workflows.inputs.sources import Unread, in_words
 from watchbill.workflows.kernel.contracts import Json
+from watchbill.workflows.results.labels import Labels
 from watchbill.workflows.results.markup import as_markdown_text as text
 from watchbill.workflows.results.records import RunStatus, WorkflowRun
 
 
-def markdown(run: WorkflowRun) -> str:
+def markdown(run: WorkflowRun, snapshot: Json) -> str:
+    say = Labels(snapshot)
     blocks = [f"# {text(run.topic or run.workflow)}"]
     if run.failure:
-        how = "was cancelled" if run.status is RunStatus.CANCELLED else "failed"
-        blocks.append(f"**This run {how}.** {text(run.failure.message)} {text(run.failure.remedy)}")
+        cause = f"{text(run.failure.message)} {text(run.failure.remedy)}"
+        blocks.append(f"**{ending(run, say)}** {cause}")
+    summary, *gaps = map(text, coverage(run, say))
+    blocks += [f"**{say('Coverage')}:** {summary}", "\n".join(f"- {gap}" for gap in gaps)]
     if isinstance(run.value, dict):
         sections = {
             key: value for key, value in run.value.items() if isinstance(value, dict | list)
@@ -21,17 +25,57 @@ def markdown(run: WorkflowRun) -> str:
         rest = {key: value for key, value in run.value.items() if key not in sections}
         blocks.append("\n".join(_bullets(rest)))
         for key, value in sections.items():
-            blocks += [f"## {text(key)}", "\n".join(_bullets(value)) or "None."]
+            blocks += [f"## {text(key)}", "\n".join(_bullets(value)) or say("None.")]
     elif run.value is not None:
         blocks.append("\n".join(_bullets(run.value)) if _is_nested(run.value) else _leaf(run.value))
     if run.unread:
         lines = [
-            f"- **{text(source)}**: {sentence}{': ' if places else ''}{text(places)}."
-            for source, sentence, places in in_words(run.unread)
+            f"- **{text(source)}**: {text(words)}" for source, words in unread(run.unread, say)
         ]
-        blocks += ["## Not read", "\n".join(lines)]
-    blocks.append(f"Run {run.run_id} of {text(run.workflow)}, with {text(run.model)}.")
+        blocks += [f"## {say('Not read')}", "\n".join(lines)]
+    blocks.append(text(say("Run {} of {}, with {}.", run.run_id, run.workflow, run.model)))
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def ending(run: WorkflowRun, say: Labels) -> str:
+    return say(
+        "This run was cancelled." if run.status is RunStatus.CANCELLED else "This run failed."
+    )
+
+
+def coverage(run: WorkflowRun, say: Labels) -> Iterator[str]:
+    """One line on the whole, and then one for each gap."""
+    covered = run.coverage
+    if covered is None:
+        yield say("The run did not reach its end." if run.failure else "Not recorded.")
+        return
+    counted = "{} of {} materials used." if covered.of_materials else "{} of {} items answered."
+    yield (
+        say(counted, covered.used, covered.total)
+        if covered.total
+        else say("All of the input was used.")
+    )
+    for gap in covered.missing:
+        yield f"{say('Missing: {}.', gap.item)} {say.translated(gap.reason)}"
+    for name, pages in (
+        () if run.unread else covered.blank_pages.items()
+    ):  # Older readers list none.
+        yield f"{name}: {say('No text could be read on page {}.', ', '.join(map(str, pages)))}"
+    yield from abridgements(run, say)
+
+
+def unread(parts: Iterable[Unread], say: Labels) -> Iterator[tuple[str, str]]:
+    """Each source, with a sentence on what was not read in it."""
+    for source, sentence, places in in_words(parts):
+        where = ", ".join(map(say.translated, places.split(", ")))
+        yield source, say.translated(sentence) + (f": {where}." if places else ".")
+
+
+def abridgements(run: WorkflowRun, say: Labels) -> Iterator[str]:
+    for step, percent in run.coverage.abridged.items() if run.coverage else ():
+        yield say(
+            "The model could take only about {}% of what the step {} had to show it.", percent, step
+        )
 
 
 def _bullets(value: Json) -> Iterator[str]:

@@ -63,6 +63,24 @@ class Mark(Record):
     note: str = ""
 
 
+class Gap(Record):
+    item: str
+    reason: str
+
+
+class Coverage(Record):
+    """How many of its materials, or else of its maps' items, a run got an answer on."""
+
+    used: int
+    total: int
+    of_materials: bool
+    missing: tuple[Gap, ...] = ()
+    blank_pages: dict[str, tuple[int, ...]] = {}
+    """By material: the pages on which no text could be read."""
+    abridged: dict[str, int] = {}
+    """For each step that was shown only part of its inputs: how much, in percent."""
+
+
 class WorkflowRun(Record):
     run_id: str
     workflow: str
@@ -90,6 +108,8 @@ class WorkflowRun(Record):
     """Set exactly when the run failed or was cancelled."""
     engine: Engine | None = None
     business_status: str | None = None
+    coverage: Coverage | None = None
+    """Counted by Watchbill, whatever the value says. None if the program did not reach its end."""
     checks: tuple[CheckResult, ...] = ()
     cleanup_errors: tuple[str, ...] = ()
     write_error: str | None = None
@@ -101,6 +121,8 @@ class WorkflowRun(Record):
     """The part of the usage that is known: a floor when `usage` is not."""
     prompt_sent: bool = False
     calls: tuple[CallRecord, ...] = ()
+    reused: int = 0
+    """How many answers came from an earlier run, and so are not among `calls`."""
 
     marks: tuple[Mark, ...] = ()
     """A finding that has none is not reviewed."""

@@ -11,6 +11,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +26,8 @@ _RUNS = "workflow-runs"
 _RECORD = "run.json"
 _INPUT = "input.json"
 _ANSWERS = "answers.json"
+_GIVEN = "given.json"
+_PAID = "paid.jsonl"
 _KEPT = "kept"
 
 
@@ -38,9 +41,13 @@ class RunFolder:
         self._home = home
         self.path = home.path / _RUNS / run_id
 
+    @property
+    def has_record(self) -> bool:
+        return (self.path / _RECORD).exists()
+
     def create(self) -> None:
         self._home.folder(_RUNS)
-        self.path.mkdir(mode=0o700)
+        self.path.mkdir(mode=0o700, exist_ok=True)
 
     @contextmanager
     def locked(self, how: int = fcntl.LOCK_EX) -> Iterator[None]:
@@ -54,9 +61,27 @@ class RunFolder:
     def save(self, run: WorkflowRun) -> None:
         write_files(self.path, {_RECORD: run.model_dump_json(indent=2) + "\n"})
 
-    def save_input(self, snapshot: Json, fetched: Mapping[str, bytes]) -> None:
+    def save_input(self, snapshot: Json, given: Json, fetched: Mapping[str, bytes]) -> None:
+        """`given` is what the snapshot was made from, with each file's text in place."""
         text = json.dumps(snapshot, ensure_ascii=False, indent=2)
-        write_files(self.path, {**fetched, _INPUT: text})
+        write_files(
+            self.path, {**fetched, _INPUT: text, _GIVEN: json.dumps(given, ensure_ascii=False)}
+        )
+
+    def add_paid_line(self, line: str) -> None:
+        with open(self.path / _PAID, "ab", opener=partial(os.open, mode=0o600)) as file:
+            file.write(f"{line}\n".encode())
+
+    def paid_lines(self) -> list[bytes]:
+        path = self.path / _PAID
+        return path.read_bytes().splitlines() if path.exists() else []
+
+    def stored_given(self) -> Json:
+        if not (self.path / _GIVEN).exists():
+            message = f"Run {self.path.name} has kept no inputs or answers to go on from."
+            raise Refused("not-resumable", message, "Run it again without --resume.")
+        with self._reading(_GIVEN) as file:
+            return json.loads(file.read_bytes())
 
     def save_answers(self, answers: Mapping[str, str]) -> None:
         write_files(self.path, {_ANSWERS: json.dumps(answers, indent=2)})

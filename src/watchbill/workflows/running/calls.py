@@ -1,6 +1,7 @@
 """A run's way to its model: the kernel's host, on top of a runner, with one meter for all calls."""
 
 import asyncio
+import json
 from collections.abc import Iterable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
@@ -15,9 +16,11 @@ from watchbill.base.secrets import Secrets
 from watchbill.workflows.kernel.runtime import Answer, Call
 from watchbill.workflows.results.records import CallRecord
 from watchbill.workflows.running.progress import Event, Listener, Stage
+from watchbill.workflows.running.reuse import PaidAnswers
 
 N = TypeVar("N", int, float)
 
+TOO_LONG = "prompt-too-long"
 UNKNOWN_USAGE = Usage(requests=1, input_tokens=None, output_tokens=None, cost=None)
 
 
@@ -42,10 +45,13 @@ class MeteredHost:
         workspace: Path,
         cancel: CancelSignal,
         tell: Listener,
+        paid: PaidAnswers,
     ) -> None:
         self.calls: list[CallRecord] = []
         self.reported = Usage()
         self.answers: dict[str, str] = {}
+        self.reused = 0
+        self._paid = paid
         self._access = access
         self._run_id = run_id
         self._workspace = workspace
@@ -65,7 +71,25 @@ class MeteredHost:
     def usage(self) -> Usage:
         return _sum([call.usage for call in self.calls])
 
+    def expect(self, parts: int, calls: int) -> None:
+        self._tell(Event(stage=Stage.PLANNED, parts=parts, calls=calls))
+
     async def ask(self, call: Call) -> Answer:
+        answer = self._reuse(call) or await self._pay_for(call)
+        if answer.error is None:
+            self._paid.keep(call, answer.value)
+        return answer
+
+    def _reuse(self, call: Call) -> Answer | None:
+        if (value := self._paid.find(call)) is None:
+            return None
+        value = self._access.secrets.redact(value)
+        self.reused += 1
+        self.answers[call.label] = json.dumps(value, ensure_ascii=False)
+        self._tell(Event(stage=Stage.REUSED, label=call.label))
+        return Answer(value)
+
+    async def _pay_for(self, call: Call) -> Answer:
         access = self._access
         async with AsyncExitStack() as held:
             # Two calls at once could each spend all that is left under a cap.
@@ -79,7 +103,8 @@ class MeteredHost:
         if _ends_the_run(failure):
             raise Failed(**dict(failure))
         message = access.secrets.redact(failure.message)
-        return Answer(error=message, answered=failure.phase is Phase.OUTPUT)
+        too_long = failure.code == TOO_LONG
+        return Answer(error=message, answered=failure.phase is Phase.OUTPUT, too_long=too_long)
 
     async def _take_turn(self, call: Call) -> Reply:
         access = self._access

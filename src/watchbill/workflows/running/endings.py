@@ -14,7 +14,7 @@ from watchbill.workflows.kernel.runtime import (
     NoAnswer,
     Result,
 )
-from watchbill.workflows.results.records import CallRecord
+from watchbill.workflows.results.records import CallRecord, Coverage
 
 _REMEDIES = {INVALID_OUTPUT: "Run it again, or use a stronger model."}
 
@@ -36,11 +36,15 @@ def as_bad_input() -> Iterator[None]:
         raise BadInput(refusal.code, refusal.message, refusal.remedy) from None
 
 
-def explain_result(result: Result, calls: Sequence[CallRecord]) -> Failure | None:
+def explain_result(
+    result: Result, calls: Sequence[CallRecord], covered: Coverage
+) -> Failure | None:
     if result.status == SUCCEEDED:
         return None
     # When the provider was down, that is the cause, and better input would not have helped.
-    if result.status != INVALID_OUTPUT and (outage := _last_outage(calls)):
+    reasons = {gap.reason for gap in covered.missing}
+    left_gaps = [call for call in calls if call.failure and call.failure.message in reasons]
+    if result.status != INVALID_OUTPUT and (outage := _last_outage(left_gaps)):
         return outage
     return Failure(
         failure_class=FailureClass.EXECUTION,
@@ -69,10 +73,15 @@ def explain_error(error: Exception, calls: Sequence[CallRecord]) -> Failure:
             )
         case OSError():
             return write_failure(error)
+        case _ if is_kind(error, CallLimitExceeded):
+            remedy = "Give less, or use a model with a longer context."
+            return Failed(
+                FailureClass.EXECUTION, Phase.WORK, "call-limit", str(error), remedy
+            ).failure
     return Failure(
         failure_class=FailureClass.EXECUTION,
         phase=Phase.WORK,
-        code="call-limit" if is_kind(error, CallLimitExceeded) else "workflow-error",
+        code="workflow-error",
         message=f"{type(error).__name__}: {error}",
         remedy="This is a fault in the workflow or in Watchbill. Report it with the run's record.",
     )

@@ -22,15 +22,22 @@ from watchbill.workflows.brief.findings import holds_a_brief
 from watchbill.workflows.brief.review import review
 from watchbill.workflows.inputs import urls
 from watchbill.workflows.inputs.reader import Notes, Reader
-from watchbill.workflows.inputs.snapshot import load_inputs
+from watchbill.workflows.inputs.snapshot import load_inputs, with_files_read
 from watchbill.workflows.kernel.contracts import Json
 from watchbill.workflows.kernel.runtime import SUCCEEDED, Cancelled
 from watchbill.workflows.programs.packages import Facts, Installation, Verification
 from watchbill.workflows.programs.workflow import Workflow
 from watchbill.workflows.results import outputs
 from watchbill.workflows.results.records import CheckResult, Engine, Outcome, RunStatus, WorkflowRun
-from watchbill.workflows.results.store import RunFolder
-from watchbill.workflows.running.calls import UNKNOWN_USAGE, MeteredHost, ModelAccess, redacted
+from watchbill.workflows.results.store import RunFolder, find_folder
+from watchbill.workflows.running.calls import (
+    TOO_LONG,
+    UNKNOWN_USAGE,
+    MeteredHost,
+    ModelAccess,
+    redacted,
+)
+from watchbill.workflows.running.coverage import WatchedRuntime
 from watchbill.workflows.running.endings import (
     explain_error,
     explain_result,
@@ -38,6 +45,12 @@ from watchbill.workflows.running.endings import (
     write_failure,
 )
 from watchbill.workflows.running.progress import Event, Listener, Stage
+from watchbill.workflows.running.reuse import PaidAnswers
+
+_REMEDIES = {
+    TOO_LONG: "Give less, or use a model with a longer context. A brief reads a long material in "
+    "parts with --long, which is the workflow source-brief-long."
+}
 
 
 class RunRequest(Record):
@@ -54,6 +67,10 @@ class RunRequest(Record):
     review: bool = False
     out: Path | None = None
     """A folder that gets a copy of the outputs."""
+    resume: tuple[str, ...] = ()
+    """Earlier runs whose answers are used where the request is the same."""
+    remedies: dict[str, str] = {}
+    """By failure code, where the usual remedy is not open to whoever asked."""
 
 
 class Execution:
@@ -74,7 +91,8 @@ class Execution:
         self._workflow = workflow
         run_id = request.run_id
         self._folder = RunFolder(home, run_id)
-        self._host = MeteredHost(access, run_id, request.workspace, cancel, self._tell)
+        self._paid = PaidAnswers(self._folder)
+        self._host = MeteredHost(access, run_id, request.workspace, cancel, self._tell, self._paid)
         self._run = WorkflowRun(
             run_id=run_id,
             workflow=workflow.name,
@@ -121,17 +139,26 @@ class Execution:
         self._cancel.check(Phase.ADMISSION)
         self._check_pin()
         self._tell(Event(stage=Stage.LOADING))
-        self._snapshot = await self._cancel.guard(asyncio.to_thread(self._load), Phase.CONTEXT)
-        await asyncio.to_thread(self._record_input)
+        loading = asyncio.to_thread(self._load)
+        given, self._snapshot = await self._cancel.guard(loading, Phase.CONTEXT)
+        await asyncio.to_thread(self._record_input, given)
         self._tell(Event(stage=Stage.PREPARING))
         await self._cancel.guard(self._access.runner.prepare(self._access.agent), Phase.SETUP)
 
-        result = await self._runtime.execute(self._workflow.program, self._snapshot)
+        watched: Any = WatchedRuntime(self._runtime)
+        program = self._workflow.program
+        result = await self._runtime.execute(
+            lambda _, inputs: program(watched, inputs), self._snapshot
+        )
+        coverage = watched.coverage(
+            self._snapshot["materials"] if self._workflow.takes_materials else []
+        )
         self._run = self._run.but(
             engine=Engine.COMPLETED,
             business_status=result.status,
             value=result.value,
-            failure=explain_result(result, self._host.calls),
+            coverage=coverage,
+            failure=explain_result(result, self._host.calls, coverage),
         )
         wanted = self._request.review and result.status == SUCCEEDED
         if wanted and holds_a_brief(self._run, self._snapshot):
@@ -146,24 +173,25 @@ class Execution:
                 FailureClass.CONFIGURATION, Phase.ADMISSION, "workflow-changed", message, remedy
             )
 
-    def _load(self) -> Json:
+    def _load(self) -> tuple[Json, Json]:
+        """The inputs with their files read, and the snapshot that is made of them."""
         secrets = self._access.secrets
         if key_name := self._access.agent.model.api_key_env:
             secrets.get(key_name)  # From now on it is redacted, whatever its name.
-        request = self._request
+        request, workflow, home = self._request, self._workflow, self._home
+        self._paid.take_from(find_folder(home, each) for each in request.resume)
         fetch = urls.fetch if request.may_fetch else urls.refuse
         reader = Reader(self._workflow, fetch=fetch, notes=request.notes)
-        return load_inputs(
-            self._workflow, request.inputs, request.workspace, secrets, self._home, reader
-        )
+        given = with_files_read(reader, request.inputs, request.workspace, home)
+        return secrets.redact(given), load_inputs(workflow, given, request.workspace, secrets, home)
 
-    def _record_input(self) -> None:
+    def _record_input(self, given: Json) -> None:
         topic = self._snapshot.get("topic")
         topic = topic if isinstance(topic, str) else ""
         self._run = self._run.but(input_hash=digest(self._snapshot), topic=topic)
         unread, downloads, files = self._request.notes.for_record(self._access.secrets)
         self._run = self._run.but(unread=tuple(unread), downloads=tuple(downloads))
-        self._folder.save_input(self._snapshot, files)
+        self._folder.save_input(self._snapshot, given, files)
         # If the process dies from here on, nobody can say that nothing was sent or spent.
         self._folder.save(self._run.but(prompt_sent=True, usage=UNKNOWN_USAGE))
 
@@ -187,6 +215,8 @@ class Execution:
         if (reason := self._cancel.reason) is not None:
             status = RunStatus.CANCELLED
             failure = stopped(reason, Phase.WORK).failure
+        if failure and (remedy := (_REMEDIES | self._request.remedies).get(failure.code)):
+            failure = failure.model_copy(update={"remedy": remedy})
         checks = [
             CheckResult(name=check.name, passed=not check.problems, problems=check.problems)
             for check in self._runtime.checks
@@ -197,6 +227,7 @@ class Execution:
             finished_at=self._clock.now(),
             checks=tuple(checks),
             calls=tuple(self._host.calls),
+            reused=self._host.reused,
             usage=self._host.usage,
             reported=self._host.reported,
             prompt_sent=any(call.prompt_sent for call in self._host.calls),

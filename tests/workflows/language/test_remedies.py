@@ -1,0 +1,109 @@
+"""A remedy is tried: the spec that does what it says must be sound."""
+
+import pytest
+
+from tests.workflows.specs import (
+    agent,
+    agent_map,
+    branch,
+    check,
+    diagnose,
+    given,
+    item,
+    literal,
+    of,
+    result,
+    run,
+    spec,
+    transform,
+)
+from watchbill.workflows.kernel.schemas import TEXT, array, record
+
+SHORT = {**TEXT, "maxLength": 2}
+PEOPLE = record({"few": {**array(record({}, {"name": TEXT})), "maxItems": 3}})
+YES, NO = result(id="yes"), result(id="no")
+
+
+def contract(schema):
+    return spec(inputContract=record({"text": schema}))
+
+
+def answer(schema):
+    return spec(agent(), result(), schema=record({"a": schema}))
+
+
+def over_people(value, people=PEOPLE):
+    return spec(agent_map(inputs={"x": value}), result(), inputContract=people)
+
+
+def sorting(schema):
+    rows = transform("gather_answers", "rows", answers=of("each"))
+    order = transform("stable_sort", rows=of("rows", "rows"), by=literal("a"))
+    return spec(agent_map(), rows, order, result(), schema=schema)
+
+
+def passing(id):
+    return check("is_true", id, value=literal(True))
+
+
+TRIALS = [
+    (contract({**TEXT, "maxLenght": 2}), "Did you mean 'maxLength'", contract(SHORT)),
+    (contract({**TEXT, "MAX_LENGTH": 2}), "Did you mean 'maxLength'", contract(SHORT)),
+    (contract({"name": TEXT}), "under properties", contract({"properties": {"name": TEXT}})),
+    (contract({**TEXT, "nullable": True}), '"null"', contract({"type": ["string", "null"]})),
+    (answer({**TEXT, "enmu": ["a"]}), "Did you mean 'enum'", answer({**TEXT, "enum": ["a"]})),
+    (answer({**TEXT, "maxLenght": 2}), "Remove it", answer(TEXT)),
+    (answer(SHORT), "Remove it", answer({**TEXT, "description": "Two letters at most."})),
+    (over_people(item("name")), "End the path before this", over_people(item())),
+    (
+        spec(result(given("note"))),
+        "assert `present`",
+        spec(check("present", value=given("note")), result(given("note"))),
+    ),
+    (sorting(record({}, {"a": TEXT})), "under `required`", sorting(record({"a": TEXT}))),
+    (
+        spec(agent_map(over=given("many"), maxItems=9), result()),
+        "Set it to 9",
+        spec(agent_map(over=given("many"), maxItems=9), result(), limits={"maxAgentCalls": 9}),
+    ),
+    (
+        spec(agent(), agent_map(over=given("many"), maxItems=1000), result()),
+        "Lower the maxItems",
+        spec(agent(), agent_map(over=given("many"), maxItems=3), result()),
+    ),
+    (
+        spec(agent_map(over=given("many")), result()),
+        "give this node maxItems",
+        spec(agent_map(over=given("many"), maxItems=3), result()),
+    ),
+    (
+        spec(branch([YES], [NO]), passing("c"), result()),
+        "Copies need new ids",
+        spec(branch([passing("c1"), YES], [passing("c2"), NO])),
+    ),
+    (
+        spec(branch([agent(), YES], [result(of("ask"))])),
+        "before the branch",
+        spec(agent(), branch([YES], [result(of("ask"))])),
+    ),
+]
+
+
+@pytest.mark.parametrize(("faulty", "remedy", "fixed"), TRIALS, ids=[each[1] for each in TRIALS])
+def test_following_a_remedy_gives_a_sound_spec(faulty, remedy, fixed):
+    (diagnostic,) = diagnose(faulty)
+
+    assert remedy in diagnostic.remedy
+    assert diagnose(fixed) == ()
+
+
+def test_the_output_contract_enforces_what_an_answers_schema_cannot():
+    limited = spec(agent(), result(of("ask")), outputContract=record({"a": SHORT}))
+
+    assert "the limit is 2" in run(limited).message
+
+
+def test_annotations_and_a_field_named_like_a_keyword_are_no_fault():
+    noted = {"title": "T", "x-editor": 1, "default": {"maxLenght": 1}, "properties": {"typ": TEXT}}
+
+    assert diagnose(contract(noted)) == ()
