@@ -69,6 +69,7 @@ def brief(
 ) -> None:
     """Compare documents in a report whose every quote is checked against its source."""
     from watchbill.base.home import Home
+    from watchbill.workflows.inputs.reader import Notes
     from watchbill.workflows.programs import registry, templates
     from watchbill.workflows.results.store import find_folder
     from watchbill.workflows.running.execution import RunRequest
@@ -82,12 +83,13 @@ def brief(
         "minSuccessful": min_successful,
     }
     inputs = {key: value for key, value in typed.items() if value is not None}
-    home, workflow = Home.find(), None
+    home, workflow, notes = Home.find(), None, Notes()
     if resume:
         folder = find_folder(home, resume)
         earlier, inputs = folder.run(), folder.stored_given() | inputs
         workflow = None if long or strict else registry.workflow_of(earlier, home)
         out = out or earlier.out
+        notes.unread.extend(() if files else earlier.unread)
         if model is None and preset == "default":
             model, preset = earlier.model, earlier.preset
     elif not (files and topic is not None and dimension):
@@ -101,6 +103,7 @@ def brief(
         inputs=inputs,
         workspace=Path.cwd(),
         review=review,
+        notes=notes,
         out=out,
         resume=(resume,) if resume else (),
     )

@@ -82,7 +82,7 @@ def test_an_outage_is_not_blamed_on_the_materials(scripted):
 
     assert run.business_status == "insufficient_input"
     assert (run.failure.failure_class, run.failure.retryable) == ("provider", True)
-    assert run.usage.tokens is None
+    assert run.usage.tokens == 0
 
 
 def test_the_default_keeps_verified_facts_and_lists_the_rejected(scripted):

@@ -17,7 +17,8 @@ BRIEF = "brief alpha.md beta.md gamma.txt --topic Plans --dimension cost --dimen
 
 
 @pytest.fixture(autouse=True)
-def _in_the_workspace(scripted, monkeypatch):
+def _in_the_workspace(cli, scripted, monkeypatch):
+    scripted.configure()
     monkeypatch.chdir(scripted.workspace)
 
 
@@ -96,6 +97,15 @@ def test_resuming_pays_only_for_what_is_missing(scripted, cli, again):
     assert "no usable answer on beta.md" in failed.err
     assert scripted.asked == [*["extract"] * 4, "synthesise", "synthesise"]
     assert (third["reused"], third["usage"]["requests"], third["coverage"]["used"]) == (3, 1, 3)
+
+
+def test_a_resumed_report_still_lists_what_was_not_read(cli):
+    Path("photo.png").write_bytes(b"\x89PNG")
+    first = cli.json("brief . --topic Plans --dimension cost --dimension risk")
+
+    again = cli.json("brief --resume", first["run_id"])
+
+    assert again["unread"] == first["unread"] != []
 
 
 def test_a_changed_file_is_read_again(scripted, cli):

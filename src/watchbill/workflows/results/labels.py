@@ -78,7 +78,9 @@ _CHINESE = {
     "Charts were not read": "图表未读取",
     "Comments were not read": "批注未读取",
     "This file was not read": "此文件未读取",
-    "Files of other kinds, and links that lead out, were not read": "其他类型的文件和指向外部的链接未读取",
+    "Files of other kinds, and links that lead out, were not read": (
+        "其他类型的文件和指向外部的链接未读取"
+    ),
     "Some formulas have no saved result": "部分公式没有保存结果",
     "Hidden sheets or slides were not read": "隐藏的工作表或幻灯片未读取",
     "Some characters could not be read": "部分字符无法读取",
