@@ -131,8 +131,10 @@ def test_a_crash_frees_the_reservation_of_an_agents_run(forge, clock, workspace,
     with Watchbill() as wb:
         clock.jump_to(wb.history()[0].started_at.isoformat())
     with Watchbill(clock=clock) as wb:
-        with pytest.raises(Refused, match="no room"):
-            trial(wb, workspace)
+        given_up = CancelSignal()
+        given_up.set(CancelReason.OWNER)
+        with pytest.raises(Refused, match="did not run"):  # It would wait for the reservation.
+            trial(wb, workspace, given_up)
         clock.advance("2m")
 
         assert trial(wb, workspace).status == "succeeded"

@@ -21,7 +21,6 @@ from watchbill.automations.dispatch import direct
 from watchbill.automations.engine import Engine
 from watchbill.automations.scheduler.coordinator import Coordinator, Submit
 from watchbill.automations.states import Trigger
-from watchbill.automations.views import spending
 from watchbill.automations.write_context import WriteContext
 from watchbill.base.cancel import CancelReason, CancelSignal
 from watchbill.base.durations import parse_duration
@@ -112,10 +111,8 @@ def run_for_agent(
     permission = Permission(Action.CALL, ResourceKind.TOOL, caller.tool)
 
     def submit(ctx: WriteContext, requester: str) -> str:
-        """It reserves all that is left of any cap on tokens or cost, and is held to that."""
         owners.require_paired(ctx.tx)
-        tokens, cost = spending.left(ctx.tx, ctx.config, caller.budget, subject)
-        limits = Limits(timeout=AGENTS_TIMEOUT, max_total_tokens=tokens, max_cost=cost)
+        limits = Limits(timeout=AGENTS_TIMEOUT)
         return _submit(workflow, agent, subject, permission, limits, caller.budget, ctx, requester)
 
     return _run(engine, _Executor(instance, workflow, request, None), submit, cancel).run

@@ -78,7 +78,7 @@ class WorkflowExecutor(ModelExecutor):
         runner = self._runners.get(work.agent)
         journal = Journal(gate, secrets)
         caps = (limits.max_total_tokens, limits.max_cost, snapshot.ceiling_in_force)
-        access = ModelAccess(work.agent, runner, secrets, journal, *caps)
+        access = ModelAccess(work.agent, runner, secrets, journal, *caps, bool(snapshot.ceiling))
         outcome = await self._settle(Execution(self._home, workflow, request, access, cancel))
         return _receipt(outcome, definition, secrets).model_copy(update={"steps": journal.close()})
 

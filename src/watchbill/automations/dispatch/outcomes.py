@@ -226,10 +226,10 @@ def _settle(
 def _use(
     ctx: WriteContext, task: Task, definition: Definition | None, receipt: Receipt
 ) -> budgets.Use:
-    """Unknown usage keeps what was reserved, unless a crash would then cost a whole budget."""
+    """Unknown usage keeps what was reserved, but an agent's workflow may have reserved it all."""
     usage = receipt.usage
-    reserved_all = definition and definition.request and definition.work.kind == "workflow"
-    if reserved_all and receipt.status is RunStatus.UNKNOWN:
+    is_direct_workflow = definition and definition.request and definition.work.kind == "workflow"
+    if is_direct_workflow and receipt.status is RunStatus.UNKNOWN:
         usage = journal.reported_usage(journal.read(ctx.tx, task.id, kinds=["usage"]))
         return budgets.Use(usage.tokens or 0, usage.cost or 0)
     return budgets.Use(usage.tokens, usage.cost)

@@ -76,6 +76,8 @@ class Coordinator:
         def pass_on_cancel(_: Commit) -> None:
             if cancel and cancel.reason:
                 self._jobs.cancel_all(cancel.reason)
+                if not self._jobs:  # It is still waiting its turn.
+                    self.stop()
 
         requester = uuid.uuid4().hex
         with self._engine.write() as ctx:

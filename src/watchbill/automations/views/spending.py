@@ -12,7 +12,6 @@ from watchbill.config import Config
 from watchbill.config.policy import Budget, BudgetScope
 from watchbill.ledger import Tx
 from watchbill.policy import budgets
-from watchbill.policy.rules import Subject
 from watchbill.policy.windows import Window, window_at
 from watchbill.schedule.zones import load_zone, machine_zone
 
@@ -58,17 +57,6 @@ def of_shared(tx: Tx, config: Config) -> list[Spending]:
             window = window_at(tx.now, budget.per, load_zone(budget.timezone or machine_zone()))
             found.append(_read(tx, name, window, name, budget, shared=True))
     return found
-
-
-def left(tx: Tx, config: Config, name: str, subject: Subject) -> tuple[int | None, float | None]:
-    """The tokens and dollars that a subject may still use, within the range of a run's limits."""
-    budget = config.budgets[name]
-    window = window_at(tx.now, budget.per, load_zone(budget.timezone or machine_zone()))
-    used = _read(tx, budgets.account_for(name, budget, subject), window, name, budget, shared=True)
-    return (
-        None if budget.tokens is None else min(max(budget.tokens - used.tokens, 1), 10**10),
-        None if budget.cost is None else min(max(budget.cost - used.cost, 1e-6), 10**6),
-    )
 
 
 def _read(

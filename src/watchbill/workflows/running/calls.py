@@ -35,6 +35,7 @@ class ModelAccess:
     max_total_tokens: int | None = None
     max_cost: float | None = None
     ceiling: Ceiling = field(default_factory=Ceiling)
+    budget_sets_ceiling: bool = False
 
 
 class MeteredHost:
@@ -93,7 +94,7 @@ class MeteredHost:
         access = self._access
         async with AsyncExitStack() as held:
             # Two calls at once could each spend all that is left under a cap.
-            if access.max_total_tokens is not None or access.max_cost is not None:
+            if access.max_total_tokens or access.max_cost or access.budget_sets_ceiling:
                 await held.enter_async_context(self._spending)
             self._cancel.check(Phase.MODEL)
             reply = await self._take_turn(call)
