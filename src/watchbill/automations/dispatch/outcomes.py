@@ -16,6 +16,7 @@ from watchbill.automations.definitions.definition import Definition
 from watchbill.automations.dispatch.result_messages import result_message
 from watchbill.automations.incidents import circuits, incidents
 from watchbill.automations.receipts import (
+    NO_USAGE,
     Diagnostic,
     Receipt,
     Settlement,
@@ -230,7 +231,7 @@ def _use(
     usage = receipt.usage
     is_direct_workflow = definition and definition.request and definition.work.kind == "workflow"
     if is_direct_workflow and receipt.status is RunStatus.UNKNOWN:
-        usage = journal.reported_usage(journal.read(ctx.tx, task.id, kinds=["usage"]))
+        usage = journal.reported_usage(journal.read(ctx.tx, task.id, kinds=["usage"])) or NO_USAGE
         return budgets.Use(usage.tokens or 0, usage.cost or 0)
     return budgets.Use(usage.tokens, usage.cost)
 
