@@ -3,6 +3,7 @@
 import psutil
 
 from tests.support.automations import ByHand, agent
+from tests.support.trees import started
 
 HOST = "#!/bin/sh\necho 'Allow this command? [y/N]'\necho $$ > '{pid_file}'\nexec sleep 600\n"
 
@@ -10,7 +11,7 @@ HOST = "#!/bin/sh\necho 'Allow this command? [y/N]'\necho $$ > '{pid_file}'\nexe
 def test_a_host_that_waits_for_permission_is_ended_at_the_deadline(
     wb, clock, model, configure, workspace, tmp_path
 ):
-    program, pid_file = tmp_path / "host", tmp_path / "pid"
+    program, pid_file = tmp_path / "host", workspace / "pid"
     program.write_text(HOST.format(pid_file=pid_file))
     program.chmod(0o700)
     configure(
@@ -21,7 +22,9 @@ def test_a_host_that_waits_for_permission_is_ended_at_the_deadline(
     daemon = ByHand(wb)
     daemon.until(lambda: pid_file.exists() and pid_file.read_text())
 
+    (pid,) = started(workspace, "pid")
+
     clock.advance("10s")
 
     daemon.until_history("timed_out deadline")
-    assert not psutil.pid_exists(int(pid_file.read_text()))
+    assert not psutil.pid_exists(pid)

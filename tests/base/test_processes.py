@@ -67,11 +67,11 @@ def test_the_tree_dies_when_the_command_ends(tmp_path):
 
 
 def test_the_tree_dies_on_a_system_that_hands_over_no_orphans(tmp_path):
-    python, *flags, supervisor, parent, folder = kept([])
+    python, *flags, supervisor, parent, folder, terms = kept([])
     as_macos = (
         f"import runpy, sys; main = runpy.run_path({supervisor!r})['main'];"
         f"sys.path.append({folder!r}); import psutil; sys.platform = 'darwin';"
-        f"main([{parent!r}, {folder!r}, '/bin/sh', '-c', {TREE!r}])"
+        f"main([{parent!r}, {folder!r}, {terms!r}, '/bin/sh', '-c', {TREE!r}])"
     )
     subprocess.run([python, *flags, "-c", as_macos], cwd=tmp_path, check=True)
     assert survivors(started(tmp_path)) == []

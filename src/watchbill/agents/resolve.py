@@ -182,7 +182,6 @@ def _weaker(host: Host | None, model: Model, preset: Preset) -> Iterator[str]:
     if host is None:
         return
     yield f"Calls of {host.title}'s own tools that come together are all gated before the first."
-    yield from host.weaker
     if preset.login and host.login:
         yield "A command or a tool that reads outside the workspace can read the host's login."
         yield from host.login.weaker

@@ -8,7 +8,14 @@ from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from watchbill.app import automatic_backups, backups, console, health, pinned_workflows
+from watchbill.app import (
+    automatic_backups,
+    backups,
+    console,
+    health,
+    pinned_workflows,
+    sandbox_checks,
+)
 from watchbill.app.assembly import Assembly, assemble
 from watchbill.app.health import Health
 from watchbill.automations.definitions import applied
@@ -137,6 +144,7 @@ def _setup(assembly: Assembly) -> Iterator[Finding]:
     yield from _keys(users, instance.home, held.variables if held.is_alive(tx.now) else None)
     yield from _heartbeat(assembly)
     yield from pinned_workflows.findings(instance)
+    yield from sandbox_checks.examine(instance, config)
     yield from fleet_checks.examine(instance)
 
 

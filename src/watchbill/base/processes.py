@@ -8,6 +8,7 @@ import asyncio
 import os
 import signal
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,8 +18,10 @@ from typing import IO
 
 import psutil
 
+from watchbill.base.cancel import stopped
 from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.base.secrets import Secrets
+from watchbill.base.tether import TETHER, Tether
 from watchbill.base.unattended import RUN_MARKER
 
 INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "TZ", "TMPDIR")
@@ -47,7 +50,9 @@ def child_environment(run_id: str, env: Mapping[str, str]) -> dict[str, str]:
     return {"PATH": os.defpath, **inherited, **env, RUN_MARKER: run_id}
 
 
-def kept(argv: Sequence[str], supervisor: Sequence[str] | None = None) -> list[str]:
+def kept(
+    argv: Sequence[str], supervisor: Sequence[str] | None = None, *, renewed: bool = False
+) -> list[str]:
     """`argv`, wrapped so that its whole tree dies when it ends, on SIGTERM, or with Watchbill.
 
     Start it directly from this process, in a new session. `supervisor` is a script, with its own
@@ -60,6 +65,7 @@ def kept(argv: Sequence[str], supervisor: Sequence[str] | None = None) -> list[s
         *(supervisor or [str(_SUPERVISOR)]),
         str(os.getpid()),
         str(_PSUTIL_FOLDER),
+        (TETHER.get() or Tether()).terms(renewed=renewed),
         *argv,
     ]
 
@@ -117,10 +123,11 @@ async def run_program(
 ) -> Completed:
     """`run_command` without a shell."""
     watcher = _Watcher(max_bytes, keep_start if keep_end else max_bytes, secrets or Secrets({}, {}))
+    tether, began = TETHER.get() or Tether(), time.monotonic()
     starting = asyncio.ensure_future(
         asyncio.get_running_loop().subprocess_exec(
             lambda: watcher,
-            *kept(argv, supervisor),
+            *kept(argv, supervisor, renewed=True),
             stdin=stdin,
             cwd=cwd,
             env=child_environment(run_id, env),
@@ -129,8 +136,9 @@ async def run_program(
     )
     try:
         # Shielded, because asyncio answers a cancelled start with SIGKILL.
-        await asyncio.shield(starting)
-        await watcher.finished.wait()
+        transport, _ = await asyncio.shield(starting)
+        with tether.holding(transport.get_pid()):
+            await watcher.finished.wait()
     except (OSError, ValueError) as error:
         raise _not_started(cwd, error) from error
     except asyncio.CancelledError:
@@ -139,7 +147,10 @@ async def run_program(
             await asyncio.shield(starting)
             await watcher.finished.wait()
         raise
-    return watcher.completed()
+    done = watcher.completed()
+    if done.exit_code == 128 + signal.SIGKILL and (reason := tether.ran_out(began)):
+        raise stopped(reason, Phase.TOOL)
+    return done
 
 
 def _not_started(cwd: Path, error: Exception) -> Failed:

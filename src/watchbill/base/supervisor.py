@@ -1,9 +1,10 @@
 """A small program that runs one command, and leaves none of its processes behind.
 
-    python -I -S supervisor.py PARENT_PID PSUTIL_FOLDER PROGRAM [ARGUMENT...]
+    python -I -S supervisor.py PARENT_PID PSUTIL_FOLDER DEADLINE,LEASE_END,LEASE PROGRAM [ARGUMENT...]
 
-It kills the command's whole tree when the command ends, when it gets SIGTERM, or when its parent
-is gone. It is a process of its own because a parent that is killed cannot clean up.
+It kills the command's whole tree when the command ends, when it gets SIGTERM, when its parent is
+gone, at the deadline, or when the lease has not been renewed in time (see `tether.py`). It is a
+process of its own because a parent that is killed or frozen cannot clean up.
 
 A process can leave its group and outlive its parent. Linux hands such an orphan to the supervisor,
 so there the tree is exactly its descendants. Elsewhere orphans are recognised by a tag in
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 TREE_TAG = "WATCHBILL_TREE"
 PARENT_CHECK_SECONDS = 0.1
 SWEEP_SECONDS = 3
+RENEWAL = signal.SIGURG
+"""It does nothing by default, so one that comes too early is harmless."""
 
 _PR_SET_CHILD_SUBREAPER = 36
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
@@ -37,7 +40,7 @@ def main(
     look: "Callable[[], str | None]" = lambda: None,
 ) -> int:
     """A sandbox has its own way to `start` the command, and may `look` for a reason to stop it."""
-    parent, psutil_folder, *argv = arguments
+    parent, psutil_folder, terms, *argv = arguments
     sys.path.append(psutil_folder)
     adopts = _adopt_orphans()
     signals = _signal_pipe()
@@ -48,7 +51,7 @@ def main(
         print(f"Cannot start {argv[0]}: {error.strerror}.", file=sys.stderr)
         return 127
     try:
-        return _wait(child, int(parent), signals, look)
+        return _wait(child, int(parent), terms, signals, look)
     finally:
         _sweep(child, None if adopts else tag)
 
@@ -76,21 +79,30 @@ def _signal_pipe() -> int:
     reader, writer = os.pipe()
     os.set_blocking(writer, False)
     signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
-    for number in (signal.SIGCHLD, *_STOP_SIGNALS):
+    for number in (signal.SIGCHLD, RENEWAL, *_STOP_SIGNALS):
         signal.signal(number, lambda *_: None)
     return reader
 
 
-def _wait(child: int, parent: int, signals: int, look: "Callable[[], str | None]") -> int:
+def _wait(
+    child: int, parent: int, terms: str, signals: int, look: "Callable[[], str | None]"
+) -> int:
     """The command's exit code, as a shell would give it."""
+    deadline, lease_ends, lease = map(float, terms.split(","))
     while os.getppid() == parent:
         ready, _, _ = select.select([signals], [], [], PARENT_CHECK_SECONDS)
-        if ready and _STOP_SIGNALS.intersection(os.read(signals, 4096)):
+        received = os.read(signals, 4096) if ready else b""
+        if _STOP_SIGNALS.intersection(received):
             break
         ended, _ = _reap()
         if child in ended:
             code = os.waitstatus_to_exitcode(ended[child])
             return code if code >= 0 else 128 - code
+        now = time.monotonic()
+        if RENEWAL in received:
+            lease_ends = now + lease
+        if now >= min(deadline, lease_ends):
+            break
         if reason := look():
             _say(f"Watchbill stopped this command, because {reason}.")
             break

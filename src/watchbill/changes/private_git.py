@@ -58,7 +58,7 @@ class PrivateGit:
             shutil.rmtree(self._folder, ignore_errors=True)
             self._create(git_dir)
             write_file(self._pointer, os.fsencode(f"gitdir: {git_dir}\n"))
-        write_file(self.root / ".git", os.fsencode(f"gitdir: {self._own}\n"))
+            write_file(self.root / ".git", os.fsencode(f"gitdir: {self._own}\n"))
         borrowed = self._folder / "objects"
         settings = (self.root / ".git", *repository.settings_in(self._own))
         return [

@@ -39,6 +39,8 @@ def apply(
                 say(f"  Budget: {each.budget}")
                 if each.cost:
                     say(f"  Cost: {each.cost}")
+                if each.sandbox:
+                    say(f"  Sandbox: {each.sandbox}")
                 for caution in each.notes:
                     say(f"  Note: {caution}")
         remind_of_daemon(watchbill)

@@ -121,9 +121,11 @@ def _run_in_foreground(assembly: "Assembly", handle: "RunbookHandle") -> "Status
 
 
 def _announce(handle: "RunbookHandle", definition: "Definition") -> None:
+    from watchbill.automations.definitions import description
     from watchbill.base.durations import format_duration
     from watchbill.runbooks.driving.automation import SERVER, budget_in_words
     from watchbill.runbooks.driving.sequencing import has_work
+    from watchbill.sandbox import overview
 
     details = handle.get()
     drive, agent = details.drive, definition.agent
@@ -135,7 +137,9 @@ def _announce(handle: "RunbookHandle", definition: "Definition") -> None:
     note(f"{verb} {handle.run_id} with {agent.model} on {agent.runner}, in {definition.workspace}")
     note(f"Tools: {', '.join(tools)}, and the runbook's own.")
     note(f"Limits: {budget}; {format_duration(definition.limits.timeout)} for each turn.")
-    for caution in agent.weaker:
+    note(f"Sandbox: {description.sandbox_words(definition, handle.config)}.")
+    is_confined = description.needs_backend(definition, handle.config)
+    for caution in (*agent.weaker, *(overview.notes() if is_confined else ())):
         note(f"Note: {caution}")
 
 

@@ -76,6 +76,7 @@ def print_run(run: "JudgedFullRun") -> None:
             ("model", agent and agent.model),
             ("usage", _usage_of(run)),
             ("tool calls", "\n".join(map(_call, run.tool_calls))),
+            ("sandbox", "\n".join(run.sandbox)),
             ("attempts", _attempts(run)),
             ("delivery", delivery and f"{channel}: {delivery}"),
             ("base", run.base and run.base.words),

@@ -30,6 +30,10 @@ _BROKEN = (OSError, EOFError, asyncio.LimitOverrunError)
 
 class Proxy:
     def __init__(self, entries: Sequence[str], report: Callable[[str, int, bool], None]) -> None:
+        self.port = 0
+        """On the machine's loopback, once it is open."""
+        self.own_ports: set[int] = set()
+        """Watchbill's own listeners for the sandbox, which a client may ask for through here."""
         self._hosts = [parse_host(entry) for entry in entries]
         self._report = report
         self._serving: set[asyncio.Task[None]] = set()
@@ -40,11 +44,11 @@ class Proxy:
         return any(is_this_machine(host.name) for host in self._hosts)
 
     @asynccontextmanager
-    async def open(self) -> AsyncIterator[int]:
-        """Its port on the machine's loopback."""
+    async def open(self) -> AsyncIterator[None]:
         server = await asyncio.start_server(self._accept, "127.0.0.1", 0)
+        self.port = server.sockets[0].getsockname()[1]
         try:
-            yield server.sockets[0].getsockname()[1]
+            yield
         finally:
             server.close()
             for task in self._serving:
@@ -90,6 +94,8 @@ class Proxy:
         """None if it is not allowed."""
         name = urls[0].raw_host.decode()
         port = urls[0].port or (443 if urls[0].scheme == "https" else 80)
+        if name == "127.0.0.1" and port in self.own_ports:
+            return await asyncio.open_connection(name, port)
         fitting = [host for host in self._hosts if any(map(host.allows, urls))]
         addresses = [name] if fitting else []
         if fitting and all(host.subdomains for host in fitting):

@@ -14,7 +14,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL
-from typing import IO, Protocol, Self
+from typing import IO, TYPE_CHECKING, Protocol, Self
 
 from watchbill.base.processes import Completed, run_program
 from watchbill.base.secrets import Secrets
@@ -23,6 +23,9 @@ from watchbill.sandbox import keeper, refusals, repository, scratch, selection, 
 from watchbill.sandbox.backends import Backend, Cell
 from watchbill.sandbox.reach import Access, Reach, Rule
 from watchbill.sandbox.refusals import Refusal
+
+if TYPE_CHECKING:
+    from watchbill.sandbox.proxy import Proxy
 
 MAX_PROCESSES = 1024
 MAX_SCRATCH_BYTES = 16 * 1024**3
@@ -48,7 +51,7 @@ class _Ready:
     backend: Backend | None
     scratch: Path
     variables: dict[str, str]
-    ports: tuple[int, ...] = ()
+    proxy: "Proxy | None" = None
 
 
 class Sandbox:
@@ -113,10 +116,13 @@ class Sandbox:
             private = [Rule(ready.scratch / name, Access.WRITE) for name in ("home", "tmp", "own")]
             added = [rule for rule in rules if self.reach.rule_for(rule.inside) is None]
             reach = self.reach.adding(*added, *private)
-            cell = Cell(reach, ready.scratch, (*ready.ports, *ports))
+            if ready.proxy:
+                ready.proxy.own_ports.update(ports)
+                ports = [*ports, ready.proxy.port]
+            cell = Cell(reach, ready.scratch, tuple(ports))
             start = ready.backend.start(cell, reach.workspace)
             argv = [*start.prefix, *argv]
-            supervisor = _keeper(cell, start.orders)
+            supervisor = _keeper(cell, start.orders, has_mounts=ready.backend.MOUNTS)
         return await run_program(
             argv,
             cwd=self.reach.workspace,
@@ -147,6 +153,9 @@ class Sandbox:
             self.refuse(refusal)
         return found
 
+    def explain_to_model(self, output: str) -> str:
+        return "\n".join(f"[{each.what}]" for each in self.explain(output))
+
     async def _prepared(self) -> _Ready:
         async with self._opening:
             self._ready = self._ready or await self._prepare()
@@ -162,17 +171,21 @@ class Sandbox:
         if network == OPEN:
             names = [n for name in (*_PROXY_VARIABLES, "NO_PROXY") for n in (name, name.lower())]
             variables |= {name: os.environ[name] for name in names if name in os.environ}
+            direct = ",".join(
+                filter(None, [_LOOPBACK, variables.get("no_proxy") or variables.get("NO_PROXY")])
+            )
+            variables |= {"NO_PROXY": direct, "no_proxy": direct}
         if network == OPEN or not network:
             return _Ready(backend, folder, variables)
 
         from watchbill.sandbox.proxy import Proxy
 
         proxy = Proxy(network, self._connection)
-        port = await self._held.enter_async_context(proxy.open())
-        through = dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{port}")
+        await self._held.enter_async_context(proxy.open())
+        through = dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{proxy.port}")
         through["NO_PROXY"] = "" if proxy.serves_loopback else _LOOPBACK
         variables |= through | {name.lower(): value for name, value in through.items()}
-        return _Ready(backend, folder, variables | {"NODE_USE_ENV_PROXY": "1"}, (port,))
+        return _Ready(backend, folder, variables | {"NODE_USE_ENV_PROXY": "1"}, proxy)
 
     async def _scratch(self) -> Path:
         making = scratch.scratch_folder()
@@ -204,7 +217,7 @@ class Sandbox:
             self.refuse(refusal)
 
 
-def _keeper(cell: Cell, orders: Mapping[str, object]) -> list[str]:
+def _keeper(cell: Cell, orders: Mapping[str, object], *, has_mounts: bool) -> list[str]:
     reach = cell.reach
     uncovered = [
         str(rule.path)
@@ -217,6 +230,7 @@ def _keeper(cell: Cell, orders: Mapping[str, object]) -> list[str]:
         "max_processes": MAX_PROCESSES,
         "max_scratch_bytes": min(MAX_SCRATCH_BYTES, shutil.disk_usage(cell.scratch).free // 2),
         "uncovered": uncovered,
+        "covered": [str(rule.path) for rule in reach.exceptions if has_mounts],
     }
     with tempfile.NamedTemporaryFile(dir=cell.scratch, delete=False) as file:
         file.write(marshal.dumps({**orders, "watch": watch}))

@@ -4,6 +4,7 @@ Both are allowlists. A toolchain is given by its folders of programs and librari
 because credentials lie beside those (`~/.cargo/credentials.toml`, a Node prefix's `etc/npmrc`).
 """
 
+import glob
 import os
 import re
 from collections.abc import Iterator
@@ -94,6 +95,12 @@ def program(path: Path) -> Iterator[Rule]:
         if not path.is_symlink():
             return
         path = Path(os.path.normpath(path.parent.resolve() / path.readlink()))
+
+
+def companions(path: Path) -> Iterator[Rule]:
+    """The programs that are shipped beside one under its name, as `NAME-rg` is."""
+    real = path.resolve()
+    yield from readable(*real.parent.glob(f"{glob.escape(real.name)}-*"))
 
 
 def python_of(environment: Path) -> Iterator[Rule]:

@@ -65,11 +65,11 @@ def test_every_tool_in_the_catalog_is_offered_and_files_stay_in_the_workspace(be
     assert set(bench.server.requests[0].tool_names) == set(HOSTS[host.runner].tools)
 
 
-def test_a_hosts_own_shell_is_as_confined_as_the_docs_say(bench, host, account, outside):
+def test_a_hosts_own_shell_is_confined_and_reads_no_profile(bench, host, account, outside):
     put(account / ".bashrc", "export FROM_PROFILE=kumquats")
     steps = call(host.command(f"echo $FROM_PROFILE; touch '{outside}'")), say("Done.")
     (ran,) = seat(bench, host).run(*steps, tools=[host.shell]).tool_calls
-    assert outside.exists() == ("kumquats" in ran.result) == (host is CLAUDE_CODE)
+    assert (outside.exists(), "kumquats" in ran.result) == (False, False)
 
 
 def test_a_presets_server_and_parallel_calls_of_watchbills_tools(bench, host):
@@ -109,7 +109,6 @@ def test_nothing_is_loaded_from_the_workspace_or_the_account(bench, host, accoun
     assert seat(bench, host).run(say("ok"), tools=[host.shell]).failure is None
     assert "kumquats" not in bench.server.requests[0].text
     assert not (account / "proof").exists()
-    assert list(bench.home.folder("turns").iterdir()) == []
 
 
 @pytest.mark.parametrize("host", [CLAUDE_CODE, CODEX], ids=lambda host: host.runner)
@@ -125,8 +124,18 @@ class TestLogin:
         (request,) = bench.server.requests
         assert request.headers["Authorization"] == f"Bearer {token}"
         assert request.output_limit == (512 if host is CLAUDE_CODE else None)
-        assert ("kumquats" in request.text, "quinces" in request.text) == (False, host is CODEX)
+        assert ("kumquats" in request.text, "quinces" in request.text) == (False, False)
         assert not (account / "proof").exists()
+
+    def test_the_agent_cannot_reach_the_login(self, bench, host, account, monkeypatch):
+        token = store_login(host, account)
+        looking = f"env; cat {account}/.claude/.credentials.json {account}/.codex/auth.json"
+        steps = call(host.command(f"({looking}) > seen 2>&1")), say("ok")
+        reply = bench.run(*steps, tools=[host.shell], **logged_in(bench, host, monkeypatch))
+        headers = bench.server.requests[1].headers
+        assert (reply.failure, headers["Authorization"]) == (None, f"Bearer {token}")
+        assert headers.get("chatgpt-account-id") == ("a" if host is CODEX else None)
+        assert token not in (bench.workspace / "seen").read_text()
 
     def test_a_rejected_login_is_named(self, bench, host, account, monkeypatch):
         store_login(host, account)

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from tests.support.model_server import call, fail, raw, say
-from watchbill.agents.hosts.scratch import scratch_folder
 from watchbill.agents.hosts.wires import chat, messages, responses
 
 BASH = call(("Bash", {"command": "true"}))
@@ -16,10 +15,11 @@ SPEND_CAP = {"type": "rate_limit_error", "details": {"error_code": "enforced_spe
 
 
 @pytest.fixture
-def bench(bench, tmp_path):
+def bench(bench, tmp_path, monkeypatch):
     program = tmp_path / "unruly"
     script = Path(__file__).with_name("unruly_host.py")
-    program.write_text(f"#!/bin/sh\nexec '{sys.executable}' -I -S '{script}'\n")
+    program.write_text(f"#!{Path(sys.executable).resolve()} -IS\n{script.read_text()}")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).resolve().parent), prepend=os.pathsep)
     program.chmod(0o700)
     bench.use_runner("claude-code", command=str(program), model="anthropic:m", api="anthropic")
     return bench
@@ -112,14 +112,3 @@ def test_cached_tokens_count_as_input():
     stream = [{"type": "message_start", "message": {"usage": usage}}, {"type": "message_stop"}]
     used = messages.read(stream).used
     assert (used.input_tokens, used.cache_read_tokens, used.cache_write_tokens) == (321, 20, 300)
-
-
-def test_a_folder_left_by_a_killed_turn_is_removed_and_one_in_use_is_not(home):
-    with scratch_folder(home) as in_use:
-        left = home.folder("turns") / "left"
-        left.mkdir()
-        for folder in (in_use, left):
-            os.utime(folder, (0, 0))
-        with scratch_folder(home):
-            assert (in_use.exists(), left.exists()) == (True, False)
-    assert list(home.folder("turns").iterdir()) == []

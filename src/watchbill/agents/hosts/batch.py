@@ -84,6 +84,8 @@ class Batch:
         for position, result in enumerate(results):
             number = numbers[result.call_id] if ids_tell else position
             if number in self._recorded_at:
+                if refused := self._toolbox.refusals_in(result.text):
+                    result.append(refused)
                 self._toolbox.settle(self._recorded_at[number], result.text, self._outcome(result))
             elif number in self._unclaimed:
                 self._toolbox.fail(self._requests[number], result.text)

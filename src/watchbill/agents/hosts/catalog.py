@@ -32,7 +32,6 @@ class Host:
     """How the result of one of its own tools begins when the call failed."""
     runs_embedded: bool = False
     login: Login | None = None
-    weaker: tuple[str, ...] = ()
 
     @property
     def tools(self) -> tuple[str, ...]:
@@ -59,7 +58,6 @@ HOSTS: Mapping[str, Host] = {
         changing_tools=("write", "edit", "bash", "job_kill"),
         failure=r"(?s)Error: (?!.*\[exit code: \d+\])",
         runs_embedded=True,
-        weaker=("DeepSeek Harness's own tools can read outside the workspace, and get its .env.",),
     ),
     "claude-code": Host(
         title="Claude Code",
@@ -69,7 +67,6 @@ HOSTS: Mapping[str, Host] = {
         reading_tools=("Read", "Glob", "Grep"),
         changing_tools=("Write", "Edit", "NotebookEdit", "Bash"),
         login=Login("anthropic", "https://api.anthropic.com", "CLAUDE_CODE_OAUTH_TOKEN"),
-        weaker=("Claude Code's Bash is not confined, and gets what your shell's profile exports.",),
     ),
     "codex": Host(
         title="Codex",
@@ -85,9 +82,7 @@ HOSTS: Mapping[str, Host] = {
             limits_output=False,
             weaker=(
                 "A ChatGPT login takes no limit on output, so max_output_tokens has no effect.",
-                "With a login, Codex also reads the AGENTS.md in its own home.",
             ),
         ),
-        weaker=("Codex's own tools can read outside the workspace.",),
     ),
 }

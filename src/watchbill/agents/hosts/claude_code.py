@@ -77,6 +77,8 @@ async def launch(stage: Stage) -> Launch:
         "ANTHROPIC_CUSTOM_HEADERS": f"{PASS_HEADER}: {stage.relay.password}",
         "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(turn.max_output_tokens),
     }
+    if stage.is_confined:
+        env["CLAUDE_CODE_TMPDIR"] = str(stage.folder)  # It would use /tmp, whatever TMPDIR says.
     if not turn.agent.thinking:
         env["MAX_THINKING_TOKENS"] = "0"
     # The `env` in ~/.claude.json outranks the environment, and could lead it past the relay.

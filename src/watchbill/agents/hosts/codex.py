@@ -20,7 +20,6 @@ from watchbill.agents.hosts.launch import (
 from watchbill.agents.hosts.wires import Json, Wire, responses
 from watchbill.agents.turn import Agent
 from watchbill.base.failures import Failed, FailureClass, Phase
-from watchbill.base.processes import run_program
 
 _PASS_VARIABLE = "WATCHBILL_RELAY_PASS"
 _MAX_CATALOG_BYTES = 32 * 1024 * 1024
@@ -75,7 +74,7 @@ async def launch(stage: Stage) -> Launch:
         stage.program,
         "exec",
         f"--model={agent.model.name}",
-        "--sandbox=workspace-write",
+        f"--sandbox={'danger-full-access' if stage.is_confined else 'workspace-write'}",
         "--ephemeral",
         "--ignore-user-config",
         "--ignore-rules",
@@ -116,9 +115,9 @@ def _relay_settings(stage: Stage) -> Json:
 
 
 async def _write_catalog(stage: Stage, env: dict[str, str]) -> Path:
-    listed = await run_program(
+    listed = await stage.sandbox.run(
         [stage.program, "debug", "models", "--bundled"],
-        cwd=stage.folder,
+        rules=stage.installation,
         run_id=stage.turn.run_id,
         env=env,
         max_bytes=_MAX_CATALOG_BYTES,

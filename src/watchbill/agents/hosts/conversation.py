@@ -15,17 +15,16 @@ from pydantic import JsonValue
 from watchbill.agents.hosts.batch import Batch
 from watchbill.agents.hosts.catalog import HOSTS
 from watchbill.agents.hosts.launch import CHECK_VERSION
-from watchbill.agents.hosts.relay import ModelQuestion, Question, ToolQuestion
+from watchbill.agents.hosts.login import KEY_HEADERS, StoredLogin
+from watchbill.agents.hosts.relay import ModelQuestion, Question, Relay, ToolQuestion
 from watchbill.agents.hosts.upstream import Upstream
 from watchbill.agents.hosts.wires import Answer, Json, Result
-from watchbill.agents.providers.provider_failures import provider_failure
 from watchbill.agents.providers.reply_limits import Room
 from watchbill.agents.providers.retries import until_answered
 from watchbill.agents.turn_state import TurnState
 from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.base.processes import Completed
 
-_KEY_HEADERS = ("authorization", "x-api-key")
 _LAST_WORDS = 1000
 _KILLED = 128 + signal.SIGKILL
 """By the kernel for want of memory, say. That is no fault of the configuration."""
@@ -36,19 +35,18 @@ class Conversation:
         self,
         turn_state: TurnState,
         upstream: Upstream,
-        questions: asyncio.Queue[Question],
+        relay: Relay,
         process: asyncio.Task[Completed],
-        *,
-        holds_login: bool,
+        login: StoredLogin | None,
     ) -> None:
         self._turn_state = turn_state
         self._agent = turn_state.turn.agent
         self._host = HOSTS[self._agent.runner]
         self._upstream = upstream
         self._wire = upstream.wire
-        self._questions = questions
+        self._relay_server = relay
         self._process = process
-        self._holds_login = holds_login
+        self._login = login
         self._batch = Batch(turn_state, ())
         self._results: list[JsonValue] = []
         self._answers: list[Answer] = []
@@ -69,20 +67,15 @@ class Conversation:
             raise
 
     async def _next_question(self) -> Question:
-        asked = asyncio.create_task(self._questions.get())
-        try:
-            await asyncio.wait([asked, self._process], return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            asked.cancel()
-        if self._process.done():
-            raise self._ended_early(self._process.result())
-        return asked.result()
+        if question := await self._relay_server.next_question(self._process):
+            return question
+        raise self._ended_early(self._process.result())
 
     async def _relay(self, question: ModelQuestion) -> bool:
         """Pass one request on and its reply back. Returns whether that reply was the answer."""
         turn_state = self._turn_state
         request, results = self._amend(question.body)
-        headers = self._headers_of(question)
+        headers = await self._headers_of(question)
         if not self._begun:
             self._begun = True
             turn_state.begin()
@@ -133,13 +126,11 @@ class Conversation:
             self._results[-1] = results[-1].holder[results[-1].key]
         return request, results
 
-    def _headers_of(self, question: ModelQuestion) -> dict[str, str]:
-        if not self._holds_login:
-            return {n: value for n, value in question.headers.items() if n not in _KEY_HEADERS}
-        if question.headers.keys().isdisjoint(_KEY_HEADERS):
-            said = f"{self._host.title} is not logged in."
-            raise provider_failure("rejected-login", self._agent.model, said)
-        return question.headers
+    async def _headers_of(self, question: ModelQuestion) -> dict[str, str]:
+        headers = {n: value for n, value in question.headers.items() if n not in KEY_HEADERS}
+        if self._login:
+            headers |= await self._turn_state.cancel.guard(self._login.headers(), Phase.SETUP)
+        return headers
 
     def _ended_early(self, ended: Completed) -> Failed:
         printed = self._turn_state.secrets.redact(f"{ended.stderr.strip()}\n{ended.stdout}")
@@ -153,8 +144,7 @@ class Conversation:
             self._turn_state.meter.begin_request()  # It may have found another way to a model.
             remedy = f"Check whether managed settings give the host an address. {CHECK_VERSION}"
             return Failed(FailureClass.CONFIGURATION, Phase.SETUP, "host-bypassed", message, remedy)
-        login = "Check that it is logged in. " if self._holds_login else ""
-        remedy = f"Read what the host printed in the run's result. {login}{CHECK_VERSION}"
+        remedy = f"Read what the host printed in the run's result. {CHECK_VERSION}"
         return Failed(FailureClass.CONFIGURATION, Phase.SETUP, "host-not-started", message, remedy)
 
     def _out_of_turn(self, act: str) -> Failed:

@@ -63,7 +63,7 @@ async def launch(stage: Stage) -> Launch:
     patch.write_text(json.dumps(list(_rows(stage))))
     env = {
         "DSH_HOME": str(stage.folder / "dsh"),
-        "DSH_PERMISSION_MODE": "workspace-write",
+        "DSH_PERMISSION_MODE": "danger-full-access" if stage.is_confined else "workspace-write",
         "DSH_TELEMETRY_DISABLED": "1",
         _KEY_VARIABLE: PLACEHOLDER_KEY,
     }

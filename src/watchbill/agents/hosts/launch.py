@@ -1,9 +1,11 @@
 """What it takes to start a host for one turn."""
 
+import asyncio
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -14,6 +16,11 @@ from watchbill.agents.tools.tool import Tool
 from watchbill.agents.turn import Agent, Turn
 from watchbill.base.digests import derive_id
 from watchbill.base.failures import Failed, FailureClass, Phase
+from watchbill.base.processes import Completed
+from watchbill.base.secrets import Secrets
+from watchbill.sandbox import toolchains
+from watchbill.sandbox.reach import Rule
+from watchbill.sandbox.session import Sandbox
 
 SERVER_NAME = "watchbill"
 TOOL_PREFIX = f"mcp__{SERVER_NAME}__"
@@ -26,6 +33,7 @@ CONTEXT_TOKENS = 100_000_000
 """So large that no host shortens or refuses a conversation. The provider says what is too long."""
 CHECK_VERSION = "Check that the host is a version that docs/hosts.md names."
 
+_KEPT_OUTPUT_BYTES = 64 * 1024
 _LONGEST_NAME = 64 - len(TOOL_PREFIX)
 _NETWORK_VARIABLES = (
     *("HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"),
@@ -37,8 +45,12 @@ _NETWORK_VARIABLES = (
 class Access:
     """Where the relay is, and the pass that shuts other processes out of it."""
 
-    origin: str
+    port: int
     password: str = field(repr=False)
+
+    @property
+    def origin(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
 
     @property
     def base_url(self) -> str:
@@ -58,10 +70,21 @@ class Stage:
     turn: Turn
     program: str
     relay: Access
+    sandbox: Sandbox
     folder: Path
     """Private and empty, and removed after the turn."""
-    holds_login: bool
+    holds_login: bool = False
     """Whether the host must find and send the owner's stored login."""
+
+    @property
+    def is_confined(self) -> bool:
+        """If so, a host's own sandbox is turned off: it adds nothing, and cannot start in ours."""
+        return self.sandbox.reach.confined
+
+    @property
+    def installation(self) -> list[Rule]:
+        """What the host's program needs to read."""
+        return [*toolchains.program(Path(self.program)), *toolchains.companions(Path(self.program))]
 
     @property
     def host_tools(self) -> list[str]:
@@ -90,6 +113,40 @@ class Launcher(Protocol):
     def wire_for(self, agent: Agent) -> Wire: ...
 
     async def launch(self, stage: Stage) -> Launch: ...
+
+
+@asynccontextmanager
+async def started(
+    launcher: Launcher, stage: Stage, prompt: str, secrets: Secrets
+) -> AsyncIterator[asyncio.Task[Completed]]:
+    """The host's process, whose whole tree is gone when the block has been left."""
+    process = asyncio.create_task(_run_host(launcher, stage, prompt, secrets))
+    try:
+        yield process
+    finally:
+        process.cancel()
+        await asyncio.shield(asyncio.gather(process, return_exceptions=True))
+
+
+async def _run_host(launcher: Launcher, stage: Stage, prompt: str, secrets: Secrets) -> Completed:
+    launch = await launcher.launch(stage)
+    direct = (
+        {} if stage.is_confined else dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1,localhost")
+    )
+    prompt_file = stage.folder / "prompt.txt"
+    prompt_file.write_bytes((launch.before_prompt + prompt).encode())
+    with prompt_file.open("rb") as typed:
+        return await stage.sandbox.run(
+            launch.argv,
+            run_id=stage.turn.run_id,
+            env={**secrets.passed(stage.turn.pass_env), **launch.env, **direct},
+            max_bytes=_KEPT_OUTPUT_BYTES,
+            secrets=secrets,
+            keep_end=True,
+            stdin=typed,
+            rules=stage.installation,
+            ports=[stage.relay.port],
+        )
 
 
 def wire_name(host: Host, tool: Tool) -> str:

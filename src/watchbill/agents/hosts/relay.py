@@ -63,7 +63,7 @@ Question = ModelQuestion | ToolQuestion
 
 class Relay:
     def __init__(self, model_path: str, tools: Mapping[str, Tool]) -> None:
-        self.questions: asyncio.Queue[Question] = asyncio.Queue()
+        self._questions: asyncio.Queue[Question] = asyncio.Queue()
         self._model_path = f"/v1{model_path}"
         self._tools = tools
         self._pass = secrets.token_hex(24)
@@ -86,16 +86,28 @@ class Relay:
             headers=[("connection", "close")],  # So that no request meets a closing connection.
             timeout_graceful_shutdown=2,
         )
-        server = _EmbeddedServer(config)
+        self._server = server = _EmbeddedServer(config)
         with socket.create_server(("127.0.0.1", 0)) as listener:
-            serving = asyncio.create_task(self._serve(server, listener))
+            self._serving = asyncio.create_task(self._serve(server, listener))
             try:
-                yield Access(f"http://127.0.0.1:{listener.getsockname()[1]}", self._pass)
+                yield Access(listener.getsockname()[1], self._pass)
             finally:
-                self._closed = server.should_exit = True
-                for question in self._waiting.values():
-                    question.answer("")
-                await asyncio.shield(serving)
+                await self.stop()
+
+    async def stop(self) -> None:
+        self._closed = self._server.should_exit = True
+        for question in self._waiting.values():
+            question.answer("")
+        await asyncio.shield(self._serving)
+
+    async def next_question(self, host: asyncio.Task[Any]) -> Question | None:
+        """None once the host has ended."""
+        asked = asyncio.create_task(self._questions.get())
+        try:
+            await asyncio.wait([asked, host], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            asked.cancel()
+        return None if host.done() else asked.result()
 
     async def _serve(self, server: uvicorn.Server, listener: socket.socket) -> None:
         async with self._mcp.run():
@@ -177,7 +189,7 @@ class Relay:
         if self._closed:
             question.answer("")
         self._waiting[id(question)] = question
-        self.questions.put_nowait(question)
+        self._questions.put_nowait(question)
         try:
             yield
         finally:

@@ -1,17 +1,14 @@
 """The runner of every host: it sets the stage, starts the host, and leaves nothing behind."""
 
-import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, cast
 
 from watchbill.agents.hosts.catalog import HOSTS, Host
 from watchbill.agents.hosts.conversation import Conversation
-from watchbill.agents.hosts.launch import Launcher, Stage, find_program, wire_name
+from watchbill.agents.hosts.launch import Launcher, Stage, find_program, started, wire_name
+from watchbill.agents.hosts.login import StoredLogin
 from watchbill.agents.hosts.relay import Relay
-from watchbill.agents.hosts.scratch import scratch_folder
 from watchbill.agents.hosts.upstream import Upstream
 from watchbill.agents.hosts.wires import Wire
 from watchbill.agents.hosts.wires.events import bearer
@@ -23,19 +20,13 @@ from watchbill.agents.turn_state import TurnState
 from watchbill.base.cancel import CancelSignal
 from watchbill.base.failures import Phase
 from watchbill.base.home import Home
-from watchbill.base.processes import Completed, run_program
 from watchbill.base.secrets import Secrets
 from watchbill.config.agents import Api
 
 if TYPE_CHECKING:
     from watchbill.agents.local import LocalModels
 
-GRACE_SECONDS = 2
-"""How long a host that holds the owner's login gets to put its files in order after the answer."""
-
-_KEPT_OUTPUT_BYTES = 64 * 1024
 _OR_LOG_IN = "To use the host's own login, set login = true in the preset and apply again."
-_NO_PROXY = "127.0.0.1,localhost"
 
 
 class HostRunner:
@@ -69,18 +60,15 @@ class HostRunner:
         host = HOSTS[agent.runner]
         opening = toolbox.open(_own_tools(host, turn), partial(wire_name, host))
         await cancel.guard(opening, Phase.SETUP)
-        holds_login = agent.login and not upstream.key_headers
-        relay = Relay(wire.PATH, toolbox.offered)
-        with scratch_folder(self._home) as folder:
-            async with relay.open() as access:
-                stage = Stage(turn, program, access, folder, holds_login)
-                async with _started(launcher, stage, turn_state) as process:
-                    conversation = Conversation(
-                        turn_state, upstream, relay.questions, process, holds_login=holds_login
-                    )
-                    await conversation.converse()
-                    if holds_login:
-                        await asyncio.wait([process], timeout=GRACE_SECONDS)
+        sandbox = await cancel.guard(toolbox.sandbox(), Phase.SETUP)
+        folder = await cancel.guard(sandbox.open(), Phase.SETUP)
+        secrets, relay = turn_state.secrets, Relay(wire.PATH, toolbox.offered)
+        async with relay.open() as access:
+            stage = Stage(turn, program, access, sandbox, folder)
+            uses_login = agent.login and not upstream.key_headers
+            login = StoredLogin(launcher, stage, secrets) if uses_login else None
+            async with started(launcher, stage, turn_state.prompt, secrets) as process:
+                await Conversation(turn_state, upstream, relay, process, login).converse()
 
     async def _upstream(self, agent: Agent, wire: Wire, secrets: Secrets) -> Upstream:
         model = agent.model
@@ -117,35 +105,3 @@ def _own_tools(host: Host, turn: Turn) -> list[Tool]:
         for listed in turn.tools
         if (name := host.own_name(listed))
     ]
-
-
-@asynccontextmanager
-async def _started(
-    launcher: Launcher, stage: Stage, turn_state: TurnState
-) -> AsyncIterator[asyncio.Task[Completed]]:
-    """The host's process, whose whole tree is gone when the block has been left."""
-    process = asyncio.create_task(_run_host(launcher, stage, turn_state))
-    try:
-        yield process
-    finally:
-        process.cancel()
-        await asyncio.shield(asyncio.gather(process, return_exceptions=True))
-
-
-async def _run_host(launcher: Launcher, stage: Stage, turn_state: TurnState) -> Completed:
-    turn = stage.turn
-    launch = await launcher.launch(stage)
-    passed = turn_state.secrets.passed(turn.pass_env)
-    prompt_file = stage.folder / "prompt.txt"
-    prompt_file.write_bytes((launch.before_prompt + turn_state.prompt).encode())
-    with prompt_file.open("rb") as prompt:
-        return await run_program(
-            launch.argv,
-            cwd=turn.workspace,
-            run_id=turn.run_id,
-            env={**passed, **launch.env, "NO_PROXY": _NO_PROXY, "no_proxy": _NO_PROXY},
-            max_bytes=_KEPT_OUTPUT_BYTES,
-            keep_end=True,
-            secrets=turn_state.secrets,
-            stdin=prompt,
-        )

@@ -41,7 +41,8 @@ def shell_tool(turn: Turn, sandbox: Sandbox, secrets: Secrets) -> Tool:
             sections.append(done.stdout)
         if done.stderr:
             sections.append(f"Standard error:\n{done.stderr}")
-        refused = sandbox.explain(f"{done.stdout}\n{done.stderr}")
-        return "\n".join([*sections, *(f"[{each.what}]" for each in refused)])
+        if refused := sandbox.explain_to_model(f"{done.stdout}\n{done.stderr}"):
+            sections.append(refused)
+        return "\n".join(sections)
 
     return define("shell", Shell, perform, changing=True)

@@ -36,8 +36,7 @@ from watchbill.base.errors import BadInput
 from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.base.home import Home
 from watchbill.base.secrets import Secrets
-from watchbill.config.sandbox import Allowed
-from watchbill.sandbox.planning import plan
+from watchbill.sandbox.planning import configured, plan
 from watchbill.sandbox.session import Sandbox
 
 MAX_RESULT_CHARACTERS = PAGE_CHARACTERS + 2000
@@ -113,10 +112,14 @@ class Toolbox:
         turn = self._turn
         if self._sandbox is None:
             reach = turn.reach or await asyncio.to_thread(
-                plan, Allowed(), turn.workspace, self._home
+                plan, configured(self._home, turn.workspace), turn.workspace, self._home
             )
             self._sandbox = await self._servers.enter_async_context(Sandbox(reach, self._journal))
         return self._sandbox
+
+    def refusals_in(self, result: str) -> str:
+        """What to tell the model of the sandbox, after this result of a host's own tool."""
+        return self._sandbox.explain_to_model(result) if self._sandbox else ""
 
     async def close(self) -> None:
         await self._servers.aclose()

@@ -3,6 +3,7 @@
 import json
 from difflib import unified_diff
 
+from watchbill.agents.hosts.catalog import HOSTS
 from watchbill.automations.definitions.definition import (
     AgentWork,
     Definition,
@@ -13,6 +14,8 @@ from watchbill.automations.definitions.definition import (
 )
 from watchbill.base.durations import format_duration
 from watchbill.config import Config
+from watchbill.config.sandbox import OFF, SandboxChoice
+from watchbill.sandbox import overview
 from watchbill.schedule import Misfire, describe
 
 Rows = list[tuple[str, str]]
@@ -25,6 +28,7 @@ def rows(definition: Definition, config: Config) -> Rows:
         ("name", definition.name or ""),
         *_work(definition),
         ("workspace", definition.workspace),
+        ("sandbox", sandbox_words(definition, config)),
         ("queue", definition.queue or ""),
         ("schedule", schedule),
         ("limits", _limits(definition)),
@@ -42,6 +46,29 @@ def diff(before: Definition | None, after: Definition | None, config: Config) ->
     old, new = _lines(before, config), _lines(after, config)
     changes = list(unified_diff(old, new, lineterm="", n=len(old) + len(new)))[3:]
     return "\n".join(changes or (f" {line}" for line in new))
+
+
+def sandbox_of(definition: Definition, config: Config) -> SandboxChoice | None:
+    """None for work in which no model steers anything."""
+    work = definition.work
+    if isinstance(work, AgentWork) and work.needs_sandbox:
+        return work.sandbox or config.sandbox
+    return None
+
+
+def sandbox_words(definition: Definition, config: Config) -> str:
+    choice = sandbox_of(definition, config)
+    return overview.in_words(choice) if choice else ""
+
+
+def needs_backend(definition: Definition, config: Config) -> bool:
+    """Whether it can run on this machine only if the self-test passes here."""
+    work = definition.work
+    if definition.queue or definition.agent is None:
+        return False
+    if isinstance(work, AgentWork):
+        return work.runs_commands and sandbox_of(definition, config) != OFF
+    return definition.agent.runner in HOSTS and config.sandbox != OFF
 
 
 def budget_words(definition: Definition, config: Config) -> str:

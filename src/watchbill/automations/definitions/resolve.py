@@ -134,7 +134,7 @@ def has_drifted(definition: Definition, config: Config) -> bool:
         now = resolve_agent(config, preset=definition.preset, model=work.requested_model)
     except BadInput:
         return True
-    return now != work.agent
+    return now.but(weaker=work.agent.weaker) != work.agent
 
 
 def routes_are_live(definition: Definition, config: Config, owner: Owner) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from functools import cache
 
 from watchbill.agents.resolve import CAP_CAUTION
 from watchbill.automations.definitions import applied, daily_cost, description
@@ -15,6 +16,7 @@ from watchbill.automations.views.summaries import Summary
 from watchbill.base.errors import BadInput
 from watchbill.base.secrets import Secrets
 from watchbill.policy import audit, settings
+from watchbill.sandbox import overview
 from watchbill.schedule import clock_change_warning
 
 
@@ -24,6 +26,8 @@ class Applied(Summary):
     """In words."""
     cost: str | None
     """The most that its schedule can cost in a day, in words."""
+    sandbox: str
+    """What it can reach, in words. Empty if no model steers anything."""
     notes: tuple[str, ...]
 
 
@@ -41,13 +45,18 @@ def apply(engine: Engine, written: Sequence[Written]) -> list[Applied]:
             draft = next(draft for draft in drafts if draft.form.id == error.automation_id)
             raise draft.source.blame(["schedule"], error) from error
         stored = applied.by_id(ctx.tx, (draft.form.id for draft in drafts))
+    machine = cache(overview.notes)
     return [
         Applied(
             **dict(summaries.summarise(stored[sealed.definition.id])),
             effect=effect,
             budget=description.budget_words(sealed.definition, ctx.config),
             cost=daily_cost.in_words(sealed.definition, ctx.config),
-            notes=tuple(_cautions(sealed.definition, secrets, ctx.tx.now)),
+            sandbox=description.sandbox_words(sealed.definition, ctx.config),
+            notes=(
+                *_cautions(sealed.definition, secrets, ctx.tx.now),
+                *(machine() if description.needs_backend(sealed.definition, ctx.config) else ()),
+            ),
         )
         for sealed, effect in zip(batch, effects, strict=True)
     ]

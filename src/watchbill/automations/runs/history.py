@@ -66,6 +66,8 @@ class FullRun(Result, Run):
     attempt_log: tuple[Attempt, ...]
     definition: Definition | None
     journal: tuple[JournalLine, ...] = ()
+    sandbox: tuple[str, ...] = ()
+    """That it was off, or what it refused and which key would allow that."""
 
 
 class Progress(Record):
@@ -168,6 +170,7 @@ def full(tx: Tx, run_id: str) -> FullRun:
     return FullRun(
         **shown,
         journal=tuple(lines),
+        sandbox=journal.notes(lines, "sandbox-"),
         result_stored=result is not None,
         attempt_log=tuple(Attempt(**row._mapping) for row in tx.rows(log)),
         definition=definitions.load(tx, [run.digest]).get(run.digest) if run.digest else None,

@@ -151,6 +151,13 @@ def transcript(lines: Sequence[JournalLine]) -> tuple[Entry, ...]:
     return tuple(Entry(role=role, text=text) for role, text in said if text)
 
 
+def notes(lines: Sequence[JournalLine], prefix: str) -> tuple[str, ...]:
+    """The text of each note whose code begins so, once."""
+    entries = (line.entry for line in lines)
+    found = (e.text for e in entries if isinstance(e, NoteEntry) and e.code.startswith(prefix))
+    return tuple(dict.fromkeys(found))
+
+
 def reported_usage(lines: Sequence[JournalLine]) -> Usage | None:
     """The sum over the requests whose usage is known, if there is any."""
     used = [line.entry.usage for line in lines if isinstance(line.entry, UsageEntry)]

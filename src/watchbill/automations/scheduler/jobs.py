@@ -20,6 +20,7 @@ from watchbill.automations.receipts import Receipt, lost, not_begun
 from watchbill.automations.runs.tasks import Claim, Task
 from watchbill.base.cancel import CancelReason, CancelSignal
 from watchbill.base.failures import Failed, Phase
+from watchbill.base.tether import TETHER, Tether
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +42,7 @@ class Job:
     given_up: bool = False
     receipt: Receipt | None = None
     cancel: CancelSignal = field(default_factory=CancelSignal)
+    tether: Tether | None = None
 
     async def prepare(self) -> None:
         try:
@@ -53,6 +55,7 @@ class Job:
         self.progress.set()
 
     async def execute(self, snapshot: Snapshot, gate: Gate) -> None:
+        TETHER.set(self.tether)
         await self._finish(self.executor.execute(snapshot, gate, self.cancel))
 
     def call(self, work: Blocking, snapshot: Snapshot, pool: WorkPool) -> None:
@@ -161,7 +164,10 @@ class Jobs(Mapping[str, Job | RemoteJob]):
             if task_id not in held:
                 del self._jobs[task_id]
                 job.let_go()
-            elif reason := held[task_id].cancel_reason:
+                continue
+            if isinstance(job, Job) and job.tether:
+                job.tether.renew()
+            if reason := held[task_id].cancel_reason:
                 self._cancel(job, reason)
 
     def launch(self, preparing: list[Claim], starting: list[tuple[Claim, Snapshot]]) -> None:
@@ -174,6 +180,7 @@ class Jobs(Mapping[str, Job | RemoteJob]):
             if work := job.executor.blocking(claim.definition):
                 calls.append(partial(job.call, work, snapshot, pool))
             else:
+                job.tether = self._tether(claim)
                 gate = LedgerGate(self._engine.instance, claim, job.cancel)
                 coroutines.append(job.execute(snapshot, gate))
         pool.send(coroutines)
@@ -231,6 +238,12 @@ class Jobs(Mapping[str, Job | RemoteJob]):
         job = Job(claim, executor, self.progress, deadline, started, cancel=cancel)
         self._jobs[claim.task.id] = job
         return job
+
+    def _tether(self, claim: Claim) -> Tether:
+        """A tick renews only the leases that have aged, so this much is left after any."""
+        scheduler = self._engine.instance.config.latest().scheduler
+        lease = scheduler.task_lease - scheduler.renew_every
+        return Tether(claim.definition.limits.timeout.total_seconds(), lease.total_seconds())
 
     def _add_remote(self, claim: Claim) -> RemoteJob:
         fleet = self._engine.wiring.fleet

@@ -23,6 +23,7 @@ from watchbill.base.files import write_file
 from watchbill.base.home import Home
 from watchbill.base.secrets import Secrets, names_in_file
 from watchbill.config import Config, load_config
+from watchbill.sandbox import overview
 
 _PROGRAMS = {"claude-code": "claude", "codex": "codex"}
 _ABOUT_A_LOGIN = "The vendor's terms apply, and its requests pass through Watchbill."
@@ -69,6 +70,7 @@ def initialise(home: Home, folder: Path, *, save_keys: bool) -> Start:
         automation=folder / name,
         written=tuple(written),
         notes=(
+            *overview.notes(),
             *_about_keys(home, models, [] if save_keys else unsaved),
             *_offer_logins(home, models, programs),
             *(_about_the_embedded_model(home, models, programs) if agent.model.embedded else ()),

@@ -21,6 +21,7 @@ from watchbill.automations.receipts import Receipt, not_begun
 from watchbill.automations.runs import history, tasks
 from watchbill.base.cancel import CancelReason, CancelSignal, stopped
 from watchbill.base.failures import Failed, FailureClass, Phase
+from watchbill.changes.worktrees import Worktree
 from watchbill.config.agents import McpServer
 from watchbill.instance import Instance
 from watchbill.ledger import LedgerUnavailable, Tx
@@ -30,6 +31,8 @@ from watchbill.runbooks.driving.automation import DRAFTING_TOOL, SERVER
 from watchbill.runbooks.guard.tools import is_life_cycle
 from watchbill.runbooks.model.runbook import Runbook
 from watchbill.runbooks.model.states import ENDED, State
+from watchbill.runbooks.operations import checks
+from watchbill.sandbox import selection, toolchains
 
 COMPLETED = "runbook-completed"
 
@@ -70,6 +73,13 @@ class TurnExecutor(AgentExecutor):
             return receipt.but(failure=None, code=COMPLETED)
         return receipt
 
+    async def _standing_worktree(self, snapshot: Snapshot) -> Worktree | None:
+        def find() -> Worktree | None:
+            with self._instance.ledger.read() as tx:
+                return checks.worktree_of(_runbook(tx, snapshot))
+
+        return await asyncio.to_thread(find)
+
     def _work(self, snapshot: Snapshot) -> AgentWork:
         """The frozen work, as it applies to the runbook now. It gains no tool."""
         work = snapshot.definition.work
@@ -101,10 +111,11 @@ class TurnExecutor(AgentExecutor):
         program = (sys.executable, "-P", "-m", "watchbill")
         serving = ("mcp", "--tools=runbooks", f"--workspace={runbook.workspace}")
         for_database = [name for name in os.environ if config.database and name.startswith("PG")]
+        for_checks = [selection.CHOICE_VARIABLE, *toolchains.variables()]
         return McpServer(
             command="env",
             args=(f"WATCHBILL_HOME={self._instance.home.path}", *program, *serving),
-            pass_env=(*config.runbooks.pass_env, *for_database),
+            pass_env=(*config.runbooks.pass_env, *for_database, *for_checks),
         )
 
     def _only_reads(self, work: AgentWork, tool: str) -> bool:

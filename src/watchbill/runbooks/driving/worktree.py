@@ -6,13 +6,13 @@ same guard and the same fence. It stays through pauses and crashes, until the ru
 
 import os
 from dataclasses import dataclass
-from pathlib import Path
 
 from watchbill.base.errors import Refused
 from watchbill.changes.worktrees import Worktree, last_commit, uncommitted
 from watchbill.runbooks.folder import ROOT
 from watchbill.runbooks.model import messages
 from watchbill.runbooks.model.runbook import Runbook, WorktreePlace
+from watchbill.runbooks.operations.checks import worktree_of
 from watchbill.runbooks.operations.handle import RunbookHandle
 
 _PLACE = ".internal/worktree"
@@ -41,16 +41,15 @@ def create(handle: RunbookHandle) -> WorktreePlace:
 
 def close(runbook: Runbook) -> Left:
     """Put the work on a branch, and only then remove the worktree."""
-    place = runbook.worktree
-    assert place is not None
-    tree = Worktree(Path(runbook.workspace), Path(place.root), Path(place.workspace), place.base)
+    tree = worktree_of(runbook)
+    assert tree is not None
     if not (tree.root / ".git").exists():
         return Left(None, f"{tree.root} is no longer a worktree, so no branch was made.")
     try:
         branch = tree.leave_branch(runbook.run_id, f"{runbook.run_id}: run {runbook.key}")
         tree.remove()
     except Refused as error:
-        return Left(None, f"The work is still in {place.root}. {error.message}")
+        return Left(None, f"The work is still in {tree.root}. {error.message}")
     if branch is None:
         return Left(None, "No file was changed, so there is no branch.")
     return Left(branch.name, f"The work is on the branch {branch.name}\n{branch.diffstat}")

@@ -4,7 +4,8 @@ It stops a command that runs away with processes or disk space. Counting either 
 that is done only when the whole machine's figure has grown by enough.
 
 A mount cannot cover a path that is missing or a link. If a protected one changes, what is there is
-renamed and not deleted, since the owner may have put it there.
+renamed and not deleted, since the owner may have put it there. And a mount falls away when the file
+under it is replaced from outside, as an editor does on saving, so the command is then stopped.
 """
 
 import os
@@ -23,6 +24,7 @@ class Watch:
         max_processes: int,
         max_scratch_bytes: int,
         uncovered: list[str],
+        covered: list[str],
     ) -> None:
         self._scratch = scratch
         self._max_processes = max_processes
@@ -31,11 +33,15 @@ class Watch:
         self._free = {disk: _free_bytes(disk) for disk in (scratch, *disks)}
         self._measure_below = self._free[scratch] - max_scratch_bytes
         self._links = {path: _state(path) for path in uncovered}
+        self._inodes = {path: _inode(path) for path in covered if path not in self._links}
         self._overflowed = False
 
     def look(self) -> str | None:
         """Why the command must be stopped, if it must."""
         self._put_back()
+        for path, inode in self._inodes.items():
+            if inode and _inode(path) != inode:
+                return f"{path}, which the sandbox protects, was replaced from outside"
         if self._has_too_many_processes():
             return f"it had more than {self._max_processes:,} processes"
         if self._has_too_much_scratch():
@@ -101,6 +107,13 @@ def _state(path: str) -> str | None:
         return os.readlink(path)
     except OSError:
         return "" if os.path.lexists(path) else None
+
+
+def _inode(path: str) -> int | None:
+    try:
+        return os.lstat(path).st_ino
+    except OSError:
+        return None
 
 
 def _tasks() -> int:

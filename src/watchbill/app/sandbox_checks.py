@@ -1,0 +1,45 @@
+"""What `doctor` has to say of the sandbox."""
+
+from collections.abc import Iterator, Sequence
+
+from watchbill.automations.definitions import applied, description
+from watchbill.automations.definitions.definition import AgentWork, Definition
+from watchbill.base.findings import MAX_OF_A_KIND, Finding
+from watchbill.config import Config
+from watchbill.config.sandbox import OFF
+from watchbill.instance import Instance
+from watchbill.sandbox import overview
+
+
+def examine(instance: Instance, config: Config) -> Iterator[Finding]:
+    with instance.ledger.read() as tx:
+        definitions = [each.definition for each in applied.present(tx) if each.definition]
+    is_needed = any(description.needs_backend(each, config) for each in definitions)
+    if is_needed or config.sandbox != OFF:
+        for finding in overview.of_this_machine():
+            yield finding if is_needed else finding.but(needs_owner=False)
+    if off := [each for each in definitions if description.sandbox_of(each, config) == OFF]:
+        yield Finding(
+            code="sandbox-off",
+            message=f"These run with no sandbox, and all your rights: {_ids(off)}.",
+            remedy='Remove sandbox = "off", give each what it needs under [sandbox], and apply.',
+            needs_owner=False,
+        )
+    if config.sandbox != OFF and (older := list(filter(_predates_the_sandbox, definitions))):
+        yield Finding(
+            code="sandbox-new",
+            message=f"These were applied without a sandbox, and now run in one: {_ids(older)}.",
+            remedy="Give each what it needs under [sandbox] in its file, and apply it again.",
+            needs_owner=False,
+        )
+
+
+def _predates_the_sandbox(definition: Definition) -> bool:
+    work = definition.work
+    return isinstance(work, AgentWork) and work.needs_sandbox and work.sandbox is None
+
+
+def _ids(definitions: Sequence[Definition]) -> str:
+    named = ", ".join(each.id for each in definitions[:MAX_OF_A_KIND])
+    others = len(definitions) - MAX_OF_A_KIND
+    return f"{named} and {others:,} more" if others > 0 else named

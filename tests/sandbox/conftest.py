@@ -1,0 +1,61 @@
+import asyncio
+import os
+import shutil
+import sys
+
+import pytest
+
+from tests.support.hosts import account, host
+from watchbill.config.sandbox import Allowed
+from watchbill.sandbox.backends import landlock
+from watchbill.sandbox.planning import plan, settle
+from watchbill.sandbox.session import Sandbox
+
+__all__ = ["account", "host"]
+
+BACKENDS = ["seatbelt"] if sys.platform == "darwin" else ["bubblewrap", "landlock"]
+
+
+@pytest.fixture(params=BACKENDS)
+def backend(request, monkeypatch):
+    """Each back end in turn. CI sets SANDBOX_TESTS, and so may lack none."""
+    present = {"bubblewrap": shutil.which("bwrap"), "landlock": landlock.abi() >= 3}
+    if not present.get(request.param, True) and "SANDBOX_TESTS" not in os.environ:
+        pytest.skip(f"This machine has no {request.param}.")
+    monkeypatch.setenv("WATCHBILL_SANDBOX", request.param)
+    return request.param
+
+
+class Notes:
+    def __init__(self):
+        self.connections = []
+        self.told = []
+
+    def connection(self, *connection):
+        self.connections.append(connection)
+
+    def note(self, code, text):
+        self.told.append(text)
+
+
+@pytest.fixture
+def notes():
+    return Notes()
+
+
+@pytest.fixture
+def confined(workspace, home, notes):
+    """Run commands in one sandbox, and return how the last ended."""
+
+    def run(*commands, reach=None, **allowed):
+        async def in_turn():
+            given = reach or plan(settle(Allowed(**allowed), workspace), workspace, home)
+            async with Sandbox(given, notes) as sandbox:
+                for command in commands:
+                    done = await sandbox.shell(command, run_id="run-1", env={}, max_bytes=20_000)
+                    sandbox.explain(done.stderr)
+                return done
+
+        return asyncio.run(in_turn())
+
+    return run
