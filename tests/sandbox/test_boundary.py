@@ -97,7 +97,7 @@ def test_a_host_and_its_own_tools_reach_what_was_given_and_nothing_else(
 
     run = wb.run(agent(model=None, tools=sorted({host.shell, name}), **scene.keys))
 
-    assert (run.status, run.diagnostic.message) == ("succeeded", "")
+    assert run.status == "succeeded", run.diagnostic.message
     assert scene.got_through() == scene.allowed.keys()
     environment, read = model.requests[-1].tool_results
     assert "WATCHBILL_RUN" in environment

@@ -4,7 +4,6 @@ Both are allowlists. A toolchain is given by its folders of programs and librari
 because credentials lie beside those (`~/.cargo/credentials.toml`, a Node prefix's `etc/npmrc`).
 """
 
-import glob
 import os
 import re
 from collections.abc import Iterator
@@ -86,6 +85,7 @@ def program(path: Path) -> Iterator[Rule]:
             return
         if not _is_system(path.parent):
             packages = [each for each in path.parents if each.name == "node_modules"]
+            packages += [each for each in path.parents[:2] if (each / "__init__.py").exists()]
             if packages:
                 yield from readable(packages[-1])
             elif path.parent.name in _PROGRAM_FOLDERS:
@@ -95,12 +95,6 @@ def program(path: Path) -> Iterator[Rule]:
         if not path.is_symlink():
             return
         path = Path(os.path.normpath(path.parent.resolve() / path.readlink()))
-
-
-def companions(path: Path) -> Iterator[Rule]:
-    """The programs that are shipped beside one under its name, as `NAME-rg` is."""
-    real = path.resolve()
-    yield from readable(*real.parent.glob(f"{glob.escape(real.name)}-*"))
 
 
 def python_of(environment: Path) -> Iterator[Rule]:

@@ -134,7 +134,7 @@ class Conversation:
 
     def _ended_early(self, ended: Completed) -> Failed:
         printed = self._turn_state.secrets.redact(f"{ended.stderr.strip()}\n{ended.stdout}")
-        said = printed.strip()[-_LAST_WORDS:]
+        said = f"{printed.strip()[-_LAST_WORDS:]} {self._turn_state.toolbox.refusals_in(printed)}"
         when = "in the middle of the run" if self._begun else "without asking Watchbill"
         message = f"{self._host.title} exited with code {ended.exit_code} {when}. {said}".strip()
         if self._begun or ended.exit_code == _KILLED:

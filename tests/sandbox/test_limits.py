@@ -1,0 +1,103 @@
+"""A command that runs away, and a daemon that does not run at all."""
+
+import asyncio
+import os
+import signal
+import time
+
+import pytest
+
+from tests.sandbox.scene import put
+from tests.support.automations import agent, outcomes, provider
+from tests.support.commands import wait_until
+from tests.support.model_server import call
+from tests.support.trees import TREE, started, survivors
+from watchbill.base.failures import Failed
+from watchbill.base.processes import run_command
+from watchbill.base.tether import TETHER, Tether
+from watchbill.sandbox import session
+from watchbill.sandbox.scratch import scratch_folder
+
+
+def test_a_command_with_too_many_processes_is_stopped(backend, confined, monkeypatch):
+    monkeypatch.setattr(session, "MAX_PROCESSES", 20)
+
+    done = confined("for i in $(seq 150); do sleep 60 & done; wait")
+
+    assert (done.exit_code, "more than 20 processes" in done.stderr) == (137, True)
+
+
+def test_a_command_that_fills_its_temporary_folder_is_stopped_and_the_space_freed(
+    backend, confined, workspace, monkeypatch
+):
+    monkeypatch.setattr(session, "MAX_SCRATCH_BYTES", 2**20)
+    filling = "for i in $(seq 300); do head -c 2000000 /dev/zero >> $TMPDIR/f; sleep 0.05; done"
+
+    assert confined(f"{filling}; touch ended", "ls -A $TMPDIR").stdout == ""
+    assert not (workspace / "ended").exists()
+
+
+def test_a_secret_that_is_saved_anew_during_a_command_stays_hidden(backend, confined, workspace):
+    put(workspace / ".env", "NAME=old")
+
+    async def save_while_it_runs():
+        waiting = "touch begun; until test -e saved; do sleep 0.02; done; sleep 1; cat .env"
+        running = asyncio.create_task(asyncio.to_thread(confined, waiting))
+        await asyncio.to_thread(wait_until, (workspace / "begun").exists)
+        put(workspace / "draft", "NAME=new").replace(workspace / ".env")
+        put(workspace / "saved")
+        return await running
+
+    done = asyncio.run(save_while_it_runs())
+
+    assert (done.stdout, ".env" in done.stderr) == ("", True)
+
+
+@pytest.mark.parametrize(
+    ("terms", "code"), [({"seconds": 0}, "deadline"), ({"lease_seconds": 1}, "lease-lost")]
+)
+def test_a_supervisor_keeps_the_deadline_and_the_lease_by_itself(tmp_path, terms, code):
+    async def stand_still():
+        TETHER.set(Tether(**terms))
+        command = run_command(f"{TREE}; sleep 60", cwd=tmp_path, run_id="r", env={}, max_bytes=99)
+        running = asyncio.create_task(command)
+        tree = await asyncio.to_thread(started, tmp_path)
+        assert survivors(tree, patience=20) == []  # The loop does not run meanwhile.
+        await running
+
+    with pytest.raises(Failed) as stopped:
+        asyncio.run(stand_still())
+    assert stopped.value.failure.code == code
+
+
+@pytest.mark.slow
+def test_a_shell_lives_on_renewals_and_dies_under_a_frozen_daemon(
+    cli, model, configure, processes, workspace, home
+):
+    from watchbill import Watchbill
+
+    configure(f'[scheduler]\ntask_lease = "4s"\nduty_lease = "4s"\n{provider(model)}')
+    model.script(call(("shell", {"command": f"sleep 5; {TREE}; sleep 600"})))
+    with Watchbill(home.path) as owner:
+        owner.apply(agent(tools=["shell"]))
+        daemon = processes.serve()
+        tree = started(workspace)
+        assert len(tree) == 3
+
+        daemon.send_signal(signal.SIGSTOP)
+        left = survivors(tree, patience=20)
+        daemon.send_signal(signal.SIGCONT)
+
+        assert left == []
+        wait_until(lambda: outcomes(owner) == ["cancelled lease-lost"], lambda: outcomes(owner))
+
+
+def test_a_folder_left_by_a_killed_run_is_removed_and_one_in_use_is_not():
+    with scratch_folder() as in_use:
+        left = in_use.with_name(f"left-{time.time_ns()}")
+        left.mkdir()
+        for folder in (in_use, left):
+            os.utime(folder, (0, 0))
+        with scratch_folder():
+            assert (in_use.exists(), left.exists()) == (True, False)
+    assert not in_use.exists()

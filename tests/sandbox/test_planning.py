@@ -1,0 +1,116 @@
+"""What a run is given, and that nothing which a model can write gives more."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.sandbox.scene import git, put
+from watchbill.config.sandbox import Allowed
+from watchbill.sandbox.planning import plan, settle
+from watchbill.sandbox.reach import Access, Rule
+
+
+@pytest.fixture
+def access(workspace, home, account):
+    def of(path, allowed=None, **options):
+        return plan(allowed or Allowed(), workspace, home, **options).access(workspace / path)
+
+    return of
+
+
+@pytest.mark.parametrize(
+    ("command", "kept"),
+    [
+        ("python3 tools/a.py notes.txt", "tools/a.py"),
+        ("cat notes.txt | sh tools/plain", "tools/plain"),
+        ('cd tools && echo "$(bash plain)"', "tools/plain"),
+        ('"$WATCHBILL_WORKSPACE"/tools/a.py', "tools/a.py"),
+        ("python -m tools.a < notes.txt", "tools/a.py"),
+        ("make report", "Makefile"),
+    ],
+)
+def test_the_scripts_of_a_command_outside_are_read_only(access, workspace, command, kept):
+    files = ["tools/a.py", "tools/plain", "Makefile", "notes.txt"]
+    for name in files:
+        put(workspace / name)
+
+    assert [name for name in files if access(name, commands_outside=[command]) != "write"] == [kept]
+
+
+def test_what_the_owners_git_would_run_is_read_only_wherever_it_lies(access, workspace):
+    git("init", "--quiet")
+    git("init", "--quiet", "nested")
+    git("config", "core.hooksPath", "tools/hooks")
+    git("config", "include.path", "../shared.gitconfig")
+    (workspace / ".git/hooks").mkdir(exist_ok=True)
+    (workspace / ".git/hooks/pre-push").symlink_to(put(workspace / "push.sh"))
+    put(workspace / "job.md", "\ufeff---\r\nschedule: daily\r\n---\r\nGo.")
+    kept = ["tools/hooks/x", "shared.gitconfig", "push.sh", "nested/.git/config", ".git/commondir"]
+
+    assert {access(name) for name in (*kept, "job.md")} == {"read"}
+    assert {access(name) for name in ("tools/other", ".git/index", "README.md")} == {"write"}
+
+
+def test_an_environment_leads_only_to_a_real_python(access, workspace, account):
+    private = put(account / "private/bin/key")
+    put(workspace / "forged/pyvenv.cfg", f"home = {private.parent}\n")
+    put(workspace / ".venv/pyvenv.cfg", f"home = {sys.base_prefix}/bin\n")
+
+    assert (access(private), access(Path(sys.base_prefix, "lib").resolve())) == ("hidden", "read")
+
+
+def test_a_git_file_leads_only_to_a_repository_that_points_back(access, workspace, account):
+    git("init", "--quiet", str(account / "other"))
+    git("commit", "--quiet", "--allow-empty", "--message", "Start", cwd=account / "other")
+    put(workspace / ".git", f"gitdir: {account}/other/.git\n")
+    assert access(account / "other/.git/HEAD") == "hidden"
+
+    (workspace / ".git").unlink()
+    git("worktree", "add", "--quiet", str(workspace), cwd=account / "other")
+    names = (".git/objects", ".git/config", "source.py")
+    assert [access(account / "other" / name) for name in names] == ["write", "read", "hidden"]
+
+
+def test_an_allowed_path_that_has_become_a_link_gives_nothing(access, workspace, account):
+    (workspace / "out").mkdir()
+    allowed = settle(Allowed(write=["out"]), workspace)
+    (workspace / "out").rmdir()
+    (workspace / "out").symlink_to(account)
+
+    assert access(account / "file", allowed) == "hidden"
+
+
+def test_a_workspace_that_holds_the_account_leaves_out_its_keys_and_the_home(
+    backend, confined, tmp_path, account, home
+):
+    for path in (account / ".ssh/id", home.secrets_file, account / "letter", account / ".bashrc"):
+        put(path, f"<{path.name}>")
+    reach = plan(Allowed(), tmp_path, home)
+
+    done = confined(
+        "cat account/.ssh/id home/* account/letter; echo > account/.bashrc", reach=reach
+    )
+
+    assert (done.stdout, (account / ".bashrc").read_text()) == ("<letter>", "<.bashrc>")
+
+
+def test_a_folder_can_be_mounted_over_another_with_an_overlay_on_top(
+    backend, confined, workspace, home, tmp_path
+):
+    if backend != "bubblewrap":
+        pytest.skip("It has no mounts.")
+    checkout = tmp_path / "checkout"
+    put(checkout / "source", "owner's ")
+    put(checkout / ".venv/package", "installed ")
+    put(workspace / "source", "branch's ")
+    reach = plan(Allowed(), workspace, home, worktree=workspace).mounted(workspace, checkout)
+
+    done = confined(
+        "echo more >> .venv/package",
+        f"cat {checkout}/source .venv/package",
+        reach=reach.adding(Rule(checkout / ".venv", Access.OVERLAY)),
+    )
+
+    assert done.stdout.startswith("branch's installed ")
+    assert (checkout / ".venv/package").read_text() == "installed "
