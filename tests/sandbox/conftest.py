@@ -1,13 +1,13 @@
 import asyncio
 import os
-import shutil
 import sys
 
 import pytest
 
 from tests.support.hosts import account, host
+from watchbill.base.failures import Failed
 from watchbill.config.sandbox import Allowed
-from watchbill.sandbox.backends import landlock
+from watchbill.sandbox import selection
 from watchbill.sandbox.planning import plan, settle
 from watchbill.sandbox.session import Sandbox
 
@@ -19,10 +19,13 @@ BACKENDS = ["seatbelt"] if sys.platform == "darwin" else ["bubblewrap", "landloc
 @pytest.fixture(params=BACKENDS)
 def backend(request, monkeypatch):
     """Each back end in turn. CI sets SANDBOX_TESTS, and so may lack none."""
-    present = {"bubblewrap": shutil.which("bwrap"), "landlock": landlock.abi() >= 3}
-    if not present.get(request.param, True) and "SANDBOX_TESTS" not in os.environ:
-        pytest.skip(f"This machine has no {request.param}.")
     monkeypatch.setenv("WATCHBILL_SANDBOX", request.param)
+    try:
+        asyncio.run(selection.proven())
+    except Failed as error:
+        if "SANDBOX_TESTS" in os.environ or "the self-test could" in str(error):
+            raise
+        pytest.skip(str(error))
     return request.param
 
 

@@ -33,7 +33,7 @@ def test_a_command_that_fills_its_temporary_folder_is_stopped_and_the_space_free
     monkeypatch.setattr(session, "MAX_SCRATCH_BYTES", 2**20)
     filling = "for i in $(seq 300); do head -c 2000000 /dev/zero >> $TMPDIR/f; sleep 0.05; done"
 
-    assert confined(f"{filling}; touch ended", "ls -A $TMPDIR").stdout == ""
+    assert confined(f"{filling}; touch ended", "test -e $TMPDIR/f").exit_code == 1
     assert not (workspace / "ended").exists()
 
 

@@ -88,9 +88,7 @@ def test_a_workspace_that_holds_the_account_leaves_out_its_keys_and_the_home(
         put(path, f"<{path.name}>")
     reach = plan(Allowed(), tmp_path, home)
 
-    done = confined(
-        "cat account/.ssh/id home/* account/letter; echo > account/.bashrc", reach=reach
-    )
+    done = confined("cd account; cat .ssh/id ../home/* letter; echo > .bashrc", reach=reach)
 
     assert (done.stdout, (account / ".bashrc").read_text()) == ("<letter>", "<.bashrc>")
 

@@ -83,7 +83,7 @@ def test_the_sandbox_is_frozen_into_the_definition_and_shown_in_a_line(
     assert [each.effect for each in wb.apply(job)] == ["updated"]
 
     assert "OFF: its commands can reach" in cli("show job").out
-    assert "no sandbox, and all your rights: job" in cli("doctor").out
+    assert "no sandbox, and all your rights: job" in cli("doctor", code=1).out
 
 
 @pytest.mark.parametrize("abi", [3, 4, 6])

@@ -13,7 +13,12 @@ from watchbill.sandbox import overview
 
 def examine(instance: Instance, config: Config) -> Iterator[Finding]:
     with instance.ledger.read() as tx:
-        definitions = [each.definition for each in applied.present(tx) if each.definition]
+        setups = applied.one_of_each_setup(tx)
+        # A set-up includes the sandbox, so only those that are remarked on are read in full.
+        remarkable = [each for each in setups if _is_remarkable(each, config)]
+        alike = [other for each in remarkable for other in applied.alike(tx, each)]
+    found = {each.id: each.definition for each in (*setups, *alike)}
+    definitions = [definition for _, definition in sorted(found.items()) if definition]
     is_needed = any(description.needs_backend(each, config) for each in definitions)
     if is_needed or config.sandbox != OFF:
         for finding in overview.of_this_machine():
@@ -32,6 +37,14 @@ def examine(instance: Instance, config: Config) -> Iterator[Finding]:
             remedy="Give each what it needs under [sandbox] in its file, and apply it again.",
             needs_owner=False,
         )
+
+
+def _is_remarkable(automation: applied.Automation, config: Config) -> bool:
+    definition = automation.definition
+    if definition is None or not isinstance(definition.work, AgentWork):
+        return False
+    is_older = automation.setup != definition.setup_digest()
+    return is_older or description.sandbox_of(definition, config) == OFF
 
 
 def _predates_the_sandbox(definition: Definition) -> bool:

@@ -1,6 +1,6 @@
 """A small program that runs one command, and leaves none of its processes behind.
 
-    python -I -S supervisor.py PARENT_PID PSUTIL_FOLDER DEADLINE,LEASE_END,LEASE PROGRAM [ARGUMENT...]
+    python -I -S supervisor.py PARENT PSUTIL_FOLDER DEADLINE,LEASE_END,LEASE PROGRAM [ARGUMENT...]
 
 It kills the command's whole tree when the command ends, when it gets SIGTERM, when its parent is
 gone, at the deadline, or when the lease has not been renewed in time (see `tether.py`). It is a

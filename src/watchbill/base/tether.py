@@ -1,4 +1,4 @@
-"""How long the commands of an attempt may live, in a form that their supervisors keep by themselves.
+"""How long the commands of an attempt may live, which their supervisors enforce by themselves.
 
 A daemon that is frozen cancels nothing, while a standby takes its tasks over. So each supervisor is
 given the deadline and the end of the lease, and a signal for each renewal. Both are on the

@@ -8,6 +8,8 @@ from watchbill.base.errors import Refused
 
 RUN_MARKER = "WATCHBILL_RUN"
 """Set in the environment of every child process of a run."""
+CONFINED_MARKER = "WATCHBILL_CONFINED"
+"""Set too in a sandbox. The owner's home is out of reach there, and tests may make their own."""
 
 
 def require_owner(act: str) -> None:
@@ -26,6 +28,7 @@ def _an_ancestor_is_marked() -> bool:
 
     for ancestor in psutil.Process().parents():
         with suppress(psutil.Error):  # Another user's process, or one that has just ended.
-            if RUN_MARKER in ancestor.environ():
+            variables = ancestor.environ()
+            if RUN_MARKER in variables and CONFINED_MARKER not in variables:
                 return True
     return False

@@ -15,9 +15,7 @@ from watchbill.config.sandbox import OPEN
 from watchbill.sandbox.reach import Access, Reach
 
 _MISSING = r"no such file|not found|does not exist|nonexistent|ENOENT|can't cd"
-_FORBIDDEN = (
-    r"permission denied|not permitted|read-only file|resource busy|refusing to|EACCES|EROFS"
-)
+_FORBIDDEN = r"permission denied|not permitted|read-only|resource busy|refusing to|EACCES|EROFS"
 _FILE_ERROR = re.compile(f"{_MISSING}|(?P<forbidden>{_FORBIDDEN})", re.IGNORECASE)
 _WRITING = re.compile(r"read-only file|EROFS|busy|creat|touch|remov|mov|writ|chang", re.IGNORECASE)
 _NETWORK_ERROR = re.compile(

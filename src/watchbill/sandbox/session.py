@@ -18,6 +18,7 @@ from typing import IO, TYPE_CHECKING, Protocol, Self
 
 from watchbill.base.processes import Completed, run_program
 from watchbill.base.secrets import Secrets
+from watchbill.base.unattended import CONFINED_MARKER
 from watchbill.config.sandbox import OPEN
 from watchbill.sandbox import keeper, refusals, repository, scratch, selection, toolchains
 from watchbill.sandbox.backends import Backend, Cell
@@ -204,6 +205,7 @@ class Sandbox:
         return {
             **toolchains.variables(),
             **_git_settings(folder / "own", self.reach.workspace, hidden),
+            CONFINED_MARKER: backend.NAME,
             "HOME": str(folder / "home"),
             "TMPDIR": "/tmp" if backend.MOUNTS else str(folder / "tmp"),
         }

@@ -168,6 +168,11 @@ def count_alike(tx: Tx, automation: Automation) -> int:
     return int(tx.value(alike))
 
 
+def alike(tx: Tx, automation: Automation) -> list[Automation]:
+    """The active automations that have its set-up, itself included."""
+    return _read(tx.rows(_ALL.where(_IS_ACTIVE, automations.c.setup == automation.setup)))
+
+
 def due(tx: Tx, moment: datetime, limit: int | None) -> list[SchedulePosition]:
     return _positions(tx.fetch(_DUE if limit is None else _SOME_DUE, until=moment, limit=limit))
 

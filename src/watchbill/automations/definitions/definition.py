@@ -153,7 +153,9 @@ class Definition(Record):
 
     def setup_digest(self) -> str:
         """Equal for definitions that need the same of the configuration and of the machine."""
-        work = self.work.model_dump_json(include={"agent", "requested_model"})
+        work = self.work.model_dump_json(include={"agent", "requested_model", "sandbox"})
+        if isinstance(self.work, AgentWork) and self.work.runs_commands:
+            work += " commands"
         shared_budget = self.budget if isinstance(self.budget, str) else str(self.budget is None)
         routes = (self.route.authority, self.notice_route.authority)
         return derive_id(work, shared_budget, self.queue or "", *routes)
