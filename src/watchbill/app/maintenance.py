@@ -11,7 +11,7 @@ from datetime import timedelta
 from threading import Thread
 from time import monotonic
 
-from watchbill.ledger import LedgerUnavailable
+from watchbill.ledger import LedgerLost, LedgerUnavailable
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +26,8 @@ class Chore:
         """False means that the ledger cannot be used."""
         try:
             self.do()
+        except LedgerLost:  # The next tick finds that too, and ends the daemon with the reason.
+            return False
         except LedgerUnavailable as error:
             logger.warning("Work on %s must wait. %s", self.name, error.message)
             return False
