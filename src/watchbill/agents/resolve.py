@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from watchbill.agents import skills
 from watchbill.agents.hosts.catalog import HOSTS, Host
 from watchbill.agents.providers.catalog import BUILTIN_PROVIDERS, settings_of
 from watchbill.agents.providers.prices import is_priced
@@ -40,11 +41,12 @@ def resolve_agent(config: Config, *, preset: str = "default", model: str | None 
     _check_host(host, preset, settings, resolved)
     if settings.login and host and host.login:
         resolved = _logged_in(resolved, host.login.base_url)
+    told = [settings.instructions, *skills.as_instructions(settings.skills)]
     return Agent(
         preset=preset,
         runner=runner,
         model=resolved,
-        instructions=settings.instructions,
+        instructions="\n\n".join(filter(None, told)),
         thinking=settings.thinking,
         mcp_servers=settings.mcp_servers,
         command=settings.command,

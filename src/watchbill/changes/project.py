@@ -1,10 +1,12 @@
 """The owner's checkout, and the terms on which a job's commands run in copies of it."""
 
+import asyncio
 import re
 import shlex
 import uuid
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from contextvars import copy_context
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +16,10 @@ from platformdirs import user_cache_path
 from watchbill.base import git
 from watchbill.base.failures import Failed
 from watchbill.base.home import Home
+from watchbill.base.processes import Completed, kill_kept
 from watchbill.base.secrets import Secrets
+from watchbill.base.tether import TETHER, Tether
+from watchbill.base.unattended import RUN_MARKER
 from watchbill.changes.blocking import off_loop
 from watchbill.changes.checks.verification import Outcome
 from watchbill.changes.confinement import with_git
@@ -49,6 +54,8 @@ class Project:
     witness: Witness | None = None
     in_place: bool = False
     """Whether the work is done in the workspace itself, whose copies then hold nothing above it."""
+    seconds: float | None = None
+    """How long each command may take, where no run's time limit bounds it."""
 
     @cached_property
     def top(self) -> Path:
@@ -95,7 +102,8 @@ class Project:
             with_git(reach, worktree, self.run_id, keep_commits=False) as given,
             Sandbox(given, self.witness) as sandbox,
         ):
-            done = await sandbox.shell(
+            await sandbox.open()
+            running = sandbox.shell(
                 f"exec 2>&1; {command}",
                 run_id=self.run_id,
                 env=env,
@@ -103,7 +111,26 @@ class Project:
                 secrets=self.secrets,
                 keep_end=True,  # A test run's verdict comes last.
             )
+            done, timed_out = await self._in_time(running)
             output = done.stdout + done.stderr
             if done.exit_code:
                 output += "".join(f"\n[{each.what}]" for each in sandbox.explain(output))
-        return Outcome(exit_code=done.exit_code, output=output)
+        return Outcome(
+            exit_code=done.exit_code or int(timed_out), output=output, timed_out=timed_out
+        )
+
+    async def _in_time(self, command: Coroutine[None, None, Completed]) -> tuple[Completed, bool]:
+        context = copy_context()
+        if self.seconds:  # In case this process is frozen.
+            context.run(TETHER.set, Tether(self.seconds + 5))
+        running = asyncio.create_task(command, context=context)
+        try:
+            in_time, _ = await asyncio.wait([running], timeout=self.seconds)
+            # It is killed and not cancelled, which would lose the output that says where it hung.
+            while not running.done():
+                kill_kept(RUN_MARKER, self.run_id)
+                await asyncio.wait([running], timeout=1)
+        finally:
+            running.cancel()
+            await asyncio.wait([running])
+        return running.result(), not in_time

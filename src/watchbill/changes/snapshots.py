@@ -1,20 +1,24 @@
 """Commits of a folder that is worked on in place, in a private repository.
 
 The folder need not be a repository, and nothing that an agent can set in one hides a file. What
-git ignored at the first snapshot is left out of all; whatever appears later counts, ignored or not.
+git ignored at the first snapshot is left out of all, and so is a new folder that `.gitignore`
+named then. Whatever else appears later counts, ignored or not.
 """
 
 import os
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from pathspec import GitIgnoreSpec
+
 from watchbill.base import git
 from watchbill.base.errors import Refused
 from watchbill.base.files import write_file
 from watchbill.changes.preparing.dependencies import is_environment
-from watchbill.changes.trees import Tree, commit_of
+from watchbill.changes.trees import Tree, commit_of, folders_above
 
 MAX_FILES = 200_000
 MAX_BYTES = 1024**3
@@ -61,7 +65,7 @@ class Snapshots:
         return [name for name, size in self._walk(self.folder, "", self._ignored()) if size is None]
 
     def _walk(
-        self, folder: Path, within: str, ignored: set[str]
+        self, folder: Path, within: str, is_ignored: Callable[[str], bool]
     ) -> Iterator[tuple[str, int | None]]:
         """Each path with its size, which is None if it is left out."""
         with suppress(FileNotFoundError, PermissionError), os.scandir(folder) as entries:
@@ -69,13 +73,13 @@ class Snapshots:
                 name, path = within + entry.name, Path(entry)
                 if entry.name.lower() in _NEVER or self.is_hidden(path):
                     continue
-                if name in ignored:
+                if is_ignored(name + "/" * entry.is_dir(follow_symlinks=False)):
                     yield name, None
                 elif entry.is_dir(follow_symlinks=False):
                     if entry.name == "node_modules" or is_environment(path):
                         yield name, None
                     else:
-                        yield from self._walk(path, f"{name}/", ignored)
+                        yield from self._walk(path, f"{name}/", is_ignored)
                 elif entry.is_symlink():
                     yield name, 0
                 elif entry.is_file() and os.access(entry, os.R_OK):
@@ -86,8 +90,20 @@ class Snapshots:
     def _ignored_list(self) -> Path:
         return self.store / "ignored"
 
-    def _ignored(self) -> set[str]:
-        return set(os.fsdecode(self._ignored_list.read_bytes()).split("\0"))
+    def _ignored(self) -> Callable[[str], bool]:
+        """A folder's name ends in a slash."""
+        listed = set(os.fsdecode(self._ignored_list.read_bytes()).split("\0"))
+        held = os.fsdecode(self._git("ls-files", "-z")).split("\0")[:-1]
+        known = {f"{folder}/" for path in held for folder in folders_above(path)}
+        rules = GitIgnoreSpec([])
+        with suppress(OSError, ValueError):
+            rules = GitIgnoreSpec.from_lines((self.store / "rules").read_text().splitlines())
+
+        def is_ignored(name: str) -> bool:
+            is_new_folder = bool(known) and name.endswith("/") and name not in known
+            return name in listed or (is_new_folder and rules.match_file(name))
+
+        return is_ignored
 
     def _create(self) -> None:
         git.run(self.folder, "init", "--quiet", "--bare", "--template=", str(self.store))
@@ -100,7 +116,9 @@ class Snapshots:
                 listed = git.run(self.folder, *listing)
         if listed == b"./\0":  # It is in no repository, or in one that ignores all of it.
             listed = self._git(*listing)
-        write_file(self._ignored_list, listed.replace(b"/\0", b"\0"))
+        if (self.folder / ".gitignore").is_file():
+            shutil.copyfile(self.folder / ".gitignore", self.store / "rules")
+        write_file(self._ignored_list, listed)
 
     def _git(self, *arguments: str, feed: bytes = b"") -> bytes:
         places = {"GIT_DIR": str(self.store), "GIT_WORK_TREE": str(self.folder)}

@@ -16,7 +16,7 @@ from watchbill.base.errors import BadInput, suggest
 from watchbill.base.files import PRIVATE, write_file
 from watchbill.base.home import SQLITE, Home
 from watchbill.base.records import Form, Name, key_error
-from watchbill.base.userfiles import Source, read_toml
+from watchbill.base.userfiles import Source, read_toml, user_path
 from watchbill.config.agents import Preset, Provider
 from watchbill.config.automations import Heartbeat, Proposals, built_in_budgets
 from watchbill.config.backups import Backups
@@ -100,7 +100,7 @@ def load_config(home: Home) -> Config:
             f"{file} is {'empty' if file.exists() else 'missing'}, and it had settings.",
             f"Copy {copy} back. To have no settings, leave a line with just # in the file.",
         )
-    config = _validate(data, source)
+    config = _validate(home, data, source)
     if config.database is None and home.last_location() not in (None, SQLITE):
         raise BadInput(
             "database-missing",
@@ -119,16 +119,22 @@ def _read(path: Path) -> tuple[dict[str, Any], Source]:
     return read_toml(path) if path.exists() else ({}, Source(str(path)))
 
 
-def _validate(data: dict[str, Any], source: Source) -> Config:
+def _validate(home: Home, data: dict[str, Any], source: Source) -> Config:
     config = source.validate(Config, data)
+    config = config.but(presets={name: _placed(p, home) for name, p in config.presets.items()})
     if model := os.environ.get("WATCHBILL_MODEL", "").strip():
         return config.model_copy(update={"default_model": model})
     return config
 
 
+def _placed(preset: Preset, home: Home) -> Preset:
+    paths = (home.path / "skills" / user_path(skill.strip()) for skill in preset.skills)
+    return preset.but(skills=tuple(map(str, paths))) if preset.skills else preset
+
+
 def _last_good(home: Home, error: BadInput) -> Config:
     """What stands in for a broken file, unless that leaves it unknown where the ledger is."""
-    config = _validate(*_read(home.last_good_config_file))
+    config = _validate(home, *_read(home.last_good_config_file))
     last = home.last_location()
     is_unsure = config.database is None and last != SQLITE
     if is_unsure and (last or error.code == "unreadable-file" or _names_a_database(home)):

@@ -92,6 +92,8 @@ class Preset(Form):
     runner: str = "builtin"
     model: str | None = None
     instructions: str = ""
+    skills: tuple[Annotated[str, Field(pattern=r"^[^\x00]*\S[^\x00]*$", max_length=200)], ...] = ()
+    """Names of folders under `skills` in the home, or paths."""
     thinking: bool | None = None
     mcp_servers: dict[Name, McpServer] = {}
     command: Annotated[str, AfterValidator(_check_program)] | None = None

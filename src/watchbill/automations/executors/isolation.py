@@ -110,7 +110,7 @@ class Site:
             found = await self.cancel.guard(self._verifier.verify(self._start, files), Phase.VERIFY)
         else:
             done = await self.cancel.guard(self._verifier.in_place(), Phase.VERIFY)
-            found = Verification(exit_code=done.exit_code, output=done.output)
+            found = Verification(**dict(done))
         self._check_seconds = time.monotonic() - started
         return found
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated
 
 from pathspec import GitIgnoreSpec
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from watchbill.base import git
 from watchbill.base.errors import BadInput
@@ -29,7 +29,7 @@ def _check_pattern(text: str) -> str:
     return sign + pattern
 
 
-Pattern = Annotated[str, AfterValidator(_check_pattern)]
+Pattern = Annotated[str, Field(max_length=10_000), AfterValidator(_check_pattern)]
 """As in `.gitignore`, from the workspace. With `!` before it, what it matches is no check file."""
 
 

@@ -21,6 +21,7 @@ class Outcome(Record):
 
     exit_code: int
     output: str
+    timed_out: bool = False
 
 
 _PASSED = {

@@ -20,12 +20,10 @@ from watchbill.changes.checks import files
 from watchbill.changes.checks.verification import Before, Outcome, Verification
 from watchbill.changes.confinement import reach_in
 from watchbill.changes.preparing import stages
-from watchbill.changes.preparing.furnishing import copy as copy_path
-from watchbill.changes.preparing.furnishing import is_free
+from watchbill.changes.preparing.furnishing import add_left_out
 from watchbill.changes.project import Project, cache_folder
 from watchbill.changes.snapshots import Snapshots
 from watchbill.changes.trees import Entry, Tree
-from watchbill.changes.worktrees import Worktree
 
 MAX_DIFF_CHARACTERS = 32_000
 MAX_FILES_NAMED = 500
@@ -50,7 +48,7 @@ class Verifier:
         undoing = await off_loop(self._undoing, base, work)
         done = await (self.in_place() if self.snapshots else self._in_copy(work, base))
         names = tuple(map(_printable, list(undoing)[:MAX_FILES_NAMED]))
-        found = Verification(exit_code=done.exit_code, output=done.output, check_files=names)
+        found = Verification(**dict(done), check_files=names)
         if done.exit_code or not undoing:
             return found
         held = await off_loop(work.but, undoing)
@@ -73,8 +71,8 @@ class Verifier:
             async with asyncio.timeout(seconds):
                 before = Before.PASSED if await self._passes(base, base) else Before.FAILED
                 if before is Before.PASSED and found.verified and found.check_files:
-                    new_tests = await off_loop(self._with_new_tests, base, work)
-                    if new_tests and not await self._passes(new_tests, base):
+                    new = await off_loop(self.with_new_check_files, base, work)
+                    if new.files != work.files and not await self._passes(new, base):
                         before = Before.FAILED_NEW_TESTS
         return found.but(before=before)
 
@@ -83,16 +81,19 @@ class Verifier:
         where = (project.checkout, None, project.sandbox, project.home, project.commands_outside)
         return await project.run(self.command, await reach_in(*where), None)
 
+    def with_new_check_files(self, base: Tree, work: Tree) -> Tree:
+        return base.but({path: work.files.get(path) for path in self._undoing(base, work)})
+
     def _undoing(self, base: Tree, work: Tree) -> dict[str, Entry | None]:
         command = self.project.relocated(self.command, "$TOP")
         if self.project.setup:
             command += "\n" + self.project.relocated(self.project.setup, "$TOP")
-        return files.as_at_base(command, self.protect, self.project.folder, base, work)
-
-    def _with_new_tests(self, base: Tree, work: Tree) -> Tree | None:
-        """The base with the agent's check files, unless those are all that it changed."""
-        tree = base.but({path: work.files.get(path) for path in self._undoing(base, work)})
-        return None if tree.id == work.id else tree
+        undoing = files.as_at_base(command, self.protect, self.project.folder, base, work)
+        if snapshots := self.snapshots:  # The base may have been taken before a file was hidden.
+            return {
+                p: e for p, e in undoing.items() if not snapshots.is_hidden(snapshots.folder / p)
+            }
+        return undoing
 
     async def _in_copy(self, tree: Tree, base: Tree) -> Outcome:
         async with self.project.copy(tree) as copy:
@@ -100,7 +101,7 @@ class Verifier:
             if isinstance(prepared, Outcome):
                 return prepared
             if self.snapshots:
-                await off_loop(_add_left_out, self.snapshots, copy)
+                prepared = await off_loop(add_left_out, self.snapshots, copy, prepared)
             return await self.project.run(self.command, prepared, copy)
 
     async def _passes(self, tree: Tree, base: Tree) -> bool:
@@ -132,15 +133,6 @@ def _remember(result: Path, exit_code: int) -> None:
         with suppress(FileNotFoundError):
             if each.stat().st_mtime < time.time() - _RESULTS_KEPT_SECONDS:
                 each.unlink()
-
-
-def _add_left_out(snapshots: Snapshots, copy: Worktree) -> None:
-    for name in snapshots.left_out():
-        target = copy.root / name
-        if target.parent.resolve() == target.parent:
-            target.parent.mkdir(parents=True, exist_ok=True)
-        if is_free(target):
-            copy_path(snapshots.folder / name, target, snapshots.is_hidden)
 
 
 def _printable(path: str) -> str:

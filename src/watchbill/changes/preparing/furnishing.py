@@ -16,12 +16,15 @@ from watchbill.changes.preparing import dependencies, sitecustomize, submodules
 from watchbill.changes.preparing.dependencies import Loan
 from watchbill.changes.preparing.setups import Kept
 from watchbill.changes.project import Project
+from watchbill.changes.snapshots import Snapshots
 from watchbill.changes.trees import LINK, folders_above
 from watchbill.changes.worktrees import Worktree
 from watchbill.config.sandbox import OFF
 from watchbill.sandbox import toolchains
 from watchbill.sandbox.planning import plan
 from watchbill.sandbox.reach import Access, Reach, Rule
+
+MAX_COPIED_BYTES = 1024**3
 
 _WRITTEN_BY_EVERY_RUN = (".npm", ".cache/uv", ".cache/pip", ".cache/go-build")
 
@@ -46,12 +49,13 @@ def furnish(
     source = kept.files if kept else project.top
     made_in = Path(kept.facts.made_in) if kept else project.top
     names = kept.facts.made if kept else owners_dependencies(project)
-    names = [name for name in names if is_free(root / name)]
+    names = [name for name in names if _is_free(root / name)]
     worktree.note_provided(names)
+    by_copy = for_setup or (project.sandbox == OFF and not project.in_place)
     loans = []
     for name in names:
         if dependencies.is_dependency_folder(source / name) and not (kept and _leaves(kept, name)):
-            loans.append(Loan(source, made_in, root, name, for_setup or project.sandbox == OFF))
+            loans.append(Loan(source, made_in, root, name, by_copy))
             loans[-1].make()
         else:
             copy(source / name, root / name)
@@ -79,7 +83,27 @@ def redirect_links(project: Project, worktree: Worktree) -> None:
                 link.symlink_to(worktree.root / inside)
 
 
-def is_free(path: Path) -> bool:
+def add_left_out(snapshots: Snapshots, worktree: Worktree, reach: Reach) -> Reach:
+    """Give a copy of work in place the ignored files too: to write if small, else to read."""
+    room = MAX_COPIED_BYTES
+    for name in snapshots.left_out():
+        source, target = snapshots.folder / name, worktree.root / name
+        if target.parent.resolve() == target.parent and not target.parent.is_file():
+            target.parent.mkdir(parents=True, exist_ok=True)
+        if not _is_free(target):
+            continue
+        paths = [source, *(source.rglob("*") if not source.is_symlink() else ())]
+        if (size := sum(path.lstat().st_size for path in paths)) <= room:
+            room -= size
+            copy(source, target, snapshots.is_hidden)
+        else:
+            target.symlink_to(source)
+            hidden = (Rule(path, Access.HIDDEN) for path in paths if snapshots.is_hidden(path))
+            reach = reach.adding(Rule(source, Access.READ), *hidden)
+    return reach
+
+
+def _is_free(path: Path) -> bool:
     return (
         not os.path.lexists(path) and path.parent.is_dir() and path.parent.resolve() == path.parent
     )

@@ -18,12 +18,15 @@ stop: the owner decides on it. You can read the workspace, and change nothing in
 # The tools' results name the checkout as the workspace, and the instructions close .runbook/.
 _WORKTREE = """\
 - You are in a git worktree, {site}, which is yours to change although it lies in .runbook/. The \
-checks run there, and Watchbill commits your changes at the end. The workspace around it, \
+checks run on a copy of what git would commit, as Watchbill does at the end. The workspace around it, \
 {checkout}, is the owner's checkout: change nothing else in it."""
 
 
 def for_work(details: RunbookDetails, instructions: str, last_turn: str) -> str:
+    written = [each.terms.draft for each in details.revisions if each.terms.draft]
+    prose = drafts.prose_of(written[-1]) if written else ""
     parts = [
+        *(["The owner approved this background with the contract:", prose] if prose else []),
         f"The contract that the owner approved, {details.revision.name}:",
         drafts.as_json(details.contract),
         untrusted("What has happened so far", _so_far(details)),

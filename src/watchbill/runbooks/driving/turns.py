@@ -31,7 +31,7 @@ from watchbill.runbooks.driving.automation import DRAFTING_TOOL, SERVER
 from watchbill.runbooks.guard.tools import is_life_cycle
 from watchbill.runbooks.model.runbook import Runbook
 from watchbill.runbooks.model.states import ENDED, State
-from watchbill.runbooks.operations import checks
+from watchbill.runbooks.operations import check_files
 from watchbill.sandbox import selection, toolchains
 
 COMPLETED = "runbook-completed"
@@ -76,7 +76,7 @@ class TurnExecutor(AgentExecutor):
     async def _standing_worktree(self, snapshot: Snapshot) -> Worktree | None:
         def find() -> Worktree | None:
             with self._instance.ledger.read() as tx:
-                return checks.worktree_of(_runbook(tx, snapshot))
+                return check_files.worktree_of(_runbook(tx, snapshot))
 
         return await asyncio.to_thread(find)
 
@@ -111,7 +111,7 @@ class TurnExecutor(AgentExecutor):
         program = (sys.executable, "-P", "-m", "watchbill")
         serving = ("mcp", "--tools=runbooks", f"--workspace={runbook.workspace}")
         for_database = [name for name in os.environ if config.database and name.startswith("PG")]
-        for_checks = [selection.CHOICE_VARIABLE, *toolchains.variables()]
+        for_checks = ["XDG_CACHE_HOME", selection.CHOICE_VARIABLE, *toolchains.variables()]
         return McpServer(
             command="env",
             args=(f"WATCHBILL_HOME={self._instance.home.path}", *program, *serving),

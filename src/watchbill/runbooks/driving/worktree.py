@@ -12,7 +12,7 @@ from watchbill.changes.worktrees import Worktree, last_commit, uncommitted
 from watchbill.runbooks.folder import ROOT
 from watchbill.runbooks.model import messages
 from watchbill.runbooks.model.runbook import Runbook, WorktreePlace
-from watchbill.runbooks.operations.checks import worktree_of
+from watchbill.runbooks.operations.check_files import worktree_of
 from watchbill.runbooks.operations.handle import RunbookHandle
 
 _PLACE = ".internal/worktree"

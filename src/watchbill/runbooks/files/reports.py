@@ -90,7 +90,6 @@ def checkpoint(
     request: Checkpoint,
     evidence: Sequence[Evidence],
     changes: FileChanges,
-    present: protection.Files,
     now: datetime,
 ) -> Report:
     name, headline = "verification", "Verified, with no milestone closed"
@@ -109,7 +108,6 @@ def checkpoint(
         section("Outcome, in the agent's words", text(request.outcome)),
         section("Verifications", *map(_evidence, evidence)),
         section("Files changed since the last milestone", _files(changes)),
-        _added_to_protected(details, present),
         listed("Changes, in the agent's words", request.changes),
         section("Criteria, in the agent's words", bullets(notes)),
         section("Experiments", bullets(map(_experiment, request.experiments))),
@@ -134,6 +132,7 @@ def decision_request(details: RunbookDetails, decision: Decision, now: datetime)
         now,
         _dateline(details, now),
         section("Why", text(decision.reason), text(decision.question or "")),
+        section("The changes", block(decision.diff, "diff") if decision.diff else ""),
         section("Options", *options),
         section(
             "How to answer",
@@ -200,7 +199,6 @@ def final(
         section("Success criteria", bullets(criteria)),
         section("Required verifications", *map(_evidence, proven)),
         section("Files changed since the start", _files(changes)),
-        _added_to_protected(details, snapshot.files),
         listed("Deviations", [each for request in said for each in request.deviations]),
         section("How it went", history(details)),
     )
@@ -246,6 +244,8 @@ def _evidence(evidence: Evidence) -> str:
         return f"{verdict}: {text(evidence.output)}"
     ending = "\n".join(evidence.output.split("\n")[-_OUTPUT_LINES:])
     ran = f"{verdict}: {code(evidence.command)}, in {evidence.seconds:.1f} s."
+    if evidence.check_files:
+        ran += f" It also passed with these as they were approved: {_paths(evidence.check_files)}."
     return join(ran, block(ending) if ending else "")
 
 
@@ -268,14 +268,6 @@ def _files(changes: FileChanges) -> str:
         return "Some did, but the earlier listing is not at hand to say which."
     groups = {"Added": changes.added, "Modified": changes.modified, "Deleted": changes.deleted}
     return bullets(f"{verb}: {_paths(paths)}" for verb, paths in groups.items() if paths) or "None."
-
-
-def _added_to_protected(details: RunbookDetails, present: protection.Files) -> str:
-    added = protection.added(
-        details.contract.verifications, details.revision.terms.protected, present
-    )
-    note = f"These can affect a check, and were added after approval: {_paths(added)}."
-    return section("New files among the protected ones", note if added else "")
 
 
 def _paths(paths: Sequence[str]) -> str:

@@ -1,16 +1,15 @@
 """The contract: what a runbook is for, its plan, and what counts as success."""
 
-import re
 from collections import Counter
 from datetime import timedelta
 from typing import Annotated, Self
 
-from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from watchbill.base.durations import Duration
 from watchbill.base.errors import suggest
 from watchbill.base.records import Form, Name, key_error
+from watchbill.changes.checks.patterns import Pattern
 
 MAX_ITEMS = 200
 MAX_TEXT = 10_000
@@ -23,21 +22,6 @@ def _check_text(text: str) -> str:
     return text
 
 
-def _check_pattern(text: str) -> str:
-    pattern = text.removeprefix("./")
-    if not pattern or pattern.startswith(("/", "~")) or {".", ".."} & set(pattern.split("/")):
-        raise ValueError('Give a path inside the workspace, such as "tests/**".')
-    if "\\" in pattern or pattern.startswith(("!", "#")):
-        raise ValueError("Separate folders with /, and do not start with ! or #.")
-    if "\n" in pattern:
-        raise ValueError("Give each pattern as an item of its own.")
-    try:
-        GitIgnoreSpec.from_lines([pattern])
-    except (ValueError, re.error):
-        raise ValueError("This is not a pattern that .gitignore could hold.") from None
-    return pattern
-
-
 Text = Annotated[
     str,
     StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_TEXT),
@@ -45,9 +29,7 @@ Text = Annotated[
 ]
 Texts = Annotated[tuple[Text, ...], Field(max_length=MAX_ITEMS)]
 Names = Annotated[tuple[Name, ...], Field(max_length=MAX_ITEMS)]
-Patterns = Annotated[
-    tuple[Annotated[Text, AfterValidator(_check_pattern)], ...], Field(max_length=MAX_ITEMS)
-]
+Patterns = Annotated[tuple[Pattern, ...], Field(max_length=MAX_ITEMS)]
 
 
 class Criterion(Form):

@@ -1,7 +1,7 @@
 """Drafts: prose with exactly one fenced block of JSON, which is the contract."""
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from watchbill.base.digests import digest_bytes
 from watchbill.base.errors import BadInput
@@ -11,6 +11,9 @@ from watchbill.base.userfiles import Source
 from watchbill.ledger.schema import storable
 from watchbill.runbooks.folder import DRAFT, Folder
 from watchbill.runbooks.model.contract import Contract
+
+if TYPE_CHECKING:
+    from markdown_it.token import Token
 
 MAX_DRAFT_BYTES = 256 * 1024
 TAGS = ("runbook-contract", "revision-contract")
@@ -85,6 +88,13 @@ def template(run_id: str) -> str:
     return around(json.dumps(contract, indent=2, ensure_ascii=False), prose)
 
 
+def prose_of(text: str) -> str:
+    """A draft that was parsed before, less its contract."""
+    start, end = _contract_blocks(text)[0].map or (0, 0)
+    lines = text.split("\n")
+    return "\n".join([*lines[:start], *lines[end:]]).strip()
+
+
 def as_json(contract: Contract) -> str:
     return contract.model_dump_json(indent=2, exclude_none=True)
 
@@ -99,11 +109,15 @@ def _decode(data: bytes, name: str) -> str:
         raise BadInput("not-utf-8", f"{name} is not UTF-8 text.", "Save it as UTF-8.") from error
 
 
-def _contract_block(text: str, name: str) -> Any:
+def _contract_blocks(text: str) -> list["Token"]:
     from markdown_it import MarkdownIt  # Every command loads this module.
 
     fences = [token for token in MarkdownIt().parse(text) if token.type == "fence"]
-    blocks = [each for each in fences if set(each.info.lower().split()) & set(TAGS)]
+    return [each for each in fences if set(each.info.lower().split()) & set(TAGS)]
+
+
+def _contract_block(text: str, name: str) -> Any:
+    blocks = _contract_blocks(text)
     if len(blocks) != 1:
         message = f"{name} has {len(blocks)} contract blocks, and needs exactly one."
         remedy = f"Put the contract's JSON between a line ```{TAGS[0]} and a line ```."

@@ -34,6 +34,8 @@ class Evidence(Record):
     exit_code: int | None = None
     """None for a statement, and for a command that met its deadline."""
     output: str
+    check_files: tuple[str, ...] = ()
+    """Those that the agent changed. It passed with them as they were approved, too."""
     seconds: float = 0
     fingerprint: Fingerprint
     at: datetime

@@ -11,6 +11,8 @@ from watchbill.runbooks.model.states import ENDED, State
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
+_DIFF_LINES = 40
+
 
 def how_to_approve(challenge: str) -> str:
     return (
@@ -64,6 +66,10 @@ def briefing(runbook: Runbook, *, driven: bool = False) -> str:
     decision = runbook.decision
     assert decision is not None
     lines = [f"Runbook {runbook.run_id} is {runbook.state.words}: {one_line(decision.reason)}"]
+    if decision.diff:
+        diff = decision.diff.splitlines()
+        lines += [f"  | {line[:200]}" for line in diff[:_DIFF_LINES]]
+        lines += ["  | ... The newest report has the rest."] * (len(diff) > _DIFF_LINES)
     if decision.question:
         lines.append(one_line(decision.question))
     if driven:

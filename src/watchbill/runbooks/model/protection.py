@@ -28,9 +28,5 @@ def altered(checks: Iterable[Verification], approved: Files, present: Files) -> 
     return sorted(path for path, digest in protected.items() if present.get(path) != digest)
 
 
-def added(checks: Iterable[Verification], approved: Files, present: Files) -> list[str]:
-    return sorted(covered(_patterns(checks), present).keys() - approved.keys())
-
-
 def _patterns(checks: Iterable[Verification]) -> list[str]:
     return [pattern for check in checks for pattern in check.protect]

@@ -25,6 +25,8 @@ class Terms(Record):
     contract: Contract
     protected: dict[str, str]
     """The digest of each file that `protect` covers."""
+    base: str | None = None
+    """The commit that has the check files as they were approved."""
     draft: str | None = None
     """The text that the contract was read from, where there is one."""
 

@@ -30,6 +30,8 @@ class Option(Record):
 class Decision(Record):
     id: str
     reason: str
+    diff: str | None = None
+    """What the agent did to the check files, if that is the reason."""
     question: str | None = None
     options: tuple[Option, ...] = ()
     recommendation: str | None = None

@@ -68,7 +68,8 @@ def _check_lines(check: Verification, terms: Terms) -> list[str]:
         rows += [("  runs", line) for line in check.command.split("\n")]
         files = count(len(protection.covered(check.protect, terms.protected)), "file")
         patterns = one_line(", ".join(check.protect), MAX_TEXT)
-        rows.append(("  protects", f"{patterns} ({files})" if patterns else "nothing"))
+        usual = "its scripts, tests and runner settings"
+        rows.append(("  protects", f"{patterns} ({files}), and {usual}" if patterns else usual))
     if check.inputs:
         rows.append(("  reads", one_line(", ".join(check.inputs), MAX_TEXT)))
     if check.timeout:

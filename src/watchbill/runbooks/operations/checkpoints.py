@@ -14,7 +14,7 @@ from watchbill.runbooks.model.requests import Checkpoint, Claim
 from watchbill.runbooks.model.runbook import RunbookDetails
 from watchbill.runbooks.model.states import State
 from watchbill.runbooks.model.status import Status
-from watchbill.runbooks.operations import checks, lease, notices, pauses
+from watchbill.runbooks.operations import check_files, checks, lease, notices
 from watchbill.runbooks.operations.handle import RunbookHandle
 from watchbill.runbooks.operations.notices import Event
 
@@ -35,10 +35,10 @@ def checkpoint(
     plan = _plan(details, request)
     with lease.hold(handle, details, State.EXECUTING, cancel) as held:
         before = handle.files.snapshot()
-        pauses.require_protected(held, details, plan.commands, before)
-        evidence = [checks.run(held, details.revision, each, before) for each in plan.commands]
+        check_files.require_unaltered(held, details, plan.commands, before)
+        evidence = [checks.run(held, details, each, before) for each in plan.commands]
         after = handle.files.snapshot() if plan.commands else before
-        pauses.require_protected(held, details, plan.commands, after)
+        check_files.require_unaltered(held, details, plan.commands, after)
         evidence += [_statement(handle, details, claim, after) for claim in plan.statements]
         if failed := [each for each in evidence if not each.passed]:
             with held.commit() as tx:
@@ -143,7 +143,7 @@ def _close(
             last_subject=handle.files.keep(snapshot),
         )
     with held.commit() as tx:
-        report = reports.checkpoint(details, request, evidence, changes, snapshot.files, tx.now)
+        report = reports.checkpoint(details, request, evidence, changes, tx.now)
         saved = store.save(tx, handle.config, runbook)
         store.add_evidence(tx, handle.key, evidence)
         store.add_report(tx, handle.key, report)

@@ -17,7 +17,7 @@ from watchbill.runbooks.model.requests import Finish
 from watchbill.runbooks.model.runbook import RunbookDetails
 from watchbill.runbooks.model.states import State
 from watchbill.runbooks.model.status import Status
-from watchbill.runbooks.operations import checks, lease, notices, pauses
+from watchbill.runbooks.operations import check_files, checks, lease, notices
 from watchbill.runbooks.operations.handle import RunbookHandle
 from watchbill.runbooks.operations.lease import Lease
 from watchbill.runbooks.operations.notices import Event, Notice
@@ -74,7 +74,7 @@ def _prove(held: Lease) -> Snapshot:
     for rounds_left in range(ROUNDS, -1, -1):
         details = held.details()
         required = details.contract.required_proofs
-        pauses.require_protected(held, details, required, snapshot)
+        check_files.require_unaltered(held, details, required, snapshot)
         stale = [each for each in required if _is_stale(handle, details, each, snapshot)]
         if not stale:
             return snapshot
@@ -98,7 +98,7 @@ def _run_again(
     held: Lease, details: RunbookDetails, stale: list[Verification], snapshot: Snapshot
 ) -> None:
     commands = [each for each in stale if each.command]
-    evidence = [checks.run(held, details.revision, each, snapshot) for each in commands]
+    evidence = [checks.run(held, details, each, snapshot) for each in commands]
     with held.commit() as tx:
         store.add_evidence(tx, held.handle.key, evidence)
     reasons = [messages.failure(each) for each in evidence if not each.passed]

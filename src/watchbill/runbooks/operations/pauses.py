@@ -1,24 +1,21 @@
 """Pausing: a decision is put to the owner, and each of its options freezes a complete plan."""
 
 import secrets
-from collections.abc import Sequence
 
 from watchbill.base.errors import BadInput, Refused, suggest
 from watchbill.base.userfiles import Source
 from watchbill.ledger import Tx
 from watchbill.runbooks import fence, store
 from watchbill.runbooks.files import reports
-from watchbill.runbooks.files.workspace import Snapshot
-from watchbill.runbooks.model import messages, protection
-from watchbill.runbooks.model.contract import Contract, Verification
+from watchbill.runbooks.model import messages
+from watchbill.runbooks.model.contract import Contract
 from watchbill.runbooks.model.requests import OptionRequest, Pause
-from watchbill.runbooks.model.revisions import RevisionKind, Terms, contract_changes
+from watchbill.runbooks.model.revisions import contract_changes
 from watchbill.runbooks.model.runbook import Decision, Option, Runbook, RunbookDetails
 from watchbill.runbooks.model.states import State
 from watchbill.runbooks.model.status import Status
 from watchbill.runbooks.operations import notices
 from watchbill.runbooks.operations.handle import RunbookHandle
-from watchbill.runbooks.operations.lease import Lease
 from watchbill.runbooks.operations.notices import Event, Notice
 
 
@@ -36,7 +33,7 @@ def prepare(handle: RunbookHandle, details: RunbookDetails, request: Pause) -> R
     options = tuple(_option(details, each) for each in request.options)
     advised = (request.recommendation or "").casefold()
     decision = Decision(
-        id=_new_id(),
+        id=new_id(),
         reason=request.reason,
         question=request.question,
         options=options,
@@ -69,51 +66,6 @@ def put(
     return notices.post(tx, handle.config, details, saved, event, text)
 
 
-def require_protected(
-    held: Lease, details: RunbookDetails, checks: Sequence[Verification], snapshot: Snapshot
-) -> None:
-    """If protected files of these checks were altered, put that to the owner, and refuse."""
-    handle, terms = held.handle, details.revision.terms
-    altered = protection.altered(checks, terms.protected, snapshot.files)
-    if not altered:
-        return
-    voided = [
-        each.id for each in checks if protection.covered(each.protect, dict.fromkeys(altered, ""))
-    ]
-    reason = f"Protected files were changed or deleted, which voids {messages.some(voided)}:"
-    decision = Decision(
-        id=_new_id(),
-        reason=f"{reason} {messages.some(altered, 50)}.",
-        question="Do you accept those files as they are now?",
-        options=_protection_options(terms, altered, snapshot),
-        subject=handle.files.keep(snapshot),
-    )
-    with held.commit() as tx:
-        paused = held.runbook.but(state=State.AWAITING_INSTRUCTION, decision=decision)
-        notice = put(tx, handle, details, paused)
-    status = handle.publish(notice)
-    remedy = "\n".join(filter(None, [status.next, status.notice]))
-    raise Refused("protected-changed", "The owner must decide on protected files.", remedy)
-
-
-def _protection_options(terms: Terms, altered: list[str], snapshot: Snapshot) -> tuple[Option, ...]:
-    now = {**terms.protected, **{path: snapshot.files.get(path) for path in altered}}
-    accepted = Terms(contract=terms.contract, protected={p: d for p, d in now.items() if d})
-    return (
-        Option(
-            id="accept",
-            summary="Accept the changed files. Their checks must pass again.",
-            terms=accepted,
-            kind=RevisionKind.PROTECTED_CHANGE,
-        ),
-        Option(
-            id="restore",
-            summary="Keep the approved files. The agent must put them back.",
-            terms=Terms(contract=terms.contract, protected=terms.protected),
-        ),
-    )
-
-
 def _option(details: RunbookDetails, request: OptionRequest) -> Option:
     target = details.contract.model_dump(mode="json") | request.plan
     contract = Source(f"the plan of option {request.id}").validate(Contract, target)
@@ -129,7 +81,7 @@ def _option(details: RunbookDetails, request: OptionRequest) -> Option:
         if each not in milestones:
             message = f"Option {request.id} reopens {each!r}, which is not a milestone."
             raise BadInput("not-found", message, suggest(each, milestones))
-    terms = Terms(contract=contract, protected=details.revision.terms.protected)
+    terms = details.revision.terms.but(contract=contract, draft=None)
     return Option(id=request.id, summary=request.summary, terms=terms, reopen=request.reopen)
 
 
@@ -141,5 +93,5 @@ def _subject(handle: RunbookHandle) -> str | None:
         return None
 
 
-def _new_id() -> str:
+def new_id() -> str:
     return f"D-{secrets.token_hex(5)}"

@@ -12,11 +12,11 @@ from watchbill.runbooks.files import reports
 from watchbill.runbooks.folder import REVISION_DRAFT
 from watchbill.runbooks.model import drafts, messages, protection, status
 from watchbill.runbooks.model.requests import NO_OPTION, Idea
-from watchbill.runbooks.model.revisions import Revision, RevisionKind, Terms, contract_changes
+from watchbill.runbooks.model.revisions import Revision, RevisionKind, contract_changes
 from watchbill.runbooks.model.runbook import Decision, Option, Resolution, Runbook, RunbookDetails
 from watchbill.runbooks.model.states import PAUSED, State
 from watchbill.runbooks.model.status import Status
-from watchbill.runbooks.operations import approvals
+from watchbill.runbooks.operations import approvals, check_files
 from watchbill.runbooks.operations.approvals import Offer
 from watchbill.runbooks.operations.handle import RunbookHandle
 
@@ -106,9 +106,11 @@ def draft_revision(handle: RunbookHandle, text: str) -> Status:
     before = details.revision.terms
     protected = before.protected
     if contract_changes(before.contract, parsed.contract):
-        present = handle.files.snapshot().files
-        protected = protection.freeze(parsed.contract.verifications, present, before.protected)
-    terms = Terms(contract=parsed.contract, protected=protected, draft=parsed.text)
+        present, checks = handle.files.snapshot(), parsed.contract.verifications
+        new_checks = [each for each in checks if each not in before.contract.verifications]
+        check_files.require_matches(new_checks, present)
+        protected = protection.freeze(checks, present.files, before.protected)
+    terms = before.but(contract=parsed.contract, protected=protected, draft=parsed.text)
     drafted = details.runbook.but(decision=decision.but(draft=parsed.text))
     with handle.change(details.runbook) as tx:
         approvals.ask(tx, handle.config, details, drafted, Offer(terms=terms, sha256=parsed.sha256))
@@ -131,7 +133,7 @@ def _require_decision(details: RunbookDetails, typed: str) -> Decision:
 def _chosen(details: RunbookDetails, answer: str) -> Option:
     decision_id, _, typed = answer.partition(":")
     decision = _require_decision(details, decision_id)
-    terms = Terms(contract=details.contract, protected=details.revision.terms.protected)
+    terms = details.revision.terms.but(draft=None)
     plain = Option(id=NO_OPTION, summary="Go on with the same plan.", terms=terms)
     for option in decision.options or [plain]:
         if option.id.casefold() == typed.strip().casefold():

@@ -9,7 +9,7 @@ from watchbill.runbooks.model.revisions import Revision, RevisionKind, Terms
 from watchbill.runbooks.model.runbook import Runbook, RunbookDetails
 from watchbill.runbooks.model.states import ENDED, State
 from watchbill.runbooks.model.status import Status
-from watchbill.runbooks.operations import approvals
+from watchbill.runbooks.operations import approvals, check_files
 from watchbill.runbooks.operations.approvals import Offer
 from watchbill.runbooks.operations.handle import RunbookHandle
 
@@ -39,8 +39,14 @@ def prepare(handle: RunbookHandle) -> Status:
     parsed = drafts.parse(data, name, handle.run_id, handle.instance.secrets())
     contract = parsed.contract
     details = _defining(handle, contract.title)
-    protected = protection.freeze(contract.verifications, handle.files.snapshot().files, {})
-    terms = Terms(contract=contract, protected=protected, draft=parsed.text)
+    present = handle.files.snapshot()
+    check_files.require_matches(contract.verifications, present)
+    terms = Terms(
+        contract=contract,
+        protected=protection.freeze(contract.verifications, present.files, {}),
+        base=check_files.take_base(handle),
+        draft=parsed.text,
+    )
     with handle.change(details.runbook) as tx:
         titled = details.runbook.but(title=contract.title)
         approvals.ask(tx, handle.config, details, titled, Offer(terms=terms, sha256=parsed.sha256))

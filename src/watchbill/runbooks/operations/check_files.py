@@ -1,0 +1,130 @@
+"""The check files as the owner approved them, and the pause when a check needs the agent's.
+
+The approved files are a commit: a snapshot of the workspace, or a worktree's base. A protected file
+that no such commit holds, as after a move to another machine, is held to its digest instead.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+from watchbill.base import git
+from watchbill.base.errors import Refused
+from watchbill.changes.checks import patterns
+from watchbill.changes.checks.verification import Verification as Found
+from watchbill.changes.snapshots import Snapshots, TooLarge
+from watchbill.changes.trees import Tree
+from watchbill.changes.worktrees import Worktree
+from watchbill.ledger.schema import storable
+from watchbill.runbooks.files.workspace import Snapshot
+from watchbill.runbooks.model import messages, protection
+from watchbill.runbooks.model.contract import Verification
+from watchbill.runbooks.model.revisions import RevisionKind
+from watchbill.runbooks.model.runbook import Decision, Option, Runbook, RunbookDetails
+from watchbill.runbooks.model.states import State
+from watchbill.runbooks.operations import pauses
+from watchbill.runbooks.operations.handle import RunbookHandle
+from watchbill.runbooks.operations.lease import Lease
+
+
+def worktree_of(runbook: Runbook) -> Worktree | None:
+    place = runbook.worktree
+    if place is None:
+        return None
+    return Worktree(Path(runbook.workspace), Path(place.root), Path(place.workspace), place.base)
+
+
+def snapshots(
+    handle: RunbookHandle, is_hidden: Callable[[Path], bool] = lambda _: False
+) -> Snapshots:
+    return Snapshots(handle.workspace, handle.files.cache / "snapshots", is_hidden)
+
+
+def require_matches(checks: Sequence[Verification], present: Snapshot) -> None:
+    for check in checks:
+        patterns.require_matches(check.protect, present.files)
+
+
+def take_base(handle: RunbookHandle) -> str | None:
+    with suppress(TooLarge):
+        return snapshots(handle).take().commit
+    return None
+
+
+def approved(handle: RunbookHandle, details: RunbookDetails) -> Tree | None:
+    worktree, commit = worktree_of(details.runbook), details.revision.terms.base
+    repository = worktree.checkout if worktree else snapshots(handle).store
+    if commit:
+        with suppress(git.GitFailed):
+            git.run(repository, "cat-file", "-e", commit)
+            return Tree(repository, commit)
+    return Tree(repository, worktree.base) if worktree else None
+
+
+def require_unaltered(
+    held: Lease, details: RunbookDetails, checks: Sequence[Verification], present: Snapshot
+) -> None:
+    """Pause, and refuse, for a change to a protected file that the verifier could not put back."""
+    altered = protection.altered(checks, details.revision.terms.protected, present.files)
+    if altered and (base := approved(held.handle, details)):
+        place = details.runbook.worktree
+        folder = Path(place.workspace).relative_to(place.root) if place else Path()
+        altered = [path for path in altered if (folder / path).as_posix() not in base.files]
+    if altered:
+        named = dict.fromkeys(altered, "")
+        voided = messages.some([c.id for c in checks if protection.covered(c.protect, named)])
+        reason = f"Protected files were changed or deleted, which voids {voided}"
+        _pause(held, details, present, f"{reason}: {messages.some(altered, 50)}.", altered)
+
+
+def put_to_owner(
+    held: Lease,
+    details: RunbookDetails,
+    check: Verification,
+    found: Found,
+    accepted: Tree,
+    present: Snapshot,
+) -> NoReturn:
+    """`accepted` is the base from then on, if the owner agrees."""
+    files = messages.some(found.check_files, 50)
+    reason = f"{check.id} passes only with the agent's changes to its check files: {files}."
+    altered = protection.altered([check], details.revision.terms.protected, present.files)
+    _pause(held, details, present, reason, altered, storable(found.check_diff), accepted.commit)
+
+
+def _pause(
+    held: Lease,
+    details: RunbookDetails,
+    present: Snapshot,
+    reason: str,
+    altered: list[str],
+    diff: str | None = None,
+    new_base: str | None = None,
+) -> NoReturn:
+    handle, terms = held.handle, details.revision.terms.but(draft=None)
+    now = {**terms.protected, **{path: present.files.get(path) for path in altered}}
+    protected = {path: digest for path, digest in now.items() if digest}
+    accept = Option(
+        id="accept",
+        summary="Accept the changed files. Their checks must pass again.",
+        terms=terms.but(protected=protected, base=new_base or terms.base),
+        kind=RevisionKind.PROTECTED_CHANGE,
+    )
+    restore = Option(
+        id="restore", summary="Keep the approved files. The agent must put them back.", terms=terms
+    )
+    decision = Decision(
+        id=pauses.new_id(),
+        reason=reason,
+        diff=diff,
+        question="Do you accept those files as they are now?",
+        options=(accept, restore),
+        subject=handle.files.keep(present),
+    )
+    with held.commit() as tx:
+        paused = held.runbook.but(state=State.AWAITING_INSTRUCTION, decision=decision)
+        notice = pauses.put(tx, handle, details, paused)
+    status = handle.publish(notice)
+    remedy = "\n".join(filter(None, [status.next, status.notice]))
+    raise Refused("protected-changed", "The owner must decide on changed check files.", remedy)
