@@ -38,17 +38,17 @@ def test_a_milestones_own_checks_cannot_be_swapped_for_easier_ones(project):
     assert "V2 failed" in refusal("check-failed", project.checkpoint, verifications=["V1"])
 
 
-@pytest.mark.parametrize("tamper", ["edit", "delete"])
-def test_a_protected_test_edited_to_pass_is_put_to_the_owner(project, tamper):
-    project.begin()
+@pytest.mark.parametrize("protect", [["tests/**"], []])
+def test_a_check_edited_to_pass_is_put_to_the_owner_with_the_diff(project, protect):
+    project.begin(verifications=[{**CHECK, "protect": protect}])
     project.write("app.txt", "bad\n")
     project.write("tests/check.sh", "true\n")
-    if tamper == "delete":
-        (project.path / "tests/check.sh").unlink()
 
     said = refusal("protected-changed", project.checkpoint)
 
-    assert "voids V1: tests/check.sh" in said
+    assert "V1 passes only with the agent's changes to its check files: tests/check.sh" in said
+    assert "| +true" in said
+    assert "+true" in project.report("decision-request")
     assert project.state == "awaiting_instruction"
     project.resume("restore")
     refusal("protected-changed", project.checkpoint)
@@ -57,21 +57,49 @@ def test_a_protected_test_edited_to_pass_is_put_to_the_owner(project, tamper):
 def test_an_accepted_change_is_protected_in_its_turn(project):
     project.begin()
     project.checkpoint()
-    project.write("tests/check.sh", "true\n")
-    assert "voids V1" in project.finish().reasons[0]
+    project.write("app.txt", "fine\n")
+    project.write("tests/check.sh", "grep -q fine app.txt\n")
+    assert "V1 passes only with" in project.finish().reasons[0]
 
     assert project.resume("accept").verifications[0].passed is None
     assert project.checkpoint(None).verifications[0].passed
+    project.write("app.txt", "bad\n")
     project.write("tests/check.sh", "exit 0\n")
     assert not project.finish().finished
 
 
-def test_a_check_that_rewrites_its_own_protected_file_is_void(project):
-    project.begin(
-        verifications=[{**CHECK, "command": "echo > tests/check.sh", "protect": ["tests"]}]
-    )
+def test_a_new_check_file_counts_though_the_agent_has_git_ignore_it(project):
+    project.write("tests/check.sh", "[ -e tests/skip ] || grep -q good app.txt\n")
+    project.begin()
+    project.write("app.txt", "bad\n")
+    project.write("tests/skip", "")
+    project.write(".git/info/exclude", "skip\n")
 
-    refusal("protected-changed", project.checkpoint)
+    assert "tests/skip" in refusal("protected-changed", project.checkpoint)
+
+
+def test_a_stricter_check_passes_and_has_the_ignored_files_that_it_needs(project):
+    project.write(".gitignore", "data/\n")
+    project.write("data/word", "good")
+    project.write("tests/check.sh", "grep -qf data/word app.txt\n")
+    project.begin()
+    project.write("tests/check.sh", "grep -qf data/word app.txt && test -s app.txt\n")
+
+    assert project.checkpoint().verifications[0].passed
+
+
+def test_without_its_snapshot_a_protected_file_is_held_to_its_digest(project):
+    project.begin()
+    project.handle.files.forget()
+    (project.path / "tests/check.sh").unlink()
+
+    assert "voids V1: tests/check.sh" in refusal("protected-changed", project.checkpoint)
+
+
+def test_a_protect_pattern_that_matches_nothing_cannot_be_approved(project):
+    checks = [{**CHECK, "protect": ["test/**"]}]
+
+    assert "test/**" in refusal("protect-matches-nothing", project.prepare, verifications=checks)
 
 
 def test_the_report_lists_added_protected_files_and_all_that_the_agent_said(project):
@@ -87,7 +115,7 @@ def test_the_report_lists_added_protected_files_and_all_that_the_agent_said(proj
     )
 
     report = project.report("M1-checkpoint")
-    assert "added after approval: `tests/conftest.py`" in report
+    assert "as they were approved: `tests/conftest.py`" in report
     assert "**Tabs** (completed). Conclusion: They are worse." in report
     assert "- out.csv" in report
     assert report.count("\n## Verifications") == 1

@@ -18,8 +18,8 @@ stop: the owner decides on it. You can read the workspace, and change nothing in
 # The tools' results name the checkout as the workspace, and the instructions close .runbook/.
 _WORKTREE = """\
 - You are in a git worktree, {site}, which is yours to change although it lies in .runbook/. The \
-checks run on a copy of what git would commit, as Watchbill does at the end. The workspace around it, \
-{checkout}, is the owner's checkout: change nothing else in it."""
+checks run on a copy of what git would commit, as Watchbill does at the end. The workspace \
+around it, {checkout}, is the owner's checkout: change nothing else in it."""
 
 
 def for_work(details: RunbookDetails, instructions: str, last_turn: str) -> str:

@@ -38,6 +38,7 @@ class Question(Record):
     """The open decision. Its options are in the status."""
 
     reason: str
+    diff: str | None = None
     question: str | None
     idea: str | None
     plan_changes: dict[str, tuple[str, ...]]
@@ -130,6 +131,7 @@ def _question(details: RunbookDetails) -> Question | None:
     changes = [summaries.plan_difference(now, option.terms) for option in decision.options] or [[]]
     return Question(
         reason=decision.reason,
+        diff=decision.diff,
         question=decision.question,
         idea=decision.idea,
         plan_changes=dict(zip(messages.answers(decision), map(tuple, changes), strict=True)),

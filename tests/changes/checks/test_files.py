@@ -1,0 +1,67 @@
+"""Which changed files count as check files."""
+
+import json
+
+import pytest
+
+from tests.support.repositories import commit
+from watchbill.changes.checks import files
+from watchbill.changes.trees import Tree
+
+FILES = {
+    "app.py": "",
+    "cli.sh": "",
+    "gate.py": "import app, check_rules\n",
+    "check_rules.py": "",
+    "steps.sh": "#!/bin/bash\nLIB=./lib.sh\n. $LIB\nfor f in parts/*.sh; do bash $f; done\n",
+    "lib.sh": "",
+    "parts/a.sh": "",
+    "cases.csv": "",
+    "Makefile": "PY ?= python3\nall:\n\t$(MAKE) -C web\nrun:\n\t$(PY) app.py\n",
+    "web/Makefile": "all: ; npm run gate\n",
+    "web/package.json": json.dumps({"scripts": {"gate": "node go.js", "start": "node main.js"}}),
+    "web/go.js": "",
+    "web/main.js": "",
+    "tests/tool/main.py": "",
+}
+MAKEFILES = {"Makefile", "web/Makefile"}
+
+
+@pytest.fixture(scope="module")
+def trees(tmp_path_factory):
+    """The base, and a commit in which every file but the manifest has changed."""
+    folder = tmp_path_factory.mktemp("repository")
+    changed = {name: f"{text}\n" for name, text in FILES.items()}
+    return Tree(folder, commit(folder, FILES)), Tree(folder, commit(folder, changed))
+
+
+@pytest.mark.parametrize(
+    ("command", "protect", "expected"),
+    [
+        ("sh cli.sh | grep -q hello", [], set()),
+        ('test "$(python app.py)" = 4', [], set()),
+        ("python app.py > out.txt && grep 4 out.txt", [], set()),
+        ("mypy app.py", ["*.csv"], {"cases.csv"}),
+        ("sh cli.sh 2>&1 | tee log", [], {"cli.sh"}),
+        ("sh cli.sh", ["!cli.sh"], set()),
+        ("CI=1 timeout 60 uv run python -u gate.py", [], {"gate.py", "check_rules.py"}),
+        ("python -m gate", [], {"gate.py", "check_rules.py"}),
+        ("bash -ec './steps.sh'", [], {"steps.sh", "lib.sh", "parts/a.sh"}),
+        ('"$WATCHBILL_WORKSPACE"/cli.sh', [], {"cli.sh"}),
+        ("make -j 2", [], {"web/go.js"}),
+        ("make run", [], {"app.py"}),
+        ("cd web && yarn gate", [], {"web/go.js"}),
+        ("npm --prefix web run gate", [], {"web/go.js"}),
+        ("echo 'it is not closed", [], set()),
+    ],
+)
+def test_scripts_that_judge_count_and_the_program_that_is_judged_does_not(
+    trees, command, protect, expected
+):
+    found = files.as_at_base(command, protect, "", *trees)
+
+    assert found.keys() == expected | MAKEFILES | {"tests/tool/main.py"}
+
+
+def test_a_workspace_below_a_folder_of_tests_is_not_all_tests(trees):
+    assert files.as_at_base("true", [], "tests/tool", *trees).keys() == MAKEFILES
