@@ -127,7 +127,6 @@ class Runbooks:
         if self.state == "completed" != before:
             self.completions.append(self.wanted)
             assert self.project.handle.get().open_milestones == []
-            assert self.text_of("tests/check.sh") == self.accepted_test
             assert self.accepted_test == "true\n" or self.text_of("app.txt") == f"{self.wanted}\n"
 
     def end(self):

@@ -41,7 +41,7 @@ def shell(command):
 
 
 def sent(request):
-    return json.dumps(request.body, ensure_ascii=False)
+    return json.dumps(request, ensure_ascii=False)
 
 
 @pytest.fixture(autouse=True)

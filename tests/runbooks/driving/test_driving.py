@@ -82,6 +82,16 @@ def test_an_agent_that_only_claims_success_is_paused(driven, model):
     assert [title for title in driven.inbox if "Proposal" not in title] == ["Runbook job: blocked"]
 
 
+def test_in_a_worktree_no_check_passes_on_a_file_that_would_not_be_delivered(driven, model):
+    ignored = "echo '*.local' > .gitignore; echo good > a.local; ln -sf a.local app.txt"
+    model.script(shell(ignored), driven.checkpoints(), say("Stuck."))
+
+    status = driven.drive("--worktree --max-turns 1")
+
+    assert status["verifications"][0]["passed"] is False
+    assert "# The job" in model.requests[0].prompt
+
+
 def test_a_spent_budget_pauses_until_the_owner_grants_more_and_a_worktree_becomes_a_branch(
     driven, model
 ):

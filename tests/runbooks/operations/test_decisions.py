@@ -86,6 +86,7 @@ def test_only_the_owner_opens_a_revision_draft(project):
 
 def test_a_revision_does_not_slip_an_edited_protected_file_past_the_owner(project):
     project.begin()
+    project.write("app.txt", "bad")
     project.write("tests/check.sh", "true")
     project.revise(constraints=["Be brief."])
 

@@ -30,12 +30,12 @@ def test_the_first_revision_is_made_from_the_approved_bytes(project):
 
 def test_the_owner_is_shown_what_would_run(project):
     challenge = project.prepare(
-        verifications=[{**CHECK, "command": "true\nrm x", "protect": ["t"]}]
+        verifications=[{**CHECK, "command": "true\nrm x", "protect": ["tests"]}]
     )
 
     with project.instance.ledger.read() as tx:
         shown = proposals.get(tx, challenge).change.diff
-    assert "+  runs        true\n+  runs        rm x\n+  protects    t (0 files)" in shown
+    assert "+  runs        true\n+  runs        rm x\n+  protects    tests (1 file)" in shown
 
 
 def test_nothing_begins_without_approval(project):
