@@ -294,7 +294,8 @@ NORMALISERS: Mapping[str, Normaliser] = {
     "split_materials": Normaliser(
         "materials",
         "Takes `materials`, each with `id`, `title`, `text` and an optional `sourceRef`, and an "
-        "optional `minSuccessful`. Gives each material `paragraphs` in place of `text`.",
+        "optional `minSuccessful`. Gives each material `paragraphs` in place of `text`; one may "
+        "have a `page`, or a `part` such as `slide 3`.",
         settings=schemas.record(
             {
                 "maxMaterials": _limit("How many materials.", 256),
