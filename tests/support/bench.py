@@ -87,7 +87,7 @@ class Bench:
     def use(self, tool, options=None, **arguments):
         """What the model is told when it calls one tool."""
         reply = self.run(call((tool, arguments)), say("Done."), tools=[tool], **options or {})
-        assert reply.failure is None or reply.failure.code == "tools-failed"
+        assert reply.failure is None or reply.failure.code == "tools-failed", reply.failure
         return self.server.requests[-1].tool_results[0]
 
 

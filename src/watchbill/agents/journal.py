@@ -62,6 +62,8 @@ class Outcome(StrEnum):
     ERROR = "error"
     REFUSED = "refused"
     """The call was not made."""
+    HELD = "held"
+    """It was not made, and may be later."""
 
 
 class ResultEntry(Record):

@@ -9,6 +9,7 @@ from watchbill.agents.providers.prices import is_priced
 from watchbill.agents.runners import RUNNER_NAMES
 from watchbill.agents.schemas.output_schema import check_output_schema
 from watchbill.agents.tools import BUILTIN_TOOLS, split_mcp_name
+from watchbill.agents.tools.mcp_variables import require_no_secrets
 from watchbill.agents.turn import Agent, Model
 from watchbill.base.errors import BadInput, suggest
 from watchbill.config import Config
@@ -20,6 +21,8 @@ __all__ = ["CAP_CAUTION", "check_output_schema", "check_tools", "is_priced", "re
 LONGEST_MODEL_NAME = 1000
 CAP_CAUTION = "A cap on total tokens or cost is checked between requests, so one can overshoot it."
 """For the owner of a run that has such a cap, whatever its agent."""
+
+UNCONFINED_SERVERS = "MCP servers are not confined to the workspace."
 
 _FREE = Price(input=0, output=0)
 
@@ -39,6 +42,8 @@ def resolve_agent(config: Config, *, preset: str = "default", model: str | None 
         chat = {"api": Api.OPENAI.value, "base_url": f"{resolved.base_url}/v1beta/openai"}
         resolved = resolved.model_copy(update=chat)
     _check_host(host, preset, settings, resolved)
+    for name, server in settings.mcp_servers.items():
+        require_no_secrets(name, server)
     if settings.login and host and host.login:
         resolved = _logged_in(resolved, host.login.base_url)
     told = [settings.instructions, *skills.as_instructions(settings.skills)]
@@ -57,7 +62,7 @@ def resolve_agent(config: Config, *, preset: str = "default", model: str | None 
 
 
 def check_tools(agent: Agent, tools: Sequence[str], fetch_hosts: Sequence[str]) -> None:
-    """Refuse an allowlist that cannot work. An MCP server is asked for its tools only in a run."""
+    """Refuse an allowlist that cannot work. No MCP server is asked for its tools."""
     host = HOSTS.get(agent.runner)
     known = (*BUILTIN_TOOLS, *(host.tools if host else ()))
     for name in tools:
@@ -180,7 +185,7 @@ def _weaker(host: Host | None, model: Model, preset: Preset) -> Iterator[str]:
     if model.provider == "ollama" and not model.name.endswith("cloud"):
         yield "Ollama cuts a prompt to its context without saying so. See OLLAMA_CONTEXT_LENGTH."
     if preset.mcp_servers:
-        yield "MCP servers are not confined to the workspace."
+        yield UNCONFINED_SERVERS
     if host is None:
         return
     yield f"Calls of {host.title}'s own tools that come together are all gated before the first."

@@ -89,6 +89,10 @@ class Turn(Record):
     reach: InstanceOf[Reach] | None = None
     """What its tools and its host may reach. None is the workspace, as by default."""
     tools: tuple[str, ...] = ()
+    hold: tuple[str, ...] = ()
+    """Those of them whose calls are recorded, and not made."""
+    read_only: tuple[str, ...] = ()
+    """Those of MCP servers that change nothing, by the owner's word."""
     notes: dict[str, str] = {}
     """By name, what earlier runs kept with `remember`."""
     fetch_hosts: tuple[str, ...] = ()
@@ -140,7 +144,13 @@ class ToolCall(Record):
     allowed: bool
     changing: bool
     """Whether the tool can change anything outside the conversation."""
+    held: bool = False
+    """Whether it was recorded in place of being made."""
     result: str = ""
+
+    @property
+    def may_have_changed(self) -> bool:
+        return self.allowed and self.changing and not self.held
 
     @property
     def has_returned(self) -> bool:

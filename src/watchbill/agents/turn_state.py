@@ -210,7 +210,8 @@ class TurnState:
     def _judge_calls(self) -> None:
         calls, outcomes = self.toolbox.calls, self.toolbox.outcomes
         failed = [calls[place] for place, end in outcomes.items() if end is Outcome.ERROR]
-        worked = [calls[place] for place, end in outcomes.items() if end is Outcome.RETURNED]
+        good = (Outcome.RETURNED, Outcome.HELD)
+        worked = [calls[place] for place, end in outcomes.items() if end in good]
         if failed and not worked:
             last = f"{failed[-1].tool}: {self.quote(failed[-1].result)[:500]}"
             message = f"Every tool call failed, so the answer rests on nothing. The last was {last}"

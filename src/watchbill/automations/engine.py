@@ -1,9 +1,11 @@
 """Everything that one process needs in order to run automations."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
+from watchbill.agents.turn import Agent, Turn
 from watchbill.automations.definitions.definition import Sealed
 from watchbill.automations.definitions.resolve import Draft, resolve
 from watchbill.automations.definitions.routines import Routines
@@ -34,8 +36,17 @@ class Engine:
         config = self.instance.config.load()
         with self.instance.ledger.read() as tx:
             owner = owners.require_paired(tx)
-        wired = [replace(draft, pin_workflow=self.wiring.pin_workflow) for draft in drafts]
+        pin = self.wiring.pin_workflow
+        wired = [replace(draft, pin_workflow=pin, list_tools=self._list_tools) for draft in drafts]
         return [resolve(draft, config, owner, self.routines) for draft in wired]
+
+    def _list_tools(
+        self, agent: Agent, servers: Sequence[str], workspace: Path, pass_env: Sequence[str]
+    ) -> list[str]:
+        from watchbill.agents.tools.mcp_servers import list_tools
+
+        turn = Turn(run_id="apply", agent=agent, prompt="", workspace=workspace, pass_env=pass_env)
+        return list_tools(servers, turn, self.instance.secrets())
 
     def close(self) -> None:
         fleet = [self.wiring.fleet] if self.wiring.fleet else []

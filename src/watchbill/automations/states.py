@@ -77,6 +77,25 @@ INCIDENT = Lifecycle(
 )
 
 
+class CallState(StrEnum):
+    HELD = "held"
+    APPROVED = "approved"
+    LEFT_OUT = "left-out"
+    UNKNOWN = "unknown"
+    """It was begun, and its end has not been seen."""
+    MADE = "made"
+    FAILED = "failed"
+
+
+HELD_CALL = Lifecycle(
+    {
+        CallState.HELD: {CallState.APPROVED, CallState.LEFT_OUT},
+        CallState.APPROVED: {CallState.UNKNOWN, CallState.LEFT_OUT},
+        CallState.UNKNOWN: {CallState.MADE, CallState.FAILED},
+    }
+)
+
+
 class Trigger(StrEnum):
     SCHEDULE = "schedule"
     MANUAL = "manual"
@@ -92,6 +111,16 @@ class Mode(StrEnum):
     PREVIEW = "preview"
     DIRECT = "direct"
     """Work of no automation, such as a brief. It has no tools, and answers whoever asked."""
+    DRY_RUN = "dry-run"
+    """With its tools, on a copy that is thrown away. Calls that could reach beyond it are held."""
+
+    @property
+    def has_tools(self) -> bool:
+        return self in (Mode.PRODUCTION, Mode.DRY_RUN)
+
+    @property
+    def is_practice(self) -> bool:
+        return self in (Mode.PREVIEW, Mode.DRY_RUN)
 
 
 class Skip(StrEnum):

@@ -11,6 +11,7 @@ from watchbill.agents.turn import Usage
 from watchbill.automations.receipts import Diagnostic, PutOff
 from watchbill.automations.states import (
     AutomationState,
+    CallState,
     CircuitState,
     IncidentState,
     Mode,
@@ -156,6 +157,15 @@ runs = sa.Table(
 
 trials = sa.Table("trials", metadata, sa.Column("run_id", sa.Text, primary_key=True))
 
+origins = sa.Table(
+    "origins",
+    metadata,
+    sa.Column("run_id", sa.Text, primary_key=True),
+    required("earlier_id", sa.Text),
+    required("continues", sa.Boolean),
+    sa.Column("said", Prose),
+)
+
 run_hours = sa.Table(
     "run_hours",
     metadata,
@@ -199,6 +209,18 @@ journal = sa.Table(
     required("kind", sa.Text),
     required("body", sa.Text),
     sa.Index(None, "run_id", "seq"),
+)
+
+held_calls = sa.Table(
+    "held_calls",
+    metadata,
+    sa.Column("run_id", sa.Text, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    required("tool", Prose),
+    required("arguments", sa.Text),
+    choice("state", CallState),
+    sa.Column("result", Prose),
+    required("changed_at", Moment),
 )
 
 texts = sa.Table(

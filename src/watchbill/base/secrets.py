@@ -53,6 +53,17 @@ class Secrets:
         self._hidden.add(name)
         return self._values.get(name, "").strip() or None
 
+    def for_setting(self, name: str) -> str | None:
+        """Like `get`, for a variable that may as well be a path or a region, which stays shown."""
+        value = self._values.get(name, "").strip()
+        is_path = value.startswith("/") and os.path.lexists(value)
+        return value or None if is_path or _is_setting(name, value) else self.get(name)
+
+    def hide(self, name: str, value: str) -> None:
+        """Redact a secret that was found elsewhere."""
+        self._values[name] = value
+        self._hidden.add(name)
+
     def passed(self, names: Iterable[str]) -> dict[str, str]:
         """Those of the named variables that are set, for a child process."""
         return {name: self._values[name] for name in names if name in self._values}

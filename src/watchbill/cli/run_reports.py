@@ -163,7 +163,7 @@ def _cost(dollars: float | None) -> str:
 def _call(call: "ToolCall") -> str:
     arguments = one_line(json.dumps(call.arguments, ensure_ascii=False), 70)
     mark = " (denied)" if not call.allowed else "" if call.has_returned else " (no result)"
-    return f"{call.tool} {arguments}{mark}"
+    return f"{call.tool} {arguments}{' (held)' if call.held else mark}"
 
 
 def _attempts(run: "FullRun") -> str | None:

@@ -2,13 +2,13 @@
 
 import os
 import re
-from typing import Annotated
+from typing import Annotated, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from watchbill.base.durations import Duration
-from watchbill.base.records import Choice, Form, Name, VariableName
+from watchbill.base.records import Choice, Form, Name, VariableName, key_error
 
 
 class Api(Choice):
@@ -75,10 +75,63 @@ class Provider(Form):
     prices: dict[str, Price] = {}
 
 
+class Transport(Choice):
+    STDIO = "stdio"
+    HTTP = "http"
+    SSE = "sse"
+
+
+def _as_transport(typed: object) -> object:
+    is_http = re.fullmatch(r"streamable.?http", str(typed).strip(), re.IGNORECASE)
+    return Transport.HTTP if is_http else typed
+
+
+def _as_text(value: object) -> object:
+    """A port or a switch is often written without quotes."""
+    if isinstance(value, str) and "\0" in value:
+        raise ValueError("This holds a NUL character. Remove it.")
+    return str(value).lower() if isinstance(value, int | float) else value
+
+
+def _check_server_url(text: str) -> str:
+    url = text.strip()
+    if not (re.match(r"(?i)https?://[^\s/]|\$\{", url) and url.isprintable()):
+        raise ValueError('Give a whole web address, such as "https://example.com/mcp".')
+    return url
+
+
+Setting = Annotated[str, BeforeValidator(_as_text)]
+
+
 class McpServer(Form):
-    command: str = Field(min_length=1)
-    args: tuple[str, ...] = ()
+    """A program to start, or an address. `${NAME}` in it is filled in each time that it is used."""
+
+    type: Annotated[Transport, BeforeValidator(_as_transport)] | None = None
+    command: Annotated[Setting, AfterValidator(str.strip)] | None = None
+    args: tuple[Setting, ...] = ()
+    cwd: Setting | None = None
+    env: dict[Annotated[str, Field(pattern=r"^[^=\x00]+$")], Setting] | None = None
     pass_env: tuple[VariableName, ...] = ()
+    url: Annotated[str, AfterValidator(_check_server_url)] | None = None
+    headers: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]+$")], Setting] | None = None
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("Give either a command or a url.")
+        if self.type and (self.type is Transport.STDIO) != bool(self.command):
+            raise key_error("type", 'A command is "stdio", and a url is "http" or "sse".')
+        if self.command and self.headers:
+            raise key_error("headers", "These are for a url. A command gets env.")
+        return self
+
+    @property
+    def words(self) -> str:
+        given = [f"{name}={text}" for name, text in (self.env or {}).items()]
+        given += [f"{name}: {text}" for name, text in (self.headers or {}).items()]
+        given += [f"in {self.cwd}"] if self.cwd else []
+        start = self.url or " ".join([self.command or "", *self.args])
+        return f"{start} ({', '.join(given)})" if given else start
 
 
 def _check_program(text: str) -> str:
@@ -96,6 +149,8 @@ class Preset(Form):
     """Names of folders under `skills` in the home, or paths."""
     thinking: bool | None = None
     mcp_servers: dict[Name, McpServer] = {}
+    mcp_config: str | None = Field(None, min_length=1)
+    """An `.mcp.json` with more servers. A relative path starts from a job's workspace."""
     command: Annotated[str, AfterValidator(_check_program)] | None = None
     """The host's program, where it is not the usual one."""
     login: bool = False

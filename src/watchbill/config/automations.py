@@ -4,7 +4,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Discriminator, Field, Tag
+from pydantic import AfterValidator, Discriminator, Field, Tag
 
 from watchbill.base.durations import Duration
 from watchbill.base.records import Choice, Form, Name, VariableName
@@ -45,11 +45,20 @@ BudgetChoice = Annotated[
 """The name of a budget in `config.toml`, or a budget of the automation's own."""
 
 
+def _check_exact(name: str) -> str:
+    if "*" in name:
+        raise ValueError("Name each tool. A pattern works only in an automation's file.")
+    return name
+
+
+ToolName = Annotated[str, AfterValidator(_check_exact)]
+
+
 class Proposals(Form):
     """The `[proposals]` table: everything about a proposed automation that no model may choose."""
 
     model: str | None = None
-    tools: tuple[str, ...] = ()
+    tools: tuple[ToolName, ...] = ()
     fetch_hosts: tuple[str, ...] = ()
     pass_env: tuple[VariableName, ...] = ()
     limits: Limits = Field(default_factory=Limits)
@@ -70,7 +79,7 @@ class Heartbeat(Form):
     timezone: str | None = None
     preset: Name = "default"
     model: str | None = None
-    tools: tuple[str, ...] = ()
+    tools: tuple[ToolName, ...] = ()
     fetch_hosts: tuple[str, ...] = ()
     limits: Limits = Field(default_factory=Limits)
     budget: BudgetChoice = Field(default_factory=lambda: Budget(runs=48, per="1d"))

@@ -18,6 +18,8 @@ def call(name, arguments):
 
 
 def answer(method, params):
+    if method == "server/discover":
+        sys.exit("Like those on the 1.9 SDK, this server dies of a method that it does not know.")
     if method == "initialize":
         return {
             "protocolVersion": params["protocolVersion"],

@@ -1,5 +1,6 @@
 import json
 import re
+import socket
 import sys
 from pathlib import Path
 
@@ -46,6 +47,27 @@ def test_a_server_gets_only_the_variables_that_are_passed(bench, monkeypatch):
     seen = json.loads(bench.use("mcp__lab__env", {"preset": preset(pass_env=["GIT_TOKEN"])}))
     assert (seen["GIT_TOKEN"], seen["WATCHBILL_RUN"]) == ("[redacted GIT_TOKEN]", "run-1")
     assert not {"OPENAI_API_KEY", "LAB_KEY"} & seen.keys()
+
+
+def test_settings_are_filled_in_when_a_server_starts(bench):
+    bench.secrets |= {"FORGE": "a1b2c3d4e5", "REGION": "eu-west-1"}
+    env = {"TOKEN": "${FORGE}", "AT": "${env:REGION}", "MODE": "${UNSET:-slow}", "PORT": 80}
+    server = preset(sys.executable, "${UNSET:--S}", SCRIPT, env=env | {"HERE": "${PWD}/x"})
+    seen = json.loads(bench.use("mcp__lab__env", {"preset": server}))
+    expected = ["[redacted FORGE]", "eu-west-1", "slow", "80", f"{bench.workspace}/x"]
+    assert [seen[name] for name in (*env, "HERE")] == expected
+
+    reply = bench.run(tools=["mcp__lab__env"], preset=preset(env={"TOKEN": "${UNSET}"}))
+    assert (reply.failure.code, reply.prompt_sent) == ("mcp-not-started", False)
+    assert "UNSET is not set" in reply.failure.message
+
+
+def test_a_remote_server_that_is_down_puts_the_run_off(bench):
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        server = {"url": f"http://127.0.0.1:{ours.getsockname()[1]}/mcp"}
+        failure = bench.run(tools=["mcp__far__x"], preset={"mcp_servers": {"far": server}}).failure
+    assert (failure.code, failure.retryable, failure.retry_after) == ("mcp-unreachable", True, 0)
 
 
 @pytest.mark.parametrize(

@@ -1,41 +1,48 @@
-"""The preset's MCP servers, started for one turn and spoken to over standard input and output.
+"""An agent's MCP servers, connected for one turn.
 
 The MCP client must be entered and left by one task, and a cancelled task would skip its clean-up.
 So each server has a task of its own, which is told to stop and is then waited for. A server's word
-that a tool only reads is not taken: every MCP tool counts as changing.
+that a tool only reads is not taken: every MCP tool counts as changing, unless the owner says not.
 """
 
 import asyncio
 import json
-import logging
-import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import anyio
-from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
+import httpx2
+from mcp import Client, MCPError, types
 from pydantic import ValidationError
 
+from watchbill.agents.tools.mcp_file import with_secrets
+from watchbill.agents.tools.mcp_transports import Child, Remote
+from watchbill.agents.tools.mcp_variables import filled_in
 from watchbill.agents.tools.tool import Tool, ToolError, well_formed
 from watchbill.agents.turn import Turn
+from watchbill.base.errors import BadInput
 from watchbill.base.failures import Failed, FailureClass, Phase
-from watchbill.base.processes import child_environment, kept, kill_kept
 from watchbill.base.secrets import Secrets
 
 MAX_TOOL_PAGES = 100
 QUOTED_CHARACTERS = 1000
+LISTING_SECONDS = 120
+"""Time enough for `npx` or `uvx` to download a server."""
 
-_KEPT_ERROR_BYTES = 64 * 1024
-_SERVER_TAG = "WATCHBILL_MCP_SERVER"
-
-# The client would log each stray line that a server prints, with a traceback and any secret in it.
-logging.getLogger("mcp.client.stdio").addFilter(lambda record: record.exc_info is None)
+_BAD_SETTINGS = (
+    httpx2.InvalidURL,
+    httpx2.UnsupportedProtocol,
+    httpx2.LocalProtocolError,
+    ValueError,
+)
 
 
 class RunningServers:
     def __init__(self, names: Sequence[str], turn: Turn, secrets: Secrets) -> None:
-        self._servers = [_Server(name, turn, secrets) for name in names]
+        transports = {name: _transport(name, turn, secrets) for name in names}
+        self._servers = [_Server(name, each, secrets) for name, each in transports.items()]
 
     async def tools(self) -> list[Tool]:
         return [tool for server in self._servers for tool in await server.tools()]
@@ -44,37 +51,63 @@ class RunningServers:
         await asyncio.gather(*(server.stop() for server in self._servers))
 
 
+def list_tools(names: Sequence[str], turn: Turn, secrets: Secrets) -> list[str]:
+    """The tools that those servers have now. It blocks, and raises `Failed`."""
+
+    async def ask() -> list[str]:
+        servers = RunningServers(names, turn, secrets)
+        try:
+            return [tool.name for tool in await asyncio.wait_for(servers.tools(), LISTING_SECONDS)]
+        except TimeoutError:
+            said = f"It did not list its tools within {LISTING_SECONDS} seconds."
+            raise _not_started(" or ".join(names), said) from None
+        finally:
+            await servers.stop()
+
+    with ThreadPoolExecutor(1) as thread:  # The caller's may be running a loop.
+        return thread.submit(asyncio.run, ask()).result()
+
+
+def _transport(name: str, turn: Turn, secrets: Secrets) -> Child | Remote:
+    try:
+        written = with_secrets(name, turn.agent.mcp_servers[name], secrets)
+        settings = filled_in(written, turn.workspace, secrets)
+    except BadInput as error:
+        raise _not_started(name, error.message, error.remedy) from error
+    return Remote(settings) if settings.url else Child(settings, turn, secrets)
+
+
+def _not_started(
+    name: str, said: str, remedy: str = "Check the server's settings, and apply again."
+) -> Failed:
+    message = f"The MCP server {name!r} did not start. {said}"
+    return Failed(FailureClass.CONFIGURATION, Phase.SETUP, "mcp-not-started", message, remedy)
+
+
 class _Server:
-    def __init__(self, name: str, turn: Turn, secrets: Secrets) -> None:
+    def __init__(self, name: str, transport: Child | Remote, secrets: Secrets) -> None:
         self._name = name
+        self._transport = transport
         self._secrets = secrets
         self._tools: list[Tool] | None = None
         self._settled = asyncio.Event()
-        self._error: Exception | None = None
-        self._stderr = _ErrorTail()
-        self._tag = os.urandom(12).hex()
+        self._error: BaseException | None = None
         self._interrupted = False
-        settings = turn.agent.mcp_servers[name]
-        program, *arguments = kept([settings.command, *settings.args])
-        passed = secrets.passed([*turn.pass_env, *settings.pass_env])
-        parameters = StdioServerParameters(
-            command=program,
-            args=arguments,
-            env=child_environment(turn.run_id, {**passed, _SERVER_TAG: self._tag}),
-            cwd=turn.workspace,
-        )
         self._scope = anyio.CancelScope()
-        self._task = asyncio.create_task(self._serve(parameters))
+        self._task = asyncio.create_task(self._serve())
 
     async def tools(self) -> list[Tool]:
         await self._settled.wait()
-        if self._tools is None:
-            message = f"The MCP server {self._name!r} did not start. {await self._last_words()}"
-            remedy = "Check the server's command and pass_env in config.toml, and apply again."
-            raise Failed(
-                FailureClass.CONFIGURATION, Phase.SETUP, "mcp-not-started", message, remedy
-            )
-        return self._tools
+        if self._tools is not None:
+            return self._tools
+        said = await self._last_words()
+        if not self._transport.is_away or isinstance(self._error, _BAD_SETTINGS):
+            raise _not_started(self._name, said)
+        message = f"The MCP server {self._name!r} cannot be reached. {said}"
+        details = ("mcp-unreachable", message, "Check its url, and that it is up.")
+        raise Failed(
+            FailureClass.INFRASTRUCTURE, Phase.SETUP, *details, retryable=True, retry_after=0
+        )
 
     async def stop(self) -> None:
         """An idle server gets the client's two seconds to end by itself. A busy one gets none."""
@@ -82,24 +115,35 @@ class _Server:
         self._scope.cancel()
         try:
             if busy:
-                await asyncio.to_thread(kill_kept, _SERVER_TAG, self._tag)
+                await self._transport.kill()
             await asyncio.shield(self._task)
         finally:
-            self._stderr.close()
+            self._transport.close()
 
-    async def _serve(self, parameters: StdioServerParameters) -> None:
+    async def _serve(self) -> None:
+        """The older handshake comes first, since `server/discover` crashes many servers."""
         try:
-            with self._scope, self._stderr.writer as errlog:
-                # No rounds of asking for input: one call from the model is one call to the tool.
-                transport = stdio_client(parameters, errlog)
-                async with Client(transport, input_required_max_rounds=0) as client:
-                    self._tools = await self._list(client)
-                    self._settled.set()
-                    await anyio.sleep_forever()
-        except Exception as error:  # Whatever a foreign program can make the client raise.
-            self._error = error
+            with self._scope:
+                await self._converse("legacy")
+                error = self._error
+                is_refusal = isinstance(error, MCPError) and error.code != types.CONNECTION_CLOSED
+                if is_refusal and not (self._settled.is_set() or self._transport.is_away):
+                    await self._converse("auto")
         finally:
             self._settled.set()
+
+    async def _converse(self, mode: Literal["legacy", "auto"]) -> None:
+        try:
+            # No rounds of asking for input: one call from the model is one call to the tool.
+            connection = self._transport.connect()
+            async with Client(connection, mode=mode, input_required_max_rounds=0) as client:
+                self._tools = await self._list(client)
+                self._settled.set()
+                await anyio.sleep_forever()
+        except Exception as error:  # Whatever a foreign program can make the client raise.
+            self._error = error
+            while isinstance(self._error, BaseExceptionGroup):
+                self._error = self._error.exceptions[0]
 
     async def _list(self, client: Client) -> list[Tool]:
         listed: list[types.Tool] = []
@@ -143,39 +187,8 @@ class _Server:
         return text
 
     async def _last_words(self) -> str:
-        error: BaseException | None = self._error
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        said = await self._stderr.read() or str(error or "")
+        said = await self._transport.last_words() or str(self._error or "")
         return well_formed(self._secrets.redact(said))[-QUOTED_CHARACTERS:]
-
-
-class _ErrorTail:
-    """A pipe for a server's standard error, of which only the end is kept."""
-
-    def __init__(self) -> None:
-        self._reader, writer = os.pipe()
-        self.writer = os.fdopen(writer, "w")
-        self._tail = b""
-        self._closed = asyncio.Event()
-        asyncio.get_running_loop().add_reader(self._reader, self._drain)
-
-    async def read(self) -> str:
-        with anyio.move_on_after(0.2):  # What a dying server wrote last may still be on its way.
-            await self._closed.wait()
-        return self._tail.decode(errors="replace").strip()
-
-    def close(self) -> None:
-        if not self._closed.is_set():
-            asyncio.get_running_loop().remove_reader(self._reader)
-            os.close(self._reader)
-            self._closed.set()
-
-    def _drain(self) -> None:
-        chunk = os.read(self._reader, _KEPT_ERROR_BYTES)
-        self._tail = (self._tail + chunk)[-_KEPT_ERROR_BYTES:]
-        if not chunk:
-            self.close()
 
 
 def _text_of(block: types.ContentBlock) -> str:

@@ -1,21 +1,22 @@
 """One turn's tools, and the checks that stand between a model's request and a call.
 
 The model is offered exactly the allowlist, and a call to anything else is refused. Calls run one by
-one, each just after the gate has let it through. A call is recorded before it starts.
+one, each just after the gate has let it through. A call is recorded before it starts. One that is
+held passes the same gate, and is only recorded.
 """
 
 import asyncio
 import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 
 from pydantic import JsonValue
 
 from watchbill.agents.journal import CallEntry, Journal, Outcome, ResultEntry
 from watchbill.agents.schemas.output_schema import parse_json
-from watchbill.agents.tools import BUILTIN_TOOLS, split_mcp_name
+from watchbill.agents.tools import BUILTIN_TOOLS, holding, split_mcp_name
 from watchbill.agents.tools.fetch import fetch_tool
 from watchbill.agents.tools.reading import read_tool
 from watchbill.agents.tools.remember import remember_tool
@@ -161,7 +162,7 @@ class Toolbox:
         # Redacted first, because half of a secret would not be recognised.
         result = _clip(well_formed(self._secrets.redact(result))) or "(empty)"
         ended = {"result": result, "allowed": outcome is not Outcome.REFUSED}
-        self.calls[place] = self.calls[place].model_copy(update=ended)
+        self.calls[place] = self.calls[place].but(**ended, held=outcome is Outcome.HELD)
         self.outcomes[place] = outcome
         number = self._entries[place].number
         self._journal.write(ResultEntry(call=number, outcome=outcome, text=result))
@@ -229,7 +230,8 @@ class Toolbox:
 
         servers = RunningServers(needed, self._turn, self._secrets)
         self._servers.push_async_callback(servers.stop)
-        return await servers.tools()
+        read_only = self._turn.read_only
+        return [replace(t, changing=t.name not in read_only) for t in await servers.tools()]
 
     async def _admit(self, request: Request) -> int:
         """Record a call and take it through the gate. Returns its place in `calls`."""
@@ -243,11 +245,15 @@ class Toolbox:
         return place
 
     async def _call(self, request: Request) -> str:
-        call = self._offered[request.wire_name].call
-        assert call is not None
+        tool = self._offered[request.wire_name]
         place = await self._admit(request)
         try:
-            result = await call(_parse_arguments(request.arguments))
+            if tool.name in self._turn.hold:
+                if tool.call:
+                    holding.check(tool, _parse_arguments(request.arguments), self._secrets)
+                return self.settle(place, holding.HELD, Outcome.HELD)
+            assert tool.call is not None
+            result = await tool.call(_parse_arguments(request.arguments))
         except ToolError as error:
             return self.settle(place, f"Error: {error}", Outcome.ERROR)
         return self.settle(place, result)

@@ -31,6 +31,10 @@ class AgentWork(Record):
     requested_model: str | None = None
     """The model as the owner named it, kept so that drift of the configuration can be seen."""
     tools: tuple[str, ...] = ()
+    hold: tuple[str, ...] | None = None
+    read_only: tuple[str, ...] | None = None
+    mcp_config: str | None = None
+    """The file from which the agent has the servers that its preset does not define."""
     fetch_hosts: tuple[str, ...] = ()
     pass_env: tuple[str, ...] = ()
     context: str | None = None
@@ -65,7 +69,11 @@ class AgentWork(Record):
     @property
     def commands_outside(self) -> list[str]:
         """The owner's own, which run unconfined."""
-        servers = [shlex.join([s.command, *s.args]) for s in self.agent.mcp_servers.values()]
+        servers = [
+            f"cd {shlex.quote(server.cwd or '.')}; {shlex.join([server.command, *server.args])}"
+            for server in self.agent.mcp_servers.values()
+            if server.command
+        ]
         return [*filter(None, [self.context]), *servers]
 
 
@@ -137,6 +145,10 @@ class Definition(Record):
     @property
     def tools(self) -> tuple[str, ...]:
         return self.work.tools if self.work.kind == "agent" else ()
+
+    @property
+    def hold(self) -> tuple[str, ...]:
+        return self.work.hold or () if self.work.kind == "agent" else ()
 
     @property
     def is_idempotent_routine(self) -> bool:

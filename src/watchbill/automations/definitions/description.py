@@ -95,7 +95,7 @@ def _work(definition: Definition) -> Rows:
         catalog = f", catalog {work.catalog_digest[:12]}" if work.catalog_digest else ""
         return [("routine", f"{work.routine}, version {work.version}{catalog}")]
     agent = work.agent
-    servers = [f"{name}: {' '.join([s.command, *s.args])}" for name, s in agent.mcp_servers.items()]
+    servers = [f"{name}: {server.words}" for name, server in agent.mcp_servers.items()]
     at = f" at {agent.model.base_url}" if agent.model.base_url else ""
     who = [
         ("model", f"{agent.model}{at}"),
@@ -109,6 +109,8 @@ def _work(definition: Definition) -> Rows:
         ("context", work.context or ""),
         *who,
         ("tools", ", ".join((*work.tools, *agent.extra_tools)) or "none"),
+        ("held", ", ".join(work.hold or ())),
+        ("read only", ", ".join(work.read_only or ())),
         ("tool servers", "\n".join(servers)),
         ("fetch hosts", ", ".join(work.fetch_hosts)),
         ("environment", ", ".join(work.pass_env)),

@@ -33,6 +33,9 @@ _KEYS_BY_WORK = {
     "prompt": {
         "model",
         "tools",
+        "hold",
+        "read_only",
+        "mcp_config",
         "fetch_hosts",
         "pass_env",
         "context",
@@ -67,6 +70,9 @@ class AutomationForm(Form):
     queue: Name | None = None
     model: Line | None = None
     tools: tuple[Line, ...] = Field((), max_length=200)
+    hold: tuple[Line, ...] = Field((), max_length=200)
+    read_only: tuple[Line, ...] = Field((), max_length=200)
+    mcp_config: Line | None = None
     fetch_hosts: tuple[Line, ...] = Field((), max_length=200)
     pass_env: tuple[VariableName, ...] = Field((), max_length=200)
     context: Text | None = None

@@ -9,7 +9,7 @@ from typing import Any
 
 from watchbill.agents.resolve import check_output_schema, check_tools, is_priced, resolve_agent
 from watchbill.agents.turn import Agent
-from watchbill.automations.definitions import limits
+from watchbill.automations.definitions import limits, tool_lists
 from watchbill.automations.definitions.applied import Scope
 from watchbill.automations.definitions.definition import (
     AgentWork,
@@ -25,6 +25,7 @@ from watchbill.automations.definitions.definition import (
 from watchbill.automations.definitions.form import AutomationForm
 from watchbill.automations.definitions.funding import funding_for
 from watchbill.automations.definitions.routines import Routines
+from watchbill.automations.definitions.tool_lists import ToolLister
 from watchbill.base.errors import BadInput, suggest
 from watchbill.base.failures import Failed
 from watchbill.base.userfiles import Source, read_toml, user_path
@@ -51,7 +52,8 @@ class Draft:
     folder: Path
     """What a relative workspace starts from."""
     pin_workflow: WorkflowPinner | None = None
-    """The engine supplies it, from its wiring."""
+    list_tools: ToolLister | None = None
+    """The engine supplies these two."""
 
     @classmethod
     def read(cls, written: Written) -> "Draft":
@@ -132,6 +134,8 @@ def has_drifted(definition: Definition, config: Config) -> bool:
         return False
     try:
         now = resolve_agent(config, preset=definition.preset, model=work.requested_model)
+        if isinstance(work, AgentWork) and work.mcp_config:
+            now = tool_lists.with_servers_from(Path(work.mcp_config), now, work.tools)
     except BadInput:
         return True
     return now.but(weaker=work.agent.weaker) != work.agent
@@ -183,7 +187,7 @@ def _work(
         with draft.blaming("workflow"):
             pinned = draft.pin_workflow(form.workflow, form.inputs, Path(workspace))
         return WorkflowWork(workflow=pinned, agent=agent, requested_model=model)
-    work = _agent_work(draft, agent, model)
+    work = _with_tools(draft, _agent_work(draft, agent, model), Path(workspace), config)
     if not (form.queue or agent.queue):  # Otherwise the workspace is another machine's.
         _check_repository(draft, Path(workspace))
     if form.sandbox is None and not work.needs_sandbox:
@@ -221,10 +225,6 @@ def _agent(draft: Draft, preset: str, model: str | None, config: Config) -> Agen
 def _agent_work(draft: Draft, agent: Agent, model: str | None) -> AgentWork:
     form = draft.form
     assert form.prompt is not None
-    # Built-in tools have lower-case names; an MCP server's are whatever it says they are.
-    tools = {tool if tool.startswith("mcp__") else tool.lower() for tool in form.tools}
-    with draft.blaming("tools"):
-        check_tools(agent, sorted(tools), form.fetch_hosts)
     if form.output_schema is not None:
         with draft.blaming("output_schema"):
             check_output_schema(form.output_schema)
@@ -232,7 +232,6 @@ def _agent_work(draft: Draft, agent: Agent, model: str | None) -> AgentWork:
         prompt=form.prompt,
         agent=agent,
         requested_model=model,
-        tools=tuple(sorted(tools)),
         fetch_hosts=form.fetch_hosts,
         pass_env=form.pass_env,
         context=form.context,
@@ -246,6 +245,35 @@ def _agent_work(draft: Draft, agent: Agent, model: str | None) -> AgentWork:
         verify=form.verify,
         protect=form.protect or None,
         repo_instructions=None if form.repo_instructions else False,
+    )
+
+
+def _with_tools(draft: Draft, work: AgentWork, workspace: Path, config: Config) -> AgentWork:
+    form, agent, path = draft.form, work.agent, None
+    tools = tool_lists.tidy(form.tools)
+    preset = config.presets.get(agent.preset)
+    if named := form.mcp_config or (preset and preset.mcp_config):
+        path = workspace / user_path(named)
+        with draft.blaming("mcp_config" if form.mcp_config else "tools"):
+            agent = tool_lists.with_servers_from(path, agent, tools)
+
+    def ask(servers: list[str]) -> list[str]:
+        assert draft.list_tools is not None
+        return draft.list_tools(agent, servers, workspace, form.pass_env)
+
+    with draft.blaming("tools"):
+        check_tools(agent, tools, form.fetch_hosts)
+        tools = tool_lists.expand(tools, agent, ask)
+    with draft.blaming("hold"):
+        hold = tool_lists.held(form.hold, tools, on_worker=bool(form.queue or agent.queue))
+    with draft.blaming("read_only"):
+        read_only = tool_lists.read_only(form.read_only, tools)
+    return work.but(
+        agent=agent,
+        tools=tuple(tools),
+        hold=tuple(hold) or None,
+        read_only=tuple(read_only) or None,
+        mcp_config=None if agent == work.agent else str(path),
     )
 
 

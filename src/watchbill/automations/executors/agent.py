@@ -117,7 +117,7 @@ class AgentRun:
 
     def receipt(self) -> Receipt:
         reply = self.reply
-        changed = any(call.allowed and call.changing for call in reply.tool_calls)
+        changed = any(call.may_have_changed for call in reply.tool_calls)
         output = self.secrets.redact(reports.whole(reply, self.snapshot.definition))
         result = Result(
             output=output,
@@ -283,6 +283,8 @@ class AgentRun:
             workspace=site.folder,
             reach=await site.confine(),
             tools=work.tools if self.in_production else (),
+            hold=work.hold or (),
+            read_only=work.read_only or (),
             notes=self.snapshot.notes or {},
             fetch_hosts=work.fetch_hosts,
             pass_env=work.pass_env,

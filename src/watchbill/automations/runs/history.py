@@ -12,7 +12,8 @@ from watchbill.automations.definitions import store as definitions
 from watchbill.automations.definitions.applied import Scope
 from watchbill.automations.definitions.definition import Definition
 from watchbill.automations.receipts import NO_RESULT, Diagnostic, Result
-from watchbill.automations.runs import journal, results, tasks
+from watchbill.automations.runs import held_calls, journal, results, tasks
+from watchbill.automations.runs.held_calls import HeldCall
 from watchbill.automations.runs.journal import JournalLine
 from watchbill.automations.states import Mode, RunStatus, TaskState, Trigger
 from watchbill.base.errors import BadInput
@@ -68,6 +69,7 @@ class FullRun(Result, Run):
     journal: tuple[JournalLine, ...] = ()
     sandbox: tuple[str, ...] = ()
     """That it was off, or what it refused and which key would allow that."""
+    held_calls: tuple[HeldCall, ...] = ()
 
 
 class Progress(Record):
@@ -171,6 +173,7 @@ def full(tx: Tx, run_id: str) -> FullRun:
         **shown,
         journal=tuple(lines),
         sandbox=journal.notes(lines, "sandbox-"),
+        held_calls=tuple(held_calls.of_run(tx, run_id)),
         result_stored=result is not None,
         attempt_log=tuple(Attempt(**row._mapping) for row in tx.rows(log)),
         definition=definitions.load(tx, [run.digest]).get(run.digest) if run.digest else None,

@@ -119,6 +119,13 @@ def calls(lines: Sequence[JournalLine]) -> list[tuple[CallEntry, ResultEntry | N
     return found
 
 
+def calls_of_last_try(tx: Tx, run_id: str, outcome: Outcome) -> list[CallEntry]:
+    """Those that ended so, since the work was last begun."""
+    lines = read(tx, run_id, kinds=["reply", "call", "result"])
+    last = [line for line in lines if line.writer == lines[-1].writer]
+    return [call for call, result in calls(last) if result and result.outcome is outcome]
+
+
 def tool_calls(lines: Sequence[JournalLine], *, is_live: bool) -> tuple[ToolCall, ...]:
     unfinished = NOT_RETURNED_YET if is_live else UNFINISHED
     return tuple(
@@ -127,6 +134,7 @@ def tool_calls(lines: Sequence[JournalLine], *, is_live: bool) -> tuple[ToolCall
             arguments=call.arguments,
             allowed=result is None or result.outcome is not Outcome.REFUSED,
             changing=call.changing,
+            held=result is not None and result.outcome is Outcome.HELD,
             result=result.text if result else unfinished,
         )
         for call, result in calls(lines)

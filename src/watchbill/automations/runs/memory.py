@@ -56,13 +56,11 @@ def keep(tx: Tx, ended: Sequence[tuple[Claim, Receipt]]) -> None:
     """Keep what each successful run asked to, but not on an earlier try that came to nothing."""
     for claim, receipt in ended:
         task, definition, _ = claim
-        has_answered = receipt.prompt_sent and not receipt.failure
+        has_answered = task.is_production and receipt.prompt_sent and not receipt.failure
         if not has_answered or REMEMBER not in definition.tools or _is_trial(tx, claim):
             continue
-        lines = journal.read(tx, task.id, kinds=["reply", "call", "result"])
-        last = [line for line in lines if line.writer == lines[-1].writer]
-        for call, result in journal.calls(last):
-            if call.tool == REMEMBER and result and result.outcome is Outcome.RETURNED:
+        for call in journal.calls_of_last_try(tx, task.id, Outcome.RETURNED):
+            if call.tool == REMEMBER:
                 note = Remember.model_validate(call.arguments)
                 _write(tx, definition.id, definition.workspace, note, task.id)
 
