@@ -1,4 +1,4 @@
-"""Servers that others have published, as .ci/install-hosts pins them, and remote ones."""
+"""Servers that others have published, as .ci/install-mcp-servers pins them, and remote ones."""
 
 import json
 import sys
@@ -12,15 +12,15 @@ from tests.support.model_server import call, say
 
 pytestmark = pytest.mark.hosts
 
-OLD_SDK = FOLDER / "mcp-time"
-EVERYTHING = FOLDER / "mcp-everything/node_modules/.bin/mcp-server-everything"
+OLD_SDK = FOLDER / "mcp-servers/old-sdk"
+EVERYTHING = FOLDER / "mcp-servers/node_modules/.bin/mcp-server-everything"
 TOKEN = "tok-4f9a17c2e8"
 
 
 def test_the_servers_of_an_mcp_json_work_one_of_them_on_the_old_sdk(
     cli, model, configure, workspace, home
 ):
-    assert list(OLD_SDK.glob("mcp-1.9.*")), "Run .ci/install-hosts."
+    assert list(OLD_SDK.glob("mcp-1.9.*")), "Run .ci/install-mcp-servers."
     configure(provider(model))
     time = {
         "command": str(OLD_SDK / "python"),
