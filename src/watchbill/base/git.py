@@ -32,6 +32,8 @@ _SETTINGS = {
     "gc.auto": "0",
     "maintenance.auto": "false",
 }
+_NO_LFS_SERVER = {"lfs.url": f"file://{os.devnull}", "lfs.skipDownloadErrors": "true"}
+"""Git LFS would otherwise ask whatever server an agent has named in `.lfsconfig`."""
 _PROGRAMS = {
     r"filter\..+|credential\.(.+\.)?helper": "",
     r"hook\..+\.command": "true",
@@ -53,6 +55,7 @@ def run(folder: Path, *arguments: str, feed: bytes = b"", **variables: str) -> b
     inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     env = inherited | _ENVIRONMENT | variables
     settings = _SETTINGS | _without_programs(folder, env)
+    settings |= {} if env["GIT_ALLOW_PROTOCOL"] else _NO_LFS_SERVER
     env["GIT_CONFIG_COUNT"] = str(len(settings))
     for number, (key, value) in enumerate(settings.items()):
         env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}

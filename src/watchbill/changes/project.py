@@ -1,6 +1,7 @@
 """The owner's checkout, and the terms on which a job's commands run in copies of it."""
 
 import asyncio
+import os
 import re
 import shlex
 import uuid
@@ -14,8 +15,8 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from watchbill.base import git
-from watchbill.base.failures import Failed
 from watchbill.base.home import Home
+from watchbill.base.locks import locked
 from watchbill.base.processes import Completed, kill_kept
 from watchbill.base.secrets import Secrets
 from watchbill.base.tether import TETHER, Tether
@@ -24,7 +25,7 @@ from watchbill.changes.blocking import off_loop
 from watchbill.changes.checks.verification import Outcome
 from watchbill.changes.confinement import with_git
 from watchbill.changes.trees import Tree
-from watchbill.changes.worktrees import Worktree
+from watchbill.changes.worktrees import Worktree, delete_folder
 from watchbill.config.sandbox import SandboxChoice
 from watchbill.sandbox.reach import Reach
 from watchbill.sandbox.session import Sandbox, Witness
@@ -86,12 +87,15 @@ class Project:
         """A bare worktree of that commit, which lasts as long as the block."""
         root = cache_folder("checks") / uuid.uuid4().hex[:12]
         copy = Worktree(tree.repository, root, root / self.folder, tree.commit)
-        try:
-            await off_loop(Worktree.create, tree.repository, root, tree.commit)
-            yield copy
-        finally:
-            with suppress(Failed):
-                await off_loop(copy.remove)
+        await off_loop(_remove_abandoned, root.parent)
+        claim = root.with_suffix(".claim")
+        with locked(claim):
+            try:
+                claim.write_bytes(os.fsencode(tree.repository))
+                await off_loop(Worktree.create, tree.repository, root, tree.commit, download=False)
+                yield copy
+            finally:
+                await off_loop(_remove, claim)
 
     async def run(self, command: str, reach: Reach, worktree: Worktree | None) -> Outcome:
         """One of the owner's commands, in a sandbox that nothing else has used."""
@@ -134,3 +138,24 @@ class Project:
             running.cancel()
             await asyncio.wait([running])
         return running.result(), not in_time
+
+
+def _remove_abandoned(copies: Path) -> None:
+    """Those of a process that was killed. A claim is empty until it is locked."""
+    for claim in copies.glob("*.claim"):
+        with suppress(OSError):
+            if claim.stat().st_size:
+                with locked(claim, wait=False):
+                    _remove(claim)
+
+
+def _remove(claim: Path) -> None:
+    root, repository = claim.with_suffix(""), Path(os.fsdecode(claim.read_bytes()))
+    with suppress(OSError):
+        for each in claim.parent.glob(f"{root.name}*"):
+            if each != claim:
+                delete_folder(each)
+        if repository.is_absolute():
+            with suppress(git.GitFailed):  # It was never made, or its repository is gone.
+                git.run(repository, "worktree", "remove", "--force", "--force", str(root))
+        claim.unlink()

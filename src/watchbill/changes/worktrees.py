@@ -70,12 +70,13 @@ class Worktree:
     base: str
 
     @classmethod
-    def create(cls, checkout: Path, root: Path, base: str) -> Self:
+    def create(cls, checkout: Path, root: Path, base: str, *, download: bool = True) -> Self:
+        """`download` lets Git LFS fetch what it lacks, so it is not for an agent's commit."""
         tree = cls(checkout, root, root / git.ask(checkout, "rev-parse", "--show-prefix"), base)
         # Filled apart, because a worktree can have settings that the checkout does not show.
         git.run(checkout, "worktree", "add", "--detach", "--no-checkout", str(root), base)
         try:
-            tree.git("reset", "--hard", "--quiet")
+            (git.with_remote if download else git.ask)(root, "reset", "--hard", "--quiet")
         except git.GitFailed:
             tree.remove()
             raise

@@ -179,8 +179,10 @@ def _verification(run: "FullRun") -> str | None:
     if check.verified:
         changed = ", ".join(check.check_files)
         return check.summary + (f"\nalso with these as they were: {changed}" if changed else "")
-    failed = check.with_base_files or check
-    return "\n".join(filter(None, [check.summary, check.check_diff.strip(), failed.output.strip()]))
+    if held := check.with_base_files:
+        parts = [check.check_diff, f"Without those changes it exits with {held.exit_code}:"]
+        return "\n".join(map(str.strip, [check.summary, *parts, held.output]))
+    return f"{check.summary}\n{check.output.strip()}"
 
 
 def _diagnostic(run: "Run") -> str | None:

@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.automations import agent, provider
 from tests.support.model_server import call, say
+from tests.support.receiver import Receiver
 from tests.support.repositories import (
     BROKEN,
     FIXED,
@@ -203,6 +204,38 @@ def test_submodules_are_there_and_no_check_sees_what_git_would_not_deliver(
 
     assert "41" in run.tool_calls[0].result
     assert (run.diagnostic.code, run.verification.output) == ("verify-failed", "41")
+
+
+@slow
+def test_large_files_are_there_and_an_agents_server_for_them_is_never_asked(
+    wb, lab, workspace, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    git(tmp_path, "lfs", "install", "--skip-repo")
+    commit(workspace, {".gitattributes": "*.bin filter=lfs -text\n", "a.bin": "large"})
+    pointer = git(workspace, "show", "HEAD:a.bin").partition("sha256:")[0]
+    with Receiver() as server:
+        planted = {
+            ".lfsconfig": f"[lfs]\nurl = {server.url}\n",
+            "b.bin": f"{pointer}sha256:{'1' * 64}\nsize 5\n",
+        }
+        lab.script(writes(planted | {"c.bin": "new"}), say("Done."))
+
+        run = wb.run(job(verify="cat a.bin c.bin"))
+
+        assert (run.verification.output, server.requests) == ("largenew", [])
+
+
+@slow
+def test_a_check_removes_the_copies_that_a_killed_process_left(wb, lab, workspace, tmp_path):
+    commit(workspace, {})
+    left = tmp_path / "cache/watchbill/checks/left"
+    git(workspace, "worktree", "add", "--detach", left)
+    left.with_suffix(".claim").write_text(str(workspace))
+
+    wb.run(job(verify="true"))
+
+    assert len(git(workspace, "worktree", "list").splitlines()) == 1
 
 
 def test_a_remote_base_is_fetched_and_its_instructions_reach_the_agent(
