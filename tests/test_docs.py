@@ -10,6 +10,7 @@ import pytest
 import typer
 
 from watchbill import Watchbill
+from watchbill.automations.definitions.files import Text
 from watchbill.automations.definitions.form import AutomationForm
 from watchbill.cli.main import app
 from watchbill.config import Config
@@ -33,8 +34,9 @@ def settings_in(page):
 @pytest.mark.parametrize("page", ["README.md", "docs/automations.md"])
 def test_example_automations_apply(wb, workspace, page):
     examples = [block for block in blocks(page, "toml") if not block.startswith(SETTINGS)]
+    written = [Text(block, workspace, "example.md") for block in blocks(page, "markdown")]
 
-    applied = wb.apply(*map(tomllib.loads, examples))
+    applied = wb.apply(*written, *map(tomllib.loads, examples))
 
     assert {len(each.next_times) for each in applied} == {3}
 

@@ -12,6 +12,7 @@ from watchbill.app.workflow_executor import WorkflowExecutor, pin_workflow
 from watchbill.automations.definitions.routines import Routines
 from watchbill.automations.engine import Engine
 from watchbill.automations.executors.agent import AgentExecutor
+from watchbill.automations.executors.command import CommandExecutor
 from watchbill.automations.executors.executor import Executor
 from watchbill.automations.executors.message import MessageExecutor
 from watchbill.automations.executors.routine import RoutineExecutor
@@ -62,6 +63,7 @@ def local_executors(
     return {
         "agent": AgentExecutor(runners, secrets),
         "workflow": WorkflowExecutor(home, runners, secrets),
+        "command": CommandExecutor(secrets),
         "message": MessageExecutor(),
         "routine": RoutineExecutor(routines, secrets),
     }

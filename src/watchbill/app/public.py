@@ -14,7 +14,7 @@ from watchbill.app.daemon import Daemon
 from watchbill.app.decisions import ProposalView
 from watchbill.app.health import Health
 from watchbill.app.read_only import ReadOnlyWatchbill
-from watchbill.automations.definitions.resolve import Written
+from watchbill.automations.definitions.files import Written
 from watchbill.automations.definitions.routines import Routine, RoutineRun
 from watchbill.automations.incidents import incidents
 from watchbill.automations.operations import applying, halting, owner
@@ -90,10 +90,15 @@ class Watchbill(ReadOnlyWatchbill):
 
         return register
 
-    def apply(self, *automations: Written) -> builtins.list[Applied]:
-        """Apply dicts or files: all of them, or none."""
+    def apply(
+        self, *automations: Written, dry_run: bool = False, prune: bool = False
+    ) -> builtins.list[Applied]:
+        """Apply dicts, files or folders: all of them, or none.
+
+        `prune` also deletes what came from one of the folders, and is gone from it.
+        """
         require_owner("apply an automation")
-        return applying.apply(self._engine, automations)
+        return applying.apply(self._engine, automations, dry_run=dry_run, prune=prune)
 
     def pause(self, id: str, *, expected_version: int | None = None) -> Summary:
         return self._set_state(id, AutomationState.PAUSED, expected_version)

@@ -55,6 +55,14 @@ class ReadOnlyWatchbill:
         with self._ledger.read() as tx:
             return summaries.summarise(applied.find(tx, id, deleted=True))
 
+    def as_file(self, id: str) -> str:
+        """The text of a file that applies back to what is stored."""
+        from watchbill.automations.definitions.export import as_file
+
+        with self._ledger.read() as tx:
+            definition = applied.find(tx, id, deleted=True).readable_definition()
+        return as_file(definition, self._instance.config.latest())
+
     def why(self, id: str) -> Explanation:
         with self._ledger.read() as tx:
             return explanations.explain(tx, applied.find(tx, id, deleted=True))

@@ -55,6 +55,7 @@ automations = sa.Table(
     sa.Column("next_slot", Moment),
     sa.Column("due_at", Moment),
     required("changed_at", Moment),
+    sa.Column("file", Prose),
     sa.CheckConstraint("due_at IS NULL OR state = 'active'", name="only_active_is_due"),
     partial_index("due_automations", "due_at", where="due_at IS NOT NULL"),
     sa.Index(None, "workspace", "preset"),

@@ -4,10 +4,12 @@ import re
 from enum import StrEnum
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
-from pydantic_core import PydanticCustomError
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
 from watchbill.base.errors import suggest
+
+MAX_PROBLEMS = 50
 
 
 class Record(BaseModel):
@@ -28,19 +30,47 @@ class Form(Record):
     def _tidy_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict) or data.keys() <= cls.__pydantic_fields__.keys():
             return data
-        tidy = {}
+        tidy, faults = {}, []
         for typed, value in data.items():
-            key = str(typed).strip().lower().replace("-", "_")
+            key = tidy_key(typed)
             if key not in cls.model_fields:
-                raise key_error(str(typed), f"Unknown key. {cls.hint_for(key)}")
-            if key in tidy:
-                raise key_error(str(typed), "This key is given twice. Remove one.")
-            tidy[key] = value
-        return tidy
+                faults.append(key_error(str(typed), f"Unknown key. {cls.hint_for(key)}"))
+            elif key in tidy:
+                faults.append(key_error(str(typed), "This key is given twice. Remove one."))
+            else:
+                tidy[key] = value
+            if len(faults) == MAX_PROBLEMS:
+                break
+        if not faults:
+            return tidy
+        errors = [InitErrorDetails(type=fault, input=None) for fault in faults]
+        raise ValidationError.from_exception_data(cls.__name__, errors + cls._errors_of(tidy))
+
+    @classmethod
+    def _errors_of(cls, known: dict[str, Any]) -> list[InitErrorDetails]:
+        """Those of single keys. What the table lacks as a whole may be what was misspelt."""
+        try:
+            cls.model_validate(known)
+        except ValidationError as error:
+            return [
+                InitErrorDetails(type=_as_raised(each), loc=each["loc"], input=None)
+                for each in error.errors()
+                if each["loc"] and each["type"] != "missing"
+            ]
+        return []
 
     @classmethod
     def hint_for(cls, unknown_key: str) -> str:
         return suggest(unknown_key, cls.model_fields)
+
+
+def tidy_key(typed: object) -> str:
+    return str(typed).strip().lower().replace("-", "_")
+
+
+def _as_raised(error: ErrorDetails) -> PydanticCustomError:
+    key = error.get("ctx", {}).get("key")
+    return PydanticCustomError(error["type"], "{problem}", {"key": key, "problem": error["msg"]})
 
 
 def key_error(key: str, problem: str) -> PydanticCustomError:

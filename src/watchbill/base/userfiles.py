@@ -12,9 +12,10 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from watchbill.base.errors import BadInput
+from watchbill.base.records import MAX_PROBLEMS
 
 MAX_FILE_BYTES = 1024 * 1024
-MAX_PROBLEMS_SHOWN = 10
+NOTHING_CHANGED = "Nothing was changed."
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 Key = Sequence[str | int]
@@ -57,25 +58,60 @@ def remedy_for_line(text: str, number: int) -> str | None:
 
 
 @dataclass(frozen=True)
+class Problem:
+    code: str
+    message: str
+    """It begins with the place."""
+    remedy: str
+    key: tuple[str | int, ...] = ()
+    line: int | None = None
+
+
+class Invalid(BadInput):
+    """All that is wrong with some input, each with its place."""
+
+    problems: tuple[Problem, ...]
+
+    @classmethod
+    def of(cls, problems: Sequence[Problem]) -> "Invalid":
+        first = problems[0]
+        if len(problems) == 1:
+            error = cls(first.code, first.message, first.remedy or NOTHING_CHANGED)
+        else:
+            lines = (f"{each.message} {each.remedy}".rstrip() for each in problems[:MAX_PROBLEMS])
+            more = [f"And {len(problems) - MAX_PROBLEMS} more."] if problems[MAX_PROBLEMS:] else []
+            error = cls(first.code, "\n".join([*lines, *more]), NOTHING_CHANGED)
+        error.problems = tuple(problems)
+        return error
+
+
+def problems_of(error: BadInput) -> tuple[Problem, ...]:
+    if isinstance(error, Invalid):
+        return error.problems
+    return (Problem(error.code, error.message, error.remedy),)
+
+
+@dataclass(frozen=True)
 class Source:
     """Where some input came from, so that a problem in it can be pointed at."""
 
     name: str
     text: str = ""
+    is_yaml: bool = False
 
     def validate(self, model: type[ModelT], data: object) -> ModelT:
         try:
             return model.model_validate(data)
         except ValidationError as error:
-            problems = [self._describe(each, model) for each in error.errors()[:MAX_PROBLEMS_SHOWN]]
+            problems = [self._describe(each, model) for each in error.errors()[:MAX_PROBLEMS]]
             # The cause is dropped because pydantic's own text repeats the input, secrets included.
-            raise BadInput("invalid-input", "\n".join(problems), "Nothing was changed.") from None
+            raise Invalid.of(problems) from None
 
-    def blame(self, key: Key, error: BadInput) -> BadInput:
+    def blame(self, key: Key, error: BadInput) -> Invalid:
         """The same error, now saying which key of this source caused it."""
-        return BadInput(error.code, f"{self._place(key)}: {error.message}", error.remedy)
+        return Invalid.of([self._problem(key, error.code, error.message, error.remedy)])
 
-    def _describe(self, error: ErrorDetails, model: type[BaseModel]) -> str:
+    def _describe(self, error: ErrorDetails, model: type[BaseModel]) -> Problem:
         # Pydantic puts the names of a union's members in the path; ours are in angle brackets.
         key = [part for part in error["loc"] if not str(part).startswith(("<", "["))]
         problem = error["msg"].removeprefix("Value error, ")
@@ -83,7 +119,8 @@ class Source:
             key.append(error["ctx"]["key"])
             # TOML gives a key that is added at the end of a file to the file's last table.
             if self.text and problem.startswith("Unknown key") and key[-1] in model.model_fields:
-                problem = "Unknown key in this table. It belongs above the file's first [table]."
+                top = "at the margin" if self.is_yaml else "above the file's first [table]"
+                problem = f"Unknown key in this table. It belongs {top}."
         elif error["type"] == "missing":
             problem = "This key is required. Add it."
         elif error["type"] == "extra_forbidden":
@@ -92,33 +129,42 @@ class Source:
             problem = f"This must be a table, such as [{'.'.join(map(str, key))}] with its keys."
         elif error["type"] in ("tuple_type", "list_type"):
             problem = "This must be a list. Put it in square brackets."
-        return f"{self._place(key)}: {problem}{'' if problem.endswith(('.', '?')) else '.'}"
+        elif error["type"] == "string_type":
+            problem = "This must be text. Put it in quotes."
+        end = "" if problem.endswith((".", "?")) else "."
+        return self._problem(key, "invalid-input", problem + end, "")
 
-    def _place(self, key: Key) -> str:
+    def _problem(self, key: Key, code: str, message: str, remedy: str) -> Problem:
         line = self._line_of(key)
         where = f"{self.name}:{line}" if line else self.name
-        return f"{where}: {'.'.join(map(str, key))}" if key else where
+        place = f"{where}: {'.'.join(map(str, key))}" if key else where
+        return Problem(code, f"{place}: {message}", remedy, tuple(key), line)
 
     def _line_of(self, key: Key) -> int | None:
         """The line of the deepest part of `key` that the text has. tomllib keeps no positions."""
         found = None
         for part in key:
-            name = re.escape(str(part))
+            name = re.escape(str(part)).replace("_", "[-_]")
             pattern = rf"^[ \t]*(\[+[\w. \"-]*)?\b{name}\"?[ \t]*[=.\]]"
+            if self.is_yaml:
+                pattern = rf"^{'' if found is None else ' +'}[\"']?{name}[\"']? *:"
             if match := re.compile(pattern, re.M | re.I).search(self.text, found or 0):
                 found = match.start()
         return None if found is None else self.text.count("\n", 0, found) + 1
 
 
 def read_toml(path: Path) -> tuple[dict[str, Any], Source]:
-    text = read_text(path)
+    return parse_toml(read_text(path), str(path))
+
+
+def parse_toml(text: str, name: str) -> tuple[dict[str, Any], Source]:
     try:
-        return tomllib.loads(text), Source(str(path), text)
+        return tomllib.loads(text), Source(name, text)
     except ValueError as error:
         place = re.search(r"at line (\d+)", str(error))
         slip = remedy_for_line(text, int(place[1])) if place else None
         remedy = slip or 'Mend that line. Text needs quotes, as in: every = "1h"'
-        raise BadInput("invalid-toml", f"{path} is not valid TOML: {error}.", remedy) from error
+        raise BadInput("invalid-toml", f"{name} is not valid TOML: {error}.", remedy) from error
     except RecursionError:
-        message = f"{path} is nested too deeply."
+        message = f"{name} is nested too deeply."
         raise BadInput("invalid-toml", message, "Flatten its lists and tables.") from None

@@ -9,6 +9,7 @@ from watchbill.cli.output import Json, fields, local, note, print_json, say, sho
 from watchbill.cli.session import AutomationId, opened, reading, remind_of_daemon
 
 if TYPE_CHECKING:
+    from watchbill.automations.operations.applying import Applied
     from watchbill.automations.views.explanations import Explanation
     from watchbill.automations.views.summaries import Summary
 
@@ -21,29 +22,34 @@ IfVersion = Annotated[
 
 @commands.command()
 def apply(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Automations, in TOML.")],
+    paths: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="PATH...", help="Automations in Markdown or TOML, or their folders."
+        ),
+    ],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the difference, and change nothing.")
+    ] = False,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Delete what came from a folder and is gone from it.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Create or update automations from their files: all of them, or none."""
     with opened() as watchbill:
-        applied = watchbill.apply(*files)
+        applied = watchbill.apply(*paths, dry_run=dry_run, prune=prune)
         if as_json:
             print_json(applied)
         else:
             for each in applied:
-                paused = ", paused" if each.state == "paused" else ""
-                say(f"{each.id}: {each.effect} (version {each.version}{paused})")
-                say(f"  {each.schedule}")
-                for time in _times(each):
-                    say(f"    {time}")
-                say(f"  Budget: {each.budget}")
-                if each.cost:
-                    say(f"  Cost: {each.cost}")
-                if each.sandbox:
-                    say(f"  Sandbox: {each.sandbox}")
-                for caution in each.notes:
-                    say(f"  Note: {caution}")
-        remind_of_daemon(watchbill)
+                _print_applied(each, dry_run)
+        if dry_run:
+            note("This was a dry run, so nothing was changed.")
+        elif applied:
+            remind_of_daemon(watchbill)
+        else:
+            note("There is nothing to apply or delete.")
 
 
 @commands.command("list")
@@ -54,13 +60,22 @@ def list_automations(as_json: Json = False) -> None:
 
 
 @commands.command("show")
-def show_automation(automation: AutomationId, as_json: Json = False) -> None:
+def show_automation(
+    automation: AutomationId,
+    as_file: Annotated[
+        bool, typer.Option("--file", help="Print it as a file that applies back unchanged.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
     """Show exactly what an automation would run."""
     from watchbill.automations.definitions import description
     from watchbill.base.home import Home
     from watchbill.config import load_config
 
     with reading() as watchbill:
+        if as_file:
+            show(watchbill.as_file(automation), as_json, lambda text: say(text.rstrip("\n")))
+            return
         summary = watchbill.show(automation)
     if as_json:
         print_json(summary)
@@ -72,6 +87,7 @@ def show_automation(automation: AutomationId, as_json: Json = False) -> None:
             ("id", summary.id),
             ("state", f"{summary.state}, version {summary.version}"),
             ("kept by", summary.system_owner),
+            ("file", summary.file),
             *settings,
             ("next", "\n".join(_times(summary))),
             ("digest", summary.digest),
@@ -118,6 +134,24 @@ def _times(summary: "Summary") -> list[str]:
         same = there.utcoffset() == moment.astimezone().utcoffset()
         lines.append(f"{there:%a %Y-%m-%d %H:%M:%S %Z}{'' if same else f' ({local(moment)} here)'}")
     return lines
+
+
+def _print_applied(applied: "Applied", dry_run: bool) -> None:
+    effect = f"would be {applied.effect}" if dry_run else applied.effect
+    if applied.effect == "deleted":
+        say(f"{applied.id}: {effect}, since it is gone from {Path(applied.file or '').parent}")
+        return
+    paused = ", paused" if applied.state == "paused" else ""
+    say(f"{applied.id}: {effect} (version {applied.version}{paused})")
+    for line in applied.diff.splitlines():
+        say(f"  {line}")
+    say(f"  {applied.schedule}")
+    for time in _times(applied):
+        say(f"    {time}")
+    facts = [("Budget", applied.budget), ("Cost", applied.cost), ("Sandbox", applied.sandbox)]
+    for label, text in (*facts, *(("Note", caution) for caution in applied.notes)):
+        if text:
+            say(f"  {label}: {text}")
 
 
 def _print_list(summaries: "list[Summary]") -> None:

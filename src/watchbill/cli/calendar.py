@@ -1,4 +1,4 @@
-"""`watchbill next`: trying a cron expression before it goes into an automation."""
+"""`watchbill next`: trying a schedule before it goes into an automation."""
 
 from collections.abc import Callable
 from typing import Annotated, TypeVar
@@ -18,8 +18,8 @@ commands = typer.Typer()
 
 @commands.command("next")
 def next_times(
-    cron: Annotated[
-        str, typer.Argument(metavar="CRON", help='Five fields in quotes, such as "0 8 * * 1-5".')
+    when: Annotated[
+        str, typer.Argument(metavar="SCHEDULE", help='Such as "weekdays at 8:30" or "0 8 * * 1-5".')
     ],
     tz: Annotated[
         str | None, typer.Option(metavar="ZONE", help="An IANA zone. The default is the machine's.")
@@ -34,9 +34,11 @@ def next_times(
     ] = "once",
     as_json: Json = False,
 ) -> None:
-    """Say what a cron expression means, and when it fires next."""
-    from watchbill.schedule import Dst, Schedule, Timetable, clock_change_warning, describe
+    """Say what a schedule means, and when it fires next."""
+    from watchbill.base.userfiles import Source
+    from watchbill.schedule import Dst, Schedule, Timetable, describe, warnings_about
     from watchbill.schedule.cron import parse_cron
+    from watchbill.schedule.phrases import understand
     from watchbill.schedule.times import parse_time
     from watchbill.schedule.zones import parse_zone
 
@@ -48,11 +50,12 @@ def next_times(
     except ValueError:
         message = f"--dst: {dst[:40]!r} is not a rule."
         raise BadInput("invalid-input", message, "Use literal or once.") from None
-    schedule = Schedule(
-        cron=_read("CRON", cron, parse_cron),
-        timezone=_read("--tz", tz, parse_zone),
-        dst=rule,
-    ).resolved()
+    understood = _read("SCHEDULE", when, understand)
+    assert understood is not None
+    keys = {"timezone": _read("--tz", tz, parse_zone), **understood.keys}
+    if _read("CRON", keys.get("cron"), parse_cron):
+        keys["dst"] = rule
+    schedule = Source("SCHEDULE").validate(Schedule, keys).resolved()
     start = _read("--from", after, lambda text: parse_time(text, schedule.zone)) or Clock().now()
     slots = Timetable(schedule, "next", start).upcoming(start, count)
 
@@ -64,8 +67,8 @@ def next_times(
         say(f"  {slot.astimezone(schedule.zone):%a %Y-%m-%d %H:%M %Z}")
     if len(slots) < count:
         say("  No later time was found.")
-    if warning := clock_change_warning(schedule, start):
-        note(warning)
+    for remark in (*understood.assumptions, *warnings_about(schedule, start)):
+        note(remark)
 
 
 def _read(argument: str, typed: str | None, parse: Callable[[str], T]) -> T | None:

@@ -86,6 +86,7 @@ class Heartbeat(Form):
     deliver_to: Name = INBOX
 
 
+SHARED_BUDGET = "shared"
 PREVIEW_BUDGET = "previews"
 TRIAL_BUDGET = "trials"
 PACKAGE_BUDGET = "packages"
@@ -94,7 +95,7 @@ PACKAGE_BUDGET = "packages"
 def built_in_budgets() -> dict[str, Budget]:
     """The budgets that exist without configuration. A table of the same name replaces each."""
     return {
-        "shared": Budget(runs=24, per="1d"),
+        SHARED_BUDGET: Budget(runs=24, per="1d"),
         "proposals": Budget(runs=8, per="1d", scope=BudgetScope.WORKSPACE),
         PREVIEW_BUDGET: Budget(runs=20, per="1d", scope=BudgetScope.WORKSPACE),
         TRIAL_BUDGET: Budget(runs=20, per="1d", scope=BudgetScope.WORKSPACE),

@@ -21,9 +21,12 @@ _NOT_THE_OWNERS = frozenset({".git", ".hg", "node_modules", "__pycache__", "site
 _AUTOMATION_BYTES = 256 * 1024
 _TOML_WORK = re.compile(rb"(?im)^\W*(prompt|prompt.file|command|workflow|routine|message)\W*=")
 _TOML_ID = re.compile(rb"(?im)^\W*id\W*=")
-_FRONT_MATTER = re.compile(rb"(?s)\A\W{0,3}---\s*\n(.*?)\n---")
-_FRONT_KEYS = re.compile(rb"(?im)^(schedule|on|tools|verify|isolate|budget|preset|sandbox)\s*:")
-_PROMPT_FILE = re.compile(rb"""(?im)^\W*prompt.file\W*=\s*["']([^"'\0\n]+)["']""")
+_FRONT_MATTER = re.compile(rb"(?s)\A\W{0,3}\s*---+\s*\n(.*?)\n(?:---|\.\.\.)")
+_FRONT_KEYS = re.compile(
+    rb"(?im)^\W*(schedule|on|tools|verify|isolate|budget|preset|sandbox|context|command|prompt"
+    rb"|prompt.file|workflow|routine|message)\W*:"
+)
+_PROMPT_FILE = re.compile(rb"""(?im)^\W*prompt.file["' ]*[=:] *["']?([^"'#\0\r\n]*[^"'#\0\s])""")
 
 _INTERPRETER = re.compile(r"(ba|da|z|k)?sh|source|\.|python[\d.]*|node|ruby|perl|php|deno|bun|awk")
 _SCRIPT = re.compile(r".*\.(sh|bash|py|[cm]?[jt]s|rb|pl|php|awk|jq|mk)")
@@ -59,7 +62,7 @@ def survey(folder: Path) -> Survey:
                     found.secrets.append(path.resolve())
             elif name == "pyvenv.cfg":
                 found.environments.append(Path(top))
-            elif name.lower().endswith((".toml", ".md")):
+            elif name.lower().endswith((".toml", ".md", ".markdown")):
                 found.run_later.extend(_automation_files(Path(top, name)))
         folders[:] = [name for name in folders if name not in _NOT_THE_OWNERS]
     return found
@@ -104,9 +107,11 @@ def _automation_files(path: Path) -> Iterator[Path]:
             return
         with path.open("rb") as file:
             text = file.read(_AUTOMATION_BYTES).replace(b"\0", b"")  # It may be UTF-16.
-        if path.suffix.lower() == ".md":
-            if (front := _FRONT_MATTER.match(text)) and _FRONT_KEYS.search(front[1]):
-                yield path
-        elif _TOML_ID.search(text) and _TOML_WORK.search(text):
+        if front := _FRONT_MATTER.match(text):
+            is_automation = _FRONT_KEYS.search(front[1])
+        else:  # A README may well hold an example.
+            may_be_toml = path.suffix.lower() == ".toml" or _TOML_ID.match(text)
+            is_automation = may_be_toml and _TOML_ID.search(text) and _TOML_WORK.search(text)
+        if is_automation:
             yield path
             yield from (path.parent / os.fsdecode(name) for name in _PROMPT_FILE.findall(text))

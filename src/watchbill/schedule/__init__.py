@@ -3,8 +3,8 @@
 Nothing here reads the clock or the ledger. Times go in aware and come out in UTC.
 """
 
-from watchbill.schedule.description import clock_change_warning, describe
-from watchbill.schedule.form import Dst, Schedule
+from watchbill.schedule.description import clock_change_warning, describe, warnings_about
+from watchbill.schedule.form import Dst, Schedule, WrittenSchedule
 from watchbill.schedule.misfire import CatchUp, Misfire, Missed, Slot, catch_up, missed_between
 from watchbill.schedule.timetable import Timetable
 
@@ -16,8 +16,10 @@ __all__ = [
     "Schedule",
     "Slot",
     "Timetable",
+    "WrittenSchedule",
     "catch_up",
     "clock_change_warning",
     "describe",
     "missed_between",
+    "warnings_about",
 ]

@@ -74,6 +74,12 @@ class Cron:
         _, minute, hour, _, month, _ = fields.parts
         return CronSim(f"{minute} {hour} * {month} *", EPOCH).explain()
 
+    @property
+    def joins_its_days(self) -> bool:
+        """Whether it fires on its dates and also on its weekdays, which few people expect."""
+        _, _, _, dates, _, weekdays = self._fields.parts
+        return not dates.startswith("*") and not weekdays.startswith("*")
+
     def _fires_on(self, day: date) -> bool:
         return day.month in self._fields.months and self._fields.match_day(day)
 

@@ -1,5 +1,6 @@
 """Schedules in plain English."""
 
+import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import pairwise
@@ -16,12 +17,23 @@ _UNITS = {
     "second": timedelta(seconds=1),
     "millisecond": timedelta(milliseconds=1),
 }
+_WEEKS_OF_MONTH = {
+    "1-7": (1, "first"),
+    "8-14": (2, "second"),
+    "15-21": (3, "third"),
+    "22-28": (4, "fourth"),
+}
 
 
 def describe(schedule: Schedule) -> str:
     """Such as "At 08:30 every day (Asia/Shanghai)". Every time is given in the named zone."""
     schedule = schedule.resolved()
     return f"{', '.join(_clauses(schedule))} ({schedule.timezone})"
+
+
+def warnings_about(schedule: Schedule, now: datetime) -> list[str]:
+    """Where a schedule may not do what its author expects."""
+    return [*filter(None, [_either_day_warning(schedule), clock_change_warning(schedule, now)])]
 
 
 def clock_change_warning(schedule: Schedule, now: datetime) -> str | None:
@@ -34,6 +46,24 @@ def clock_change_warning(schedule: Schedule, now: datetime) -> str | None:
         f"The clocks change in {schedule.timezone}: {', and '.join(upsets)}. "
         'To run exactly once on such days, set dst = "once".'
     )
+
+
+def _either_day_warning(schedule: Schedule) -> str | None:
+    """A warning, if a cron expression restricts both of its day fields."""
+    if not schedule.cron or not load_cron(schedule.cron).joins_its_days:
+        return None
+    minute, hour, dates, month, weekdays = schedule.cron.split()
+    named = load_cron(f"0 0 * * {weekdays}").explain().partition(" on ")[2] or "day"
+    warning = (
+        f'"{schedule.cron}" fires on day{"" if dates.isalnum() else "s"}'
+        f" {dates.replace('-', ' to ')} of the month and also on every {named}, since cron takes"
+        " either day field."
+    )
+    if dates in _WEEKS_OF_MONTH and re.fullmatch(r"\d|[A-Z]{3}", weekdays):
+        number, rank = _WEEKS_OF_MONTH[dates]
+        meant = f"{minute} {hour} * {month} {weekdays}#{number}"
+        warning += f' It does not mean "{rank} {named}". For that, write "{meant}".'
+    return warning
 
 
 def _clauses(schedule: Schedule) -> Iterator[str]:

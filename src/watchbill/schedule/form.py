@@ -1,4 +1,4 @@
-"""The `[schedule]` table of an automation.
+"""The `[schedule]` table of an automation, or the line of text that stands for one.
 
 A schedule is digested, so each value is kept in one spelling. Whether it is valid never depends
 on today's date: what was stored can always be read again.
@@ -14,6 +14,7 @@ from watchbill.base.durations import Duration
 from watchbill.base.records import Choice, Form, key_error
 from watchbill.base.userfiles import Source
 from watchbill.schedule.cron import load_cron, parse_cron
+from watchbill.schedule.phrases import understand
 from watchbill.schedule.times import ALL_DAY, ActiveHours, parse_time
 from watchbill.schedule.zones import load_zone, machine_zone, parse_zone
 
@@ -118,6 +119,21 @@ class Schedule(Form):
         if self.at and self.timezone:
             return not self.hours.includes(self.at.astimezone(self.zone))
         return False
+
+
+def _as_table(value: object) -> object:
+    if isinstance(value, str):
+        return understand(value).keys
+    if not isinstance(value, dict | Schedule):
+        raise ValueError('Write text in quotes, such as "weekdays at 8:30", or a table.')
+    if isinstance(value, dict) and "TZ=" in str(value.get("cron")).upper():
+        if "timezone" in value:
+            raise key_error("timezone", "The zone is also given in cron. Remove one.")
+        return value | understand(value["cron"]).keys
+    return value
+
+
+WrittenSchedule = Annotated[Schedule, BeforeValidator(_as_table)]
 
 
 def _is_before(one: datetime | None, other: datetime | None) -> bool:

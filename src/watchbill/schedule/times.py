@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
@@ -10,7 +11,23 @@ from zoneinfo import ZoneInfo
 
 from watchbill.schedule.instants import DAY, END_OF_CALENDAR, HOUR, MINUTE, YEARS, to_instant
 
-_HOW = 'Write the year first, as in "2027-03-01 08:00" or "2027-03-01T08:00:00+01:00".'
+_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+MONTH_NAME = (
+    r"(?:JAN(?:UARY)?|FEB(?:RUARY)?|MAR(?:CH)?|APR(?:IL)?|MAY|JUNE?|JULY?|AUG(?:UST)?"
+    r"|SEP(?:T|TEMBER)?|OCT(?:OBER)?|NOV(?:EMBER)?|DEC(?:EMBER)?)\.?"
+)
+CLOCK = r"(?:NOON|MIDNIGHT|\d\d?(?::\d\d){0,2}(?: ?[AP]\.?M\b\.?)?)(?![\w:]|\.\d)"
+
+_HOW = 'Write the year first, as in "2027-03-01 08:00", or name the month: "1 Mar 2027 08:00".'
+_DAY_OF_MONTH = r"(?P<day>\d\d?)(?:ST|ND|RD|TH|\.)?"
+_WEEKDAY = r"(?:(?P<weekday>MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? )?"
+_YEAR_AND_TIME = r",?[ /-](?P<year>\d{4})(?:,? (?:AT )?(?P<time>.+))?"
+_NAMED_MONTH = (
+    re.compile(rf"{_WEEKDAY}{_DAY_OF_MONTH}[ /-](?:OF )?(?P<month>{MONTH_NAME}){_YEAR_AND_TIME}"),
+    re.compile(rf"{_WEEKDAY}(?P<month>{MONTH_NAME})[ /-]{_DAY_OF_MONTH}{_YEAR_AND_TIME}"),
+)
+_IN_CHINESE = re.compile(r"(\d{4}) ?年 ?(\d\d?) ?月 ?(\d\d?) ?日 ?")
+_TWELVE_HOUR = re.compile(r"(?<= )\d\d?(?::\d\d){0,2} ?[AP]\.?M\.?|NOON")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[T ] *(\d\d?)\b(.*))?")
 _YEAR_LAST = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d\d")
 _SHORT_FRACTION = re.compile(r"T\d\d(:?\d\d)?[.,]")  # Python reads 08.30 as 08:00:00.30.
@@ -42,6 +59,7 @@ def parse_time(value: object, zone: ZoneInfo | None, *, end_of_day: bool = False
 
 def _read_iso(typed: str) -> date:
     text = re.sub(r" ?(UTC|GMT)$", "Z", _tidy(typed))
+    text = _TWELVE_HOUR.sub(_in_24_hours, _with_month_as_number(text))
     if _YEAR_LAST.match(text):
         raise ValueError(f"{text[:40]!r} is ambiguous: day or month may come first. {_HOW}")
     if parts := _YEAR_FIRST.fullmatch(text):
@@ -58,6 +76,43 @@ def _read_iso(typed: str) -> date:
         with suppress(ValueError):
             return datetime.fromisoformat(text)
     raise ValueError(f"{typed.strip()[:40]!r} is not a valid date and time. {_HOW}")
+
+
+def _with_month_as_number(text: str) -> str:
+    found = _NAMED_MONTH[0].fullmatch(text) or _NAMED_MONTH[1].fullmatch(text)
+    if found is None:
+        return _IN_CHINESE.sub(r"\1-\2-\3 ", text).strip()
+    try:
+        day = date(int(found["year"]), _MONTHS.index(found["month"][:3]) + 1, int(found["day"]))
+    except ValueError:
+        return text
+    if found["weekday"] not in (None, day.ctime()[:3].upper()):
+        raise ValueError(f"{day} is a {day:%A}. Correct the date, or the day of the week.")
+    return f"{day} {found['time'] or ''}".strip()
+
+
+def _in_24_hours(clock: re.Match[str]) -> str:
+    seconds = re.search(r":\d\d(:\d\d)", clock[0])
+    return "{:02}:{:02}".format(*hour_and_minute(clock[0])) + (seconds[1] if seconds else "")
+
+
+def hour_and_minute(typed: str, among: Container[int] | None = None) -> tuple[int, int]:
+    """Read a `CLOCK`. With a colon it is of the 24-hour clock, unless it must be `among` hours."""
+    text = _tidy(typed).replace("NOON", "12PM").replace("MIDNIGHT", "12AM")
+    digits = re.findall(r"\d+", text)
+    hour, minute = int(digits[0]), int(digits[1]) if digits[1:] else 0
+    half = re.search(r"[AP]", text)
+    if minute > 59 or hour > 23 or (half and not 1 <= hour <= 12):
+        raise ValueError(f"{typed!r} is not a time of day. Write it like 8:30, 20:30 or 8:30pm.")
+    if half:
+        return hour % 12 + (12 if half[0] == "P" else 0), minute
+    if hour > 12 or text.startswith("0") or (among is None and digits[1:]):
+        return hour, minute
+    readings = (hour % 12, hour % 12 + 12)
+    if among is not None and (fitting := [each for each in readings if each in among]):
+        return fitting[0], minute
+    either = " or ".join(f"{each:02}:{minute:02}" for each in readings)
+    raise ValueError(f"{typed!r} is ambiguous as a time of day. Write {either}.")
 
 
 def _place_in_zone(naive: datetime, zone: ZoneInfo) -> datetime:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -56,6 +57,8 @@ class Automation(NamedTuple):
     due_at: datetime | None
     """That slot plus jitter. None when nothing more is scheduled."""
     changed_at: datetime
+    file: str | None
+    """What it was last applied from, unless it has been changed in another way since."""
     definition: Definition | None
     """None when the stored definition is damaged."""
 
@@ -147,6 +150,22 @@ def of_kind(tx: Tx, kind: str) -> list[Automation]:
     """The active and paused automations with this kind of work. No other definition is parsed."""
     found = _read(tx.rows(_ALL.where(_IS_PRESENT, stored.c.body.contains(f'"kind":"{kind}"'))))
     return [each for each in found if each.definition and each.definition.work.kind == kind]
+
+
+def files_in(tx: Tx, folder: Path) -> dict[str, Path]:
+    """By id, the file of each active or paused automation that came from directly in a folder."""
+    query = sa.select(automations.c.id, automations.c.file).where(
+        _IS_PRESENT, automations.c.file.startswith(storable(str(folder)), autoescape=True)
+    )
+    found = {row.id: Path(row.file) for row in tx.rows(query)}
+    return {name: file for name, file in found.items() if file.parent == folder}
+
+
+def on_budget(tx: Tx, name: str, limit: int) -> list[Definition]:
+    """Of the active automations that name this budget. No other definition is parsed."""
+    names_it = stored.c.body.contains(f'"budget":"{name}"', autoescape=True)
+    found = _read(tx.rows(_ALL.where(_IS_ACTIVE, names_it).limit(limit)))
+    return [each.definition for each in found if each.definition]
 
 
 def paused_among(tx: Tx, ids: Iterable[str]) -> set[str]:

@@ -22,7 +22,7 @@ def in_words(definition: Definition, config: Config) -> str | None:
     dearest = [cost_of(model, input_tokens=n, output_tokens=1 - n) for n in (0, 1)]
     if dearest == [0, 0]:
         return f"nothing, since {model} is free"
-    attempts: float = _slots_in_a_day(definition) * (1 + definition.max_retries)
+    attempts: float = slots_in_a_day(definition) * (1 + definition.max_retries)
     tokens, cost = limits.most_tokens or math.inf, limits.most_cost or math.inf
     all_tokens = all_cost = math.inf
     if funding := funding_for(definition, config):
@@ -40,7 +40,7 @@ def in_words(definition: Definition, config: Config) -> str | None:
     return f"at most ${math.ceil(round(cost * 100, 6)) / 100:,.2f} a day, {runs}"
 
 
-def _slots_in_a_day(definition: Definition) -> float:
+def slots_in_a_day(definition: Definition) -> float:
     schedule = definition.schedule
     if schedule is None:
         return math.inf

@@ -92,6 +92,14 @@ class WorkflowWork(Record):
     requested_model: str | None = None
 
 
+class CommandWork(Record):
+    kind: Literal["command"] = "command"
+    command: str
+    ok_exit: tuple[int, ...] = (0,)
+    pass_env: tuple[str, ...] = ()
+    only_on_change: bool = False
+
+
 class MessageWork(Record):
     kind: Literal["message"] = "message"
     text: str
@@ -104,7 +112,9 @@ class RoutineWork(Record):
     catalog_digest: str | None = None
 
 
-Work = Annotated[AgentWork | WorkflowWork | MessageWork | RoutineWork, Field(discriminator="kind")]
+Work = Annotated[
+    AgentWork | WorkflowWork | CommandWork | MessageWork | RoutineWork, Field(discriminator="kind")
+]
 
 
 @lru_cache(maxsize=256)

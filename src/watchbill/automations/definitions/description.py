@@ -6,6 +6,7 @@ from difflib import unified_diff
 from watchbill.agents.hosts.catalog import HOSTS
 from watchbill.automations.definitions.definition import (
     AgentWork,
+    CommandWork,
     Definition,
     MessageWork,
     PinnedWorkflow,
@@ -41,10 +42,13 @@ def rows(definition: Definition, config: Config) -> Rows:
     return [(label, text) for label, text in listed if text]
 
 
-def diff(before: Definition | None, after: Definition | None, config: Config) -> str:
-    """A unified diff that shows every line of both, changed or not."""
+def diff(
+    before: Definition | None, after: Definition | None, config: Config, context: int | None = None
+) -> str:
+    """A unified diff that shows every line of both, or else `context` lines round each change."""
     old, new = _lines(before, config), _lines(after, config)
-    changes = list(unified_diff(old, new, lineterm="", n=len(old) + len(new)))[3:]
+    changes = list(unified_diff(old, new, lineterm="", n=context or len(old) + len(new)))[3:]
+    changes = [" ..." if line.startswith("@@") else line for line in changes]
     return "\n".join(changes or (f" {line}" for line in new))
 
 
@@ -57,6 +61,8 @@ def sandbox_of(definition: Definition, config: Config) -> SandboxChoice | None:
 
 
 def sandbox_words(definition: Definition, config: Config) -> str:
+    if isinstance(definition.work, CommandWork):
+        return "none: your own command can reach all that you can"
     choice = sandbox_of(definition, config)
     return overview.in_words(choice) if choice else ""
 
@@ -91,6 +97,13 @@ def _work(definition: Definition) -> Rows:
     work = definition.work
     if isinstance(work, MessageWork):
         return [("message", work.text)]
+    if isinstance(work, CommandWork):
+        return [
+            ("command", work.command),
+            ("may exit with", "" if work.ok_exit == (0,) else str(list(work.ok_exit))),
+            ("environment", ", ".join(work.pass_env)),
+            ("options", "only on change" if work.only_on_change else ""),
+        ]
     if isinstance(work, RoutineWork):
         catalog = f", catalog {work.catalog_digest[:12]}" if work.catalog_digest else ""
         return [("routine", f"{work.routine}, version {work.version}{catalog}")]
@@ -168,6 +181,7 @@ def _policies(definition: Definition) -> str:
     retries = "no retries"
     if definition.max_retries:
         retries = f"{definition.max_retries} retries, retry safety {definition.retry_safety}"
+        retries += f", backoff {format_duration(definition.retry_backoff)}"
     schedule = definition.schedule
     dst = f", dst {schedule.dst}" if schedule and schedule.cron else ""
     return f"misfire {misfire}, overlap {definition.overlap}, {retries}{dst}"

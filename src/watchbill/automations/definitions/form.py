@@ -11,7 +11,7 @@ from watchbill.changes.checks.patterns import Pattern
 from watchbill.config.automations import BudgetChoice, Limits, Overlap, RetrySafety
 from watchbill.config.delivery import INBOX
 from watchbill.config.sandbox import Allowed, SandboxChoice
-from watchbill.schedule import Misfire, Schedule
+from watchbill.schedule import Misfire, Schedule, WrittenSchedule
 
 
 class Isolation(Choice):
@@ -28,6 +28,7 @@ def _check_text(text: str) -> str:
 
 Text = Annotated[str, Field(max_length=200_000), AfterValidator(_check_text)]
 Line = Annotated[str, Field(max_length=1000), AfterValidator(_check_text)]
+ExitCodes = Annotated[tuple[Annotated[int, Field(ge=0, le=255)], ...], Field(min_length=1)]
 
 _KEYS_BY_WORK = {
     "prompt": {
@@ -51,16 +52,21 @@ _KEYS_BY_WORK = {
         "repo_instructions",
         "sandbox",
     },
+    "command": {"ok_exit", "pass_env", "only_on_change"},
     "workflow": {"model", "inputs"},
     "routine": {"routine_version"},
     "message": set[str](),
 }
+_KEYS_BY_WORK["prompt_file"] = _KEYS_BY_WORK["prompt"]
+KINDS_OF_WORK = frozenset(_KEYS_BY_WORK)
 
 
 class AutomationForm(Form):
     id: Name
     name: Line | None = None
     prompt: Text | None = None
+    prompt_file: Line | None = None
+    command: Text | None = None
     workflow: Line | None = None
     routine: Name | None = None
     message: Text | None = None
@@ -76,7 +82,8 @@ class AutomationForm(Form):
     fetch_hosts: tuple[Line, ...] = Field((), max_length=200)
     pass_env: tuple[VariableName, ...] = Field((), max_length=200)
     context: Text | None = None
-    context_ok_exit: tuple[Annotated[int, Field(ge=0, le=255)], ...] = Field((0,), min_length=1)
+    context_ok_exit: ExitCodes = (0,)
+    ok_exit: ExitCodes = (0,)
     only_on_change: bool = False
     remember_last: bool = False
     output_schema: dict[str, JsonValue] | None = None
@@ -90,7 +97,7 @@ class AutomationForm(Form):
     inputs: dict[str, JsonValue] = {}
     routine_version: int | None = Field(None, ge=1, le=10**9)
 
-    schedule: Schedule | None = None
+    schedule: WrittenSchedule | None = None
     misfire: Misfire = Misfire.LATEST
     replay_limit: int | None = Field(None, ge=1, le=1000)
     overlap: Overlap = Overlap.SKIP
@@ -106,6 +113,8 @@ class AutomationForm(Form):
 
     @classmethod
     def hint_for(cls, unknown_key: str) -> str:
+        if unknown_key == "timezone":
+            return 'It belongs under [schedule], or after its words: "daily Europe/Berlin".'
         for table, form in (("schedule", Schedule), ("limits", Limits), ("sandbox", Allowed)):
             if unknown_key in form.model_fields:
                 return f"It belongs under [{table}]."
@@ -125,7 +134,7 @@ class AutomationForm(Form):
 
     @model_validator(mode="after")
     def _options_have_what_they_need(self) -> Self:
-        if self.only_on_change and not self.context:
+        if self.only_on_change and not (self.context or self.command):
             raise key_error("only_on_change", "This compares the output of context. Add context.")
         for key in ("base", "setup"):
             if getattr(self, key) and not self.isolate:

@@ -59,7 +59,7 @@ def funding_for(
             return None
         raise _unusable(
             "It has no budget.",
-            'Add a [budget] table with runs and per, or budget = "shared". To allow this, set'
+            'Set budget to "shared", or to a table with runs and per. To allow this, set'
             " allow_unbudgeted = true in config.toml.",
         )
     if not isinstance(choice, str):

@@ -34,11 +34,14 @@ class FrozenLimits(Record):
         return self.max_cost or (self.ceiling.cost if self.ceiling else None)
 
 
-def freeze(given: Limits, model: Model | None, *, has_tools: bool) -> FrozenLimits:
+def freeze(
+    given: Limits, model: Model | None, *, has_tools: bool, is_command: bool = False
+) -> FrozenLimits:
     calls = TOOL_CALLS if has_tools else 0
     reply = reply_tokens(model) if model else USUAL_REPLY_TOKENS
     return FrozenLimits(
-        timeout=given.timeout or (TIME_WITH_TOOLS if has_tools else TIME_WITHOUT_TOOLS),
+        timeout=given.timeout
+        or (TIME_WITH_TOOLS if has_tools or is_command else TIME_WITHOUT_TOOLS),
         max_tool_calls=calls if given.max_tool_calls is None else given.max_tool_calls,
         max_output_tokens=given.max_output_tokens or reply,
         max_total_tokens=given.max_total_tokens,

@@ -3,46 +3,50 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from watchbill.agents.resolve import check_output_schema, check_tools, is_priced, resolve_agent
 from watchbill.agents.turn import Agent
-from watchbill.automations.definitions import limits, tool_lists
+from watchbill.automations.definitions import files, limits, tool_lists
 from watchbill.automations.definitions.applied import Scope
 from watchbill.automations.definitions.definition import (
     AgentWork,
+    CommandWork,
     Definition,
     MessageWork,
     PinnedWorkflow,
-    RoutineWork,
     Sealed,
     Work,
     WorkflowWork,
     seal,
 )
-from watchbill.automations.definitions.form import AutomationForm
+from watchbill.automations.definitions.files import Parsed, Written
+from watchbill.automations.definitions.form import AutomationForm, Text
 from watchbill.automations.definitions.funding import funding_for
 from watchbill.automations.definitions.routines import Routines
 from watchbill.automations.definitions.tool_lists import ToolLister
 from watchbill.base.errors import BadInput, suggest
 from watchbill.base.failures import Failed
-from watchbill.base.userfiles import Source, read_toml, user_path
+from watchbill.base.records import Record
+from watchbill.base.userfiles import Source, read_text, user_path
 from watchbill.changes import bases
 from watchbill.changes.checks import patterns
 from watchbill.config import Config
+from watchbill.config.automations import Limits
 from watchbill.delivery.routes import is_live, route_to
 from watchbill.policy.owners import Owner
 from watchbill.sandbox.planning import settle
 
 DEFAULT_REPLAY_LIMIT = 10
 
-Written = Mapping[str, Any] | str | os.PathLike[str]
-"""An automation as a dict, or the path of its file."""
-
 WorkflowPinner = Callable[[str, Mapping[str, Any], Path], PinnedWorkflow]
 """Finds a workflow by name, and checks these inputs against it in this workspace."""
+
+
+class _Prompt(Record):
+    prompt: Text
 
 
 @dataclass(frozen=True)
@@ -57,12 +61,18 @@ class Draft:
 
     @classmethod
     def read(cls, written: Written) -> "Draft":
-        if isinstance(written, Mapping):
-            source = Source(f"automation {str(written.get('id', ''))[:64]!r}")
-            return cls(source.validate(AutomationForm, dict(written)), source, Path.cwd())
-        path = user_path(written)
-        data, source = read_toml(path)
-        return cls(source.validate(AutomationForm, data), source, path.absolute().parent)
+        return cls.of(files.parse(written))
+
+    @classmethod
+    def of(cls, parsed: Parsed) -> "Draft":
+        source = parsed.source
+        draft = cls(source.validate(AutomationForm, parsed.keys), source, parsed.folder)
+        if draft.form.prompt_file is None:
+            return draft
+        with draft.blaming("prompt_file"):
+            text = read_text(parsed.folder / user_path(draft.form.prompt_file))
+            prompt = Source(draft.form.prompt_file).validate(_Prompt, {"prompt": text}).prompt
+        return replace(draft, form=draft.form.but(prompt=prompt, prompt_file=None))
 
     @contextmanager
     def blaming(self, *key: str) -> Iterator[None]:
@@ -92,7 +102,6 @@ def resolve(draft: Draft, config: Config, owner: Owner, routines: Routines) -> S
     work = _work(draft, workspace, preset, config, routines)
     with draft.blaming("queue" if form.queue else "preset"):
         queue = _queue(form, work, config)
-    model = work.agent.model if isinstance(work, AgentWork | WorkflowWork) else None
     definition = Definition(
         id=form.id,
         name=form.name,
@@ -107,7 +116,7 @@ def resolve(draft: Draft, config: Config, owner: Owner, routines: Routines) -> S
         retry_safety=form.retry_safety,
         max_retries=form.max_retries,
         retry_backoff=form.retry_backoff,
-        limits=limits.freeze(form.limits, model, has_tools=bool(form.tools)),
+        limits=limits_for(work, form.limits),
         budget=form.budget,
         route=route,
         notice_route=notice_route,
@@ -121,6 +130,12 @@ def resolve(draft: Draft, config: Config, owner: Owner, routines: Routines) -> S
         remedy = "Keep whole numbers within 2^53, and text and paths in UTF-8."
         unstorable = BadInput("invalid-input", f"A value cannot be stored: {error}.", remedy)
         raise draft.source.blame([], unstorable) from None
+
+
+def limits_for(work: Work, given: Limits) -> limits.FrozenLimits:
+    model = work.agent.model if isinstance(work, AgentWork | WorkflowWork) else None
+    has_tools = isinstance(work, AgentWork) and bool(work.tools)
+    return limits.freeze(given, model, has_tools=has_tools, is_command=work.kind == "command")
 
 
 def resolve_scope(workspace: Path, preset: str, config: Config) -> Scope:
@@ -171,12 +186,12 @@ def _queue(form: AutomationForm, work: Work, config: Config) -> str | None:
     return queue.lower() if queue else None
 
 
-def _work(
-    draft: Draft, workspace: str, preset: str, config: Config, routines: Routines
-) -> AgentWork | WorkflowWork | MessageWork | RoutineWork:
+def _work(draft: Draft, workspace: str, preset: str, config: Config, routines: Routines) -> Work:
     form = draft.form
     if form.message is not None:
         return MessageWork(text=form.message)
+    if form.command is not None:
+        return CommandWork(**form.model_dump(include=set(CommandWork.model_fields)))
     if form.routine is not None:
         with draft.blaming("routine"):
             return routines.pin(form.routine, form.routine_version)

@@ -119,7 +119,7 @@ def _snapshot(
 ) -> Snapshot:
     task, work = claim.task, claim.definition.work
     last_success = None
-    if work.kind == "agent":
+    if work.kind in ("agent", "command"):
         is_trial = task.trigger is Trigger.MANUAL and previous.is_trial(ctx.tx, task.id)
         last_success = previous.find(ctx.tx, claim.definition, for_trial=is_trial)
     return Snapshot(

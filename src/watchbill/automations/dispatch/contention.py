@@ -89,6 +89,8 @@ class Contention:
 def _changes_workspace(claim: Claim) -> bool:
     """A preview has no tools, and an isolated run has a folder of its own."""
     work = claim.definition.work
+    if work.kind == "command":
+        return claim.task.is_production
     if work.kind != "agent" or work.isolate or not claim.task.is_production:
         return False
     host = HOSTS.get(work.agent.runner)

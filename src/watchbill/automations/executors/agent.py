@@ -29,7 +29,6 @@ from watchbill.base.digests import digest_bytes
 from watchbill.base.errors import BadInput
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
 from watchbill.base.home import Home
-from watchbill.base.processes import run_command
 from watchbill.base.secrets import Secrets
 from watchbill.changes.bases import Base
 from watchbill.changes.blocking import off_loop
@@ -157,7 +156,7 @@ class AgentRun:
             sandbox=self.work.sandbox or configured(home, workspace),
             run_id=self.snapshot.run_id,
             secrets=self.secrets,
-            env=self._environment(),
+            env=context.environment(self.snapshot, self.secrets),
             setup=self.work.setup,
             commands_outside=self.work.commands_outside,
             witness=self.journal,
@@ -233,16 +232,7 @@ class AgentRun:
             return
         prepared = dict(site.reach.variables, PYTHONDONTWRITEBYTECODE="1") if site.reach else {}
         prepared.pop("HOME", None)  # It runs outside the sandbox, with the owner's logins.
-        running = run_command(
-            context.for_shell(self.work.context),
-            cwd=site.folder,
-            run_id=self.snapshot.run_id,
-            env=prepared | self._environment(),
-            max_bytes=context.KEPT_BYTES,
-            keep_end=True,
-            keep_start=context.KEPT_BYTES // 4,  # A log's newest lines matter most.
-            secrets=self.secrets,
-        )
+        running = context.run(self.work.context, self.snapshot, site.folder, self.secrets, prepared)
         done = await self.cancel.guard(running, Phase.CONTEXT)
         context.check(self.work.context, done, self.work.context_ok_exit)
         self.context = Context(done.stdout, done.left_out)
@@ -295,15 +285,6 @@ class AgentRun:
             ceiling=self.snapshot.ceiling_in_force,
             output_schema=work.output_schema,
         )
-
-    def _environment(self) -> dict[str, str]:
-        previous = self.snapshot.previous
-        last_success = f"{previous.started_at:%Y-%m-%dT%H:%M:%SZ}" if previous else ""
-        return {
-            **self.secrets.passed(self.work.pass_env),
-            "WATCHBILL_LAST_SUCCESS_AT": last_success,
-            "WATCHBILL_WORKSPACE": self.snapshot.definition.workspace,
-        }
 
 
 async def rehearse(snapshot: Snapshot, secrets: Secrets, home: Home, clock: Clock) -> AgentRun:

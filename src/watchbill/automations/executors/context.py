@@ -1,4 +1,4 @@
-"""An automation's `context` command: how it is started, and whether it worked.
+"""The owner's own commands, `context` and `command`: how one is run, and whether it worked.
 
 A shell reports only the last stage of a pipeline, so `curl -f URL | jq .` succeeds when curl fails.
 `pipefail` is no cure: it changes what conditions mean, and names only the last stage that failed.
@@ -8,10 +8,14 @@ Bash is asked for every stage's exit code instead, which leaves the command's ow
 import re
 import shlex
 import signal
-from collections.abc import Container
+from collections.abc import Container, Mapping
+from pathlib import Path
 
+from watchbill.automations.definitions.definition import AgentWork, CommandWork
+from watchbill.automations.executors.executor import Snapshot
 from watchbill.base.failures import Failed, FailureClass, Phase
-from watchbill.base.processes import Completed
+from watchbill.base.processes import Completed, run_command
+from watchbill.base.secrets import Secrets
 
 KEPT_BYTES = 256 * 1024
 
@@ -26,7 +30,33 @@ _READER_LEFT = re.compile(r"Broken ?pipe|Fail\w+ writing (output|body)|EPIPE", r
 _ANSWERS_NO_WITH_ONE = re.compile(r"\b(\w*grep|rg|diff|cmp)\b")
 
 
-def for_shell(command: str) -> str:
+def environment(snapshot: Snapshot, secrets: Secrets) -> dict[str, str]:
+    work, previous = snapshot.definition.work, snapshot.previous
+    assert isinstance(work, AgentWork | CommandWork)
+    last_success = f"{previous.started_at:%Y-%m-%dT%H:%M:%SZ}" if previous else ""
+    return {
+        **secrets.passed(work.pass_env),
+        "WATCHBILL_LAST_SUCCESS_AT": last_success,
+        "WATCHBILL_WORKSPACE": snapshot.definition.workspace,
+    }
+
+
+async def run(
+    command: str, snapshot: Snapshot, folder: Path, secrets: Secrets, env: Mapping[str, str]
+) -> Completed:
+    return await run_command(
+        _for_shell(command),
+        cwd=folder,
+        run_id=snapshot.run_id,
+        env={**env, **environment(snapshot, secrets)},
+        max_bytes=KEPT_BYTES,
+        keep_end=True,
+        keep_start=KEPT_BYTES // 4,  # A log's newest lines matter most.
+        secrets=secrets,
+    )
+
+
+def _for_shell(command: str) -> str:
     if "|" not in command:
         return command
     # These options make bash behave as /bin/sh does.
@@ -35,19 +65,26 @@ def for_shell(command: str) -> str:
 
 
 def check(command: str, done: Completed, accepted: Container[int]) -> None:
-    """Raise `Failed` unless the command, and each stage of its pipelines, did its job."""
-    said = _REPORT.sub("", done.stderr).strip()
+    """Raise `Failed` unless the context command did its job."""
+    if message := fault(command, done, accepted, "context command"):
+        remedy = "Fix the command, or add its exit code to context_ok_exit."
+        raise Failed(FailureClass.EXECUTION, Phase.CONTEXT, "context-failed", message, remedy)
+
+
+def fault(command: str, done: Completed, accepted: Container[int], name: str) -> str | None:
+    """What went wrong, unless the command and each stage of its pipelines did its job."""
+    said = error_output(done)
     if done.exit_code not in accepted:
-        raise _failed(f"The context command exited with {done.exit_code}.", said)
+        return f"The {name} exited with {done.exit_code}. {said[-500:]}".strip()
     for report in _REPORT.findall(done.stderr):
         for stage, code in enumerate(map(int, report.split()[:-1]), start=1):
             cut_short = code == 128 + signal.SIGPIPE or (done.stdout and _READER_LEFT.search(said))
             found_nothing = code == 1 and not said and _ANSWERS_NO_WITH_ONE.search(command)
             if code and code not in accepted and not (cut_short or found_nothing):
-                raise _failed(f"Stage {stage} of the context pipeline exited with {code}.", said)
+                pipeline = f"{name.split()[0]} pipeline"
+                return f"Stage {stage} of the {pipeline} exited with {code}. {said[-500:]}".strip()
+    return None
 
 
-def _failed(what: str, said: str) -> Failed:
-    message = f"{what} {said[-500:]}".strip()
-    remedy = "Fix the command, or add its exit code to context_ok_exit."
-    return Failed(FailureClass.EXECUTION, Phase.CONTEXT, "context-failed", message, remedy)
+def error_output(done: Completed) -> str:
+    return _REPORT.sub("", done.stderr).strip()

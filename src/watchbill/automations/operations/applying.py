@@ -1,71 +1,174 @@
 """`apply`: the owner's act of making files the present definitions."""
 
+import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import cache
+from pathlib import Path
 
 from watchbill.agents.resolve import CAP_CAUTION
-from watchbill.automations.definitions import applied, daily_cost, description
+from watchbill.automations.definitions import applied, daily_cost, description, files, outrunning
+from watchbill.automations.definitions.applied import Automation
 from watchbill.automations.definitions.definition import Definition
-from watchbill.automations.definitions.resolve import Draft, Written
+from watchbill.automations.definitions.files import Written
 from watchbill.automations.engine import Engine
-from watchbill.automations.operations import changes
+from watchbill.automations.operations import changes, checking
 from watchbill.automations.operations.changes import Effect
+from watchbill.automations.operations.checking import Checked
+from watchbill.automations.states import AutomationState
 from watchbill.automations.views import summaries
 from watchbill.automations.views.summaries import Summary
+from watchbill.automations.write_context import WriteContext
 from watchbill.base.errors import BadInput
 from watchbill.base.secrets import Secrets
+from watchbill.base.userfiles import Invalid, Problem, user_path
+from watchbill.config import Config
 from watchbill.policy import audit, settings
 from watchbill.sandbox import overview
-from watchbill.schedule import clock_change_warning
+from watchbill.schedule import warnings_about
+from watchbill.schedule.phrases import understand
 
 
 class Applied(Summary):
     effect: Effect
-    budget: str
+    budget: str = ""
     """In words."""
-    cost: str | None
+    cost: str | None = None
     """The most that its schedule can cost in a day, in words."""
-    sandbox: str
+    sandbox: str = ""
     """What it can reach, in words. Empty if no model steers anything."""
-    notes: tuple[str, ...]
+    notes: tuple[str, ...] = ()
+    diff: str = ""
+    """For a dry run: how its settings would change."""
 
 
-def apply(engine: Engine, written: Sequence[Written]) -> list[Applied]:
-    """Apply all of these, or none."""
-    drafts = [Draft.read(each) for each in written]
-    _require_distinct_and_scheduled(drafts)
-    batch = engine.resolve(*drafts)
-    secrets = engine.instance.secrets()
-    with engine.write() as ctx:
+class _TakeBack(Exception):
+    """Ends the transaction of a dry run, which thus makes every check that a real one does."""
+
+
+def apply(
+    engine: Engine, written: Sequence[Written], *, dry_run: bool = False, prune: bool = False
+) -> list[Applied]:
+    """Apply all of these, or none. A folder stands for the automations that are directly in it.
+
+    With `prune`, delete those that came from one of the folders and are no longer in it.
+    """
+    folders = {path: _came_from(engine, path) for path in filter(None, map(_as_folder, written))}
+    if prune and not folders:
+        remedy = "Give the folder that holds the files, or leave out --prune."
+        raise BadInput("no-folder", "Only a folder can be pruned.", remedy)
+    batch = checking.to_apply(engine, _with_files(written, folders, may_be_empty=prune))
+    ids = [each.sealed.definition.id for each in batch]
+    with suppress(_TakeBack), engine.write() as ctx:
         settings.audit_changes(ctx.tx, ctx.config)
-        try:
-            effects = changes.apply(ctx, batch, audit.OWNER)
-        except changes.ScheduleIsOver as error:
-            draft = next(draft for draft in drafts if draft.form.id == error.automation_id)
-            raise draft.source.blame(["schedule"], error) from error
-        stored = applied.by_id(ctx.tx, (draft.form.id for draft in drafts))
-    machine = cache(overview.notes)
-    return [
-        Applied(
-            **dict(summaries.summarise(stored[sealed.definition.id])),
-            effect=effect,
-            budget=description.budget_words(sealed.definition, ctx.config),
-            cost=daily_cost.in_words(sealed.definition, ctx.config),
-            sandbox=description.sandbox_words(sealed.definition, ctx.config),
-            notes=(
-                *_cautions(sealed.definition, secrets, ctx.tx.now),
-                *(machine() if description.needs_backend(sealed.definition, ctx.config) else ()),
-            ),
-        )
-        for sealed, effect in zip(batch, effects, strict=True)
-    ]
+        before = _present(applied.by_id(ctx.tx, ids))
+        if problems := list(_of_other_workspaces(batch, before)):
+            raise Invalid.of(problems)
+        gone = _prune(ctx, list(folders), set(ids)) if prune else []
+        effects = _store(ctx, batch)
+        after = applied.by_id(ctx.tx, ids + gone)
+        outrun = outrunning.warnings(ctx.tx, ctx.config, [each.sealed.definition for each in batch])
+        if dry_run:
+            raise _TakeBack
+
+    secrets, machine = engine.instance.secrets(), cache(overview.notes)
+    answers = []
+    for checked, effect in zip(batch, effects, strict=True):
+        definition = checked.sealed.definition
+        notes = [*_cautions(checked, secrets, ctx.tx.now), outrun.get(definition.id)]
+        notes += machine() if description.needs_backend(definition, ctx.config) else ()
+        answer = _described(after[definition.id], effect, definition, ctx.config)
+        if dry_run and effect is not Effect.UNCHANGED:
+            old = before[definition.id].definition if definition.id in before else None
+            answer = answer.but(diff=description.diff(old, definition, ctx.config, context=2))
+        answers.append(answer.but(notes=tuple(filter(None, notes))))
+    deleted = (dict(summaries.summarise(after[name])) for name in gone)
+    return answers + [Applied(**each, effect=Effect.DELETED) for each in deleted]
 
 
-def _cautions(definition: Definition, secrets: Secrets, now: datetime) -> Iterator[str]:
+def _as_folder(written: Written) -> Path | None:
+    path = user_path(written) if isinstance(written, str | os.PathLike) else None
+    return path if path and os.path.isdir(path) else None  # noqa: PTH112
+
+
+def _came_from(engine: Engine, folder: Path) -> set[Path]:
+    with engine.instance.ledger.read() as tx:
+        return set(applied.files_in(tx, folder.resolve()).values())
+
+
+def _with_files(
+    written: Sequence[Written], folders: dict[Path, set[Path]], *, may_be_empty: bool
+) -> list[Written]:
+    """Each folder gives way to its files."""
+    expanded: list[Written] = []
+    for each in written:
+        folder = _as_folder(each)
+        found = [each] if folder is None else list(files.in_folder(folder, folders[folder]))
+        if not (found or may_be_empty):
+            remedy = "Name the folder that holds the files. Its subfolders are not searched."
+            raise BadInput("no-automations", f"There is no automation in {folder}.", remedy)
+        expanded += found
+    return expanded
+
+
+def _present(found: dict[str, Automation]) -> dict[str, Automation]:
+    return {name: each for name, each in found.items() if each.state is not AutomationState.DELETED}
+
+
+def _of_other_workspaces(
+    batch: Sequence[Checked], live: dict[str, Automation]
+) -> Iterator[Problem]:
+    """Only the file that an automation came from may move it to another workspace."""
+    for checked in batch:
+        definition, file = checked.sealed.definition, checked.parsed.file
+        holder = live.get(definition.id)
+        if holder is None or holder.system_owner or holder.workspace == definition.workspace:
+            continue
+        if file is None or holder.file != str(file):
+            taken = BadInput(
+                "id-taken",
+                f"{holder.id!r} is the id of an automation in {holder.workspace}.",
+                f"Give this one another id. To replace that one: watchbill delete {holder.id}",
+            )
+            yield from checked.parsed.source.blame(["id"], taken).problems
+
+
+def _prune(ctx: WriteContext, folders: Sequence[Path], kept: set[str]) -> list[str]:
+    came = {name for folder in folders for name in applied.files_in(ctx.tx, folder.resolve())}
+    gone = sorted(came - kept)
+    for automation in applied.by_id(ctx.tx, gone).values():
+        changes.set_state(ctx, automation, AutomationState.DELETED, audit.OWNER)
+    return gone
+
+
+def _store(ctx: WriteContext, batch: Sequence[Checked]) -> list[Effect]:
+    by_id = {each.sealed.definition.id: each.parsed for each in batch}
+    try:
+        effects = changes.apply(ctx, [each.sealed for each in batch], audit.OWNER)
+    except changes.ScheduleIsOver as error:
+        raise by_id[error.automation_id].source.blame(["schedule"], error) from error
+    changes.record_files(ctx, {name: each.file for name, each in by_id.items() if each.file})
+    return effects
+
+
+def _described(stored: Automation, effect: Effect, what: Definition, config: Config) -> Applied:
+    return Applied(
+        **dict(summaries.summarise(stored)),
+        effect=effect,
+        budget=description.budget_words(what, config),
+        cost=daily_cost.in_words(what, config),
+        sandbox=description.sandbox_words(what, config),
+    )
+
+
+def _cautions(checked: Checked, secrets: Secrets, now: datetime) -> Iterator[str]:
     """What the owner should know on applying a definition, though none of it is an error."""
-    if definition.schedule and (warning := clock_change_warning(definition.schedule, now)):
-        yield warning
+    definition = checked.sealed.definition
+    if isinstance(words := checked.parsed.get("schedule"), str):
+        yield from understand(words).assumptions
+    if definition.schedule:
+        yield from warnings_about(definition.schedule, now)
     if agent := definition.agent:
         variable = None if definition.queue else agent.model.api_key_env
         if variable and not secrets.get(variable):
@@ -73,15 +176,3 @@ def _cautions(definition: Definition, secrets: Secrets, now: datetime) -> Iterat
         yield from agent.weaker
         if definition.limits.max_total_tokens or definition.limits.max_cost:
             yield CAP_CAUTION
-
-
-def _require_distinct_and_scheduled(drafts: Sequence[Draft]) -> None:
-    seen: dict[str, Draft] = {}
-    for draft in drafts:
-        if first := seen.get(draft.form.id):
-            message = f"{draft.form.id!r} is also the id of {first.source.name}."
-            raise draft.source.blame(["id"], BadInput("duplicate-id", message, "Rename one."))
-        if draft.form.schedule is None:
-            remedy = "Add a [schedule] table, or run it once with `watchbill run FILE`."
-            raise draft.source.blame([], BadInput("no-schedule", "It has no schedule.", remedy))
-        seen[draft.form.id] = draft

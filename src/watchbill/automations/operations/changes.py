@@ -3,9 +3,10 @@
 A schedule never moves without accounting for the slots that it leaves behind.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from enum import StrEnum
+from pathlib import Path
 
 import sqlalchemy as sa
 
@@ -39,6 +40,7 @@ class Effect(StrEnum):
     CREATED = "created"
     UPDATED = "updated"
     UNCHANGED = "unchanged"
+    DELETED = "deleted"
 
 
 class ScheduleIsOver(BadInput):
@@ -88,6 +90,12 @@ def apply(
     ]
     audit.record(tx, events)
     return effects
+
+
+def record_files(ctx: WriteContext, files: Mapping[str, Path]) -> None:
+    """Note where each came from. A file that has only moved is no change of its automation."""
+    update = automations.update().where(automations.c.id == sa.bindparam("this"))
+    ctx.tx.each(update, [{"this": name, "file": str(file)} for name, file in files.items()])
 
 
 def set_state(
@@ -190,6 +198,7 @@ def _row(
         "setup": definition.setup_digest(),
         "anchor": anchor,
         "changed_at": now,
+        "file": None,
         **cursor(timetable, next_slot),
     }
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from watchbill.automations.definitions import applied
 from watchbill.automations.definitions import store as definitions
 from watchbill.automations.definitions.definition import AgentWork, Sealed, seal
-from watchbill.automations.definitions.resolve import Draft, Written
+from watchbill.automations.definitions.files import SUFFIXES, Written
 from watchbill.automations.dispatch import requests
 from watchbill.automations.engine import Engine
 from watchbill.automations.executors.agent import rehearse
 from watchbill.automations.executors.executor import Snapshot
-from watchbill.automations.operations import changes
+from watchbill.automations.operations import changes, checking
 from watchbill.automations.remote import queues
 from watchbill.automations.runs import history, memory, previous
 from watchbill.automations.runs.history import FullRun
@@ -125,11 +125,11 @@ def _locate(engine: Engine, target: Written) -> tuple[Sealed, bool]:
     """The definition that is meant, and whether it is an applied one. An exact id wins."""
     if isinstance(target, str):
         looks_like_file = (
-            "/" in target or target.lower().endswith(".toml") or Path(target).is_file()
+            "/" in target or target.lower().endswith(SUFFIXES) or Path(target).is_file()
         )
         with engine.instance.ledger.read() as tx:
             exact = applied.by_id(tx, [target]).get(target) if target.isprintable() else None
             if not looks_like_file or (exact and exact.state is not AutomationState.DELETED):
                 found = applied.find(tx, target)
                 return replace(seal(found.readable_definition()), digest=found.digest), True
-    return engine.resolve(Draft.read(target))[0], False
+    return checking.to_run(engine, target), False

@@ -21,6 +21,8 @@ class Summary(Record):
     timezone: str | None
     next_times: tuple[datetime, ...]
     system_owner: str | None
+    file: str | None
+    """The file that it was applied from."""
     definition: Definition | None
     """None when the stored definition is damaged."""
 
@@ -43,5 +45,6 @@ def summarise(automation: Automation, times: int = 3) -> Summary:
         timezone=schedule.timezone if schedule else None,
         next_times=tuple(upcoming),
         system_owner=automation.system_owner,
+        file=automation.file,
         definition=definition,
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from watchbill.automations.definitions import applied, description
+from watchbill.automations.definitions import applied, description, outrunning
 from watchbill.automations.definitions.definition import Definition, seal
 from watchbill.automations.definitions.resolve import routes_are_live
 from watchbill.automations.operations import changes
@@ -12,6 +12,7 @@ from watchbill.automations.write_context import WriteContext
 from watchbill.base.errors import Refused
 from watchbill.base.records import Form, Name, Record
 from watchbill.base.userfiles import Source
+from watchbill.config.automations import SHARED_BUDGET, TRIAL_BUDGET
 from watchbill.delivery import approvals
 from watchbill.learning import proofs, verdicts
 from watchbill.learning.promotion import trials
@@ -20,7 +21,7 @@ from watchbill.learning.states import Objective
 from watchbill.ledger import Tx
 from watchbill.policy import audit, owners
 from watchbill.policy.proposals import Change, Proposal
-from watchbill.schedule import Schedule
+from watchbill.schedule import Schedule, warnings_about
 
 KIND = "promotion"
 
@@ -55,7 +56,12 @@ def propose(
         raise Refused("id-taken", f"The id {name!r} is in use.", "Delete it, or give another id.")
     changed = {"id": name, "schedule": wish.schedule.resolved()}
     definition = run.definition.but(**changed)
+    if definition.budget == TRIAL_BUDGET:  # The file that was run had none.
+        definition = definition.but(budget=SHARED_BUDGET)
     _require_usable(ctx, definition)
+    assert definition.schedule is not None
+    notes = warnings_about(definition.schedule, tx.now)
+    notes += outrunning.warnings(tx, ctx.config, [definition]).values()
     change = Change(
         kind=KIND,
         action="promote",
@@ -65,7 +71,7 @@ def propose(
         **vars(proof.scope),
         summary=f"Promote the run {run.run_id[:8]} to the automation {name}, after a shadow run"
         " and a canary",
-        diff=description.diff(None, definition, ctx.config),
+        diff="\n\nNote: ".join([description.diff(None, definition, ctx.config), *notes]),
         payload=_Proposed(definition=definition, source=proof).model_dump(mode="json"),
     )
     return approvals.ask(tx, ctx.config, change)

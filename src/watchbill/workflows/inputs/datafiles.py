@@ -2,28 +2,21 @@
 
 import json
 import math
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from watchbill.base.errors import BadInput
 from watchbill.base.userfiles import read_text, remedy_for_line
+from watchbill.base.yamltext import parse_yaml
 from watchbill.workflows.kernel.contracts import Json
 
 MAX_YAML_BYTES = 1024 * 1024
-MAX_YAML_NODES = 200_000
 LARGEST_INTEGER = 2**53 - 1
 
 _MEND_JSON = "Mend that. JSON has no comments or last commas; a YAML file's name must end in .yaml."
-_MEND_YAML = 'Mend that. YAML needs plain spaces, never tabs, and quotes round text with ": ".'
-
-_ONLY_TEXT = re.compile(r"yes|no|on|off|[-+]?0[0-9]|.*:", re.IGNORECASE)
-"""PyYAML would read no as false, 0123 as 83, and 12:30 as 750."""
 
 
 class Excess(Enum):
@@ -90,26 +83,19 @@ def read_data(path: Path, max_bytes: int) -> Json:
     text = read_text(path, min(max_bytes, MAX_YAML_BYTES) if as_yaml else max_bytes)
     if not text.strip():
         raise BadInput("empty-file", f"{path} is empty.", "Check that it is the right file.")
+    if as_yaml:
+        return parse_yaml(text, str(path))
     try:
-        return yaml.load(text, _Loader) if as_yaml else json.loads(text, object_pairs_hook=_object)
+        return json.loads(text, object_pairs_hook=_object)
     except RecursionError:
         raise BadInput("invalid-file", f"{path} is nested too deeply.", "Flatten it.") from None
-    except (ValueError, TypeError, yaml.YAMLError) as error:
-        problem, line = _problem_and_line(error)
-        place = f"{path}:{line}" if line else path
-        message = f"{place} is not valid {'YAML' if as_yaml else 'JSON'}: {problem}."
-        remedy = remedy_for_line(text, line) or (_MEND_YAML if as_yaml else _MEND_JSON)
+    except json.JSONDecodeError as error:
+        problem = f"{error.msg.removesuffix(' at')} at column {error.colno}"
+        message = f"{path}:{error.lineno} is not valid JSON: {problem}."
+        remedy = remedy_for_line(text, error.lineno) or _MEND_JSON
         raise BadInput("invalid-file", message, remedy) from None
-
-
-def _problem_and_line(error: Exception) -> tuple[str, int]:
-    """The line is 0 where the parser names none."""
-    if isinstance(error, json.JSONDecodeError):
-        return f"{error.msg.removesuffix(' at')} at column {error.colno}", error.lineno
-    if isinstance(error, yaml.MarkedYAMLError) and (mark := error.problem_mark):
-        problem = ", ".join(filter(None, (error.context, error.problem)))
-        return f"{problem} at column {mark.column + 1}", mark.line + 1
-    return str(error).partition("\n")[0], 0
+    except ValueError as error:
+        raise BadInput("invalid-file", f"{path} is not valid JSON: {error}.", _MEND_JSON) from None
 
 
 def _object(pairs: Iterable[tuple[Any, Json]]) -> Json:
@@ -119,29 +105,3 @@ def _object(pairs: Iterable[tuple[Any, Json]]) -> Json:
             raise ValueError(f"the key {key!r:.100} is given twice in one object")
         found[key] = value
     return found
-
-
-class _Loader(yaml.SafeLoader):
-    """Text is not taken for something else, and aliases cannot multiply a file without limit."""
-
-    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
-        kind = node.tag.removeprefix("tag:yaml.org,2002:")
-        guessed = kind in ("bool", "int", "float") and _ONLY_TEXT.match(str(node.value))
-        if isinstance(node, yaml.ScalarNode) and (kind == "timestamp" or guessed):
-            return node.value
-        return super().construct_object(node, deep)
-
-    def construct_document(self, node: yaml.Node) -> Any:
-        pending = [node]
-        for _ in range(MAX_YAML_NODES + 1):
-            if not pending:
-                return super().construct_document(node)
-            each = pending.pop()
-            if isinstance(each, yaml.MappingNode):
-                _object((key.value, None) for key, _ in each.value)
-                pending += [value for _, value in each.value]
-            elif isinstance(each, yaml.SequenceNode):
-                pending += each.value
-            if len(pending) > MAX_YAML_NODES:
-                break
-        raise ValueError(f"with its aliases written out it has over {MAX_YAML_NODES:,} values")
