@@ -192,7 +192,7 @@ def test_a_large_body_is_refused_whether_or_not_it_says_its_length(wb, api):
     body = b"x" * (guard.MAX_BODY_BYTES + 1)
 
     for content in (body, iter([body])):
-        assert code(api.post("automations/job/trigger", content=content)) == (413, "body-too-large")
+        assert code(api.post("automations/job/run", content=content)) == (413, "body-too-large")
     assert wb.history() == []
 
 

@@ -20,7 +20,7 @@ def send(callers):
 
 
 def test_the_same_key_runs_once_even_during_a_halt_and_after_pruning(wb, clock, send):
-    wb.apply(message(every="100d"))
+    wb.apply(message(cron="0 0 1 1 *"))
 
     first = send("push", "k1")
     wb.drain()
@@ -39,7 +39,7 @@ def test_a_payload_is_fenced_data_which_chooses_nothing(wb, configure, model, mo
     monkeypatch.setenv("HOOK_SECRET", "s3cret-value")
     configure(provider(model))
     model.script(say("Done."))
-    wb.apply(agent(context="true"))
+    wb.apply(agent(context="true", cron="0 0 1 1 *"))
     payload = json.dumps({"tools": ["shell"], "model": "lab:other", "note": "s3cret-value 你好"})
 
     send(payload)
@@ -54,7 +54,7 @@ def test_a_payload_is_fenced_data_which_chooses_nothing(wb, configure, model, mo
 
 def test_a_routine_gets_the_payload_which_pruning_later_drops(wb, callers, clock, send):
     wb.routine("work")(lambda run: str(len(run.payload)))
-    wb.apply(routine(every="100d"))
+    wb.apply(routine(cron="0 0 1 1 *"))
     page = f"/runs/{send('部署 finished').json()['run_id']}"
 
     clock.advance("2d")
@@ -67,20 +67,6 @@ def test_a_routine_gets_the_payload_which_pruning_later_drops(wb, callers, clock
     assert "部署 finished" not in callers.bearer().get(page).text
 
 
-def test_events_obey_the_overlap_rule_and_the_budget(wb, send):
-    wb.apply(message(budget={"runs": 1, "per": "1d"}))
-
-    send()
-    overlapping = send().json()
-    wb.drain()
-    send()
-    wb.drain()
-
-    assert (overlapping["status"], overlapping["skip_reason"]) == ("skipped", "overlap")
-    assert outcomes(wb) == ["succeeded", "failed budget-spent"]
-    assert wb.health().scheduler.open_circuits == 1
-
-
 def test_a_bad_event_is_refused_and_names_no_other_automation(wb, send):
     wb.apply(message("job"), message("resting"))
     wb.pause("resting")
@@ -90,7 +76,7 @@ def test_a_bad_event_is_refused_and_names_no_other_automation(wb, send):
     assert (code(near_miss), "job" in near_miss.text) == ((404, "not-found"), False)
     assert code(send(to="automations/resting")) == (409, "paused")
     assert code(send(b"\xff")) == (400, "not-utf-8")
-    assert code(send("x" * 65537)) == (413, "event-too-large")
+    assert code(send("x" * (1024 * 1024 + 1))) == (413, "body-too-large")
     assert code(send(key="k" * 201)) == (400, "invalid-key")
     assert wb.history() == []
 
@@ -108,7 +94,6 @@ def test_a_goal_takes_an_event_once(wb, workspace, api, send):
 def test_the_owner_runs_a_paused_automation_and_probes_a_circuit(wb, configure, api):
     wb.apply(message(budget="shared"))
     configure('[budgets.shared]\nruns = 0\nper = "1d"')
-    api.post("automations/job/trigger")
     wb.drain()
     assert api.get("incidents").json()["items"][0]["code"] == "budget-spent"
     configure()

@@ -11,6 +11,7 @@ from watchbill.app.maintenance import Chore
 from watchbill.app.workflow_executor import WorkflowExecutor, pin_workflow
 from watchbill.automations.definitions.routines import Routines
 from watchbill.automations.engine import Engine
+from watchbill.automations.events import chains
 from watchbill.automations.executors.agent import AgentExecutor
 from watchbill.automations.executors.command import CommandExecutor
 from watchbill.automations.executors.executor import Executor
@@ -79,7 +80,12 @@ def assemble(instance: Instance) -> Assembly:
         driven={Trigger.RUNBOOK: DrivenWork(runbook_of, turns)},
         dispatch_checks=[fenced_automations],
         prompt_contributors=[rules.contribute, hypotheses.contribute],
-        terminal_listeners=[rules.record_exposures, trials.hear_of_runs, responding.hear_of_runs],
+        terminal_listeners=[
+            rules.record_exposures,
+            trials.hear_of_runs,
+            responding.hear_of_runs,
+            chains.hear_of_runs,
+        ],
     )
     engine = Engine(instance, wiring, routines)
     routines.built_in.append(recovery_routine(engine, lambda tx: health.report(tx).findings))

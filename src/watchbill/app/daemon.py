@@ -12,6 +12,8 @@ from watchbill.app.assembly import Assembly
 from watchbill.app.console import Console
 from watchbill.app.maintenance import Chore, Maintenance
 from watchbill.automations.dispatch import requests
+from watchbill.automations.events import files
+from watchbill.automations.events.polls import Polls
 from watchbill.automations.scheduler.coordinator import Coordinator
 from watchbill.automations.scheduler.tick import Commit
 from watchbill.delivery import approvals
@@ -23,6 +25,7 @@ from watchbill.policy import halt
 logger = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 0.5
+_TEND_EVENTS_EVERY = timedelta(seconds=0.5)
 _CHECK_BACKUPS_EVERY = timedelta(minutes=10)
 
 
@@ -34,9 +37,13 @@ class Daemon:
         self._instance = instance = assembly.instance
         self._coordinator = Coordinator(assembly.engine)
         self._dead_man = DeadMan(assembly.instance)
+        self._polls = Polls(assembly.engine)
+        self._files = files.FileWatch(assembly.engine)
         self._maintenance = Maintenance(
             [
                 *assembly.chores,
+                Chore("polls", _TEND_EVENTS_EVERY, self._polls.start_due),
+                Chore("watched files", _TEND_EVENTS_EVERY, self._files.tend),
                 Chore("backups", _CHECK_BACKUPS_EVERY, lambda: automatic_backups.tend(instance)),
                 # With the duty token in the file itself, a copy over that file is noticed.
                 Chore("the ledger's file", timedelta(minutes=1), instance.ledger.checkpoint),
@@ -51,6 +58,7 @@ class Daemon:
         """Safe in a signal handler."""
         self._stopping = True
         self._coordinator.stop()
+        self._polls.stop()
 
     def serve(self, *, scheduler: bool, web: bool = False, port: int | None = None) -> None:
         port = self._instance.config.latest().web.port if port is None else port
@@ -62,6 +70,8 @@ class Daemon:
             running.callback(self._assembly.courier.stop)
             if scheduler:
                 grace = self._instance.config.latest().scheduler.cancel_grace
+                running.callback(self._polls.close)
+                running.callback(self._files.close)
                 running.callback(self._maintenance.finish, grace)
                 self._coordinator.serve(self._after_tick)
             else:
@@ -69,7 +79,12 @@ class Daemon:
 
     def drain(self) -> None:
         # Chores come first, as they may queue work. Without a ledger, each would wait in turn.
-        self._coordinator.drain(lambda: all(chore.attempt() for chore in self._assembly.chores))
+        chores = [
+            *self._assembly.chores,
+            Chore("polls", _TEND_EVENTS_EVERY, self._polls.poll_all),
+            Chore("files", _TEND_EVENTS_EVERY, lambda: files.scan_all(self._assembly.engine)),
+        ]
+        self._coordinator.drain(lambda: all(chore.attempt() for chore in chores))
         self._assembly.courier.flush()
 
     def _serve_without_duty(self) -> None:

@@ -1,5 +1,6 @@
 """What an executor hands back, and the diagnostic that the ledger makes of it."""
 
+from datetime import datetime
 from enum import StrEnum
 from functools import lru_cache
 
@@ -109,6 +110,15 @@ class PutOff(Record):
     @property
     def has_spent(self) -> bool:
         return self.usage.tokens != 0
+
+
+class Wait(Record):
+    """Why an event cannot run yet. A halt, a pause and a circuit need no words here."""
+
+    code: str
+    message: str = ""
+    remedy: str = ""
+    until: datetime | None = None
 
 
 def not_begun(failure: Failure) -> Receipt:

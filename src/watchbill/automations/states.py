@@ -104,6 +104,16 @@ class Trigger(StrEnum):
     SYSTEM = "system"
     EVENT = "event"
     RUNBOOK = "runbook"
+    BACKFILL = "backfill"
+
+
+class SourceKind(StrEnum):
+    """The keys of `[on]` that bring events."""
+
+    WEBHOOK = "webhook"
+    POLL = "poll"
+    FILES = "files"
+    AFTER = "after"
 
 
 class Mode(StrEnum):

@@ -8,7 +8,7 @@ a reason why it was skipped. All three share its id.
 import sqlalchemy as sa
 
 from watchbill.agents.turn import Usage
-from watchbill.automations.receipts import Diagnostic, PutOff
+from watchbill.automations.receipts import Diagnostic, PutOff, Wait
 from watchbill.automations.states import (
     AutomationState,
     CallState,
@@ -16,6 +16,7 @@ from watchbill.automations.states import (
     IncidentState,
     Mode,
     RunStatus,
+    SourceKind,
     TaskState,
     Trigger,
 )
@@ -183,8 +184,34 @@ run_events = sa.Table(
     required("digest", sa.Text),
     required("received_at", Moment),
     sa.Column("payload", Prose),
+    required("name", Prose),
+    sa.Column("waits_for", Stored(Wait)),
     sa.UniqueConstraint("run_id"),
     partial_index("kept_payloads", "received_at", where="payload IS NOT NULL"),
+)
+
+event_sources = sa.Table(
+    "event_sources",
+    metadata,
+    required("automation_id", sa.Text),
+    choice("kind", SourceKind),
+    required("subject", sa.Text),
+    sa.Column("noted_at", Moment),
+    sa.Column("checked_at", Moment),
+    required("failures", sa.Integer),
+    sa.Column("problem", Prose),
+    sa.PrimaryKeyConstraint("automation_id", "kind", "subject"),
+    sa.Index(None, "kind", "subject"),
+)
+
+seen_items = sa.Table(
+    "seen_items",
+    metadata,
+    required("automation_id", sa.Text),
+    choice("kind", SourceKind),
+    required("key", sa.Text),
+    required("mark", sa.Text),
+    sa.PrimaryKeyConstraint("automation_id", "kind", "key"),
 )
 
 results = sa.Table(

@@ -173,7 +173,7 @@ def _print_state(summary: "Summary") -> None:
     say(f"{summary.id} is {summary.state} (version {summary.version}).")
     if summary.next_times:
         say(f"Next: {_times(summary)[0]}")
-    elif summary.state == "active":
+    elif summary.state == "active" and not (summary.definition and summary.definition.on):
         note("Its schedule has no more times.")
 
 

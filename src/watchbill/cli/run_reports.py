@@ -71,6 +71,7 @@ def print_run(run: "JudgedFullRun") -> None:
             ("run", f"{run.run_id[:8]} of {run.automation_id}"),
             ("status", _status(run)),
             ("objective", _judgement(run)),
+            ("event", run.event and one_line(run.event, 200)),
             ("scheduled", local(run.scheduled_at)),
             ("took", _took(run)),
             ("model", agent and agent.model),
@@ -106,6 +107,7 @@ def print_transcript(run: "FullRun") -> None:
 
 def _status(run: "Run", objective: str | None = None) -> str:
     marks = {"late": run.late, "preview": run.mode == "preview", "probe": run.trigger == "probe"}
+    marks["backfill"] = run.trigger == "backfill"
     marks[f"judged {objective}"] = objective is not None
     return ", ".join([run.status, *(mark for mark, applies in marks.items() if applies)])
 
@@ -116,7 +118,8 @@ def _judgement(run: "JudgedRun") -> str | None:
 
 def _summary(run: "Run") -> str:
     code = run.diagnostic.code if run.diagnostic else "ok"
-    return one_line(run.preview, 60) if code == "ok" else code
+    outcome = one_line(run.preview, 60) if code == "ok" else code
+    return f"[{one_line(run.event, 60)}] {outcome}" if run.event else outcome
 
 
 def _took(run: "Run") -> str | None:

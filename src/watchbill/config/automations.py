@@ -64,7 +64,7 @@ class Proposals(Form):
     limits: Limits = Field(default_factory=Limits)
     misfire: Misfire = Misfire.LATEST
     replay_limit: int | None = Field(None, ge=1, le=1000)
-    overlap: Overlap = Overlap.SKIP
+    overlap: Overlap | None = None
     budget: Name = "proposals"
     deliver_to: Name = INBOX
     expire_after: Duration = timedelta(hours=24)

@@ -26,6 +26,8 @@ class Scheduler(Form):
     cancel_grace: Duration = timedelta(seconds=5)
     max_concurrency: int = Field(4, ge=1, le=1000)
     max_catch_up: int = Field(100, ge=1, le=1000)
+    max_waiting_events: int = Field(1000, ge=1, le=10_000)
+    """For each automation."""
 
     @property
     def lock_timeout(self) -> timedelta:

@@ -3,7 +3,7 @@
 In order: the Host, which defeats DNS rebinding; who is calling; their rate; whether their role may
 use that path, where all but the listed paths are the owner's; the size of the body; and, for a
 change that rests on a cookie, its origin and CSRF value. The body is read whole here, so a slow
-sender holds no thread and no lock.
+sender holds no thread and no lock. A webhook has no caller: its route checks the signature.
 """
 
 import asyncio
@@ -18,17 +18,20 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from watchbill.app.assembly import Assembly
+from watchbill.automations.events.queue import MAX_PAYLOAD_BYTES
 from watchbill.base.errors import WatchbillError
 from watchbill.ledger import LedgerUnavailable
 from watchbill.web import addresses, problems
 from watchbill.web.credentials import Credentials, Role, same
 from watchbill.web.problems import TurnedAway
-from watchbill.web.rates import Allowances
+from watchbill.web.rates import WEBHOOKS, Allowances
 
 MAX_BODY_BYTES = 128 * 1024
 BODY_SECONDS = 10
 
 _OPEN = re.compile(r"/healthz|/sign-in|/static/[\w.-]+")
+_WEBHOOK = re.compile(r"POST /api/v1/automations/[^/]+/webhook")
+_EVENT = re.compile(r"/api/v1/automations/[^/]+/(trigger|webhook)")
 _ALSO_FOR = {
     Role.TRIGGER: re.compile(r"POST /api/v1/(automations|goals)/[^/]+/trigger"),
     Role.METRICS: re.compile(r"GET /metrics"),
@@ -84,22 +87,28 @@ class Guard:
     async def _admit(self, request: Request) -> bytes:
         public_url = self._instance.config.latest().public_url
         _check_host(request, public_url)
+        request.state.assembly = self._assembly
+        if _WEBHOOK.fullmatch(f"{request.method} {request.scope['path']}"):
+            self._check_rate(WEBHOOKS)
+            return await _read(request)
         try:
             caller = await run_in_threadpool(self._identify, request)
         except LedgerUnavailable:
             if not _OPEN.fullmatch(request.scope["path"]):
                 raise
             caller = Caller()  # The page that tells of the outage needs its styles.
-        if not self._allowances.take(caller.role):
-            raise TurnedAway(429, "too-many-requests", "Requests come too fast.", "Wait a second.")
+        self._check_rate(caller.role)
         _check_role(request, caller.role)
         body = await _read(request)
         if caller.csrf and request.method not in ("GET", "HEAD"):
             _check_csrf(request, body, caller.csrf, public_url)
-        request.state.assembly = self._assembly
         request.state.is_owner = caller.role is Role.OWNER
         request.state.csrf = caller.csrf or ""
         return body
+
+    def _check_rate(self, whose: str | None) -> None:
+        if not self._allowances.take(whose):
+            raise TurnedAway(429, "too-many-requests", "Requests come too fast.", "Wait a second.")
 
     def _identify(self, request: Request) -> Caller:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
@@ -136,13 +145,14 @@ def _check_role(request: Request, role: Role | None) -> None:
 
 
 async def _read(request: Request) -> bytes:
+    limit = MAX_PAYLOAD_BYTES if _EVENT.fullmatch(request.scope["path"]) else MAX_BODY_BYTES
     body = bytearray()
     try:
         async with asyncio.timeout(BODY_SECONDS):
             async for chunk in request.stream():
                 body += chunk
-                if len(body) > MAX_BODY_BYTES:
-                    message = f"The request is larger than {MAX_BODY_BYTES:,} bytes."
+                if len(body) > limit:
+                    message = f"The request is larger than {limit:,} bytes."
                     raise TurnedAway(413, "body-too-large", message, "Send less.")
     except TimeoutError:
         message = f"The request did not arrive within {BODY_SECONDS} seconds."

@@ -16,7 +16,14 @@ from watchbill.web.rendering import templates
 HANDLED = (WatchbillError, RequestValidationError, HTTPException, Exception)
 
 _FOR_PROGRAMS = ("/api/", "/metrics", "/healthz")
-_STATUS_BY_CODE = {"not-found": 404, "unknown-run": 404, "event-too-large": 413}
+_STATUS_BY_CODE = {
+    "bad-signature": 401,
+    "not-found": 404,
+    "unknown-run": 404,
+    "event-too-large": 413,
+    "backlog-full": 429,
+}
+_HEADERS_BY_CODE = {"backlog-full": {"retry-after": "60"}}
 _HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}}
 
 
@@ -48,7 +55,7 @@ def respond(request: Request, raised: Exception) -> Response:
     problem = Problem(
         code=error.code, message=storable(error.message), remedy=storable(error.remedy)
     )
-    headers = _HEADERS.get(status)
+    headers = _HEADERS_BY_CODE.get(error.code) or _HEADERS.get(status)
     if request.scope["path"].startswith(_FOR_PROGRAMS):
         return JSONResponse(ErrorBody(error=problem).model_dump(), status, headers)
     page = templates().get_template("problem.html").render(problem=problem, status=status)

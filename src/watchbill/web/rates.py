@@ -12,10 +12,14 @@ class Rate:
     burst: int
 
 
-RATES = {
+WEBHOOKS = "webhooks"
+"""Who sent one is known only once its body has been read."""
+
+RATES: dict[str | None, Rate] = {
     Role.OWNER: Rate(50, 300),
     Role.TRIGGER: Rate(5, 60),
     Role.METRICS: Rate(2, 20),
+    WEBHOOKS: Rate(100, 2000),
     None: Rate(10, 100),
 }
 
@@ -27,7 +31,7 @@ class Allowances:
         self._clock = clock
         self._left = {role: (float(rate.burst), clock.monotonic()) for role, rate in RATES.items()}
 
-    def take(self, role: Role | None) -> bool:
+    def take(self, role: str | None) -> bool:
         rate, now = RATES[role], self._clock.monotonic()
         left, then = self._left[role]
         left = min(rate.burst, left + (now - then) * rate.per_second)

@@ -67,6 +67,11 @@ class Automation(NamedTuple):
         return Scope(self.workspace, self.preset)
 
     @property
+    def has_more(self) -> bool:
+        """Whether a slot or an event may still come."""
+        return bool(self.next_slot or (self.definition and self.definition.on))
+
+    @property
     def position(self) -> SchedulePosition:
         return SchedulePosition(self.id, self.digest, self.anchor, self.next_slot, self.definition)
 

@@ -42,7 +42,7 @@ def in_words(definition: Definition, config: Config) -> str | None:
 
 def slots_in_a_day(definition: Definition) -> float:
     schedule = definition.schedule
-    if schedule is None:
+    if schedule is None or definition.on:
         return math.inf
     if schedule.cron:
         return len(load_cron(schedule.cron, schedule.hours).times_of_day)

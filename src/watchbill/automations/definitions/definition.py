@@ -11,6 +11,7 @@ from watchbill.agents.hosts.catalog import HOSTS
 from watchbill.agents.turn import Agent
 from watchbill.automations.definitions.form import Isolation
 from watchbill.automations.definitions.limits import FrozenLimits
+from watchbill.automations.definitions.on import On
 from watchbill.base.digests import canonical, derive_id, digest_bytes
 from watchbill.base.durations import Duration
 from watchbill.base.records import Record
@@ -99,6 +100,10 @@ class CommandWork(Record):
     pass_env: tuple[str, ...] = ()
     only_on_change: bool = False
 
+    @property
+    def commands_outside(self) -> list[str]:
+        return [self.command]
+
 
 class MessageWork(Record):
     kind: Literal["message"] = "message"
@@ -132,9 +137,12 @@ class Definition(Record):
     queue: str | None = None
     """Whose workers run it. None leaves it to the process that claims it."""
     schedule: Annotated[Schedule, AfterValidator(_shared)] | None = None
+    on: On | None = None
     misfire: Misfire
     replay_limit: int
     overlap: Overlap
+    skips_events: Literal[True] | None = None
+    """Set when the owner wrote `overlap = "skip"`, which by default is for slots only."""
     retry_safety: RetrySafety
     max_retries: int
     retry_backoff: Duration
@@ -159,6 +167,16 @@ class Definition(Record):
     @property
     def hold(self) -> tuple[str, ...]:
         return self.work.hold or () if self.work.kind == "agent" else ()
+
+    @property
+    def events_obey_overlap(self) -> bool:
+        return bool(self.skips_events) or self.overlap is not Overlap.SKIP
+
+    @property
+    def commands_outside(self) -> list[str]:
+        """The owner's own, which run unconfined."""
+        polls = [self.on.poll] if self.on and self.on.poll else []
+        return [*getattr(self.work, "commands_outside", ()), *polls]
 
     @property
     def is_idempotent_routine(self) -> bool:

@@ -24,14 +24,16 @@ Rows = list[tuple[str, str]]
 
 def rows(definition: Definition, config: Config) -> Rows:
     """A label and a text for each setting that has any effect."""
-    schedule = describe(definition.schedule) if definition.schedule else "Only when asked"
+    on = definition.on
     listed = [
         ("name", definition.name or ""),
         *_work(definition),
         ("workspace", definition.workspace),
         ("sandbox", sandbox_words(definition, config)),
         ("queue", definition.queue or ""),
-        ("schedule", schedule),
+        ("schedule", "\n".join(occasions(definition)) or "Only when asked"),
+        ("webhook key", on.webhook.secret_env if on and on.webhook else ""),
+        ("poll gets", ", ".join(on.poll_env) if on else ""),
         ("limits", _limits(definition)),
         ("budget", budget_words(definition, config)),
         ("policies", _policies(definition)),
@@ -40,6 +42,12 @@ def rows(definition: Definition, config: Config) -> Rows:
         ("suppress", ", ".join(map(repr, definition.suppress_exact))),
     ]
     return [(label, text) for label, text in listed if text]
+
+
+def occasions(definition: Definition) -> list[str]:
+    """Its schedule, and each kind of event that starts it."""
+    schedule = [describe(definition.schedule)] if definition.schedule else []
+    return [*schedule, *(definition.on.in_words() if definition.on else ())]
 
 
 def diff(
@@ -184,4 +192,7 @@ def _policies(definition: Definition) -> str:
         retries += f", backoff {format_duration(definition.retry_backoff)}"
     schedule = definition.schedule
     dst = f", dst {schedule.dst}" if schedule and schedule.cron else ""
-    return f"misfire {misfire}, overlap {definition.overlap}, {retries}{dst}"
+    overlap = f"overlap {definition.overlap}"
+    if definition.on and not definition.events_obey_overlap:
+        overlap += " (events wait their turn)"
+    return f"misfire {misfire}, {overlap}, {retries}{dst}"

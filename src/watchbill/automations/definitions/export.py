@@ -43,6 +43,7 @@ def _keys(definition: Definition, config: Config) -> dict[str, Any]:
     keys = stored | stored["work"] | _of_work(definition, config)
     keys |= {
         "queue": _unless(definition.queue, agent and agent.queue),
+        "overlap": stored["overlap"] if definition.events_obey_overlap else None,
         "replay_limit": _unless(definition.replay_limit, DEFAULT_REPLAY_LIMIT),
         "retry_backoff": _unless(stored["retry_backoff"], "5s"),
         "limits": _limits(definition, stored["limits"]) or None,

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, JsonValue, model_validator
 
+from watchbill.automations.definitions.on import On
 from watchbill.base.durations import Duration
 from watchbill.base.records import Choice, Form, Name, VariableName, key_error
 from watchbill.changes.checks.patterns import Pattern
@@ -61,6 +62,14 @@ _KEYS_BY_WORK["prompt_file"] = _KEYS_BY_WORK["prompt"]
 KINDS_OF_WORK = frozenset(_KEYS_BY_WORK)
 
 
+_TABLES: dict[str, type[Form]] = {
+    "schedule": Schedule,
+    "on": On,
+    "limits": Limits,
+    "sandbox": Allowed,
+}
+
+
 class AutomationForm(Form):
     id: Name
     name: Line | None = None
@@ -98,9 +107,10 @@ class AutomationForm(Form):
     routine_version: int | None = Field(None, ge=1, le=10**9)
 
     schedule: WrittenSchedule | None = None
+    on: On | None = None
     misfire: Misfire = Misfire.LATEST
     replay_limit: int | None = Field(None, ge=1, le=1000)
-    overlap: Overlap = Overlap.SKIP
+    overlap: Overlap | None = None
     retry_safety: RetrySafety = RetrySafety.NEVER
     max_retries: int = Field(0, ge=0, le=20)
     retry_backoff: Duration = timedelta(seconds=5)
@@ -115,7 +125,7 @@ class AutomationForm(Form):
     def hint_for(cls, unknown_key: str) -> str:
         if unknown_key == "timezone":
             return 'It belongs under [schedule], or after its words: "daily Europe/Berlin".'
-        for table, form in (("schedule", Schedule), ("limits", Limits), ("sandbox", Allowed)):
+        for table, form in _TABLES.items():
             if unknown_key in form.model_fields:
                 return f"It belongs under [{table}]."
         return super().hint_for(unknown_key)

@@ -34,7 +34,7 @@ from watchbill.base.userfiles import Source, read_text, user_path
 from watchbill.changes import bases
 from watchbill.changes.checks import patterns
 from watchbill.config import Config
-from watchbill.config.automations import Limits
+from watchbill.config.automations import Limits, Overlap
 from watchbill.delivery.routes import is_live, route_to
 from watchbill.policy.owners import Owner
 from watchbill.sandbox.planning import settle
@@ -110,9 +110,11 @@ def resolve(draft: Draft, config: Config, owner: Owner, routines: Routines) -> S
         work=work,
         queue=queue,
         schedule=schedule,
+        on=form.on,
         misfire=form.misfire,
         replay_limit=form.replay_limit or DEFAULT_REPLAY_LIMIT,
-        overlap=form.overlap,
+        overlap=form.overlap or Overlap.SKIP,
+        skips_events=form.overlap is Overlap.SKIP or None,
         retry_safety=form.retry_safety,
         max_retries=form.max_retries,
         retry_backoff=form.retry_backoff,

@@ -23,7 +23,7 @@ from watchbill.policy.rules import Decision, Permission, Request, decide_granted
 def start(ctx: WriteContext, ready: Sequence[Claim]) -> list[tuple[Claim, Snapshot]]:
     """Of claims that have passed `claims.hold_back`, start what policy and budget admit.
 
-    The rest end as failed.
+    The rest end as failed, but for events, which wait for the budget.
     """
     if not ready:
         return []
@@ -84,7 +84,7 @@ def _reserve(
             continue
         try:
             if funding := charges.funding_of(ctx.tx, claim, ctx.config):
-                wanted[claim.task.id] = charges.charge_for(claim, funding)
+                wanted[claim.task.id] = charges.charge_for(claim, funding, ctx.tx.now)
                 ceilings[claim.task.id] = funding.ceiling
         except Failed as unusable:
             failures[claim.task.id] = unusable.failure
@@ -101,6 +101,10 @@ def _reserve(
 
 def _refuse(ctx: WriteContext, refused: Sequence[Claim], failures: Mapping[str, Failure]) -> None:
     """A refusal counts as an attempt, and only a claim can make one."""
+    events = (each.task for each in refused if each.task.is_an_event)
+    waiting = [task for task in events if failures[task.id].code == charges.BUDGET_SPENT]
+    outcomes.drop(ctx, [(task, charges.BUDGET_SPENT) for task in waiting])
+    refused = [each for each in refused if each.task not in waiting]
     claimed = [each for each in refused if each.task.is_active]
     claimed += claims.claim(ctx, [each for each in refused if not each.task.is_active])
     endings = [
@@ -119,7 +123,9 @@ def _snapshot(
 ) -> Snapshot:
     task, work = claim.task, claim.definition.work
     last_success = None
-    if work.kind in ("agent", "command"):
+    if task.trigger is Trigger.BACKFILL:
+        last_success = previous.before(ctx.tx, claim.definition, task.scheduled_at)
+    elif work.kind in ("agent", "command"):
         is_trial = task.trigger is Trigger.MANUAL and previous.is_trial(ctx.tx, task.id)
         last_success = previous.find(ctx.tx, claim.definition, for_trial=is_trial)
     return Snapshot(

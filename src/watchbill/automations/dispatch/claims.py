@@ -16,10 +16,11 @@ from watchbill.automations.definitions.applied import SchedulePosition
 from watchbill.automations.dispatch import outcomes
 from watchbill.automations.dispatch.contention import Contention
 from watchbill.automations.dispatch.materialise import set_aside
+from watchbill.automations.dispatch.waiting import Turns
 from watchbill.automations.incidents import circuits, incidents
 from watchbill.automations.runs import tasks
 from watchbill.automations.runs.tasks import Claim, Task
-from watchbill.automations.states import TASK, Mode, Skip, TaskState
+from watchbill.automations.states import TASK, Mode, Skip, TaskState, Trigger
 from watchbill.automations.tables import tasks as table
 from watchbill.automations.write_context import WriteContext
 from watchbill.ledger import Query, constant
@@ -40,9 +41,12 @@ _READY = (
     .where(table.c.state == TaskState.QUEUED, table.c.not_before <= sa.bindparam("now"))
     .order_by(table.c.seq)
 )
-_UNATTENDED = _READY.where(
-    table.c.requester.is_(None), _no_sibling(sa.or_(_ACTIVE, _other.c.seq < table.c.seq))
+_AHEAD = sa.and_(
+    _other.c.seq < table.c.seq,
+    # Events may wait for days, and the probe that would free them must get past.
+    sa.or_(_other.c.trigger != Trigger.EVENT, table.c.trigger == Trigger.EVENT),
 )
+_UNATTENDED = _READY.where(table.c.requester.is_(None), _no_sibling(sa.or_(_ACTIVE, _AHEAD)))
 _REQUESTED = _READY.where(table.c.requester == sa.bindparam("asker"), _no_sibling(_ACTIVE))
 _LATER = table.c.seq > sa.bindparam("after")
 _FOR_DUTY = Query(_UNATTENDED.where(_LATER).limit(sa.bindparam("limit")))
@@ -68,7 +72,7 @@ def pick(
     run them. Driven work needs no room. `just_read` are automations as this transaction found
     them, which need not be read again.
     """
-    contention = Contention(ctx.tx, ctx.config)
+    contention = Contention(ctx.tx, ctx.config, Turns(ctx).lets_in)
     query = _FOR_REQUESTER if requester else _FOR_DUTY
     picked: list[Claim] = []
     after, page = -1, room
@@ -157,10 +161,10 @@ def _freeze(
             digest, definition = automation.digest, automation.definition
             if definition is None:
                 set_aside(ctx, automation.id)
-        if definition is None:
-            outcomes.drop(ctx, [(task, Skip.UNREADABLE)])
-        else:
+        if definition is not None:
             claims.append(Claim(task, definition, digest))
+        elif task.digest or not task.is_an_event:  # An event waits for the file to be applied.
+            outcomes.drop(ctx, [(task, Skip.UNREADABLE)])
     return claims
 
 

@@ -5,6 +5,7 @@ money is mostly given back when a run ends, so a task waits for that rather than
 Nothing waits unless another run is under way, so nothing waits for ever.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import PurePath
 
@@ -25,13 +26,17 @@ from watchbill.policy import budgets
 class Contention:
     """The runs under way in one transaction, and those that it has let start since."""
 
-    def __init__(self, tx: Tx, config: Config) -> None:
+    def __init__(self, tx: Tx, config: Config, last_word: Callable[[Claim], bool]) -> None:
+        """`last_word` is asked about each task that no other run keeps waiting."""
+        self._last_word = last_word
         self._tx = tx
         self._config = config
         self._let_in: list[Claim] = []
 
     def lets_in(self, claim: Claim) -> bool:
         if self._is_folder_taken(claim) or self._is_budget_tied_up(claim):
+            return False
+        if not self._last_word(claim):
             return False
         self._let_in.append(claim)
         return True
@@ -59,7 +64,8 @@ class Contention:
         ]
         if not sharing:
             return False
-        total = budgets.tallied(self._tx, mine.account, mine.window(claim.task.scheduled_at))
+        window = mine.window(claim.task.charged_at(self._tx.now))
+        total = budgets.tallied(self._tx, mine.account, window)
         for task, amount in sharing:
             if task.reservation is None:
                 total = total.plus(amount)

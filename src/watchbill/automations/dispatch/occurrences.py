@@ -1,7 +1,7 @@
 """Recording occurrences. The id is derived, so a slot or a key can occur only once."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -55,8 +55,11 @@ def _spelled(slot: datetime) -> str:
     return slot.astimezone(UTC).isoformat()
 
 
-def enqueue(ctx: WriteContext, arrivals: Sequence[Arrival]) -> None:
-    """Record occurrences and queue their tasks under the overlap rule. A known id is ignored."""
+def enqueue(ctx: WriteContext, arrivals: Sequence[Arrival]) -> Container[str]:
+    """Record occurrences and queue their tasks. Returns those that the overlap rule dropped.
+
+    A known id is ignored.
+    """
     tx = ctx.tx
     known = _known(tx, [arrival.id for arrival in arrivals])
     fresh = [arrival for arrival in arrivals if arrival.id not in known]
@@ -74,6 +77,7 @@ def enqueue(ctx: WriteContext, arrivals: Sequence[Arrival]) -> None:
     tx.insert(task_table, queued, state=TaskState.QUEUED, attempts=0, token=0, not_before=tx.now)
     outcomes.drop(ctx, [(task, dropped[task.id]) for task in live if task.id in dropped])
     tasks.request_cancel(tx, [t for t in live if t.id in cancelled], CancelReason.SUPERSEDED)
+    return dropped
 
 
 def record_gaps(tx: Tx, gaps: Sequence[Gap]) -> None:

@@ -41,6 +41,10 @@ LONGEST_BACKOFF = timedelta(hours=1)
 
 _NO_TIME = timedelta()
 _BY_THE_OWNER = {Skip.PAUSED, Skip.DELETED, Skip.HALTED, Skip.RESTORED, Skip.ABANDONED}
+_FINAL = {
+    *(Skip.DELETED, Skip.RESTORED, Skip.COALESCED, Skip.SUPERSEDED),
+    *(Skip.CIRCUIT_OPEN, Skip.UNREADABLE),  # These meet an event only if it has an old definition.
+}
 
 
 class Ending(NamedTuple):
@@ -102,7 +106,14 @@ def conclude(ctx: WriteContext, endings: Sequence[Ending]) -> None:
 
 
 def drop(ctx: WriteContext, unstarted: Sequence[tuple[Task, str]]) -> None:
-    """End tasks that are not running. One that was tried before gets a run; others are skipped."""
+    """End tasks that are not running. One that was tried before gets a run; others are skipped.
+
+    An event is kept instead, if the reason is one that passes.
+    """
+    kept = {task.id: task for task, why in unstarted if task.is_an_event and why not in _FINAL}
+    if kept:
+        tasks.requeue(ctx.tx, [task for task in kept.values() if task.is_active])
+        unstarted = [(task, why) for task, why in unstarted if task.id not in kept]
     untried = [(task, why) for task, why in unstarted if not (task.attempts or task.put_off)]
     tasks.skip(ctx.tx, untried)
     for task, reason in unstarted:

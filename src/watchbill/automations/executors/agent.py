@@ -14,7 +14,7 @@ from watchbill.automations.executors import context, reports, retrying
 from watchbill.automations.executors.executor import Snapshot
 from watchbill.automations.executors.isolation import Site
 from watchbill.automations.executors.model import ModelExecutor, fingerprint_of_key
-from watchbill.automations.executors.prompts import Context, compose
+from watchbill.automations.executors.prompts import Context, compose, shown_payload
 from watchbill.automations.receipts import (
     REPEATED,
     Receipt,
@@ -90,6 +90,9 @@ class AgentRun:
             await self._gather_context(site)
             if self._has_nothing_to_say():
                 return
+            if left_out := shown_payload(self.snapshot).left_out:
+                said = f"The event was long: the agent saw both ends, but not {left_out:,} bytes."
+                self.cautions.append(said)
             runner = runners.get(self.work.agent)
             turn = await self._turn(site)
             try:
@@ -158,7 +161,7 @@ class AgentRun:
             secrets=self.secrets,
             env=context.environment(self.snapshot, self.secrets),
             setup=self.work.setup,
-            commands_outside=self.work.commands_outside,
+            commands_outside=self.snapshot.definition.commands_outside,
             witness=self.journal,
             in_place=not (standing or self.work.isolate),
         )

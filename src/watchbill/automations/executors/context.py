@@ -5,11 +5,14 @@ A shell reports only the last stage of a pipeline, so `curl -f URL | jq .` succe
 Bash is asked for every stage's exit code instead, which leaves the command's own logic alone.
 """
 
+import os
 import re
 import shlex
 import signal
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from watchbill.automations.definitions.definition import AgentWork, CommandWork
 from watchbill.automations.executors.executor import Snapshot
@@ -44,19 +47,36 @@ def environment(snapshot: Snapshot, secrets: Secrets) -> dict[str, str]:
 async def run(
     command: str, snapshot: Snapshot, folder: Path, secrets: Secrets, env: Mapping[str, str]
 ) -> Completed:
-    return await run_command(
-        _for_shell(command),
-        cwd=folder,
-        run_id=snapshot.run_id,
-        env={**env, **environment(snapshot, secrets)},
-        max_bytes=KEPT_BYTES,
-        keep_end=True,
-        keep_start=KEPT_BYTES // 4,  # A log's newest lines matter most.
-        secrets=secrets,
-    )
+    with _payload_file(snapshot.payload) as file:
+        occasion = {
+            "WATCHBILL_PAYLOAD_FILE": file,
+            "WATCHBILL_SCHEDULED_AT": f"{snapshot.scheduled_at:%Y-%m-%dT%H:%M:%SZ}",
+        }
+        return await run_command(
+            for_shell(command),
+            cwd=folder,
+            run_id=snapshot.run_id,
+            env={**env, **environment(snapshot, secrets), **occasion},
+            max_bytes=KEPT_BYTES,
+            keep_end=True,
+            keep_start=KEPT_BYTES // 4,  # A log's newest lines matter most.
+            secrets=secrets,
+        )
 
 
-def _for_shell(command: str) -> str:
+@contextmanager
+def _payload_file(payload: str | None) -> Iterator[str]:
+    """A payload is untrusted, so it is never part of a command line. With none, this is empty."""
+    if payload is None:
+        yield os.devnull
+        return
+    with TemporaryDirectory(prefix="watchbill-payload-") as folder:
+        file = Path(folder, "payload")
+        file.write_bytes(payload.encode())
+        yield str(file)
+
+
+def for_shell(command: str) -> str:
     if "|" not in command:
         return command
     # These options make bash behave as /bin/sh does.

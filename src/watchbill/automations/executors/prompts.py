@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from watchbill.automations.executors.context import KEPT_BYTES
 from watchbill.automations.executors.executor import Snapshot
 from watchbill.automations.states import Trigger
 from watchbill.base.digests import digest_bytes
@@ -40,10 +41,21 @@ def compose(prompt: str, context: Context | None, snapshot: Snapshot, now: datet
             f"That output was too long, and {context.left_out:,} bytes of its middle are left out."
             " Say so if your answer could depend on them."
         )
-    if snapshot.payload:
-        parts.append(untrusted("The event that triggered this run", snapshot.payload))
+    if (event := shown_payload(snapshot)).text:
+        parts.append(untrusted("The event that triggered this run", event.text))
+    if event.left_out:
+        parts.append("That event was too long to show whole. Say so if your answer could suffer.")
     additions = (each.text for each in snapshot.additions)
     return "\n\n".join([*parts, prompt, *additions, _situation(snapshot, now, zone)])
+
+
+def shown_payload(snapshot: Snapshot) -> Context:
+    """A whole payload could be more than a model takes."""
+    whole, half = (snapshot.payload or "").encode(), KEPT_BYTES // 2
+    if (left_out := len(whole) - KEPT_BYTES) <= 0:
+        return Context(snapshot.payload or "")
+    gap = f"\n[{left_out:,} bytes are left out here]\n".encode()
+    return Context((whole[:half] + gap + whole[-half:]).decode(errors="ignore"), left_out)
 
 
 def _situation(snapshot: Snapshot, now: datetime, zone: ZoneInfo) -> str:
@@ -51,8 +63,10 @@ def _situation(snapshot: Snapshot, now: datetime, zone: ZoneInfo) -> str:
         return f"{moment.astimezone(zone):%Y-%m-%d %H:%M}"
 
     here = now.astimezone(zone)
-    is_scheduled = snapshot.trigger is Trigger.SCHEDULE
+    is_scheduled = snapshot.trigger in (Trigger.SCHEDULE, Trigger.BACKFILL)
     slot = f"{'scheduled for' if is_scheduled else 'requested at'} {local(snapshot.scheduled_at)}"
+    if snapshot.trigger is Trigger.BACKFILL:
+        slot += " (it makes up for that slot, so do the job as of then)"
     previous = snapshot.previous
     last = (
         f"last succeeded at {local(previous.started_at)}" if previous else "has not succeeded yet"

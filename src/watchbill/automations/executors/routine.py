@@ -71,7 +71,7 @@ class RoutineExecutor(Executor):
             _path(definition.workspace),
             preview,
             cancel,
-            snapshot.payload,
+            snapshot.payload and snapshot.payload.strip(),
         )
         try:
             returned = routine.function(run)

@@ -116,6 +116,15 @@ def refuse(ctx: WriteContext, claims: Sequence[Claim]) -> set[str]:
     return refused
 
 
+def would_refuse(ctx: WriteContext, claim: Claim) -> bool:
+    """What `refuse` would say of a task that is not a probe, with nothing changed."""
+    name = claim.definition.id
+    circuit = lookup(ctx.tx, [name]).get((name, claim.digest))
+    if circuit is None or circuit.state is CircuitState.CLOSED or circuit.probe_id == claim.task.id:
+        return False
+    return not (circuit.state is CircuitState.OPEN and _cause_has_changed(ctx, circuit, claim))
+
+
 def arm(tx: Tx, circuit: Circuit, task_id: str, lease: timedelta, actor: str) -> Circuit:
     """Name the one task that may test an open circuit."""
     event = audit.Event(actor, "probe", f"automation:{circuit.automation_id}", "armed", task_id)

@@ -199,7 +199,7 @@ def remind(ctx: WriteContext) -> None:
     automations = applied.by_id(tx, (incident.automation_id for incident in due))
     for incident in due:
         automation = automations.get(incident.automation_id)  # A queue's incident has none.
-        if not automation or (automation.state is AutomationState.ACTIVE and automation.next_slot):
+        if not automation or (automation.state is AutomationState.ACTIVE and automation.has_more):
             _tell(ctx, incident, reminder=True)
         else:
             _save(tx, replace(incident, remind_at=tx.now + REMIND_EVERY))

@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from functools import cache
 from pathlib import Path
+from urllib.parse import quote
 
 from watchbill.agents.resolve import CAP_CAUTION
 from watchbill.automations.definitions import applied, daily_cost, description, files, outrunning
@@ -13,6 +14,9 @@ from watchbill.automations.definitions.applied import Automation
 from watchbill.automations.definitions.definition import Definition
 from watchbill.automations.definitions.files import Written
 from watchbill.automations.engine import Engine
+from watchbill.automations.events import chains
+from watchbill.automations.events import files as watching
+from watchbill.automations.events.listing import File
 from watchbill.automations.operations import changes, checking
 from watchbill.automations.operations.changes import Effect
 from watchbill.automations.operations.checking import Checked
@@ -60,6 +64,7 @@ def apply(
         raise BadInput("no-folder", "Only a folder can be pruned.", remedy)
     batch = checking.to_apply(engine, _with_files(written, folders, may_be_empty=prune))
     ids = [each.sealed.definition.id for each in batch]
+    existing = dict(_existing_files(engine, batch))
     with suppress(_TakeBack), engine.write() as ctx:
         settings.audit_changes(ctx.tx, ctx.config)
         before = _present(applied.by_id(ctx.tx, ids))
@@ -67,6 +72,8 @@ def apply(
             raise Invalid.of(problems)
         gone = _prune(ctx, list(folders), set(ids)) if prune else []
         effects = _store(ctx, batch)
+        for name, found in existing.items():
+            watching.take_note(ctx, name, found)
         after = applied.by_id(ctx.tx, ids + gone)
         outrun = outrunning.warnings(ctx.tx, ctx.config, [each.sealed.definition for each in batch])
         if dry_run:
@@ -134,6 +141,19 @@ def _of_other_workspaces(
             yield from checked.parsed.source.blame(["id"], taken).problems
 
 
+def _existing_files(
+    engine: Engine, batch: Sequence[Checked]
+) -> Iterator[tuple[str, dict[str, File]]]:
+    """Folders are listed before the ledger is locked."""
+    for each in batch:
+        definition = each.sealed.definition
+        try:
+            if definition.on and definition.on.files:
+                yield definition.id, watching.already_there(engine, definition)
+        except BadInput as error:
+            raise each.parsed.source.blame(["on", "files"], error) from error
+
+
 def _prune(ctx: WriteContext, folders: Sequence[Path], kept: set[str]) -> list[str]:
     came = {name for folder in folders for name in applied.files_in(ctx.tx, folder.resolve())}
     gone = sorted(came - kept)
@@ -148,6 +168,11 @@ def _store(ctx: WriteContext, batch: Sequence[Checked]) -> list[Effect]:
         effects = changes.apply(ctx, [each.sealed for each in batch], audit.OWNER)
     except changes.ScheduleIsOver as error:
         raise by_id[error.automation_id].source.blame(["schedule"], error) from error
+    for each in batch:
+        try:
+            chains.require_sound(ctx.tx, each.sealed.definition)
+        except BadInput as error:
+            raise each.parsed.source.blame(["on", "after"], error) from error
     changes.record_files(ctx, {name: each.file for name, each in by_id.items() if each.file})
     return effects
 
@@ -169,6 +194,11 @@ def _cautions(checked: Checked, secrets: Secrets, now: datetime) -> Iterator[str
         yield from understand(words).assumptions
     if definition.schedule:
         yield from warnings_about(definition.schedule, now)
+    if webhook := definition.on and definition.on.webhook:
+        path = f"/api/v1/automations/{quote(definition.id)}/webhook"
+        yield f"Have the sender post to {path} at the console's address."
+        if not secrets.get(webhook.secret_env):
+            yield f"{webhook.secret_env} is not set here. Put it in secrets.env in the home."
     if agent := definition.agent:
         variable = None if definition.queue else agent.model.api_key_env
         if variable and not secrets.get(variable):

@@ -17,6 +17,7 @@ from watchbill.automations.definitions.definition import Sealed
 from watchbill.automations.dispatch import occurrences, outcomes
 from watchbill.automations.dispatch.materialise import cursor, owed, write_off
 from watchbill.automations.dispatch.occurrences import Gap
+from watchbill.automations.events import sources
 from watchbill.automations.incidents import incidents
 from watchbill.automations.runs import tasks
 from watchbill.automations.states import AUTOMATION, AutomationState, Skip, TaskState
@@ -79,6 +80,7 @@ def apply(
     definitions.save(tx, changed)
     tx.insert(automations, inserts)
     tx.exactly(automations.update().where(_THIS_VERSION), updates)
+    sources.follow(tx, [sealed.definition for sealed in changed])
     tasks.stop_putting_off(
         tx, [each.definition.id for each in changed if each.definition.id in stored]
     )
@@ -122,6 +124,7 @@ def set_state(
     if state is AutomationState.DELETED:
         grants.revoke(tx, subject, actor)
         incidents.resolve(ctx, automation.id)
+        sources.forget(tx, automation.id)
 
 
 VERBS = {

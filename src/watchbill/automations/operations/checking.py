@@ -67,8 +67,8 @@ def _unfit_to_apply(batch: Sequence[Parsed]) -> Iterator[Problem]:
                 "duplicate-id", f"{name!r} is also the id of {first.source.name}.", "Rename one."
             )
             yield from parsed.source.blame(["id"], twice).problems
-        if parsed.get("schedule") is None:
-            remedy = 'Add one, such as "daily at 8:30", or run it once with `watchbill run FILE`.'
+        if parsed.get("schedule") is None and parsed.get("on") is None:
+            remedy = 'Add one, such as "daily at 8:30", or [on]. To run it once: watchbill run FILE'
             missing = BadInput("no-schedule", "It has no schedule.", remedy)
             yield from parsed.source.blame([], missing).problems
 

@@ -1,30 +1,32 @@
-"""Runs that are asked for now and left to the daemon: by the owner, or by an event from outside.
+"""Runs that are asked for now and left to the daemon: by the owner, or by an event from outside."""
 
-An event chooses only the moment. Its payload is data for the work, and everything that carries
-authority comes from the applied definition. It passes the same policy, budget, overlap rule and
-circuit as a scheduled run.
-"""
-
+import logging
+import threading
 import uuid
 
-from watchbill.automations.definitions.applied import Automation
+from watchbill.automations.definitions import applied
 from watchbill.automations.dispatch import requests
 from watchbill.automations.engine import Engine
+from watchbill.automations.events import queue, webhooks
+from watchbill.automations.events.queue import Event
+from watchbill.automations.events.webhooks import BadSignature, Handshake
 from watchbill.automations.runs import history
-from watchbill.automations.states import AutomationState, Mode, Trigger
-from watchbill.automations.tables import run_events
+from watchbill.automations.states import AutomationState, Mode, SourceKind, Trigger
 from watchbill.automations.views import browsing
-from watchbill.automations.write_context import WriteContext
-from watchbill.base.digests import derive_id, digest_bytes
+from watchbill.base.digests import derive_id
 from watchbill.base.errors import BadInput, Refused
 from watchbill.base.records import Record
 from watchbill.ledger import Tx
 from watchbill.ledger.schema import storable
 from watchbill.policy import audit
 
-MAX_PAYLOAD_BYTES = 64 * 1024
+logger = logging.getLogger(__name__)
+
 MAX_KEY_LENGTH = 200
 SKIPPED = "skipped"
+
+_ONE_SENDER = threading.Lock()
+"""A burst lines up here. At the ledger's lock it would time out, and crowd the scheduler out."""
 
 
 class Triggered(Record):
@@ -38,25 +40,57 @@ class Triggered(Record):
     replayed: bool
 
 
+class Ignored(Record):
+    """A signed delivery that `events` does not list."""
+
+    automation_id: str
+    event: str
+    status: str = "ignored"
+
+
 def on_event(engine: Engine, automation_id: str, payload: str, key: str | None) -> Triggered:
     """Queue a run of an active automation. The same key again queues nothing."""
-    payload, fingerprint = checked_payload(engine, payload)
-    event_id = derive_id(storable(automation_id), checked_key(key))
-    with engine.write() as ctx:
-        tx = ctx.tx
-        if earlier := tx.row(run_events.select().filter_by(id=event_id)):
-            if earlier.digest != fingerprint:
+    event = Event.of((checked_key(key),), "trigger", payload, engine.instance.secrets())
+    return _receive(engine, automation_id, event, must_match=True)
+
+
+def on_webhook(
+    engine: Engine, automation_id: str, request: webhooks.Request
+) -> Triggered | Ignored | Handshake:
+    with engine.instance.ledger.read() as tx:
+        found = applied.by_id(tx, [automation_id]).get(automation_id)
+    definition = found.definition if found and found.state is not AutomationState.DELETED else None
+    if not (definition and definition.on and (webhook := definition.on.webhook)):
+        raise BadSignature
+    try:
+        secrets = engine.instance.secrets()
+    except BadInput as error:  # Its words are not for a stranger.
+        logger.warning("A webhook for %s is refused. %s", automation_id, error)
+        raise BadSignature from None
+    if not (secret := secrets.get(webhook.secret_env)):
+        logger.warning("%s is not set, so a webhook is refused.", webhook.secret_env)
+        raise BadSignature
+    sent = webhooks.read(webhook.kind, secret, request, tx.now)
+    if isinstance(sent, Handshake):
+        return sent
+    if not (webhook.wants(sent.name) or (sent.other_name and webhook.wants(sent.other_name))):
+        return Ignored(automation_id=automation_id, event=queue.as_stored(sent.name))
+    name = f"{webhook.kind} {sent.name or sent.other_name}".strip()
+    event = Event.of((SourceKind.WEBHOOK, sent.id), name, sent.payload, secrets)
+    return _receive(engine, automation_id, event, must_match=False)
+
+
+def _receive(engine: Engine, automation_id: str, event: Event, *, must_match: bool) -> Triggered:
+    with _ONE_SENDER, engine.write() as ctx:
+        if earlier := queue.earlier(ctx.tx, automation_id, event):
+            if must_match and earlier.digest != event.digest:
                 message = "That key was used for another event."
                 raise Refused("key-conflict", message, "Use a new key.")
-            return _standing(tx, automation_id, earlier.run_id, replayed=True)
-        automation = browsing.automation(tx, automation_id)
-        _require_open_to_events(automation)
-        run_id = _submit(ctx, automation, Trigger.EVENT, Mode.PRODUCTION, event_id)
-        triggered = _standing(tx, automation_id, run_id, replayed=False)
-        kept = payload if payload and not triggered.skip_reason else None
-        event = {"id": event_id, "run_id": run_id, "digest": fingerprint, "payload": kept}
-        tx.insert(run_events, [event | {"received_at": tx.now}])
-        return triggered
+            return _standing(ctx.tx, automation_id, earlier.run_id, replayed=True)
+        automation = browsing.automation(ctx.tx, automation_id)
+        queue.require_open(ctx, automation)
+        (run_id,) = queue.accept(ctx, automation, [event])
+        return _standing(ctx.tx, automation_id, run_id, replayed=False)
 
 
 def run_now(engine: Engine, automation_id: str, mode: Mode, key: str | None) -> history.FullRun:
@@ -64,7 +98,10 @@ def run_now(engine: Engine, automation_id: str, mode: Mode, key: str | None) -> 
     checked = checked_key(key)
     with engine.write() as ctx:
         automation = browsing.automation(ctx.tx, automation_id)
-        run_id = _submit(ctx, automation, Trigger.MANUAL, mode, checked)
+        definition, digest = automation.readable_definition(), automation.digest
+        run_id = requests.submit(
+            ctx, definition, digest, trigger=Trigger.MANUAL, mode=mode, requester=None, key=checked
+        )
     with engine.instance.ledger.read() as tx:
         return requests.outcome(tx, run_id, automation_id)
 
@@ -78,39 +115,11 @@ def probe_now(engine: Engine, automation_id: str, key: str | None) -> history.Fu
         return requests.outcome(tx, armed.run_id, automation_id)
 
 
-def _submit(
-    ctx: WriteContext, automation: Automation, trigger: Trigger, mode: Mode, key: str
-) -> str:
-    definition, digest = automation.readable_definition(), automation.digest
-    return requests.submit(
-        ctx, definition, digest, trigger=trigger, mode=mode, requester=None, key=key
-    )
-
-
-def checked_payload(engine: Engine, payload: str) -> tuple[str, str]:
-    """An event's text as it may be stored, and a digest of it as it was sent."""
-    payload = storable(payload)
-    if len(payload.encode()) > MAX_PAYLOAD_BYTES:
-        message = f"The event is larger than {MAX_PAYLOAD_BYTES:,} bytes."
-        raise BadInput("event-too-large", message, "Send only the part that matters.")
-    return engine.instance.secrets().redact(payload.strip()), digest_bytes(payload.encode())
-
-
 def checked_key(key: str | None) -> str:
     if key is not None and not (0 < len(key) <= MAX_KEY_LENGTH and key.isprintable()):
         remedy = f"Use 1 to {MAX_KEY_LENGTH} printable characters."
         raise BadInput("invalid-key", "That is not an idempotency key.", remedy)
     return key or uuid.uuid4().hex
-
-
-def _require_open_to_events(automation: Automation) -> None:
-    name = automation.id
-    if automation.system_owner:
-        message = f"{name} is Watchbill's own, so no event can start it."
-        raise Refused("system-owned", message, "Trigger an automation that you have applied.")
-    if automation.state is not AutomationState.ACTIVE:
-        message = f"{name} is {automation.state}, so it takes no events."
-        raise Refused("paused", message, f"The owner can run `watchbill resume {name}`.")
 
 
 def _standing(tx: Tx, automation_id: str, run_id: str, *, replayed: bool) -> Triggered:

@@ -1,5 +1,7 @@
 """An attempt's charge against its budget."""
 
+from datetime import datetime
+
 from watchbill.automations.definitions.funding import Funding, funding_for
 from watchbill.automations.runs.tasks import Claim
 from watchbill.base.digests import derive_id
@@ -17,30 +19,35 @@ def funding_of(tx: Tx, claim: Claim, config: Config) -> Funding | None:
     funding = funding_for(claim.definition, config, claim.task.mode)
     if funding is None or funding.ceiling is None:
         return funding
-    window = funding.window(claim.task.scheduled_at)
+    window = funding.window(claim.task.charged_at(tx.now))
     return funding.after(budgets.tallied(tx, funding.account, window))
 
 
-def charge_for(claim: Claim, funding: Funding) -> Charge:
-    """An attempt's charge, which goes to the window of its scheduled time however late it is."""
+def charge_for(claim: Claim, funding: Funding, now: datetime) -> Charge:
     task = claim.task
     attempt = str(task.attempts + 1)
     if task.put_off:  # The key that it had before is settled.
         attempt += f".{task.put_off.times}"
     key = derive_id(task.automation_id, task.id, attempt, claim.digest, funding.account)
-    window = funding.window(task.scheduled_at)
-    return Charge(key, funding.account, funding.budget, window, task.scheduled_at, funding.amount)
+    at = task.charged_at(now)
+    return Charge(key, funding.account, funding.budget, funding.window(at), at, funding.amount)
+
+
+def unaffordable(tx: Tx, claim: Claim, config: Config) -> Charge | None:
+    """Its charge, if the budget has no room for that. Raises `Failed` as `funding_of` does."""
+    funding = funding_of(tx, claim, config)
+    if funding is None:
+        return None
+    charge = charge_for(claim, funding, tx.now)
+    total = budgets.tallied(tx, charge.account, charge.window).plus(charge.amount)
+    return None if total.fits(charge.budget) else charge
 
 
 def has_room(tx: Tx, claim: Claim, config: Config) -> bool:
     try:
-        funding = funding_of(tx, claim, config)
+        return unaffordable(tx, claim, config) is None
     except Failed:
         return False
-    if funding is None:
-        return True
-    charge = charge_for(claim, funding)
-    return budgets.spent(tx, charge.account, charge.window).plus(charge.amount).fits(charge.budget)
 
 
 def spent(charge: Charge) -> Failure:

@@ -12,7 +12,7 @@ from watchbill.automations.definitions import store as definitions
 from watchbill.automations.definitions.applied import Scope
 from watchbill.automations.definitions.definition import Definition
 from watchbill.automations.receipts import NO_RESULT, Diagnostic, Result
-from watchbill.automations.runs import held_calls, journal, results, tasks
+from watchbill.automations.runs import held_calls, journal, payloads, results, tasks
 from watchbill.automations.runs.held_calls import HeldCall
 from watchbill.automations.runs.journal import JournalLine
 from watchbill.automations.states import Mode, RunStatus, TaskState, Trigger
@@ -36,6 +36,8 @@ class Run(Record):
     ended_at: datetime | None = None
     late: bool = False
     trigger: Trigger
+    event: str | None = None
+    """The name of the event that it is for, such as `github issues.opened`. It is untrusted."""
     mode: Mode
     digest: str | None
     attempts: int
@@ -89,6 +91,7 @@ class Skipped:
     scheduled_at: datetime
     last_slot: datetime
     noticed_at: datetime
+    trigger: Trigger
 
 
 _RUNS = sa.select(t.runs, t.results.c.preview).outerjoin(
@@ -110,7 +113,7 @@ def recent(tx: Tx, automation_id: str | None, limit: int | None) -> list[Run]:
 
 def live(tx: Tx, automation_id: str | None, limit: int | None) -> list[Run]:
     own = [t.tasks.c.automation_id == automation_id] if automation_id is not None else []
-    return [_going(task) for task in reversed(tasks.where(tx, *own, limit=limit))]
+    return _named(tx, [_going(task) for task in reversed(tasks.where(tx, *own, limit=limit))])
 
 
 def ended(
@@ -141,7 +144,7 @@ def ended(
         stored = {name: value for name, value in row._mapping.items() if name in Run.model_fields}
         extra = {"preview": row.preview or "", "delivery": delivery, "delivery_reason": reason}
         found.append(Run(run_id=row.id, **stored | extra))
-    return found
+    return _named(tx, found)
 
 
 def expand_id(tx: Tx, typed: str) -> str:
@@ -151,7 +154,7 @@ def expand_id(tx: Tx, typed: str) -> str:
 def brief(tx: Tx, run_id: str) -> Run:
     """One run, without its result."""
     going = [_going(task) for task in tasks.by_id(tx, [run_id]).values()]
-    found = going or ended(tx, 1, run_id=run_id)
+    found = _named(tx, going) or ended(tx, 1, run_id=run_id)
     if not found:
         message = f"The occurrence {run_id} was skipped, so it has no run."
         raise BadInput("not-found", message, "`watchbill why ID` says why.")
@@ -205,6 +208,7 @@ def skipped(tx: Tx, automation_id: str, limit: int) -> list[Skipped]:
             row.scheduled_at,
             row.last_slot,
             row.noticed_at,
+            row.trigger,
         )
         for row in tx.rows(query)
     ]
@@ -214,6 +218,11 @@ def skip_reason(tx: Tx, occurrence_id: str) -> str | None:
     query = sa.select(t.occurrences.c.skip_reason).where(t.occurrences.c.id == occurrence_id)
     reason: str | None = tx.value(query)
     return reason
+
+
+def _named(tx: Tx, runs: list[Run]) -> list[Run]:
+    names = payloads.names_of(tx, (run.run_id for run in runs if run.trigger is Trigger.EVENT))
+    return [run.but(event=names[run.run_id]) if run.run_id in names else run for run in runs]
 
 
 def _going(task: tasks.Task) -> Run:

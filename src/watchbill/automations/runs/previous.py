@@ -11,7 +11,7 @@ from watchbill.automations.definitions.definition import AgentWork, Definition
 from watchbill.automations.executors.executor import Previous
 from watchbill.automations.receipts import REPEATED
 from watchbill.automations.runs import results
-from watchbill.automations.states import Mode, RunStatus
+from watchbill.automations.states import Mode, RunStatus, Trigger
 from watchbill.ledger import Tx
 
 ANSWERS_SEARCHED = 2000
@@ -29,17 +29,34 @@ def is_trial(tx: Tx, run_id: str) -> bool:
     return tx.row(t.trials.select().filter_by(run_id=run_id)) is not None
 
 
-def find(tx: Tx, definition: Definition, *, for_trial: bool) -> Previous | None:
-    """From the successful production runs in the same scope."""
-    successes = (
+def _successes(definition: Definition) -> sa.Select[Any]:
+    return (
         t.runs.select()
         .filter_by(automation_id=definition.id, status=RunStatus.SUCCEEDED, mode=Mode.PRODUCTION)
         # The concatenation keeps the planner on the automation's index, which is the narrow one.
         .where(
             t.runs.c.workspace + "" == definition.workspace, t.runs.c.preset == definition.preset
         )
-        .order_by(t.runs.c.seq.desc())
     )
+
+
+def slots_done(tx: Tx, definition: Definition, first: datetime, last: datetime) -> set[datetime]:
+    slots = _successes(definition).with_only_columns(t.runs.c.scheduled_at)
+    slots = slots.where(t.runs.c.trigger.in_([Trigger.SCHEDULE, Trigger.BACKFILL]))
+    return {slot for (slot,) in tx.rows(slots.where(t.runs.c.scheduled_at.between(first, last)))}
+
+
+def before(tx: Tx, definition: Definition, slot: datetime) -> Previous | None:
+    """For a backfill: the last success as that slot would have found it."""
+    earlier = _successes(definition).where(t.runs.c.scheduled_at < slot, ~_IS_TRIAL)
+    last = tx.value(earlier.with_only_columns(sa.func.max(t.runs.c.scheduled_at)))
+    return Previous(started_at=last, context_digest=None) if last else None
+
+
+def find(tx: Tx, definition: Definition, *, for_trial: bool) -> Previous | None:
+    """From the successful production runs in the same scope. A backfill is about the past."""
+    successes = _successes(definition).where(t.runs.c.trigger != Trigger.BACKFILL)
+    successes = successes.order_by(t.runs.c.seq.desc())
     if not for_trial:
         successes = successes.where(~_IS_TRIAL)
     last = tx.row(successes.limit(1))

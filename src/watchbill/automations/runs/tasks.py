@@ -29,7 +29,7 @@ class Task(NamedTuple):
     scheduled_at: datetime
     state: TaskState
     keeps_place: bool
-    """A replayed slot or a probe, which waits its turn and which overlap never drops."""
+    """A replayed slot, a probe or an event, which waits its turn and which overlap never drops."""
     requester: str | None
     """The process that asked for it and alone may claim it. None leaves it to the duty holder."""
     digest: str | None
@@ -59,6 +59,15 @@ class Task(NamedTuple):
         return self.trigger is Trigger.SCHEDULE and not self.keeps_place
 
     @property
+    def is_an_event(self) -> bool:
+        """Whether nothing would bring it back if it were dropped."""
+        return self.trigger is Trigger.EVENT and self.mode is Mode.PRODUCTION
+
+    def charged_at(self, now: datetime) -> datetime:
+        """A slot is charged to its own time however late it is. What may wait for long is not."""
+        return now if self.trigger is Trigger.BACKFILL or self.is_an_event else self.scheduled_at
+
+    @property
     def initiator(self) -> Initiator:
         return Initiator.FOREGROUND if self.requester else Initiator.BACKGROUND
 
@@ -71,6 +80,7 @@ class Claim(NamedTuple):
     digest: str
 
 
+IS_AN_EVENT = sa.and_(tasks.c.trigger == Trigger.EVENT, tasks.c.mode == Mode.PRODUCTION)
 THIS_TASK = tasks.c.id == sa.bindparam("this")
 THIS_CLAIM = sa.and_(THIS_TASK, tasks.c.token == sa.bindparam("held"))
 

@@ -9,6 +9,7 @@ from watchbill.automations.definitions import store as definitions
 from watchbill.automations.dispatch import outcomes
 from watchbill.automations.dispatch.materialise import write_off
 from watchbill.automations.dispatch.outcomes import Ending
+from watchbill.automations.events import sources
 from watchbill.automations.receipts import Receipt, lost
 from watchbill.automations.remote import handovers
 from watchbill.automations.runs import tasks
@@ -77,6 +78,7 @@ def close_the_past(ctx: WriteContext) -> None:
     receipt = lost("restored", "It was running when the restored backup was made.")
     _lose_running(ctx, live, receipt, may_retry=False)
     write_off(ctx, applied.due(tx, tx.now, None), tx.now, Skip.RESTORED)
+    sources.start_afresh(tx)
 
 
 def _lose_running(

@@ -13,8 +13,11 @@ from watchbill.automations.states import (
     Mode,
     RunStatus,
     Skip,
+    Trigger,
     explain_skip,
 )
+from watchbill.automations.views import events
+from watchbill.automations.views.reasons import Reason
 from watchbill.base.records import Record
 from watchbill.ledger import Tx, duty
 from watchbill.policy import halt
@@ -26,13 +29,6 @@ _HOW_TO_CHANGE = {
     "heartbeat": "Edit its checklist, or [heartbeat] in config.toml.",
     "runbooks": "Use `watchbill runbook drive` or `watchbill runbook cancel`.",
 }
-
-
-class Reason(Record):
-    code: str
-    message: str
-    remedy: str = ""
-    at: datetime | None = None
 
 
 class Explanation(Record):
@@ -50,7 +46,7 @@ def how_to_change(system_owner: str) -> str:
 def explain(tx: Tx, automation: Automation) -> Explanation:
     blockages = list(_blocked_queue(tx, automation))
     live = _live_work(tx, automation, queue_is_blocked=bool(blockages))
-    reasons = [*_obstacles(tx, automation), *blockages, *live]
+    reasons = [*_obstacles(tx, automation), *blockages, *live, *events.explain(tx, automation)]
     for past in _past(tx, automation):
         told = any(past.remedy in earlier.remedy for earlier in reasons)
         reasons.append(past.model_copy(update={"remedy": ""}) if told else past)
@@ -74,7 +70,7 @@ def _obstacles(tx: Tx, automation: Automation) -> Iterator[Reason]:
         yield Reason(
             code=automation.state, message=message, remedy=remedy, at=automation.changed_at
         )
-    elif automation.next_slot is None:
+    elif not automation.has_more:
         message = "Its schedule has no more times."
         yield Reason(code="finished", message=message, remedy="Apply it with a new schedule.")
     elif not duty.current(tx).is_alive(tx.now):
@@ -83,7 +79,9 @@ def _obstacles(tx: Tx, automation: Automation) -> Iterator[Reason]:
 
     circuit = circuits.lookup(tx, [name]).get((name, automation.digest))
     if circuit and circuit.state is not CircuitState.CLOSED:
-        message = f"Its circuit is {circuit.state} after {circuit.code}, so slots are skipped."
+        has_events = automation.definition and automation.definition.on
+        effect = "nothing starts" if has_events else "slots are skipped"
+        message = f"Its circuit is {circuit.state} after {circuit.code}, so {effect}."
         yield Reason(
             code="circuit-open", message=message, remedy=circuit.way_out, at=circuit.opened_at
         )
@@ -102,7 +100,10 @@ def _blocked_queue(tx: Tx, automation: Automation) -> Iterator[Reason]:
 
 
 def _live_work(tx: Tx, automation: Automation, *, queue_is_blocked: bool) -> Iterator[Reason]:
-    for task in tasks.of_automations(tx, [automation.id])[:5]:
+    live = tasks.of_automations(tx, [automation.id])
+    for task in [t for t in live if t.is_active or t.attempts or t.put_off or not t.is_an_event][
+        :5
+    ]:
         run = f"Run {task.id[:8]}"
         if task.lease_ends_at and task.lease_ends_at <= tx.now:
             message = f"{run} was {task.state} in a process that has died or frozen."
@@ -164,7 +165,7 @@ def _past(tx: Tx, automation: Automation) -> Iterator[Reason]:
     skips = history.skipped(tx, automation.id, 50)
     for run in last:
         assert run.diagnostic is not None
-        kind = "a preview" if run.mode is Mode.PREVIEW else "late" if run.late else None
+        kind = "a preview" if run.mode is Mode.PREVIEW else "late" if run.late else run.event
         which = f"{run.run_id[:8]} ({kind})" if kind else run.run_id[:8]
         message = f"Its last run, {which}, {_ENDINGS.get(run.status, run.status)}."
         message = f"{message} {outcome_words(run)}".strip()
@@ -177,7 +178,8 @@ def _past(tx: Tx, automation: Automation) -> Iterator[Reason]:
         alike = [skip for skip in skips if skip.reason == reason]
         count = sum(skip.slots for skip in alike)
         cause, remedy = explain_skip(reason, automation.id)
-        slots = "1 recent slot was" if count == 1 else f"{count:,} recent slots were"
+        what = "event" if all(skip.trigger is Trigger.EVENT for skip in alike) else "slot"
+        slots = f"1 recent {what} was" if count == 1 else f"{count:,} recent {what}s were"
         is_recent = not last or alike[0].noticed_at >= last[0].scheduled_at
         still_matters = is_recent and reason not in _TOLD_WHILE_THEY_LAST
         yield Reason(

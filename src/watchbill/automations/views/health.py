@@ -7,7 +7,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from watchbill.automations.definitions import applied
+from watchbill.automations.events import sources
 from watchbill.automations.incidents import circuits, incidents
+from watchbill.automations.runs.tasks import IS_AN_EVENT
 from watchbill.automations.states import AutomationState, IncidentState, TaskState
 from watchbill.automations.tables import automations, tasks
 from watchbill.automations.tables import incidents as incident_table
@@ -41,7 +43,7 @@ def examine(tx: Tx) -> tuple[SchedulerCounters, list[Finding]]:
     is_queued = tasks.c.state == TaskState.QUEUED
     tally = sa.select(
         sa.func.count().filter(is_queued),
-        sa.func.min(tasks.c.not_before).filter(is_queued),
+        sa.func.min(tasks.c.not_before).filter(is_queued, ~IS_AN_EVENT),  # They may wait.
         sa.func.count().filter(~is_queued),
         sa.func.count().filter(tasks.c.lease_ends_at <= tx.now),
     )
@@ -58,7 +60,7 @@ def examine(tx: Tx) -> tuple[SchedulerCounters, list[Finding]]:
         open_incidents=_count(tx, _UNRESOLVED),
     )
     return counters, [
-        *_daemon(counters, stopped_in_order=held.holder is None),
+        *_daemon(tx, counters, stopped_in_order=held.holder is None),
         *_queue(counters, tx.now),
         *_troubles(tx, paused=False),
         *map(_set_aside, _troubles(tx, paused=True)),
@@ -91,10 +93,11 @@ def _set_aside(finding: Finding) -> Finding:
     return finding.model_copy(update={"message": message, "needs_owner": False})
 
 
-def _daemon(counters: SchedulerCounters, *, stopped_in_order: bool) -> Iterator[Finding]:
+def _daemon(tx: Tx, counters: SchedulerCounters, *, stopped_in_order: bool) -> Iterator[Finding]:
     if counters.daemon_alive:
         return
     needed = bool(counters.next_due_at or counters.queued or counters.expired_leases)
+    needed = needed or sources.any_active(tx)
     if stopped_in_order:
         message = "No daemon is running, so nothing starts by itself."
         yield Finding(code="no-daemon", message=message, remedy=START_DAEMON, needs_owner=needed)

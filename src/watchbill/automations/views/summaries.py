@@ -4,9 +4,9 @@ from datetime import datetime
 
 from watchbill.automations.definitions.applied import Automation
 from watchbill.automations.definitions.definition import Definition
+from watchbill.automations.definitions.description import occasions
 from watchbill.automations.states import AutomationState
 from watchbill.base.records import Record
-from watchbill.schedule import describe
 
 
 class Summary(Record):
@@ -17,7 +17,7 @@ class Summary(Record):
     digest: str
     kind: str | None
     schedule: str | None
-    """In words."""
+    """In words, with the events that start it."""
     timezone: str | None
     next_times: tuple[datetime, ...]
     system_owner: str | None
@@ -41,7 +41,7 @@ def summarise(automation: Automation, times: int = 3) -> Summary:
         version=automation.version,
         digest=automation.digest,
         kind=definition.work.kind if definition else None,
-        schedule=describe(schedule) if schedule else None,
+        schedule=("; ".join(occasions(definition)) if definition else "") or None,
         timezone=schedule.timezone if schedule else None,
         next_times=tuple(upcoming),
         system_owner=automation.system_owner,

@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 import sqlalchemy as sa
 
 from watchbill.automations.engine import Engine
-from watchbill.automations.operations.triggers import checked_key, checked_payload
+from watchbill.automations.events.queue import Event, require_size
+from watchbill.automations.operations.triggers import checked_key
 from watchbill.automations.write_context import WriteContext
-from watchbill.base.digests import derive_id
 from watchbill.base.errors import Refused
 from watchbill.base.records import Record
 from watchbill.config.goals import Goals
@@ -22,6 +22,7 @@ from watchbill.schedule.zones import load_zone, machine_zone
 
 MAX_MERGED = 1000
 
+MAX_PAYLOAD_BYTES = 64 * 1024
 _MINUTE = timedelta(minutes=1)
 
 
@@ -35,18 +36,19 @@ class Accepted(Record):
 
 def notify(engine: Engine, goal_id: str, payload: str = "", key: str | None = None) -> Accepted:
     """Record an event for the goal with exactly this id. The same key again records nothing."""
-    payload, fingerprint = checked_payload(engine, payload)
+    require_size(payload, MAX_PAYLOAD_BYTES)
     key = checked_key(key)
+    event = Event.of((key,), "goal", payload, engine.instance.secrets())
     with engine.write() as ctx:
         tx = ctx.tx
         goal = store.get(tx, goal_id)
-        event_id = derive_id(goal.id, key)
+        event_id = event.id_for(goal.id)
         earlier = tx.row(sa.select(events.c.digest, events.c.response_id).filter_by(id=event_id))
         if earlier is None:
             response = _merge(ctx, goal, event_id)
-            row = {"id": event_id, "response_id": response.id, "digest": fingerprint, "at": tx.now}
-            tx.insert(events, [row | {"payload": payload}])
-        elif earlier.digest == fingerprint:
+            row = {"id": event_id, "response_id": response.id, "digest": event.digest, "at": tx.now}
+            tx.insert(events, [row | {"payload": event.payload.strip()}])
+        elif earlier.digest == event.digest:
             (response,) = store.responses_where(tx, responses.c.id == earlier.response_id)
         else:
             raise Refused("key-conflict", "That key was used for another event.", "Use a new key.")

@@ -10,7 +10,6 @@ from watchbill.automations.definitions.resolve import Draft, resolve
 from watchbill.automations.definitions.routines import Routines
 from watchbill.automations.dispatch import direct
 from watchbill.automations.engine import Engine
-from watchbill.automations.operations.triggers import MAX_PAYLOAD_BYTES
 from watchbill.automations.receipts import Receipt
 from watchbill.automations.runs import history, payloads, tasks
 from watchbill.automations.runs.tasks import Claim
@@ -25,6 +24,7 @@ from watchbill.delivery import outbox
 from watchbill.delivery.messages import Message, MessageKind
 from watchbill.learning.goals import events
 from watchbill.learning.goals import goal as store
+from watchbill.learning.goals.events import MAX_PAYLOAD_BYTES
 from watchbill.learning.goals.goal import Goal, Response
 from watchbill.learning.states import ResponseState
 from watchbill.learning.tables import responses

@@ -54,7 +54,7 @@ def propose(
     name = wish.id or _default_id(tx, run.automation_id)
     if _is_taken(tx, name):
         raise Refused("id-taken", f"The id {name!r} is in use.", "Delete it, or give another id.")
-    changed = {"id": name, "schedule": wish.schedule.resolved()}
+    changed = {"id": name, "schedule": wish.schedule.resolved(), "on": None}
     definition = run.definition.but(**changed)
     if definition.budget == TRIAL_BUDGET:  # The file that was run had none.
         definition = definition.but(budget=SHARED_BUDGET)

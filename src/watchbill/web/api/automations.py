@@ -10,7 +10,15 @@ from watchbill.automations.operations import owner
 from watchbill.automations.runs import activity
 from watchbill.automations.runs.activity import Activity
 from watchbill.automations.states import AutomationState
-from watchbill.automations.views import browsing, explanations, spending, summaries, timeline
+from watchbill.automations.views import (
+    browsing,
+    events,
+    explanations,
+    spending,
+    summaries,
+    timeline,
+)
+from watchbill.automations.views.events import WaitingEvent
 from watchbill.automations.views.explanations import Explanation
 from watchbill.automations.views.spending import Spending
 from watchbill.automations.views.summaries import Summary
@@ -18,7 +26,7 @@ from watchbill.automations.views.timeline import Timeline
 from watchbill.learning import scorecards
 from watchbill.learning.scorecards import Scorecard
 from watchbill.web.api.bodies import Body
-from watchbill.web.paging import PAGE_SIZE, Cursor, Limit, Page, page_of, slice_of
+from watchbill.web.paging import PAGE_SIZE, Cursor, Limit, Number, Page, page_of, slice_of
 from watchbill.web.parts import Parts
 
 router = APIRouter()
@@ -51,6 +59,16 @@ def show_automation(parts: Parts, id: str) -> Summary:
 def explain_automation(parts: Parts, id: str) -> Explanation:
     with parts.instance.ledger.read() as tx:
         return explanations.explain(tx, browsing.automation(tx, id, deleted=True))
+
+
+@router.get("/automations/{id}/events")
+def list_waiting_events(
+    parts: Parts, id: str, limit: Limit = PAGE_SIZE, after: Number = None
+) -> Page[WaitingEvent]:
+    """Those that have not begun, in the order in which they will run."""
+    with parts.instance.ledger.read() as tx:
+        found = events.waiting(tx, browsing.automation(tx, id).id, limit + 1, after=after or 0)
+    return page_of(found, limit, lambda event: event.seq)
 
 
 @router.get("/automations/{id}/scorecards")

@@ -1,0 +1,1 @@
+"""Events that start runs: the one queue, and the sources that feed it."""

@@ -1,0 +1,205 @@
+"""`files`: a matching file that has appeared or changed, and has then been left alone, is an event.
+
+The truth is a listing, compared with what the ledger has seen. So a change counts whenever it was
+made, and the system's notifications only say when a listing is worth making.
+"""
+
+import json
+import logging
+import math
+from collections.abc import Generator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from watchbill.automations.definitions import applied
+from watchbill.automations.definitions.definition import Definition
+from watchbill.automations.engine import Engine
+from watchbill.automations.events import listing, own_writes, queue, sources
+from watchbill.automations.events.listing import File, Folder
+from watchbill.automations.events.queue import Event
+from watchbill.automations.states import AutomationState, SourceKind
+from watchbill.automations.write_context import WriteContext
+from watchbill.base.errors import BadInput
+
+logger = logging.getLogger(__name__)
+
+SETTLE_SECONDS = 2.0
+_UNPROMPTED_SECONDS = 60
+"""Between listings when nothing is reported, as nothing is on a network drive."""
+_UNWATCHED_SECONDS = 5
+_KIND = SourceKind.FILES
+
+
+def already_there(engine: Engine, definition: Definition) -> dict[str, File]:
+    """For `apply`: the files that it matches, but for those that it was watching before."""
+    with engine.instance.ledger.read() as tx:
+        before = applied.by_id(tx, [definition.id]).get(definition.id)
+    found = listing.matching(definition)
+    if before and before.definition and before.state is not AutomationState.DELETED:
+        with suppress(BadInput):
+            watched = listing.matching(before.definition)
+            return {key: file for key, file in found.items() if key not in watched}
+    return found
+
+
+def take_note(ctx: WriteContext, automation_id: str, found: Mapping[str, File]) -> None:
+    sources.see(ctx.tx, automation_id, _KIND, {key: file.mark for key, file in found.items()})
+    for source in sources.of_automations(ctx.tx, [automation_id]):
+        if source.kind is _KIND and source.noted_at is None:
+            sources.record_success(ctx, source)
+
+
+def scan_all(engine: Engine) -> None:
+    with engine.instance.ledger.read() as tx:
+        listening = sources.listening(tx, _KIND)
+    for definition in listening:
+        scan(engine, definition)
+
+
+def scan(engine: Engine, definition: Definition) -> float:
+    """Queue what has settled, and say in how many seconds another look is needed."""
+    instance = engine.instance
+    now = instance.clock.now().timestamp()
+    with instance.ledger.read() as tx:
+        known = sources.seen(tx, definition.id, _KIND, None)
+    try:
+        found, secrets = listing.matching(definition), instance.secrets()
+    except BadInput as error:
+        sources.record_failure(engine, definition, _KIND, str(error))
+        return _UNPROMPTED_SECONDS
+    changed = {key: file for key, file in found.items() if known.get(key) != file.mark}
+    settled = {
+        key: file for key, file in changed.items() if now - file.touched_at >= SETTLE_SECONDS
+    }
+    own = _written_by(engine, definition, settled)
+    with engine.write() as ctx:
+        tx = ctx.tx
+        listening = sources.still_listening(tx, definition, _KIND)
+        if not listening or known != sources.seen(tx, definition.id, _KIND, None):
+            return 0
+        automation, source = listening
+        sources.unsee(tx, definition.id, _KIND, known.keys() - found.keys())
+        if source.noted_at is None:
+            take_note(ctx, definition.id, found)
+            return _UNPROMPTED_SECONDS
+        news = sorted(settled.keys() - own, key=lambda k: (found[k].touched_at, found[k].path))
+        taken = news[: queue.room(ctx, definition.id)]  # The rest are still new next time.
+        events = [
+            Event.of(queue.new_key(), *_described(definition, found[key], key in known), secrets)
+            for key in taken
+        ]
+        queue.accept(ctx, automation, events)
+        sources.see(tx, definition.id, _KIND, {key: found[key].mark for key in [*taken, *own]})
+        sources.record_success(ctx, source)
+    if len(settled) < len(changed):
+        return SETTLE_SECONDS / 2
+    return _UNWATCHED_SECONDS if len(taken) < len(news) else _UNPROMPTED_SECONDS
+
+
+def _written_by(engine: Engine, definition: Definition, files: Mapping[str, File]) -> set[str]:
+    if not files:
+        return set()
+    with engine.instance.ledger.read() as tx:
+        steps = own_writes.steps_since(tx, definition, min(f.touched_at for f in files.values()))
+    return {
+        key
+        for key, file in files.items()
+        if any(step.wrote(file, _name(definition, file)) for step in steps)
+    }
+
+
+def _described(definition: Definition, file: File, was_known: bool) -> tuple[str, str]:
+    change = "changed" if was_known else "added"
+    payload = {"path": _shown(definition, file), "change": change, "size": file.size}
+    return _name(definition, file), json.dumps(payload, ensure_ascii=False)
+
+
+def _name(definition: Definition, file: File) -> str:
+    return queue.as_stored(f"file {_shown(definition, file)}")
+
+
+def _shown(definition: Definition, file: File) -> str:
+    """From the workspace, unless the job works in a worktree, which would lack the file."""
+    is_here = file.path.is_relative_to(definition.workspace)
+    if is_here and not getattr(definition.work, "isolate", None):
+        return str(file.path.relative_to(definition.workspace))
+    return str(file.path)
+
+
+class FileWatch:
+    """The daemon's service. Only one thread at a time may call `tend`."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._watches: dict[Folder, _Watch] = {}
+        self._due: dict[str, tuple[Definition, float]] = {}
+
+    def tend(self) -> None:
+        instance = self._engine.instance
+        with instance.ledger.read() as tx:
+            listening = sources.listening(tx, _KIND)
+        folders = {each.id: set(listing.folders(each)) for each in listening}
+        wanted = set[Folder]().union(*folders.values())
+        self._watches = {each: self._watches.get(each) or _Watch(each) for each in wanted}
+        waits = {folder: watch.longest_wait() for folder, watch in self._watches.items()}
+        now, earlier, self._due = instance.clock.monotonic(), self._due, {}
+        for definition in listening:
+            then, due_at = earlier.get(definition.id, (None, now))
+            soon = now + min(waits[folder] for folder in folders[definition.id])
+            due_at = min(due_at, soon) if then == definition else now
+            if due_at <= now:
+                due_at = now + scan(self._engine, definition)
+            self._due[definition.id] = (definition, due_at)
+
+    def close(self) -> None:
+        self._watches = {}  # Dropping a watch ends it.
+
+
+class _Watch:
+    """Notifications for one folder, which the library collects on a thread of its own."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self._identity: tuple[int, int] | None = None
+        self._changes: Generator[set[Any], None, None] | None = None
+
+    def longest_wait(self) -> float:
+        """How many seconds may pass before the folder is listed."""
+        identity = _identity_of(self._folder.path)
+        is_another, self._identity = identity != self._identity, identity
+        if is_another:
+            self._changes = self._watch() if identity else None
+        try:
+            reported = self._changes and next(self._changes)
+        except (OSError, RuntimeError) as error:
+            logger.warning("%s cannot be watched, so it is polled: %s", self._folder.path, error)
+            reported = self._changes = None
+        if any(Path(path) == self._folder.path for _, path in reported or ()):
+            self._identity = None  # If it was made anew, it may have got the same inode.
+        if reported or is_another:
+            return 0
+        return _UNWATCHED_SECONDS if identity and not self._changes else math.inf
+
+    def _watch(self) -> Generator[set[Any], None, None]:
+        from watchfiles import watch
+
+        logging.getLogger("watchfiles").setLevel(logging.WARNING)
+        return watch(
+            self._folder.path,
+            recursive=self._folder.is_deep,
+            watch_filter=None,
+            ignore_permission_denied=True,
+            # Answer at once, with whatever has been collected.
+            yield_on_timeout=True,
+            rust_timeout=1,
+            step=1,
+            debounce=1,
+        )
+
+
+def _identity_of(folder: Path) -> tuple[int, int] | None:
+    with suppress(OSError):
+        status = folder.stat()
+        return status.st_dev, status.st_ino
+    return None
