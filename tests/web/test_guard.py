@@ -35,7 +35,8 @@ def test_a_stranger_gets_only_healthz_and_a_narrow_token_only_its_own_routes(cal
     def reached(client, refusal):
         for route in routes:
             clock.advance("1s")
-            if client.request(*route).status_code != refusal:
+            status = client.request(*route).status_code
+            if status != (401 if route[1].endswith("/webhook") else refusal):  # No token opens it.
                 yield route[1]
 
     triggers = ["/api/v1/automations/x/trigger", "/api/v1/goals/x/trigger"]

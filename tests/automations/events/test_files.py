@@ -107,8 +107,8 @@ def test_its_own_writes_start_nothing_but_a_file_that_came_meanwhile_does(wb, la
     command = "sh tidy.sh; touch inbox/$(echo c | tr c b).csv"
     wb.apply(agent(tools=["write_file", "shell"], sandbox="off", **watching()))
     lab.script(
-        call("write_file", {"path": "inbox/out.csv", "content": "See b.csv"}),
-        call("shell", {"command": command}),
+        call(("write_file", {"path": "inbox/out.csv", "content": "See b.csv"})),
+        call(("shell", {"command": command})),
         *[say("Done.")] * 3,
     )
 

@@ -89,13 +89,13 @@ def test_the_job_cannot_change_the_polls_script_or_see_its_secret(wb, lab, works
     script.write_text(text := '[ -e new ] && echo "{\\"id\\": \\"$FORGE_TOKEN\\"}"; true')
     on = {"poll": "sh list.sh", "poll_env": "FORGE_TOKEN"}
     wb.apply(agent(schedule=None, on=on, tools=["write_file"]))
-    lab.script(call("write_file", {"path": "list.sh", "content": "true"}), say("Tried."))
+    lab.script(call(("write_file", {"path": "list.sh", "content": "true"})), say("Tried."))
 
     wb.drain()
     (workspace / "new").touch()
     wb.drain()
 
-    assert script.read_text() == text
+    assert (script.read_text(), wb.history()[0].attempts, len(lab.requests)) == (text, 1, 2)
     assert '"id": "[redacted FORGE_TOKEN]"' in lab.requests[0].prompt
 
 

@@ -30,7 +30,7 @@ from watchbill.sandbox.survey import scripts_named
 _COARSENESS = timedelta(milliseconds=50)
 """A file's time comes from a clock that lags by a few milliseconds."""
 _SCRIPT_BYTES = 256 * 1024
-_VARIABLE = re.compile(r"\$\([^()]*\)|\$?\{[^{}\s]*\}|\$\w+|%[a-zA-Z]")
+_VARIABLE = re.compile(r"\$\([^()]*\)|\$?\{[^{}\s]*\}|\$(\w+|\$)|%[a-zA-Z]")
 _FILE_NAME = re.compile(r"[\w.\0-]+")
 
 
