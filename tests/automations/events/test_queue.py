@@ -210,3 +210,20 @@ def test_apply_refuses_a_cycle_and_an_unknown_leader(wb, workspace):
 def test_a_wrong_on_table_is_refused_with_the_cause(wb, workspace, on, problem):
     with pytest.raises(BadInput, match=problem):
         wb.apply(message(on=on))
+
+
+@pytest.mark.parametrize("overlap", ["", "overlap: skip\n"])
+def test_a_markdown_command_gets_the_payload_and_shows_as_it_was_applied(
+    wb, cli, workspace, send, overlap
+):
+    (workspace / "job.md").write_text(
+        f'---\ncommand: cat "$WATCHBILL_PAYLOAD_FILE"\nbudget: shared\n{overlap}on:\n'
+        "  webhook: {kind: GitHub, secret_env: HOOK, events: push}\n  files: inbox/*.csv\n---\n"
+    )
+    assert "/api/v1/automations/job/webhook" in cli("apply job.md").out
+    send("'; 你好")
+    wb.drain()
+    (workspace / "shown.toml").write_text(cli("show job --file").out)
+
+    assert "[trigger] '; 你好" in cli("history").out
+    assert wb.apply("shown.toml")[0].effect == "unchanged"
