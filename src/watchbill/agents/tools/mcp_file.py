@@ -63,10 +63,12 @@ class McpFile:
         entry, where = self._entries.get(name), f"{self._path}: the server {name!r}"
         if not isinstance(entry, dict):
             raise _invalid(f"{where} is not an object.")
+        entry = {key.strip().lower(): value for key, value in entry.items()}
         if entry.get("disabled") is True or entry.get("enabled") is False:
             raise BadInput("invalid-input", f"{where} is disabled.", "Enable it there.")
-        for key in _UNSUPPORTED.keys() & entry.keys():
-            raise BadInput("invalid-input", f"{where} needs {key}.", _UNSUPPORTED[key])
+        for key, remedy in _UNSUPPORTED.items():
+            if entry.get(key.lower()):
+                raise BadInput("invalid-input", f"{where} needs {key}.", remedy)
         known = {key: entry[key] for key in McpServer.model_fields if entry.get(key) is not None}
         text = json.dumps(known)
         if "${input:" in text:

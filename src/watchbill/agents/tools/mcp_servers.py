@@ -74,6 +74,9 @@ def _transport(name: str, turn: Turn, secrets: Secrets) -> Child | Remote:
         settings = filled_in(written, turn.workspace, secrets)
     except BadInput as error:
         raise _not_started(name, error.message, error.remedy) from error
+    for header, value in (settings.headers or {}).items():
+        if not (value.isascii() and value.isprintable()):  # The library's error would quote it.
+            raise _not_started(name, f"Its header {header} has a character that none can have.")
     return Remote(settings) if settings.url else Child(settings, turn, secrets)
 
 

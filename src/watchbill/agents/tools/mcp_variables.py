@@ -70,7 +70,7 @@ def filled_in(server: McpServer, workspace: Path, secrets: Secrets) -> McpServer
         cwd=server.cwd and fill(server.cwd),
         url=server.url and fill(server.url),
         env={name: fill(text) for name, text in (server.env or {}).items()},
-        headers={name: fill(text) for name, text in (server.headers or {}).items()},
+        headers={name: fill(text).strip() for name, text in (server.headers or {}).items()},
     )
 
 
