@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.automations import ByHand, Held, provider
+from tests.support.hosts import account, host  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

@@ -80,8 +80,24 @@ def test_an_editable_install_leads_to_the_work_and_never_to_the_checkout(
     assert contents(workspace) == before
 
 
+@pytest.mark.hosts
+def test_a_hosts_own_shell_has_the_dependencies_and_can_commit(wb, lab, workspace, host, configure):
+    base = commit(workspace, PYTHON | {"AGENTS.md": "Use tabs."})
+    install(workspace / ".venv", workspace / "src")
+    configure(host.config(lab.url))
+    work = f"sed -i s/-/+/ {SOURCE} && {ADDS} && git commit -qam Mine; git branch -f main"
+    lab.script(call(host.command(work)), say("Fixed."))
+
+    run = wb.run(job(model=None, tools=[host.shell], verify=ADDS))
+
+    assert run.verification.summary == "failed before, passes now"
+    assert git(workspace, "log", "-1", "--format=%s", run.branch.name) == "Mine", run.tool_calls
+    assert git(workspace, "rev-parse", "main") == base
+    assert "Use tabs." in sent(lab.requests[0])
+
+
 @slow
-def test_so_does_one_in_an_environment_elsewhere(
+def test_an_editable_install_in_an_environment_elsewhere_leads_to_the_work(
     wb, lab, workspace, tmp_path, monkeypatch, sandbox
 ):
     commit(workspace, PYTHON)

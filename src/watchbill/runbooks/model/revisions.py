@@ -3,6 +3,8 @@
 from datetime import datetime
 from enum import StrEnum
 
+from pydantic import Field
+
 from watchbill.base.digests import digest
 from watchbill.base.records import Record
 from watchbill.runbooks.model import protection
@@ -25,8 +27,8 @@ class Terms(Record):
     contract: Contract
     protected: dict[str, str]
     """The digest of each file that `protect` covers."""
-    base: str | None = None
-    """The commit that has the check files as they were approved."""
+    base: str | None = Field(None, exclude_if=lambda commit: commit is None)
+    """The commit with the approved check files. Terms without one keep the digest that they had."""
     draft: str | None = None
     """The text that the contract was read from, where there is one."""
 
