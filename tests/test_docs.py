@@ -41,6 +41,12 @@ def test_example_automations_apply(wb, workspace, page):
     assert {len(each.next_times) for each in applied} == {3}
 
 
+def test_example_automations_that_start_on_events_apply(wb, workspace):
+    applied = wb.apply(*map(tomllib.loads, blocks("docs/events.md", "toml")))
+
+    assert [bool(each.definition.on) for each in applied] == [True, True]
+
+
 def test_example_settings_load_and_the_stated_defaults_are_true():
     scheduler, budgets, rules = settings_in("docs/configuration.md")
     (proposals,) = settings_in("docs/proposals.md")

@@ -17,10 +17,11 @@ from watchbill.app.read_only import ReadOnlyWatchbill
 from watchbill.automations.definitions.files import Written
 from watchbill.automations.definitions.routines import Routine, RoutineRun
 from watchbill.automations.incidents import incidents
-from watchbill.automations.operations import applying, halting, owner
+from watchbill.automations.operations import applying, backfill, halting, owner
 from watchbill.automations.operations.applying import Applied
-from watchbill.automations.runs import memory
-from watchbill.automations.runs.history import FullRun
+from watchbill.automations.operations.backfill import Backfill, Backfilled, BackfillPlan, Time
+from watchbill.automations.runs import history, memory
+from watchbill.automations.runs.history import FullRun, Run
 from watchbill.automations.runs.memory import Memory
 from watchbill.automations.scheduler.coordinator import Coordinator
 from watchbill.automations.states import AutomationState, Mode
@@ -125,6 +126,31 @@ class Watchbill(ReadOnlyWatchbill):
             self._working(Coordinator(self._engine, begin)) as coordinator,
         ):
             return self._delivered(owner.run(self._engine, coordinator, target, mode))
+
+    def backfill(
+        self,
+        id: str,
+        first: Time,
+        last: Time,
+        *,
+        on_plan: Callable[[BackfillPlan], object] = lambda _: None,
+        on_run: Callable[[Run], object] = lambda _: None,
+    ) -> Backfilled:
+        """Run the slots of that stretch that have no successful run, while the budget lasts."""
+        require_owner("start a run")
+
+        def deliver(finished: FullRun) -> Run:
+            self._delivered(finished)
+            with self._ledger.read() as tx:
+                run = history.brief(tx, finished.run_id)
+            on_run(run)
+            return run
+
+        with self._ledger.read() as tx:
+            plan = backfill.plan(tx, id, first, last)
+        on_plan(plan)
+        with self._working(Backfill(self._engine)) as worker:
+            return worker.run(plan, deliver)
 
     def prompt(self, target: Written) -> owner.Prompt:
         """What a run would send. This runs the `context` command, and nothing else."""

@@ -146,6 +146,7 @@ class Skip(StrEnum):
     RESCHEDULED = "rescheduled"
     RESTORED = "restored"
     ABANDONED = "abandoned"
+    BACKFILLED = "backfilled"
     CIRCUIT_OPEN = "circuit-open"
     UNAVAILABLE = "routine-unavailable"
     UNREADABLE = "definition-unreadable"
@@ -171,6 +172,7 @@ _SKIP_WORDS = {
         "Use `watchbill run {id}` if you know that it did not.",
     ),
     Skip.ABANDONED: ("The process that asked for it ended before it started.", "Run it again."),
+    Skip.BACKFILLED: ("A backfill ran it first.", ""),
     Skip.CIRCUIT_OPEN: (
         "Its circuit was open after a failure that needs the owner.",
         "Mend the cause that `watchbill why {id}` names, then run `watchbill probe {id}`.",

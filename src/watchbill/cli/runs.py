@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from watchbill.base.interrupts import stopping_on_signals
+from watchbill.cli.backfill import backfill
 from watchbill.cli.output import Json, note, print_json, say, show
 from watchbill.cli.run_reports import (
     StepPrinter,
@@ -36,9 +37,18 @@ def run(
     show_prompt: Annotated[
         bool, typer.Option("--show-prompt", help="Print what would be sent, and send nothing.")
     ] = False,
+    first: Annotated[
+        str | None, typer.Option("--from", metavar="TIME", help="Make up for the slots from then.")
+    ] = None,
+    last: Annotated[
+        str | None, typer.Option("--to", metavar="TIME", help="The end of those slots.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Run an automation once, now. A file's schedule is not activated."""
+    if first is not None or last is not None:
+        backfill(target, first, last, is_alone=not (preview or show_prompt), as_json=as_json)
+        return
     if not show_prompt:
         on_step = None if as_json else StepPrinter(note)
         _run_in_foreground(lambda wb: wb.run(target, preview=preview, on_step=on_step), as_json)

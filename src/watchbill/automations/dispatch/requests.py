@@ -2,7 +2,7 @@
 
 import uuid
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from watchbill.automations.definitions.applied import Automation
 from watchbill.automations.definitions.definition import Definition
@@ -38,6 +38,7 @@ def submit(
     mode: Mode,
     requester: str | None,
     key: str | None = None,
+    slot: datetime | None = None,
 ) -> str:
     """Queue one occurrence now, and return its id. The same key again gives the same occurrence."""
     key = f"{mode} {definition.workspace} {definition.preset} {key or uuid.uuid4()}"
@@ -45,10 +46,10 @@ def submit(
         id=occurrence_id(definition.id, trigger, key),
         automation_id=definition.id,
         trigger=trigger,
-        scheduled_at=ctx.tx.now,
+        scheduled_at=slot or ctx.tx.now,
         overlap=definition.overlap,
         mode=mode,
-        keeps_place=trigger is Trigger.PROBE,
+        keeps_place=trigger in (Trigger.PROBE, Trigger.BACKFILL),
         requester=requester,
         digest=digest,
     )
