@@ -105,7 +105,7 @@ def test_an_editable_install_in_an_environment_elsewhere_leads_to_the_work(
     monkeypatch.setenv("PATH", f"{tmp_path}/env/bin:{os.environ['PATH']}")
     lab.script(writes({SOURCE: FIXED}), say("Done."))
 
-    run = wb.run(job(verify=ADDS, sandbox=sandbox))
+    run = wb.run(job(verify=f"PYTHONPATH=. {ADDS} && {tmp_path}/env/bin/{ADDS}", sandbox=sandbox))
 
     assert run.verification.summary == "failed before, passes now"
 

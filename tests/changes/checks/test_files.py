@@ -1,6 +1,7 @@
 """Which changed files count as check files."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -65,3 +66,19 @@ def test_scripts_that_judge_count_and_the_program_that_is_judged_does_not(
 
 def test_a_workspace_below_a_folder_of_tests_is_not_all_tests(trees):
     assert files.as_at_base("true", [], "tests/tool", *trees).keys() == MAKEFILES
+
+
+def test_what_a_runners_settings_name_or_link_to_counts(tmp_path):
+    named = ["src/plug/early.py", "support/db.py", "boot.js", "qa/a.py", "src/check_b.py", "c.ini"]
+    settings = {
+        "setup.cfg": "[tool:pytest]\naddopts = -p plug.early\ntestpaths =\n  src\n  qa\n"
+        "python_files = check_*.py\n",
+        "tests/conftest.py": 'pytest_plugins = [\n    "support.db",\n]\n',
+        "package.json": json.dumps({"jest": {"setupFiles": ["<rootDir>/boot.js"]}}),
+        "mypy.ini": Path("c.ini"),
+    }
+    everything = [*named, "src/plug/core.py"]
+    base = Tree(tmp_path, commit(tmp_path, settings | dict.fromkeys(everything, "")))
+    work = Tree(tmp_path, commit(tmp_path, dict.fromkeys(everything, "changed")))
+
+    assert files.as_at_base("pytest", [], "", base, work).keys() == set(named)

@@ -36,6 +36,16 @@ _ENDINGS = ("", ".py", "/__main__.py", ".js", ".mjs", ".cjs", ".ts", ".rb")
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
 _UNKNOWN_START = re.compile(r".*\$[^/]*/")
+_SETTINGS = re.compile(
+    r"pytest\.(ini|toml)|pyproject\.toml|setup\.cfg|tox\.ini|(tests?/)?conftest\.py|package\.json"
+    r"|(jest|vitest|vite)\.config\.\w+|\.mocharc\.\w+"
+)
+_VALUE = r"""["']?\s*[:=]\s*(\[[^\]]*|\([^)]*|.*(?:\n[ \t]+[^\s=:]+$)*)"""
+_LOADS = re.compile(
+    rf"""(?m)(?:pytest_plugins|setupFiles\w*|globalSetup|testRunner|testEnvironment){_VALUE}"""
+    r"""|[\s"']-p[\s"',]+([\w.]+)"""
+)
+_COLLECTS = re.compile(rf"(?m)(?:testpaths|python_files|testMatch){_VALUE}")
 _MAX_DEPTH = 20
 
 
@@ -54,6 +64,8 @@ class Reached:
 def follow(command: str, folder: str, base: Tree) -> Reached:
     reader = _Reader(base)
     reader.shell(command, (folder,))
+    for place in {"", *reader.reached.folders}:
+        reader.settings(place)
     return reader.reached
 
 
@@ -83,6 +95,19 @@ class _Reader:
             else:
                 self._command(words, places, watched or is_captured)
         self._depth -= 1
+
+    def settings(self, place: str) -> None:
+        """The plugins that a runner's settings load, and the tests that they name."""
+        start = f"{place}/" if place else ""
+        near = (path for path in self._base.files if path.startswith(start))
+        for path in [path for path in near if _SETTINGS.fullmatch(path, len(start))]:
+            text = self._base.text(path).replace("<rootDir>/", "")
+            for word in _words_in(_LOADS, text):
+                for name in (word, word.replace(".", "/")):
+                    self.reached.paths.update(self._files(name, (place, f"{start}src")))
+            for word in filter(_JUDGING.search, _words_in(_COLLECTS, text)):
+                name = word.removeprefix("./").removeprefix("**/").rstrip("/")
+                self.reached.paths.update([start + name, f"{start}*/{name}"])
 
     def _command(self, words: list[str], places: tuple[str, ...], watched: bool) -> None:
         for before, word in zip(["", *words], words, strict=False):
@@ -216,6 +241,11 @@ class _Reader:
         is_new = what not in self._seen
         self._seen.add(what)
         return is_new
+
+
+def _words_in(setting: re.Pattern[str], text: str) -> list[str]:
+    values = (value for found in setting.finditer(text) for value in found.groups(""))
+    return re.findall(r"[\w./*-]+", " ".join(values))
 
 
 def _is_settings(name: str) -> bool:

@@ -58,6 +58,9 @@ def as_at_base(
     if not changed:
         return {}
     reached = commands.follow(command, folder, base)
+    for path, entry in base.files.items():
+        if entry.mode == LINK and _is_usual(path):  # What it leads to is loaded under its name.
+            reached.paths.update(base.files.keys() & base.links_from(path))
     owners = GitIgnoreSpec.from_lines(protect)
     inside = f"{folder}/" if folder else ""
     undoing: dict[str, Entry | None] = {}
@@ -87,9 +90,9 @@ def _usual() -> GitIgnoreSpec:
 
 
 def _is_usual(path: str, *entries: Entry | None) -> bool:
-    """A link or a submodule can stand where a folder of tests would."""
+    """A link or a submodule can stand where a folder of tests would, and macOS ignores case."""
     may_be_folder = any(entry and not entry.mode.startswith("100") for entry in entries)
-    return _usual().match_file(path) or (may_be_folder and _usual().match_file(f"{path}/"))
+    return any(_usual().match_file(name + "/" * may_be_folder) for name in (path, path.lower()))
 
 
 def _is_reached(path: str, reached: commands.Reached) -> bool:

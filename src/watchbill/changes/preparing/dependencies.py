@@ -51,6 +51,14 @@ def find(top: Path, folders: Iterable[str]) -> list[str]:
     return [name for name in found if is_environment(top / name) or _is_ignored(top, name)]
 
 
+def has_installed(environment: Path, top: Path) -> bool:
+    """Whether something in that environment was installed from that checkout."""
+    patterns = ("*.pth", "*.dist-info/direct_url.json")
+    marks = (os.fsencode(top), top.as_uri().encode())
+    files = (f for each in _site_packages(environment) for p in patterns for f in each.glob(p))
+    return any(mark in file.read_bytes() for file in files for mark in marks)
+
+
 def stamp(top: Path, names: Iterable[str]) -> list[str]:
     """Changes when a package is added to one of the folders, or removed or replaced."""
     folders = [each for name in names for each in (top / name, *_site_packages(top / name))]
@@ -59,22 +67,18 @@ def stamp(top: Path, names: Iterable[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class Loan:
+    real: Path
+    target: Path
     source: Path
-    """The top of the folders that are lent."""
+    """The top of the project that it belongs to."""
     made_in: Path
-    """Where that was when they were made."""
+    """Where that was when the folder was made."""
     root: Path
-    name: str
     by_copy: bool
 
-    @cached_property
-    def real(self) -> Path:
-        return (self.source / self.name).resolve()
-
     def make(self) -> None:
-        target = self.root / self.name
-        self._mirror(self.real, target, "")
-        (target / ".gitignore").write_text("*\n")
+        self._mirror(self.real, self.target, "")
+        (self.target / ".gitignore").write_text("*\n")
 
     def _mirror(self, source: Path, target: Path, within: str) -> None:
         target.mkdir()
@@ -119,7 +123,7 @@ class Loan:
 
     @cached_property
     def _new_places(self) -> dict[bytes, bytes]:
-        moves = {self.real: self.root / self.name, self.source: self.root, self.made_in: self.root}
+        moves = {self.real: self.target, self.source: self.root, self.made_in: self.root}
         return {os.fsencode(old): os.fsencode(new) for old, new in moves.items()}
 
     @cached_property

@@ -55,12 +55,18 @@ def furnish(
     loans = []
     for name in names:
         if dependencies.is_dependency_folder(source / name) and not (kept and _leaves(kept, name)):
-            loans.append(Loan(source, made_in, root, name, by_copy))
-            loans[-1].make()
+            real = (source / name).resolve()
+            loans.append(Loan(real, root / name, source, made_in, root, by_copy))
         else:
             copy(source / name, root / name)
+    if environment := _active_environment(project.top):
+        elsewhere = worktree.beside / "environment"
+        loans.append(Loan(environment.resolve(), elsewhere, project.top, project.top, root, False))
+    for loan in loans:
+        loan.make()
     variables = _variables(project, worktree, loans, for_setup)
-    readable = [worktree.beside / "python", *(loan.real for loan in loans)]
+    readable = [worktree.beside / name for name in ("python", "environment")]
+    readable += [loan.real for loan in loans]
     rules = [rule for loan in loans for rule in toolchains.python_of(loan.real)]
     if project.sandbox != OFF and (for_setup or (kept and any(kept.home.iterdir()))):
         home = _home(worktree, kept, for_setup)
@@ -68,7 +74,7 @@ def furnish(
         readable += [kept.home] if kept else []
         rules.append(Rule(home, Access.WRITE))
     reach = _apart_from_checkout(project, worktree)
-    reach = reach.adding(*rules, *(Rule(path, Access.READ) for path in readable))
+    reach = reach.adding(*rules, *(Rule(path, Access.READ) for path in readable if path.exists()))
     return replace(reach, variables=variables)
 
 
@@ -120,6 +126,13 @@ def copy(source: Path, target: Path, skip: Callable[[Path], bool] = lambda _: Fa
             copy(each, target / each.name, skip)
 
 
+def _active_environment(top: Path) -> Path | None:
+    """One on `PATH` that lies outside the checkout, and has the project installed."""
+    outside = (each.parent for each in toolchains.search_path() if not each.is_relative_to(top))
+    first = next(filter(dependencies.is_environment, outside), None)
+    return first if first and dependencies.has_installed(first, top) else None
+
+
 def _leaves(kept: Kept, name: str) -> bool:
     return not (kept.files / name).resolve().is_relative_to(kept.files)
 
@@ -153,10 +166,11 @@ def _variables(
     python.mkdir()
     shutil.copyfile(sitecustomize.__file__, python / "sitecustomize.py")
     (python / "places").write_bytes(os.fsencode(f"{project.top}\0{root}"))
-    lent = [root / loan.name for loan in loans]
+    lent = [loan.target for loan in loans]
     near = [path for path in lent if worktree.workspace.is_relative_to(path.parent)]
     near.sort(key=lambda path: (-len(path.parts), path.name != ".venv"))
-    environment = next(filter(dependencies.is_environment, near), None)
+    elsewhere = [path for path in lent if not path.is_relative_to(root)]
+    environment = next(filter(dependencies.is_environment, [*near, *elsewhere]), None)
     programs = [path / ".bin" for path in near if path.name == "node_modules"]
     variables = {"PYTHONPATH": str(python)}
     if environment:
