@@ -1,22 +1,30 @@
 """`watchbill runbook drive`: work through an approved runbook unattended."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from watchbill.app.assembly import Assembly
+from watchbill.automations.definitions import description
+from watchbill.automations.definitions.definition import Definition
+from watchbill.automations.runs.history import FullRun
+from watchbill.base.durations import format_duration
 from watchbill.base.errors import BadInput
+from watchbill.base.findings import count
+from watchbill.base.interrupts import stopping_on_signals
 from watchbill.cli.output import Json, local, note, one_line, show
 from watchbill.cli.runbook import Id, print_status, say_who_drives
 from watchbill.cli.session import assembled
-
-if TYPE_CHECKING:
-    from watchbill.app.assembly import Assembly
-    from watchbill.automations.definitions.definition import Definition
-    from watchbill.automations.runs.history import FullRun
-    from watchbill.runbooks.model.runbook import RunbookDetails
-    from watchbill.runbooks.model.status import Status
-    from watchbill.runbooks.operations.handle import RunbookHandle
+from watchbill.runbooks.driving import owner
+from watchbill.runbooks.driving.automation import SERVER, budget_in_words
+from watchbill.runbooks.driving.owner import Driver
+from watchbill.runbooks.driving.sequencing import has_work
+from watchbill.runbooks.model.runbook import RunbookDetails
+from watchbill.runbooks.model.status import Status
+from watchbill.runbooks.operations import lookup
+from watchbill.runbooks.operations.handle import RunbookHandle
+from watchbill.sandbox import overview
 
 commands = typer.Typer()
 
@@ -61,9 +69,6 @@ def drive(
     as_json: Json = False,
 ) -> None:
     """Have an agent work until the runbook completes or needs you. Only the owner can."""
-    from watchbill.runbooks.driving import owner
-    from watchbill.runbooks.operations import lookup
-
     options = {
         "preset": preset,
         "tools": _listed(tools),
@@ -99,13 +104,10 @@ def _listed(values: list[str] | None) -> list[str] | None:
     return None if values is None else " ".join(values).replace(",", " ").split()
 
 
-def _run_in_foreground(assembly: "Assembly", handle: "RunbookHandle") -> "Status":
-    from watchbill.base.interrupts import stopping_on_signals
-    from watchbill.runbooks.driving.owner import Driver
-
+def _run_in_foreground(assembly: Assembly, handle: RunbookHandle) -> Status:
     said = ""
 
-    def on_wait(details: "RunbookDetails") -> None:
+    def on_wait(details: RunbookDetails) -> None:
         nonlocal said
         if (waiting := _waiting_for(details)) != said:
             note(said := waiting)
@@ -120,13 +122,7 @@ def _run_in_foreground(assembly: "Assembly", handle: "RunbookHandle") -> "Status
         assembly.courier.flush()
 
 
-def _announce(handle: "RunbookHandle", definition: "Definition") -> None:
-    from watchbill.automations.definitions import description
-    from watchbill.base.durations import format_duration
-    from watchbill.runbooks.driving.automation import SERVER, budget_in_words
-    from watchbill.runbooks.driving.sequencing import has_work
-    from watchbill.sandbox import overview
-
+def _announce(handle: RunbookHandle, definition: Definition) -> None:
     details = handle.get()
     drive, agent = details.drive, definition.agent
     assert drive is not None
@@ -143,16 +139,14 @@ def _announce(handle: "RunbookHandle", definition: "Definition") -> None:
         note(f"Note: {caution}")
 
 
-def _report_turn(run: "FullRun") -> None:
-    from watchbill.base.findings import count
-
+def _report_turn(run: FullRun) -> None:
     code = run.diagnostic.code if run.diagnostic else "ok"
     ending = run.status if code == "ok" else f"{run.status} ({code})"
     said = f": {one_line(run.output, 100)}" if run.output.strip() else "."
     note(f"Turn {run.run_id[:8]} {ending} after {count(len(run.tool_calls), 'call')}{said}")
 
 
-def _waiting_for(details: "RunbookDetails") -> str:
+def _waiting_for(details: RunbookDetails) -> str:
     drive = details.drive
     if details.checking or drive is None:
         return "Waiting for the checks that are running."

@@ -3,23 +3,32 @@
 import re
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from watchbill.base.clock import Clock
 from watchbill.base.errors import BadInput, suggest
+from watchbill.base.home import Home
+from watchbill.base.secrets import Secrets
+from watchbill.base.userfiles import MAX_FILE_BYTES
 from watchbill.cli.brief import Model, Out, Preset, Resume, Timeout, run_and_report, show_brief
 from watchbill.cli.output import Json, fields, local, note, print_json, say, show
-
-if TYPE_CHECKING:
-    from watchbill.base.secrets import Secrets
-    from watchbill.forge.builds import BuildReport
-    from watchbill.forge.inspection import Candidate
-    from watchbill.forge.validation import Validation
+from watchbill.config import LiveConfig
+from watchbill.forge import builds, inspection, starters, validation
+from watchbill.forge.authoring import authoring_skill
+from watchbill.forge.builds import BuildReport
+from watchbill.forge.inspection import Candidate, Kind
+from watchbill.forge.validation import Validation
+from watchbill.instance import load_secrets
+from watchbill.workflows.inputs.datafiles import read_data
+from watchbill.workflows.inputs.snapshot import read_inputs
+from watchbill.workflows.language.grammar import SPEC_SCHEMA
+from watchbill.workflows.programs.registry import find_workflow
+from watchbill.workflows.programs.templates import SOURCE_BRIEF
+from watchbill.workflows.running.execution import RunRequest
 
 commands = typer.Typer()
-forge = typer.Typer(no_args_is_help=True, help="Turn a method into a tool that others can install.")
-commands.add_typer(forge, name="forge")
 
 Spec = Annotated[Path, typer.Argument(metavar="SPEC", help="A .json or .yaml file.")]
 Ref = Annotated[
@@ -28,7 +37,7 @@ Ref = Annotated[
 ]
 
 
-@forge.command()
+@commands.command()
 def new(
     path: Spec,
     template: Annotated[
@@ -45,10 +54,6 @@ def new(
     as_json: Json = False,
 ) -> None:
     """Write a new spec to edit."""
-    from watchbill.base.home import Home
-    from watchbill.forge import starters
-    from watchbill.workflows.programs.templates import SOURCE_BRIEF
-
     if from_run is None:
         spec = starters.from_template(template or SOURCE_BRIEF)
     elif template is None:
@@ -60,14 +65,14 @@ def new(
     show(made, as_json, lambda _: say(f"Wrote {path}. Edit it, and then run: {then}"))
 
 
-@forge.command()
+@commands.command()
 def validate(path: Spec, as_json: Json = False) -> None:
     """Check a spec, and store it as a candidate that never changes."""
     report = _validated(path, as_json)
     show(report, as_json, lambda _: _print_validation(report, path))
 
 
-@forge.command()
+@commands.command()
 def trial(
     ref: Ref,
     inputs: Annotated[Path, typer.Argument(metavar="INPUTS", help="A .json or .yaml file.")],
@@ -83,10 +88,6 @@ def trial(
     as_json: Json = False,
 ) -> None:
     """Run a candidate on one set of inputs, and keep the record."""
-    from watchbill.workflows.inputs.snapshot import read_inputs
-    from watchbill.workflows.programs.registry import find_workflow
-    from watchbill.workflows.running.execution import RunRequest
-
     workflow = find_workflow(f"candidate:{_candidate(ref, as_json)}")
     request = RunRequest(
         inputs=read_inputs(inputs),
@@ -98,7 +99,7 @@ def trial(
     note(f"After two trials on different inputs: watchbill forge package {shlex.quote(ref)}")
 
 
-@forge.command()
+@commands.command()
 def package(
     ref: Ref,
     trials: Annotated[
@@ -114,26 +115,17 @@ def package(
     as_json: Json = False,
 ) -> None:
     """Build a wheel of a candidate that has succeeded on two different inputs."""
-    from watchbill.base.clock import Clock
-    from watchbill.base.home import Home
-    from watchbill.forge import builds
-
     report = builds.package(Home.find(), _candidate(ref, as_json), trials, _secrets(), Clock())
     show(builds.copy_wheel(report, out) if out else report, as_json, _print_build)
 
 
-@forge.command()
+@commands.command()
 def inspect(
     kind: Annotated[str, typer.Argument(metavar="KIND", help="candidate, run, build or template.")],
     name: Annotated[str, typer.Argument(metavar="ID", help="Its id, or the start of it.")],
     as_json: Json = False,
 ) -> None:
     """Show a stored candidate, run or build."""
-    from watchbill.base.clock import Clock
-    from watchbill.base.home import Home
-    from watchbill.forge import builds, inspection, starters
-    from watchbill.forge.inspection import Kind
-
     try:
         chosen = Kind(kind)
     except ValueError:
@@ -150,29 +142,20 @@ def inspect(
             print_json(starters.from_template(name))
 
 
-@forge.command()
+@commands.command()
 def schema(as_json: Json = False) -> None:
     """Print the JSON Schema of a spec."""
-    from watchbill.workflows.language.grammar import SPEC_SCHEMA
-
     print_json(SPEC_SCHEMA)
 
 
-@forge.command()
+@commands.command()
 def skill(as_json: Json = False) -> None:
     """Print the skill that teaches an agent to write a spec."""
-    from watchbill.forge.authoring import authoring_skill
-
     show({"text": authoring_skill()}, as_json, lambda shown: say(shown["text"].rstrip()))
 
 
-def _validated(path: Path, as_json: bool) -> "Validation":
+def _validated(path: Path, as_json: bool) -> Validation:
     """The report on a sound spec. For any other, its diagnostics end the command."""
-    from watchbill.base.home import Home
-    from watchbill.base.userfiles import MAX_FILE_BYTES
-    from watchbill.forge import validation
-    from watchbill.workflows.inputs.datafiles import read_data
-
     report = validation.validate(Home.find(), read_data(path, MAX_FILE_BYTES), _secrets())
     if report.diagnostics:
         show(report, as_json, _print_diagnostics)
@@ -186,28 +169,24 @@ def _candidate(typed: str, as_json: bool) -> str:
     return str(_validated(Path(typed), as_json).draft_ref)
 
 
-def _secrets() -> "Secrets":
-    from watchbill.base.home import Home
-    from watchbill.config import LiveConfig
-    from watchbill.instance import load_secrets
-
+def _secrets() -> Secrets:
     home = Home.find()
     return load_secrets(home, LiveConfig(home))
 
 
-def _print_validation(report: "Validation", path: Path) -> None:
+def _print_validation(report: Validation, path: Path) -> None:
     fields([("Candidate", report.draft_ref), ("Agent calls", f"at most {report.max_agent_calls}")])
     say(f"Try it: watchbill forge trial {shlex.quote(str(path))} INPUTS.json")
 
 
-def _print_diagnostics(report: "Validation") -> None:
+def _print_diagnostics(report: Validation) -> None:
     for each in report.diagnostics:
         say(f"{each.heading}\n  {each.message}\n  {each.remedy}\n")
     count = len(report.diagnostics)
     say(f"{count} problem{'' if count == 1 else 's'}. No candidate was stored.")
 
 
-def _print_candidate(found: "Candidate") -> None:
+def _print_candidate(found: Candidate) -> None:
     manifest = found.manifest
     fields(
         [
@@ -224,7 +203,7 @@ def _print_candidate(found: "Candidate") -> None:
     say(f"\n{found.program}")
 
 
-def _print_build(report: "BuildReport") -> None:
+def _print_build(report: BuildReport) -> None:
     installed, verified = report.installed, report.verified
     trials = ", ".join(each.run_id for each in report.packaged.trials)
     install = f"not yet. Beside Watchbill, run: pip install {shlex.quote(str(report.wheel))}"

@@ -1,25 +1,23 @@
 """Commands for goals, which wait for events."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from watchbill.base.findings import count
 from watchbill.base.unattended import require_owner
 from watchbill.cli.output import Json, fields, local, one_line, print_json, say, show, table
 from watchbill.cli.session import assembled, opened, remind_of_daemon
-
-if TYPE_CHECKING:
-    from watchbill.learning.goals.owner import GoalView
+from watchbill.learning.goals import events, owner
+from watchbill.learning.goals.owner import GoalView
 
 commands = typer.Typer()
-goal = typer.Typer(help="Keep an objective waiting for an event.", no_args_is_help=True)
-commands.add_typer(goal, name="goal")
 
 GoalId = Annotated[str, typer.Argument(metavar="ID", help="A goal's id.")]
 
 
-@goal.command()
+@commands.command()
 def add(
     goal_id: GoalId,
     objective: Annotated[str, typer.Argument(metavar="OBJECTIVE", help="What you want, in words.")],
@@ -33,8 +31,6 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Set a goal. It does nothing until an event comes."""
-    from watchbill.learning.goals import owner
-
     require_owner("set a goal")
     with assembled() as assembly:
         found = owner.add(
@@ -48,7 +44,7 @@ def add(
     show(found, as_json, _print_goal)
 
 
-@goal.command()
+@commands.command()
 def notify(
     goal_id: GoalId,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="What happened.")] = "",
@@ -58,8 +54,6 @@ def notify(
     as_json: Json = False,
 ) -> None:
     """Report an event, which brings a reminder or, if you have set that up, one draft."""
-    from watchbill.learning.goals import events
-
     require_owner("report an event")
     with assembled() as assembly:
         accepted = events.notify(assembly.engine, goal_id, text, key)
@@ -73,47 +67,39 @@ def notify(
         remind_of_daemon(watchbill)
 
 
-@goal.command("list")
+@commands.command("list")
 def list_goals(as_json: Json = False) -> None:
     """List the goals."""
-    from watchbill.learning.goals import owner
-
     with assembled() as assembly, assembly.instance.ledger.read() as tx:
         show(owner.listed(tx), as_json, _print_goals)
 
 
-@goal.command("show")
+@commands.command("show")
 def show_goal(goal_id: GoalId, as_json: Json = False) -> None:
     """Show a goal, with its latest reminders and drafts."""
-    from watchbill.learning.goals import owner
-
     with assembled() as assembly, assembly.instance.ledger.read() as tx:
         show(owner.show(tx, goal_id), as_json, _print_goal)
 
 
-@goal.command()
+@commands.command()
 def reject(goal_id: GoalId, as_json: Json = False) -> None:
     """Stop what is waiting or being drafted. The goal and its finished drafts stay."""
-    from watchbill.learning.goals import owner
-
     require_owner("reject a draft")
     with assembled() as assembly, assembly.engine.write() as ctx:
         found = owner.reject(ctx, goal_id)
     show(found, as_json, _print_goal)
 
 
-@goal.command()
+@commands.command()
 def close(goal_id: GoalId, as_json: Json = False) -> None:
     """End a goal, so that it takes no more events."""
-    from watchbill.learning.goals import owner
-
     require_owner("close a goal")
     with assembled() as assembly, assembly.engine.write() as ctx:
         found = owner.close(ctx, goal_id)
     show(found, as_json, _print_goal)
 
 
-def _print_goals(found: "list[GoalView]") -> None:
+def _print_goals(found: list[GoalView]) -> None:
     rows = [
         (
             each.id,
@@ -128,9 +114,7 @@ def _print_goals(found: "list[GoalView]") -> None:
     table(("GOAL", "STATE", "DEADLINE", "LATEST", "OBJECTIVE"), rows, empty=empty)
 
 
-def _print_goal(found: "GoalView") -> None:
-    from watchbill.base.findings import count
-
+def _print_goal(found: GoalView) -> None:
     fields(
         [
             ("goal", f"{found.id} is {found.state}"),

@@ -1,30 +1,28 @@
 """Commands for advice to automations that keep missing."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from watchbill.automations.scheduler.coordinator import Coordinator
+from watchbill.base.findings import count
+from watchbill.base.interrupts import stopping_on_signals
 from watchbill.base.unattended import require_owner
 from watchbill.cli.decisions import show_filed
 from watchbill.cli.output import Json, fields, local, print_json, say, show
 from watchbill.cli.session import AutomationId, assembled
-
-if TYPE_CHECKING:
-    from watchbill.learning.guidance.rules import Rule
+from watchbill.learning.guidance import advice, analyst, candidates, rules
+from watchbill.learning.guidance.rules import Rule
 
 commands = typer.Typer()
-guidance = typer.Typer(help="Advise automations that keep missing.", no_args_is_help=True)
-commands.add_typer(guidance, name="guidance")
 
 
-@guidance.command("list")
+@commands.command("list")
 def list_rules(
     retired_too: Annotated[bool, typer.Option("--all", help="Retired rules too.")] = False,
     as_json: Json = False,
 ) -> None:
     """List the rules, each with how it has done."""
-    from watchbill.learning.guidance import rules
-
     with assembled() as assembly, assembly.instance.ledger.read() as tx:
         found = rules.listed(tx, retired_too=retired_too)
     if as_json:
@@ -37,11 +35,9 @@ def list_rules(
         _print_rule(rule)
 
 
-@guidance.command("candidates")
+@commands.command("candidates")
 def list_candidates(as_json: Json = False) -> None:
     """List the automations whose verdicts call for advice."""
-    from watchbill.learning.guidance import candidates
-
     with assembled() as assembly, assembly.instance.ledger.read() as tx:
         found = candidates.listed(tx)
     if as_json:
@@ -53,27 +49,21 @@ def list_candidates(as_json: Json = False) -> None:
         say("There is no candidate. That takes 5 recent verdicts, of which 40% missed.")
 
 
-@guidance.command()
+@commands.command()
 def advise(
     automation: AutomationId,
     text: Annotated[str, typer.Argument(metavar="ADVICE", help="What to do differently.")],
     as_json: Json = False,
 ) -> None:
     """Propose advice of your own for a candidate."""
-    from watchbill.learning.guidance import advice
-
     require_owner("write advice")
     with assembled() as assembly:
         show_filed(assembly, advice.propose(assembly.engine, automation, text).id, as_json)
 
 
-@guidance.command()
+@commands.command()
 def draft(automation: AutomationId, as_json: Json = False) -> None:
     """Have one tool-less run propose advice, from the misses and your comments."""
-    from watchbill.automations.scheduler.coordinator import Coordinator
-    from watchbill.base.interrupts import stopping_on_signals
-    from watchbill.learning.guidance import analyst
-
     require_owner("have advice drafted")
     with assembled() as assembly:
         coordinator = Coordinator(assembly.engine)
@@ -82,23 +72,19 @@ def draft(automation: AutomationId, as_json: Json = False) -> None:
         show_filed(assembly, proposal.id, as_json)
 
 
-@guidance.command()
+@commands.command()
 def retire(
     rule: Annotated[str, typer.Argument(metavar="RULE|ID", help="A rule, or its automation.")],
     as_json: Json = False,
 ) -> None:
     """Take a rule out of the prompt, for good."""
-    from watchbill.learning.guidance import rules
-
     require_owner("retire advice")
     with assembled() as assembly, assembly.instance.ledger.write() as tx:
         retired = rules.retire(tx, rule)
     show(retired, as_json, _print_rule)
 
 
-def _print_rule(rule: "Rule") -> None:
-    from watchbill.base.findings import count
-
+def _print_rule(rule: Rule) -> None:
     fields(
         [
             ("rule", f"{rule.id} for {rule.automation_id} is {rule.state}"),

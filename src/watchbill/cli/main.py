@@ -18,42 +18,47 @@ from watchbill.cli import (
     console,
     decisions,
     deliveries,
-    driving,
     fleet,
-    forge,
-    goals,
-    guidance,
     inbox,
     init,
     install,
     ledger,
     memory,
     oversight,
-    preferences,
     promote,
-    recovery,
-    runbook,
     runs,
     serve,
     verdicts,
 )
+from watchbill.cli.groups import group
 from watchbill.cli.logs import logging_to_stderr
 from watchbill.cli.output import note, print_json, say
 
+_RUNBOOKS = "Govern a long task: an approved plan, checked evidence, a pause that holds."
 _PANELS = {
-    "Automations": [automations, runs, memory, calendar],
-    "The owner": [inbox, decisions, oversight, deliveries],
-    "Learning and recovery": [verdicts, guidance, preferences, promote, goals, recovery],
-    "Runbooks": [runbook],
-    "Workflows": [brief, forge],
-    "Setting up and looking after": [init, serve, console, install, ledger, fleet],
+    "Automations": [automations.commands, runs.commands, memory.commands, calendar.commands],
+    "The owner": [inbox.commands, decisions.commands, oversight.commands, deliveries.commands],
+    "Learning and recovery": [
+        verdicts.commands,
+        promote.commands,
+        group("guidance", "Advise automations that keep missing.", "guidance"),
+        group("preferences", "Set and review the style of answers.", "preferences"),
+        group("goal", "Keep an objective waiting for an event.", "goals"),
+        group("recovery", "Have Watchbill tend itself by fixed rules.", "recovery"),
+    ],
+    "Runbooks": [group("runbook", _RUNBOOKS, "runbook", "driving")],
+    "Workflows": [
+        brief.commands,
+        group("forge", "Turn a method into a tool that others can install.", "forge"),
+    ],
+    "Setting up and looking after": [
+        each.commands for each in (init, serve, console, install, ledger, fleet)
+    ],
 }
 
-runbook.runbook.add_typer(driving.commands)
-
 app = typer.Typer(name="watchbill", no_args_is_help=True, pretty_exceptions_enable=False)
-for _panel, _modules in _PANELS.items():
-    for _commands in (module.commands for module in _modules):
+for _panel, _parts in _PANELS.items():
+    for _commands in _parts:
         for _entry in (*_commands.registered_commands, *_commands.registered_groups):
             _entry.rich_help_panel = _panel
         app.add_typer(_commands)
@@ -77,8 +82,7 @@ def _options(
 
 
 def main() -> None:
-    gc.set_threshold(20_000)  # At the default, a tenth of a command's start goes on collections.
-    atexit.register(gc.freeze)  # And a fifth of `list` would go on the last ones, as it exits.
+    atexit.register(gc.freeze)  # Or a fifth of `list` would go on collecting garbage as it exits.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -3,23 +3,23 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from watchbill.automations.definitions.applied import Scope
+from watchbill.automations.definitions.resolve import resolve_scope
+from watchbill.automations.write_context import WriteContext
+from watchbill.base.findings import count
 from watchbill.base.unattended import require_owner
 from watchbill.cli.output import Json, fields, local, print_json, say, show, table
 from watchbill.cli.session import RunId, assembled
-
-if TYPE_CHECKING:
-    from watchbill.automations.definitions.applied import Scope
-    from watchbill.automations.write_context import WriteContext
-    from watchbill.learning.preferences.hypotheses import Hypothesis
-    from watchbill.learning.preferences.owner import Profile
+from watchbill.learning.preferences import owner
+from watchbill.learning.preferences.catalog import CATALOG
+from watchbill.learning.preferences.hypotheses import Hypothesis
+from watchbill.learning.preferences.owner import Profile
 
 commands = typer.Typer()
-preferences = typer.Typer(help="Set and review the style of answers.", no_args_is_help=True)
-commands.add_typer(preferences, name="preferences")
 
 Workspace = Annotated[Path, typer.Option(metavar="DIR", help="The scope's workspace.")]
 Preset = Annotated[str, typer.Option(metavar="NAME", help="The scope's preset.")]
@@ -27,11 +27,9 @@ Key = Annotated[str, typer.Argument(metavar="KEY", help="Such as verbosity.")]
 Setting = Annotated[str, typer.Argument(metavar="KEY=VALUE", help="Such as verbosity=concise.")]
 
 
-@preferences.command()
+@commands.command()
 def catalog(as_json: Json = False) -> None:
     """List every preference that there can be."""
-    from watchbill.learning.preferences.catalog import CATALOG
-
     if as_json:
         print_json([{"key": key, **vars(topic)} for key, topic in CATALOG.items()])
         return
@@ -42,7 +40,7 @@ def catalog(as_json: Json = False) -> None:
     table(("KEY", "TIER", "VALUES"), rows, empty="")
 
 
-@preferences.command()
+@commands.command()
 def choose(
     setting: Setting,
     workspace: Workspace = Path(),
@@ -50,67 +48,57 @@ def choose(
     as_json: Json = False,
 ) -> None:
     """Choose a style outright. It replaces any other value of that key."""
-    from watchbill.learning.preferences import owner
-
     with _in_scope("choose a preference", workspace, preset) as (ctx, scope):
         profile = owner.choose(ctx, scope, setting)
     show(profile, as_json, _print_profile)
 
 
-@preferences.command()
+@commands.command()
 def feedback(run_id: RunId, setting: Setting, as_json: Json = False) -> None:
     """Say how you would have liked one result. Recovery activates what you keep asking for."""
-    from watchbill.learning.preferences import owner
-
     require_owner("give feedback")
     with assembled() as assembly, assembly.engine.write() as ctx:
         profile = owner.feedback(ctx, run_id, setting)
     show(profile, as_json, _print_profile)
 
 
-@preferences.command("list")
+@commands.command("list")
 def list_preferences(
     workspace: Workspace = Path(), preset: Preset = "default", as_json: Json = False
 ) -> None:
     """List what is active or being weighed in one scope."""
-    from watchbill.learning.preferences import owner
-
     with _in_scope("read preferences", workspace, preset) as (ctx, scope):
         profile = owner.profile(ctx.tx, scope)
     show(profile.hypotheses, as_json, lambda _: _print_profile(profile))
 
 
-@preferences.command()
+@commands.command()
 def explain(
     key: Key, workspace: Workspace = Path(), preset: Preset = "default", as_json: Json = False
 ) -> None:
     """Show the signals behind one key, and what they add up to."""
-    from watchbill.learning.preferences import owner
-
     with _in_scope("read preferences", workspace, preset) as (ctx, scope):
         profile = owner.profile(ctx.tx, scope, key)
     show(profile.hypotheses, as_json, _print_reasons)
 
 
-@preferences.command()
+@commands.command()
 def rollback(
     key: Key, workspace: Workspace = Path(), preset: Preset = "default", as_json: Json = False
 ) -> None:
     """Drop one key. Only new signals can bring it back."""
-    from watchbill.learning.preferences import owner
-
     with _in_scope("roll a preference back", workspace, preset) as (ctx, scope):
         profile = owner.roll_back(ctx.tx, scope, key)
     show(profile, as_json, _print_profile)
 
 
-@preferences.command()
+@commands.command()
 def pause(workspace: Workspace = Path(), preset: Preset = "default", as_json: Json = False) -> None:
     """Keep a scope's preferences out of prompts, and learn no more there."""
     _set_paused(workspace, preset, as_json, paused=True)
 
 
-@preferences.command()
+@commands.command()
 def resume(
     workspace: Workspace = Path(), preset: Preset = "default", as_json: Json = False
 ) -> None:
@@ -118,7 +106,7 @@ def resume(
     _set_paused(workspace, preset, as_json, paused=False)
 
 
-@preferences.command()
+@commands.command()
 def forget(
     workspace: Workspace = Path(),
     preset: Preset = "default",
@@ -126,42 +114,33 @@ def forget(
     as_json: Json = False,
 ) -> None:
     """Delete all of a scope's preferences and signals."""
-    from watchbill.base.findings import count
-    from watchbill.learning.preferences import owner
-
     with _in_scope("forget preferences", workspace, preset) as (ctx, scope):
         emptied = owner.forget_everywhere(ctx.tx) if everywhere else [owner.forget(ctx.tx, scope)]
     show(emptied, as_json, lambda _: say(f"Forgot everything in {count(len(emptied), 'scope')}."))
 
 
-@preferences.command()
+@commands.command()
 def export(as_json: Annotated[bool, typer.Option("--json", help="It always is.")] = False) -> None:
     """Print every scope's preferences and signals as JSON."""
-    from watchbill.learning.preferences import owner
-
     require_owner("export preferences")
     with assembled() as assembly, assembly.instance.ledger.read() as tx:
         print_json(owner.profiles(tx))
 
 
 @contextmanager
-def _in_scope(act: str, workspace: Path, preset: str) -> "Iterator[tuple[WriteContext, Scope]]":
-    from watchbill.automations.definitions.resolve import resolve_scope
-
+def _in_scope(act: str, workspace: Path, preset: str) -> Iterator[tuple[WriteContext, Scope]]:
     require_owner(act)
     with assembled() as assembly, assembly.engine.write() as ctx:
         yield ctx, resolve_scope(workspace, preset, ctx.config)
 
 
 def _set_paused(workspace: Path, preset: str, as_json: bool, *, paused: bool) -> None:
-    from watchbill.learning.preferences import owner
-
     with _in_scope("pause or resume preferences", workspace, preset) as (ctx, scope):
         profile = owner.set_paused(ctx.tx, scope, paused=paused)
     show(profile, as_json, _print_profile)
 
 
-def _print_profile(profile: "Profile") -> None:
+def _print_profile(profile: Profile) -> None:
     paused = ", paused" if profile.paused else ""
     say(f"{profile.scope.workspace} (preset {profile.scope.preset}){paused}")
     rows = [
@@ -174,7 +153,7 @@ def _print_profile(profile: "Profile") -> None:
         say(f"\nThis one needs approval: watchbill approve {profile.proposal_id}")
 
 
-def _print_reasons(known: "tuple[Hypothesis, ...]") -> None:
+def _print_reasons(known: tuple[Hypothesis, ...]) -> None:
     if not known:
         say("There are no signals for that key here.")
         return
@@ -188,6 +167,6 @@ def _print_reasons(known: "tuple[Hypothesis, ...]") -> None:
     table(("WHEN", "KIND", "VALUE", "WEIGHT", "RUN"), rows, empty="Its signals have been purged.")
 
 
-def _state(hypothesis: "Hypothesis") -> str:
+def _state(hypothesis: Hypothesis) -> str:
     waits = hypothesis.ready and hypothesis.tier and hypothesis.state == "observed"
     return "ready" if waits else hypothesis.state

@@ -1,28 +1,26 @@
 """Commands for recovery."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from watchbill.base.unattended import require_owner
 from watchbill.cli.output import Json, fields, local, print_json, say, show, table
 from watchbill.cli.session import RunId, assembled, opened, remind_of_daemon
-
-if TYPE_CHECKING:
-    from watchbill.recovery.intents import Receipt
-    from watchbill.recovery.owner import JobView, Status
+from watchbill.recovery import owner
+from watchbill.recovery.intents import Receipt
+from watchbill.recovery.owner import JobView, Status
+from watchbill.recovery.routine import remedy_for
 
 commands = typer.Typer()
-recovery = typer.Typer(help="Have Watchbill tend itself by fixed rules.", no_args_is_help=True)
-commands.add_typer(recovery, name="recovery")
 
 JobName = Annotated[
     str | None, typer.Argument(metavar="NAME", help="A job's name, if there are several.")
 ]
 
 
-@recovery.command()
+@commands.command()
 def enable(
     name: JobName = None,
     workspace: Annotated[
@@ -48,8 +46,6 @@ def enable(
     as_json: Json = False,
 ) -> None:
     """Set a job up in config.toml, preview it, show the receipt, and activate it."""
-    from watchbill.recovery import owner
-
     require_owner("enable recovery")
     with assembled() as assembly:
         found = owner.enable(
@@ -74,11 +70,9 @@ def enable(
         remind_of_daemon(watchbill)
 
 
-@recovery.command()
+@commands.command()
 def preview(name: JobName = None, as_json: Json = False) -> None:
     """Plan and verify every step of a job, and change nothing."""
-    from watchbill.recovery import owner
-
     require_owner("preview recovery")
     with assembled() as assembly:
         found = owner.preview(assembly.engine, name)
@@ -87,37 +81,29 @@ def preview(name: JobName = None, as_json: Json = False) -> None:
         raise typer.Exit(1)
 
 
-@recovery.command()
+@commands.command()
 def disable(name: JobName = None, as_json: Json = False) -> None:
     """Pause a job."""
-    from watchbill.recovery import owner
-
     require_owner("disable recovery")
     with assembled() as assembly:
         show(owner.disable(assembly.engine, name), as_json, _print_status)
 
 
-@recovery.command()
+@commands.command()
 def status(as_json: Json = False) -> None:
     """Show each job, its latest run, and the attestation."""
-    from watchbill.recovery import owner
-
     with assembled() as assembly:
         show(owner.status(assembly.engine), as_json, _print_status)
 
 
-@recovery.command()
+@commands.command()
 def receipt(run_id: RunId, as_json: Json = False) -> None:
     """Show what each step of one run did."""
-    from watchbill.recovery import owner
-
     with assembled() as assembly, assembly.instance.ledger.read() as tx:
         show(owner.receipt(tx, run_id), as_json, _print_receipt)
 
 
-def _print_receipt(found: "Receipt") -> None:
-    from watchbill.recovery.routine import remedy_for
-
+def _print_receipt(found: Receipt) -> None:
     kind = "Preview" if found.preview else "Run"
     say(f"{kind} {found.run_id[:8]} of {found.job_id}: {found.status}")
     rows = [(s.number, s.step, s.status, s.code or "", s.target or "") for s in found.steps]
@@ -126,7 +112,7 @@ def _print_receipt(found: "Receipt") -> None:
         say(remedy_for(found.code or "", found.job_id))
 
 
-def _describe(job: "JobView") -> list[tuple[str, object]]:
+def _describe(job: JobView) -> list[tuple[str, object]]:
     allow = f"watchbill recovery enable {job.name} --retire-guidance"
     return [
         ("job", f"{job.name} is {job.state}"),
@@ -138,7 +124,7 @@ def _describe(job: "JobView") -> list[tuple[str, object]]:
     ]
 
 
-def _print_status(found: "Status") -> None:
+def _print_status(found: Status) -> None:
     if not found.jobs:
         say("There is no recovery job. To set one up: watchbill recovery enable")
         return

@@ -4,29 +4,37 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import Annotated, TypeVar
 
 import typer
 
 from watchbill.base.errors import BadInput
+from watchbill.base.findings import count
+from watchbill.base.records import Form
+from watchbill.base.userfiles import Source, read_text
 from watchbill.cli.output import Json, fields, note, say, show, table
 from watchbill.cli.session import instance_alone
+from watchbill.instance import Instance
+from watchbill.ledger import duty
+from watchbill.runbooks import store
+from watchbill.runbooks.model.messages import meanwhile, one_line
+from watchbill.runbooks.model.requests import Checkpoint, Ending, Finish, Pause
+from watchbill.runbooks.model.status import DriveStatus, Status
+from watchbill.runbooks.operations import (
+    checkpoints,
+    endings,
+    finishing,
+    lookup,
+    pauses,
+    resumes,
+    start,
+)
+from watchbill.runbooks.operations.finishing import Verdict
+from watchbill.runbooks.operations.handle import RunbookHandle
 
-if TYPE_CHECKING:
-    from watchbill.base.records import Form
-    from watchbill.instance import Instance
-    from watchbill.runbooks.model.status import DriveStatus, Status
-    from watchbill.runbooks.operations.finishing import Verdict
-    from watchbill.runbooks.operations.handle import RunbookHandle
-
-FormT = TypeVar("FormT", bound="Form")
+FormT = TypeVar("FormT", bound=Form)
 
 commands = typer.Typer()
-runbook = typer.Typer(
-    help="Govern a long task: an approved plan, checked evidence, a pause that holds.",
-    no_args_is_help=True,
-)
-commands.add_typer(runbook, name="runbook")
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The runbook's id.")]
 OptionalId = Annotated[
@@ -41,34 +49,28 @@ def _many(name: str, metavar: str, help_: str) -> object:
 Risks = Annotated[list[str] | None, _many("--risk", "TEXT", "A risk that remains.")]
 
 
-@runbook.command()
+@commands.command()
 def new(run_id: Id, as_json: Json = False) -> None:
     """Write a draft to fill in, with this folder as the workspace."""
-    from watchbill.runbooks.operations import start
-
     with _named(run_id) as handle:
         show(start.draft(handle), as_json, print_status)
 
 
-@runbook.command()
+@commands.command()
 def prepare(run_id: Id, as_json: Json = False) -> None:
     """Freeze the draft, and get the challenge that the owner approves."""
-    from watchbill.runbooks.operations import start
-
     with _named(run_id) as handle:
         show(start.prepare(handle), as_json, print_status)
 
 
-@runbook.command()
+@commands.command()
 def begin(run_id: Id, as_json: Json = False) -> None:
     """Begin a runbook that the owner has approved."""
-    from watchbill.runbooks.operations import start
-
     with _named(run_id) as handle:
         show(start.begin(handle), as_json, print_status)
 
 
-@runbook.command()
+@commands.command()
 def checkpoint(
     run_id: Id,
     outcome: Annotated[str, typer.Option(metavar="TEXT", help="What the work achieved.")],
@@ -93,9 +95,6 @@ def checkpoint(
     as_json: Json = False,
 ) -> None:
     """Run the approved checks and, if they pass, close the active milestone."""
-    from watchbill.runbooks.model.requests import Checkpoint
-    from watchbill.runbooks.operations import checkpoints
-
     claims = [{"id": id_, "passed": True, "evidence": s} for id_, s in _pairs("--state", stated)]
     request = _form(
         Checkpoint,
@@ -113,7 +112,7 @@ def checkpoint(
         show(checkpoints.checkpoint(handle, request), as_json, print_status)
 
 
-@runbook.command()
+@commands.command()
 def pause(
     run_id: Id,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why the owner must decide.")],
@@ -128,9 +127,6 @@ def pause(
     as_json: Json = False,
 ) -> None:
     """Stop all changes to the workspace until the owner answers."""
-    from watchbill.runbooks.model.requests import Pause
-    from watchbill.runbooks.operations import pauses
-
     request = _form(
         Pause,
         reason=reason,
@@ -143,7 +139,7 @@ def pause(
         show(pauses.pause(handle, request), as_json, print_status)
 
 
-@runbook.command()
+@commands.command()
 def resume(
     answer: Annotated[
         str,
@@ -158,8 +154,6 @@ def resume(
     as_json: Json = False,
 ) -> None:
     """Answer a pause, so that the work goes on. Only the owner can."""
-    from watchbill.runbooks.operations import lookup, resumes
-
     with instance_alone() as instance:
         handle = lookup.by_answer(instance, answer)
         status = resumes.resume(handle, answer, reopen or ())
@@ -167,7 +161,7 @@ def resume(
         say_who_drives(instance, status)
 
 
-@runbook.command()
+@commands.command()
 def revise(
     decision: Annotated[str, typer.Argument(metavar="DECISION", help="The open one: D-...")],
     idea: Annotated[
@@ -179,9 +173,6 @@ def revise(
     as_json: Json = False,
 ) -> None:
     """Stay paused, and have the plan or the contract revised. Only the owner can."""
-    from watchbill.base.userfiles import read_text
-    from watchbill.runbooks.operations import lookup, resumes
-
     if idea is None and draft is None:
         remedy = 'Give your idea in quotes, as in: watchbill runbook revise D-... "Use tabs."'
         raise BadInput("usage", "A revision needs an idea, or a --draft.", remedy)
@@ -196,7 +187,7 @@ def revise(
             say_who_drives(instance, status)
 
 
-@runbook.command()
+@commands.command()
 def finish(
     run_id: Id,
     summary: Annotated[str, typer.Option(metavar="TEXT", help="What was done.")],
@@ -204,9 +195,6 @@ def finish(
     as_json: Json = False,
 ) -> None:
     """Ask the Finish Gate, which completes the runbook or gives every reason why not."""
-    from watchbill.runbooks.model.requests import Finish
-    from watchbill.runbooks.operations import finishing
-
     request = _form(Finish, summary=summary, remaining_risks=risks)
     with _named(run_id) as handle:
         _patience()
@@ -216,7 +204,7 @@ def finish(
         raise typer.Exit(1)
 
 
-@runbook.command()
+@commands.command()
 def cancel(
     run_id: Id,
     reason: Annotated[str | None, typer.Option(metavar="TEXT", help="For the report.")] = None,
@@ -224,45 +212,36 @@ def cancel(
     as_json: Json = False,
 ) -> None:
     """End a runbook without finishing it. Only the owner can."""
-    from watchbill.runbooks.model.requests import Ending
-    from watchbill.runbooks.operations import endings
-
     request = _form(Ending, reason=reason, failed=failed)
     with _named(run_id, anywhere=True) as handle:
         show(endings.cancel(handle, request), as_json, print_status)
 
 
-@runbook.command()
+@commands.command()
 def release(run_id: OptionalId = None, as_json: Json = False) -> None:
     """Let the conversations of an ended runbook make changes again. Only the owner can."""
-    from watchbill.runbooks.operations import endings
-
     with _named(run_id, anywhere=True) as handle:
         status = endings.release(handle)
     show(status, as_json, lambda _: say(f"The conversations of {status.run_id} are free."))
 
 
-@runbook.command("forget-jobs")
+@commands.command("forget-jobs")
 def forget_jobs(run_id: Id, as_json: Json = False) -> None:
     """Stop waiting for the jobs of a host that has gone. Only the owner can."""
-    from watchbill.runbooks.operations import endings
-
     with _named(run_id, anywhere=True) as handle:
         show(endings.forget_jobs(handle), as_json, print_status)
 
 
-@runbook.command()
+@commands.command()
 def status(run_id: OptionalId = None, as_json: Json = False) -> None:
     """Say where a runbook stands and what comes next, and repair its files."""
     with _named(run_id, anywhere=True) as handle:
         show(handle.status(), as_json, print_status)
 
 
-@runbook.command("list")
+@commands.command("list")
 def list_runbooks(as_json: Json = False) -> None:
     """List the runbooks of every workspace, the last changed first."""
-    from watchbill.runbooks import store
-
     with instance_alone() as instance, instance.ledger.read() as tx:
         rows = [
             {
@@ -279,16 +258,12 @@ def list_runbooks(as_json: Json = False) -> None:
 
 
 @contextmanager
-def _named(run_id: str | None, *, anywhere: bool = False) -> "Iterator[RunbookHandle]":
-    from watchbill.runbooks.operations import lookup
-
+def _named(run_id: str | None, *, anywhere: bool = False) -> Iterator[RunbookHandle]:
     with instance_alone() as instance:
         yield lookup.by_id(instance, Path(), run_id, anywhere=anywhere)
 
 
 def _form(form: type[FormT], **values: object) -> FormT:
-    from watchbill.base.userfiles import Source
-
     given = {key: value for key, value in values.items() if value is not None}
     return Source("the command line").validate(form, given)
 
@@ -300,9 +275,7 @@ def _pairs(option: str, values: list[str] | None) -> list[tuple[str, str]]:
     return [(id_, text) for id_, _, text in pairs]
 
 
-def say_who_drives(instance: "Instance", status: "Status") -> None:
-    from watchbill.ledger import duty
-
+def say_who_drives(instance: Instance, status: Status) -> None:
     if status.drive is None or not status.drive.is_on:
         return
     with instance.ledger.read() as tx:
@@ -316,9 +289,7 @@ def _patience() -> None:
         note("Checking. Ctrl-C stops the checks, and records nothing.")
 
 
-def print_status(status: "Status") -> None:
-    from watchbill.runbooks.model.messages import meanwhile, one_line
-
+def print_status(status: Status) -> None:
     for path in status.repaired:
         note(f"{path} did not match the ledger, and was put right.")
     milestones = [f"{m.id} {m.state}: {one_line(m.title)}" for m in status.milestones]
@@ -348,15 +319,13 @@ def print_status(status: "Status") -> None:
         say(f"\n{status.notice}")
 
 
-def _drive_in_words(drive: "DriveStatus") -> str:
-    from watchbill.base.findings import count
-
+def _drive_in_words(drive: DriveStatus) -> str:
     now = f"; {drive.turn[:8]} is under way" if drive.turn else ""
     turns = f"{count(drive.turns, 'turn')}{' so far' if drive.is_on else ''}{now}"
     return f"by preset {drive.preset}, {turns} (watchbill history {drive.automation_id})"
 
 
-def _print_verdict(verdict: "Verdict") -> None:
+def _print_verdict(verdict: Verdict) -> None:
     print_status(verdict)
     if not verdict.finished:
         say("\nNot finished:")
