@@ -8,7 +8,6 @@ from urllib.parse import quote, urlencode
 
 from fastapi import Form
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from watchbill.automations.incidents import incidents
@@ -17,11 +16,12 @@ from watchbill.base.findings import count
 from watchbill.delivery import reading
 from watchbill.delivery.links import page_of
 from watchbill.delivery.messages import MessageKind
-from watchbill.ledger import Tx, duty
+from watchbill.ledger import duty
 from watchbill.policy import halt, proposals
 from watchbill.policy.halt import Halt
 from watchbill.runbooks.operations import overview
 from watchbill.web import charts, formatting, prose
+from watchbill.web.parts import Reading
 
 NEWS = (MessageKind.RESULT, MessageKind.NOTICE)
 """Proposals and incidents are shown from their own records, and so are not counted twice."""
@@ -73,7 +73,8 @@ class Frame:
     unread: int
 
 
-def render(request: Request, tx: Tx, template: str, **shown: object) -> Response:
+def render(read: Reading, template: str, **shown: object) -> Response:
+    request, tx = read.request, read.tx
     frame = Frame(
         halt=halt.current(tx),
         on_duty=duty.current(tx).is_alive(tx.now),

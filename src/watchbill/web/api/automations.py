@@ -27,7 +27,7 @@ from watchbill.learning import scorecards
 from watchbill.learning.scorecards import Scorecard
 from watchbill.web.api.bodies import Body
 from watchbill.web.paging import PAGE_SIZE, Cursor, Limit, Number, Page, page_of, slice_of
-from watchbill.web.parts import Parts
+from watchbill.web.parts import Parts, Read
 
 router = APIRouter()
 
@@ -38,52 +38,47 @@ class Expecting(Body):
 
 @router.get("/automations")
 def list_automations(
-    parts: Parts,
+    read: Read,
     q: Annotated[str, Query(max_length=100, description="A part of the id.")] = "",
     state: AutomationState | None = None,
     limit: Limit = PAGE_SIZE,
     after: Cursor = None,
 ) -> Page[Summary]:
-    with parts.instance.ledger.read() as tx:
-        found = browsing.automations(tx, limit + 1, after=after, containing=q, state=state)
+    found = browsing.automations(read.tx, limit + 1, after=after, containing=q, state=state)
     return page_of([summaries.summarise(each, times=1) for each in found], limit, lambda s: s.id)
 
 
 @router.get("/automations/{id}")
-def show_automation(parts: Parts, id: str) -> Summary:
-    with parts.instance.ledger.read() as tx:
-        return summaries.summarise(browsing.automation(tx, id, deleted=True))
+def show_automation(read: Read, id: str) -> Summary:
+    return summaries.summarise(browsing.automation(read.tx, id, deleted=True))
 
 
 @router.get("/automations/{id}/why")
-def explain_automation(parts: Parts, id: str) -> Explanation:
-    with parts.instance.ledger.read() as tx:
-        return explanations.explain(tx, browsing.automation(tx, id, deleted=True))
+def explain_automation(read: Read, id: str) -> Explanation:
+    return explanations.explain(read.tx, browsing.automation(read.tx, id, deleted=True))
 
 
 @router.get("/automations/{id}/events")
 def list_waiting_events(
-    parts: Parts, id: str, limit: Limit = PAGE_SIZE, after: Number = None
+    read: Read, id: str, limit: Limit = PAGE_SIZE, after: Number = None
 ) -> Page[WaitingEvent]:
     """Those that have not begun, in the order in which they will run."""
-    with parts.instance.ledger.read() as tx:
-        found = events.waiting(tx, browsing.automation(tx, id).id, limit + 1, after=after or 0)
+    name = browsing.automation(read.tx, id).id
+    found = events.waiting(read.tx, name, limit + 1, after=after or 0)
     return page_of(found, limit, lambda event: event.seq)
 
 
 @router.get("/automations/{id}/scorecards")
-def score_automation(parts: Parts, id: str, per: str = "week", periods: int = 4) -> list[Scorecard]:
+def score_automation(read: Read, id: str, per: str = "week", periods: int = 4) -> list[Scorecard]:
     """One for each scope in which it has run."""
-    with parts.instance.ledger.read() as tx:
-        found = browsing.automation(tx, id, deleted=True)
-        return scorecards.scorecards(tx, found.id, per=per, periods=periods)
+    found = browsing.automation(read.tx, id, deleted=True)
+    return scorecards.scorecards(read.tx, found.id, per=per, periods=periods)
 
 
 @router.get("/automations/{id}/budget")
-def show_budget(parts: Parts, id: str) -> Spending | None:
-    with parts.instance.ledger.read() as tx:
-        definition = browsing.automation(tx, id).readable_definition()
-        found = spending.of_automations(tx, parts.instance.config.latest(), [definition])
+def show_budget(read: Read, id: str) -> Spending | None:
+    definition = browsing.automation(read.tx, id).readable_definition()
+    found = spending.of_automations(read.tx, read.config, [definition])
     return next(iter(found), None)
 
 
@@ -98,32 +93,28 @@ def resume_automation(parts: Parts, id: str, body: Expecting | None = None) -> S
 
 
 @router.get("/incidents")
-def list_incidents(parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[Incident]:
+def list_incidents(read: Read, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[Incident]:
     """The unresolved ones."""
-    with parts.instance.ledger.read() as tx:
-        found = browsing.open_incidents(tx, limit + 1, after=after)
+    found = browsing.open_incidents(read.tx, limit + 1, after=after)
     return page_of(found, limit, lambda incident: incident.automation_id)
 
 
 @router.get("/budgets")
-def list_budgets(parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[Spending]:
+def list_budgets(read: Read, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[Spending]:
     """The global budgets of config.toml."""
-    with parts.instance.ledger.read() as tx:
-        found = spending.of_shared(tx, parts.instance.config.latest())
+    found = spending.of_shared(read.tx, read.config)
     return slice_of(found, limit, after, lambda each: each.name)
 
 
 @router.get("/timeline")
-def show_timeline(parts: Parts, lanes: Limit = 10) -> Timeline:
-    with parts.instance.ledger.read() as tx:
-        return timeline.around_now(tx, lanes)
+def show_timeline(read: Read, lanes: Limit = 10) -> Timeline:
+    return timeline.around_now(read.tx, lanes)
 
 
 @router.get("/activity")
-def show_activity(parts: Parts) -> Activity:
+def show_activity(read: Read) -> Activity:
     """Runs, tokens and cost in this hour and the 24 before it."""
-    with parts.instance.ledger.read() as tx:
-        return activity.since(tx, tx.now - timeline.PAST)
+    return activity.since(read.tx, read.tx.now - timeline.PAST)
 
 
 def _set_state(parts: Assembly, id: str, state: AutomationState, body: Expecting) -> Summary:

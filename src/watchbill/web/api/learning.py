@@ -18,7 +18,7 @@ from watchbill.learning.promotion.trials import Promotion
 from watchbill.recovery import owner as recovery
 from watchbill.web.api.bodies import Body
 from watchbill.web.paging import PAGE_SIZE, Cursor, Limit, Page, slice_of
-from watchbill.web.parts import Parts
+from watchbill.web.parts import Parts, Read
 
 router = APIRouter()
 
@@ -51,18 +51,14 @@ class RollingBack(InScope):
 
 @router.get("/guidance")
 def list_guidance(
-    parts: Parts, retired: bool = False, limit: Limit = PAGE_SIZE, after: Cursor = None
+    read: Read, retired: bool = False, limit: Limit = PAGE_SIZE, after: Cursor = None
 ) -> Page[Rule]:
-    with parts.instance.ledger.read() as tx:
-        return slice_of(rules.listed(tx, retired_too=retired), limit, after, lambda rule: rule.id)
+    return slice_of(rules.listed(read.tx, retired_too=retired), limit, after, lambda rule: rule.id)
 
 
 @router.get("/guidance/candidates")
-def list_candidates(
-    parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None
-) -> Page[Candidate]:
-    with parts.instance.ledger.read() as tx:
-        return slice_of(candidates.listed(tx), limit, after, lambda each: each.evidence[0].run_id)
+def list_candidates(read: Read, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[Candidate]:
+    return slice_of(candidates.listed(read.tx), limit, after, lambda each: each.evidence[0].run_id)
 
 
 @router.post("/guidance")
@@ -79,9 +75,8 @@ def retire_advice(parts: Parts, id: str) -> Rule:
 
 
 @router.get("/preferences")
-def list_preferences(parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[Profile]:
-    with parts.instance.ledger.read() as tx:
-        found = preferences.profiles(tx)
+def list_preferences(read: Read, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[Profile]:
+    found = preferences.profiles(read.tx)
     return slice_of(found, limit, after, lambda each: derive_id(*vars(each.scope).values()))
 
 
@@ -104,17 +99,13 @@ def roll_preference_back(parts: Parts, body: RollingBack) -> Profile:
 
 
 @router.get("/promotions")
-def list_promotions(
-    parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None
-) -> Page[Promotion]:
-    with parts.instance.ledger.read() as tx:
-        return slice_of(trials.listed(tx), limit, after, lambda promotion: promotion.id)
+def list_promotions(read: Read, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[Promotion]:
+    return slice_of(trials.listed(read.tx), limit, after, lambda promotion: promotion.id)
 
 
 @router.get("/goals")
-def list_goals(parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[GoalView]:
-    with parts.instance.ledger.read() as tx:
-        return slice_of(goals.listed(tx), limit, after, lambda goal: goal.id)
+def list_goals(read: Read, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[GoalView]:
+    return slice_of(goals.listed(read.tx), limit, after, lambda goal: goal.id)
 
 
 @router.post("/goals/{id}/close")

@@ -16,7 +16,7 @@ from watchbill.policy.audit import AuditEntry
 from watchbill.policy.halt import Halt
 from watchbill.web.api.bodies import Body
 from watchbill.web.paging import PAGE_SIZE, Cursor, Limit, Number, Page, page_of, slice_of
-from watchbill.web.parts import Parts
+from watchbill.web.parts import Parts, Read
 
 router = APIRouter()
 
@@ -44,17 +44,15 @@ class Stop(Record):
 
 @router.get("/proposals")
 def list_proposals(
-    parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None
+    read: Read, limit: Limit = PAGE_SIZE, after: Cursor = None
 ) -> Page[ProposalView]:
     """The pending ones, oldest first."""
-    with parts.instance.ledger.read() as tx:
-        return slice_of(decisions.pending(tx), limit, after, lambda proposal: proposal.id)
+    return slice_of(decisions.pending(read.tx), limit, after, lambda proposal: proposal.id)
 
 
 @router.get("/proposals/{id}")
-def show_proposal(parts: Parts, id: str) -> ProposalView:
-    with parts.instance.ledger.read() as tx:
-        return decisions.find(tx, id)
+def show_proposal(read: Read, id: str) -> ProposalView:
+    return decisions.find(read.tx, id)
 
 
 @router.post("/proposals/{id}/approve")
@@ -70,10 +68,9 @@ def reject_proposal(parts: Parts, id: str, body: Because | None = None) -> Propo
 
 @router.get("/inbox")
 def list_messages(
-    parts: Parts, unread: bool = False, limit: Limit = PAGE_SIZE, after: Cursor = None
+    read: Read, unread: bool = False, limit: Limit = PAGE_SIZE, after: Cursor = None
 ) -> Page[InboxMessage]:
-    with parts.instance.ledger.read() as tx:
-        found = reading.page(tx, limit + 1, after=after, unread_only=unread)
+    found = reading.page(read.tx, limit + 1, after=after, unread_only=unread)
     return page_of(found, limit, lambda message: message.id)
 
 
@@ -89,10 +86,9 @@ def mark_message_read(parts: Parts, id: str) -> InboxMessage:
 
 
 @router.get("/deliveries")
-def list_deliveries(parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[Delivery]:
+def list_deliveries(read: Read, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[Delivery]:
     """Those that have not arrived, newest first."""
-    with parts.instance.ledger.read() as tx:
-        found = review.unsettled(tx, limit + 1, after=after)
+    found = review.unsettled(read.tx, limit + 1, after=after)
     return page_of(found, limit, lambda delivery: delivery.id)
 
 
@@ -111,9 +107,8 @@ def cancel_delivery(parts: Parts, id: str) -> Delivery:
 
 
 @router.get("/halt")
-def show_halt(parts: Parts) -> Stop:
-    with parts.instance.ledger.read() as tx:
-        return Stop(halt=halt.current(tx))
+def show_halt(read: Read) -> Stop:
+    return Stop(halt=halt.current(read.tx))
 
 
 @router.post("/halt")
@@ -128,12 +123,10 @@ def lift_halt(parts: Parts) -> Stop:
 
 
 @router.get("/health")
-def show_health(parts: Parts) -> Health:
-    with parts.instance.ledger.read() as tx:
-        return health.report(tx)
+def show_health(read: Read) -> Health:
+    return health.report(read.tx)
 
 
 @router.get("/audit")
-def list_audit(parts: Parts, limit: Limit = PAGE_SIZE, after: Number = None) -> Page[AuditEntry]:
-    with parts.instance.ledger.read() as tx:
-        return page_of(audit.entries(tx, limit + 1, after=after), limit, lambda entry: entry.seq)
+def list_audit(read: Read, limit: Limit = PAGE_SIZE, after: Number = None) -> Page[AuditEntry]:
+    return page_of(audit.entries(read.tx, limit + 1, after=after), limit, lambda entry: entry.seq)

@@ -8,7 +8,7 @@ from watchbill.runbooks.operations import endings, overview, resumes
 from watchbill.runbooks.operations.overview import Listed, Overview
 from watchbill.web.api.bodies import Body
 from watchbill.web.paging import PAGE_SIZE, Cursor, Limit, Page, slice_of
-from watchbill.web.parts import Parts
+from watchbill.web.parts import Parts, Read
 
 router = APIRouter()
 
@@ -24,15 +24,13 @@ class Revising(Idea, Body):
 
 
 @router.get("/runbooks")
-def list_runbooks(parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[Listed]:
-    with parts.instance.ledger.read() as tx:
-        return slice_of(overview.listed(tx), limit, after, lambda runbook: runbook.key)
+def list_runbooks(read: Read, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[Listed]:
+    return slice_of(overview.listed(read.tx), limit, after, lambda runbook: runbook.key)
 
 
 @router.get("/runbooks/{key}")
-def show_runbook(parts: Parts, key: str) -> Overview:
-    with parts.instance.ledger.read() as tx:
-        return overview.show(tx, key)
+def show_runbook(read: Read, key: str) -> Overview:
+    return overview.show(read.tx, key)
 
 
 @router.post("/runbooks/{key}/resume")

@@ -11,7 +11,7 @@ from watchbill.learning.verdicts import Standing
 from watchbill.ledger.schema import storable
 from watchbill.web.api.bodies import Body
 from watchbill.web.paging import PAGE_SIZE, Cursor, Limit, Page, page_of
-from watchbill.web.parts import Parts
+from watchbill.web.parts import Parts, Read
 
 router = APIRouter()
 
@@ -25,7 +25,7 @@ class Judgement(Body):
 
 @router.get("/runs")
 def list_runs(
-    parts: Parts,
+    read: Read,
     automation: str | None = None,
     unsuccessful: bool = False,
     limit: Limit = PAGE_SIZE,
@@ -33,24 +33,21 @@ def list_runs(
 ) -> Page[Run]:
     """Those that have ended, newest first."""
     whose = storable(automation) if automation else None
-    with parts.instance.ledger.read() as tx:
-        found = history.ended(
-            tx, limit + 1, automation_id=whose, after=after, unsuccessful=unsuccessful
-        )
+    found = history.ended(
+        read.tx, limit + 1, automation_id=whose, after=after, unsuccessful=unsuccessful
+    )
     return page_of(found, limit, lambda run: run.run_id)
 
 
 @router.get("/queue")
-def list_live_runs(parts: Parts, limit: Limit = PAGE_SIZE) -> list[Run]:
+def list_live_runs(read: Read, limit: Limit = PAGE_SIZE) -> list[Run]:
     """The first of those that are running or waiting."""
-    with parts.instance.ledger.read() as tx:
-        return history.live(tx, None, limit)[::-1]
+    return history.live(read.tx, None, limit)[::-1]
 
 
 @router.get("/runs/{id}")
-def show_run(parts: Parts, id: str) -> FullRun:
-    with parts.instance.ledger.read() as tx:
-        return history.full(tx, history.expand_id(tx, id))
+def show_run(read: Read, id: str) -> FullRun:
+    return history.full(read.tx, history.expand_id(read.tx, id))
 
 
 @router.post("/runs/{id}/cancel")
@@ -59,9 +56,8 @@ def cancel_run(parts: Parts, id: str) -> FullRun:
 
 
 @router.get("/runs/{id}/verdict")
-def show_verdict(parts: Parts, id: str) -> Standing:
-    with parts.instance.ledger.read() as tx:
-        return judging.look_up(tx, id)
+def show_verdict(read: Read, id: str) -> Standing:
+    return judging.look_up(read.tx, id)
 
 
 @router.post("/runs/{id}/verdict")

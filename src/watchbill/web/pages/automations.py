@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 from urllib.parse import urlencode
 
-from fastapi import APIRouter, Form, Query, Request, Response
+from fastapi import APIRouter, Form, Query, Response
 
 from watchbill.automations.definitions import applied, description
 from watchbill.automations.incidents import incidents
@@ -13,7 +13,7 @@ from watchbill.automations.states import AutomationState, Mode
 from watchbill.automations.views import browsing, explanations, spending, summaries
 from watchbill.learning import scorecards, verdicts
 from watchbill.web.paging import Cursor, page_of
-from watchbill.web.parts import Parts
+from watchbill.web.parts import Parts, Read
 from watchbill.web.rendering import Back, go_to, render
 
 router = APIRouter()
@@ -27,63 +27,57 @@ INCIDENTS_A_PAGE = 20
 
 @router.get("/automations")
 def automations(
-    request: Request,
-    parts: Parts,
+    read: Read,
     q: Annotated[str, Query(max_length=100)] = "",
     state: AutomationState | None = None,
     after: Cursor = None,
 ) -> Response:
-    with parts.instance.ledger.read() as tx:
-        found = browsing.automations(tx, ROWS_A_PAGE + 1, after=after, containing=q, state=state)
-        listed = [summaries.summarise(each, times=1) for each in found]
-        return render(
-            request,
-            tx,
-            "automations",
-            page=page_of(listed, ROWS_A_PAGE, lambda each: each.id),
-            results={each.id: browsing.last_results(tx, each.id, RUNS_IN_A_ROW) for each in found},
-            troubles=browsing.troubles(tx, found),
-            q=q,
-            state=state,
-        )
+    found = browsing.automations(read.tx, ROWS_A_PAGE + 1, after=after, containing=q, state=state)
+    listed = [summaries.summarise(each, times=1) for each in found]
+    return render(
+        read,
+        "automations",
+        page=page_of(listed, ROWS_A_PAGE, lambda each: each.id),
+        results={each.id: browsing.last_results(read.tx, each.id, RUNS_IN_A_ROW) for each in found},
+        troubles=browsing.troubles(read.tx, found),
+        q=q,
+        state=state,
+    )
 
 
 @router.get("/incidents")
-def open_incidents(request: Request, parts: Parts, after: Cursor = None) -> Response:
-    with parts.instance.ledger.read() as tx:
-        found = browsing.open_incidents(tx, INCIDENTS_A_PAGE + 1, after=after)
-        page = page_of(found, INCIDENTS_A_PAGE, lambda incident: incident.automation_id)
-        stopped = browsing.stopped(tx, (incident.automation_id for incident in found))
-        return render(request, tx, "incidents", page=page, stopped=stopped)
+def open_incidents(read: Read, after: Cursor = None) -> Response:
+    found = browsing.open_incidents(read.tx, INCIDENTS_A_PAGE + 1, after=after)
+    page = page_of(found, INCIDENTS_A_PAGE, lambda incident: incident.automation_id)
+    stopped = browsing.stopped(read.tx, (incident.automation_id for incident in found))
+    return render(read, "incidents", page=page, stopped=stopped)
 
 
 @router.get("/automations/{id}")
-def automation(request: Request, parts: Parts, id: str) -> Response:
+def automation(read: Read, id: str) -> Response:
     if incidents.queue_of(id):  # Where the notice of a queue's incident leads.
         return go_to("/incidents")
-    config = parts.instance.config.latest()
-    with parts.instance.ledger.read() as tx:
-        if (name := history.whose(tx, id)) not in applied.by_id(tx, [name]):
-            return go_to(f"/runs?{urlencode({'automation': name})}")  # Only ever run from its file.
-        found = browsing.automation(tx, name, deleted=True)
-        definitions = [found.definition] if found.definition else []
-        runs = history.ended(tx, RUNS_CHARTED, automation_id=name)
-        return render(
-            request,
-            tx,
-            "automation",
-            automation=summaries.summarise(found),
-            why=explanations.explain(tx, found),
-            terms=[row for each in definitions for row in description.rows(each, config)],
-            budgets=spending.of_automations(tx, config, definitions),
-            live=history.live(tx, name, RUNS_IN_A_ROW),
-            runs=runs,
-            objectives=verdicts.objectives(tx, (run.run_id for run in runs)),
-            troubles=browsing.troubles(tx, [found]),
-            stopped=name in browsing.stopped(tx, [name]),
-            places=RUNS_CHARTED,
-            scorecards=scorecards.scorecards(tx, name, periods=WEEKS_SCORED),
-        )
+    tx = read.tx
+    if (name := history.whose(tx, id)) not in applied.by_id(tx, [name]):
+        return go_to(f"/runs?{urlencode({'automation': name})}")  # Only ever run from its file.
+    found = browsing.automation(tx, name, deleted=True)
+    definitions = [found.definition] if found.definition else []
+    runs = history.ended(tx, RUNS_CHARTED, automation_id=name)
+    return render(
+        read,
+        "automation",
+        automation=summaries.summarise(found),
+        why=explanations.explain(tx, found),
+        terms=[row for each in definitions for row in description.rows(each, read.config)],
+        budgets=spending.of_automations(tx, read.config, definitions),
+        live=history.live(tx, name, RUNS_IN_A_ROW),
+        runs=runs,
+        objectives=verdicts.objectives(tx, (run.run_id for run in runs)),
+        troubles=browsing.troubles(tx, [found]),
+        stopped=name in browsing.stopped(tx, [name]),
+        places=RUNS_CHARTED,
+        scorecards=scorecards.scorecards(tx, name, periods=WEEKS_SCORED),
+    )
 
 
 @router.post("/automations/{id}/state")

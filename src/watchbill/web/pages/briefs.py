@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Request, Response
+from fastapi import APIRouter, Form, Response
 
 from watchbill.web.paging import Cursor, page_of
-from watchbill.web.parts import Parts
+from watchbill.web.parts import Parts, Read
 from watchbill.web.rendering import Back, go_to, render
 from watchbill.workflows.brief.findings import holds_a_brief
 from watchbill.workflows.brief.support import mark_support
@@ -19,15 +19,14 @@ BRIEFS_A_PAGE = 20
 
 
 @router.get("/briefs")
-def briefs(request: Request, parts: Parts, after: Cursor = None) -> Response:
+def briefs(parts: Parts, read: Read, after: Cursor = None) -> Response:
     found = store.runs_after(parts.instance.home, after, BRIEFS_A_PAGE + 1)
     page = page_of(found, BRIEFS_A_PAGE, lambda run: run.run_id)
-    with parts.instance.ledger.read() as tx:
-        return render(request, tx, "briefs", page=page)
+    return render(read, "briefs", page=page)
 
 
 @router.get("/briefs/{id}")
-def brief(request: Request, parts: Parts, id: str) -> Response:
+def brief(parts: Parts, read: Read, id: str) -> Response:
     folder = store.find_folder(parts.instance.home, id)
     run, view, report = folder.run(), None, ""
     if run.value is not None:
@@ -36,8 +35,7 @@ def brief(request: Request, parts: Parts, id: str) -> Response:
             view = View(run, snapshot)
         else:
             report = outputs.markdown(run, snapshot)
-    with parts.instance.ledger.read() as tx:
-        return render(request, tx, "brief", run=run, view=view, report=report)
+    return render(read, "brief", run=run, view=view, report=report)
 
 
 @router.post("/briefs/{id}/findings/{finding}/mark")

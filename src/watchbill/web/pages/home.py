@@ -1,6 +1,6 @@
 """The morning page: what waits, what broke, what ran and what it cost."""
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 
 from watchbill.app import decisions, health
 from watchbill.automations.definitions import applied
@@ -10,7 +10,7 @@ from watchbill.delivery import reading
 from watchbill.delivery.messages import MessageKind
 from watchbill.learning import verdicts
 from watchbill.runbooks.operations import overview
-from watchbill.web.parts import Parts
+from watchbill.web.parts import Read
 from watchbill.web.rendering import NEWS, render
 
 router = APIRouter()
@@ -24,36 +24,34 @@ _SHOWN_OTHERWISE = {"halted", "no-daemon", "tick-stale", "circuit-open", "incide
 
 
 @router.get("/")
-def home(request: Request, parts: Parts) -> Response:
-    config = parts.instance.config.latest()
-    with parts.instance.ledger.read() as tx:
-        report = health.report(tx)
-        incidents, open_incidents = browsing.pressing_incidents(tx, MOST_OF_A_KIND)
-        lanes = timeline.around_now(tx, MOST_LANES)
-        near = applied.by_id(tx, (lane.automation_id for lane in lanes.lanes)).values()
-        budgets = spending.of_automations(tx, config, filter(None, (a.definition for a in near)))
-        news = reading.page(tx, NEWS_SEARCHED, unread_only=True, kinds=NEWS)
-        messages = [each for each in news if each.kind is MessageKind.RESULT][:MOST_OF_A_KIND]
-        notices = [each for each in news if each.kind is MessageKind.NOTICE][:MOST_OF_A_KIND]
-        return render(
-            request,
-            tx,
-            "home",
-            proposals=decisions.pending(tx)[:MOST_OF_A_KIND],
-            runbooks=overview.asking(tx),
-            incidents=incidents,
-            stopped=browsing.stopped(tx, (incident.automation_id for incident in incidents)),
-            open_incidents=open_incidents,
-            findings=[
-                finding
-                for finding in report.findings
-                if finding.needs_owner and finding.code not in _SHOWN_OTHERWISE
-            ],
-            messages=messages,
-            notices=notices,
-            objectives=verdicts.objectives(tx, (message.about for message in messages)),
-            day=activity.since(tx, lanes.start),
-            timeline=lanes,
-            budgets=budgets[:MOST_BUDGETS],
-            is_new=not lanes.lanes,
-        )
+def home(read: Read) -> Response:
+    tx = read.tx
+    report = health.report(tx)
+    incidents, open_incidents = browsing.pressing_incidents(tx, MOST_OF_A_KIND)
+    lanes = timeline.around_now(tx, MOST_LANES)
+    near = applied.by_id(tx, (lane.automation_id for lane in lanes.lanes)).values()
+    budgets = spending.of_automations(tx, read.config, filter(None, (a.definition for a in near)))
+    news = reading.page(tx, NEWS_SEARCHED, unread_only=True, kinds=NEWS)
+    messages = [each for each in news if each.kind is MessageKind.RESULT][:MOST_OF_A_KIND]
+    notices = [each for each in news if each.kind is MessageKind.NOTICE][:MOST_OF_A_KIND]
+    return render(
+        read,
+        "home",
+        proposals=decisions.pending(tx)[:MOST_OF_A_KIND],
+        runbooks=overview.asking(tx),
+        incidents=incidents,
+        stopped=browsing.stopped(tx, (incident.automation_id for incident in incidents)),
+        open_incidents=open_incidents,
+        findings=[
+            finding
+            for finding in report.findings
+            if finding.needs_owner and finding.code not in _SHOWN_OTHERWISE
+        ],
+        messages=messages,
+        notices=notices,
+        objectives=verdicts.objectives(tx, (message.about for message in messages)),
+        day=activity.since(tx, lanes.start),
+        timeline=lanes,
+        budgets=budgets[:MOST_BUDGETS],
+        is_new=not lanes.lanes,
+    )

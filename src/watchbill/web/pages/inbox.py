@@ -2,13 +2,13 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Request, Response
+from fastapi import APIRouter, Form, Response
 from pydantic import AwareDatetime
 
 from watchbill.delivery import inbox, reading
 from watchbill.learning import verdicts
 from watchbill.web.paging import Cursor, page_of
-from watchbill.web.parts import Parts
+from watchbill.web.parts import Parts, Read
 from watchbill.web.rendering import Back, go_to, render
 
 router = APIRouter()
@@ -17,14 +17,11 @@ MESSAGES_A_PAGE = 20
 
 
 @router.get("/inbox")
-def messages(
-    request: Request, parts: Parts, unread: bool = False, after: Cursor = None
-) -> Response:
-    with parts.instance.ledger.read() as tx:
-        found = reading.page(tx, MESSAGES_A_PAGE + 1, after=after, unread_only=unread)
-        objectives = verdicts.objectives(tx, (message.about for message in found))
-        page = page_of(found, MESSAGES_A_PAGE, lambda message: message.id)
-        return render(request, tx, "inbox", page=page, unread=unread, objectives=objectives)
+def messages(read: Read, unread: bool = False, after: Cursor = None) -> Response:
+    found = reading.page(read.tx, MESSAGES_A_PAGE + 1, after=after, unread_only=unread)
+    objectives = verdicts.objectives(read.tx, (message.about for message in found))
+    page = page_of(found, MESSAGES_A_PAGE, lambda message: message.id)
+    return render(read, "inbox", page=page, unread=unread, objectives=objectives)
 
 
 @router.post("/inbox/read")

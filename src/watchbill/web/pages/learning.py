@@ -2,14 +2,14 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Request, Response
+from fastapi import APIRouter, Form, Response
 
 from watchbill.automations.definitions.applied import Scope
 from watchbill.learning.goals import owner as goals
 from watchbill.learning.guidance import advice, candidates, rules
 from watchbill.learning.preferences import owner as preferences
 from watchbill.learning.promotion import trials
-from watchbill.web.parts import Parts
+from watchbill.web.parts import Parts, Read
 from watchbill.web.rendering import go_to, render
 
 router = APIRouter()
@@ -18,16 +18,14 @@ Typed = Annotated[str, Form()]
 
 
 @router.get("/guidance")
-def guidance(request: Request, parts: Parts) -> Response:
-    with parts.instance.ledger.read() as tx:
-        return render(
-            request,
-            tx,
-            "guidance",
-            rules=rules.listed(tx, retired_too=True)[::-1],
-            candidates=candidates.listed(tx),
-            promotions=trials.listed(tx)[::-1],
-        )
+def guidance(read: Read) -> Response:
+    return render(
+        read,
+        "guidance",
+        rules=rules.listed(read.tx, retired_too=True)[::-1],
+        candidates=candidates.listed(read.tx),
+        promotions=trials.listed(read.tx)[::-1],
+    )
 
 
 @router.post("/guidance")
@@ -43,9 +41,8 @@ def retire(parts: Parts, id: str) -> Response:
 
 
 @router.get("/preferences")
-def profiles(request: Request, parts: Parts) -> Response:
-    with parts.instance.ledger.read() as tx:
-        return render(request, tx, "preferences", profiles=preferences.profiles(tx))
+def profiles(read: Read) -> Response:
+    return render(read, "preferences", profiles=preferences.profiles(read.tx))
 
 
 @router.post("/preferences/pause")
@@ -65,9 +62,8 @@ def roll_back(parts: Parts, workspace: Typed, preset: Typed, key: Typed) -> Resp
 
 
 @router.get("/goals")
-def all_goals(request: Request, parts: Parts) -> Response:
-    with parts.instance.ledger.read() as tx:
-        return render(request, tx, "goals", goals=goals.listed(tx))
+def all_goals(read: Read) -> Response:
+    return render(read, "goals", goals=goals.listed(read.tx))
 
 
 @router.post("/goals/{id}/close")

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Request, Response
+from fastapi import APIRouter, Form, Response
 
 from watchbill.app import doctor
 from watchbill.automations.operations import halting
@@ -10,25 +10,23 @@ from watchbill.delivery import review
 from watchbill.policy import audit
 from watchbill.recovery import owner as recovery
 from watchbill.web.paging import PAGE_SIZE, Cursor, Number, page_of
-from watchbill.web.parts import Parts
+from watchbill.web.parts import Parts, Read
 from watchbill.web.rendering import Back, go_to, render
 
 router = APIRouter()
 
 
 @router.get("/health")
-def check_up(request: Request, parts: Parts) -> Response:
+def check_up(parts: Parts, read: Read) -> Response:
     report = doctor.examine(parts)
-    with parts.instance.ledger.read() as tx:
-        return render(request, tx, "health", report=report)
+    return render(read, "health", report=report)
 
 
 @router.get("/deliveries")
-def deliveries(request: Request, parts: Parts, after: Cursor = None) -> Response:
-    with parts.instance.ledger.read() as tx:
-        found = review.unsettled(tx, PAGE_SIZE + 1, after=after)
-        page = page_of(found, PAGE_SIZE, lambda delivery: delivery.id)
-        return render(request, tx, "deliveries", page=page)
+def deliveries(read: Read, after: Cursor = None) -> Response:
+    found = review.unsettled(read.tx, PAGE_SIZE + 1, after=after)
+    page = page_of(found, PAGE_SIZE, lambda delivery: delivery.id)
+    return render(read, "deliveries", page=page)
 
 
 @router.post("/deliveries/{id}/retry")
@@ -48,17 +46,15 @@ def give_up(parts: Parts, id: str, back: Back = "/") -> Response:
 
 
 @router.get("/recovery")
-def recovery_jobs(request: Request, parts: Parts) -> Response:
+def recovery_jobs(parts: Parts, read: Read) -> Response:
     status = recovery.status(parts.engine)
-    with parts.instance.ledger.read() as tx:
-        return render(request, tx, "recovery", status=status)
+    return render(read, "recovery", status=status)
 
 
 @router.get("/audit")
-def audit_trail(request: Request, parts: Parts, after: Number = None) -> Response:
-    with parts.instance.ledger.read() as tx:
-        found = audit.entries(tx, PAGE_SIZE + 1, after=after)
-        return render(request, tx, "audit", page=page_of(found, PAGE_SIZE, lambda each: each.seq))
+def audit_trail(read: Read, after: Number = None) -> Response:
+    found = audit.entries(read.tx, PAGE_SIZE + 1, after=after)
+    return render(read, "audit", page=page_of(found, PAGE_SIZE, lambda each: each.seq))
 
 
 @router.post("/halt")

@@ -2,13 +2,13 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Request, Response
+from fastapi import APIRouter, Form, Response
 
 from watchbill.app import decisions
 from watchbill.app.decisions import ProposalView
 from watchbill.policy.proposals import ProposalState
 from watchbill.runbooks.operations import overview
-from watchbill.web.parts import Parts
+from watchbill.web.parts import Parts, Read
 from watchbill.web.rendering import Back, go_to, render
 
 router = APIRouter()
@@ -17,18 +17,16 @@ MOST_ENDED = 20
 
 
 @router.get("/proposals")
-def proposals(request: Request, parts: Parts) -> Response:
-    with parts.instance.ledger.read() as tx:
-        pending = decisions.pending(tx)
-        ended = decisions.ended_lately(tx, len(pending) + MOST_ENDED)
-        runbooks = overview.asking(tx)
-        return render(request, tx, "proposals", proposals=pending, runbooks=runbooks, ended=ended)
+def proposals(read: Read) -> Response:
+    pending = decisions.pending(read.tx)
+    ended = decisions.ended_lately(read.tx, len(pending) + MOST_ENDED)
+    runbooks = overview.asking(read.tx)
+    return render(read, "proposals", proposals=pending, runbooks=runbooks, ended=ended)
 
 
 @router.get("/proposals/{id}")
-def proposal(request: Request, parts: Parts, id: str) -> Response:
-    with parts.instance.ledger.read() as tx:
-        return render(request, tx, "proposal", proposal=decisions.find(tx, id))
+def proposal(read: Read, id: str) -> Response:
+    return render(read, "proposal", proposal=decisions.find(read.tx, id))
 
 
 @router.post("/proposals/{id}/approve")

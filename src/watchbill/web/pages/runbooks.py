@@ -2,14 +2,14 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Request, Response
+from fastapi import APIRouter, Form, Response
 
 from watchbill.base.userfiles import Source
 from watchbill.runbooks.model.requests import Ending
 from watchbill.runbooks.model.states import ENDED
 from watchbill.runbooks.operations import endings, overview, resumes
 from watchbill.web.paging import PAGE_SIZE, Cursor, slice_of
-from watchbill.web.parts import Parts
+from watchbill.web.parts import Parts, Read
 from watchbill.web.rendering import Back, go_to, render
 
 router = APIRouter()
@@ -18,17 +18,15 @@ Typed = Annotated[str, Form()]
 
 
 @router.get("/runbooks")
-def runbooks(request: Request, parts: Parts, after: Cursor = None) -> Response:
-    with parts.instance.ledger.read() as tx:
-        page = slice_of(overview.listed(tx), PAGE_SIZE, after, lambda runbook: runbook.key)
-        return render(request, tx, "runbooks", page=page)
+def runbooks(read: Read, after: Cursor = None) -> Response:
+    page = slice_of(overview.listed(read.tx), PAGE_SIZE, after, lambda runbook: runbook.key)
+    return render(read, "runbooks", page=page)
 
 
 @router.get("/runbooks/{key}")
-def runbook(request: Request, parts: Parts, key: str) -> Response:
-    with parts.instance.ledger.read() as tx:
-        found = overview.show(tx, key)
-        return render(request, tx, "runbook", runbook=found, has_ended=found.state in ENDED)
+def runbook(read: Read, key: str) -> Response:
+    found = overview.show(read.tx, key)
+    return render(read, "runbook", runbook=found, has_ended=found.state in ENDED)
 
 
 @router.post("/runbooks/{key}/resume")

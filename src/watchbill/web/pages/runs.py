@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Request, Response
+from fastapi import APIRouter, Form, Response
 
 from watchbill.automations.definitions import applied, description
 from watchbill.automations.definitions.definition import WorkflowWork
@@ -16,7 +16,7 @@ from watchbill.learning.preferences import owner as preferences
 from watchbill.learning.preferences.catalog import CATALOG
 from watchbill.ledger.schema import storable
 from watchbill.web.paging import PAGE_SIZE, Cursor, page_of
-from watchbill.web.parts import Parts
+from watchbill.web.parts import Parts, Read
 from watchbill.web.rendering import Back, go_to, render
 
 router = APIRouter()
@@ -26,48 +26,43 @@ MOST_LIVE = 10
 
 @router.get("/runs")
 def runs(
-    request: Request,
-    parts: Parts,
+    read: Read,
     automation: str = "",
     unsuccessful: bool = False,
     after: Cursor = None,
 ) -> Response:
     whose = storable(automation) or None
-    with parts.instance.ledger.read() as tx:
-        found = history.ended(
-            tx, PAGE_SIZE + 1, automation_id=whose, after=after, unsuccessful=unsuccessful
-        )
-        return render(
-            request,
-            tx,
-            "runs",
-            page=page_of(found, PAGE_SIZE, lambda run: run.run_id),
-            live=[] if after or unsuccessful else history.live(tx, whose, MOST_LIVE),
-            objectives=verdicts.objectives(tx, (run.run_id for run in found)),
-            automation=whose,
-            unsuccessful=unsuccessful,
-        )
+    found = history.ended(
+        read.tx, PAGE_SIZE + 1, automation_id=whose, after=after, unsuccessful=unsuccessful
+    )
+    return render(
+        read,
+        "runs",
+        page=page_of(found, PAGE_SIZE, lambda run: run.run_id),
+        live=[] if after or unsuccessful else history.live(read.tx, whose, MOST_LIVE),
+        objectives=verdicts.objectives(read.tx, (run.run_id for run in found)),
+        automation=whose,
+        unsuccessful=unsuccessful,
+    )
 
 
 @router.get("/runs/{id}")
-def run(request: Request, parts: Parts, id: str) -> Response:
-    config = parts.instance.config.latest()
-    with parts.instance.ledger.read() as tx:
-        found = history.full(tx, history.expand_id(tx, id))
-        waiting = {} if found.ended_at else applied.by_id(tx, [found.automation_id])
-        return render(
-            request,
-            tx,
-            "run",
-            run=found,
-            outcome=explanations.outcome_words(found),
-            standing=verdicts.standing(tx, found),
-            terms=description.rows(found.definition, config) if found.definition else [],
-            payload=payloads.payload_of(tx, found.run_id),
-            trouble=browsing.troubles(tx, waiting.values()).get(found.automation_id),
-            brief_id=_brief_id(found),
-            catalog=CATALOG,
-        )
+def run(read: Read, id: str) -> Response:
+    tx = read.tx
+    found = history.full(tx, history.expand_id(tx, id))
+    waiting = {} if found.ended_at else applied.by_id(tx, [found.automation_id])
+    return render(
+        read,
+        "run",
+        run=found,
+        outcome=explanations.outcome_words(found),
+        standing=verdicts.standing(tx, found),
+        terms=description.rows(found.definition, read.config) if found.definition else [],
+        payload=payloads.payload_of(tx, found.run_id),
+        trouble=browsing.troubles(tx, waiting.values()).get(found.automation_id),
+        brief_id=_brief_id(found),
+        catalog=CATALOG,
+    )
 
 
 @router.post("/runs/{id}/verdict")
