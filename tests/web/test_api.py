@@ -9,7 +9,7 @@ from tests.support.automations import agent, message, routine
 from tests.support.model_server import say
 from tests.web import scene
 from tests.web.test_guard import code
-from watchbill.delivery import reading
+from watchbill.delivery import inbox
 from watchbill.ledger import duty
 from watchbill.web.api import router
 
@@ -45,7 +45,7 @@ def test_paging_gives_everything_once_and_in_order(wb, configure, clock, api):
 
 
 def test_marking_all_as_read_spares_what_arrived_later(wb, clock, api, monkeypatch):
-    monkeypatch.setattr(reading, "_BATCH", 2)
+    monkeypatch.setattr(inbox, "_BATCH", 2)
     for _ in range(3):
         wb.run(message())
     seen = clock.now().isoformat()

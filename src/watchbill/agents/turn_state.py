@@ -234,9 +234,7 @@ def _check_schema_of(turn: Turn) -> None:
         if turn.output_schema is not None:
             check_output_schema(turn.output_schema)
     except BadInput as error:
-        raise Failed(
-            FailureClass.CONFIGURATION, Phase.SETUP, error.code, error.message, error.remedy
-        ) from error
+        raise Failed.of(error, FailureClass.CONFIGURATION, Phase.SETUP) from error
 
 
 def _instructions_for(turn: Turn) -> str:

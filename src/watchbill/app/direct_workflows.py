@@ -86,7 +86,7 @@ def run_for_owner(
             halt.require_lifted(tx)  # Before the files are read, which may take a while.
         agent = resolve_agent(instance.config.load(), preset=preset, model=model)
         resume = tuple(find_folder(instance.home, each).path.name for each in request.resume)
-        request = request.model_copy(update={"resume": resume, "remedies": _OWNERS_REMEDIES})
+        request = request.but(resume=resume, remedies=_OWNERS_REMEDIES)
         reader = Reader(workflow, say, urls.fetch, request.notes)
         request = _with_files_read(instance, reader, request, files)
         say(f"Using {agent.model}.")
@@ -194,4 +194,4 @@ def _with_files_read(
         materials = snapshot["materials"] if workflow.takes_materials else []
         sources = [workspace / each["sourceRef"] for each in materials]
         outputs.check_folder(request.out, sources, is_brief=workflow.is_brief)
-    return request.model_copy(update={"inputs": inputs})
+    return request.but(inputs=inputs)

@@ -31,7 +31,7 @@ class Health(Record):
     def adding(self, more: list[Finding]) -> "Health":
         findings = sorted([*self.findings, *more], key=lambda finding: not finding.needs_owner)
         ready = not any(finding.needs_owner for finding in findings)
-        return self.model_copy(update={"findings": tuple(findings), "ready": ready})
+        return self.but(findings=tuple(findings), ready=ready)
 
 
 def report(tx: Tx) -> Health:

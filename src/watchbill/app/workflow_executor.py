@@ -20,7 +20,7 @@ from watchbill.automations.receipts import Receipt, Result, not_begun
 from watchbill.base.cancel import CancelSignal
 from watchbill.base.digests import derive_id
 from watchbill.base.errors import WatchbillError
-from watchbill.base.failures import Failure, FailureClass, Phase
+from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.base.home import Home
 from watchbill.base.secrets import Secrets
 from watchbill.instance import Instance
@@ -72,15 +72,15 @@ class WorkflowExecutor(ModelExecutor):
             secrets = self._secrets()
             workflow, request = await self._find(work.workflow, Path(definition.workspace))
         except WatchbillError as error:
-            return not_begun(_unavailable(error))
+            return not_begun(Failed.of(error, FailureClass.CONFIGURATION, Phase.SETUP).failure)
         *earlier, name = _folder_names(self._home, snapshot.run_id)
-        request = request.model_copy(update={"run_id": name, "resume": (*request.resume, *earlier)})
+        request = request.but(run_id=name, resume=(*request.resume, *earlier))
         runner = self._runners.get(work.agent)
         journal = Journal(gate, secrets)
         caps = (limits.max_total_tokens, limits.max_cost, snapshot.ceiling_in_force)
         access = ModelAccess(work.agent, runner, secrets, journal, *caps, bool(snapshot.ceiling))
         outcome = await self._settle(Execution(self._home, workflow, request, access, cancel))
-        return _receipt(outcome, definition, secrets).model_copy(update={"steps": journal.close()})
+        return _receipt(outcome, definition, secrets).but(steps=journal.close())
 
     async def _find(self, pinned: PinnedWorkflow, workspace: Path) -> "tuple[Workflow, RunRequest]":
         from watchbill.workflows.programs.registry import find_pinned
@@ -109,16 +109,6 @@ def _folder_names(home: Home, run_id: str) -> list[str]:
     while RunFolder(home, names[-1]).has_record:
         names.append(derive_id(run_id, str(len(names))))
     return names
-
-
-def _unavailable(error: WatchbillError) -> Failure:
-    return Failure(
-        failure_class=FailureClass.CONFIGURATION,
-        phase=Phase.SETUP,
-        code=error.code,
-        message=error.message,
-        remedy=error.remedy,
-    )
 
 
 def _receipt(outcome: "Outcome", definition: Definition, secrets: Secrets) -> Receipt:

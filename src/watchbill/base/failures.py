@@ -1,7 +1,9 @@
 """Why work did not succeed. A failure is made where it happens, never guessed from error text."""
 
 from enum import StrEnum
+from typing import Any, Self
 
+from watchbill.base.errors import WatchbillError
 from watchbill.base.records import Record
 
 
@@ -67,3 +69,7 @@ class Failed(Exception):
             retryable=retryable,
             retry_after=retry_after,
         )
+
+    @classmethod
+    def of(cls, error: WatchbillError, kind: FailureClass, phase: Phase, **retry: Any) -> Self:
+        return cls(kind, phase, error.code, error.message, error.remedy, **retry)

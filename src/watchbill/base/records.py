@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
-from watchbill.base.errors import suggest
+from watchbill.base.errors import BadInput, suggest
 
 MAX_PROBLEMS = 50
 
@@ -82,6 +82,15 @@ def key_error(key: str, problem: str) -> PydanticCustomError:
 
 class Choice(StrEnum):
     """One of a fixed set of words, in any letter case and with `_` for `-`."""
+
+    @classmethod
+    def parse(cls, typed: str, what: str, code: str = "invalid-input") -> Self:
+        """For a word from a command line, where a space may stand for a hyphen too."""
+        try:
+            return cls("-".join(typed.split()))
+        except ValueError:
+            remedy = f"Choose from: {', '.join(cls)}."
+            raise BadInput(code, f"{typed[:40]!r} is not {what}.", remedy) from None
 
     @classmethod
     def _missing_(cls, value: object) -> Self | None:

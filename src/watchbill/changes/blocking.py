@@ -21,10 +21,9 @@ async def off_loop(operation: Callable[P, T], *arguments: P.args, **options: P.k
         await asyncio.gather(running, return_exceptions=True)
         raise
     except Refused as error:
-        details = (error.code, error.message, error.remedy)
         if isinstance(error, GitFailed):
-            raise Failed(FailureClass.INFRASTRUCTURE, Phase.WORK, *details) from error
-        raise Failed(FailureClass.CONFIGURATION, Phase.SETUP, *details) from error
+            raise Failed.of(error, FailureClass.INFRASTRUCTURE, Phase.WORK) from error
+        raise Failed.of(error, FailureClass.CONFIGURATION, Phase.SETUP) from error
     except OSError as error:
         remedy = "Check the free space on the disk, and the permissions of that file."
         details = ("files-failed", f"A file could not be read or written: {error}", remedy)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from watchbill.base.errors import BadInput, suggest
+from watchbill.base.errors import BadInput
 from watchbill.base.unattended import require_owner
 from watchbill.cli.output import Json, fields, local, note, say, show, table
 
@@ -182,13 +182,9 @@ def mark(
     from watchbill.workflows.results.records import Support
 
     require_owner("mark a finding's support")
-    try:
-        label = Support("-".join(support.split()))
-    except ValueError:
-        message = f"{support[:40]!r} is not a label of support."
-        raise BadInput("invalid-input", message, suggest("", Support)) from None
+    label = Support.parse(support, "a label of support")
     run = mark_support(Home.find(), run_id, finding, label, remark)
-    show(run, as_json, lambda _: say(f"Marked {finding} {label}. See {run.outputs[-1]}"))
+    show(run, as_json, f"Marked {finding} {label}. See {run.outputs[-1]}")
 
 
 def _print_report(markdown: str) -> None:

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from watchbill.base.errors import BadInput, Refused, suggest
+from watchbill.base.errors import BadInput, Refused
 from watchbill.base.files import PRIVATE, write_file
 from watchbill.base.unattended import require_owner
-from watchbill.cli.output import Json, note, print_json, say
+from watchbill.cli.output import Json, note, print_json, say, show
 from watchbill.cli.session import instance_alone
 
 if TYPE_CHECKING:
@@ -57,21 +57,13 @@ def token(
     from watchbill.web import credentials
 
     require_owner("read a token")
-    try:
-        chosen = credentials.Role(role)
-    except ValueError:
-        message = f"{role[:40]!r} is not a role."
-        raise BadInput(
-            "invalid-input", message, suggest(role, map(str, credentials.Role))
-        ) from None
+    chosen = credentials.Role.parse(role, "a role")
     with instance_alone() as instance:
         if rotate:
             credentials.rotate(instance, chosen)
         current = credentials.Credentials.current(instance)
-    if as_json:
-        print_json({"role": chosen, "token": current.token(chosen), "file": current.file(chosen)})
-    else:
-        say(current.token(chosen))
+    secret = current.token(chosen)
+    show({"role": chosen, "token": secret, "file": current.file(chosen)}, as_json, secret)
 
 
 def _address(instance: "Instance", *, public: bool) -> str:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from watchbill.base.clock import Clock
-from watchbill.base.errors import BadInput, suggest
+from watchbill.base.errors import BadInput
 from watchbill.base.home import Home
 from watchbill.base.secrets import Secrets
 from watchbill.base.userfiles import MAX_FILE_BYTES
@@ -62,7 +62,7 @@ def new(
         raise BadInput("invalid-input", "--template and --from-run are both given.", "Give one.")
     made = {"path": path.absolute(), "id": starters.write_spec(spec, path)}
     then = f"watchbill forge validate {shlex.quote(str(path))}"
-    show(made, as_json, lambda _: say(f"Wrote {path}. Edit it, and then run: {then}"))
+    show(made, as_json, f"Wrote {path}. Edit it, and then run: {then}")
 
 
 @commands.command()
@@ -126,12 +126,7 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show a stored candidate, run or build."""
-    try:
-        chosen = Kind(kind)
-    except ValueError:
-        message = f"{kind[:40]!r} is not something that the forge keeps."
-        raise BadInput("invalid-input", message, suggest(kind, map(str, Kind))) from None
-    match chosen:
+    match Kind.parse(kind, "something that the forge keeps"):
         case Kind.CANDIDATE:
             show(inspection.candidate(Home.find(), name), as_json, _print_candidate)
         case Kind.RUN:

@@ -6,9 +6,8 @@ from typing import Annotated
 import typer
 
 from watchbill.base.findings import count
-from watchbill.base.unattended import require_owner
-from watchbill.cli.output import Json, fields, local, one_line, print_json, say, show, table
-from watchbill.cli.session import assembled, opened, remind_of_daemon
+from watchbill.cli.output import Json, fields, local, one_line, say, show, table
+from watchbill.cli.session import as_owner, assembled, opened, remind_of_daemon
 from watchbill.learning.goals import events, owner
 from watchbill.learning.goals.owner import GoalView
 
@@ -31,8 +30,7 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Set a goal. It does nothing until an event comes."""
-    require_owner("set a goal")
-    with assembled() as assembly:
+    with as_owner("set a goal") as assembly:
         found = owner.add(
             assembly.engine,
             goal_id,
@@ -54,15 +52,11 @@ def notify(
     as_json: Json = False,
 ) -> None:
     """Report an event, which brings a reminder or, if you have set that up, one draft."""
-    require_owner("report an event")
-    with assembled() as assembly:
+    with as_owner("report an event") as assembly:
         accepted = events.notify(assembly.engine, goal_id, text, key)
-    if as_json:
-        print_json(accepted)
-    elif accepted.replayed:
-        say(f"That event was reported before. Its response is {accepted.state}.")
-    else:
-        say(f"Noted. It will be answered from {local(accepted.due_at)}.")
+    again = f"That event was reported before. Its response is {accepted.state}."
+    noted = f"Noted. It will be answered from {local(accepted.due_at)}."
+    show(accepted, as_json, again if accepted.replayed else noted)
     with opened() as watchbill:
         remind_of_daemon(watchbill)
 
@@ -84,8 +78,7 @@ def show_goal(goal_id: GoalId, as_json: Json = False) -> None:
 @commands.command()
 def reject(goal_id: GoalId, as_json: Json = False) -> None:
     """Stop what is waiting or being drafted. The goal and its finished drafts stay."""
-    require_owner("reject a draft")
-    with assembled() as assembly, assembly.engine.write() as ctx:
+    with as_owner("reject a draft") as assembly, assembly.engine.write() as ctx:
         found = owner.reject(ctx, goal_id)
     show(found, as_json, _print_goal)
 
@@ -93,8 +86,7 @@ def reject(goal_id: GoalId, as_json: Json = False) -> None:
 @commands.command()
 def close(goal_id: GoalId, as_json: Json = False) -> None:
     """End a goal, so that it takes no more events."""
-    require_owner("close a goal")
-    with assembled() as assembly, assembly.engine.write() as ctx:
+    with as_owner("close a goal") as assembly, assembly.engine.write() as ctx:
         found = owner.close(ctx, goal_id)
     show(found, as_json, _print_goal)
 

@@ -7,10 +7,9 @@ import typer
 from watchbill.automations.scheduler.coordinator import Coordinator
 from watchbill.base.findings import count
 from watchbill.base.interrupts import stopping_on_signals
-from watchbill.base.unattended import require_owner
 from watchbill.cli.decisions import show_filed
 from watchbill.cli.output import Json, fields, local, print_json, say, show
-from watchbill.cli.session import AutomationId, assembled
+from watchbill.cli.session import AutomationId, as_owner, assembled
 from watchbill.learning.guidance import advice, analyst, candidates, rules
 from watchbill.learning.guidance.rules import Rule
 
@@ -56,16 +55,14 @@ def advise(
     as_json: Json = False,
 ) -> None:
     """Propose advice of your own for a candidate."""
-    require_owner("write advice")
-    with assembled() as assembly:
+    with as_owner("write advice") as assembly:
         show_filed(assembly, advice.propose(assembly.engine, automation, text).id, as_json)
 
 
 @commands.command()
 def draft(automation: AutomationId, as_json: Json = False) -> None:
     """Have one tool-less run propose advice, from the misses and your comments."""
-    require_owner("have advice drafted")
-    with assembled() as assembly:
+    with as_owner("have advice drafted") as assembly:
         coordinator = Coordinator(assembly.engine)
         with stopping_on_signals(coordinator.stop, pass_on=True):
             proposal = analyst.draft(assembly.engine, coordinator, automation)
@@ -78,8 +75,7 @@ def retire(
     as_json: Json = False,
 ) -> None:
     """Take a rule out of the prompt, for good."""
-    require_owner("retire advice")
-    with assembled() as assembly, assembly.instance.ledger.write() as tx:
+    with as_owner("retire advice") as assembly, assembly.instance.ledger.write() as tx:
         retired = rules.retire(tx, rule)
     show(retired, as_json, _print_rule)
 

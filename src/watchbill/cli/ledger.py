@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from watchbill.base.unattended import require_owner
-from watchbill.cli.output import Json, fields, local, print_json, say
+from watchbill.cli.output import Json, fields, local, print_json, say, show
 from watchbill.cli.session import opened
 
 commands = typer.Typer()
@@ -24,12 +24,8 @@ def backup(
     """Write the ledger, configuration and workflows to one file, even while the daemon runs."""
     with opened(forgiving=True) as watchbill:
         written = watchbill.backup(path, overwrite=force, secrets=secrets)
-    if as_json:
-        print_json({"path": written})
-    else:
-        say(f"Wrote and verified {written}")
-        if not secrets:
-            say("It leaves out secrets.env. To add that, use --secrets.")
+    left_out = "" if secrets else "\nIt leaves out secrets.env. To add that, use --secrets."
+    show({"path": written}, as_json, f"Wrote and verified {written}{left_out}")
 
 
 @commands.command()

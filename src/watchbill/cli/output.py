@@ -16,9 +16,12 @@ _LAST_COLUMN = 20
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def show(value: T, as_json: bool, render: Callable[[T], None]) -> None:
+def show(value: T, as_json: bool, render: Callable[[T], None] | str) -> None:
+    """The value as JSON, or else for people: by a function, or as this text."""
     if as_json:
         print_json(value)
+    elif isinstance(render, str):
+        say(render)
     else:
         render(value)
 

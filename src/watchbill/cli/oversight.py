@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from watchbill.base.unattended import require_owner
-from watchbill.cli.output import Json, local, note, print_json, say, show, table
+from watchbill.cli.output import Json, local, note, say, show, table
 from watchbill.cli.session import Limit, assembled, opened, reading
 
 if TYPE_CHECKING:
@@ -34,11 +34,9 @@ def halt(
         stop = halting.halt(assembly.engine, reason)
     if stop.unrecorded:
         note(f"{stop.unrecorded}\nThe halt holds all the same, and is recorded once that is over.")
-    if as_json:
-        print_json({"halted": True, **vars(stop)})
-    else:
-        say(f"Halted since {local(stop.since)}. Running work is being cancelled.")
-        say("Nothing runs and nothing is sent until `watchbill unhalt`.")
+    now = f"Halted since {local(stop.since)}. Running work is being cancelled."
+    then = "Nothing runs and nothing is sent until `watchbill unhalt`."
+    show({"halted": True, **vars(stop)}, as_json, f"{now}\n{then}")
 
 
 @commands.command()
@@ -46,10 +44,8 @@ def unhalt(as_json: Json = False) -> None:
     """Lift the halt. Slots that passed during it stay skipped."""
     with opened() as watchbill:
         lifted = watchbill.unhalt()
-    if as_json:
-        print_json({"halted": False, "changed": lifted})
-    else:
-        say("The halt is lifted." if lifted else "Watchbill was not halted.")
+    said = "The halt is lifted." if lifted else "Watchbill was not halted."
+    show({"halted": False, "changed": lifted}, as_json, said)
 
 
 @commands.command()

@@ -11,9 +11,8 @@ from watchbill.automations.definitions.applied import Scope
 from watchbill.automations.definitions.resolve import resolve_scope
 from watchbill.automations.write_context import WriteContext
 from watchbill.base.findings import count
-from watchbill.base.unattended import require_owner
 from watchbill.cli.output import Json, fields, local, print_json, say, show, table
-from watchbill.cli.session import RunId, assembled
+from watchbill.cli.session import RunId, as_owner
 from watchbill.learning.preferences import owner
 from watchbill.learning.preferences.catalog import CATALOG
 from watchbill.learning.preferences.hypotheses import Hypothesis
@@ -56,8 +55,7 @@ def choose(
 @commands.command()
 def feedback(run_id: RunId, setting: Setting, as_json: Json = False) -> None:
     """Say how you would have liked one result. Recovery activates what you keep asking for."""
-    require_owner("give feedback")
-    with assembled() as assembly, assembly.engine.write() as ctx:
+    with as_owner("give feedback") as assembly, assembly.engine.write() as ctx:
         profile = owner.feedback(ctx, run_id, setting)
     show(profile, as_json, _print_profile)
 
@@ -116,21 +114,19 @@ def forget(
     """Delete all of a scope's preferences and signals."""
     with _in_scope("forget preferences", workspace, preset) as (ctx, scope):
         emptied = owner.forget_everywhere(ctx.tx) if everywhere else [owner.forget(ctx.tx, scope)]
-    show(emptied, as_json, lambda _: say(f"Forgot everything in {count(len(emptied), 'scope')}."))
+    show(emptied, as_json, f"Forgot everything in {count(len(emptied), 'scope')}.")
 
 
 @commands.command()
 def export(as_json: Annotated[bool, typer.Option("--json", help="It always is.")] = False) -> None:
     """Print every scope's preferences and signals as JSON."""
-    require_owner("export preferences")
-    with assembled() as assembly, assembly.instance.ledger.read() as tx:
+    with as_owner("export preferences") as assembly, assembly.instance.ledger.read() as tx:
         print_json(owner.profiles(tx))
 
 
 @contextmanager
 def _in_scope(act: str, workspace: Path, preset: str) -> Iterator[tuple[WriteContext, Scope]]:
-    require_owner(act)
-    with assembled() as assembly, assembly.engine.write() as ctx:
+    with as_owner(act) as assembly, assembly.engine.write() as ctx:
         yield ctx, resolve_scope(workspace, preset, ctx.config)
 
 

@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
-from watchbill.base.unattended import require_owner
 from watchbill.cli.output import Json, fields, local, print_json, say, show, table
-from watchbill.cli.session import RunId, assembled, opened, remind_of_daemon
+from watchbill.cli.session import RunId, as_owner, assembled, opened, remind_of_daemon
 from watchbill.recovery import owner
 from watchbill.recovery.intents import Receipt
 from watchbill.recovery.owner import JobView, Status
@@ -46,8 +45,7 @@ def enable(
     as_json: Json = False,
 ) -> None:
     """Set a job up in config.toml, preview it, show the receipt, and activate it."""
-    require_owner("enable recovery")
-    with assembled() as assembly:
+    with as_owner("enable recovery") as assembly:
         found = owner.enable(
             assembly.engine,
             name,
@@ -73,8 +71,7 @@ def enable(
 @commands.command()
 def preview(name: JobName = None, as_json: Json = False) -> None:
     """Plan and verify every step of a job, and change nothing."""
-    require_owner("preview recovery")
-    with assembled() as assembly:
+    with as_owner("preview recovery") as assembly:
         found = owner.preview(assembly.engine, name)
     show(found, as_json, _print_receipt)
     if found.status != "succeeded":
@@ -84,8 +81,7 @@ def preview(name: JobName = None, as_json: Json = False) -> None:
 @commands.command()
 def disable(name: JobName = None, as_json: Json = False) -> None:
     """Pause a job."""
-    require_owner("disable recovery")
-    with assembled() as assembly:
+    with as_owner("disable recovery") as assembly:
         show(owner.disable(assembly.engine, name), as_json, _print_status)
 
 

@@ -222,7 +222,7 @@ def release(run_id: OptionalId = None, as_json: Json = False) -> None:
     """Let the conversations of an ended runbook make changes again. Only the owner can."""
     with _named(run_id, anywhere=True) as handle:
         status = endings.release(handle)
-    show(status, as_json, lambda _: say(f"The conversations of {status.run_id} are free."))
+    show(status, as_json, f"The conversations of {status.run_id} are free.")
 
 
 @commands.command("forget-jobs")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from watchbill.base.unattended import require_owner
 from watchbill.cli.output import note
 
 if TYPE_CHECKING:
@@ -39,6 +40,12 @@ def assembled(*, forgiving: bool = False) -> "closing[Assembly]":
     from watchbill.instance import Instance
 
     return closing(assemble(Instance.open(forgiving=forgiving)))
+
+
+def as_owner(act: str) -> "closing[Assembly]":
+    """`assembled`, for an act that no agent may take."""
+    require_owner(act)
+    return assembled()
 
 
 def remind_of_daemon(watchbill: "Watchbill") -> None:

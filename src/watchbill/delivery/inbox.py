@@ -1,15 +1,18 @@
 """The local inbox. It is in the ledger, so a message arrives in the transaction that posts it."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 import sqlalchemy as sa
 
+from watchbill.base.digests import derive_id
 from watchbill.delivery.messages import Message, MessageKind
+from watchbill.instance import Instance
 from watchbill.ledger import Tx
 from watchbill.ledger.prefixes import expand
-from watchbill.ledger.schema import Moment, Prose, choice, metadata, required
+from watchbill.ledger.schema import Moment, Prose, choice, metadata, required, storable
 
 inbox = sa.Table(
     "inbox",
@@ -26,6 +29,10 @@ inbox = sa.Table(
     sa.Index(None, "unread", "updated_at"),
     sa.Index(None, "updated_at"),
 )
+_BATCH = 500
+_PAUSE_SECONDS = 0.02
+
+_UNREAD = inbox.c.unread == sa.true()
 _REVISIONS = sa.select(inbox.c.id, inbox.c.revision)
 _REMOVE = inbox.delete().where(inbox.c.id == sa.bindparam("this"))
 
@@ -57,12 +64,55 @@ def put(tx: Tx, messages: Sequence[Message]) -> None:
     tx.insert(inbox, [_row(message, tx.now) for message in newest.values()])
 
 
-def messages(tx: Tx, *, unread_only: bool, limit: int) -> list[InboxMessage]:
-    """Newest first."""
+def messages(
+    tx: Tx,
+    limit: int,
+    *,
+    after: str | None = None,
+    unread_only: bool = False,
+    kinds: Collection[MessageKind] = (),
+) -> list[InboxMessage]:
+    """Newest first, going on after the message with the id `after`."""
     query = inbox.select().order_by(inbox.c.updated_at.desc(), inbox.c.id).limit(limit)
+    if after:
+        last = storable(after)
+        moment = tx.value(sa.select(inbox.c.updated_at).filter_by(id=last))
+        if moment is None:  # It was pruned, as was all that is older and had been read.
+            return []
+        query = query.where(
+            inbox.c.updated_at <= moment, (inbox.c.updated_at < moment) | (inbox.c.id > last)
+        )
     if unread_only:
-        query = query.where(inbox.c.unread == sa.true())
+        query = query.where(_UNREAD)
+    if kinds:
+        query = query.where(inbox.c.kind.in_(kinds))
     return [InboxMessage(*row) for row in tx.rows(query)]
+
+
+def count_unread(tx: Tx, at_most: int, kinds: Collection[MessageKind] = ()) -> int:
+    some = sa.select(inbox.c.id).where(_UNREAD).limit(at_most)
+    if kinds:
+        some = some.where(inbox.c.kind.in_(kinds))
+    return int(tx.value(sa.select(sa.func.count()).select_from(some.subquery())))
+
+
+def mark_result_read(tx: Tx, run_id: str) -> None:
+    its_message = inbox.c.id == derive_id(MessageKind.RESULT, run_id)
+    tx.execute(inbox.update().where(its_message).values(unread=False))
+
+
+def mark_read_until(instance: Instance, moment: datetime) -> int:
+    """Mark all that had arrived by then. The pauses let another process's tick take the lock."""
+    batch = sa.select(inbox.c.id).where(_UNREAD, inbox.c.updated_at <= moment).limit(_BATCH)
+    mark = inbox.update().where(inbox.c.id.in_(batch)).values(unread=False)
+    total = 0
+    while True:
+        with instance.ledger.write() as tx:
+            marked = tx.execute(mark).rowcount
+        total += marked
+        if marked < _BATCH:
+            return total
+        instance.clock.wait(threading.Event(), _PAUSE_SECONDS)
 
 
 def read(tx: Tx, typed: str) -> InboxMessage:
@@ -73,8 +123,7 @@ def read(tx: Tx, typed: str) -> InboxMessage:
 
 
 def mark_all_read(tx: Tx) -> int:
-    unread = inbox.update().where(inbox.c.unread == sa.true())
-    return tx.execute(unread.values(unread=False)).rowcount
+    return tx.execute(inbox.update().where(_UNREAD).values(unread=False)).rowcount
 
 
 def prune(tx: Tx, before: datetime, limit: int) -> int:

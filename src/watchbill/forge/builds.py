@@ -90,7 +90,7 @@ def copy_wheel(report: BuildReport, folder: Path) -> BuildReport:
     with refusing_failed_writes():
         folder.mkdir(parents=True, exist_ok=True)
         write_file(target, report.wheel.read_bytes())
-    return report.model_copy(update={"wheel": target})
+    return report.but(wheel=target)
 
 
 def find(home: Home, prefix: str, clock: Clock) -> BuildReport:
@@ -103,7 +103,7 @@ def find(home: Home, prefix: str, clock: Clock) -> BuildReport:
         wheel = folder / report.wheel.name
         if digest_bytes(wheel.read_bytes()) != report.archive_hash:
             raise ValueError
-    return _with_facts(home, report.model_copy(update={"wheel": wheel}), clock)
+    return _with_facts(home, report.but(wheel=wheel), clock)
 
 
 def _with_facts(home: Home, report: BuildReport, clock: Clock) -> BuildReport:
@@ -111,4 +111,4 @@ def _with_facts(home: Home, report: BuildReport, clock: Clock) -> BuildReport:
     with suppress(WatchbillError, OSError):
         if packages.find(report.id).build.hash == report.build_hash:
             facts.note(Installation(at=clock.now()))
-    return report.model_copy(update={"installed": facts.installed, "verified": facts.verified})
+    return report.but(installed=facts.installed, verified=facts.verified)

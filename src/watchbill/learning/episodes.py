@@ -57,8 +57,7 @@ def project(tx: Tx, run_id: str) -> Episode:
         prompted=isinstance(definition.work, AgentWork),
         manual_work=work_id(definition) if run.trigger is Trigger.MANUAL else None,
     )
-    tx.execute(episodes.delete().filter_by(run_id=run_id))
-    tx.insert(episodes, [vars(episode)])
+    tx.put(episodes, vars(episode))
     return episode
 
 

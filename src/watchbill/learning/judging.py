@@ -18,7 +18,7 @@ def judge(
     Repeating a verdict adds nothing to the record, but gives its dead letter another try. A
     withdrawal also clears a dead letter that cannot be mended, since it would teach nothing.
     """
-    said = verdicts.parse(verdict)
+    said = Verdict.parse(verdict, "a verdict", "invalid-verdict")
     comment = engine.instance.secrets().redact(storable(comment.strip()))
     with engine.write() as ctx:
         tx = ctx.tx

@@ -86,6 +86,6 @@ def require_unchanged(tx: Tx, earlier: Iterable[Proof]) -> None:
     now = of_runs(tx, (proof.run_id for proof in wanted))
     for proof in wanted:
         found = now.get(proof.run_id)
-        if found is None or found != proof.model_copy(update={"revision": found.revision}):
+        if found is None or found != proof.but(revision=found.revision):
             message = f"The verdict on the run {proof.run_id[:8]} has changed."
             raise Refused("verdict-changed", message, "Propose it again if it is still wanted.")

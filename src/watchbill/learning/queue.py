@@ -44,9 +44,7 @@ class Queued(Record):
 
 def put(tx: Tx, run_id: str) -> None:
     """Queue a run's newest verdict, in place of any that is still waiting."""
-    tx.execute(verdict_queue.delete().filter_by(run_id=run_id))
-    row = {"run_id": run_id, "queued_at": tx.now, "attempts": 0, "due_at": tx.now}
-    tx.insert(verdict_queue, [row])
+    tx.put(verdict_queue, {"run_id": run_id, "queued_at": tx.now, "attempts": 0, "due_at": tx.now})
 
 
 def find(tx: Tx, run_id: str) -> Queued | None:

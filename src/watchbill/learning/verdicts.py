@@ -59,14 +59,6 @@ class JudgedFullRun(FullRun, JudgedRun):
     pass
 
 
-def parse(typed: str) -> Verdict:
-    try:
-        return Verdict("-".join(typed.split()))
-    except ValueError:
-        remedy = f"Choose from: {', '.join(Verdict)}."
-        raise BadInput("invalid-verdict", f"{typed[:40]!r} is not a verdict.", remedy) from None
-
-
 def judgeable(tx: Tx, typed: str) -> FullRun:
     """The finished production run that is meant."""
     run = history.full(tx, history.expand_id(tx, typed))
@@ -100,8 +92,7 @@ def record(tx: Tx, run: Run, verdict: Verdict, comment: str, saw_revision: int |
     objective, conflict = _project([*earlier, entry])
     snapshot = sa.select(runs.c.digest, runs.c.workspace, runs.c.preset).filter_by(id=run.run_id)
     judgement = {"revision": entry.revision, "objective": objective, "conflict": conflict}
-    tx.execute(judgements.delete().filter_by(run_id=run.run_id))
-    tx.insert(judgements, [{"run_id": run.run_id, **judgement, **tx.rows(snapshot)[0]._mapping}])
+    tx.put(judgements, {"run_id": run.run_id, **judgement, **tx.rows(snapshot)[0]._mapping})
     detail = f"revision {entry.revision}"
     audit.record(tx, [audit.Event(audit.OWNER, "verdict", f"run:{run.run_id}", verdict, detail)])
     return True

@@ -71,6 +71,11 @@ class Tx:
         else:
             self.connection.execute(_insert(table), [{**row, **common} for row in rows])
 
+    def put(self, table: sa.Table, row: Values) -> None:
+        """Insert a row in place of any that has its primary key."""
+        self.execute(table.delete().where(*(key == row[key.name] for key in table.primary_key)))
+        self.insert(table, [row])
+
     def each(self, statement: sa.UpdateBase, rows: Sequence[Values]) -> int:
         """Run one statement for each row of parameters, and count the rows that it changed."""
         if not rows:

@@ -58,8 +58,7 @@ def note_probe(tx: Tx, patient: Patient) -> None:
     circuit = patient.circuit
     key = {"automation_id": circuit.automation_id, "digest": circuit.digest}
     count = {"opened_at": circuit.opened_at, "probes": patient.probes + 1, "probed_at": tx.now}
-    tx.execute(probes.delete().filter_by(**key))
-    tx.insert(probes, [key | count])
+    tx.put(probes, key | count)
 
 
 def _place_in_line(patient: Patient) -> tuple[bool, datetime, str]:

@@ -36,8 +36,7 @@ def routine(engine: Engine, examine: Examine) -> Routine:
         try:
             return _Walk(engine, examine, run).to_the_end()
         except LedgerUnavailable as error:  # Of this class, so that the engine resumes it.
-            details = (error.code, error.message, error.remedy)
-            raise Failed(FailureClass.UNKNOWN, Phase.WORK, *details) from error
+            raise Failed.of(error, FailureClass.UNKNOWN, Phase.WORK) from error
 
     return Routine(WORK.routine, WORK.version, recover, WORK.catalog_digest, supports_preview=True)
 

@@ -85,8 +85,7 @@ def driven(tx: Tx) -> list[tuple[Runbook, Drive]]:
 
 
 def save_drive(tx: Tx, key: str, body: Drive) -> None:
-    tx.execute(tables.drives.delete().filter_by(runbook=key))
-    tx.insert(tables.drives, [{"runbook": key, "is_on": body.is_on, "body": body}])
+    tx.put(tables.drives, {"runbook": key, "is_on": body.is_on, "body": body})
 
 
 def create(tx: Tx, config: Config, runbook: Runbook) -> None:

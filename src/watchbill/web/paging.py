@@ -1,9 +1,10 @@
 """Lists, a page at a time. A cursor names the last item seen, so new items shift nothing."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Annotated, Generic, TypeVar
 
-from fastapi import Query
+from fastapi import Depends, Query
 from pydantic import BaseModel
 
 T = TypeVar("T")
@@ -29,8 +30,16 @@ def page_of(one_too_many: Sequence[T], limit: int, key: Callable[[T], object]) -
     return Page.model_construct(items=items, next=str(key(items[-1])) if more else None)
 
 
-def slice_of(whole: Sequence[T], limit: int, after: str | None, key: Callable[[T], str]) -> Page[T]:
-    """For the lists that only the owner's own acts make longer, which are read whole."""
-    keys = [key(each) for each in whole]
-    start = keys.index(after) + 1 if after in keys else 0
-    return page_of(whole[start : start + limit + 1], limit, key)
+@dataclass
+class _Paging:
+    limit: Limit = PAGE_SIZE
+    after: Cursor = None
+
+    def of(self, whole: Sequence[T], key: Callable[[T], str]) -> Page[T]:
+        """For the lists that only the owner's own acts make longer, which are read whole."""
+        keys = [key(each) for each in whole]
+        start = keys.index(self.after) + 1 if self.after in keys else 0
+        return page_of(whole[start : start + self.limit + 1], self.limit, key)
+
+
+Paging = Annotated[_Paging, Depends()]

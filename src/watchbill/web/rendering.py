@@ -13,7 +13,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from watchbill.automations.incidents import incidents
 from watchbill.automations.views import timeline
 from watchbill.base.findings import count
-from watchbill.delivery import reading
+from watchbill.delivery import inbox
 from watchbill.delivery.links import page_of
 from watchbill.delivery.messages import MessageKind
 from watchbill.ledger import duty
@@ -79,7 +79,7 @@ def render(read: Reading, template: str, **shown: object) -> Response:
         halt=halt.current(tx),
         on_duty=duty.current(tx).is_alive(tx.now),
         waiting=len(proposals.pending(tx)) + overview.count_asking(tx),
-        unread=reading.count_unread(tx, MOST_COUNTED, NEWS),
+        unread=inbox.count_unread(tx, MOST_COUNTED, NEWS),
     )
     query = {name: value for name, value in request.query_params.items() if name != "done"}
 

@@ -12,16 +12,13 @@ from functools import partial
 import httpx2
 from pydantic import Field
 
-from watchbill.agents.providers.network import may_use_proxy, unusable_proxy
+from watchbill.agents.providers.network import download
 from watchbill.agents.tools.tool import PAGE_CHARACTERS, Tool, ToolError, define
-from watchbill.base.failures import Phase
-from watchbill.base.network import tls_context
 from watchbill.base.records import Record
 from watchbill.base.secrets import Secrets
 from watchbill.sandbox.allowed_hosts import Host, parse_host
 
 MAX_BODY_BYTES = 2 * 1024 * 1024
-MAX_REDIRECTS = 5
 TIME_LIMIT_SECONDS = 30
 
 
@@ -41,7 +38,7 @@ def fetch_tool(fetch_hosts: Sequence[str], secrets: Secrets) -> Tool:
 async def _fetch(hosts: Sequence[Host], secrets: Secrets, arguments: FetchUrl) -> str:
     try:
         async with asyncio.timeout(TIME_LIMIT_SECONDS):
-            text: str = secrets.redact(await _follow(hosts, httpx2.URL(arguments.url.strip())))
+            text: str = secrets.redact(await _text_at(hosts, httpx2.URL(arguments.url.strip())))
     except TimeoutError:
         raise ToolError(f"The fetch took more than {TIME_LIMIT_SECONDS} seconds.") from None
     except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
@@ -51,37 +48,15 @@ async def _fetch(hosts: Sequence[Host], secrets: Secrets, arguments: FetchUrl) -
     return text[arguments.start : end] + more
 
 
-async def _follow(hosts: Sequence[Host], url: httpx2.URL) -> str:
-    for _ in range(MAX_REDIRECTS + 1):
-        if url.userinfo:
-            raise ToolError("An address with a user or a password is not fetched.")
-        if not any(host.allows(url) for host in hosts):
-            raise ToolError(f"{url} is not a web address on one of the allowed hosts.")
-        async with _client(url) as client, client.stream("GET", url) as response:
-            if response.next_request is None:
-                return await _text_of(response)
-            url = response.next_request.url
-    raise ToolError(f"There were more than {MAX_REDIRECTS} redirects.")
+def _check(hosts: Sequence[Host], url: httpx2.URL) -> None:
+    if url.userinfo:
+        raise ToolError("An address with a user or a password is not fetched.")
+    if not any(host.allows(url) for host in hosts):
+        raise ToolError(f"{url} is not a web address on one of the allowed hosts.")
 
 
-def _client(url: httpx2.URL) -> httpx2.AsyncClient:
-    try:
-        return httpx2.AsyncClient(
-            verify=tls_context(),
-            trust_env=may_use_proxy(str(url)),
-            timeout=None,
-            headers={"User-Agent": "Watchbill"},
-        )
-    except (ImportError, ValueError, httpx2.InvalidURL) as error:
-        raise unusable_proxy(Phase.TOOL) from error
-
-
-async def _text_of(response: httpx2.Response) -> str:
-    body = bytearray()
-    async for chunk in response.aiter_bytes():
-        body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            break
+async def _text_at(hosts: Sequence[Host], url: httpx2.URL) -> str:
+    response, body = await download(url, MAX_BODY_BYTES, partial(_check, hosts))
     try:
         text = body[:MAX_BODY_BYTES].decode(response.encoding or "utf-8", errors="replace")
     except LookupError:
@@ -89,7 +64,7 @@ async def _text_of(response: httpx2.Response) -> str:
     if "\0" in text:
         raise ToolError(f"The reply is not text but {response.headers.get('Content-Type')}.")
     if "html" in response.headers.get("Content-Type", "").lower():
-        text = await _readable(text, bytes(body[:MAX_BODY_BYTES]), response)
+        text = await _readable(text, body[:MAX_BODY_BYTES], response)
     if not response.is_success:
         raise ToolError(f"HTTP {response.status_code}. {text}")
     if len(body) > MAX_BODY_BYTES:

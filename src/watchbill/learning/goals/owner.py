@@ -100,8 +100,7 @@ def _replace(ctx: WriteContext, goal: Goal) -> None:
     for before in store.listed(tx, goals.c.id == goal.id):
         if (before.objective, before.route) != (goal.objective, goal.route):
             _stop(ctx, before, "goal-changed")
-    tx.execute(goals.delete().filter_by(id=goal.id))
-    tx.insert(goals, [vars(goal)])
+    tx.put(goals, vars(goal))
     event = audit.Event(audit.OWNER, "set", f"goal:{goal.id}", "done", goal.route.channel)
     audit.record(tx, [event])
 

@@ -125,7 +125,7 @@ def _submit(ctx: WriteContext, goal: Goal, response: Response, preparation: Prep
         "budget": preparation.budget,
         "limits": limits,
     }
-    bare = ctx.config.model_copy(update={"presets": {}})
+    bare = ctx.config.but(presets={})
     resolved = resolve(Draft.read(written), bare, owners.current(ctx.tx), Routines()).definition
     assert resolved.work.kind == "agent"
     run_id = direct.submit(

@@ -65,8 +65,7 @@ def signal(tx: Tx, planned: Fence, setting: Setting, run_id: str | None) -> None
     signal_id = derive_id(*map(str, _key(planned, Setting(setting.key, run_id or "")).values()))
     kind = SignalKind.FEEDBACK if run_id else SignalKind.CHOICE
     row = {"id": signal_id, "kind": kind, "run_id": run_id, "overruled": False, "at": tx.now}
-    tx.execute(signals.delete().filter_by(id=signal_id))
-    tx.insert(signals, [key | row])
+    tx.put(signals, key | row)
 
     known = {each.setting: each for each in hypotheses.in_(tx, planned.scope)}
     if setting not in known:
@@ -157,9 +156,7 @@ def forget(tx: Tx, planned: Fence) -> None:
 
 def _next_generation(tx: Tx, planned: Fence, action: str, *, paused: bool) -> None:
     generation = planned.generation + 1
-    tx.execute(preference_scopes.delete().where(in_scope(preference_scopes, planned.scope)))
-    row = {**vars(planned.scope), "generation": generation, "paused": paused}
-    tx.insert(preference_scopes, [row])
+    tx.put(preference_scopes, {**vars(planned.scope), "generation": generation, "paused": paused})
     event = audit.Event(audit.OWNER, action, "preferences", "done", f"generation {generation}")
     audit.record(tx, [event])
 

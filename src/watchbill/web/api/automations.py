@@ -26,7 +26,7 @@ from watchbill.automations.views.timeline import Timeline
 from watchbill.learning import scorecards
 from watchbill.learning.scorecards import Scorecard
 from watchbill.web.api.bodies import Body
-from watchbill.web.paging import PAGE_SIZE, Cursor, Limit, Number, Page, page_of, slice_of
+from watchbill.web.paging import PAGE_SIZE, Cursor, Limit, Number, Page, Paging, page_of
 from watchbill.web.parts import Parts, Read
 
 router = APIRouter()
@@ -100,10 +100,10 @@ def list_incidents(read: Read, limit: Limit = PAGE_SIZE, after: Cursor = None) -
 
 
 @router.get("/budgets")
-def list_budgets(read: Read, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[Spending]:
+def list_budgets(read: Read, paging: Paging) -> Page[Spending]:
     """The global budgets of config.toml."""
     found = spending.of_shared(read.tx, read.config)
-    return slice_of(found, limit, after, lambda each: each.name)
+    return paging.of(found, lambda each: each.name)
 
 
 @router.get("/timeline")

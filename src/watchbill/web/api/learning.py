@@ -17,7 +17,7 @@ from watchbill.learning.promotion import trials
 from watchbill.learning.promotion.trials import Promotion
 from watchbill.recovery import owner as recovery
 from watchbill.web.api.bodies import Body
-from watchbill.web.paging import PAGE_SIZE, Cursor, Limit, Page, slice_of
+from watchbill.web.paging import Page, Paging
 from watchbill.web.parts import Parts, Read
 
 router = APIRouter()
@@ -50,15 +50,13 @@ class RollingBack(InScope):
 
 
 @router.get("/guidance")
-def list_guidance(
-    read: Read, retired: bool = False, limit: Limit = PAGE_SIZE, after: Cursor = None
-) -> Page[Rule]:
-    return slice_of(rules.listed(read.tx, retired_too=retired), limit, after, lambda rule: rule.id)
+def list_guidance(read: Read, paging: Paging, retired: bool = False) -> Page[Rule]:
+    return paging.of(rules.listed(read.tx, retired_too=retired), lambda rule: rule.id)
 
 
 @router.get("/guidance/candidates")
-def list_candidates(read: Read, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[Candidate]:
-    return slice_of(candidates.listed(read.tx), limit, after, lambda each: each.evidence[0].run_id)
+def list_candidates(read: Read, paging: Paging) -> Page[Candidate]:
+    return paging.of(candidates.listed(read.tx), lambda each: each.evidence[0].run_id)
 
 
 @router.post("/guidance")
@@ -75,9 +73,9 @@ def retire_advice(parts: Parts, id: str) -> Rule:
 
 
 @router.get("/preferences")
-def list_preferences(read: Read, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[Profile]:
+def list_preferences(read: Read, paging: Paging) -> Page[Profile]:
     found = preferences.profiles(read.tx)
-    return slice_of(found, limit, after, lambda each: derive_id(*vars(each.scope).values()))
+    return paging.of(found, lambda each: derive_id(*vars(each.scope).values()))
 
 
 @router.post("/runs/{id}/feedback")
@@ -99,13 +97,13 @@ def roll_preference_back(parts: Parts, body: RollingBack) -> Profile:
 
 
 @router.get("/promotions")
-def list_promotions(read: Read, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[Promotion]:
-    return slice_of(trials.listed(read.tx), limit, after, lambda promotion: promotion.id)
+def list_promotions(read: Read, paging: Paging) -> Page[Promotion]:
+    return paging.of(trials.listed(read.tx), lambda promotion: promotion.id)
 
 
 @router.get("/goals")
-def list_goals(read: Read, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[GoalView]:
-    return slice_of(goals.listed(read.tx), limit, after, lambda goal: goal.id)
+def list_goals(read: Read, paging: Paging) -> Page[GoalView]:
+    return paging.of(goals.listed(read.tx), lambda goal: goal.id)
 
 
 @router.post("/goals/{id}/close")

@@ -8,14 +8,14 @@ from watchbill.app.decisions import ProposalView
 from watchbill.app.health import Health
 from watchbill.automations.operations import halting
 from watchbill.base.records import Record
-from watchbill.delivery import inbox, reading, review
+from watchbill.delivery import inbox, review
 from watchbill.delivery.inbox import InboxMessage
 from watchbill.delivery.review import Delivery
 from watchbill.policy import audit, halt
 from watchbill.policy.audit import AuditEntry
 from watchbill.policy.halt import Halt
 from watchbill.web.api.bodies import Body
-from watchbill.web.paging import PAGE_SIZE, Cursor, Limit, Number, Page, page_of, slice_of
+from watchbill.web.paging import PAGE_SIZE, Cursor, Limit, Number, Page, Paging, page_of
 from watchbill.web.parts import Parts, Read
 
 router = APIRouter()
@@ -43,11 +43,9 @@ class Stop(Record):
 
 
 @router.get("/proposals")
-def list_proposals(
-    read: Read, limit: Limit = PAGE_SIZE, after: Cursor = None
-) -> Page[ProposalView]:
+def list_proposals(read: Read, paging: Paging) -> Page[ProposalView]:
     """The pending ones, oldest first."""
-    return slice_of(decisions.pending(read.tx), limit, after, lambda proposal: proposal.id)
+    return paging.of(decisions.pending(read.tx), lambda proposal: proposal.id)
 
 
 @router.get("/proposals/{id}")
@@ -70,13 +68,13 @@ def reject_proposal(parts: Parts, id: str, body: Because | None = None) -> Propo
 def list_messages(
     read: Read, unread: bool = False, limit: Limit = PAGE_SIZE, after: Cursor = None
 ) -> Page[InboxMessage]:
-    found = reading.page(read.tx, limit + 1, after=after, unread_only=unread)
+    found = inbox.messages(read.tx, limit + 1, after=after, unread_only=unread)
     return page_of(found, limit, lambda message: message.id)
 
 
 @router.post("/inbox/read")
 def mark_messages_read(parts: Parts, body: Until) -> Marked:
-    return Marked(marked=reading.mark_read_until(parts.instance, body.until))
+    return Marked(marked=inbox.mark_read_until(parts.instance, body.until))
 
 
 @router.post("/inbox/{id}/read")

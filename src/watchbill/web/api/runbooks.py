@@ -7,7 +7,7 @@ from watchbill.runbooks.model.status import Status
 from watchbill.runbooks.operations import endings, overview, resumes
 from watchbill.runbooks.operations.overview import Listed, Overview
 from watchbill.web.api.bodies import Body
-from watchbill.web.paging import PAGE_SIZE, Cursor, Limit, Page, slice_of
+from watchbill.web.paging import Page, Paging
 from watchbill.web.parts import Parts, Read
 
 router = APIRouter()
@@ -24,8 +24,8 @@ class Revising(Idea, Body):
 
 
 @router.get("/runbooks")
-def list_runbooks(read: Read, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[Listed]:
-    return slice_of(overview.listed(read.tx), limit, after, lambda runbook: runbook.key)
+def list_runbooks(read: Read, paging: Paging) -> Page[Listed]:
+    return paging.of(overview.listed(read.tx), lambda runbook: runbook.key)
 
 
 @router.get("/runbooks/{key}")

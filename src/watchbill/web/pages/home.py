@@ -6,7 +6,7 @@ from watchbill.app import decisions, health
 from watchbill.automations.definitions import applied
 from watchbill.automations.runs import activity
 from watchbill.automations.views import browsing, spending, timeline
-from watchbill.delivery import reading
+from watchbill.delivery import inbox
 from watchbill.delivery.messages import MessageKind
 from watchbill.learning import verdicts
 from watchbill.runbooks.operations import overview
@@ -31,7 +31,7 @@ def home(read: Read) -> Response:
     lanes = timeline.around_now(tx, MOST_LANES)
     near = applied.by_id(tx, (lane.automation_id for lane in lanes.lanes)).values()
     budgets = spending.of_automations(tx, read.config, filter(None, (a.definition for a in near)))
-    news = reading.page(tx, NEWS_SEARCHED, unread_only=True, kinds=NEWS)
+    news = inbox.messages(tx, NEWS_SEARCHED, unread_only=True, kinds=NEWS)
     messages = [each for each in news if each.kind is MessageKind.RESULT][:MOST_OF_A_KIND]
     notices = [each for each in news if each.kind is MessageKind.NOTICE][:MOST_OF_A_KIND]
     return render(

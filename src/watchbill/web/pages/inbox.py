@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Response
 from pydantic import AwareDatetime
 
-from watchbill.delivery import inbox, reading
+from watchbill.delivery import inbox
 from watchbill.learning import verdicts
 from watchbill.web.paging import Cursor, page_of
 from watchbill.web.parts import Parts, Read
@@ -18,7 +18,7 @@ MESSAGES_A_PAGE = 20
 
 @router.get("/inbox")
 def messages(read: Read, unread: bool = False, after: Cursor = None) -> Response:
-    found = reading.page(read.tx, MESSAGES_A_PAGE + 1, after=after, unread_only=unread)
+    found = inbox.messages(read.tx, MESSAGES_A_PAGE + 1, after=after, unread_only=unread)
     objectives = verdicts.objectives(read.tx, (message.about for message in found))
     page = page_of(found, MESSAGES_A_PAGE, lambda message: message.id)
     return render(read, "inbox", page=page, unread=unread, objectives=objectives)
@@ -28,7 +28,7 @@ def messages(read: Read, unread: bool = False, after: Cursor = None) -> Response
 def mark_all_read(
     parts: Parts, until: Annotated[AwareDatetime, Form()], back: Back = "/"
 ) -> Response:
-    reading.mark_read_until(parts.instance, until)
+    inbox.mark_read_until(parts.instance, until)
     return go_to(back, "read")
 
 

@@ -8,7 +8,7 @@ from watchbill.base.userfiles import Source
 from watchbill.runbooks.model.requests import Ending
 from watchbill.runbooks.model.states import ENDED
 from watchbill.runbooks.operations import endings, overview, resumes
-from watchbill.web.paging import PAGE_SIZE, Cursor, slice_of
+from watchbill.web.paging import Paging
 from watchbill.web.parts import Parts, Read
 from watchbill.web.rendering import Back, go_to, render
 
@@ -18,8 +18,8 @@ Typed = Annotated[str, Form()]
 
 
 @router.get("/runbooks")
-def runbooks(read: Read, after: Cursor = None) -> Response:
-    page = slice_of(overview.listed(read.tx), PAGE_SIZE, after, lambda runbook: runbook.key)
+def runbooks(read: Read, paging: Paging) -> Response:
+    page = paging.of(overview.listed(read.tx), lambda runbook: runbook.key)
     return render(read, "runbooks", page=page)
 
 

@@ -10,7 +10,7 @@ from watchbill.automations.operations import owner
 from watchbill.automations.runs import history, payloads
 from watchbill.automations.runs.history import FullRun
 from watchbill.automations.views import browsing, explanations
-from watchbill.delivery import reading
+from watchbill.delivery import inbox
 from watchbill.learning import judging, verdicts
 from watchbill.learning.preferences import owner as preferences
 from watchbill.learning.preferences.catalog import CATALOG
@@ -76,7 +76,7 @@ def give_verdict(
 ) -> Response:
     standing = judging.judge(parts.engine, id, verdict, comment=comment, saw_revision=revision)
     with parts.instance.ledger.write() as tx:
-        reading.mark_result_read(tx, standing.run_id)
+        inbox.mark_result_read(tx, standing.run_id)
     return go_to(f"/runs/{standing.run_id}") if standing.conflict else go_to(back, "judged")
 
 

@@ -17,12 +17,12 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from watchbill.base.errors import BadInput
+from watchbill.base.failures import Failed
 
 if TYPE_CHECKING:
     from httpx2 import URL, Response
 
 MAX_BODY_BYTES = 50 * 1024 * 1024
-MAX_REDIRECTS = 5
 TIME_LIMIT_SECONDS = 120
 
 _OFFICE = "application/vnd.openxmlformats-officedocument"
@@ -82,7 +82,7 @@ def fetch(address: str) -> Fetched:
             return thread.submit(asyncio.run, limited).result()
     except TimeoutError:
         cause = f"it took more than {TIME_LIMIT_SECONDS} seconds"
-    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, OSError, ImportError) as error:
+    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, OSError, Failed) as error:
         cause = str(error).removesuffix(".") or type(error).__name__
     raise BadInput("fetch-failed", f"Cannot fetch {address}: {cause}.", _SAVE_IT)
 
@@ -99,27 +99,19 @@ def _parsed(address: str) -> "URL":
 
 
 async def _follow(first: "URL") -> Fetched:
-    import httpx2
+    from watchbill.agents.providers.network import download
 
-    from watchbill.agents.providers.network import may_use_proxy
-    from watchbill.base.network import tls_context
-
-    url = first
-    for _ in range(MAX_REDIRECTS + 1):
-        client = httpx2.AsyncClient(
-            verify=tls_context(),
-            trust_env=may_use_proxy(str(url)),
-            timeout=None,
-            headers={"User-Agent": "Watchbill"},
-        )
-        async with client, client.stream("GET", url) as response:
-            if response.next_request is None:
-                return await _fetched(response)
-            url = response.next_request.url
+    def check(url: "URL") -> None:
         if not _may_follow(first, url):
             target = url.copy_with(userinfo=b"")
             raise ValueError(f"it redirects to {target}, which is no public HTTPS address")
-    raise ValueError(f"there were more than {MAX_REDIRECTS} redirects")
+
+    response, body = await download(first, MAX_BODY_BYTES, check)
+    if not response.is_success:
+        raise ValueError(f"HTTP {response.status_code} {response.reason_phrase}".strip())
+    if len(body) > MAX_BODY_BYTES:
+        raise ValueError(f"it holds over {MAX_BODY_BYTES:,} bytes")
+    return Fetched(body, _suffix(response, body), response.charset_encoding)
 
 
 def _may_follow(first: "URL", url: "URL") -> bool:
@@ -133,18 +125,7 @@ def _may_follow(first: "URL", url: "URL") -> bool:
     return all(ip_address(each[4][0]).is_global for each in found)
 
 
-async def _fetched(response: "Response") -> Fetched:
-    if not response.is_success:
-        raise ValueError(f"HTTP {response.status_code} {response.reason_phrase}".strip())
-    body = bytearray()
-    async for chunk in response.aiter_bytes():
-        body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            raise ValueError(f"it holds over {MAX_BODY_BYTES:,} bytes")
-    return Fetched(bytes(body), _suffix(response, body), response.charset_encoding)
-
-
-def _suffix(response: "Response", body: bytearray) -> str:
+def _suffix(response: "Response", body: bytes) -> str:
     """By the reply's type, or by its name where the type says little."""
     kind = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
     if body.startswith(b"%PDF-"):

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from collections.abc import Iterable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -70,7 +69,7 @@ class MeteredHost:
 
     @property
     def usage(self) -> Usage:
-        return _sum([call.usage for call in self.calls])
+        return sum((call.usage for call in self.calls), Usage())
 
     def expect(self, parts: int, calls: int) -> None:
         self._tell(Event(stage=Stage.PLANNED, parts=parts, calls=calls))
@@ -136,7 +135,7 @@ class MeteredHost:
     def _record(self, label: str, reply: Reply) -> None:
         secrets = self._access.secrets
         failure = reply.failure and redacted(reply.failure, secrets)
-        self.reported = _sum([self.reported, reply.reported])
+        self.reported += reply.reported
         self.answers[label] = secrets.redact(reply.text)
         self.calls.append(
             CallRecord(
@@ -148,7 +147,7 @@ class MeteredHost:
 
 
 def redacted(failure: Failure, secrets: Secrets) -> Failure:
-    return failure.model_copy(update={"message": secrets.redact(failure.message)})
+    return failure.but(message=secrets.redact(failure.message))
 
 
 def _ends_the_run(failure: Failure) -> bool:
@@ -156,24 +155,6 @@ def _ends_the_run(failure: Failure) -> bool:
     if failure.code in ("token-cap", "cost-cap") or failure.retry_after is not None:
         return True
     return failure.failure_class not in (FailureClass.PROVIDER, FailureClass.EXECUTION)
-
-
-def _sum(used: list[Usage]) -> Usage:
-    return Usage(
-        requests=sum(each.requests for each in used),
-        input_tokens=_total(each.input_tokens for each in used),
-        output_tokens=_total(each.output_tokens for each in used),
-        cost=_total(each.cost for each in used),
-    )
-
-
-def _total(amounts: Iterable[N | None]) -> N | None:
-    total: N = 0
-    for amount in amounts:
-        if amount is None:
-            return None
-        total += amount
-    return total
 
 
 def _left(cap: N | None, used: N | None, what: str) -> N | None:

@@ -46,15 +46,10 @@ def explain_result(
     left_gaps = [call for call in calls if call.failure and call.failure.message in reasons]
     if result.status != INVALID_OUTPUT and (outage := _last_outage(left_gaps)):
         return outage
-    return Failure(
-        failure_class=FailureClass.EXECUTION,
-        phase=Phase.VERIFY,
-        code=result.status.replace("_", "-"),
-        message=result.message or f"The workflow ended as {result.status}.",
-        remedy=_REMEDIES.get(
-            result.status, "The workflow's own rules ended it so. Check its inputs."
-        ),
-    )
+    code = result.status.replace("_", "-")
+    message = result.message or f"The workflow ended as {result.status}."
+    remedy = _REMEDIES.get(result.status, "The workflow's own rules ended it so. Check its inputs.")
+    return Failed(FailureClass.EXECUTION, Phase.VERIFY, code, message, remedy).failure
 
 
 def explain_error(error: Exception, calls: Sequence[CallRecord]) -> Failure:
@@ -63,38 +58,24 @@ def explain_error(error: Exception, calls: Sequence[CallRecord]) -> Failure:
             return error.failure
         case _ if is_kind(error, NoAnswer) and (outage := _last_outage(calls)):
             return outage
-        case WatchbillError():
-            return Failure(
-                failure_class=FailureClass.EXECUTION,  # Tomorrow's files may be fine.
-                phase=Phase.CONTEXT,
-                code=error.code,
-                message=error.message,
-                remedy=error.remedy,
-            )
+        case WatchbillError():  # No fault of the configuration: tomorrow's files may be fine.
+            return Failed.of(error, FailureClass.EXECUTION, Phase.CONTEXT).failure
         case OSError():
             return write_failure(error)
         case _ if is_kind(error, CallLimitExceeded):
+            code, message = "call-limit", str(error)
             remedy = "Give less, or use a model with a longer context."
-            return Failed(
-                FailureClass.EXECUTION, Phase.WORK, "call-limit", str(error), remedy
-            ).failure
-    return Failure(
-        failure_class=FailureClass.EXECUTION,
-        phase=Phase.WORK,
-        code="workflow-error",
-        message=f"{type(error).__name__}: {error}",
-        remedy="This is a fault in the workflow or in Watchbill. Report it with the run's record.",
-    )
+        case _:
+            code, message = "workflow-error", f"{type(error).__name__}: {error}"
+            remedy = "This is a fault in the workflow or in Watchbill. Report it with the record."
+    return Failed(FailureClass.EXECUTION, Phase.WORK, code, message, remedy).failure
 
 
 def write_failure(error: Exception) -> Failure:
-    return Failure(
-        failure_class=FailureClass.INFRASTRUCTURE,
-        phase=Phase.RECORD,
-        code="write-failed",
-        message=f"The run's files could not be written: {error}",
-        remedy="Check the free space and the permissions of the home and the output folder.",
-    )
+    message = f"The run's files could not be written: {error}"
+    remedy = "Check the free space and the permissions of the home and the output folder."
+    kind = FailureClass.INFRASTRUCTURE
+    return Failed(kind, Phase.RECORD, "write-failed", message, remedy).failure
 
 
 def _last_outage(calls: Sequence[CallRecord]) -> Failure | None:

@@ -216,7 +216,7 @@ class Execution:
             status = RunStatus.CANCELLED
             failure = stopped(reason, Phase.WORK).failure
         if failure and (remedy := (_REMEDIES | self._request.remedies).get(failure.code)):
-            failure = failure.model_copy(update={"remedy": remedy})
+            failure = failure.but(remedy=remedy)
         checks = [
             CheckResult(name=check.name, passed=not check.problems, problems=check.problems)
             for check in self._runtime.checks
