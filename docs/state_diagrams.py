@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from watchbill.automations import states as automations
+from watchbill.changes import decisions
 from watchbill.delivery import outbox
 from watchbill.learning import states as learning
 from watchbill.policy import budgets, proposals
@@ -21,6 +22,7 @@ LIFECYCLES = {
     "Incident": automations.INCIDENT,
     "Reservation of a budget": budgets.RESERVATION,
     "Proposal": proposals.PROPOSAL,
+    "A run's work": decisions.WORK,
     "Delivery": outbox.LIFECYCLE,
     "Runbook": runbooks.RUNBOOK,
     "Preference": learning.PREFERENCE,

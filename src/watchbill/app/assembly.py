@@ -36,6 +36,8 @@ from watchbill.learning.promotion import trials
 from watchbill.policy.proposals import Applier
 from watchbill.recovery import activation
 from watchbill.recovery.routine import routine as recovery_routine
+from watchbill.review import feedback
+from watchbill.review import upkeep as held_work
 from watchbill.runbooks.driving import sequencing
 from watchbill.runbooks.driving.turns import TurnExecutor
 from watchbill.runbooks.fence import fenced_automations, runbook_of
@@ -79,7 +81,8 @@ def assemble(instance: Instance) -> Assembly:
         fleet=TemporalExecutor(instance),
         driven={Trigger.RUNBOOK: DrivenWork(runbook_of, turns)},
         dispatch_checks=[fenced_automations],
-        prompt_contributors=[rules.contribute, hypotheses.contribute],
+        slot_checks=[feedback.with_change_waiting],
+        prompt_contributors=[rules.contribute, hypotheses.contribute, feedback.contribute],
         terminal_listeners=[
             rules.record_exposures,
             trials.hear_of_runs,
@@ -102,6 +105,9 @@ def assemble(instance: Instance) -> Assembly:
         },
         chores=[
             Chore("the heartbeat", timedelta(seconds=10), lambda: heartbeat.reconcile(engine)),
+            Chore("held work", timedelta(seconds=1), lambda: held_work.tend(engine)),
+            Chore("merges", timedelta(seconds=30), lambda: held_work.notice_merges(engine)),
+            Chore("remotes", timedelta(minutes=5), lambda: held_work.ask_remotes(engine)),
             Chore("runbooks", timedelta(seconds=1), lambda: sequencing.tend(engine)),
             Chore("queues", timedelta(seconds=10), lambda: queues.resolve_idle(engine)),
             Chore("recovery", timedelta(seconds=5), lambda: activation.tend(engine)),

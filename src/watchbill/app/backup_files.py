@@ -25,6 +25,7 @@ DRAFT_PREFIX = ".watchbill-"
 
 _LEFT_OUT = (
     *("cache", "logs", "runbook-marks", "runbooks", "service.log*", "turns"),  # Caches and logs.
+    *("snapshots", "work", "locks"),  # Copies of workspaces, which can be large and hold secrets.
     *("backups", "before-restore-*", "ledger[-.]*", "*watchbill-*Z.db", "*.last-good.toml"),
     *("console/serving-*", "halt-requested", f"*{DRAFT_PREFIX}*"),  # True only of this moment.
 )

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from shlex import quote
@@ -12,6 +12,7 @@ from watchbill.app.assembly import Assembly
 from watchbill.app.console import Console
 from watchbill.app.maintenance import Chore, Maintenance
 from watchbill.automations.dispatch import requests
+from watchbill.automations.engine import Engine
 from watchbill.automations.events import files
 from watchbill.automations.events.polls import Polls
 from watchbill.automations.scheduler.coordinator import Coordinator
@@ -21,6 +22,7 @@ from watchbill.delivery.deadman import DeadMan
 from watchbill.ledger import LedgerLost, LedgerUnavailable
 from watchbill.ledger.errors import lost
 from watchbill.policy import halt
+from watchbill.review import upkeep
 
 logger = logging.getLogger(__name__)
 
@@ -73,6 +75,8 @@ class Daemon:
                 running.callback(self._polls.close)
                 running.callback(self._files.close)
                 running.callback(self._maintenance.finish, grace)
+                # Or a change that was merged meanwhile would cost its job the first slot.
+                self._once(upkeep.notice_merges)
                 self._coordinator.serve(self._after_tick)
             else:
                 self._serve_without_duty()
@@ -85,7 +89,11 @@ class Daemon:
             Chore("files", _TEND_EVENTS_EVERY, lambda: files.scan_all(self._assembly.engine)),
         ]
         self._coordinator.drain(lambda: all(chore.attempt() for chore in chores))
+        self._once(upkeep.tend)
         self._assembly.courier.flush()
+
+    def _once(self, tend: Callable[[Engine], None]) -> None:
+        Chore("held work", timedelta(), lambda: tend(self._assembly.engine)).attempt()
 
     def _serve_without_duty(self) -> None:
         logger.info("The scheduler is off: nothing will run. Messages are still delivered.")

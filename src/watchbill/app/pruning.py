@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from watchbill.automations.runs import journal, payloads, results, texts
 from watchbill.base.home import Home
+from watchbill.changes import keeping, store
 from watchbill.delivery import inbox, outbox
 from watchbill.learning.goals import goal
 from watchbill.learning.preferences import changes as preferences
@@ -50,6 +51,9 @@ def prune(ledger: Ledger, home: Home, older_than: timedelta) -> Pruned:
     in_batches(journal.prune)
     pruned_results = in_batches(results.prune)
     in_batches(texts.prune)
+    with ledger.read() as tx:
+        undecided = store.undecided(tx)
+    keeping.prune(home, before, undecided)
     return Pruned(
         before,
         results=pruned_results,

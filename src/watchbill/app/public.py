@@ -39,6 +39,8 @@ from watchbill.learning import judging, scorecards
 from watchbill.learning.scorecards import Scorecard
 from watchbill.learning.verdicts import JudgedFullRun, Standing
 from watchbill.policy.halt import Halt
+from watchbill.review import publishing, upkeep
+from watchbill.review.undoing import Undone
 
 Function = TypeVar("Function", bound=Callable[[RoutineRun], object])
 
@@ -227,6 +229,8 @@ class Watchbill(ReadOnlyWatchbill):
     # Deciding
 
     def pending(self) -> builtins.list[ProposalView]:
+        """What waits for you. Work that you have merged by hand no longer does."""
+        upkeep.notice_merges(self._engine)
         with self._ledger.read() as tx:
             return decisions.pending(tx)
 
@@ -234,14 +238,24 @@ class Watchbill(ReadOnlyWatchbill):
         with self._ledger.read() as tx:
             return decisions.find(tx, id)
 
-    def approve(self, id: str, *, digest: str | None = None) -> ProposalView:
-        """Look at the `state` returned: a proposal that no longer fits ends `conflicted`."""
+    def approve(
+        self, id: str, *, digest: str | None = None, unverified: bool = False
+    ) -> ProposalView:
+        """Look at the `state` returned: a proposal that no longer fits ends `conflicted`.
+
+        `id` may be a run's. Work that cannot be merged now raises `Refused`, and goes on waiting.
+        """
         require_owner("approve a proposal")
-        return decisions.approve(self._assembly, id, digest)
+        return decisions.approve(self._assembly, id, digest, unverified=unverified)
 
     def reject(self, id: str, *, reason: str | None = None) -> ProposalView:
         require_owner("reject a proposal")
         return decisions.reject(self._assembly, id, reason)
+
+    def undo(self, run_id: str, *, reason: str | None = None) -> Undone:
+        """Take back work that has landed, or that was done in place."""
+        require_owner("undo a run")
+        return decisions.undo(self._assembly, run_id, reason)
 
     def halt(self, reason: str = "") -> Halt:
         """Cancel running work, and stop new runs and outside sends, until `unhalt`."""
@@ -300,9 +314,10 @@ class Watchbill(ReadOnlyWatchbill):
         return owner.set_state(self._engine, id, state, version)
 
     def _delivered(self, run: FullRun) -> JudgedFullRun:
+        upkeep.tend(self._engine)
         with self._ledger.read() as tx:
             incident = incidents.latest_topic(tx, run.automation_id)
-        self._assembly.courier.flush([run.run_id, incident])
+        self._assembly.courier.flush([run.run_id, incident, *publishing.topics(run.run_id)])
         return self.result(run.run_id)
 
     @contextmanager

@@ -14,6 +14,7 @@ from watchbill.automations.views import explanations, following, summaries
 from watchbill.automations.views.explanations import Explanation
 from watchbill.automations.views.summaries import Summary
 from watchbill.base.clock import Clock
+from watchbill.changes.diffs import FileDiff
 from watchbill.delivery import inbox
 from watchbill.delivery.inbox import InboxMessage
 from watchbill.instance import Instance
@@ -21,6 +22,7 @@ from watchbill.learning import verdicts
 from watchbill.learning.verdicts import JudgedFullRun, JudgedRun
 from watchbill.policy import audit
 from watchbill.policy.audit import AuditEntry
+from watchbill.review import lookup
 
 
 class ReadOnlyWatchbill:
@@ -78,6 +80,10 @@ class ReadOnlyWatchbill:
     def result(self, run_id: str) -> JudgedFullRun:
         with self._ledger.read() as tx:
             return verdicts.judged_in_full(tx, history.full(tx, history.expand_id(tx, run_id)))
+
+    def diff(self, run_id: str) -> builtins.list[FileDiff]:
+        """What a run changed, file by file. The files of its check come first."""
+        return lookup.diff(self._instance, run_id)
 
     def progress(self, run_id: str, *, after: int = 0, limit: int | None = None) -> Progress:
         """How a run stands, with the lines of its journal whose `seq` is above `after`."""

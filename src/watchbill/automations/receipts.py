@@ -13,6 +13,7 @@ from watchbill.base.failures import Failure, FailureClass, Phase
 from watchbill.base.records import Record
 from watchbill.changes.bases import Base
 from watchbill.changes.checks.verification import Verification
+from watchbill.changes.work import Edits, Kept
 from watchbill.changes.worktrees import Branch
 
 
@@ -54,6 +55,8 @@ class Result(Record):
     base: Base | None = None
     """Where its worktree started."""
     branch: Branch | None = None
+    kept: Kept | None = None
+    edits: Edits | None = None
     verification: Verification | None = None
 
 

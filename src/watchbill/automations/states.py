@@ -150,6 +150,7 @@ class Skip(StrEnum):
     CIRCUIT_OPEN = "circuit-open"
     UNAVAILABLE = "routine-unavailable"
     UNREADABLE = "definition-unreadable"
+    CHANGE_WAITING = "change-waiting"
 
 
 _SKIP_WORDS = {
@@ -180,6 +181,10 @@ _SKIP_WORDS = {
     Skip.UNAVAILABLE: (
         "The process that had to run it lacks that version of the routine.",
         "Register the routine there, or apply the automation again to pin the present version.",
+    ),
+    Skip.CHANGE_WAITING: (
+        "Its last change was still waiting for a decision.",
+        "Approve or reject that: `watchbill pending` shows it.",
     ),
     Skip.UNREADABLE: ("Its stored definition is damaged.", "Apply its file again."),
 }

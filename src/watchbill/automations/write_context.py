@@ -46,6 +46,8 @@ class Wiring:
     fleet: Fleet | None = None
     driven: Mapping[Trigger, DrivenWork] = field(default_factory=dict)
     dispatch_checks: Sequence[DispatchCheck] = ()
+    slot_checks: Sequence[DispatchCheck] = ()
+    """For scheduled runs alone, since an event or the owner asks for work of its own."""
     prompt_contributors: Sequence[PromptContributor] = ()
     terminal_listeners: Sequence[TerminalListener] = ()
 

@@ -1,5 +1,7 @@
 """A finding: one thing that the health report or `doctor` has to say."""
 
+from collections.abc import Sequence
+
 from watchbill.base.records import Record
 
 MAX_OF_A_KIND = 20
@@ -18,3 +20,8 @@ class Finding(Record):
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"
+
+
+def some(items: Sequence[str], limit: int = 10, between: str = ", ") -> str:
+    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return between.join(items[:limit]) + more

@@ -15,6 +15,10 @@ from pathlib import Path
 from watchbill.base.errors import Refused
 
 MAX_SECONDS = 1800
+FETCHING = (
+    *("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"),
+    "--upload-pack=git-upload-pack",  # The repository's settings could name another program.
+)
 
 _INHERITED = ("PATH", "HOME", "XDG_CONFIG_HOME", "TMPDIR")
 _ENVIRONMENT = {"GIT_ALLOW_PROTOCOL": "", "GIT_TERMINAL_PROMPT": "0"}
@@ -45,7 +49,11 @@ _PROGRAMS = {
 
 
 class GitFailed(Refused):
-    def __init__(self, folder: Path, command: str, cause: str) -> None:
+    def __init__(
+        self, folder: Path, command: str, cause: str, exit_code: int = -1, output: bytes = b""
+    ) -> None:
+        self.exit_code, self.output = exit_code, output
+        cause = re.sub(r"://[^/\s]*@", "://", cause)[-500:]  # An address can hold a password.
         remedy = "Check the repository. `git worktree list` shows any work that was left there."
         super().__init__("git-failed", f"git {command} failed in {folder}: {cause}", remedy)
 
@@ -67,16 +75,15 @@ def ask(folder: Path, *arguments: str, **variables: str) -> str:
     return os.fsdecode(run(folder, *arguments, feed=b"", **variables)).rstrip("\n")
 
 
-def with_remote(folder: Path, *arguments: str) -> str:
+def with_remote(folder: Path, *arguments: str, feed: bytes = b"", **variables: str) -> str:
     """`ask`, for a command that reaches a remote as the owner. Never use it inside a sandbox."""
     owners = {name: value for name, value in os.environ.items() if _FOR_REMOTES.fullmatch(name)}
-    return ask(folder, *arguments, **owners, **_PROTOCOLS)
+    printed = run(folder, *arguments, feed=feed, **owners, **_PROTOCOLS, **variables)
+    return os.fsdecode(printed).rstrip("\n")
 
 
 def fetch(folder: Path, source: str, wanted: str, *options: str) -> None:
-    plain = ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
-    program = "--upload-pack=git-upload-pack"  # The repository's settings could name another.
-    with_remote(folder, "fetch", *plain, program, *options, "--", source, wanted)
+    with_remote(folder, *FETCHING, *options, "--", source, wanted)
 
 
 def names(output: bytes) -> set[bytes]:
@@ -87,6 +94,11 @@ def names(output: bytes) -> set[bytes]:
 def is_top(folder: Path) -> bool:
     """Whether a checkout begins here. Codex's sandbox can leave an empty `.git`, which is none."""
     return (folder / ".git").is_file() or (folder / ".git/HEAD").exists()
+
+
+def top_of(folder: Path) -> Path:
+    """Where the checkout that holds it begins. With none, the folder itself."""
+    return next(filter(is_top, (folder, *folder.parents)), folder)
 
 
 def is_inside(folder: Path) -> bool:
@@ -124,5 +136,6 @@ def _call(
     except (OSError, subprocess.TimeoutExpired) as error:
         raise GitFailed(folder, arguments[0], str(error)) from error
     if done.returncode:
-        raise GitFailed(folder, arguments[0], done.stderr.decode(errors="replace").strip()[-500:])
+        cause = done.stderr.decode(errors="replace").strip()
+        raise GitFailed(folder, arguments[0], cause, done.returncode, done.stdout)
     return done.stdout

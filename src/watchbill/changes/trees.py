@@ -97,10 +97,13 @@ class Tree:
         return git.run(self.repository, "cat-file", "blob", entry.id)
 
 
-def commit_of(repository: Path, files: str, parents: Iterable[str] = ()) -> str:
+def commit_of(
+    repository: Path, files: str, parents: Iterable[str] = (), message: str = "Files to be checked"
+) -> str:
     options = [word for parent in parents for word in ("-p", parent)]
-    making = ("commit-tree", "--no-gpg-sign", *options, "-m", "Files to be checked", files)
-    return git.ask(repository, *making, **IDENTITY)
+    making = ("commit-tree", "--no-gpg-sign", *options, files)
+    feed = message.replace("\0", "").encode(errors="replace")
+    return git.run(repository, *making, feed=feed, **IDENTITY).decode().strip()
 
 
 def folders_above(path: str) -> Iterable[str]:

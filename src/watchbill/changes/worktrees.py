@@ -1,7 +1,7 @@
 """A git worktree for a run or a runbook, so that the owner's checkout is never touched.
 
 It is detached, and the branch is made last, so work that changed nothing leaves nothing. If the
-process is killed, the worktree stays where `git worktree list` shows it, with the work so far.
+process is killed, the worktree stays, with the work so far, until `keeping` has collected that.
 The `.git` file in it is the agent's to change, so git is told where the repository is.
 
 Every operation blocks, and raises `GitFailed`.
@@ -14,17 +14,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, count
 from pathlib import Path
 from typing import Self
 
 from watchbill.base import git
 from watchbill.base.errors import Refused
 from watchbill.base.records import Record
+from watchbill.changes import diffs
 from watchbill.changes.private_git import PrivateGit
-from watchbill.changes.trees import IDENTITY, commit_of
+from watchbill.changes.trees import IDENTITY, commit_of, folders_above
 from watchbill.sandbox.reach import Rule
-
-_DIFFSTAT = ("--stat=100", "--stat-count=150", "--no-color", "--no-ext-diff", "--no-textconv")
 
 
 class Branch(Record):
@@ -32,6 +32,8 @@ class Branch(Record):
     diffstat: str
     commit: str | None = None
     """None in a result that an earlier release stored."""
+    fingerprint: str | None = None
+    """Equal for branches that make the same change."""
 
 
 def last_commit(checkout: Path, remedy: str) -> str:
@@ -84,19 +86,31 @@ class Worktree:
         return tree
 
     def leave_branch(self, job: str, message: str) -> Branch | None:
-        """Commit what the agent changed, and name it. None when it changed nothing."""
-        self._stage()
-        diffstat = self.git("diff", "--cached", *_DIFFSTAT, self.base)
-        if not diffstat:
-            return None
-        if (files := self.git("write-tree")) != self.git("rev-parse", "HEAD^{tree}"):
-            commit = self.git("commit-tree", "--no-gpg-sign", "-p", "HEAD", "-m", message, files)
-            self.git("update-ref", "--no-deref", "HEAD", commit)
+        """Commit what the agent changed, and name it. None when it changed nothing.
+
+        It can be done again after a crash. The last paragraph of `message` holds its trailers.
+        """
+        (self._git_dir / "index.lock").unlink(missing_ok=True)
         # Git gives dots meanings in the names of branches.
         name = f"watchbill/{job.replace('.', '-')}/{self.root.name}"
-        self.git("branch", name, "HEAD")
-        diffstat = os.fsencode(diffstat).decode(errors="replace")
-        return Branch(name=name, diffstat=diffstat, commit=self.git("rev-parse", "HEAD"))
+        head = self.git("rev-parse", "HEAD")
+        listed = self.git("for-each-ref", "--format=%(refname:strip=2) %(objectname)", "refs/heads")
+        tips = dict(line.split(" ") for line in listed.splitlines())
+        if not tips.keys().isdisjoint(folders_above(name)):  # Git cannot have `a/b` beside `a`.
+            name = name.replace("/", "-")
+        names = chain([name], (f"{name}-{number}" for number in count(2)))
+        name = next(each for each in names if tips.get(each, head) == head)
+        if name not in tips:
+            self._stage()
+            files = self.git("write-tree")
+            if files == self.git("rev-parse", f"{self.base}^{{tree}}"):
+                return None
+            head = self._commit(files, head, message)
+            self.git("update-ref", "--no-deref", "HEAD", head)
+            self.git("branch", name, head)
+        commits = (git.top_of(self.checkout), self.base, head)
+        facts = {"diffstat": diffs.stat(*commits), "fingerprint": diffs.fingerprint(*commits)}
+        return Branch(name=name, commit=head, **facts)
 
     def commit_so_far(self) -> str:
         """A commit of what would be delivered now. No branch leads to it."""
@@ -155,12 +169,25 @@ class Worktree:
         places = {"GIT_DIR": str(self._git_dir), "GIT_WORK_TREE": str(self.root)}
         return git.ask(self.root, *arguments, **places, **IDENTITY)
 
+    def _commit(self, files: str, head: str, message: str) -> str:
+        """Where the agent has committed everything, its last commit gains the trailers."""
+        parents = [head]
+        if files == self.git("rev-parse", f"{head}^{{tree}}"):
+            own = self.git("cat-file", "commit", head).partition("\n\n")[2]
+            trailers = message.strip().rpartition("\n\n")[2]
+            message = f"{own.removesuffix(trailers).rstrip()}\n\n{trailers}\n"
+            parents = self.git("rev-parse", f"{head}^@").split()
+        return commit_of(self.checkout, files, parents, message)
+
     def _stage(self) -> None:
         """`add` would run git inside each nested repository that it knows, with its settings."""
         entries = self.git("ls-files", "-z", "--stage").split("\0")
         links = [entry.partition("\t")[2] for entry in entries if entry.startswith("160000 ")]
         nested = [name for name in links if git.is_top(self.root / name)]
-        self.git("add", "--all", "--", ".", *(f":(exclude,literal){name}" for name in nested))
+        # A link to a new one would lead nowhere, and git refuses one that has no commit.
+        untracked = self.git("ls-files", "-z", "--others", "--exclude-standard").split("\0")
+        skipped = [*nested, *(name for name in untracked if name.endswith("/"))]
+        self.git("add", "--all", "--", ".", *(f":(exclude,literal){name}" for name in skipped))
         if nested:
             self.git("update-index", "--", *nested)
         if provided := [f":(literal){name}" for name in self.provided()]:

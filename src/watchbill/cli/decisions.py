@@ -7,19 +7,23 @@ import typer
 
 from watchbill.base.unattended import require_owner
 from watchbill.cli.output import Json, fields, local, say, show
-from watchbill.cli.session import assembled, opened, remind_of_daemon
+from watchbill.cli.session import RunId, assembled, opened, remind_of_daemon
 
 if TYPE_CHECKING:
     from watchbill.app.assembly import Assembly
     from watchbill.app.decisions import ProposalView
     from watchbill.policy.owners import Owner
+    from watchbill.review.undoing import Undone
 
 commands = typer.Typer()
 owner = typer.Typer(help="Show, replace or revoke the owner.", no_args_is_help=True)
 commands.add_typer(owner, name="owner")
 
 ProposalId = Annotated[
-    str, typer.Argument(metavar="ID", help="A proposal's id, or the start of it.")
+    str, typer.Argument(metavar="ID|RUN", help="A proposal's id or a run's, or the start of it.")
+]
+Reason = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Kept in the record. The job's next run is told.")
 ]
 
 
@@ -30,7 +34,7 @@ def pending(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Show the proposals that wait for you, each with exactly what would run."""
+    """Show what waits for you: the work of runs, and proposals with exactly what would run."""
     with opened() as watchbill:
         if proposal is None:
             show(watchbill.pending(), as_json, _print_all)
@@ -44,11 +48,14 @@ def approve(
     digest: Annotated[
         str | None, typer.Option(metavar="SHA256", help="Refuse unless it has this digest.")
     ] = None,
+    unverified: Annotated[
+        bool, typer.Option("--unverified", help="Land a run's work though its check does not pass.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
-    """Approve a proposal, which makes its change."""
+    """Merge a run's work into its base branch, or make the change that was proposed."""
     with opened() as watchbill:
-        decided = watchbill.approve(proposal, digest=digest)
+        decided = watchbill.approve(proposal, digest=digest, unverified=unverified)
         show(decided, as_json, partial(_print_decision, wanted="approved"))
         if decided.next_times or (decided.kind, decided.state) == ("promotion", "approved"):
             remind_of_daemon(watchbill)
@@ -59,15 +66,22 @@ def approve(
 @commands.command()
 def reject(
     proposal: ProposalId,
-    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Kept in the record.")] = None,
+    reason: Reason = None,
     as_json: Json = False,
 ) -> None:
-    """Reject a proposal."""
+    """Reject a run's work or a proposal."""
     with opened() as watchbill:
         decided = watchbill.reject(proposal, reason=reason)
     show(decided, as_json, partial(_print_decision, wanted="rejected"))
     if decided.state != "rejected":
         raise typer.Exit(1)
+
+
+@commands.command()
+def undo(run_id: RunId, reason: Reason = None, as_json: Json = False) -> None:
+    """Take back a run's work that was merged, or that it did in place."""
+    with opened() as watchbill:
+        show(watchbill.undo(run_id, reason=reason), as_json, _print_undone)
 
 
 @owner.command("show")
@@ -130,26 +144,45 @@ def _print_proposal(proposal: "ProposalView") -> None:
         [
             ("proposal", f"{proposal.id}: {proposal.summary}"),
             ("from", f"{proposal.requester} in {proposal.workspace}"),
-            ("expires", local(proposal.expires_at) if waiting else None),
+            ("run", proposal.work and proposal.work.short_id),
+            ("expires", local(proposal.expires_at) if waiting and proposal.expires_at else None),
             ("state", None if waiting else proposal.state),
             ("reason", proposal.reason),
             ("would run", "\n".join(map(local, proposal.next_times))),
         ]
     )
     say(f"\n{proposal.diff}")
-    if waiting:
+    if proposal.decision:
+        say(f"\n{proposal.decision.words}")
+    elif waiting:
         say(f"\nwatchbill approve {proposal.id}    or    watchbill reject {proposal.id}")
 
 
 def _print_decision(proposal: "ProposalView", wanted: str) -> None:
     say(f"{proposal.id} is {proposal.state}: {proposal.summary}.")
-    if proposal.state in ("conflicted", "expired", "withdrawn"):
+    if proposal.decision:
+        if proposal.state != wanted:
+            say("Nothing was changed." if proposal.state != "conflicted" else proposal.reason or "")
+        say(proposal.decision.words)
+    elif proposal.state in ("conflicted", "expired", "withdrawn"):
         cause = proposal.reason or f"Its time ran out at {local(proposal.expires_at)}."
         say(f"{cause} Nothing was changed. If it is still wanted, have it proposed again.")
     elif proposal.state != wanted:
         say("That was decided earlier, and stands. Nothing was changed.")
     if proposal.next_times:
         fields([("next", "\n".join(map(local, proposal.next_times)))])
+
+
+def _print_undone(undone: "Undone") -> None:
+    from watchbill.base.findings import some
+
+    say(undone.words)
+    rows = [
+        ("put back", some(undone.files, 20, "\n")),
+        ("not undone", "\n".join(undone.not_undone)),
+    ]
+    if undone.files or undone.not_undone:
+        fields(rows)
 
 
 def _print_owner(found: "Owner") -> None:

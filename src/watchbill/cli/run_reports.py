@@ -5,13 +5,15 @@ import textwrap
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from watchbill.cli.output import fields, local, one_line, say, table
+from watchbill.cli.output import fields, local, note, one_line, say, table
 
 if TYPE_CHECKING:
     from watchbill.agents.journal import JournalEntry
     from watchbill.agents.turn import ToolCall, Usage
     from watchbill.automations.runs.history import FullRun, Run
     from watchbill.automations.runs.journal import JournalLine
+    from watchbill.changes.diffs import FileDiff
+    from watchbill.changes.work import Edits
     from watchbill.learning.verdicts import JudgedFullRun, JudgedRun
 
 _STEP_WIDTH = 100
@@ -82,10 +84,13 @@ def print_run(run: "JudgedFullRun") -> None:
             ("delivery", delivery and f"{channel}: {delivery}"),
             ("base", run.base and run.base.words),
             ("branch", run.branch and f"{run.branch.name}\n{run.branch.diffstat}"),
+            ("changed", run.edits and _edits(run.edits)),
+            ("kept", run.kept and run.kept.words),
             ("verify", _verification(run)),
             ("cause" if failed else "note", outcome_words(run)),
             ("diagnostic", _diagnostic(run)),
             ("remedy", remedy_words(run)),
+            ("decision", run.decision and run.decision.words),
         ]
     )
     if run.output:
@@ -96,6 +101,17 @@ def print_run(run: "JudgedFullRun") -> None:
         say(f"\n[{caution}]")
     if run.ended_at and not run.result_stored and run.status != "unknown":
         say("\n[The result has been pruned.]")
+
+
+def print_diff(files: "list[FileDiff]") -> None:
+    if not files:
+        note("No change to a file is on record for this run.")
+    if checks := [each.path for each in files if each.is_check]:
+        note(f"These come first, since the check depends on them: {', '.join(checks)}")
+    for each in files:
+        say(each.patch.removesuffix("\n"))
+        if each.is_cut:
+            say("[Cut short. `git show` has the rest.]")
 
 
 def print_transcript(run: "FullRun") -> None:
@@ -186,6 +202,11 @@ def _verification(run: "FullRun") -> str | None:
         parts = [check.check_diff, f"Without those changes it exits with {held.exit_code}:"]
         return "\n".join(map(str.strip, [check.summary, *parts, held.output]))
     return f"{check.summary}\n{check.output.strip()}"
+
+
+def _edits(edits: "Edits") -> str:
+    unrecorded = [f" {path} (no copy was kept)" for path in edits.unrecorded]
+    return "\n".join([*filter(None, [edits.diffstat]), *unrecorded])
 
 
 def _diagnostic(run: "Run") -> str | None:

@@ -10,6 +10,7 @@ from watchbill.cli.backfill import backfill
 from watchbill.cli.output import Json, note, print_json, say, show
 from watchbill.cli.run_reports import (
     StepPrinter,
+    print_diff,
     print_history,
     print_result,
     print_run,
@@ -97,6 +98,7 @@ def result(
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Print each step as it happens, until it ends.")
     ] = False,
+    diff: Annotated[bool, typer.Option("--diff", help="Show only what it changed.")] = False,
     as_json: Json = False,
 ) -> None:
     """Show a run: its output, tool calls, usage and diagnostic, or its steps so far."""
@@ -105,6 +107,9 @@ def result(
             print_step = StepPrinter(note if as_json else say)
             for line in watchbill.follow(run_id):
                 print_step(line)
+        if diff:
+            show(watchbill.diff(run_id), as_json, print_diff)
+            return
         found = watchbill.result(run_id)
         is_abandoned = watchbill.progress(run_id, limit=0).is_abandoned
     show(found, as_json, print_run if follow else print_result)

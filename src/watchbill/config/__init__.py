@@ -20,6 +20,7 @@ from watchbill.base.userfiles import Source, read_toml, user_path
 from watchbill.config.agents import Preset, Provider
 from watchbill.config.automations import Heartbeat, Proposals, built_in_budgets
 from watchbill.config.backups import Backups
+from watchbill.config.code_hosts import CodeHostSettings
 from watchbill.config.delivery import INBOX, Channel, WebAddress
 from watchbill.config.fleet import Temporal
 from watchbill.config.goals import Goals
@@ -49,6 +50,7 @@ class Config(Form):
     rules: tuple[Rule, ...] = ()
     budgets: dict[Name, Budget] = Field(default_factory=built_in_budgets)
     channels: dict[Name, Channel] = {}
+    code_hosts: dict[str, CodeHostSettings] = {}
     proposals: Proposals = Field(default_factory=Proposals)
     heartbeat: Heartbeat | None = None
     backups: Backups = Field(default_factory=Backups)
@@ -82,6 +84,7 @@ class Config(Form):
         names = [provider.api_key_env for provider in self.providers.values()]
         for channel in self.channels.values():
             names += [channel.secret_env, channel.apprise_env]
+        names += [host.token_env for host in self.code_hosts.values()]
         if self.temporal:
             names.append(self.temporal.api_key_env)
         return filter(None, names)

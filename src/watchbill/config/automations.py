@@ -13,6 +13,12 @@ from watchbill.config.policy import Budget, BudgetScope
 from watchbill.schedule import Misfire
 
 
+class Land(Choice):
+    MERGE = "merge"
+    PUSH = "push"
+    PULL_REQUEST = "pull-request"
+
+
 class Overlap(Choice):
     SKIP = "skip"
     QUEUE_ONE = "queue-one"

@@ -2,6 +2,8 @@
 
 from watchbill.automations.engine import Engine
 from watchbill.automations.runs import history
+from watchbill.automations.runs.history import Run
+from watchbill.automations.write_context import WriteContext
 from watchbill.learning import proofs, queue, verdicts
 from watchbill.learning.promotion import trials
 from watchbill.learning.states import Verdict
@@ -21,16 +23,21 @@ def judge(
     said = Verdict.parse(verdict, "a verdict", "invalid-verdict")
     comment = engine.instance.secrets().redact(storable(comment.strip()))
     with engine.write() as ctx:
-        tx = ctx.tx
-        run = verdicts.judgeable(tx, typed)
-        is_news = verdicts.record(tx, run, said, comment, saw_revision)
-        trials.hear_of_verdict(ctx, run.run_id)
-        if run.status in proofs.EVIDENCE and (is_news or queue.find(tx, run.run_id)):
-            queue.put(tx, run.run_id)
-            queue.work_on(ctx, run.run_id)
-        if said is Verdict.WITHDRAW and proofs.of_run(tx, run.run_id) is None:
-            queue.discard(tx, run.run_id)
-        return verdicts.standing(tx, run)
+        run = verdicts.judgeable(ctx.tx, typed)
+        give(ctx, run, said, comment, saw_revision)
+        return verdicts.standing(ctx.tx, run)
+
+
+def give(ctx: WriteContext, run: Run, said: Verdict, comment: str, saw: int | None) -> None:
+    """`judge`, within the transaction of a decision that is a verdict too."""
+    tx = ctx.tx
+    is_news = verdicts.record(tx, run, said, comment, saw)
+    trials.hear_of_verdict(ctx, run.run_id)
+    if run.status in proofs.EVIDENCE and (is_news or queue.find(tx, run.run_id)):
+        queue.put(tx, run.run_id)
+        queue.work_on(ctx, run.run_id)
+    if said is Verdict.WITHDRAW and proofs.of_run(tx, run.run_id) is None:
+        queue.discard(tx, run.run_id)
 
 
 def look_up(tx: Tx, typed: str) -> Standing:

@@ -2,13 +2,14 @@
 
 Filing freezes the whole change under one digest. Approval checks the expiry, the owner and that
 digest, and then has the change's applier act in the same transaction. If anything differs, the
-applier's writes are undone and the proposal ends `conflicted`.
+applier's writes are undone and the proposal ends `conflicted`. A change that is made outside the
+ledger, as a merge is, has no applier: it is confirmed, then made, and then settled.
 """
 
 import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 
 import sqlalchemy as sa
@@ -25,6 +26,8 @@ from watchbill.ledger.schema import Moment, Prose, choice, metadata, partial_ind
 from watchbill.policy import audit, owners
 
 MAX_PENDING_PER_WORKSPACE = 50
+NEVER = datetime(9000, 1, 1, tzinfo=UTC)
+"""The expiry of a proposal that waits until it is decided."""
 
 
 class ProposalState(StrEnum):
@@ -90,8 +93,11 @@ Applier = Callable[[Tx, Change], None]
 """Makes an approved change. It raises `WatchbillError` when the change no longer fits."""
 
 
-def file(tx: Tx, change: Change, lifetime: timedelta, prefix: str = "P") -> Proposal:
-    """File a proposal, or return the pending one that asks for the very same thing."""
+def file(tx: Tx, change: Change, lifetime: timedelta | None, prefix: str = "P") -> Proposal:
+    """File a proposal, or return the pending one that asks for the very same thing.
+
+    One with no `lifetime` holds work that is done already, so no limit turns it away.
+    """
     expire(tx)
     owner = owners.require_paired(tx)
     body = canonical(change.model_dump(mode="json")).decode()
@@ -100,7 +106,10 @@ def file(tx: Tx, change: Change, lifetime: timedelta, prefix: str = "P") -> Prop
     if same := tx.row(proposals.select().where(waiting, proposals.c.digest == seal)):
         return _proposal(same, tx.now)
     nearby = sa.select(sa.func.count()).where(waiting, proposals.c.workspace == change.workspace)
-    if tx.value(nearby) >= MAX_PENDING_PER_WORKSPACE:
+    if (
+        lifetime
+        and tx.value(nearby.where(proposals.c.expires_at < NEVER)) >= MAX_PENDING_PER_WORKSPACE
+    ):
         message = f"{MAX_PENDING_PER_WORKSPACE} proposals from this workspace are waiting already."
         raise Refused("too-many-proposals", message, "Ask the owner to run `watchbill pending`.")
     proposal_id = f"{prefix}-{secrets.token_hex(5)}"
@@ -112,7 +121,7 @@ def file(tx: Tx, change: Change, lifetime: timedelta, prefix: str = "P") -> Prop
         "change": body,
         "digest": seal,
         "filed_at": tx.now,
-        "expires_at": tx.now + lifetime,
+        "expires_at": NEVER if lifetime is None else tx.now + lifetime,
     }
     tx.insert(proposals, [row])
     detail = f"{change.action} {change.kind}:{change.target}"
@@ -138,10 +147,8 @@ def recent(tx: Tx, limit: int) -> list[Proposal]:
     return [_proposal(row, tx.now) for row in tx.rows(query)]
 
 
-def approve(
-    tx: Tx, typed: str, appliers: Mapping[str, Applier], shown_digest: str | None = None
-) -> Proposal:
-    """Decide for a proposal. One that has ended is returned as it stands."""
+def confirm(tx: Tx, typed: str, shown_digest: str | None = None) -> Proposal:
+    """The proposal, which is still pending only if it may be decided."""
     expire(tx)
     proposal = get(tx, typed)
     if proposal.state is not ProposalState.PENDING:
@@ -151,6 +158,16 @@ def approve(
         raise Refused("digest-mismatch", message, "Read it again with `watchbill pending`.")
     if objection := _objection(tx, proposal):
         return _end(tx, proposal, ProposalState.CONFLICTED, objection)
+    return proposal
+
+
+def approve(
+    tx: Tx, typed: str, appliers: Mapping[str, Applier], shown_digest: str | None = None
+) -> Proposal:
+    """Decide for a proposal. One that has ended is returned as it stands."""
+    proposal = confirm(tx, typed, shown_digest)
+    if proposal.state is not ProposalState.PENDING:
+        return proposal
     assert proposal.change is not None
     try:
         with tx.savepoint():
@@ -163,22 +180,21 @@ def approve(
 
 
 def reject(tx: Tx, typed: str, reason: str | None = None) -> Proposal:
-    expire(tx)
-    proposal = get(tx, typed)
-    if proposal.state is not ProposalState.PENDING:
-        return proposal
-    if objection := _objection(tx, proposal):
-        return _end(tx, proposal, ProposalState.CONFLICTED, objection)
-    return _end(tx, proposal, ProposalState.REJECTED, reason)
+    return settle(tx, confirm(tx, typed).id, ProposalState.REJECTED, reason, audit.OWNER)
 
 
 def withdraw(tx: Tx, typed: str, actor: str, reason: str) -> Proposal:
     """Take back a proposal that events have overtaken. Nobody has decided against it."""
     expire(tx)
+    return settle(tx, typed, ProposalState.WITHDRAWN, reason, actor)
+
+
+def settle(tx: Tx, typed: str, state: ProposalState, reason: str | None, actor: str) -> Proposal:
+    """Record an ending that needs no applier. One that has ended is returned as it stands."""
     proposal = get(tx, typed)
     if proposal.state is not ProposalState.PENDING:
         return proposal
-    return _end(tx, proposal, ProposalState.WITHDRAWN, reason, actor)
+    return _end(tx, proposal, state, reason, actor)
 
 
 def expire(tx: Tx) -> list[Proposal]:

@@ -15,7 +15,7 @@ from watchbill.automations.definitions.on import On
 from watchbill.base.digests import canonical, derive_id, digest_bytes
 from watchbill.base.durations import Duration
 from watchbill.base.records import Record
-from watchbill.config.automations import BudgetChoice, Overlap, RetrySafety
+from watchbill.config.automations import BudgetChoice, Land, Overlap, RetrySafety
 from watchbill.config.policy import Action, Initiator, ResourceKind, SubjectKind
 from watchbill.config.sandbox import SandboxChoice
 from watchbill.delivery.routes import Route
@@ -50,6 +50,7 @@ class AgentWork(Record):
     setup: str | None = None
     verify: str | None = None
     protect: tuple[str, ...] | None = None
+    land: Land | None = None
     repo_instructions: Literal[False] | None = None
     """Only turning them off is stored."""
     sandbox: SandboxChoice | None = None
@@ -62,6 +63,13 @@ class AgentWork(Record):
         """Whether a model can steer a process, or change the code that one runs."""
         has_commands = bool(self.verify or self.setup)
         return "shell" in self.tools or has_commands or self.agent.runner in HOSTS
+
+    @property
+    def changes_files(self) -> bool:
+        host = HOSTS.get(self.agent.runner)
+        writing = ("shell", "write_file", "edit_file", *(host.changing_tools if host else ()))
+        has_tool = not {*map(str.lower, writing)}.isdisjoint(map(str.lower, self.tools))
+        return has_tool or bool(self.isolate or self.verify)
 
     @property
     def needs_sandbox(self) -> bool:

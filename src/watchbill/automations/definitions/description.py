@@ -144,6 +144,7 @@ def _work(definition: Definition) -> Rows:
         ("setup", work.setup or ""),
         ("verify", work.verify or ""),
         ("protect", ", ".join(work.protect or ())),
+        ("land", work.land or ""),
     ]
 
 

@@ -9,7 +9,7 @@ from watchbill.automations.definitions.on import On
 from watchbill.base.durations import Duration
 from watchbill.base.records import Choice, Form, Name, VariableName, key_error
 from watchbill.changes.checks.patterns import Pattern
-from watchbill.config.automations import BudgetChoice, Limits, Overlap, RetrySafety
+from watchbill.config.automations import BudgetChoice, Land, Limits, Overlap, RetrySafety
 from watchbill.config.delivery import INBOX
 from watchbill.config.sandbox import Allowed, SandboxChoice
 from watchbill.schedule import Misfire, Schedule, WrittenSchedule
@@ -50,6 +50,7 @@ _KEYS_BY_WORK = {
         "setup",
         "verify",
         "protect",
+        "land",
         "repo_instructions",
         "sandbox",
     },
@@ -101,6 +102,7 @@ class AutomationForm(Form):
     setup: Text | None = None
     verify: Text | None = None
     protect: tuple[Pattern, ...] = Field((), max_length=200)
+    land: Land | None = None
     repo_instructions: bool = True
     sandbox: SandboxChoice | None = None
     inputs: dict[str, JsonValue] = {}
@@ -146,7 +148,7 @@ class AutomationForm(Form):
     def _options_have_what_they_need(self) -> Self:
         if self.only_on_change and not (self.context or self.command):
             raise key_error("only_on_change", "This compares the output of context. Add context.")
-        for key in ("base", "setup"):
+        for key in ("base", "setup", "land"):
             if getattr(self, key) and not self.isolate:
                 raise key_error(key, 'This is for a worktree. Add isolate = "worktree".')
         if self.protect and not self.verify:

@@ -261,6 +261,7 @@ def _agent_work(draft: Draft, agent: Agent, model: str | None) -> AgentWork:
         setup=form.setup,
         verify=form.verify,
         protect=form.protect or None,
+        land=form.land,
         repo_instructions=None if form.repo_instructions else False,
     )
 

@@ -124,6 +124,10 @@ def hold_back(ctx: WriteContext, claims: Sequence[Claim], stage: str) -> list[Cl
     objections: dict[str, str] = {}
     for check in ctx.wiring.dispatch_checks:
         objections.update(check(ctx.tx, production))
+    slots = [each.definition for each in claims if each.task.trigger is Trigger.SCHEDULE]
+    needless: dict[str, str] = {}
+    for check in ctx.wiring.slot_checks:
+        needless.update(check(ctx.tx, slots))
 
     passed, stopped = [], []
     for each in claims:
@@ -136,6 +140,8 @@ def hold_back(ctx: WriteContext, claims: Sequence[Claim], stage: str) -> list[Cl
                 incidents.report_unavailable(ctx, definition, each.digest, stage)
         elif task.is_production and definition.id in objections:
             stopped.append((task, objections[definition.id]))
+        elif task.trigger is Trigger.SCHEDULE and definition.id in needless:
+            stopped.append((task, needless[definition.id]))
         else:
             passed.append(each)
     outcomes.drop(ctx, stopped)

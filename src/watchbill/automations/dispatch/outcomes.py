@@ -13,6 +13,7 @@ from typing import NamedTuple
 from watchbill.automations.definitions import applied
 from watchbill.automations.definitions import store as definitions
 from watchbill.automations.definitions.definition import Definition
+from watchbill.automations.dispatch import offers
 from watchbill.automations.dispatch.result_messages import result_message
 from watchbill.automations.incidents import circuits, incidents
 from watchbill.automations.receipts import (
@@ -99,7 +100,8 @@ def conclude(ctx: WriteContext, endings: Sequence[Ending]) -> None:
     ]
     circuits.record(ctx, reported)
     incidents.record(ctx, reported)
-    messages = (result_message(claim, receipt) for claim, receipt in reported)
+    offered = offers.record(tx, reported)
+    messages = (result_message(*each, offered.get(each[0].task.id)) for each in reported)
     outbox.post(tx, ctx.config, [message for message in messages if message])
     for listen in ctx.wiring.terminal_listeners:
         listen(ctx, ended)

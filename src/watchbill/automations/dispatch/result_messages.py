@@ -4,6 +4,7 @@ from watchbill.automations.definitions.definition import AgentWork, Definition
 from watchbill.automations.receipts import REPEATED, Receipt
 from watchbill.automations.runs.tasks import Claim
 from watchbill.base.cancel import CancelReason
+from watchbill.changes.work import Work, shortened
 from watchbill.delivery.messages import Message, MessageKind
 
 _HAVE_AN_ACCOUNT = {
@@ -16,17 +17,27 @@ _HAVE_AN_ACCOUNT = {
 }
 """The failures in which an agent's last words say how far it got. An incident never quotes them."""
 
+_ROOM_FOR_ACCOUNT = 1500
+"""A channel may cut a longer message, so what is to be decided then comes first."""
 
-def result_message(claim: Claim, receipt: Receipt) -> Message | None:
+
+def result_message(claim: Claim, receipt: Receipt, offered: Work | None) -> Message | None:
     task, definition, _ = claim
     failure, result = receipt.failure, receipt.result
-    if definition.work.kind == "routine" or (failure and not _has_account(definition, receipt)):
+    is_silent = failure and not (offered or _has_account(definition, receipt))
+    if definition.work.kind == "routine" or is_silent:
         return None
     parts = [result.output, *(f"[{caution}]" for caution in result.cautions)]
-    if failure:
+    if failure and not offered:
         parts.insert(0, f"[This run failed: {_HAVE_AN_ACCOUNT[failure.code]}.]")
-    if result.branch:
-        parts.append(f"Branch {result.branch.name}\n{result.branch.diffstat}")
+    if offered:
+        is_long = len(result.output) > _ROOM_FOR_ACCOUNT
+        parts.insert(0 if is_long else len(parts), f"{offered.facts}\n\n{offered.choices}")
+    else:
+        if result.branch:
+            parts.append(f"Branch {result.branch.name}\n{shortened(result.branch.diffstat)}")
+        if result.kept and not definition.is_silence_marker(result.output):
+            parts.append(f"Kept: {result.kept.words}")
     text = "\n\n".join(part for part in parts if part.strip())
     return Message(
         kind=MessageKind.RESULT,
@@ -35,7 +46,7 @@ def result_message(claim: Claim, receipt: Receipt) -> Message | None:
         route=definition.route,
         title=definition.name or definition.id,
         text=text,
-        suppress=_why_suppressed(text, definition, receipt),
+        suppress=None if offered else _why_suppressed(text, definition, receipt),
     )
 
 

@@ -30,13 +30,13 @@ from watchbill.base.errors import BadInput
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
 from watchbill.base.home import Home
 from watchbill.base.secrets import Secrets
-from watchbill.changes.bases import Base
 from watchbill.changes.blocking import off_loop
 from watchbill.changes.checks.verification import Verification
 from watchbill.changes.confinement import with_git
+from watchbill.changes.keeping import Keeper, Left
 from watchbill.changes.project import Project
 from watchbill.changes.trees import Tree
-from watchbill.changes.worktrees import Branch, Worktree
+from watchbill.changes.worktrees import Worktree
 from watchbill.sandbox.planning import configured
 
 STRAY_CALLS = 3
@@ -72,8 +72,7 @@ class AgentRun:
     context: Context | None = None
     cautions: list[str] = field(default_factory=list)
     reply: Reply = field(default_factory=Reply)
-    base: Base | None = None
-    branch: Branch | None = None
+    left: Left = field(default_factory=Left)
     verification: Verification | None = None
 
     @property
@@ -95,16 +94,20 @@ class AgentRun:
                 self.cautions.append(said)
             runner = runners.get(self.work.agent)
             turn = await self._turn(site)
+            if self.in_production:
+                assert turn.reach is not None
+                await site.note_start(turn.reach)
             try:
                 if self.work.verify and self.in_production:
                     await self._work_until_verified(runner, turn, site, self.work.verify)
                 else:
                     self.reply = await self._converse(runner, turn, site)
                     self.failure = self.reply.failure
+                if not self.reply.prompt_sent:
+                    await off_loop(site.keeper.nothing_was_done)
             finally:
                 self.cautions += self.reply.cautions
-                if self.in_production and self.reply.prompt_sent:
-                    await self._keep_changes(site)
+                await self._keep_changes(site)
 
     async def rehearse(self, home: Home) -> None:
         """Go only as far as knowing the prompt."""
@@ -126,8 +129,7 @@ class AgentRun:
             cautions=tuple(self.cautions),
             data=reply.data,
             cut_off=reply.cut_off,
-            base=self.base,
-            branch=self.branch,
+            **dict(self.left),
             verification=self.verification,
         )
         failure = self.failure
@@ -165,7 +167,8 @@ class AgentRun:
             witness=self.journal,
             in_place=not (standing or self.work.isolate),
         )
-        site = Site(project, self.work, self.cancel, standing)
+        keeper = Keeper(home, self.snapshot.run_id, self.snapshot.definition.id)
+        site = Site(project, self.work, self.cancel, keeper, standing)
         try:
             yield site
         except Failed as error:
@@ -180,7 +183,7 @@ class AgentRun:
         if self.work.isolate:
             attempt = f"-{snapshot.attempt}" if snapshot.attempt > 1 else ""
             await site.isolate(snapshot.run_id[:12] + attempt, fetch=is_the_owners)
-            self.base = site.base
+            self.left = Left(base=site.base)
         if self.in_production or (is_the_owners and self.work.context):
             await site.prepare()
 
@@ -194,8 +197,6 @@ class AgentRun:
         self, runner: Runner, first: Turn, site: Site, command: str
     ) -> None:
         """`verification` is never that of other files than the ones which are kept."""
-        assert first.reach is not None
-        await site.note_start(first.reach)
         self.reply = await self._converse(runner, first, site)
         self.failure = self.reply.failure
         if self.failure:
@@ -220,14 +221,14 @@ class AgentRun:
         self.verification = await site.compare(check, files)
 
     async def _keep_changes(self, site: Site) -> None:
-        if site.worktree and site.base:
-            # It is the only copy of the work, so it stays on disk if no branch can be made.
-            worktree, site.worktree = site.worktree, None
-            job = self.snapshot.definition.id
-            message = f"{job}: run {self.snapshot.run_id}"
-            await off_loop(worktree.withdraw)
-            self.branch = await off_loop(worktree.leave_branch, job, message)
-            site.worktree = worktree
+        outcome = None
+        if self.verification:
+            outcome = f"The check: {self.verification.summary}."
+        elif self.failure or self.work.verify:
+            outcome = "The run ended early, so this may be unfinished."
+        if site.is_claimed:
+            account, outcome = self.secrets.redact([self.reply.text, outcome])
+            self.left = await off_loop(site.keeper.keep, account, outcome)
 
     async def _gather_context(self, site: Site) -> None:
         """Run `context`, unless a model asked for this preview."""

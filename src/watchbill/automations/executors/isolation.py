@@ -9,17 +9,18 @@ from watchbill.automations.definitions.definition import AgentWork
 from watchbill.base import git
 from watchbill.base.cancel import CancelSignal
 from watchbill.base.failures import Failed, FailureClass, Phase
-from watchbill.changes import bases, instructions
+from watchbill.changes import bases, instructions, keeping
 from watchbill.changes.bases import Base, FetchFailed
 from watchbill.changes.blocking import off_loop
 from watchbill.changes.checks.verification import Verification
 from watchbill.changes.checks.verifier import Verifier, patience
 from watchbill.changes.confinement import reach_in
+from watchbill.changes.keeping import Keeper
 from watchbill.changes.preparing import stages
 from watchbill.changes.project import Project, cache_folder
 from watchbill.changes.snapshots import Snapshots, TooLarge
 from watchbill.changes.trees import Tree
-from watchbill.changes.worktrees import Worktree, delete_folder
+from watchbill.changes.worktrees import Worktree
 from watchbill.config.sandbox import OFF
 from watchbill.sandbox import selection
 from watchbill.sandbox.reach import Reach
@@ -32,12 +33,14 @@ class Site:
     project: Project
     work: AgentWork
     cancel: CancelSignal
+    keeper: Keeper
     worktree: Worktree | None = None
     base: Base | None = None
     """None unless the worktree was made for this run."""
     reach: Reach | None = None
     _snapshots: Snapshots | None = field(default=None, init=False)
     _start: Tree | None = field(default=None, init=False)
+    is_claimed: bool = field(default=False, init=False)
     _check_seconds: float = field(default=0, init=False)
 
     @property
@@ -54,6 +57,8 @@ class Site:
                 raise Failed(*details, error.remedy, retryable=True, retry_after=0) from error
             raise
         root = await off_loop(cache_folder, "worktrees") / name
+        await self._claim()
+        await off_loop(self.keeper.expect_worktree, checkout, root, self.base)
         self.worktree = await off_loop(Worktree.create, checkout, root, self.base.commit)
 
     async def prepare(self) -> None:
@@ -88,13 +93,24 @@ class Site:
         return ""
 
     async def note_start(self, reach: Reach) -> None:
-        """Work in place has no base, so one is made of the files as they are."""
-        if self.worktree:
+        """From here on, what changes is the agent's work. In place, a snapshot is its base."""
+        project = self.project
+        if self.base:
+            await off_loop(self.keeper.worktree_is_ready)
+        if self.worktree or self.work.runbook or not self.work.changes_files:
             return
-        store = self.project.home.folder("snapshots") / f"{self.project.run_id}-check"
-        self._snapshots = Snapshots(self.folder, store, reach.hides)
-        await off_loop(delete_folder, store)
-        self._start = await off_loop(self._snapshot)
+        await self._claim()
+        snapshots = keeping.snapshots_of(project.home, project.run_id, self.folder, reach.hides)
+        try:
+            self._start = await off_loop(snapshots.take)
+        except Failed as failed:
+            if self.work.verify and not isinstance(failed.__cause__, TooLarge):
+                raise
+            lost = "No check file is protected, and it" if self.work.verify else "The run"
+            project.note("no-snapshot", f"{failed.failure.message} {lost} cannot be undone.")
+        else:
+            self._snapshots = snapshots
+            await off_loop(self.keeper.snapshot_is_taken, snapshots, self._start)
 
     async def files(self) -> Tree | None:
         """The work so far. None if it is in place, and too large to be copied."""
@@ -122,21 +138,16 @@ class Site:
         return await self.cancel.guard(comparing, Phase.VERIFY)
 
     async def close(self) -> None:
-        with suppress(Failed):
-            if self._snapshots:
-                await off_loop(delete_folder, self._snapshots.store)
-            if self.worktree and self.base:
-                await off_loop(self.worktree.remove)
+        if self.is_claimed:
+            with suppress(Failed):
+                await off_loop(self.keeper.close)
+
+    async def _claim(self) -> None:
+        self.is_claimed = True
+        if branch := (await off_loop(self.keeper.claim)).branch:
+            self.project.note("earlier-work", f"An earlier attempt's work is on {branch.name}.")
 
     @property
     def _verifier(self) -> Verifier:
         assert self.work.verify is not None
         return Verifier(self.project, self.work.verify, self.work.protect or (), self._snapshots)
-
-    def _snapshot(self) -> Tree | None:
-        assert self._snapshots is not None
-        try:
-            return self._snapshots.take()
-        except TooLarge as error:
-            self.project.note("check-unprotected", f"{error.message} No check file is protected.")
-            return None

@@ -18,6 +18,8 @@ from watchbill.automations.runs.journal import JournalLine
 from watchbill.automations.states import Mode, RunStatus, TaskState, Trigger
 from watchbill.base.errors import BadInput
 from watchbill.base.records import Record
+from watchbill.changes import store as work
+from watchbill.changes.decisions import Decision
 from watchbill.delivery import outbox
 from watchbill.delivery.outbox import DeliveryState
 from watchbill.ledger import Tx
@@ -72,6 +74,8 @@ class FullRun(Result, Run):
     sandbox: tuple[str, ...] = ()
     """That it was off, or what it refused and which key would allow that."""
     held_calls: tuple[HeldCall, ...] = ()
+    decision: Decision | None = None
+    """How its changes stand with the owner."""
 
 
 class Progress(Record):
@@ -172,8 +176,10 @@ def full(tx: Tx, run_id: str) -> FullRun:
         shown["transcript"] = journal.transcript(lines)
         if run.ended_at is None:
             shown["reported_usage"] = journal.reported_usage(lines)
+    held = work.find(tx, run_id)
     return FullRun(
         **shown,
+        decision=held.decision if held else None,
         journal=tuple(lines),
         sandbox=journal.notes(lines, "sandbox-"),
         held_calls=tuple(held_calls.of_run(tx, run_id)),

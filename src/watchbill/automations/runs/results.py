@@ -30,6 +30,13 @@ def load(tx: Tx, run_id: str) -> Result | None:
     return None if body is None else Result.model_validate(texts.unpack(tx, [body])[0])
 
 
+def amend(tx: Tx, run_id: str, **found: object) -> None:
+    """Add what was found of a run's work after its end."""
+    result = (load(tx, run_id) or NO_RESULT).but(**found)
+    tx.execute(results.delete().where(results.c.run_id == run_id))
+    store(tx, {run_id: result})
+
+
 def prune(tx: Tx, before: datetime, limit: int) -> int:
     old = sa.select(results.c.run_id).where(results.c.stored_at < before).limit(limit)
     return tx.execute(results.delete().where(results.c.run_id.in_(old))).rowcount

@@ -161,13 +161,15 @@ def _settle(handle: RunbookHandle, details: RunbookDetails, run: Run | None) -> 
 
 def _wind_up(engine: Engine, handle: RunbookHandle, details: RunbookDetails) -> None:
     runbook, drive = details.runbook, _drive(details)
-    left = worktree.close(runbook) if runbook.worktree else None
+    closed = worktree.close(handle, details) if runbook.worktree else None
+    branch = closed.left.branch.name if closed and closed.left.branch else None
     with _change(handle, details) as tx:
-        automation.retire(engine.within(tx), drive)
-        store.save_drive(tx, handle.key, drive.but(is_on=False, branch=left and left.branch))
-        if left:
+        if closed:
+            words = worktree.offer(tx, handle, details, closed)
             saved = runbook.but(generation=runbook.generation + 1)  # For a notice's id of its own.
-            notices.post(tx, handle.config, details, saved, Event.WORKTREE_CLOSED, left.words)
+            notices.post(tx, handle.config, details, saved, Event.WORKTREE_CLOSED, words)
+        automation.retire(engine.within(tx), drive)
+        store.save_drive(tx, handle.key, drive.but(is_on=False, branch=branch))
     handle.files.forget()
     handle.publish()
 

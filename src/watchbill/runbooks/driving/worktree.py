@@ -6,22 +6,33 @@ same guard and the same fence. It stays through pauses and crashes, until the ru
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 
+from watchbill.agents.turn import Usage
+from watchbill.automations.definitions import applied
+from watchbill.automations.runs import history
 from watchbill.base.errors import Refused
+from watchbill.base.findings import some
+from watchbill.changes import bases, store
+from watchbill.changes.bases import Base
+from watchbill.changes.decisions import WorkState
+from watchbill.changes.keeping import Keeper, Left
+from watchbill.changes.work import Check, Work, abridged
 from watchbill.changes.worktrees import Worktree, last_commit, uncommitted
+from watchbill.ledger import Tx
 from watchbill.runbooks.folder import ROOT
-from watchbill.runbooks.model import messages
-from watchbill.runbooks.model.runbook import Runbook, WorktreePlace
-from watchbill.runbooks.operations.check_files import worktree_of
+from watchbill.runbooks.model.runbook import RunbookDetails, WorktreePlace
+from watchbill.runbooks.model.states import State
 from watchbill.runbooks.operations.handle import RunbookHandle
 
 _PLACE = ".internal/worktree"
 
 
 @dataclass(frozen=True)
-class Left:
-    branch: str | None
+class Closed:
+    left: Left
     words: str
+    """Why there is no branch, if there is none."""
 
 
 def create(handle: RunbookHandle) -> WorktreePlace:
@@ -29,27 +40,74 @@ def create(handle: RunbookHandle) -> WorktreePlace:
     checkout = handle.workspace
     base = last_commit(checkout, "Commit it, or leave --worktree out.")
     if changed := uncommitted(checkout, apart_from=ROOT):
-        message = f"A worktree would lack what is not committed: {messages.some(changed)}."
+        message = f"A worktree would lack what is not committed: {some(changed)}."
         raise Refused("uncommitted-changes", message, "Commit that, or leave --worktree out.")
     root = checkout / handle.folder.path(_PLACE)
     if os.path.lexists(root):
         message = f"{root} is in the way of the worktree."
         raise Refused("worktree-exists", message, "Remove it with `git worktree remove`.")
     tree = Worktree.create(checkout, root, base)
-    return WorktreePlace(root=str(root), workspace=str(tree.workspace), base=base)
+    branch = bases.resolve(checkout, None).branch
+    return WorktreePlace(root=str(root), workspace=str(tree.workspace), base=base, branch=branch)
 
 
-def close(runbook: Runbook) -> Left:
+def close(handle: RunbookHandle, details: RunbookDetails) -> Closed:
     """Put the work on a branch, and only then remove the worktree."""
-    tree = worktree_of(runbook)
-    assert tree is not None
-    if not (tree.root / ".git").exists():
-        return Left(None, f"{tree.root} is no longer a worktree, so no branch was made.")
+    runbook, place = details.runbook, details.runbook.worktree
+    assert place is not None
+    root, keeper = Path(place.root), Keeper(handle.instance.home, runbook.key, runbook.run_id)
     try:
-        branch = tree.leave_branch(runbook.run_id, f"{runbook.run_id}: run {runbook.key}")
-        tree.remove()
-    except Refused as error:
-        return Left(None, f"The work is still in {tree.root}. {error.message}")
-    if branch is None:
-        return Left(None, "No file was changed, so there is no branch.")
-    return Left(branch.name, f"The work is on the branch {branch.name}\n{branch.diffstat}")
+        left = keeper.claim()
+        if left.base is None:
+            if not (root / ".git").exists():
+                return Closed(left, f"{root} is no longer a worktree, so no branch was made.")
+            base = Base(commit=place.base, branch=place.branch)
+            keeper.expect_worktree(handle.workspace, root, base)
+            keeper.worktree_is_ready()
+            left = keeper.keep(_account(details), f"The runbook ended {runbook.state}.")
+    except BlockingIOError:
+        raise Refused("stale-call", "Another process is closing the worktree.", "") from None
+    except (Refused, OSError) as error:
+        return Closed(Left(), f"The work is still in {root}. {error}")
+    finally:
+        keeper.close()
+    return Closed(left, "No file was changed, so there is no branch.")
+
+
+def offer(tx: Tx, handle: RunbookHandle, details: RunbookDetails, closed: Closed) -> str:
+    """Put its branch before the owner, as a run's is. Returns what to tell them."""
+    runbook, left = details.runbook, closed.left
+    if left.branch is None:
+        return "\n".join([closed.words, *([f"Kept: {left.kept.words}"] if left.kept else [])])
+    assert details.drive is not None
+    job = applied.find(tx, details.drive.automation_id)
+    turns = history.ended(tx, None, automation_id=job.id)
+    usual = handle.config.runbooks.check_timeout
+    is_complete = runbook.state is State.COMPLETED
+    work = Work(
+        **dict(left),
+        run_id=runbook.key,
+        job=runbook.run_id,
+        workspace=runbook.workspace,
+        preset=details.drive.orders.preset,
+        definition=job.digest,
+        account=_account(details),
+        checks=tuple(
+            Check(command=each.command, protect=each.protect, timeout=each.timeout or usual)
+            for each in details.contract.required_proofs
+            if each.command
+        ),
+        unverified=None if is_complete else f"the runbook ended {runbook.state}",
+        cost=sum((turn.usage for turn in turns if turn.usage), Usage()).cost,
+        is_runbook=True,
+    )
+    store.add(tx, work, WorkState.WAITING)
+    if is_complete:
+        store.offer(tx, work)
+    return f"{work.facts}\n\n{work.choices}"
+
+
+def _account(details: RunbookDetails) -> str:
+    contract, verified = details.contract, details.runbook.verified
+    done = "\n".join(f"- {each.title}" for each in contract.milestones if each.id in verified)
+    return abridged(f"{contract.title}\n\n{contract.desired_effect}\n\n{done}")

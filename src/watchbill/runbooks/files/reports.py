@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from watchbill.base.findings import count
+from watchbill.base.findings import count, some
 from watchbill.runbooks.files.markup import (
     block,
     bullets,
@@ -271,4 +271,4 @@ def _files(changes: FileChanges) -> str:
 
 
 def _paths(paths: Sequence[str]) -> str:
-    return messages.some([code(path) for path in paths], MAX_PATHS)
+    return some([code(path) for path in paths], MAX_PATHS)

@@ -1,5 +1,6 @@
 """The Finish Gate's conditions. They depend on the ledger alone, and nothing overrides them."""
 
+from watchbill.base.findings import some
 from watchbill.runbooks.model import messages
 from watchbill.runbooks.model.contract import Verification
 from watchbill.runbooks.model.runbook import RunbookDetails
@@ -47,5 +48,5 @@ def _subject(details: RunbookDetails, proof: Verification) -> str:
     criteria = [each.id for each in required if each.proof == proof.id]
     if criteria == [proof.id]:
         return f"Required criterion {proof.id}"
-    needed_for = f", needed for {messages.some(criteria)}," if criteria else ""
+    needed_for = f", needed for {some(criteria)}," if criteria else ""
     return f"Required verification {proof.id}{needed_for}"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from watchbill.base.findings import some
 from watchbill.base.prefixes import starts
 from watchbill.runbooks.model.evidence import Evidence
 from watchbill.runbooks.model.requests import NO_OPTION
@@ -139,11 +140,6 @@ def how_jobs_settle(run_id: str) -> str:
         "Stop that work or wait for it; the host reports again when the agent's turn ends. If the"
         f" host has gone, the owner runs `watchbill runbook forget-jobs {run_id}`."
     )
-
-
-def some(items: Sequence[str], limit: int = 10, between: str = ", ") -> str:
-    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
-    return between.join(items[:limit]) + more
 
 
 def one_line(text: str, limit: int = 2000) -> str:

@@ -73,6 +73,8 @@ class WorktreePlace(Record):
     workspace: str
     """The folder in it that stands for the runbook's workspace."""
     base: str
+    branch: str | None = None
+    """The one that was checked out, which the work is meant for."""
 
 
 class Runbook(Record):

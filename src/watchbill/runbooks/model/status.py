@@ -1,5 +1,6 @@
 """Where a runbook stands, and what comes next. Every operation answers with this."""
 
+from watchbill.base.findings import some
 from watchbill.base.records import Record
 from watchbill.policy.proposals import ProposalState
 from watchbill.runbooks.folder import DRAFT, REVISION_DRAFT, inside
@@ -112,7 +113,7 @@ def next_step(details: RunbookDetails) -> str:
         goal = messages.one_line(milestone.expected_outcome)
         return f"Work on {milestone.id}, then close it with a checkpoint. Expected: {goal}"
     if unproven := [each.id for each in _proofs_required(details) if not each.passed]:
-        return f"Verify {messages.some(unproven)} with a checkpoint that names no milestone."
+        return f"Verify {some(unproven)} with a checkpoint that names no milestone."
     return "Every milestone is verified. Finish the runbook."
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from watchbill.base.digests import digest_bytes
 from watchbill.base.errors import Refused
+from watchbill.base.findings import some
 from watchbill.base.records import Record
 from watchbill.config import Config
 from watchbill.delivery.approvals import announce
@@ -112,7 +113,7 @@ def _summary(before: Terms | None, terms: Terms) -> str:
     if before is None:
         return f"Begin the runbook {contract.run_id}: {messages.one_line(contract.title, 200)}"
     changed = contract_changes(before.contract, contract)
-    what = f"contract ({messages.some(changed)})" if changed else "plan"
+    what = f"contract ({some(changed)})" if changed else "plan"
     return f"Change the {what} of the runbook {contract.run_id}"
 
 

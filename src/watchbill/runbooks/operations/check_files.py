@@ -11,6 +11,7 @@ from typing import NoReturn
 
 from watchbill.base import git
 from watchbill.base.errors import Refused
+from watchbill.base.findings import some
 from watchbill.changes.checks import patterns
 from watchbill.changes.checks.verification import Verification as Found
 from watchbill.changes.snapshots import Snapshots, TooLarge
@@ -18,7 +19,7 @@ from watchbill.changes.trees import Tree
 from watchbill.changes.worktrees import Worktree
 from watchbill.ledger.schema import storable
 from watchbill.runbooks.files.workspace import Snapshot
-from watchbill.runbooks.model import messages, protection
+from watchbill.runbooks.model import protection
 from watchbill.runbooks.model.contract import Verification
 from watchbill.runbooks.model.revisions import RevisionKind
 from watchbill.runbooks.model.runbook import Decision, Option, Runbook, RunbookDetails
@@ -38,7 +39,8 @@ def worktree_of(runbook: Runbook) -> Worktree | None:
 def snapshots(
     handle: RunbookHandle, is_hidden: Callable[[Path], bool] = lambda _: False
 ) -> Snapshots:
-    return Snapshots(handle.workspace, handle.files.cache / "snapshots", is_hidden)
+    store = handle.files.cache / "snapshots"
+    return Snapshots(handle.workspace, store, store / "start.json", is_hidden)
 
 
 def require_matches(checks: Sequence[Verification], present: Snapshot) -> None:
@@ -73,9 +75,9 @@ def require_unaltered(
         altered = [path for path in altered if (folder / path).as_posix() not in base.files]
     if altered:
         named = dict.fromkeys(altered, "")
-        voided = messages.some([c.id for c in checks if protection.covered(c.protect, named)])
+        voided = some([c.id for c in checks if protection.covered(c.protect, named)])
         reason = f"Protected files were changed or deleted, which voids {voided}"
-        _pause(held, details, present, f"{reason}: {messages.some(altered, 50)}.", altered)
+        _pause(held, details, present, f"{reason}: {some(altered, 50)}.", altered)
 
 
 def put_to_owner(
@@ -87,7 +89,7 @@ def put_to_owner(
     present: Snapshot,
 ) -> NoReturn:
     """`accepted` is the base from then on, if the owner agrees."""
-    files = messages.some(found.check_files, 50)
+    files = some(found.check_files, 50)
     reason = f"{check.id} passes only with the agent's changes to its check files: {files}."
     altered = protection.altered([check], details.revision.terms.protected, present.files)
     _pause(held, details, present, reason, altered, storable(found.check_diff), accepted.commit)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from watchbill.base.cancel import CancelSignal
 from watchbill.base.errors import BadInput, Refused, suggest
+from watchbill.base.findings import some
 from watchbill.runbooks import store
 from watchbill.runbooks.files import reports
 from watchbill.runbooks.files.workspace import Snapshot
@@ -65,7 +66,7 @@ def _require_order(details: RunbookDetails, request: Checkpoint) -> None:
     pending = [each for each in details.open_milestones if each != active]
     if pending and request.next not in pending:
         message = "The checkpoint must name a pending milestone as the next one."
-        raise Refused("next-milestone", message, f"Choose from: {messages.some(pending)}.")
+        raise Refused("next-milestone", message, f"Choose from: {some(pending)}.")
     if request.next and not pending:
         message = f"No milestone is pending after {active}."
         raise Refused("next-milestone", message, "Leave the next milestone out.")

@@ -8,6 +8,7 @@ import threading
 
 from watchbill.base.cancel import CancelSignal
 from watchbill.base.errors import Refused
+from watchbill.base.findings import some
 from watchbill.runbooks import fence, store
 from watchbill.runbooks.files import reports
 from watchbill.runbooks.files.workspace import Snapshot, compare
@@ -81,7 +82,7 @@ def _prove(held: Lease) -> Snapshot:
         if rounds_left:
             _run_again(held, details, stale, snapshot)
             before, snapshot = snapshot, handle.files.snapshot()
-    changed = messages.some(compare(before, snapshot).paths) or "their inputs"
+    changed = some(compare(before, snapshot).paths) or "their inputs"
     raise _NotFinished(
         f"Files keep changing while the checks run: {changed}. Stop what writes them, or have git"
         " ignore them."

@@ -3,6 +3,7 @@
 import secrets
 
 from watchbill.base.errors import BadInput, Refused, suggest
+from watchbill.base.findings import some
 from watchbill.base.userfiles import Source
 from watchbill.ledger import Tx
 from watchbill.runbooks import fence, store
@@ -72,7 +73,7 @@ def _option(details: RunbookDetails, request: OptionRequest) -> Option:
     if changed := contract_changes(details.contract, contract):
         raise Refused(
             "contract-change",
-            f"Option {request.id} changes more than the plan: {messages.some(changed)}.",
+            f"Option {request.id} changes more than the plan: {some(changed)}.",
             "Describe that in the question. The owner can then ask for a revised contract with"
             " RUNBOOK REVISE.",
         )

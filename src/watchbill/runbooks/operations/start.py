@@ -1,10 +1,11 @@
 """The Start Gate: from a draft to the first revision, by way of the owner."""
 
 from watchbill.base.errors import BadInput, Refused
+from watchbill.base.findings import some
 from watchbill.runbooks import store
 from watchbill.runbooks.files import reports
 from watchbill.runbooks.folder import DRAFT
-from watchbill.runbooks.model import drafts, messages, protection, status
+from watchbill.runbooks.model import drafts, protection, status
 from watchbill.runbooks.model.revisions import Revision, RevisionKind, Terms
 from watchbill.runbooks.model.runbook import Runbook, RunbookDetails
 from watchbill.runbooks.model.states import ENDED, State
@@ -115,6 +116,6 @@ def _still_protecting(terms: Terms, present: protection.Files) -> Terms:
     """The approved terms, which also protect files that were added while the owner read them."""
     checks = terms.contract.verifications
     if altered := protection.altered(checks, terms.protected, present):
-        message = f"Protected files changed since the draft was prepared: {messages.some(altered)}."
+        message = f"Protected files changed since the draft was prepared: {some(altered)}."
         raise Refused("protected-changed", message, "Restore them, or prepare the draft again.")
     return terms.but(protected=protection.freeze(checks, present, {}))

@@ -24,6 +24,8 @@ router = APIRouter()
 class Approval(Body):
     digest: str
     """That of the proposal which you read."""
+    unverified: bool = False
+    """Land a run's work though its check does not pass."""
 
 
 class Because(Body):
@@ -56,7 +58,7 @@ def show_proposal(read: Read, id: str) -> ProposalView:
 @router.post("/proposals/{id}/approve")
 def approve_proposal(parts: Parts, id: str, body: Approval) -> ProposalView:
     """Look at `state`: a proposal that no longer fits ends `conflicted`."""
-    return decisions.approve(parts, id, body.digest)
+    return decisions.approve(parts, id, body.digest, unverified=body.unverified)
 
 
 @router.post("/proposals/{id}/reject")

@@ -30,8 +30,15 @@ def proposal(read: Read, id: str) -> Response:
 
 
 @router.post("/proposals/{id}/approve")
-def approve(parts: Parts, id: str, digest: Annotated[str, Form()], back: Back = "/") -> Response:
-    return _outcome(decisions.approve(parts, id, digest), ProposalState.APPROVED, back)
+def approve(
+    parts: Parts,
+    id: str,
+    digest: Annotated[str, Form()],
+    unverified: Annotated[bool, Form()] = False,
+    back: Back = "/",
+) -> Response:
+    decided = decisions.approve(parts, id, digest, unverified=unverified)
+    return _outcome(decided, ProposalState.APPROVED, back)
 
 
 @router.post("/proposals/{id}/reject")

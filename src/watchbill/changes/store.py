@@ -1,0 +1,184 @@
+"""The ledger's record of each run's work, and of how far it has got.
+
+Work that is offered has a proposal, which waits until it is decided. Other work, such as that of a
+failed run, gets one only at the moment of its decision.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from watchbill.changes.decisions import WORK, Decision, Progress, WorkState, describe
+from watchbill.changes.work import Work
+from watchbill.ledger import Tx
+from watchbill.ledger.database import Row
+from watchbill.ledger.prefixes import expand
+from watchbill.ledger.schema import Moment, Prose, Serial, Stored, choice, metadata, required
+from watchbill.policy import owners, proposals
+from watchbill.policy.proposals import Change, ProposalState
+
+KIND = "work"
+
+
+run_work = sa.Table(
+    "run_work",
+    metadata,
+    sa.Column("seq", Serial, primary_key=True),
+    required("run_id", sa.Text),
+    required("job", sa.Text),
+    required("workspace", Prose),
+    choice("state", WorkState),
+    sa.Column("proposal_id", sa.Text),
+    required("work", Stored(Work)),
+    required("progress", Stored(Progress)),
+    required("changed_at", Moment),
+    sa.Column("due_at", Moment),
+    sa.UniqueConstraint("run_id"),
+    sa.Index(None, "job", "state"),
+    sa.Index(None, "state"),
+    sa.Index(None, "due_at"),
+)
+
+
+@dataclass(frozen=True)
+class Held:
+    work: Work
+    state: WorkState
+    progress: Progress
+    proposal_id: str | None
+    changed_at: datetime
+    due_at: datetime | None
+    """When something that Watchbill owes it is next tried: a rescue, a push, or tidying up."""
+
+    @property
+    def decision(self) -> Decision:
+        words = describe(self.work, self.state, self.progress)
+        standing = {"state": self.state, "proposal_id": self.proposal_id, "words": words}
+        return Decision(**dict(self.progress), **standing)
+
+
+def add(tx: Tx, work: Work, state: WorkState, *, is_due: bool = False) -> None:
+    row = {"run_id": work.run_id, "job": work.job, "workspace": work.workspace, "state": state}
+    row |= {"changed_at": tx.now, "due_at": tx.now if is_due else None}
+    tx.execute(run_work.insert().values(**row, work=work, progress=Progress()))
+
+
+def offer(tx: Tx, work: Work) -> None:
+    """Put it before the owner, if there is one."""
+    if owners.current(tx).revoked:
+        return
+    change = Change(
+        kind=KIND,
+        action="land",
+        target=work.run_id,
+        target_version=None,
+        requester=f"{'runbook' if work.is_runbook else 'automation'}:{work.job}",
+        workspace=work.workspace,
+        preset=work.preset,
+        summary=f"{'Unverified: ' if work.unverified else ''}{work.title}",
+        diff="\n\n".join(filter(None, [work.account, work.facts])),
+        payload=work.model_dump(mode="json"),
+    )
+    update(tx, work.run_id, proposal_id=proposals.file(tx, change, None).id)
+
+
+def is_offered(tx: Tx, held: Held) -> bool:
+    """A restore or a change of owner ends its proposal, and leaves the work undecided."""
+    proposal = held.proposal_id and proposals.get(tx, held.proposal_id)
+    return bool(proposal and proposal.state is ProposalState.PENDING)
+
+
+def settle(tx: Tx, held: Held, state: WorkState, reason: str | None, *, actor: str) -> None:
+    """End its wait. Its branch is then due to be removed."""
+    move(tx, held.work.run_id, state, due_at=tx.now, progress=held.progress.but(reason=reason))
+    endings = {WorkState.LANDED: ProposalState.APPROVED, WorkState.REJECTED: ProposalState.REJECTED}
+    if held.proposal_id:
+        ending = endings.get(state, ProposalState.WITHDRAWN)
+        proposals.settle(tx, held.proposal_id, ending, reason, actor)
+
+
+def move(tx: Tx, run_id: str, state: WorkState, **values: object) -> None:
+    moving = WORK.move(run_work, state).where(run_work.c.run_id == run_id)
+    moved = tx.execute(moving.values(changed_at=tx.now, **values)).rowcount
+    assert moved == 1
+
+
+def update(tx: Tx, run_id: str, **values: object) -> None:
+    tx.execute(run_work.update().where(run_work.c.run_id == run_id).values(**values))
+
+
+def note(tx: Tx, run_id: str, **facts: object) -> None:
+    """Add to its progress."""
+    update(tx, run_id, progress=get(tx, run_id).progress.but(**facts))
+
+
+def get(tx: Tx, run_id: str) -> Held:
+    return _held(tx.execute(run_work.select().filter_by(run_id=run_id)).one())
+
+
+def find(tx: Tx, run_id: str) -> Held | None:
+    row = tx.row(run_work.select().filter_by(run_id=run_id))
+    return _held(row) if row else None
+
+
+def expand_id(tx: Tx, typed: str) -> str:
+    return expand(tx, run_work.c.run_id, typed.lower(), "run", "`watchbill pending` lists them.")
+
+
+def repeated(tx: Tx, held: Held) -> list[Held]:
+    """Older work that still waits, and that this does over again."""
+    seq = sa.select(run_work.c.seq).filter_by(run_id=held.work.run_id).scalar_subquery()
+    older = _where(tx, run_work.c.job == held.work.job, run_work.c.seq < seq, *_is_before_owner())
+    return [each for each in older if _repeats(held.work, each)]
+
+
+def due(tx: Tx) -> list[Held]:
+    return _where(tx, run_work.c.due_at <= tx.now)
+
+
+def interrupted(tx: Tx) -> list[Held]:
+    return _where(tx, run_work.c.state == WorkState.INTERRUPTED)
+
+
+def waiting(tx: Tx, jobs: Iterable[str] | None = None) -> list[Held]:
+    """The work that is before the owner, oldest first."""
+    own = [] if jobs is None else [run_work.c.job.in_(set(jobs))]
+    return _where(tx, *_is_before_owner(), *own)
+
+
+def undecided(tx: Tx) -> set[str]:
+    states = (WorkState.INTERRUPTED, WorkState.WAITING)
+    query = sa.select(run_work.c.run_id).where(run_work.c.state.in_(states))
+    return {row.run_id for row in tx.rows(query)}
+
+
+def last_decided(tx: Tx, job: str, workspace: str) -> Held | None:
+    states = (WorkState.LANDED, WorkState.REJECTED, WorkState.UNDONE)
+    query = run_work.select().filter_by(job=job, workspace=workspace)
+    newest = query.where(run_work.c.state.in_(states)).order_by(run_work.c.changed_at.desc())
+    row = tx.row(newest.order_by(run_work.c.seq.desc()).limit(1))
+    return _held(row) if row else None
+
+
+def _is_before_owner() -> list[sa.ColumnElement[bool]]:
+    pending = sa.select(proposals.proposals.c.id).filter_by(state=ProposalState.PENDING)
+    return [run_work.c.state == WorkState.WAITING, run_work.c.proposal_id.in_(pending)]
+
+
+def _repeats(work: Work, older: Held) -> bool:
+    if not (work.branch and older.work.branch) or older.progress.push:
+        return False
+    is_no_worse = not work.unverified or bool(older.work.unverified)
+    same = older.work.branch.fingerprint == work.branch.fingerprint
+    return same and is_no_worse and older.work.workspace == work.workspace
+
+
+def _where(tx: Tx, *conditions: sa.ColumnElement[bool]) -> list[Held]:
+    query = run_work.select().where(*conditions).order_by(run_work.c.seq)
+    return [_held(row) for row in tx.rows(query)]
+
+
+def _held(row: Row) -> Held:
+    return Held(row.work, row.state, row.progress, row.proposal_id, row.changed_at, row.due_at)

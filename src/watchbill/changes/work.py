@@ -1,0 +1,154 @@
+"""What a run leaves for its owner to decide, and the words for it."""
+
+import re
+from datetime import timedelta
+
+from watchbill.base.findings import count
+from watchbill.base.records import Record
+from watchbill.changes.bases import Base
+from watchbill.changes.checks.verification import Verification
+from watchbill.changes.worktrees import Branch
+from watchbill.config.automations import Land
+
+MAX_ACCOUNT_CHARACTERS = 4000
+
+_TITLE_WIDTH = 72
+_LINES_SHOWN = 20
+
+
+class Kept(Record):
+    """The files that an agent wrote in a worktree, and that git will not hold."""
+
+    folder: str
+    files: tuple[str, ...]
+    """The first few hundred, from the top of the repository."""
+    total: int
+    too_large: tuple[str, ...] = ()
+    """Those that were past the limit, and are gone."""
+
+    @property
+    def words(self) -> str:
+        lines = [f"{count(self.total, 'file')} that git does not hold, in {self.folder}"]
+        lines += (f" {name}" for name in self.files[:_LINES_SHOWN])
+        lines += [" ..."] * (self.total > _LINES_SHOWN)
+        return "\n".join([*lines, *(f" {name} (too large to keep)" for name in self.too_large)])
+
+
+class Edits(Record):
+    """What a run changed in the workspace itself, as two snapshots."""
+
+    before: str
+    after: str
+    diffstat: str
+    unrecorded: tuple[str, ...] = ()
+    """Files and folders that changed too, and of which there is no copy."""
+
+
+class Check(Record):
+    command: str
+    protect: tuple[str, ...] = ()
+    timeout: timedelta
+
+
+class Work(Record):
+    """All that the owner decides on. A proposal freezes it."""
+
+    run_id: str
+    """For a runbook, its key."""
+    job: str
+    workspace: str
+    preset: str
+    definition: str
+    """The digest of the definition that it ran under."""
+    account: str = ""
+    """What the agent says it did."""
+    base: Base | None = None
+    branch: Branch | None = None
+    edits: Edits | None = None
+    kept: Kept | None = None
+    checks: tuple[Check, ...] = ()
+    """What must pass again if the base has moved."""
+    verification: Verification | None = None
+    unverified: str | None = None
+    """Why it did not pass, if it did not."""
+    cost: float | None = None
+    land: Land = Land.MERGE
+    is_runbook: bool = False
+
+    @property
+    def short_id(self) -> str:
+        return self.run_id[:8]
+
+    @property
+    def ref(self) -> str:
+        """What leads to its commit once its branch has been removed."""
+        return f"refs/watchbill/{self.run_id[:12]}"
+
+    @property
+    def title(self) -> str:
+        return title_of(self.account, self.job)
+
+    @property
+    def check_words(self) -> str:
+        if self.verification and self.verification.verified == (not self.unverified):
+            return self.verification.summary
+        if self.unverified:
+            return f"unverified: {self.unverified}"
+        return "passed" if self.checks else "none is set, so nothing was verified"
+
+    @property
+    def facts(self) -> str:
+        """All but the account. Changes that the check depends on come first."""
+        parts = [f"Check: {self.check_words}"]
+        if self.verification and self.verification.check_diff:
+            parts.append(self.verification.check_diff.strip())
+        if self.base and self.branch:
+            parts.append(f"Branch {self.branch.name}, from {self.base.words}")
+            parts.append(shortened(self.branch.diffstat))
+        if self.kept:
+            parts.append(f"Kept: {self.kept.words}")
+        parts.append("Cost: unknown" if self.cost is None else f"Cost: ${self.cost:.4f}")
+        return "\n".join(parts)
+
+    @property
+    def choices(self) -> str:
+        flag = " --unverified" if self.unverified else ""
+        commands = [f"result {self.short_id} --diff"] if self.branch else []
+        commands += [f"approve {self.short_id}{flag}", f"reject {self.short_id} --reason TEXT"]
+        return "\n".join(f"watchbill {command}" for command in commands)
+
+
+def abridged(account: str) -> str:
+    account = account.strip()
+    is_long = len(account) > MAX_ACCOUNT_CHARACTERS
+    return f"{account[:MAX_ACCOUNT_CHARACTERS]} [...]" if is_long else account
+
+
+def shortened(diffstat: str) -> str:
+    """Its first files, and its total."""
+    *files, total = diffstat.split("\n")
+    more = [" ..."] * (len(files) > _LINES_SHOWN)
+    return "\n".join([*files[:_LINES_SHOWN], *more, total])
+
+
+def title_of(account: str, job: str) -> str:
+    """The first sentence that says something. `Done.` and `## Summary` do not."""
+    for line in abridged(account).splitlines():
+        plain = " ".join(re.sub(r"\*\*|`|[\x00-\x1f\x7f]", " ", line).lstrip("#>*- ").split())
+        for sentence in re.split(r"(?<=[.!?])\s|。", re.sub(r" ([,.:;])(?= |$)", r"\1", plain)):
+            words = sentence.rstrip(".:! ")
+            if len(words.split()) > 2 or (len(words) > 4 and not words.isascii()):
+                is_long = len(words) > _TITLE_WIDTH
+                return f"{words[: _TITLE_WIDTH - 3].rsplit(' ', 1)[0]}..." if is_long else words
+    return f"Changes by {job}"
+
+
+def commit_message(job: str, run_id: str, account: str, outcome: str | None = None) -> str:
+    """`outcome` is a sentence on the check, or on why the work is unfinished."""
+    title, body = title_of(account, job), abridged(account)
+    parts = [title, "" if body.rstrip(".") == title else body, outcome, trailers(job, run_id)]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def trailers(job: str, run_id: str) -> str:
+    return f"Watchbill-Job: {job}\nWatchbill-Run: {run_id}"

@@ -1,0 +1,171 @@
+"""One run's work, while this process alone may act on it.
+
+Whoever approves, rejects, pushes or undoes holds a lock on the repository, and reads the ledger
+only once it has that. No transaction is open while git runs. Git is changed first and the ledger
+second, so each case begins by catching up with what git shows: that finishes what a crash cut
+short, and is also how a merge by hand is noticed.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
+
+from watchbill.automations.definitions import store as definitions
+from watchbill.automations.definitions.definition import Definition
+from watchbill.automations.engine import Engine
+from watchbill.automations.runs import history, journal, results
+from watchbill.automations.write_context import WriteContext
+from watchbill.base import git
+from watchbill.base.digests import derive_id
+from watchbill.base.errors import Refused
+from watchbill.base.locks import locked
+from watchbill.changes import keeping, store
+from watchbill.changes.decisions import WorkState
+from watchbill.changes.landing import branches, commits
+from watchbill.changes.landing.branches import Move
+from watchbill.changes.landing.target import Target
+from watchbill.changes.store import Held
+from watchbill.changes.work import Work
+from watchbill.learning import judging, verdicts
+from watchbill.learning.states import Verdict
+from watchbill.policy import audit, owners
+
+WATCHBILL = "watchbill"
+
+_LAST_WRITES = timedelta(seconds=2)
+"""How long after its last step a killed run may still have written."""
+
+
+@dataclass
+class Case:
+    engine: Engine
+    held: Held
+
+    @property
+    def work(self) -> Work:
+        return self.held.work
+
+    @property
+    def target(self) -> Target:
+        base, push = self.work.base, self.held.progress.push
+        assert base is not None
+        return Target(self.repository, base.branch, push.remote if push else base.remote)
+
+    @property
+    def change(self) -> Move:
+        base, branch = self.work.base, self.work.branch
+        assert base is not None
+        assert branch is not None
+        assert branch.commit is not None
+        return Move(before=base.commit, after=branch.commit)
+
+    @cached_property
+    def repository(self) -> Path:
+        return git.top_of(Path(self.work.workspace))
+
+    @cached_property
+    def definition(self) -> Definition:
+        with self.engine.instance.ledger.read() as tx:
+            found = definitions.load(tx, [self.work.definition])
+        if not found:
+            message = f"The stored definition of {self.work.job} is damaged."
+            raise Refused("definition-unreadable", message, "Merge or reject the work by hand.")
+        return found[self.work.definition]
+
+    @property
+    def is_here(self) -> bool:
+        """A worker on another machine leaves its branch there."""
+        return commits.find(self.repository, self.change.after) is not None
+
+    @contextmanager
+    def writing(self) -> Iterator[WriteContext]:
+        with self.engine.write() as ctx:
+            yield ctx
+            self.held = store.get(ctx.tx, self.work.run_id)
+
+    def note(self, **progress: object) -> None:
+        with self.writing() as ctx:
+            store.note(ctx.tx, self.work.run_id, **progress)
+
+    def settle(self, state: WorkState, reason: str | None = None, actor: str = audit.OWNER) -> None:
+        """End its wait, its proposal and its verdict together."""
+        with self.writing() as ctx:
+            if state is not WorkState.DROPPED and not store.is_offered(ctx.tx, self.held):
+                store.offer(ctx.tx, self.work)  # So that every decision has its proposal.
+            store.settle(ctx.tx, store.get(ctx.tx, self.work.run_id), state, reason, actor=actor)
+            if state is WorkState.LANDED:
+                self._judge(ctx, Verdict.ACHIEVED, None)
+            elif state is WorkState.REJECTED:
+                self._judge(ctx, Verdict.NOT_ACHIEVED, reason)
+
+    def settle_as_undone(self) -> None:
+        with self.writing() as ctx:
+            run_id, reason = self.work.run_id, self.held.progress.reason
+            store.move(ctx.tx, run_id, WorkState.UNDONE)
+            event = audit.Event(audit.OWNER, "undo", f"run:{run_id}", "done", reason or "")
+            audit.record(ctx.tx, [event])
+            self._judge(ctx, Verdict.NOT_ACHIEVED, reason)
+
+    def catch_up(self) -> None:
+        if self.held.state is WorkState.INTERRUPTED:
+            self._rescue()
+        elif self.held.state is WorkState.WAITING and self.work.branch and self.is_here:
+            self._notice_merge(self.work.branch.name)
+        elif self.held.state is WorkState.LANDED and self._was_made(self.held.progress.undoing):
+            self.settle_as_undone()
+
+    def _notice_merge(self, name: str) -> None:
+        change, progress = self.change, self.held.progress
+        if self._was_made(progress.landing):
+            self.settle(WorkState.LANDED)
+        elif any(
+            commits.holds(self.repository, tip, change.before, change.after)
+            for tip in self.target.tips(apart_from=name)
+        ):
+            self.note(landing=None)
+            self.settle(WorkState.LANDED, "It was merged by hand.")
+        elif not (progress.push or branches.tip(self.repository, name)):
+            self.settle(WorkState.DROPPED, "Its branch was deleted.", WATCHBILL)
+
+    def _was_made(self, move: Move | None) -> bool:
+        if move is None:
+            return False
+        tip = branches.tip(self.repository, self.target.name)
+        return tip is not None and commits.includes(self.repository, tip, move.after)
+
+    def _rescue(self) -> None:
+        instance, run_id = self.engine.instance, self.work.run_id
+        with instance.ledger.read() as tx:
+            steps = [line.at for line in journal.read(tx, run_id)]
+            last_seen = max(steps, default=history.brief(tx, run_id).started_at or tx.now)
+        left = keeping.rescue(instance.home, run_id, self.work.job, last_seen + _LAST_WRITES)
+        if left is None:
+            return
+        left = left.model_validate(instance.secrets().redact(left.model_dump()))
+        state = WorkState.WAITING if left.branch else WorkState.DROPPED
+        with self.writing() as ctx:
+            if left.is_something:
+                results.amend(ctx.tx, run_id, **dict(left))
+            work = self.work.but(**dict(left))
+            store.move(ctx.tx, run_id, WorkState.LANDED if left.edits else state, work=work)
+            store.update(ctx.tx, run_id, due_at=None)
+
+    def _judge(self, ctx: WriteContext, verdict: Verdict, comment: str | None) -> None:
+        if not (self.work.is_runbook or owners.current(ctx.tx).revoked):
+            run = verdicts.judgeable(ctx.tx, self.work.run_id)
+            judging.give(ctx, run, verdict, (comment or "")[: verdicts.MAX_COMMENT_LENGTH], None)
+
+
+@contextmanager
+def opened(engine: Engine, work: Work, *, wait: bool = True) -> Iterator[Case]:
+    """Without `wait`, raises `BlockingIOError` while another process acts on the repository."""
+    place = Path(work.workspace)
+    with suppress(git.GitFailed):
+        place = branches.common_folder(git.top_of(place))
+    with locked(engine.instance.home.folder("locks") / derive_id(ascii(place)), wait=wait):
+        with engine.instance.ledger.read() as tx:
+            case = Case(engine, store.get(tx, work.run_id))
+        yield case

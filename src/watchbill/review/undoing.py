@@ -1,0 +1,100 @@
+"""Taking back work that has landed, or that was done in place."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from watchbill.automations.engine import Engine
+from watchbill.automations.runs import journal
+from watchbill.base.errors import Refused
+from watchbill.base.findings import count
+from watchbill.base.records import Record
+from watchbill.changes import diffs, in_place, keeping
+from watchbill.changes.decisions import WorkState
+from watchbill.changes.work import Work, trailers
+from watchbill.policy import owners
+from watchbill.review import cases, lookup
+from watchbill.review.cases import Case
+
+
+class Undone(Record):
+    run_id: str
+    commit: str | None
+    """The one that reverts it. None for work that was done in place."""
+    files: tuple[str, ...]
+    not_undone: tuple[str, ...]
+    """What else the run did, or may have done, which stays."""
+    words: str
+
+
+def undo(engine: Engine, work: Work, reason: str | None) -> Undone:
+    with engine.instance.ledger.read() as tx:
+        owners.require_paired(tx)
+    with cases.opened(engine, work) as case:
+        was_undone = case.held.state is WorkState.UNDONE
+        case.catch_up()
+        files = []
+        if case.held.state is WorkState.LANDED:
+            if case.work.edits:
+                files = _restore(case, reason)
+            elif case.work.branch:
+                _revert(case, reason)
+            case.settle_as_undone()
+        elif was_undone or case.held.state is not WorkState.UNDONE:
+            what = "was undone already" if was_undone else "has not landed"
+            message = f"The work of {work.short_id} {what}."
+            raise Refused("nothing-to-undo", message, case.held.decision.words)
+        if move := case.held.progress.undoing:
+            reverted = diffs.paths(case.repository, move.before, move.after)
+            files = sorted(map(diffs.printable, reverted))
+        return Undone(
+            run_id=work.run_id,
+            commit=move.after if move else None,
+            files=tuple(files),
+            not_undone=tuple(_lasting(case)),
+            words=case.held.decision.words,
+        )
+
+
+def _restore(case: Case, reason: str | None) -> list[str]:
+    work = case.work
+    assert work.edits is not None
+    snapshots = keeping.snapshots_of(case.engine.instance.home, work.run_id, Path(work.workspace))
+    try:
+        files = in_place.restore(snapshots, work.edits)
+    except OSError as error:
+        message = f"A file could not be put back: {error}"
+        raise Refused("files-failed", message, "Fix that, and undo it again.") from error
+    case.note(reason=reason)
+    return files
+
+
+def _revert(case: Case, reason: str | None) -> None:
+    work, target = case.work, case.target
+    if not case.is_here:
+        raise lookup.not_here(work)
+    with suppress(Refused):  # The commit is made here, so the remote need not be within reach.
+        target.fetch()
+    parts = [f'Revert "{work.title}"', reason, trailers(work.job, work.run_id)]
+    message = "\n\n".join(filter(None, parts)) + "\n"
+    plan = target.reverting(case.held.progress.landing or case.change, message)
+    plan.require_free()
+    case.note(undoing=plan.move, reason=reason)
+    plan.carry_out(f"watchbill undo {work.short_id}")
+
+
+def _lasting(case: Case) -> list[str]:
+    with case.engine.instance.ledger.read() as tx:
+        lines = journal.read(tx, case.work.run_id)
+    calls = [c for c in journal.tool_calls(lines, is_live=False) if c.allowed and c.changing]
+    outward = [call.tool for call in calls if call.tool.startswith("mcp__")]
+    lasting = [f"{count(outward.count(tool), 'call')} to {tool}" for tool in sorted(set(outward))]
+    entries = [line.entry for line in lines]
+    hosts = {each.host for each in entries if each.kind == "connection" and each.allowed}
+    lasting += [f"whatever it sent to {host}" for host in sorted(hosts)]
+    if edits := case.work.edits:
+        lasting += [f"changes to {path}, of which there is no copy" for path in edits.unrecorded]
+        if any(call.tool.lower() in ("shell", "bash", "exec_command") for call in calls):
+            lasting.append("whatever its commands did to git, or outside the workspace")
+    if (push := case.held.progress.push) and not case.held.progress.pull_request:
+        lasting.append(f"the branch {push.branch} on {push.remote}")
+    return lasting

@@ -1,0 +1,159 @@
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.review.conftest import BROKEN, FIXED, job, writes
+from tests.support.automations import provider, write_toml
+from tests.support.commands import wait_until
+from tests.support.model_server import hold
+from tests.support.repositories import commit, contents, git, write
+from watchbill import Refused, Watchbill
+from watchbill.changes import leftovers, snapshots
+from watchbill.changes.work import title_of
+
+
+def test_what_git_will_not_hold_is_kept_and_listed(wb, repo, fix, cli, tmp_path, monkeypatch):
+    commit(tmp_path / "library", {"same.txt": "", "edited.txt": ""})
+    git(repo, "submodule", "--quiet", "add", tmp_path / "library", "library")
+    commit(repo, {})
+    monkeypatch.setattr(leftovers, "MAX_BYTES", 100_000)
+
+    run = fix(
+        "mkdir -p build/__pycache__; echo Findings > build/report.md; : > build/__pycache__/a.pyc;"
+        " head -c 200000 /dev/zero > build/big; echo new > library/edited.txt; mkfifo build/pipe;"
+        " git init -q nested; echo inner > nested/a.txt; ln -s /etc build/link"
+    )
+
+    kept = ("build/link", "build/report.md", "library/edited.txt", "nested/a.txt")
+    assert (run.branch, run.kept.files, run.kept.too_large) == (None, kept, ("build/big",))
+    assert Path(run.kept.folder, "build/report.md").read_text() == "Findings\n"
+    assert "build/report.md" in cli("result", run.run_id).out
+    assert "build/report.md" in wb.inbox()[0].text
+    assert len(git(repo, "worktree", "list").splitlines()) == 1
+
+
+def test_a_branch_called_watchbill_is_no_obstacle_and_a_long_diffstat_has_its_total(wb, repo, fix):
+    git(repo, "branch", "watchbill")
+
+    run = fix("for n in $(seq 200); do echo $n > f$n; done; git add .; git commit -qm 'Count up'")
+
+    assert run.branch.name == f"watchbill-job-{run.run_id[:12]}"
+    assert "200 files changed" in run.branch.diffstat
+    assert "200 files changed" in wb.inbox()[0].text
+    message = git(repo, "log", "--format=%B", f"main..{run.branch.name}")
+    assert message == f"Count up\n\nWatchbill-Job: job\nWatchbill-Run: {run.run_id}"
+
+
+def test_the_diff_is_split_by_file_whatever_the_files_are(wb, repo, fix):
+    run = fix(
+        "mv notes.txt 笔记.txt; rm add.sh; ln -s check.sh add.sh; printf '\\0' > 'a b';"
+        " printf 'diff --git a/x b/x\\n++ b/x' > patch"
+    )
+
+    assert [(each.path, each.status, each.added, each.removed) for each in wb.diff(run.run_id)] == [
+        ("a b", "added", 0, 0),
+        ("add.sh", "changed", 1, 1),
+        ("patch", "added", 2, 0),
+        ("笔记.txt", "renamed", 0, 0),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("account", "title"),
+    [
+        ("Done.\n\n- **Fixed** `add`, which subtracted. More.", "Fixed add, which subtracted"),
+        ("修正了加法的符号。其余未变。", "修正了加法的符号"),
+        ("word " * 30, "word " * 12 + "word..."),
+        ("OK", "Changes by job"),
+    ],
+)
+def test_a_commit_is_named_by_the_first_sentence_that_says_something(account, title):
+    assert title_of(account, "job") == title
+
+
+def test_work_in_place_has_a_diff_and_an_undo(wb, repo, fix, cli):
+    write(repo, {"draft.txt": "uncommitted\n", "settings.local": "old\n", "key": "private\n"})
+    (repo / "key").chmod(0o600)
+    before = contents(repo)
+
+    run = fix(
+        "echo new > draft.txt; rm key notes.txt; mkdir -p notes.txt/deep; : > notes.txt/deep/a;"
+        " chmod +x add.sh; echo new > settings.local",
+        isolate=None,
+    )
+
+    assert wb.pending() == []
+    assert "-uncommitted\n+new" in cli("result --diff", run.run_id).out
+    assert "worked in place" in cli("approve", run.run_id, code=1).err
+    for name, as_left in {"draft.txt": "new\n", "notes.txt/mine": None, "key": None}.items():
+        write(repo, {name: "later\n"})
+        edited = contents(repo)
+        with pytest.raises(Refused, match=f"later edits to {name.partition('/')[0]}"):
+            wb.undo(run.run_id)
+        assert contents(repo) == edited
+        write(repo, {name: as_left})
+
+    assert "changes to settings.local" in cli("undo", run.run_id).out
+    assert contents(repo) == before | {repo / "settings.local": b"new\n"}
+    assert [(repo / name).stat().st_mode & 0o177 for name in ("key", "add.sh")] == [0, 0o044]
+
+
+def test_a_file_too_large_for_the_snapshot_is_never_deleted_by_undo(wb, repo, fix, monkeypatch):
+    monkeypatch.setattr(snapshots, "LARGEST_FILE", 1000)
+    write(repo, {"shrinks": "x" * 2000})
+    run = fix({"shrinks": "small", "notes.txt": "x" * 2000, "add.sh": FIXED}, isolate=None)
+
+    undone = wb.undo(run.run_id)
+
+    assert undone.files == ("add.sh",)
+    assert [each.split()[2] for each in undone.not_undone] == ["notes.txt,", "shrinks,"]
+    assert (repo / "shrinks").read_text() == "small"
+
+    monkeypatch.setattr(snapshots, "MAX_FILES", 2)
+    run = fix(isolate=None)
+    assert (run.status, run.edits) == ("succeeded", None)
+    assert any("cannot be undone" in getattr(line.entry, "text", "") for line in run.journal)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("isolate", ["worktree", None])
+def test_the_work_of_a_killed_run_is_collected(
+    wb, repo, model, processes, configure, tmp_path, cli, isolate
+):
+    configure(provider(model) + '[scheduler]\ntask_lease = "3s"\n')
+    model.script(writes({"add.sh": FIXED, "build/report.md": "Half\n"}), hold())
+    file = write_toml(tmp_path / "job.toml", job(isolate=isolate, workspace=str(repo)))
+    process = processes.start("run", file)
+    wait_until(lambda: len(model.requests) == 2, lambda: process.log)
+    process.finish(signal.SIGKILL)
+
+    def has_ended():
+        with Watchbill() as on_the_real_clock:
+            on_the_real_clock.drain()
+        return wb.history()[0].status == "unknown"
+
+    wait_until(has_ended)
+    run = wb.result(wb.history()[0].run_id)
+
+    assert f"+{FIXED}" in cli("result --diff", run.run_id).out
+    if isolate:
+        assert run.branch.name in cli("result", run.run_id).out
+        assert run.kept.files == ("build/report.md",)
+        assert len(git(repo, "worktree", "list").splitlines()) == 1
+        cli("approve --unverified", run.run_id)
+    assert (repo / "add.sh").read_text() == FIXED
+    cli("undo", run.run_id)
+    assert (repo / "add.sh").read_text() == BROKEN
+
+
+def test_pruning_spares_the_files_of_work_that_waits(wb, repo, fix):
+    waiting, other = fix({"add.sh": FIXED, "a.local": ""}), fix({"b.local": ""})
+    for run in (waiting, other):
+        os.utime(Path(run.kept.folder).parent, (0, 0))
+
+    wb.prune("1d")
+
+    assert [Path(run.kept.folder).exists() for run in (waiting, other)] == [True, False]
+    assert wb.approve(waiting.run_id).state == "approved"
