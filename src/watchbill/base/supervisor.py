@@ -13,6 +13,7 @@ their environment, and one that also clears its environment escapes.
 Every command pays for this program's start, so it imports almost nothing.
 """
 
+import _socket
 import os
 import select
 import signal
@@ -30,6 +31,7 @@ SWEEP_SECONDS = 3
 RENEWAL = signal.SIGURG
 """It does nothing by default, so one that comes too early is harmless."""
 
+_DYING_SECONDS = 0.05
 _PR_SET_CHILD_SUBREAPER = 36
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 
@@ -75,8 +77,11 @@ def _adopt_orphans() -> bool:
 
 
 def _signal_pipe() -> int:
-    """A pipe that yields the number of each signal, so none is missed between two waits."""
-    reader, writer = os.pipe()
+    """It yields the number of each signal, so none is missed between two waits.
+
+    Unlike a pipe, a socket cannot be opened again through /proc by the command.
+    """
+    reader, writer = (end.detach() for end in _socket.socketpair())
     os.set_blocking(writer, False)
     signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
     for number in (signal.SIGCHLD, RENEWAL, *_STOP_SIGNALS):
@@ -104,12 +109,12 @@ def _wait(
         if now >= min(deadline, lease_ends):
             break
         if reason := look():
-            _say(f"Watchbill stopped this command, because {reason}.")
+            say(f"Watchbill stopped this command, because {reason}.")
             break
     return 128 + signal.SIGKILL
 
 
-def _say(text: str) -> None:
+def say(text: str) -> None:
     """Never waits, since the pipe may be full and its reader frozen."""
     with suppress(OSError):
         if select.select([], [2], [], 0)[1]:
@@ -133,6 +138,10 @@ def _sweep(group: int, tag: str | None) -> None:
     """Kill until nothing is left, since a process may fork while its tree is being listed."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(group, signal.SIGKILL)
+    # What is left is mostly dying already, and listing it costs more than a moment's wait.
+    moment = time.monotonic() + _DYING_SECONDS
+    while _reap()[1] and time.monotonic() < moment:
+        time.sleep(0.0005)
     give_up = time.monotonic() + SWEEP_SECONDS
     while time.monotonic() < give_up:
         _, children_left = _reap()

@@ -80,7 +80,7 @@ class Sandbox:
 
     async def open(self) -> Path:
         """Returns a private folder that commands can write. Raises `Failed` if none can be run."""
-        return (await self._prepared()).scratch / "own"
+        return (await self._prepared()).scratch / "private/own"
 
     async def shell(
         self,
@@ -114,9 +114,11 @@ class Sandbox:
         ready = await self._prepared()
         supervisor = None
         if ready.backend:
-            private = [Rule(ready.scratch / name, Access.WRITE) for name in ("home", "tmp", "own")]
+            private = ["private"] if ready.backend.MOUNTS else ["private", "tmp"]
             added = [rule for rule in rules if self.reach.rule_for(rule.inside) is None]
-            reach = self.reach.adding(*added, *private)
+            reach = self.reach.adding(
+                *added, *(Rule(ready.scratch / name, Access.WRITE) for name in private)
+            )
             if ready.proxy:
                 ready.proxy.own_ports.update(ports)
                 ports = [*ports, ready.proxy.port]
@@ -196,17 +198,17 @@ class Sandbox:
             problem = f"Its private folder cannot be made: {error}."
             raise selection.unavailable(problem, "Set TMPDIR to a folder of your own.") from error
         self._held.push_async_callback(asyncio.to_thread, making.__exit__, None, None, None)
-        for name in ("home", "tmp", "own"):
-            (folder / name).mkdir()
+        for name in ("tmp", "private/home", "private/own"):
+            (folder / name).mkdir(parents=True)
         return folder
 
     def _variables(self, backend: Backend, folder: Path) -> dict[str, str]:
         hidden = [rule.path for rule in self.reach.exceptions if rule.access is Access.HIDDEN]
         return {
             **toolchains.variables(),
-            **_git_settings(folder / "own", self.reach.workspace, hidden),
+            **_git_settings(folder / "private/own", self.reach.workspace, hidden),
             CONFINED_MARKER: backend.NAME,
-            "HOME": str(folder / "home"),
+            "HOME": str(folder / "private/home"),
             "TMPDIR": "/tmp" if backend.MOUNTS else str(folder / "tmp"),
         }
 

@@ -15,7 +15,7 @@ from watchbill.sandbox.reach import Access, Rule
 
 _SYSTEM = """
     /usr /bin /sbin /lib /lib32 /lib64 /libx32 /nix/store /gnu/store /run/current-system/sw
-    /sys/devices/system/cpu /sys/fs/cgroup
+    /sys/devices/system/cpu
     /etc/alternatives /etc/ld.so.cache /etc/ld-musl-*.path /etc/passwd /etc/group
     /etc/nsswitch.conf /etc/hosts /etc/resolv.conf /etc/services /etc/protocols /etc/localtime
     /etc/timezone /etc/os-release /etc/debian_version /etc/mime.types /etc/apache2/mime.types
@@ -33,7 +33,7 @@ _BENEATH_USR = ("/usr/local/etc", "/usr/local/var", "/usr/etc")
 _PARTS = ("bin", "sbin", "lib", "lib64", "libexec", "include", "pyvenv.cfg")
 _MORE_PARTS = {
     # What a prefix holds, and the other parts that it then needs.
-    "shims": ("shims", "versions", "version", "installs", "plugins", "pyenv.d", "rbenv.d"),
+    "shims": ("shims", "versions", "version", "installs", "plugins", "rbenv.d"),
     "conda-meta": ("conda-meta", "share", "ssl", "*-conda-*"),
     "Cellar": ("Cellar", "opt", "share", "Frameworks", "etc/ca-certificates", "etc/openssl*"),
     "bin/go": ("pkg", "src", "go.env", "VERSION"),
@@ -42,12 +42,13 @@ _MORE_PARTS = {
 }
 _PROGRAM_FOLDERS = ("bin", "sbin", "shims", "condabin")
 _MANAGERS = {
-    # A program, the variable that tells it where its data is, the default, and the parts to give.
-    "rustup": ("RUSTUP_HOME", ".rustup", ("toolchains", "settings.toml", "update-hashes")),
-    "pyenv": ("PYENV_ROOT", ".pyenv", ("versions", "version", "shims", "libexec", "plugins")),
-    "uv": ("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python", (".",)),
-    "asdf": ("ASDF_DATA_DIR", ".asdf", ("installs", "plugins", "shims")),
-    "mise": ("MISE_DATA_DIR", ".local/share/mise", ("installs", "shims")),
+    # A program, the variable that tells it where its toolchains are, and the default.
+    # These folders hold no credentials.
+    "rustup": ("RUSTUP_HOME", ".rustup"),
+    "pyenv": ("PYENV_ROOT", ".pyenv"),
+    "uv": ("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python"),
+    "asdf": ("ASDF_DATA_DIR", ".asdf"),
+    "mise": ("MISE_DATA_DIR", ".local/share/mise"),
 }
 _MAX_LINKS = 20
 
@@ -69,13 +70,12 @@ def on_path() -> Iterator[Rule]:
             for entry in entries:
                 if entry.is_symlink():
                     yield from program(Path(entry))
-    for _, folder, parts in _managers():
-        yield from readable(*(folder / part for part in parts))
+    yield from readable(*(folder for _, folder in _managers()))
 
 
 def variables() -> dict[str, str]:
     """What tells each manager of toolchains where they are, since `HOME` no longer does."""
-    return {variable: str(folder) for variable, folder, _ in _managers()}
+    return {variable: str(folder) for variable, folder in _managers()}
 
 
 def program(path: Path) -> Iterator[Rule]:
@@ -147,13 +147,13 @@ def _beside(folder: Path) -> Iterator[Rule]:
     yield from python_of(prefix)
 
 
-def _managers() -> Iterator[tuple[str, Path, tuple[str, ...]]]:
+def _managers() -> Iterator[tuple[str, Path]]:
     folders = search_path()
-    for name, (variable, usual, parts) in _MANAGERS.items():
+    for name, (variable, usual) in _MANAGERS.items():
         data = Path(os.environ.get(variable) or Path.home() / usual)
         in_use = any(os.access(each / name, os.X_OK) or each.parent == data for each in folders)
         if in_use and data.is_dir():
-            yield variable, data, parts
+            yield variable, data
 
 
 def _is_system(folder: Path) -> bool:

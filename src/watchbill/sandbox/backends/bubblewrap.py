@@ -5,10 +5,12 @@ command could rename that folder, and put a copy or a link of its own in its pla
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -23,7 +25,8 @@ NAME = "bubblewrap"
 MOUNTS = True
 
 _SHARED_MEMORY_BYTES = 1024**3
-_TMP = Path("/tmp")
+_ROOT, _ETC, _TMP = Path("/"), Path("/etc"), Path("/tmp")
+_LARGE = re.compile(r"/(alternatives|certs|ca-certificates|ca-trust|crypto-policies)$")
 
 
 def identity() -> str:
@@ -87,11 +90,19 @@ def _mounts(reach: Reach, scratch: Path) -> Iterator[str]:
     yield from ("--tmpfs", "/dev/shm")
     private = Rule(scratch / "tmp", Access.WRITE, at=_TMP)
     placed: dict[Path, Rule] = {}
-    sealed = [Path("/dev"), Path("/")]
+    sealed = [Path("/dev"), _ROOT]
     wanted = {rule.inside: rule for rule in (private, *reach.rules)}
+    if _ETC not in wanted and _ROOT not in wanted:
+        yield from ("--bind", str(_copy_of_etc(scratch)), str(_ETC))
+        sealed.append(_ETC)
+        wanted = {place: rule for place, rule in wanted.items() if rule not in _small_settings()}
     for place, rule in sorted(wanted.items()):
         above = next(filter(None, map(placed.get, place.parents)), None)
         if not _is_needed(rule, above):
+            continue
+        if above is None and place.parent == _ROOT and rule.at and place.is_symlink():
+            placed[place] = rule
+            yield from ("--symlink", str(rule.path), str(place))
             continue
         if above is private:
             top = _TMP / place.relative_to(_TMP).parts[0]
@@ -113,9 +124,35 @@ def _mounts(reach: Reach, scratch: Path) -> Iterator[str]:
             yield from ("--remount-ro", str(place))
 
 
+@cache
+def _small_settings() -> frozenset[Rule]:
+    in_etc = (rule for rule in toolchains.system() if rule.inside.is_relative_to(_ETC))
+    return frozenset(rule for rule in in_etc if not _LARGE.search(str(rule.inside)))
+
+
+def _copy_of_etc(scratch: Path) -> Path:
+    """Each mount slows every command, so the small parts of /etc are copied, once."""
+    copy = scratch / "etc"
+    if not copy.exists():
+        copy.mkdir()
+        for rule in _small_settings():
+            target = copy / rule.inside.relative_to(_ETC)
+            with suppress(OSError):  # What this account cannot read, a command could not either.
+                target.parent.mkdir(parents=True, exist_ok=True)
+                if rule.path.is_dir():
+                    shutil.copytree(rule.path, target, symlinks=True, copy_function=shutil.copyfile)
+                elif rule.path.is_relative_to("/usr"):
+                    target.symlink_to(rule.path)
+                else:
+                    shutil.copyfile(rule.path, target)
+    return copy
+
+
 def _is_needed(rule: Rule, above: Rule | None) -> bool:
     if not os.access(rule.path, os.F_OK) or rule.path.is_symlink():
         return False  # The keeper watches these, since a mount needs something to cover.
+    if above and above.access is Access.WRITE and rule.path.resolve() != rule.path:
+        return False  # A command has put a link on the way, and a mount would follow it.
     if above is None or above.access is Access.HIDDEN:
         return rule.access is not Access.HIDDEN
     shown = above.path / rule.inside.relative_to(above.inside)

@@ -44,7 +44,13 @@ def start(cell: Cell, cwd: Path) -> Start:
     rules = {str(rule.path): rule.access for rule in reach.rules}
     taken = {rule.access for rule in reach.exceptions}
     is_open = reach.network == OPEN
-    given = [(path, access is Access.WRITE) for path, access in rules.items() if access != "hidden"]
+    writable = tuple(f"{path}/" for path, access in rules.items() if access is Access.WRITE)
+    # Beneath a writable folder a rule adds nothing, and a command may have put a link on its way.
+    given = [
+        (path, access is Access.WRITE)
+        for path, access in rules.items()
+        if access is not Access.HIDDEN and not path.startswith(writable)
+    ]
     orders = {
         "abi": abi(),
         "given": [*given, ("/proc", False), *((device, True) for device in _DEVICES)],

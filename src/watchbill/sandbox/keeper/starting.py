@@ -4,6 +4,7 @@ import _socket
 import _thread
 import marshal
 import os
+import resource
 import signal
 import sys
 from contextlib import suppress
@@ -29,7 +30,7 @@ def main(orders_file: str, arguments: list[str]) -> None:
         orders = marshal.load(file)
     os.unlink(orders_file)
     watch = Watch(**orders["watch"])
-    _give_way()
+    _give_way(watch.most_tasks)
 
     def start(argv: list[str], env: dict[str, str]) -> int:
         if "landlock" in orders:
@@ -57,10 +58,14 @@ def _fork(confine: "Callable[[], None]", argv: list[str], env: dict[str, str]) -
     os._exit(NOT_CONFINED)
 
 
-def _give_way() -> None:
-    """When memory runs out, the kernel kills the largest of the command's processes first."""
+def _give_way(most_tasks: int) -> None:
+    """Leave the daemon room to fork, and be the first to be killed when memory runs out."""
     with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")
+    soft, hard = resource.getrlimit(resource.RLIMIT_NPROC)
+    if hard == resource.RLIM_INFINITY or hard > most_tasks:
+        soft = most_tasks if soft == resource.RLIM_INFINITY else min(soft, most_tasks)
+        resource.setrlimit(resource.RLIMIT_NPROC, (soft, most_tasks))
 
 
 def _under_bubblewrap(orders: "Orders", argv: list[str], env: dict[str, str]) -> int:
@@ -132,15 +137,14 @@ def _take_listeners(channel: _socket.socket) -> None:
 
 def _forward(descriptor: int) -> None:
     """Join each connection to a listener inside with the same port outside."""
-    import socket
-
-    listener = socket.socket(fileno=descriptor)
+    listener = _socket.socket(fileno=descriptor)
     while True:
         with suppress(OSError, RuntimeError):
-            inner, _ = listener.accept()
-            outer = socket.create_connection(listener.getsockname())
+            accepted, _ = listener._accept()  # type: ignore[attr-defined]
+            inner, outer = _socket.socket(fileno=accepted), _socket.socket()
+            outer.connect(listener.getsockname())
             for source, target in ((inner, outer), (outer, inner)):
-                target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                target.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
                 _thread.start_new_thread(_copy, (source, target))
 
 

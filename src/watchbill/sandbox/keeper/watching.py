@@ -12,6 +12,8 @@ import os
 import sys
 from contextlib import suppress
 
+from watchbill.base.supervisor import say
+
 SET_ASIDE = ".blocked-by-watchbill"
 LAST_FREE_BYTES = 256 * 1024**2
 
@@ -36,6 +38,11 @@ class Watch:
         self._inodes = {path: _inode(path) for path in covered if path not in self._links}
         self._overflowed = False
 
+    @property
+    def most_tasks(self) -> int:
+        """For the kernel to enforce between two looks. It counts threads, and exempts root."""
+        return self._tasks + 8 * self._max_processes
+
     def look(self) -> str | None:
         """Why the command must be stopped, if it must."""
         self._put_back()
@@ -59,27 +66,26 @@ class Watch:
         if self._overflowed:
             import shutil
 
-            for name in ("tmp", "home"):
+            for name in ("tmp", "private/home"):
                 shutil.rmtree(f"{self._scratch}/{name}", ignore_errors=True)
-                os.makedirs(f"{self._scratch}/{name}", exist_ok=True)
+                with suppress(OSError):
+                    os.mkdir(f"{self._scratch}/{name}")
 
     def _put_back(self) -> None:
         for path, before in self._links.items():
-            if _state(path) == before or os.path.realpath(os.path.dirname(path)) != os.path.dirname(
-                path
-            ):
+            if _state(path) == before:
                 continue
-            aside = path + SET_ASIDE
+            link_above = _first_link(os.path.dirname(path))
+            changed = link_above or path
+            aside = changed + SET_ASIDE
             if os.path.lexists(aside):
                 aside += f"-{os.urandom(4).hex()}"
             with suppress(OSError):
-                os.rename(path, aside)
-            if before:
+                os.rename(changed, aside)
+            if before and not link_above:
                 with suppress(OSError):
                     os.symlink(before, path)
-            print(
-                f"{path}: Read-only file system. What was written is in {aside}.", file=sys.stderr
-            )
+            say(f"'{path}': Read-only file system. What was written is in {aside}.")
 
     def _has_too_many_processes(self) -> bool:
         if _tasks() - self._tasks <= self._max_processes:
@@ -107,6 +113,13 @@ def _state(path: str) -> str | None:
         return os.readlink(path)
     except OSError:
         return "" if os.path.lexists(path) else None
+
+
+def _first_link(path: str) -> str | None:
+    above = os.path.dirname(path)
+    if above == path:
+        return None
+    return _first_link(above) or (path if os.path.islink(path) else None)
 
 
 def _inode(path: str) -> int | None:
