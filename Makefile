@@ -35,6 +35,7 @@ lint: .venv/for-lint
 
 bench: .venv/for-bench
 	$(BIN)/python -m benchmarks.scheduler
+	$(BIN)/python -m benchmarks.sandbox
 	.ci/install-temporal
 	$(BIN)/python -m benchmarks.fleet
 

@@ -282,3 +282,15 @@ def test_payloads_stay_within_the_servers_limit(fleet, model, workspace, tmp_pat
     assert (read.status, read.output) == ("succeeded", "Short.")
     assert read.tool_calls[0].result == "长" * 20_000
     assert codes == ["artifact-write-failed", "too-large-to-send"]
+
+
+def test_a_worker_confines_the_shell(fleet, model, workspace):
+    outside = workspace.parent / "outside"
+    model.script(call(("shell", {"command": f"touch inside {outside}"})), say("Done."))
+    fleet.apply(tools=["shell"])
+    fleet.worker()
+
+    run = fleet.owner.run("job")
+
+    assert ((workspace / "inside").exists(), outside.exists()) == (True, False)
+    assert "sandbox.write" in run.sandbox[0]

@@ -8,6 +8,8 @@ import pytest
 from tests.sandbox.scene import put
 from tests.support.automations import agent, provider, write_toml
 from tests.support.model_server import call, say
+from watchbill.automations.definitions import resolve
+from watchbill.automations.definitions.definition import Definition
 from watchbill.sandbox import selection
 from watchbill.sandbox.backends import landlock
 
@@ -97,3 +99,25 @@ def test_an_older_landlock_holds_as_well(confined, monkeypatch, abi):
     done = confined(f"kill -CONT {os.getpid()} || echo spared; sleep 9 & kill $! && echo own")
 
     assert done.stdout == "spared\nown\n"
+
+
+def test_a_definition_from_before_the_sandbox_gains_it_until_the_configuration_says_otherwise(
+    wb, lab, configure, workspace, monkeypatch
+):
+    outside = workspace.parent / "outside"
+    touching = call(("shell", {"command": f"touch {outside}"})), say("Done.")
+    with monkeypatch.context() as released:
+        released.setattr(resolve, "settle", lambda *_, **__: None)
+        released.setattr(Definition, "setup_digest", lambda _: "as it was")
+        wb.apply(agent("a", tools=["shell"]), agent("b"), agent("c", verify="true"))
+
+    lab.script(*touching)
+    wb.run("a")
+    assert not outside.exists()
+    (remark,) = [each for each in wb.doctor().findings if each.code == "sandbox-new"]
+    assert remark.message.endswith("now run in one: a, c.")
+
+    configure(f'sandbox = "off"\n{provider(lab)}')
+    lab.script(*touching)
+    wb.run("a")
+    assert outside.exists()
