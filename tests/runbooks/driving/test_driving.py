@@ -185,13 +185,12 @@ def test_an_account_at_a_cap_reaches_the_next_turn_and_a_blocked_turn_pauses(dri
     assert "no database" in str(paused)
 
 
-def test_the_checks_of_a_driven_runbook_are_confined(driven, model, home):
-    home.secrets_file.write_text("NAME=a plain word")
-    escaped = driven.path.parent / "escaped"
-    driven.write("tests/check.sh", f"cat {home.secrets_file} > seen; touch {escaped}; exit 1")
-    model.script(driven.checkpoints(), say("Stopped."))
+def test_the_checks_of_a_driven_runbook_are_confined(driven, model):
+    private = driven.path.parent / "private.txt"
+    private.write_text("good kumquats")
+    model.script(shell(f"ln -sf {private} app.txt"), driven.checkpoints(), say("Stopped."))
 
     driven.drive("--max-turns 1")
 
-    assert ((driven.path / "seen").read_text(), escaped.exists()) == ("", False)
-    assert f"The sandbox hides {home.secrets_file}." in model.requests[-1].tool_results[-1]
+    told = model.requests[-1].tool_results[-1]
+    assert (f"The sandbox hides {private}." in told, "kumquats" in told) == (True, False)
