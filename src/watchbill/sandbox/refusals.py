@@ -17,7 +17,7 @@ from watchbill.sandbox.reach import Access, Reach
 _MISSING = r"no such file|not found|does not exist|nonexistent|ENOENT|can't cd"
 _FORBIDDEN = r"permission denied|not permitted|read-only|resource busy|refusing to|EACCES|EROFS"
 _FILE_ERROR = re.compile(f"{_MISSING}|(?P<forbidden>{_FORBIDDEN})", re.IGNORECASE)
-_WRITING = re.compile(r"read-only file|EROFS|busy|creat|touch|remov|mov|writ|chang", re.IGNORECASE)
+_WRITING = re.compile(r"(?i)read-only|EROFS|busy|\b(create|touch|(re)?move|write|changing)\b")
 _NETWORK_ERROR = re.compile(
     r"network is unreachable|could(n't| not) (resolve host|connect to server)|ENETUNREACH|EAI_AGAIN"
     r"|failure in name resolution|name or service not known|connection refused|ECONNREFUSED",

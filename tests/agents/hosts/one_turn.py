@@ -3,6 +3,7 @@
 import asyncio
 import sys
 
+from watchbill.agents.journal import Journal, NoLedger
 from watchbill.agents.runners import Runners
 from watchbill.agents.turn import Turn
 from watchbill.base.cancel import CancelSignal
@@ -10,10 +11,15 @@ from watchbill.base.home import Home
 from watchbill.base.secrets import Secrets
 
 
-async def allow(tool):
-    pass
+class Allowing(NoLedger):
+    async def admit(self, call, steps):
+        pass
 
 
-turn = Turn.model_validate_json(sys.stdin.read())
-runner = Runners(Home.find()).get(turn.agent)
-print(asyncio.run(runner.run(turn, Secrets({}, {"LAB_KEY": "key"}), allow, CancelSignal())))
+async def perform(turn):
+    secrets = Secrets({}, {"LAB_KEY": "key"})
+    runner = Runners(Home.find()).get(turn.agent)
+    return await runner.run(turn, secrets, Journal(Allowing(), secrets), CancelSignal())
+
+
+print(asyncio.run(perform(Turn.model_validate_json(sys.stdin.read()))))

@@ -193,7 +193,7 @@ def _argument(request: Request, shape: object) -> int | str:
         return request.integer(shape)
     if isinstance(shape, tuple):
         return int(shape[0])
-    folder_at, text_at = str(shape)
+    folder_at, text_at = list(str(shape))
     folder = _HERE if folder_at == "-" else request.integer(int(folder_at))
     has_text = text_at != "-" and request.words[int(text_at)]
     return _as_the_caller_means(request, folder, request.text(int(text_at)) if has_text else "")
