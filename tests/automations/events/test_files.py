@@ -2,6 +2,7 @@ import json
 import shutil
 import threading
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -121,6 +122,27 @@ def test_its_own_writes_start_nothing_but_a_file_that_came_meanwhile_does(wb, la
 
     assert outcomes(wb) == ["succeeded"] * 3
     assert [run.event[11:] for run in reversed(wb.history())] == ["a.csv", "b.csv", "out.csv"]
+
+
+@pytest.mark.parametrize("kind", ["command", "routine"])
+def test_nor_do_those_of_a_command_or_a_routine(wb, inbox, kind):
+    @wb.routine("work")
+    def work(run):
+        stem = Path(json.loads(run.payload)["path"]).stem
+        for name in (f"{stem}.csv", f"{stem}.out.csv", "all.csv"):
+            (inbox / name).write_text("done")
+
+    command = (
+        """f=$(cut -d'"' -f4 "$WATCHBILL_PAYLOAD_FILE"); date | tee $f $f.2.csv inbox/all.csv"""
+    )
+    keys = {"routine": None, "command": command} if kind == "command" else {}
+    wb.apply(routine(**watching(), **keys))
+    (inbox / "a.csv").touch()
+
+    wb.drain()
+    wb.drain()
+
+    assert (len(list(inbox.iterdir())), outcomes(wb)) == (3, ["succeeded"])
 
 
 def test_the_daemon_is_told_of_files_also_in_a_folder_that_is_made_anew(

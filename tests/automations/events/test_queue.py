@@ -26,6 +26,7 @@ def test_a_burst_runs_in_order_and_what_the_budget_cannot_pay_for_waits(wb, cloc
     assert all(each.run_id[:8] in told for each in sent[3:])
     assert [each.title for each in wb.inbox()] == ["job: events are waiting for the budget"]
     assert wb.health().scheduler.open_circuits == 0
+    assert "events-waiting" in {finding.code for finding in wb.health().findings}
     for done in (6, 7):
         clock.advance("1d")
         wb.drain()

@@ -18,9 +18,11 @@ from watchbill.automations.engine import Engine
 from watchbill.automations.events import listing, own_writes, queue, sources
 from watchbill.automations.events.listing import File, Folder
 from watchbill.automations.events.queue import Event
-from watchbill.automations.states import AutomationState, SourceKind
+from watchbill.automations.events.sources import Source
+from watchbill.automations.states import SourceKind
 from watchbill.automations.write_context import WriteContext
 from watchbill.base.errors import BadInput
+from watchbill.ledger import Tx
 
 logger = logging.getLogger(__name__)
 
@@ -35,8 +37,9 @@ def already_there(engine: Engine, definition: Definition) -> dict[str, File]:
     """For `apply`: the files that it matches, but for those that it was watching before."""
     with engine.instance.ledger.read() as tx:
         before = applied.by_id(tx, [definition.id]).get(definition.id)
+        was_watching = any(each.noted_at for each in _sources(tx, definition.id))
     found = listing.matching(definition)
-    if before and before.definition and before.state is not AutomationState.DELETED:
+    if was_watching and before and before.definition:
         with suppress(BadInput):
             watched = listing.matching(before.definition)
             return {key: file for key, file in found.items() if key not in watched}
@@ -45,9 +48,13 @@ def already_there(engine: Engine, definition: Definition) -> dict[str, File]:
 
 def take_note(ctx: WriteContext, automation_id: str, found: Mapping[str, File]) -> None:
     sources.see(ctx.tx, automation_id, _KIND, {key: file.mark for key, file in found.items()})
-    for source in sources.of_automations(ctx.tx, [automation_id]):
-        if source.kind is _KIND and source.noted_at is None:
+    for source in _sources(ctx.tx, automation_id):
+        if source.noted_at is None:
             sources.record_success(ctx, source)
+
+
+def _sources(tx: Tx, automation_id: str) -> list[Source]:
+    return [each for each in sources.of_automations(tx, [automation_id]) if each.kind is _KIND]
 
 
 def scan_all(engine: Engine) -> None:
@@ -63,6 +70,7 @@ def scan(engine: Engine, definition: Definition) -> float:
     now = instance.clock.now().timestamp()
     with instance.ledger.read() as tx:
         known = sources.seen(tx, definition.id, _KIND, None)
+        is_well = all(each.noted_at and not each.problem for each in _sources(tx, definition.id))
     try:
         found, secrets = listing.matching(definition), instance.secrets()
     except BadInput as error:
@@ -72,6 +80,9 @@ def scan(engine: Engine, definition: Definition) -> float:
     settled = {
         key: file for key, file in changed.items() if now - file.touched_at >= SETTLE_SECONDS
     }
+    wait = SETTLE_SECONDS / 2 if len(settled) < len(changed) else _UNPROMPTED_SECONDS
+    if is_well and not settled and known.keys() <= found.keys():
+        return wait
     own = _written_by(engine, definition, settled)
     with engine.write() as ctx:
         tx = ctx.tx
@@ -92,16 +103,13 @@ def scan(engine: Engine, definition: Definition) -> float:
         queue.accept(ctx, automation, events)
         sources.see(tx, definition.id, _KIND, {key: found[key].mark for key in [*taken, *own]})
         sources.record_success(ctx, source)
-    if len(settled) < len(changed):
-        return SETTLE_SECONDS / 2
-    return _UNWATCHED_SECONDS if len(taken) < len(news) else _UNPROMPTED_SECONDS
+    return min(wait, _UNWATCHED_SECONDS) if len(taken) < len(news) else wait
 
 
 def _written_by(engine: Engine, definition: Definition, files: Mapping[str, File]) -> set[str]:
     if not files:
         return set()
-    with engine.instance.ledger.read() as tx:
-        steps = own_writes.steps_since(tx, definition, min(f.touched_at for f in files.values()))
+    steps = own_writes.steps_since(engine, definition, min(f.touched_at for f in files.values()))
     return {
         key
         for key, file in files.items()
@@ -175,9 +183,10 @@ class _Watch:
         except (OSError, RuntimeError) as error:
             logger.warning("%s cannot be watched, so it is polled: %s", self._folder.path, error)
             reported = self._changes = None
-        if any(Path(path) == self._folder.path for _, path in reported or ()):
+        changed = {Path(path) for _, path in reported or ()}
+        if self._folder.path in changed:
             self._identity = None  # If it was made anew, it may have got the same inode.
-        if reported or is_another:
+        if is_another or any(map(self._folder.may_hold_news, changed)):
             return 0
         return _UNWATCHED_SECONDS if identity and not self._changes else math.inf
 

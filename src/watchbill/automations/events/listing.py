@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -29,6 +30,12 @@ class Folder(NamedTuple):
     path: Path
     is_deep: bool
     """Whether files below its subfolders can match."""
+    names: str
+    """The pattern's last part."""
+
+    def may_hold_news(self, changed: Path) -> bool:
+        is_subfolder = self.is_deep and os.path.isdir(changed)  # noqa: PTH112
+        return is_subfolder or changed == self.path or fnmatchcase(changed.name, self.names)
 
 
 def matching(definition: Definition) -> dict[str, File]:
@@ -54,9 +61,9 @@ def matching(definition: Definition) -> dict[str, File]:
 def folders(definition: Definition) -> Iterator[Folder]:
     """For each pattern, the part before its first wildcard. It need not exist."""
     for pattern in _patterns(definition):
-        *above, name = Path(pattern).parts
+        *above, name = Path(pattern).parts or ["*"]
         fixed = list(takewhile(lambda part: not glob.has_magic(part), above))
-        yield Folder(Path(definition.workspace, *fixed), fixed != above or name == "**")
+        yield Folder(Path(definition.workspace, *fixed), fixed != above or name == "**", name)
 
 
 def _patterns(definition: Definition, sign: str = "") -> Iterator[str]:

@@ -2,10 +2,11 @@
 
 The system does not say who wrote a file, and the time alone is not enough: files go on arriving
 while a run works, and none may be lost. So a change is the job's own only if it was made during a
-step of one of its runs that points to that file. A file tool points to its path. A command points
-to the file that the run was started for, and to those that it or its scripts name.
+step of one of its runs that points to that file. A file tool points to its path. A command or a
+routine points to the file that the run was started for, and to those that its text or scripts name.
 """
 
+import inspect
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -20,6 +21,7 @@ import sqlalchemy as sa
 
 from watchbill.agents.journal import CallEntry, Outcome, ResultEntry
 from watchbill.automations.definitions.definition import Definition
+from watchbill.automations.engine import Engine
 from watchbill.automations.events.listing import File
 from watchbill.automations.runs import journal, payloads, tasks
 from watchbill.automations.runs.journal import JournalLine
@@ -51,17 +53,28 @@ class Step:
         return is_pointed_to or _names(self.commands, file.path.name)
 
 
-def steps_since(tx: Tx, definition: Definition, since: float) -> list[Step]:
-    if getattr(definition.work, "isolate", None) or definition.work.kind in ("message", "workflow"):
+def steps_since(engine: Engine, definition: Definition, since: float) -> list[Step]:
+    work, owners = definition.work, ""
+    if work.kind == "routine":
+        with suppress(OSError, TypeError):  # It need not have a source.
+            routine = engine.routines.matching(work)
+            owners = inspect.getsource(routine.function) if routine else ""
+    elif work.kind == "command" or (work.kind == "agent" and not work.isolate):
+        owners = _with_scripts(work.commands_outside, Path(definition.workspace))
+    else:
         return []  # It writes nothing here.
+    with engine.instance.ledger.read() as tx:
+        return _steps(tx, definition, since, owners)
+
+
+def _steps(tx: Tx, definition: Definition, since: float, owners: str) -> list[Step]:
+    """`owners` is the text of what the owner has it run."""
     ended = sa.select(runs.c.id, runs.c.started_at, runs.c.ended_at).where(
         runs.c.automation_id == definition.id, runs.c.ended_at >= datetime.fromtimestamp(since, UTC)
     )
     live = [(t.id, t.started_at, tx.now) for t in tasks.of_automations(tx, [definition.id])]
     begun = [(run_id, start, end) for run_id, start, end in [*tx.rows(ended), *live] if start]
     names = payloads.names_of(tx, (run_id for run_id, _, _ in begun))
-    workspace = Path(definition.workspace)
-    owners = _with_scripts(getattr(definition.work, "commands_outside", ()), workspace)
     steps = []
     for run_id, start, end in begun:
         if definition.work.kind != "agent":
@@ -69,7 +82,7 @@ def steps_since(tx: Tx, definition: Definition, since: float) -> list[Step]:
             continue
         lines = journal.read(tx, run_id, kinds=("request", "call", "result"))
         steps.append(Step(start, lines[0].at if lines else end, commands=owners))
-        steps += _calls(lines, end, workspace, names.get(run_id))
+        steps += _calls(lines, end, Path(definition.workspace), names.get(run_id))
     return steps
 
 

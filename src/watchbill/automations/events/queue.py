@@ -49,7 +49,9 @@ class Event:
         """From outside: within the limit, and with no secret in it."""
         require_size(payload, MAX_PAYLOAD_BYTES)
         payload = storable(payload)
-        return cls(key, *secrets.redact([name, payload]), digest_bytes(payload.encode()))
+        return cls(
+            key, secrets.redact(name), secrets.redact(payload), digest_bytes(payload.encode())
+        )
 
     def id_for(self, automation_id: str) -> str:
         return derive_id(*map(storable, (automation_id, *self.key)))

@@ -14,7 +14,7 @@ from watchbill.automations.states import AutomationState, SourceKind, TaskState
 from watchbill.automations.tables import run_events
 from watchbill.automations.tables import tasks as task_table
 from watchbill.automations.views.reasons import Reason
-from watchbill.base.findings import count
+from watchbill.base.findings import MAX_OF_A_KIND, Finding, count
 from watchbill.base.records import Record
 from watchbill.ledger import Tx
 
@@ -42,6 +42,24 @@ def waiting(tx: Tx, automation_id: str, limit: int | None, *, after: int = 0) ->
         .order_by(task_table.c.seq)
     )
     return [WaitingEvent(**row._mapping) for row in tx.rows(query.limit(limit))]
+
+
+def findings(tx: Tx) -> Iterator[Finding]:
+    """Any other obstacle is a finding of its own."""
+    firsts = (
+        sa.select(task_table.c.automation_id, run_events.c.waits_for)
+        .join(run_events, run_events.c.run_id == task_table.c.id)
+        .where(tasks.IS_AN_EVENT, run_events.c.waits_for.is_not(None))
+    )
+    for name, wait in [row for row in tx.rows(firsts) if row.waits_for.until][:MAX_OF_A_KIND]:
+        message = f"{name} has events waiting. {wait.message}"
+        yield Finding(
+            code="events-waiting",
+            subject=name,
+            message=message,
+            remedy=wait.remedy,
+            needs_owner=False,
+        )
 
 
 def explain(tx: Tx, automation: Automation) -> Iterator[Reason]:

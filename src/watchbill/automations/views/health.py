@@ -13,6 +13,7 @@ from watchbill.automations.runs.tasks import IS_AN_EVENT
 from watchbill.automations.states import AutomationState, IncidentState, TaskState
 from watchbill.automations.tables import automations, tasks
 from watchbill.automations.tables import incidents as incident_table
+from watchbill.automations.views import events
 from watchbill.automations.views.explanations import START_DAEMON
 from watchbill.base.findings import MAX_OF_A_KIND, Finding, count
 from watchbill.base.records import Record
@@ -62,6 +63,7 @@ def examine(tx: Tx) -> tuple[SchedulerCounters, list[Finding]]:
     return counters, [
         *_daemon(tx, counters, stopped_in_order=held.holder is None),
         *_queue(counters, tx.now),
+        *events.findings(tx),
         *_troubles(tx, paused=False),
         *map(_set_aside, _troubles(tx, paused=True)),
     ]
