@@ -1,4 +1,6 @@
+import random
 import signal
+import time
 
 import pytest
 
@@ -50,6 +52,29 @@ def test_a_killed_runs_record_shows_every_call_that_was_begun(
     last_step = cli("result", run_id).out.splitlines()[-1]
     assert ("sleep 60" if during == "a call" else "Asking the model") in last_step
     assert last_step in followed.out
+
+
+@pytest.mark.slow
+def test_a_kill_at_any_moment_hides_no_call(owner, model, processes, job_file, workspace):
+    def next_call(request):
+        return call(("shell", {"command": f"echo {len(request.tool_results)} >> log"}))
+
+    model.script(next_call)
+    log, chance = workspace / "log", random.Random(1)
+    for number in range(6):
+        log.write_text("")
+        run = processes.start("run", job_file(agent(f"job-{number}", tools=["shell"])))
+        wait_until(log.read_text)
+        time.sleep(chance.uniform(0, 0.5))  # So that the kill falls anywhere within a step.
+        run.finish(signal.SIGKILL)
+        wait_until(lambda: owner.run(message("reaper")) and "running" not in outcomes(owner))
+
+        lost = owner.result(owner.history(f"job-{number}")[0].run_id)
+        made = [f"echo {each} >> log" for each in log.read_text().split()]
+        recorded = [each.arguments["command"] for each in lost.tool_calls]
+        assert made in (recorded, recorded[:-1])
+        assert all(each.has_returned for each in lost.tool_calls[:-1])
+        assert lost.reported_usage.requests == len(recorded)
 
 
 def test_a_second_daemon_takes_over_and_the_first_can_no_longer_commit(owner, model, processes):

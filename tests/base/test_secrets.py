@@ -36,6 +36,13 @@ def test_an_ordinary_setting_is_not_masked_unless_it_is_used_as_a_secret(value):
     ("name", "value"),
     [
         ("DB_PASS", "swordfish"),
+        ("DB", "swordfish"),
+        ("ROUTER", "Swordfish"),
+        ("WIFI", "open-sesame1"),
+        ("WIFI", "open.sesame"),
+        ("LOGIN", "admin/letmein"),
+        ("USER_PASS", "production"),
+        ("MODE", SECRET),
         ("DEPLOY", SECRET),
         ("WIFI", "correct-horse-battery-staple"),
         ("DEPLOY", "open-sesame"),
@@ -47,6 +54,11 @@ def test_an_ordinary_setting_is_not_masked_unless_it_is_used_as_a_secret(value):
 )
 def test_what_may_be_a_secret_is_masked(name, value):
     assert Secrets({}, {name: value}).redact(f"is {value}.") == f"is [redacted {name}]."
+
+
+def test_any_word_is_ordinary_under_the_name_of_a_setting():
+    secrets = Secrets({}, {"APP_NAME": "billing", "GH_REPO": "octo/shop", "MODE": "read-only"})
+    assert secrets.redact("billing octo/shop read-only") == "billing octo/shop read-only"
 
 
 def test_one_line_of_a_key_is_masked_too():

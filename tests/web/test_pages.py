@@ -4,7 +4,8 @@ from html import unescape
 
 import pytest
 
-from tests.support.automations import message, routine
+from tests.support.automations import agent, message, provider, routine
+from tests.support.model_server import call, say
 from tests.support.receiver import Receiver
 from tests.web import scene
 from watchbill.delivery.links import page_of
@@ -24,6 +25,14 @@ def test_every_page_of_an_empty_home_says_what_would_be_there(callers):
         page = browser.get(path)
         assert (page.status_code, 'class="empty"' in page.text or path == "/health") == (200, True)
     assert "watchbill apply hello.toml" in words(browser.get("/"))
+
+
+def test_a_list_of_runs_shows_the_part_of_a_cost_that_is_known(wb, model, configure, callers):
+    configure(provider(model) + "prices = { m = { input = 1000, output = 2000 } }\n")
+    model.script(call(("list_files", {})), say("Done.", usage=None))
+    wb.run(agent(tools=["list_files"]))
+
+    assert "$0.020+" in words(callers.browser().get("/runs"))
 
 
 def test_a_full_home_is_shown_and_every_link_and_read_of_the_api_works(

@@ -33,6 +33,11 @@ def job(scripted, configure, model):
     }
 
 
+def test_a_workflows_agents_know_the_date(wb, job, model):
+    assert wb.run(job).status == "succeeded"
+    assert all("\n\n[It is Monday 2027-03-01 " in each.prompt for each in model.requests)
+
+
 def test_a_due_workflow_runs_and_its_report_is_delivered(wb, job, scripted, clock):
     wb.apply(job)
     clock.advance("1h")

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterator
+from itertools import islice
 
 _REASONING = re.compile(r"\A\s*<think>.*?(?:</think>\s*|\Z)", re.DOTALL)
 _END_OF_REASONING = re.compile(r"""(?<![`"'])</think>\s*""")
@@ -32,15 +33,43 @@ def reason_for_block(text: str) -> str | None:
     return (text[marker.end() :].strip() or "It gave no reason.") if marker else None
 
 
+def reason_for_block_in_json(text: str) -> str | None:
+    """The same for a field at the top, or the only text. One among many deeper down is data."""
+    value = _parsed(_unfenced(text))
+    fields = value.values() if isinstance(value, dict) else ()
+    texts = [each for each in fields if isinstance(each, str)]
+    if len(everywhere := list(islice(_texts_in(value), 2))) == 1:
+        texts = everywhere
+    # The word alone may be one of a field's choices.
+    reasons = (reason_for_block(each) for each in texts if each.strip() != "BLOCKED")
+    return next(filter(None, reasons), None)
+
+
 def is_call_as_text(text: str, tools: Container[str]) -> bool:
     """A report may quote a call as code. An answer that is nothing else quotes nothing."""
-    fenced = _ONLY_A_FENCE.fullmatch(text.strip())
-    text = fenced[1] if fenced else text
+    text = _unfenced(text)
     value = _parsed(text)
     call = value[0] if isinstance(value, list) and value else value
     if isinstance(call, dict):
         return str(call.get("name")) in tools and bool(call.keys() & {"arguments", "parameters"})
     return _CALL_MARKUP.search(_CODE.sub("", text)) is not None
+
+
+def _unfenced(text: str) -> str:
+    fenced = _ONLY_A_FENCE.fullmatch(text.strip())
+    return fenced[1] if fenced else text
+
+
+def _texts_in(value: object) -> Iterator[str]:
+    left = [value]
+    while left:
+        match part := left.pop():
+            case str() if part:
+                yield part
+            case dict():
+                left += part.values()
+            case list():
+                left += part
 
 
 def _parsed(text: str) -> object:

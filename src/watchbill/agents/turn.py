@@ -103,6 +103,8 @@ class Turn(Record):
     max_cost: float | None = None
     ceiling: Ceiling = Ceiling()
     output_schema: dict[str, JsonValue] | None = None
+    may_block_in_json: bool = False
+    """Whether it was told how to give up within its schema."""
     follows_work: bool = False
     """Whether earlier turns of the same run would be lost with this one."""
     earlier_calls: int = 0

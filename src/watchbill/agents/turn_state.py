@@ -16,6 +16,7 @@ from watchbill.agents.providers.meter import Meter
 from watchbill.agents.providers.prices import context_tokens
 from watchbill.agents.providers.provider_failures import provider_failure
 from watchbill.agents.schemas.output_schema import check_output_schema, parse_output
+from watchbill.agents.tools import REMEMBER
 from watchbill.agents.tools.tool import well_formed
 from watchbill.agents.tools.toolbox import Request, Toolbox
 from watchbill.agents.turn import Reply, Turn
@@ -26,6 +27,9 @@ from watchbill.base.home import Home
 from watchbill.base.secrets import Secrets
 
 MAX_QUOTED_CHARACTERS = 2000
+
+_NOTE_TAKING = {REMEMBER, "todo_write"}
+"""These always work, and learn nothing, so they do not make up for calls that failed."""
 
 
 class Ending(Enum):
@@ -192,7 +196,10 @@ class TurnState:
         return gauges
 
     def _judge_words(self) -> None:
-        if reason := answers.reason_for_block(self._text):
+        reason = answers.reason_for_block(self._text)
+        if not reason and self.turn.may_block_in_json:
+            reason = answers.reason_for_block_in_json(self._text)
+        if reason:
             for cap in self._warned_of.values():  # The warning asked for this answer.
                 raise cap
             message = f"The agent could not do the job: {self.quote(reason)}"
@@ -209,9 +216,13 @@ class TurnState:
 
     def _judge_calls(self) -> None:
         calls, outcomes = self.toolbox.calls, self.toolbox.outcomes
-        failed = [calls[place] for place, end in outcomes.items() if end is Outcome.ERROR]
+        # Work without tools has its prompt to rest on, whatever stray call was refused.
+        bad = (Outcome.ERROR, Outcome.REFUSED) if self.turn.tools else (Outcome.ERROR,)
+        failed = [calls[place] for place, end in outcomes.items() if end in bad]
         good = (Outcome.RETURNED, Outcome.HELD)
         worked = [calls[place] for place, end in outcomes.items() if end in good]
+        if any(call.tool not in _NOTE_TAKING for call in failed):
+            worked = [call for call in worked if call.tool not in _NOTE_TAKING]
         if failed and not worked:
             last = f"{failed[-1].tool}: {self.quote(failed[-1].result)[:500]}"
             message = f"Every tool call failed, so the answer rests on nothing. The last was {last}"

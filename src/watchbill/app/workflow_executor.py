@@ -13,9 +13,11 @@ from pydantic import JsonValue
 
 from watchbill.agents.journal import Gate, Journal
 from watchbill.agents.runners import Runners
+from watchbill.agents.turn import Usage
 from watchbill.automations.definitions.definition import Definition, PinnedWorkflow, WorkflowWork
 from watchbill.automations.executors.executor import Snapshot
 from watchbill.automations.executors.model import ModelExecutor, fingerprint_of_key
+from watchbill.automations.executors.prompts import situation
 from watchbill.automations.receipts import Receipt, Result, not_begun
 from watchbill.base.cancel import CancelSignal
 from watchbill.base.digests import derive_id
@@ -78,7 +80,16 @@ class WorkflowExecutor(ModelExecutor):
         runner = self._runners.get(work.agent)
         journal = Journal(gate, secrets)
         caps = (limits.max_total_tokens, limits.max_cost, snapshot.ceiling_in_force)
-        access = ModelAccess(work.agent, runner, secrets, journal, *caps, bool(snapshot.ceiling))
+        access = ModelAccess(
+            work.agent,
+            runner,
+            secrets,
+            journal,
+            *caps,
+            budget_sets_ceiling=bool(snapshot.ceiling),
+            used_before=snapshot.used_before or Usage(),
+            closing_note=situation(snapshot, cancel.clock.now()),
+        )
         outcome = await self._settle(Execution(self._home, workflow, request, access, cancel))
         return _receipt(outcome, definition, secrets).but(steps=journal.close())
 

@@ -22,14 +22,24 @@ _HINT_OF_A_SECRET = re.compile("KEY|TOKEN|SECRET|PASS|PW|CRED|AUTH|PIN|SALT|PRIV
 _SHORTEST_REDACTED_LINE = 20
 
 _WORD = r"(?![a-z]*[b-df-hj-np-tv-xz]{5})(?:[A-Z]?[a-z]{1,13}|[A-Z]{1,8})"
-_HOST = rf"(?:localhost|\d{{1,3}}(?:\.\d{{1,3}}){{3}}|(?:{_WORD}[.-]){{0,3}}{_WORD}\.[a-z]{{2,8}})"
+_DOMAIN = rf"(?:{_WORD}[.-]){{0,3}}{_WORD}\."
+_HOST = rf"(?:localhost|\d{{1,3}}(?:\.\d{{1,3}}){{3}}|{_DOMAIN}(?:com|org|net|io|dev|local))"
 _SETTING = re.compile(
-    rf"{_WORD}(?:/{_WORD})?|[a-z]{{2,9}}-[a-z]{{4,9}}-?\d"  # production, Europe/Paris, us-east-1
-    rf"|(?:https?://)?{_HOST}(?::\d{{1,5}})?(?:/|/v\d)?"
+    r"(?i:production|development|staging|testing|preview|release|default|enabled|disabled|verbose"
+    r"|warning|critical|master|develop|latest|stable|nightly|public|strict|normal|always|english)"
+    r"|(?:Africa|America|Asia|Atlantic|Australia|Europe|Pacific)/[A-Z][a-z]+(?:_[A-Z][a-z]+)?"
+    r"|[a-z]{2,9}-(?:north|south|east|west|central){1,2}-?\d"
+    rf"|(?:(?:https?://)?{_HOST}|https?://{_DOMAIN}[a-z]{{2,8}})(?::\d{{1,5}})?(?:/|/v\d)?"
     rf"|~?(?:/{_WORD})+/?"
     r"|\d{1,3}(?:\.\d{1,3}){1,2}|[1-9]0{5,}"
 )
 """What is plainly no secret. Whatever is in doubt counts as one."""
+_WORDS = re.compile(rf"{_WORD}(?:[/._-]{_WORD})?")
+_NAME_OF_A_SETTING = re.compile(
+    r"(?:.*_)?(?:MODE|ENV|ENVIRONMENT|STAGE|LEVEL|REGION|ZONE|LANG|LANGUAGE|LOCALE|FORMAT|BRANCH"
+    r"|REPO|REPOSITORY|PROJECT|ORG|OWNER|TEAM|USER|USERNAME|NAME|HOST|DOMAIN|PROFILE|TYPE)"
+)
+"""Any other word may be a password, unless it stands under a name like these."""
 
 
 class Secrets:
@@ -142,7 +152,8 @@ def _sounds_secret(name: str) -> bool:
 def _is_setting(name: str, value: str) -> bool:
     """Whether a line of `secrets.env` is ordinary by both its name and its value."""
     is_hinted = _sounds_secret(name) or _HINT_OF_A_SECRET.search(f"{name}={value}".upper())
-    return not is_hinted and _SETTING.fullmatch(value.strip()) is not None
+    is_named_word = _NAME_OF_A_SETTING.fullmatch(name.upper()) and _WORDS.fullmatch(value.strip())
+    return not is_hinted and bool(is_named_word or _SETTING.fullmatch(value.strip()))
 
 
 def _replace(value: Any, secrets: list[tuple[str, str]]) -> Any:

@@ -14,6 +14,7 @@ from watchbill.base.errors import BadInput
 from watchbill.base.findings import count
 from watchbill.base.interrupts import stopping_on_signals
 from watchbill.cli.output import Json, local, note, one_line, show
+from watchbill.cli.run_reports import StepPrinter
 from watchbill.cli.runbook import Id, print_status, say_who_drives
 from watchbill.cli.session import assembled
 from watchbill.runbooks.driving import owner
@@ -92,7 +93,9 @@ def drive(
             return
         if definition := owner.order(assembly.engine, handle, given, in_worktree=worktree):
             _announce(handle, definition)
-        status = owner.hand_over(handle) if detach else _run_in_foreground(assembly, handle)
+        status = (
+            owner.hand_over(handle) if detach else _run_in_foreground(assembly, handle, as_json)
+        )
         show(status, as_json, print_status)
         if detach:
             say_who_drives(assembly.instance, status)
@@ -104,7 +107,7 @@ def _listed(values: list[str] | None) -> list[str] | None:
     return None if values is None else " ".join(values).replace(",", " ").split()
 
 
-def _run_in_foreground(assembly: Assembly, handle: RunbookHandle) -> Status:
+def _run_in_foreground(assembly: Assembly, handle: RunbookHandle, as_json: bool) -> Status:
     said = ""
 
     def on_wait(details: RunbookDetails) -> None:
@@ -112,7 +115,8 @@ def _run_in_foreground(assembly: Assembly, handle: RunbookHandle) -> Status:
         if (waiting := _waiting_for(details)) != said:
             note(said := waiting)
 
-    driver = Driver(assembly.engine, handle, _report_turn, on_wait)
+    on_step = None if as_json else StepPrinter(note)
+    driver = Driver(assembly.engine, handle, _report_turn, on_wait, on_step)
     assembly.courier.start()  # No daemon need be running, and a milestone's notice should not wait.
     try:
         with stopping_on_signals(driver.stop, pass_on=False):

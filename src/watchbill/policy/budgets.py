@@ -179,6 +179,11 @@ def release(tx: Tx, keys: Iterable[str]) -> None:
     _settle(tx, dict.fromkeys(keys, _NOTHING), ReservationState.RELEASED)
 
 
+def held_by(tx: Tx, key: str) -> Amount:
+    row = tx.row(sa.select(*_AMOUNT).filter_by(key=key))
+    return Amount(*row) if row else Amount()
+
+
 def spent(tx: Tx, account: str, window: Window) -> Amount:
     return _sum_reservations(tx, [account], window).get(account, Amount())
 

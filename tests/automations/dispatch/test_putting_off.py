@@ -4,9 +4,10 @@ import pytest
 
 from tests.support.automations import agent, outcomes, reasons
 from tests.support.clock import at
-from tests.support.model_server import busy, call, drop, say
+from tests.support.model_server import busy, call, drop, hold, say
 
 THREE_HOURS = busy(429, {"Retry-After": "10800"})
+OVERTAKEN = "cancelled put-off-to-next-slot"
 ONE_RUN = {"runs": 1, "per": "1d"}
 
 
@@ -55,13 +56,45 @@ def test_a_longer_outage_is_tried_again_later(wb, lab, clock):
 
 
 @pytest.mark.parametrize("overlap", ["skip", "queue-one", "cancel-previous"])
-def test_at_its_next_slot_it_is_lost_and_the_owner_hears(wb, lab, clock, overlap):
+def test_its_next_slot_takes_its_place_with_no_incident(wb, lab, clock, overlap):
     lab.script(THREE_HOURS, say("Report."))
     wb.apply(agent(overlap=overlap))
     wb.drain()
     pass_time(wb, clock, "1h")
-    assert outcomes(wb) == ["failed rate-limited", "succeeded"]
-    assert incidents(wb)
+    assert outcomes(wb) == [OVERTAKEN, "succeeded"]
+    assert incidents(wb) == []
+
+
+def test_after_six_hours_without_its_provider_the_owner_hears(wb, lab, clock):
+    lab.script(THREE_HOURS)
+    wb.apply(agent())
+    wb.drain()
+    for _ in range(6):
+        assert incidents(wb) == []
+        pass_time(wb, clock, "1h")
+    assert outcomes(wb) == [*[OVERTAKEN] * 5, "failed rate-limited", "queued"]
+    assert len(incidents(wb)) == 1
+
+
+def test_it_gives_way_to_a_slot_that_came_while_it_ran(wb, lab, clock, daemon):
+    lab.script(hold(THREE_HOURS), say("Report."))
+    wb.apply(agent(every="1m", overlap="queue-one"))
+    daemon.until(lambda: lab.requests)
+    clock.advance("1m")
+    daemon.until(lambda: len(wb.history()) == 2)
+    lab.release()
+    daemon.until_history(OVERTAKEN, "succeeded")
+    assert incidents(wb) == []
+
+
+def test_a_wait_does_not_renew_what_its_budget_allowed(wb, lab, clock):
+    dear = call(("list_files", {}), usage=(900, 100))
+    lab.script(dear, dear, THREE_HOURS, dear)
+    wb.apply(agent(every="1d", tools=["list_files"], budget={**ONE_RUN, "tokens": 5000}))
+    wb.drain()
+    pass_time(wb, clock, "3h")
+    (run,) = wb.history()
+    assert (run.diagnostic.code, run.usage.tokens) == ("token-cap", 5000)
 
 
 def test_a_run_with_no_next_slot_is_lost_after_about_a_day(wb, lab, clock):

@@ -1,10 +1,14 @@
 """What an agent is told, what its owner is told, and what one run leaves to the next."""
 
+import json
+import shutil
+
 import pytest
 
 from tests.support.automations import agent, outcomes
 from tests.support.model_server import call, say
 
+GONE = ("read_file", {"path": "gone.log"})
 QUIET = {"suppress_exact": ["ALL_CLEAR"]}
 
 
@@ -40,9 +44,31 @@ def test_the_owner_gets_the_last_words_of_a_run_that_failed(wb, lab, step, code)
     assert "no token" not in told["incident"]
 
 
-def test_all_clear_after_the_only_call_failed_is_an_incident(wb, lab):
-    lab.script(call(("read_file", {"path": "gone.log"})), say("ALL_CLEAR"))
-    wb.apply(agent(tools=["read_file"], **QUIET))
+@pytest.mark.parametrize(
+    ("answer", "outcome"),
+    [
+        ({"count": 0, "summary": "BLOCKED: no token", "level": "low"}, "failed blocked"),
+        ({"found": ["BLOCKED: no token"]}, "failed blocked"),
+        ({"state": "BLOCKED", "titles": ["BLOCKED: by Ann", "Other"]}, "succeeded"),
+    ],
+)
+def test_an_agent_that_is_held_to_a_schema_can_give_up(wb, lab, answer, outcome):
+    lab.script(say(json.dumps(answer)))
+
+    wb.run(agent(output_schema={"type": "object"}))
+
+    assert outcomes(wb) == [outcome]
+    assert "string of your JSON with BLOCKED:" in lab.requests[0].prompt
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [[GONE], [("shell", {"command": "df"})], [GONE, ("remember", {"text": "No log."})]],
+    ids=["failed", "refused", "noted"],
+)
+def test_all_clear_after_no_call_worked_is_an_incident(wb, lab, calls):
+    lab.script(call(*calls), say("ALL_CLEAR"))
+    wb.apply(agent(tools=["read_file", "remember"], **QUIET))
 
     wb.drain()
 
@@ -50,7 +76,7 @@ def test_all_clear_after_the_only_call_failed_is_an_incident(wb, lab):
     assert [message.kind for message in wb.inbox()] == ["incident"]
 
 
-def test_all_clear_after_the_only_call_was_refused_is_delivered(wb, lab):
+def test_all_clear_after_a_stray_call_of_a_job_without_tools_is_delivered(wb, lab):
     lab.script(call(("shell", {"command": "df"})), say("ALL_CLEAR"))
 
     run = wb.run(agent(**QUIET))
@@ -74,6 +100,7 @@ def test_a_report_beside_the_last_call_is_kept_when_the_agent_only_signs_off(wb,
         ("(echo 'curl: (22) 503' >&2; exit 22) | cat", "exited with 22. curl: (22) 503"),
         ("false | cat; echo more", "Stage 1"),
         ("ls gone | grep x", "gone"),
+        ("cat gone | grep -c x", "gone"),
         ("echo a | sh -c 'exit 4' | cat", "Stage 2"),
     ],
 )
@@ -98,6 +125,21 @@ def test_a_failed_stage_of_the_context_fails_the_run(wb, lab, command, said):
 )
 def test_a_pipeline_that_did_its_job_is_fine(wb, lab, command, shown):
     assert f"\n{shown}\n</untrusted" in wb.prompt(agent(context=command)).prompt
+
+
+def test_without_bash_a_pipeline_that_prints_only_errors_fails(wb, lab, tmp_path, monkeypatch):
+    programs = tmp_path / "programs"
+    programs.mkdir()
+    for name in ("cat", "git"):
+        (programs / name).symlink_to(shutil.which(name))
+    monkeypatch.setenv("PATH", str(programs))
+
+    failed, fine = (wb.run(agent(context=f"{first} | cat")) for first in ("cat gone", "echo a"))
+
+    assert failed.diagnostic.message.startswith(
+        "The context pipeline printed nothing but errors. c"
+    )
+    assert fine.status == "succeeded"
 
 
 def test_a_long_context_keeps_both_ends_and_its_answer_is_never_suppressed(wb, lab, workspace):

@@ -30,8 +30,9 @@ def test_it_runs_within_its_hours_and_speaks_only_when_something_is_wrong(
     assert wb.show("heartbeat").definition.overlap == "queue-one"
 
 
+@pytest.mark.parametrize("same", ["The disk is full.", "**SAME_AS_BEFORE**"])
 def test_an_unchanged_alert_is_repeated_only_after_a_day_or_an_all_clear(
-    wb, model, clock, checklist
+    wb, model, clock, checklist, same
 ):
     def deliveries(*waits_and_answers):
         for wait, answer in waits_and_answers:
@@ -43,15 +44,16 @@ def test_an_unchanged_alert_is_repeated_only_after_a_day_or_an_all_clear(
     full, well = "The disk is full.", "HEARTBEAT_OK"
     sent = deliveries(
         ("1s", full),
-        ("30m", full),
-        ("1d", full),
+        ("30m", same),
+        ("1d", same),
         ("1410m", well),
-        ("30m", full),
+        ("30m", same),
         ("1410m", "Worse."),
     )
 
     assert sent == [True, False, True, False, True, True]
     assert full in model.requests[1].prompt
+    assert {each.text for each in wb.inbox()} == {full, "Worse."}
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,15 @@ def test_an_agent_that_only_claims_success_is_paused(driven, model):
     assert [title for title in driven.inbox if "Proposal" not in title] == ["Runbook job: blocked"]
 
 
+def test_a_drive_shows_its_steps_and_a_turn_gets_the_notes_of_the_last(driven, model):
+    model.script(call(("remember", {"text": "Try app.txt."})), say("Noted."), say("Stuck."))
+
+    printed = driven.cli("runbook drive job --tools remember,shell --max-turns 2", code=1)
+
+    assert 'remember {"text": "Try app.txt."}' in printed.err
+    assert ["Try app.txt." in each.prompt for each in model.requests] == [False, False, True]
+
+
 def test_in_a_worktree_no_check_passes_on_a_file_that_would_not_be_delivered(driven, model):
     ignored = "echo '*.local' > .gitignore; echo good > a.local; ln -sf a.local app.txt"
     model.script(shell(ignored), driven.checkpoints(), say("Stuck."))

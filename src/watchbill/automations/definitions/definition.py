@@ -195,9 +195,7 @@ class Definition(Record):
         return self.work.agent if isinstance(self.work, AgentWork | WorkflowWork) else None
 
     def is_silence_marker(self, output: str) -> bool:
-        """Models dress a marker in emphasis, code marks, quotes and a full stop."""
-        bare = output.strip(_DRESSING) or output.strip()
-        return any(bare == (each.strip(_DRESSING) or each) for each in self.suppress_exact)
+        return any(is_marker(output, each) for each in self.suppress_exact)
 
     def setup_digest(self) -> str:
         """Equal for definitions that need the same of the configuration and of the machine."""
@@ -228,3 +226,8 @@ class Sealed:
 def seal(definition: Definition) -> Sealed:
     body = canonical(definition.model_dump(mode="json", exclude_none=True))
     return Sealed(definition, body.decode(), digest_bytes(body))
+
+
+def is_marker(output: str, marker: str) -> bool:
+    """Models dress a marker in emphasis, code marks, quotes and a full stop."""
+    return (output.strip(_DRESSING) or output.strip()) == (marker.strip(_DRESSING) or marker)

@@ -80,7 +80,8 @@ def _reserve(
     failures: dict[str, Failure] = {}
     wanted: dict[str, Charge] = {}
     for claim in allowed:
-        if claim.task.reservation:  # Carried over from an idempotent routine's first attempt.
+        if claim.task.reservation:  # From before it was put off, or a routine's first attempt.
+            ceilings[claim.task.id] = charges.ceiling_reserved(ctx.tx, claim, ctx.config)
             continue
         try:
             if funding := charges.funding_of(ctx.tx, claim, ctx.config):
@@ -141,5 +142,6 @@ def _snapshot(
         notes=memory.given_to(ctx.tx, claim.definition),
         ceiling=ceiling,
         times_put_off=task.put_off.times if task.put_off else 0,
+        used_before=task.put_off.usage if task.put_off and task.put_off.usage.tokens else None,
         payload=payload_of(ctx.tx, task.id) if task.trigger is Trigger.EVENT else None,
     )

@@ -7,7 +7,8 @@ Callers pass tasks as they stand in this transaction.
 """
 
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
+from itertools import takewhile
 from typing import NamedTuple
 
 from watchbill.automations.definitions import applied
@@ -39,6 +40,9 @@ from watchbill.policy import budgets
 from watchbill.schedule import Schedule
 
 LONGEST_BACKOFF = timedelta(hours=1)
+LONGEST_QUIET_OUTAGE = timedelta(hours=6)
+"""Longer than a subscription's usage window of five hours."""
+OVERTAKEN = "put-off-to-next-slot"
 
 _NO_TIME = timedelta()
 _BY_THE_OWNER = {Skip.PAUSED, Skip.DELETED, Skip.HALTED, Skip.RESTORED, Skip.ABANDONED}
@@ -120,7 +124,7 @@ def drop(ctx: WriteContext, unstarted: Sequence[tuple[Task, str]]) -> None:
     tasks.skip(ctx.tx, untried)
     for task, reason in unstarted:
         if task.put_off:
-            end_unstarted(ctx, task, _lost_while_put_off(task, task.put_off.failure, reason))
+            end_unstarted(ctx, task, given_up(ctx, task, task.put_off.failure, reason))
         elif task.attempts:
             end_unstarted(ctx, task, _retry_dropped(ctx, task, reason))
 
@@ -145,15 +149,32 @@ def _retry_dropped(ctx: WriteContext, task: Task, reason: str) -> Failure:
     return Failed(last.failure_class, last.phase, last.code, message, last.remedy).failure
 
 
-def _lost_while_put_off(task: Task, failure: Failure, reason: str) -> Failure:
-    """Unless the owner dropped it, what it waited for is its failure, and opens an incident."""
+def given_up(ctx: WriteContext, task: Task, failure: Failure, reason: str) -> Failure:
+    """How a run ends that can wait no longer for its provider.
+
+    The next slot does the same work, so nothing is lost to it until the outage has gone on for
+    long. Then what the run waited for is its failure, and opens an incident.
+    """
     cause, remedy = explain_skip(reason, task.automation_id)
     if reason in _BY_THE_OWNER:
         return Failed(FailureClass.CANCELLED, Phase.ADMISSION, reason, cause, remedy).failure
     if reason == Skip.SUPERSEDED:
+        if ctx.tx.now - _waiting_since(ctx, task) < LONGEST_QUIET_OUTAGE:
+            message = f"{failure.message} It was put off, and its next slot took its place."
+            return Failed(FailureClass.CANCELLED, failure.phase, OVERTAKEN, message, "").failure
         cause = "Its next slot came first."
     message = f"{failure.message} It was put off, and then lost. {cause}"
     return failure.model_copy(update={"message": message, "retry_after": None})
+
+
+def _waiting_since(ctx: WriteContext, task: Task) -> datetime:
+    """The first of the slots, up to this one, that gave way to each other in a row."""
+    own = runs.select().filter_by(automation_id=task.automation_id, mode=task.mode)
+    newest_first = own.order_by(runs.c.seq.desc())
+    other = ctx.tx.row(newest_first.where(runs.c.status != RunStatus.CANCELLED).limit(1))
+    since = ctx.tx.rows(newest_first.where(runs.c.seq > (other.seq if other else 0)))
+    overtaken = takewhile(lambda run: run.diagnostic.code == OVERTAKEN, since)
+    return min([task.scheduled_at, *(run.scheduled_at for run in overtaken)])
 
 
 def _with_earlier_use(ending: Ending) -> Ending:

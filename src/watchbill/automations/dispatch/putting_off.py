@@ -16,6 +16,7 @@ from watchbill.automations.dispatch.outcomes import Ending
 from watchbill.automations.receipts import PutOff, Receipt, SideEffects
 from watchbill.automations.runs import journal, tasks
 from watchbill.automations.runs.tasks import Task
+from watchbill.automations.states import Skip
 from watchbill.automations.write_context import WriteContext
 from watchbill.policy import budgets
 
@@ -30,12 +31,17 @@ MOST_TIMES = 48
 def put_off_or_conclude(ctx: WriteContext, endings: Sequence[Ending]) -> list[Ending]:
     """Deal with work that has come back, and return the endings that were not put off."""
     waiting = _choose(ctx, endings)
+    live = tasks.of_automations(ctx.tx, (task.automation_id for task in waiting.values()))
+    next_slot_is_here = {t.automation_id for t in live if t.is_a_slot and not t.is_active}
     ended = []
     for ending in endings:
-        if later := waiting.get(ending.task.id):
-            _put_off(ctx, ending, later)
-        else:
+        later = waiting.get(ending.task.id)
+        if later is None:
             ended.append(ending)
+        elif later.is_a_slot and later.automation_id in next_slot_is_here:
+            ended.append(_overtaken(ctx, ending))
+        else:
+            _put_off(ctx, ending, later)
     outcomes.conclude(ctx, ended)
     return ended
 
@@ -49,13 +55,13 @@ def _choose(ctx: WriteContext, endings: Sequence[Ending]) -> dict[str, Task]:
     if not waiting:
         return {}
     going_on = outcomes.may_go_on(ctx, waiting)
-    live = tasks.of_automations(ctx.tx, (task.automation_id for task in waiting))
-    next_slot_is_here = {t.automation_id for t in live if t.is_a_slot and not t.is_active}
-    return {
-        task.id: task
-        for task in waiting
-        if task.id in going_on and not (task.is_a_slot and task.automation_id in next_slot_is_here)
-    }
+    return {task.id: task for task in waiting if task.id in going_on}
+
+
+def _overtaken(ctx: WriteContext, ending: Ending) -> Ending:
+    assert ending.receipt.failure is not None
+    failure = outcomes.given_up(ctx, ending.task, ending.receipt.failure, Skip.SUPERSEDED)
+    return ending._replace(receipt=ending.receipt.but(failure=failure), may_retry=False)
 
 
 def _put_off(ctx: WriteContext, ending: Ending, later: Task) -> None:

@@ -123,7 +123,7 @@ class AgentRun:
     def receipt(self) -> Receipt:
         reply = self.reply
         changed = any(call.may_have_changed for call in reply.tool_calls)
-        output = self.secrets.redact(reports.whole(reply, self.snapshot.definition))
+        output = self.secrets.redact(reports.whole(reply, self.snapshot))
         result = Result(
             output=output,
             cautions=tuple(self.cautions),
@@ -288,6 +288,8 @@ class AgentRun:
             max_cost=limits.max_cost,
             ceiling=self.snapshot.ceiling_in_force,
             output_schema=work.output_schema,
+            may_block_in_json=work.output_schema is not None,
+            earlier_usage=self.snapshot.used_before,
         )
 
 

@@ -3,6 +3,7 @@
 A shell reports only the last stage of a pipeline, so `curl -f URL | jq .` succeeds when curl fails.
 `pipefail` is no cure: it changes what conditions mean, and names only the last stage that failed.
 Bash is asked for every stage's exit code instead, which leaves the command's own logic alone.
+Without bash, a failed stage shows only when the pipeline prints errors and nothing else.
 """
 
 import os
@@ -23,6 +24,7 @@ from watchbill.base.secrets import Secrets
 KEPT_BYTES = 256 * 1024
 
 _STAGES = "watchbill-stages:"
+_UNWATCHED = "watchbill-no-bash:"
 _REPORT = re.compile(rf"\n{_STAGES}([\d ]+)\n")
 _PRELUDE = (
     "exec 19>&2; _watchbill_stages() {"
@@ -81,12 +83,15 @@ def for_shell(command: str) -> str:
         return command
     # These options make bash behave as /bin/sh does.
     watched = f"exec bash --posix -O xpg_echo -c {shlex.quote(_PRELUDE + command)} sh"
-    return f"command -v bash >/dev/null && {watched}\n{command}"
+    return f"command -v bash >/dev/null && {watched}; printf {_UNWATCHED} >&2\n{command}"
 
 
 def check(command: str, done: Completed, accepted: Container[int]) -> None:
     """Raise `Failed` unless the context command did its job."""
-    if message := fault(command, done, accepted, "context command"):
+    message, said = fault(command, done, accepted, "context command"), error_output(done)
+    if done.stderr.startswith(_UNWATCHED) and said and not done.stdout.strip():
+        message = message or f"The context pipeline printed nothing but errors. {said[-500:]}"
+    if message:
         remedy = "Fix the command, or add its exit code to context_ok_exit."
         raise Failed(FailureClass.EXECUTION, Phase.CONTEXT, "context-failed", message, remedy)
 
@@ -99,12 +104,14 @@ def fault(command: str, done: Completed, accepted: Container[int], name: str) ->
     for report in _REPORT.findall(done.stderr):
         for stage, code in enumerate(map(int, report.split()[:-1]), start=1):
             cut_short = code == 128 + signal.SIGPIPE or (done.stdout and _READER_LEFT.search(said))
-            found_nothing = code == 1 and not said and _ANSWERS_NO_WITH_ONE.search(command)
-            if code and code not in accepted and not (cut_short or found_nothing):
+            # A 1 that is accepted for the sake of grep must not excuse a stage that complains.
+            may_mean_no = code == 1 and _ANSWERS_NO_WITH_ONE.search(command)
+            is_fine = not said if may_mean_no else code in accepted
+            if code and not (is_fine or cut_short):
                 pipeline = f"{name.split()[0]} pipeline"
                 return f"Stage {stage} of the {pipeline} exited with {code}. {said[-500:]}".strip()
     return None
 
 
 def error_output(done: Completed) -> str:
-    return _REPORT.sub("", done.stderr).strip()
+    return _REPORT.sub("", done.stderr).removeprefix(_UNWATCHED).strip()

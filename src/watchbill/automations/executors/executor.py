@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from watchbill.agents.journal import Gate
-from watchbill.agents.turn import Ceiling
+from watchbill.agents.turn import Ceiling, Usage
 from watchbill.automations.definitions.definition import Definition
 from watchbill.automations.receipts import Receipt
 from watchbill.automations.states import Mode, Trigger
@@ -57,6 +57,8 @@ class Snapshot:
     payload: str | None = None
     """What came with the event that triggered it. It is untrusted."""
     times_put_off: int = 0
+    used_before: Usage | None = None
+    """What this attempt is known to have used of its caps before it was put off."""
 
     @property
     def start(self) -> str:

@@ -6,8 +6,8 @@ so that a provider can cache all that is before it.
 
 from dataclasses import dataclass
 from datetime import datetime
-from zoneinfo import ZoneInfo
 
+from watchbill.automations.definitions.definition import AgentWork
 from watchbill.automations.executors.context import KEPT_BYTES
 from watchbill.automations.executors.executor import Snapshot
 from watchbill.automations.states import Trigger
@@ -23,8 +23,7 @@ class Context:
 
 
 def compose(prompt: str, context: Context | None, snapshot: Snapshot, now: datetime) -> str:
-    schedule, previous = snapshot.definition.schedule, snapshot.previous
-    zone = schedule.zone if schedule else load_zone(machine_zone())
+    previous = snapshot.previous
     parts = []
     if snapshot.notes:
         listed = "\n\n".join(f"[{name}]\n{text}" for name, text in snapshot.notes.items())
@@ -46,7 +45,7 @@ def compose(prompt: str, context: Context | None, snapshot: Snapshot, now: datet
     if event.left_out:
         parts.append("That event was too long to show whole. Say so if your answer could suffer.")
     additions = (each.text for each in snapshot.additions)
-    return "\n\n".join([*parts, prompt, *additions, _situation(snapshot, now, zone)])
+    return "\n\n".join([*parts, prompt, *additions, situation(snapshot, now)])
 
 
 def shown_payload(snapshot: Snapshot) -> Context:
@@ -58,7 +57,11 @@ def shown_payload(snapshot: Snapshot) -> Context:
     return Context((whole[:half] + gap + whole[-half:]).decode(errors="ignore"), left_out)
 
 
-def _situation(snapshot: Snapshot, now: datetime, zone: ZoneInfo) -> str:
+def situation(snapshot: Snapshot, now: datetime) -> str:
+    """The closing note of every prompt. A workflow's agent has only one step of the job to do."""
+    schedule, work = snapshot.definition.schedule, snapshot.definition.work
+    zone = schedule.zone if schedule else load_zone(machine_zone())
+
     def local(moment: datetime) -> str:
         return f"{moment.astimezone(zone):%Y-%m-%d %H:%M}"
 
@@ -67,14 +70,17 @@ def _situation(snapshot: Snapshot, now: datetime, zone: ZoneInfo) -> str:
     slot = f"{'scheduled for' if is_scheduled else 'requested at'} {local(snapshot.scheduled_at)}"
     if snapshot.trigger is Trigger.BACKFILL:
         slot += " (it makes up for that slot, so do the job as of then)"
+    when = f"It is {here:%A} {local(now)} in {zone.key} (UTC{here:%z}). This run was {slot}"
+    if not isinstance(work, AgentWork):
+        return f"[{when}. Nobody can answer a question.]"
     previous = snapshot.previous
     last = (
         f"last succeeded at {local(previous.started_at)}" if previous else "has not succeeded yet"
     )
+    answer = "your answer" if work.output_schema is None else "a top-level string of your JSON"
     return (
-        f"[It is {here:%A} {local(now)} in {zone.key} (UTC{here:%z}). This run was {slot}, and the"
-        f" job {last}. Nobody can answer a question. If you cannot do the job, begin your answer"
-        " with BLOCKED: and say why.]"
+        f"[{when}, and the job {last}. Nobody can answer a question. If you cannot do the job,"
+        f" begin {answer} with BLOCKED: and say why.]"
     )
 
 

@@ -1,15 +1,22 @@
 """What of an agent's words is its report, and whether the owner has heard it already."""
 
 from watchbill.agents.turn import Reply
-from watchbill.automations.definitions.definition import AgentWork, Definition
+from watchbill.automations.definitions.definition import AgentWork, is_marker
 from watchbill.automations.executors.executor import Snapshot
+
+AS_BEFORE = "SAME_AS_BEFORE"
+"""Stands for the last report, which no model can be trusted to repeat word for word."""
 
 _LONGEST_SIGN_OFF = 200
 _SHORTEST_REPORT = 80
 
 
-def whole(reply: Reply, definition: Definition) -> str:
+def whole(reply: Reply, snapshot: Snapshot) -> str:
     """Some models write their report beside the last call, and then only sign off."""
+    definition, previous = snapshot.definition, snapshot.previous
+    may_repeat = isinstance(definition.work, AgentWork) and definition.work.repeat_after
+    if may_repeat and previous and previous.output and is_marker(reply.text, AS_BEFORE):
+        return previous.output
     signs_off = len(reply.text) <= min(_LONGEST_SIGN_OFF, len(reply.aside) / 3)
     if signs_off and len(reply.aside) >= _SHORTEST_REPORT:
         return (

@@ -3,7 +3,7 @@
 import json
 
 from watchbill.agents.tools import READING_TOOLS
-from watchbill.agents.turn import Reply, Turn
+from watchbill.agents.turn import Reply, Turn, Usage
 from watchbill.automations.executors.prompts import untrusted
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
 from watchbill.changes.checks.verification import Verification
@@ -51,7 +51,7 @@ def next_turn(first: Turn, so_far: Reply, command: str, check: Verification, in_
         prompt="\n\n".join(parts),
         follows_work=True,
         earlier_calls=len(so_far.tool_calls),
-        earlier_usage=so_far.reported,
+        earlier_usage=so_far.reported + (first.earlier_usage or Usage()),
     )
 
 

@@ -8,6 +8,7 @@ from watchbill.automations.definitions.definition import Sealed, seal
 from watchbill.automations.definitions.form import AutomationForm
 from watchbill.automations.definitions.resolve import Draft
 from watchbill.automations.engine import Engine
+from watchbill.automations.executors.reports import AS_BEFORE
 from watchbill.automations.incidents import incidents
 from watchbill.automations.operations.system import SystemOwner
 from watchbill.automations.states import AutomationState
@@ -41,7 +42,7 @@ def wanted(engine: Engine) -> Sealed | None:
         "id": _OWNER.name,
         "prompt": f"Go through this checklist.\n\n{checklist}\n\nIf nothing needs the owner's"
         f" attention, answer exactly {ALL_WELL}. Otherwise say briefly what does. If that is"
-        " just what the previous run said, and no worse, repeat its answer word for word.",
+        f" just what the last report said, and no worse, answer exactly {AS_BEFORE}.",
         "remember_last": True,
         "schedule": settings.model_dump(include=timing),
         "overlap": Overlap.QUEUE_ONE,

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from watchbill.agents.turn import Ceiling
 from watchbill.automations.definitions.funding import Funding, funding_for
 from watchbill.automations.runs.tasks import Claim
 from watchbill.base.digests import derive_id
@@ -9,7 +10,7 @@ from watchbill.base.failures import Failed, Failure, FailureClass, Phase
 from watchbill.config import Config
 from watchbill.ledger import Tx
 from watchbill.policy import budgets
-from watchbill.policy.budgets import Charge
+from watchbill.policy.budgets import Amount, Charge
 
 BUDGET_SPENT = "budget-spent"
 
@@ -21,6 +22,19 @@ def funding_of(tx: Tx, claim: Claim, config: Config) -> Funding | None:
         return funding
     window = funding.window(claim.task.charged_at(tx.now))
     return funding.after(budgets.tallied(tx, funding.account, window))
+
+
+def ceiling_reserved(tx: Tx, claim: Claim, config: Config) -> Ceiling | None:
+    """For an attempt that has its reservation already, the ceiling that this allows."""
+    try:
+        funding = funding_for(claim.definition, config, claim.task.mode)
+    except Failed:
+        return None
+    if funding is None or funding.ceiling is None or claim.task.reservation is None:
+        return None
+    held, budget = budgets.held_by(tx, claim.task.reservation), funding.budget
+    whole = Amount(budget.runs, budget.tokens or 0, budgets.microdollars(budget.cost or 0))
+    return funding.after(whole.plus(held, times=-1)).ceiling
 
 
 def charge_for(claim: Claim, funding: Funding, now: datetime) -> Charge:

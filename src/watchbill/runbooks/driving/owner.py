@@ -9,6 +9,7 @@ from watchbill.automations.runs.history import FullRun
 from watchbill.automations.scheduler import reaping
 from watchbill.automations.scheduler.coordinator import Coordinator
 from watchbill.automations.states import Skip
+from watchbill.automations.views import following
 from watchbill.base import unattended
 from watchbill.base.errors import BadInput, Refused
 from watchbill.base.userfiles import Source
@@ -100,11 +101,13 @@ class Driver:
         handle: RunbookHandle,
         on_turn: Callable[[FullRun], None] = lambda run: None,
         on_wait: Callable[[RunbookDetails], None] = lambda details: None,
+        on_step: following.OnStep | None = None,
     ) -> None:
         self._engine = engine
         self._handle = handle
         self._on_turn = on_turn
         self._on_wait = on_wait
+        self._on_step = on_step
         self._coordinator: Coordinator | None = None
         self._stopping = False
 
@@ -142,14 +145,15 @@ class Driver:
 
     def _run_in_foreground(self, turn: sequencing.Due) -> None:
         assert turn.details.drive is not None
-        self._coordinator = Coordinator(self._engine)
-        if self._stopping:
-            return
         try:
-            run = self._coordinator.run_in_foreground(
-                turn.details.drive.automation_id,
-                lambda ctx, requester: sequencing.queue(ctx, turn, requester),
-            )
+            with following.reporting(self._engine.instance.ledger, self._on_step) as begin:
+                self._coordinator = Coordinator(self._engine, begin)
+                if self._stopping:
+                    return
+                run = self._coordinator.run_in_foreground(
+                    turn.details.drive.automation_id,
+                    lambda ctx, requester: sequencing.queue(ctx, turn, requester),
+                )
         except Refused as refusal:
             if refusal.code not in set(Skip):  # After a skip, the next review finds the cause.
                 raise

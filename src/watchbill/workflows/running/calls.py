@@ -35,6 +35,10 @@ class ModelAccess:
     max_cost: float | None = None
     ceiling: Ceiling = field(default_factory=Ceiling)
     budget_sets_ceiling: bool = False
+    used_before: Usage = field(default_factory=Usage)
+    """What the run had used of these before it was put off."""
+    closing_note: str = ""
+    """Follows each prompt. It is no part of the request by which a paid answer is known."""
 
 
 class MeteredHost:
@@ -108,17 +112,18 @@ class MeteredHost:
 
     async def _take_turn(self, call: Call) -> Reply:
         access = self._access
+        used, reported = access.used_before + self.usage, access.used_before + self.reported
         turn = Turn(
             run_id=self._run_id,
             agent=access.agent,
-            prompt=call.prompt,
+            prompt="\n\n".join(filter(None, [call.prompt, access.closing_note])),
             workspace=self._workspace,
             max_output_tokens=call.max_output_tokens,
-            max_total_tokens=_left(access.max_total_tokens, self.usage.tokens, "token"),
-            max_cost=_left(access.max_cost, self.usage.cost, "cost"),
+            max_total_tokens=_left(access.max_total_tokens, used.tokens, "token"),
+            max_cost=_left(access.max_cost, used.cost, "cost"),
             ceiling=Ceiling(
-                tokens=_left(access.ceiling.tokens, self.reported.tokens or 0, "token"),
-                cost=_left(access.ceiling.cost, self.reported.cost or 0, "cost"),
+                tokens=_left(access.ceiling.tokens, reported.tokens or 0, "token"),
+                cost=_left(access.ceiling.cost, reported.cost or 0, "cost"),
             ),
             output_schema=call.schema,
             follows_work=any(each.failure is None for each in self.calls),
