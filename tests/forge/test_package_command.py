@@ -75,3 +75,13 @@ def test_it_writes_itself_out_for_each_host_and_over_nobody_elses_files(forge, u
     (listed,) = json.loads(Path("plugin/.claude-plugin/marketplace.json").read_text())["plugins"]
     assert Path("plugin", listed["source"], ".claude-plugin", "plugin.json").is_file()
     assert "not empty" in command("export", "dsh", ".", code=2).err
+
+
+def test_a_package_resumes_a_run_without_paying_again(forge, unpack):
+    command = unpack(forge.validate())
+    ticket = ("run", "--subject", "Hi", "--body", "Hello there.", "--json")
+    first, paid = json.loads(command(*ticket).out), len(forge.model.requests)
+
+    second = json.loads(command(*ticket, "--resume", first["run_id"][:8]).out)
+
+    assert (second["value"], len(forge.model.requests)) == (first["value"], paid)

@@ -48,7 +48,7 @@ def test_there_are_four_tools_and_validate_says_that_it_writes(agent):
 
     assert {name: list(tool.input_schema["properties"]) for name, tool in tools.items()} == {
         "forge_validate": ["spec"],
-        "forge_trial": ["draftRef", "inputs"],
+        "forge_trial": ["draftRef", "inputs", "resume"],
         "forge_package": ["draftRef", "trialRunIds"],
         "forge_inspect": ["kind", "id"],
     }
@@ -157,3 +157,15 @@ def test_a_refusal_of_an_input_does_not_quote_a_secret_from_its_file(agent, forg
 
     assert "[redacted LAB]" in answer["error"]["message"]
     assert "hunter2" not in str(answer)
+
+
+def test_a_trial_resumes_one_of_its_own_workspace_and_no_other(agent, forge, wb, workspace):
+    ref = forge.validate()
+    first = agent("trial", draftRef=ref, inputs=QUESTION)
+    again = {"draftRef": ref, "inputs": QUESTION, "resume": first["run_id"]}
+    (workspace / "other").mkdir()
+
+    second, foreign = agent("trial", **again), Agent(wb, workspace / "other")("trial", **again)
+
+    assert (second["value"], len(forge.model.requests)) == (first["value"], 1)
+    assert foreign["error"]["code"] == "unknown-run"

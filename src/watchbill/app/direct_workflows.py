@@ -39,7 +39,7 @@ from watchbill.workflows.kernel.contracts import Json
 from watchbill.workflows.programs.workflow import Workflow
 from watchbill.workflows.results import outputs
 from watchbill.workflows.results.records import Outcome, WorkflowRun
-from watchbill.workflows.results.store import find_folder
+from watchbill.workflows.results.store import Scope, find_folder
 from watchbill.workflows.running.execution import Execution, RunRequest
 from watchbill.workflows.running.progress import Listener, Voice, narrator
 
@@ -100,11 +100,19 @@ def run_for_owner(
 
 
 def run_for_agent(
-    engine: Engine, workflow: Workflow, inputs: Json, caller: Caller, cancel: CancelSignal
+    engine: Engine,
+    workflow: Workflow,
+    inputs: Json,
+    caller: Caller,
+    cancel: CancelSignal,
+    resume: str | None = None,
 ) -> WorkflowRun:
-    """Bad input raises, and costs nothing."""
-    instance = engine.instance
-    request = RunRequest(inputs=dict(inputs), workspace=caller.workspace, remedies=_AGENTS_REMEDIES)
+    """Bad input raises, and costs nothing. Only a run of the caller's scope can be resumed."""
+    instance, scope = engine.instance, Scope(caller.workspace, caller.preset)
+    earlier = (find_folder(instance.home, resume, scope).path.name,) if resume else ()
+    request = RunRequest(
+        inputs=dict(inputs), workspace=caller.workspace, resume=earlier, remedies=_AGENTS_REMEDIES
+    )
     request = _with_files_read(instance, Reader(workflow, notes=request.notes), request, [])
     agent = resolve_agent(instance.config.load(), preset=caller.preset, model=caller.model)
     subject = Subject(SubjectKind.AGENT, caller.preset, str(caller.workspace))

@@ -89,7 +89,7 @@ def brief(
         earlier, inputs = folder.run(), folder.stored_given() | inputs
         workflow = None if long or strict else registry.workflow_of(earlier, home)
         out = out or earlier.out
-        notes.unread.extend(() if files else earlier.unread)
+        notes = notes if files else Notes.kept_in(folder)
         if model is None and preset == "default":
             model, preset = earlier.model, earlier.preset
     elif not (files and topic is not None and dimension):

@@ -37,6 +37,7 @@ class Try(Arguments):
     inputs: dict[str, Any] = Field(
         description="As the spec's inputContract has them. A material may be a workspace path."
     )
+    resume: Id | None = Field(None, description="An earlier trial, whose answers are used again.")
 
 
 class Package(Arguments):
@@ -61,7 +62,8 @@ def _trial(call: Call, arguments: Try) -> object:
     engine = call.assembly.engine
     workflow = Workflow.load(candidates.find(engine.instance.home, arguments.draft_ref))
     caller = Caller(*_scope(call), tool="forge_trial", budget=TRIAL_BUDGET)
-    return for_agent(run_for_agent(engine, workflow, arguments.inputs, caller, call.cancel))
+    run = run_for_agent(engine, workflow, arguments.inputs, caller, call.cancel, arguments.resume)
+    return for_agent(run)
 
 
 def _package(call: Call, arguments: Package) -> object:

@@ -204,3 +204,16 @@ def test_a_report_in_chinese_has_chinese_labels(scripted, asked, is_chinese):
 
     for text in (path.read_text() for path in run.outputs[1:]):
         assert ("结论" in text, not re.search(english, text)) == (is_chinese, is_chinese)
+
+
+@pytest.mark.parametrize("workflow", ["source-brief", "source-brief-strict"])
+@pytest.mark.parametrize("failing", [1, 3])
+def test_a_report_in_chinese_says_in_chinese_why_it_fell_short(scripted, workflow, failing):
+    scripted.inputs["topic"] = "哪个便宜？"
+    scripted.facts |= dict.fromkeys(list(scripted.facts)[:failing], say("Sorry."))
+
+    run = scripted.run(workflow=workflow).run
+
+    for text in (path.read_text() for path in run.outputs[1:]):
+        assert "请检查输入" in text
+        assert not re.search("Run it again|gave evidence", text)

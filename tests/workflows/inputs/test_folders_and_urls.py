@@ -49,6 +49,7 @@ def test_a_brief_takes_a_folder_and_a_url_and_keeps_what_it_fetched(cli, scripte
     (folder / "deep").mkdir()
     (folder / "gamma.txt").rename(folder / "deep" / "gamma.txt")
     (folder / "old.txt").write_bytes("成本".encode("gbk"))
+    (folder / "empty.md").touch()
     (folder / "id_key").write_text("Private.")
     (folder.parent / "outside.md").write_text("Private.")
     (folder / "link.md").symlink_to(folder.parent / "outside.md")
@@ -64,7 +65,11 @@ def test_a_brief_takes_a_folder_and_a_url_and_keeps_what_it_fetched(cli, scripte
     ]
     stored = find_folder(scripted.home, run["run_id"]).path
     assert (stored / run["downloads"][0]["file"]).read_bytes() == PAGE
+    resumed = cli.json("brief --resume", run["run_id"])
+    kept = find_folder(scripted.home, resumed["run_id"]).path / run["downloads"][0]["file"]
+    assert (resumed["downloads"], kept.read_bytes(), len(site.asked)) == (run["downloads"], PAGE, 2)
     report = (stored / "brief.md").read_text().replace("\\", "")
+    assert "3 of 3 materials used. 2 more could not be read." in report
     assert "id_key, link.md" in report
     assert "old.txt is not UTF-8 text" in report
     assert not any(

@@ -86,6 +86,62 @@ TRIALS = [
         "before the branch",
         spec(agent(), branch([YES], [result(of("ask"))])),
     ),
+    (spec(result(of("ask"))), "Add one", spec(agent(), result(of("ask")))),
+    (spec(agent(), result(of("aks"))), "Did you mean 'ask'", spec(agent(), result(of("ask")))),
+    (spec(result(given("txet"))), "Did you mean 'text'", spec(result(given("text")))),
+    (spec(result(given("text", "a"))), "the path", spec(result(given("text")))),
+    (spec(result(item())), "Refer to the input", spec(result(given("text")))),
+    (spec(passing("c"), result(of("c"))), "Refer to an agent", spec(agent(), result(of("ask")))),
+    (spec(agent(), agent(), result()), "Rename one", spec(agent(), agent("b"), result())),
+    (spec(agent()), "End it with a result", spec(agent(), result())),
+    (spec(agent(prompt="Say hi."), result()), "name its key", spec(agent(), result())),
+    (spec(agent(), result(1)), '{"literal": ...}', spec(agent(), result(literal(1)))),
+    (spec(version="1.0"), '"1.0.0"', spec(version="1.0.0")),
+    (spec(defaults={"text": 1}), "fit inputContract", spec(defaults={"text": "1"})),
+    (spec(defaults={"nite": "a"}), "Did you mean 'note'", spec(defaults={"note": "a"})),
+    (spec(inputContract={}), '"type": "object"', spec(inputContract=record({"a": TEXT}))),
+    (answer({}), "an enum or a const", answer({"enum": ["a"]})),
+    (answer({"type": ["string", "null"]}), "Give one type", answer(TEXT)),
+    (
+        spec(agent(), result(), schema=array(TEXT)),
+        "with a list or a text as one of its properties",
+        answer(array(TEXT)),
+    ),
+    (
+        contract({**TEXT, "pattern": "^(?!x)"}),
+        '"not" can exclude',
+        contract({**TEXT, "not": {"pattern": "^x"}}),
+    ),
+    (
+        contract({"$ref": "text.json"}),
+        "under $defs",
+        spec(inputContract={**record({"text": {"$ref": "#/$defs/t"}}), "$defs": {"t": TEXT}}),
+    ),
+    (
+        contract({"type": "array", "additionalItems": TEXT}),
+        "with prefixItems",
+        contract({"type": "array", "prefixItems": [TEXT], "items": TEXT}),
+    ),
+    (
+        spec(branch([branch([YES], [NO], "inner")], [result()])),
+        "use an assert",
+        spec(branch([passing("c"), YES], [result()])),
+    ),
+    (
+        spec(result(given("note"))),
+        "through `or_default`",
+        spec(transform("or_default", value=given("note"), default=literal("")), result(of("t"))),
+    ),
+    (
+        spec(agent(fit="read_in_parts"), result(), limits={"maxAgentCalls": 15}),
+        "remove `fit`",
+        spec(agent(), result()),
+    ),
+    (
+        spec(result(), outputContract=TEXT),
+        "outputContract agree",
+        spec(result(literal("a")), outputContract=TEXT),
+    ),
 ]
 
 

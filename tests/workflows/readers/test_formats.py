@@ -4,6 +4,7 @@ from email.message import EmailMessage
 import pytest
 
 from tests.workflows.readers.made import lines, read, write_msg, write_zip
+from watchbill.workflows.kernel.contracts import InvalidInput
 
 WORD = (
     'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main" '
@@ -211,3 +212,26 @@ def test_an_outlook_message_is_read(tmp_path):
     )
 
     assert lines(path) == ["# Offer", "From: <a@example.com>", "12 €."]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "Café,Cost\r\nNord,12\r\n".encode("utf-8-sig"),
+        "Café\tCost\r\nNord\t12\r\n".encode("utf-16"),
+        "sep=;\rCafé;Cost\rNord;12\r".encode(),
+    ],
+)
+def test_a_table_reads_alike_however_a_spreadsheet_saved_it(tmp_path, saved):
+    (tmp_path / "a.csv").write_bytes(saved)
+
+    assert lines(tmp_path / "a.csv") == ["| Café | Cost", "| Nord | 12"]
+
+
+def test_a_table_in_a_code_page_is_refused_with_excels_name_for_the_remedy(tmp_path):
+    (tmp_path / "a.csv").write_bytes("Café,12".encode("cp1252"))
+
+    with pytest.raises(InvalidInput) as refused:
+        read(tmp_path / "a.csv")
+
+    assert "CSV UTF-8" in refused.value.remedy

@@ -164,3 +164,44 @@ def test_the_pieces_of_one_line_are_read_from_left_to_right(path):
     pdf.output(path)
 
     assert read(path).text.startswith("The first, the second\nand a third")
+
+
+def pages_of(path, *pages):
+    write_pdf(path, pages)
+    return [" ".join(page.split()) for page in read(path).text.split("\f")[:-1]]
+
+
+OPENING = "It is a log. With the log turned on, the readers of a file do not"
+
+
+@pytest.mark.parametrize("rest", ["block its writers.", "SQLite writers block."])
+def test_a_sentence_stays_whole_across_a_page_number_and_a_running_head(path, rest):
+    pages = pages_of(path, ["Manual", OPENING, "1"], ["Manual", f"{rest} Writers take turns.", "2"])
+
+    assert pages == [f"Manual {OPENING} {rest} 1", "Manual Writers take turns. 2"]
+
+
+def test_a_sentence_passes_a_footnote_and_leaves_no_page_empty(path):
+    first, second = pages_of(path, [OPENING, "1 See the manual."], ["block its writers."])
+
+    assert first == "It is a log. 1 See the manual."
+    assert second == "With the log turned on, the readers of a file do not block its writers."
+
+
+@pytest.mark.parametrize("heading", ["Results", "2.1. Results", "open_file"])
+def test_a_heading_on_a_new_page_ends_no_sentence(path, heading):
+    assert pages_of(path, [OPENING], [heading, "It works."]) == [OPENING, f"{heading} It works."]
+
+
+def test_a_wrapped_cell_stays_in_its_row_without_rules(path):
+    pdf = new_pdf()
+    rows = [("Site", "Work", "Euros"), ("North", "new pumps and", "12"), ("", "all the pipes", "")]
+    draw_table(pdf, [*rows, ("South", "wages of staff", "30"), ("", "rent", "7")], top=100)
+    pdf.output(path)
+
+    assert lines(path) == [
+        "| Site | Work | Euros",
+        "| North | new pumps and all the pipes | 12",
+        "| South | wages of staff | 30",
+        "| | rent | 7",
+    ]

@@ -31,6 +31,7 @@ def result_html(run: WorkflowRun, snapshot: Json, citations: Citations) -> str:
         coverage=list(plain.coverage(run, say)),
         unread=list(plain.unread(run.unread, say)),
         ending=plain.ending(run, say),
+        cause=plain.cause(run, say),
     )
 
 

@@ -41,6 +41,7 @@ class View:
         self.title = self.report.title if self.report else run.topic or self.say("Source brief")
         self.materials = self.brief.materials if self.brief else ()
         self.evidence = {each.id: each for each in self.brief.evidence} if self.brief else {}
+        self.ending, self.cause = plain.ending(run, self.say), plain.cause(run, self.say)
         self._snapshot = snapshot
         self._findings = findings_of(run.value)
 
@@ -52,7 +53,7 @@ class View:
         parts = [self.say("{} of {} materials used.", coverage.used, coverage.total)]
         if coverage.missing:
             parts.append(self.say("Missing: {}.", ", ".join(coverage.missing)))
-        return " ".join([*parts, *plain.abridgements(self.run, self.say)])
+        return " ".join([*parts, *plain.omissions(self.run, self.say)])
 
     @property
     def checks(self) -> str:

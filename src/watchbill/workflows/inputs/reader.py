@@ -17,6 +17,7 @@ from watchbill.workflows.inputs.reading_process import PLAIN, Document, read_all
 from watchbill.workflows.inputs.sources import Download, Unread
 from watchbill.workflows.kernel.materials import PART
 from watchbill.workflows.programs.workflow import Workflow
+from watchbill.workflows.results.store import RunFolder
 from watchbill.workflows.running.progress import Voice
 
 MAX_PDF_CHARACTERS = 1_000_000
@@ -39,6 +40,16 @@ class Notes:
 
     unread: list[Unread] = field(default_factory=list)
     fetched: dict[str, urls.Fetched] = field(default_factory=dict)
+
+    @classmethod
+    def kept_in(cls, folder: RunFolder) -> "Notes":
+        """Those of an earlier run, for one that goes on with its materials."""
+        run = folder.stored_run()
+        fetched = {
+            each.url: urls.Fetched(folder.stored_download(each.file), Path(each.file).suffix)
+            for each in run.downloads
+        }
+        return cls(list(run.unread), fetched)
 
     def for_record(self, secrets: Secrets) -> tuple[list[Unread], list[Download], dict[str, bytes]]:
         """With the files to store. Known secrets are blanked out of all three."""

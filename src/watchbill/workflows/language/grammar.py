@@ -248,4 +248,4 @@ def nearest(wrong: str, known: Iterable[str]) -> str:
     for name in names:
         if name.lower() == wrong.strip().lower().replace("_", "").replace("-", ""):
             return f"Did you mean {name!r}?"
-    return suggest(wrong, names)
+    return suggest(wrong, names) if names else "There is none yet. Add one, or remove this."

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -119,16 +120,20 @@ def _clean(text: str) -> str:
 
 
 def _plain_text(path: Path) -> str:
-    message = f"{path} is not UTF-8 text."
-    not_text = InvalidInput("not-utf-8", message, "Save it as UTF-8, or give a PDF or DOCX.")
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_TEXT_BYTES + 1)
-    except UnicodeDecodeError as error:
-        raise not_text from error
-    if "\0" in text:
-        raise not_text
-    return text
+    """UTF-8, or UTF-16 with its byte-order mark. A file does not say which code page it is in."""
+    import webencodings
+
+    with path.open("rb") as file:
+        data = file.read(MAX_TEXT_BYTES + 1)
+    if len(data) > MAX_TEXT_BYTES:  # A pipe has no size to ask for.
+        raise TooLarge(f"holds over {MAX_TEXT_BYTES:,} bytes")
+    with suppress(UnicodeDecodeError):
+        if "\0" not in (text := webencodings.decode(data, "utf-8", "strict")[0]):
+            return re.sub("\r\n?", "\n", text)
+    remedy = "Save it as UTF-8, or give a PDF or DOCX."
+    if path.suffix.lower() in (".csv", ".tsv"):
+        remedy = 'Save it as UTF-8 (in Excel, choose "CSV UTF-8"), or give the XLSX.'
+    raise InvalidInput("not-utf-8", f"{path} is not UTF-8 text.", remedy)
 
 
 def _read_plain(path: Path) -> Pieces:

@@ -1,14 +1,16 @@
 """A PDF, page by page: `pdf_drawing` says what is drawn where, and the others what it means."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 from .pdf_columns import in_reading_order
 from .pdf_drawing import Drawing, drawings
 from .pdf_grids import ruled_tables
+from .pdf_pages import join_across
 from .pdf_paragraphs import paragraphs
 from .pdf_phrases import Glyph, phrases_of
-from .pieces import PageEnd, Pieces, Unread
+from .pieces import PageEnd, Piece, Pieces, Unread
 
 _LARGE_PICTURE = 0.1
 """The share of a page from which a picture is worth a mention."""
@@ -17,18 +19,27 @@ _TEXT_LAYER = 200
 
 
 def read_pdf(path: Path) -> Pieces:
+    """A page is held back until the next is read, where its last sentence may end."""
+    held: list[str] = []
+    ending: list[Piece] = []
     for number, drawing in enumerate(drawings(path), start=1):
-        where = f"page {number}"
         texts = _paragraphs(drawing)
-        if any(map(str.isalnum, "".join(texts))):
-            yield from texts
-            if any(glyph.text == "\ufffd" for glyph in drawing.glyphs):
-                yield Unread("letters", where)
-            if _has_unread_picture(drawing):
-                yield Unread("picture", where)
-        else:
-            yield Unread("page", where)
-        yield PageEnd()
+        if not any(map(str.isalnum, "".join(texts))):
+            texts = []
+        join_across(held, texts)
+        yield from (*held, *ending)
+        held, ending = texts, [*_unread(drawing, texts, f"page {number}"), PageEnd()]
+    yield from (*held, *ending)
+
+
+def _unread(drawing: Drawing, texts: list[str], where: str) -> Iterator[Unread]:
+    if not texts:
+        yield Unread("page", where)
+        return
+    if any(glyph.text == "\ufffd" for glyph in drawing.glyphs):
+        yield Unread("letters", where)
+    if _has_unread_picture(drawing):
+        yield Unread("picture", where)
 
 
 def _paragraphs(drawing: Drawing) -> list[str]:

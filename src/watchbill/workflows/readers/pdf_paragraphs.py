@@ -23,7 +23,7 @@ def paragraphs(blocks: Sequence[Sequence[Line]]) -> list[str]:
         lines = [_with_marker_joined(line) for line in block]
         leading = _leading(lines)
         margin = max(line[-1].right for line in lines)
-        for is_table, group in groupby(zip(_are_rows(lines), lines, strict=True), lambda e: e[0]):
+        for is_table, group in groupby(_unwrapped(lines), lambda each: each[0]):
             run = [line for _, line in group]
             if is_table:
                 texts += tables.paragraphs(_in_columns(run))
@@ -91,6 +91,29 @@ def _are_rows(lines: Sequence[Line]) -> list[bool]:
             )
         )
     return rows
+
+
+def _unwrapped(lines: Sequence[Line]) -> list[tuple[bool, Line]]:
+    """Each line and whether it is a row. What a row's cells wrapped on to is back in them."""
+    kept: list[tuple[bool, Line]] = []
+    for is_row, line in zip(_are_rows(lines), lines, strict=True):
+        row = kept[-1][1] if kept and kept[-1][0] else []
+        rests = {n: rest for rest in line for n in range(len(row)) if _wraps(row, n, rest)}
+        if len(rests) < len(line) or len(line) >= len(row):
+            kept.append((is_row, list(line)))
+            continue
+        for n, rest in rests.items():
+            row[n] = replace(row[n], text=f"{row[n].text} {rest.text}", baseline=rest.baseline)
+    return kept
+
+
+def _wraps(row: Line, column: int, rest: Phrase) -> bool:
+    """Whether some words go on in lower case, right under a cell of several words."""
+    cell = row[column]
+    is_under = abs(rest.left - cell.left) < cell.size
+    is_close = rest.baseline - cell.baseline < 1.7 * cell.size
+    fits = all(rest.right < other.left for other in row[column + 1 :])
+    return is_under and is_close and fits and " " in cell.text and rest.text[0].islower()
 
 
 def _in_columns(lines: Sequence[Line]) -> Iterator[list[str]]:

@@ -30,7 +30,9 @@ def read_csv(text: str) -> Pieces:
         widths = [len(row) for row in rows(text[:20_000], separator) if len(row) > 1]
         return max(((widths.count(width), width) for width in set(widths)), default=(0, 0))
 
-    yield from tables.paragraphs(rows(text, max("\t;,|", key=fit)))
+    if declared := re.match("sep=(.)\n", text):  # As exports for Excel begin.
+        return tables.paragraphs(rows(text[declared.end() :], declared[1]))
+    return tables.paragraphs(rows(text, max("\t;,|", key=fit)))
 
 
 def read_xlsx(path: Path) -> Pieces:

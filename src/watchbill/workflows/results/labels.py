@@ -49,6 +49,7 @@ _CHINESE = {
     "All of the input was used.": "已使用全部输入。",
     "The run did not reach its end.": "运行未完成。",
     "Not recorded.": "未记录。",
+    "{} more could not be read.": "另有 {} 份无法读取。",
     "Missing: {}.": "缺失：{}。",
     "The model could take only about {}% of what the step {} had to show it.": (
         "模型只能容纳约 {}% 的输入（步骤 {}）。"
@@ -97,6 +98,24 @@ _CHINESE = {
     "{} of {} facts failed the quote check.": "{} 项事实未通过引文校验，共 {} 项。",
     "The model found no fact in it that bears on the topic.": "模型未在其中找到与主题相关的事实。",
     "The workflow passed over it.": "工作流跳过了它。",
+    "The model gave no usable answer on {}. Run it again, or lower the least number of usable "
+    "materials to {}.": "模型未对 {} 给出可用的回答。请重新运行，或将可用材料的最少份数降至 {}。",
+    "The model gave no usable answer on {}. Run it again.": "模型未对 {} 给出可用回答，请重试。",
+    "{} of {} materials gave evidence, and {} must. Supply text that bears on the topic in place "
+    "of {}, or lower the least number of usable materials to {}.": (
+        "{} 份材料提供了证据，共 {} 份，至少需要 {} 份。请用与主题相关的文本替换 {}，"
+        "或将可用材料的最少份数降至 {}。"
+    ),
+    "{} of {} materials gave evidence, and {} must. Supply text that bears on the topic in place "
+    "of {}.": "{} 份材料提供了证据，共 {} 份，至少需要 {} 份。请用与主题相关的文本替换 {}。",
+    "The workflow's own rules ended it so. Check its inputs.": "工作流依其规则结束。请检查输入。",
+    "Run it again, or use a stronger model.": "请重新运行，或换用更强的模型。",
+    "The time limit ran out.": "已超过时限。",
+    "Give a longer --timeout.": "请用 --timeout 给出更长的时限。",
+    "The owner cancelled it.": "所有者取消了运行。",
+    "Run it again if it is still wanted.": "如仍需要，请重新运行。",
+    "Watchbill was halted.": "Watchbill 已紧急停止。",
+    "Run `watchbill unhalt` when it is safe.": "确认安全后，请运行 `watchbill unhalt`。",
     "The embedded model only chose among sentences that share a word with the topic or a "
     "dimension. Another model would read for meaning, and compare.": (
         "内置模型只在与主题或维度有相同词语的句子中挑选。其他模型会理解文意并加以比较。"

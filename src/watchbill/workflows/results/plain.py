@@ -14,8 +14,7 @@ def markdown(run: WorkflowRun, snapshot: Json) -> str:
     say = Labels(snapshot)
     blocks = [f"# {text(run.topic or run.workflow)}"]
     if run.failure:
-        cause = f"{text(run.failure.message)} {text(run.failure.remedy)}"
-        blocks.append(f"**{ending(run, say)}** {cause}")
+        blocks.append(f"**{ending(run, say)}** {text(cause(run, say))}")
     summary, *gaps = map(text, coverage(run, say))
     blocks += [f"**{say('Coverage')}:** {summary}", "\n".join(f"- {gap}" for gap in gaps)]
     if isinstance(run.value, dict):
@@ -43,6 +42,11 @@ def ending(run: WorkflowRun, say: Labels) -> str:
     )
 
 
+def cause(run: WorkflowRun, say: Labels) -> str:
+    said = (run.failure.message, run.failure.remedy) if run.failure else ()
+    return " ".join(map(say.translated, said))
+
+
 def coverage(run: WorkflowRun, say: Labels) -> Iterator[str]:
     """One line on the whole, and then one for each gap."""
     covered = run.coverage
@@ -61,7 +65,7 @@ def coverage(run: WorkflowRun, say: Labels) -> Iterator[str]:
         () if run.unread else covered.blank_pages.items()
     ):  # Older readers list none.
         yield f"{name}: {say('No text could be read on page {}.', ', '.join(map(str, pages)))}"
-    yield from abridgements(run, say)
+    yield from omissions(run, say)
 
 
 def unread(parts: Iterable[Unread], say: Labels) -> Iterator[tuple[str, str]]:
@@ -71,7 +75,10 @@ def unread(parts: Iterable[Unread], say: Labels) -> Iterator[tuple[str, str]]:
         yield source, say.translated(sentence) + (f": {where}." if places else ".")
 
 
-def abridgements(run: WorkflowRun, say: Labels) -> Iterator[str]:
+def omissions(run: WorkflowRun, say: Labels) -> Iterator[str]:
+    """What a count of the materials used would hide."""
+    if files := sum(each.kind == "file" for each in run.unread):
+        yield say("{} more could not be read.", files)
     for step, percent in run.coverage.abridged.items() if run.coverage else ():
         yield say(
             "The model could take only about {}% of what the step {} had to show it.", percent, step

@@ -83,6 +83,10 @@ class RunFolder:
         with self._reading(_GIVEN) as file:
             return json.loads(file.read_bytes())
 
+    def stored_download(self, name: str) -> bytes:
+        with self._reading(name) as file:
+            return file.read_bytes()
+
     def save_answers(self, answers: Mapping[str, str]) -> None:
         write_files(self.path, {_ANSWERS: json.dumps(answers, indent=2)})
 
