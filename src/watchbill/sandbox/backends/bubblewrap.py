@@ -18,7 +18,7 @@ from watchbill.base.digests import derive_id
 from watchbill.config.sandbox import OPEN
 from watchbill.sandbox import toolchains
 from watchbill.sandbox.backends import Cell, Start, seccomp
-from watchbill.sandbox.keeper import entrance, kernel
+from watchbill.sandbox.keeper import kernel
 from watchbill.sandbox.reach import Access, Reach, Rule
 
 NAME = "bubblewrap"
@@ -41,13 +41,8 @@ def differences() -> list[str]:
 
 def start(cell: Cell, cwd: Path) -> Start:
     is_open = cell.reach.network == OPEN
-    reach, entering = cell.reach, []
-    if cell.ports and not is_open:
-        python, script = Path(sys.executable).resolve(), Path(entrance.__file__).resolve()
-        needed = [*toolchains.program(python), Rule(script, Access.READ)]
-        reach = reach.adding(*(rule for rule in needed if reach.rule_for(rule.path) is None))
-        ports = ",".join(map(str, cell.ports))
-        entering = [str(python), "-I", "-S", str(reach.inside(script)), ports]
+    reach, ports = cell.reach, () if is_open else cell.ports
+    waiting = ["--info-fd", str(kernel.INFO_FD), "--block-fd", str(kernel.BLOCK_FD)]
     prefix = [
         _program(),
         *_privileges(),
@@ -57,11 +52,11 @@ def start(cell: Cell, cwd: Path) -> Start:
         *("--seccomp", str(kernel.FILTER_FD)),
         *_mounts(reach, cell.scratch),
         *("--chdir", str(reach.inside(cwd))),
+        *(waiting if ports else ()),
         "--",
-        *entering,
     ]
     orders = {"filter": seccomp.for_namespaces(), "shares_network": is_open}
-    return Start(prefix, {"bubblewrap": orders | {"forwards": bool(entering)}})
+    return Start(prefix, {"bubblewrap": orders | {"ports": ports}})
 
 
 def _program() -> str:

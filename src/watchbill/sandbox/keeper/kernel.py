@@ -7,8 +7,8 @@ import struct
 
 from watchbill.sandbox.keeper import calls
 
-FILTER_FD = 8
-"""Where bubblewrap reads its seccomp filter."""
+FILTER_FD, INFO_FD, BLOCK_FD = 20, 21, 22
+"""Where bubblewrap reads its seccomp filter, reports its child, and waits to be let go on."""
 FILE_CAPABILITIES = {"CAP_CHOWN": 0, "CAP_DAC_OVERRIDE": 1, "CAP_FOWNER": 3}
 
 SCOPE_ABSTRACT_SOCKETS, SCOPE_SIGNALS = 1, 2
@@ -21,7 +21,7 @@ _ALL = (1 << 15) - 1
 _OF_A_FILE = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 
-_PR_SET_NO_NEW_PRIVS = 38
+_PR_SET_NO_NEW_PRIVS, _NS_GET_USERNS = 38, 0xB701
 _CAPABILITY_VERSION, _CAP_SYS_ADMIN = 0x20080522, 21
 _SET_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 1 << 3, 1 << 5
 
@@ -64,6 +64,14 @@ def restrict(
     call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
     call("syscall", _RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
+
+
+def enter_network_of(pid: int) -> None:
+    """For a process with one thread, since it may have to join the owning user namespace first."""
+    network = os.open(f"/proc/{pid}/ns/net", os.O_RDONLY)
+    if not is_administrator():
+        call("setns", call("ioctl", network, _NS_GET_USERNS), 0)
+    call("setns", network, 0)
 
 
 def is_administrator() -> bool:

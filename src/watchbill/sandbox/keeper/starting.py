@@ -11,7 +11,6 @@ from contextlib import suppress
 
 from watchbill.base import supervisor
 from watchbill.sandbox.keeper import calls, kernel
-from watchbill.sandbox.keeper.entrance import HANDOVER_FD
 from watchbill.sandbox.keeper.watching import Watch
 
 TYPE_CHECKING = False
@@ -69,23 +68,50 @@ def _give_way(most_tasks: int) -> None:
 
 
 def _under_bubblewrap(orders: "Orders", argv: list[str], env: dict[str, str]) -> int:
-    ours, theirs = _socket.socketpair()
+    (reports, reporting), (blocking, releasing) = os.pipe(), os.pipe()
 
     def confine() -> None:
         if orders["shares_network"] and kernel.landlock_abi() >= calls.ABI_SCOPES:
             kernel.restrict(None, scopes=kernel.SCOPE_ABSTRACT_SOCKETS)
-        if orders["forwards"]:
-            os.dup2(theirs.fileno(), HANDOVER_FD)
+        if orders["ports"]:
+            os.dup2(reporting, kernel.INFO_FD)
+            os.dup2(blocking, kernel.BLOCK_FD)
         reader, writer = os.pipe()
         os.write(writer, orders["filter"])
         os.close(writer)
-        os.set_inheritable(os.dup2(reader, kernel.FILTER_FD), True)
+        os.dup2(reader, kernel.FILTER_FD)
 
     child = _fork(confine, argv, env)
-    theirs.close()
-    if orders["forwards"]:
-        _thread.start_new_thread(_take_listeners, (ours,))
+    os.close(reporting)
+    report = b""
+    while orders["ports"] and b"}" not in report and (more := os.read(reports, 4096)):
+        report += more
+    if report:
+        pid = int(report.partition(b'"child-pid":')[2].split()[0].rstrip(b","))
+        for listener in _listen_inside(pid, orders["ports"]):
+            _thread.start_new_thread(_forward, (listener,))
+    for end in (reports, blocking, releasing):
+        os.close(end)
     return child
+
+
+def _listen_inside(pid: int, ports: tuple[int, ...]) -> list[int]:
+    """Listeners in that process's network namespace, which has only a loopback."""
+    ours, theirs = _socket.socketpair()
+    if not os.fork():
+        try:
+            kernel.enter_network_of(pid)
+            for port in ports:
+                listener = _socket.socket()
+                listener.bind(("", port))
+                listener.listen(128)
+                _send(theirs, listener.fileno())
+        except OSError as error:
+            supervisor.say(f"Cannot open the sandbox's ports: {error}.")
+        finally:
+            os._exit(0)
+    theirs.close()
+    return [each for each in (_receive(ours) for _ in ports) if each is not None]
 
 
 def _under_landlock(orders: "Orders", argv: list[str], env: dict[str, str]) -> int:
@@ -105,8 +131,7 @@ def _under_landlock(orders: "Orders", argv: list[str], env: dict[str, str]) -> i
             if abi >= calls.ABI_SCOPES
             else 0,
         )
-        listener = kernel.install_filter(orders["filter"]).to_bytes(4, sys.byteorder)
-        theirs.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, listener)])
+        _send(theirs, kernel.install_filter(orders["filter"]))
 
     def broker() -> None:
         try:
@@ -130,9 +155,9 @@ def _receive(channel: _socket.socket) -> int | None:
     return int.from_bytes(extras[0][2], sys.byteorder) if extras else None
 
 
-def _take_listeners(channel: _socket.socket) -> None:
-    while (descriptor := _receive(channel)) is not None:
-        _thread.start_new_thread(_forward, (descriptor,))
+def _send(channel: _socket.socket, descriptor: int) -> None:
+    packed = descriptor.to_bytes(4, sys.byteorder)
+    channel.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, packed)])
 
 
 def _forward(descriptor: int) -> None:
@@ -142,7 +167,7 @@ def _forward(descriptor: int) -> None:
         with suppress(OSError, RuntimeError):
             accepted, _ = listener._accept()  # type: ignore[attr-defined]
             inner, outer = _socket.socket(fileno=accepted), _socket.socket()
-            outer.connect(listener.getsockname())
+            outer.connect(("127.0.0.1", listener.getsockname()[1]))
             for source, target in ((inner, outer), (outer, inner)):
                 target.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
                 _thread.start_new_thread(_copy, (source, target))
