@@ -231,3 +231,9 @@ def test_addresses_and_answers_reach_neither_log_nor_ledger(office, receiver, ca
     assert "A request of the embedding program." in caplog.text
     for private in ("PRIVATE", "127.0.0.1"):
         assert private not in caplog.text + office.stored()
+
+
+def test_what_looks_like_a_credential_does_not_leave(office, receiver):
+    office.send(text="It failed for postgresql://app:hunter2@db/app")
+
+    assert b"postgresql://app:[redacted credential]@db/app" in receiver.requests[0].body

@@ -9,6 +9,7 @@ import textwrap
 from watchbill.automations.definitions.definition import Definition
 from watchbill.automations.write_context import WriteContext
 from watchbill.base import git
+from watchbill.base.credentials import scrub
 from watchbill.base.errors import Refused
 from watchbill.changes import store
 from watchbill.changes.decisions import PullRequest, Push, WorkState
@@ -30,7 +31,9 @@ def publish(case: Case) -> None:
         push = _push(case)
     if work.land is Land.PULL_REQUEST and not case.held.progress.pull_request:
         host, base = _host(case), case.target.name
-        found = host.find(push.branch) or host.open(push.branch, base, work.title, _body(work))
+        found = host.find(push.branch) or host.open(
+            push.branch, base, scrub(work.title), _body(work)
+        )
         request = PullRequest(number=found.number, url=found.url)
         _record(case, "pull-request", f"Its pull request is {found.url}", pull_request=request)
 
@@ -147,7 +150,7 @@ def _is_merged_there(case: Case, request: PullRequest) -> bool:
 def _body(work: Work) -> str:
     """As a block of code, in which a host acts on no mention and no `/merge`."""
     parts = [work.account, work.but(kept=None).facts, trailers(work.job, work.run_id)]
-    lines = "\n\n".join(filter(None, parts)).splitlines()
+    lines = scrub("\n\n".join(filter(None, parts))).splitlines()
     text = "\n".join(textwrap.fill(line, 100, drop_whitespace=False) for line in lines)
     fence = "`" * (3 + text.count("`" * 3) * 3)
     return f"{fence}text\n{text}\n{fence}\n"

@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from watchbill.base.credentials import scrub
 from watchbill.base.errors import Refused
 from watchbill.base.home import Home
 from watchbill.base.prefixes import starts
@@ -123,7 +124,7 @@ def add_evidence(tx: Tx, key: str, evidence: Sequence[Evidence]) -> None:
 
 
 def add_report(tx: Tx, key: str, report: Report) -> None:
-    _append(tx, tables.reports, key, [report])
+    _append(tx, tables.reports, key, [report.but(text=scrub(report.text))])
 
 
 def forget_jobs(tx: Tx, key: str) -> int:

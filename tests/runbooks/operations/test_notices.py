@@ -45,3 +45,19 @@ def test_a_contract_can_turn_notices_off(project):
 
     assert project.pause().notice is None
     assert notices(project) == []
+
+
+def test_a_credential_that_nobody_named_reaches_no_notice_or_file(project, configure):
+    token = "a1B2c3D4e5F6" * 3
+    project.write("app.txt", f"good ghp_{token}\n")
+    with Receiver() as receiver:
+        configure(f'[runbooks]\ndeliver_to = "ops"\n[channels.ops]\nwebhook = "{receiver.url}"')
+        project.begin()
+        project.checkpoint()
+        project.pause(reason=f"It refuses Authorization: Bearer {token}")
+        sent = [each.body.decode() for each in receiver.wait_for(2)]
+
+    written = [each.read_text() for each in project.folder.rglob("*") if each.is_file()]
+    assert "Bearer [redacted credential]" in sent[1]
+    assert "Bearer [redacted credential]" in project.report("request")
+    assert token not in "".join([*sent, *written, *(each.text for each in notices(project))])

@@ -25,6 +25,7 @@ from watchbill.automations.receipts import (
 from watchbill.automations.states import Mode, Trigger
 from watchbill.base.cancel import CancelReason, CancelSignal
 from watchbill.base.clock import Clock
+from watchbill.base.credentials import scrub
 from watchbill.base.digests import digest_bytes
 from watchbill.base.errors import BadInput
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
@@ -228,7 +229,7 @@ class AgentRun:
             outcome = "The run ended early, so this may be unfinished."
         if site.is_claimed:
             account, outcome = self.secrets.redact([self.reply.text, outcome])
-            self.left = await off_loop(site.keeper.keep, account, outcome)
+            self.left = await off_loop(site.keeper.keep, scrub(account), outcome)
 
     async def _gather_context(self, site: Site) -> None:
         """Run `context`, unless a model asked for this preview."""

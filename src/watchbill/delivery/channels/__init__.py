@@ -3,6 +3,7 @@
 import logging
 from dataclasses import replace
 
+from watchbill.base.credentials import scrub
 from watchbill.base.errors import BadInput
 from watchbill.config.delivery import Channel
 from watchbill.delivery.links import page_of
@@ -32,7 +33,8 @@ def _send(instance: Instance, channel: Channel, letter: Letter) -> Failure | Non
     secret = secrets.get(variable) if variable else None
     if variable and not secret:
         return Failure(Reason.SECRET_MISSING)
-    letter = replace(letter, title=secrets.redact(letter.title), text=secrets.redact(letter.text))
+    title, text = map(scrub, secrets.redact([letter.title, letter.text]))
+    letter = replace(letter, title=title, text=text)
     if public_url := instance.config.latest().public_url:
         page = page_of(letter.kind, letter.about, letter.sender.id)
         letter = replace(letter, link=public_url + page)

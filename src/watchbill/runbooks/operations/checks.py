@@ -3,6 +3,7 @@
 import asyncio
 import platform
 
+from watchbill.base.credentials import scrub
 from watchbill.base.digests import digest
 from watchbill.base.durations import format_duration
 from watchbill.base.errors import Refused
@@ -123,5 +124,5 @@ def _passed(handle: RunbookHandle) -> dict[str, str]:
 
 
 def _bounded(output: str) -> str:
-    text = storable(output).strip()
+    text = scrub(storable(output)).strip()
     return text if len(text) <= MAX_OUTPUT else f"[...]\n{text[-MAX_OUTPUT:]}"

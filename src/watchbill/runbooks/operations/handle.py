@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel
 
+from watchbill.base.credentials import scrub
 from watchbill.base.errors import BadInput, Refused, suggest
 from watchbill.base.paths import is_within
 from watchbill.base.records import Form, Name
@@ -92,7 +93,7 @@ class RunbookHandle:
     def scrubbed(self, request: FormT) -> FormT:
         """What an agent said, with no secret left in it."""
         said = self.instance.secrets().redact(request.model_dump(mode="json"))
-        return Source("the request").validate(type(request), said)
+        return Source("the request").validate(type(request), _without_credentials(said))
 
     def find(self) -> RunbookDetails | None:
         """The ledger's side alone. A Finish Gate whose process died is undone first."""
@@ -161,3 +162,12 @@ class RunbookHandle:
 
 def _abandoned(details: RunbookDetails) -> bool:
     return details.runbook.state is State.FINISHING and not details.checking
+
+
+def _without_credentials(said: Any) -> Any:
+    """An option's plan is spared: it repeats the contract, whose commands must not change."""
+    if isinstance(said, dict):
+        return {k: v if k == "plan" else _without_credentials(v) for k, v in said.items()}
+    if isinstance(said, list):
+        return [_without_credentials(each) for each in said]
+    return scrub(said) if isinstance(said, str) else said

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 
+from watchbill.base.credentials import scrub
 from watchbill.base.errors import WatchbillError
 from watchbill.base.unattended import RUN_MARKER
 from watchbill.config import Config
@@ -53,11 +54,11 @@ def post(
         sender=Subject(SubjectKind.SYSTEM, "runbooks", saved.workspace),
         route=route_to(channel, config, owners.current(tx), saved.workspace, "default"),
         title=f"Runbook {saved.run_id}: {event}",
-        text=text,
+        text=scrub(text),
         suppress=HANDED_OVER if by_agent else None,
     )
     outbox.post(tx, config, [message])
-    request = f"Send the owner this with {' or '.join(tools)}:\n{message.title}\n{text}"
+    request = f"Send the owner this with {' or '.join(tools)}:\n{message.title}\n{message.text}"
     return Notice(message.about, channel != INBOX, request if by_agent else None)
 
 
