@@ -11,7 +11,7 @@ from tests.support.model_server import call
 from tests.support.trees import TREE, started, survivors
 from watchbill.base.cancel import CancelReason
 from watchbill.base.failures import Failed
-from watchbill.base.processes import kept, run_command
+from watchbill.base.processes import run_command, supervised
 
 
 def command(text, cwd, **options):
@@ -67,7 +67,7 @@ def test_the_tree_dies_when_the_command_ends(tmp_path):
 
 
 def test_the_tree_dies_on_a_system_that_hands_over_no_orphans(tmp_path):
-    python, *flags, supervisor, parent, folder, terms = kept([])
+    python, *flags, supervisor, parent, folder, terms = supervised([])
     as_macos = (
         f"import runpy, sys; main = runpy.run_path({supervisor!r})['main'];"
         f"sys.path.append({folder!r}); import psutil; sys.platform = 'darwin';"

@@ -13,8 +13,8 @@ from tests.support.commands import wait_until
 from tests.support.model_server import call
 from tests.support.trees import TREE, started, survivors
 from watchbill.base.failures import Failed
+from watchbill.base.lifetime import LIFETIME, Lifetime
 from watchbill.base.processes import run_command
-from watchbill.base.tether import TETHER, Tether
 from watchbill.sandbox import session
 from watchbill.sandbox.scratch import scratch_folder
 
@@ -58,7 +58,7 @@ def test_a_secret_that_is_saved_anew_during_a_command_stays_hidden(backend, conf
 )
 def test_a_supervisor_keeps_the_deadline_and_the_lease_by_itself(tmp_path, terms, code):
     async def stand_still():
-        TETHER.set(Tether(**terms))
+        LIFETIME.set(Lifetime(**terms))
         command = run_command(f"{TREE}; sleep 60", cwd=tmp_path, run_id="r", env={}, max_bytes=99)
         running = asyncio.create_task(command)
         tree = await asyncio.to_thread(started, tmp_path)

@@ -20,8 +20,8 @@ import psutil
 
 from watchbill.base.cancel import stopped
 from watchbill.base.failures import Failed, FailureClass, Phase
+from watchbill.base.lifetime import LIFETIME, Lifetime
 from watchbill.base.secrets import Secrets
-from watchbill.base.tether import TETHER, Tether
 from watchbill.base.unattended import RUN_MARKER
 
 INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "TZ", "TMPDIR")
@@ -50,7 +50,7 @@ def child_environment(run_id: str, env: Mapping[str, str]) -> dict[str, str]:
     return {"PATH": os.defpath, **inherited, **env, RUN_MARKER: run_id}
 
 
-def kept(
+def supervised(
     argv: Sequence[str], supervisor: Sequence[str] | None = None, *, renewed: bool = False
 ) -> list[str]:
     """`argv`, wrapped so that its whole tree dies when it ends, on SIGTERM, or with Watchbill.
@@ -65,13 +65,13 @@ def kept(
         *(supervisor or [str(_SUPERVISOR)]),
         str(os.getpid()),
         str(_PSUTIL_FOLDER),
-        (TETHER.get() or Tether()).terms(renewed=renewed),
+        (LIFETIME.get() or Lifetime()).terms(renewed=renewed),
         *argv,
     ]
 
 
-def kill_kept(variable: str, value: str) -> None:
-    """Kill a kept tree that a library started, finding its supervisor by a variable of its own."""
+def kill_supervised(variable: str, value: str) -> None:
+    """Kill a tree that a library started, finding its supervisor by a variable of its own."""
     for child in psutil.Process().children():
         with suppress(psutil.Error):
             if child.environ().get(variable) == value:
@@ -123,11 +123,11 @@ async def run_program(
 ) -> Completed:
     """`run_command` without a shell."""
     watcher = _Watcher(max_bytes, keep_start if keep_end else max_bytes, secrets or Secrets({}, {}))
-    tether, began = TETHER.get() or Tether(), time.monotonic()
+    lifetime, began = LIFETIME.get() or Lifetime(), time.monotonic()
     starting = asyncio.ensure_future(
         asyncio.get_running_loop().subprocess_exec(
             lambda: watcher,
-            *kept(argv, supervisor, renewed=True),
+            *supervised(argv, supervisor, renewed=True),
             stdin=stdin,
             cwd=cwd,
             env=child_environment(run_id, env),
@@ -137,7 +137,7 @@ async def run_program(
     try:
         # Shielded, because asyncio answers a cancelled start with SIGKILL.
         transport, _ = await asyncio.shield(starting)
-        with tether.holding(transport.get_pid()):
+        with lifetime.holding(transport.get_pid()):
             await watcher.finished.wait()
     except (OSError, ValueError) as error:
         raise _not_started(cwd, error) from error
@@ -148,7 +148,7 @@ async def run_program(
             await watcher.finished.wait()
         raise
     done = watcher.completed()
-    if done.exit_code == 128 + signal.SIGKILL and (reason := tether.ran_out(began)):
+    if done.exit_code == 128 + signal.SIGKILL and (reason := lifetime.ran_out(began)):
         raise stopped(reason, Phase.TOOL)
     return done
 
@@ -233,7 +233,7 @@ class _Watcher(asyncio.SubprocessProtocol):
 
 
 def stop_commands_of(pid: int) -> None:
-    """End every kept tree of another process, which is in no state to do so itself."""
+    """End every supervised tree of another process, which is in no state to do so itself."""
     with suppress(psutil.Error):
         for child in psutil.Process(pid).children():
             with suppress(psutil.Error):

@@ -3,7 +3,7 @@
     python -I -S supervisor.py PARENT PSUTIL_FOLDER DEADLINE,LEASE_END,LEASE PROGRAM [ARGUMENT...]
 
 It kills the command's whole tree when the command ends, when it gets SIGTERM, when its parent is
-gone, at the deadline, or when the lease has not been renewed in time (see `tether.py`). It is a
+gone, at the deadline, or when the lease has not been renewed in time (see `lifetime.py`). It is a
 process of its own because a parent that is killed or frozen cannot clean up.
 
 A process can leave its group and outlive its parent. Linux hands such an orphan to the supervisor,
@@ -55,7 +55,7 @@ def main(
     try:
         return _wait(child, int(parent), terms, signals, look)
     finally:
-        _sweep(child, None if adopts else tag)
+        _kill_tree(child, None if adopts else tag)
 
 
 def _start(argv: list[str], env: dict[str, str]) -> int:
@@ -134,7 +134,7 @@ def _reap() -> tuple[dict[int, int], bool]:
         ended[pid] = status
 
 
-def _sweep(group: int, tag: str | None) -> None:
+def _kill_tree(group: int, tag: str | None) -> None:
     """Kill until nothing is left, since a process may fork while its tree is being listed."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(group, signal.SIGKILL)

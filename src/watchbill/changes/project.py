@@ -16,10 +16,10 @@ from platformdirs import user_cache_path
 
 from watchbill.base import git
 from watchbill.base.home import Home
+from watchbill.base.lifetime import LIFETIME, Lifetime
 from watchbill.base.locks import locked
-from watchbill.base.processes import Completed, kill_kept
+from watchbill.base.processes import Completed, kill_supervised
 from watchbill.base.secrets import Secrets
-from watchbill.base.tether import TETHER, Tether
 from watchbill.base.unattended import RUN_MARKER
 from watchbill.changes.blocking import off_loop
 from watchbill.changes.checks.verification import Outcome
@@ -28,7 +28,7 @@ from watchbill.changes.trees import Tree
 from watchbill.changes.worktrees import Worktree, delete_folder
 from watchbill.config.sandbox import SandboxChoice
 from watchbill.sandbox.reach import Reach
-from watchbill.sandbox.session import Sandbox, Witness
+from watchbill.sandbox.session import Observer, Sandbox
 
 MAX_OUTPUT_BYTES = 16 * 1024
 
@@ -52,7 +52,7 @@ class Project:
     env: Mapping[str, str] = field(default_factory=dict)
     setup: str | None = None
     commands_outside: Sequence[str] = ()
-    witness: Witness | None = None
+    observer: Observer | None = None
     in_place: bool = False
     """Whether the work is done in the workspace itself, whose copies then hold nothing above it."""
     seconds: float | None = None
@@ -70,8 +70,8 @@ class Project:
         return "/".join(self.checkout.relative_to(self.top).parts)
 
     def note(self, code: str, text: str) -> None:
-        if self.witness:
-            self.witness.note(code, text)
+        if self.observer:
+            self.observer.note(code, text)
 
     def relocated(self, command: str, root: Path | str) -> str:
         """The command, with `root` wherever it names the owner's checkout."""
@@ -104,7 +104,7 @@ class Project:
         env = {**self.env, "WATCHBILL_WORKSPACE": str(reach.workspace)}
         async with (
             with_git(reach, worktree, self.run_id, keep_commits=False) as given,
-            Sandbox(given, self.witness) as sandbox,
+            Sandbox(given, self.observer) as sandbox,
         ):
             await sandbox.open()
             running = sandbox.shell(
@@ -126,13 +126,13 @@ class Project:
     async def _in_time(self, command: Coroutine[None, None, Completed]) -> tuple[Completed, bool]:
         context = copy_context()
         if self.seconds:  # In case this process is frozen.
-            context.run(TETHER.set, Tether(self.seconds + 5))
+            context.run(LIFETIME.set, Lifetime(self.seconds + 5))
         running = asyncio.create_task(command, context=context)
         try:
             in_time, _ = await asyncio.wait([running], timeout=self.seconds)
             # It is killed and not cancelled, which would lose the output that says where it hung.
             while not running.done():
-                kill_kept(RUN_MARKER, self.run_id)
+                kill_supervised(RUN_MARKER, self.run_id)
                 await asyncio.wait([running], timeout=1)
         finally:
             running.cancel()

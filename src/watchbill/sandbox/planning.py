@@ -96,10 +96,10 @@ def plan(
     scripts = [path for command in commands_outside for path in scripts_named(command, workspace)]
     guards = [
         *(Rule(path, Access.HIDDEN) for each in surveys for path in each.secrets),
-        *_kept(path for each in surveys for path in each.run_later),
-        *_kept(path for folder in linked for path in repository.settings_in(folder)),
-        *_kept(path for path in scripts if not (worktree and path.is_relative_to(worktree))),
-        *_kept(_watchbills_own()),
+        *_read_only(path for each in surveys for path in each.run_later),
+        *_read_only(path for folder in linked for path in repository.settings_in(folder)),
+        *_read_only(path for path in scripts if not (worktree and path.is_relative_to(worktree))),
+        *_read_only(_watchbills_own()),
         *_of_the_account(),
     ]
     named = {Access.READ: writable, Access.HIDDEN: [*read, *write]}
@@ -119,7 +119,7 @@ def _narrowed(reach: Reach, guards: list[Rule], home: Home) -> Reach:
     return reach.adding(*(rule for rule in read_only if reach.access(rule.path) is Access.WRITE))
 
 
-def _kept(paths: Iterable[Path]) -> Iterator[Rule]:
+def _read_only(paths: Iterable[Path]) -> Iterator[Rule]:
     """Rules that keep each path as it is: a link, and also what it leads to."""
     for path in paths:
         yield Rule(Path(os.path.realpath(path.parent), path.name), Access.READ)
@@ -140,7 +140,7 @@ def _watchbills_own() -> list[Path]:
 
 def _of_the_account() -> Iterator[Rule]:
     account = Path.home()
-    yield from _kept(account / name for name in _START_UP.split())
+    yield from _read_only(account / name for name in _START_UP.split())
     for name in _CREDENTIALS.split():
         if os.access(account / name, os.F_OK):
             yield Rule(Path(os.path.realpath(account / name)), Access.HIDDEN)

@@ -20,8 +20,8 @@ from watchbill.base.processes import Completed, run_program
 from watchbill.base.secrets import Secrets
 from watchbill.base.unattended import CONFINED_MARKER
 from watchbill.config.sandbox import OPEN
-from watchbill.sandbox import keeper, refusals, repository, scratch, selection, toolchains
-from watchbill.sandbox.backends import Backend, Cell
+from watchbill.sandbox import refusals, repository, scratch, selection, toolchains
+from watchbill.sandbox.backends import Backend, Layout
 from watchbill.sandbox.reach import Access, Reach, Rule
 from watchbill.sandbox.refusals import Refusal
 
@@ -33,13 +33,13 @@ MAX_SCRATCH_BYTES = 16 * 1024**3
 """Or half of what is free, if that is less."""
 MAX_REFUSALS_NOTED = 50
 
-_KEEPER = Path(keeper.__file__).with_name("__main__.py")
+_SUPERVISOR = Path(__file__).with_name("supervisor") / "__main__.py"
 _SOURCE_FOLDER = Path(__file__).parents[2]
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 _LOOPBACK = "127.0.0.1,localhost,::1"
 
 
-class Witness(Protocol):
+class Observer(Protocol):
     """Who is told what happens in a sandbox. A run's journal is one."""
 
     def connection(self, host: str, port: int, allowed: bool) -> None: ...
@@ -57,11 +57,11 @@ class _Ready:
 
 class Sandbox:
     def __init__(
-        self, reach: Reach, witness: Witness | None = None, backend: Backend | None = None
+        self, reach: Reach, observer: Observer | None = None, backend: Backend | None = None
     ) -> None:
         """`backend` is for the self-test, which chooses the one that all other sandboxes use."""
         self.reach = reach
-        self._witness = witness
+        self._observer = observer
         self._backend = backend
         self._ready: _Ready | None = None
         self._opening = asyncio.Lock()
@@ -122,10 +122,10 @@ class Sandbox:
             if ready.proxy:
                 ready.proxy.own_ports.update(ports)
                 ports = [*ports, ready.proxy.port]
-            cell = Cell(reach, ready.scratch, tuple(ports))
-            start = ready.backend.start(cell, reach.workspace)
+            layout = Layout(reach, ready.scratch, tuple(ports))
+            start = ready.backend.start(layout, reach.workspace)
             argv = [*start.prefix, *argv]
-            supervisor = _keeper(cell, start.orders, has_mounts=ready.backend.MOUNTS)
+            supervisor = _supervisor(layout, start.settings, has_mounts=ready.backend.MOUNTS)
         return await run_program(
             argv,
             cwd=self.reach.workspace,
@@ -142,8 +142,8 @@ class Sandbox:
         """Tell the owner, once."""
         if refusal not in self._noted and len(self._noted) < MAX_REFUSALS_NOTED:
             self._noted.add(refusal)
-            if self._witness:
-                self._witness.note("sandbox-refused", f"{refusal.what} {refusal.remedy}")
+            if self._observer:
+                self._observer.note("sandbox-refused", f"{refusal.what} {refusal.remedy}")
 
     def explain(self, output: str) -> list[Refusal]:
         """What was refused in the making of this output. The owner is told of it too."""
@@ -213,32 +213,32 @@ class Sandbox:
         }
 
     def _connection(self, host: str, port: int, allowed: bool) -> None:
-        if self._witness:
-            self._witness.connection(host, port, allowed)
+        if self._observer:
+            self._observer.connection(host, port, allowed)
         if not allowed:
             refusal = refusals.of_connecting(host, port)
             self._untold[refusal] = None
             self.refuse(refusal)
 
 
-def _keeper(cell: Cell, orders: Mapping[str, object], *, has_mounts: bool) -> list[str]:
-    reach = cell.reach
+def _supervisor(layout: Layout, settings: Mapping[str, object], *, has_mounts: bool) -> list[str]:
+    reach = layout.reach
     uncovered = [
         str(rule.path)
         for rule in reach.exceptions
         if rule.access is Access.READ and (rule.path.is_symlink() or not rule.path.exists())
     ]
     watch = {
-        "scratch": str(cell.scratch),
+        "scratch": str(layout.scratch),
         "disks": [str(reach.workspace)],
         "max_processes": MAX_PROCESSES,
-        "max_scratch_bytes": min(MAX_SCRATCH_BYTES, shutil.disk_usage(cell.scratch).free // 2),
+        "max_scratch_bytes": min(MAX_SCRATCH_BYTES, shutil.disk_usage(layout.scratch).free // 2),
         "uncovered": uncovered,
         "covered": [str(rule.path) for rule in reach.exceptions if has_mounts],
     }
-    with tempfile.NamedTemporaryFile(dir=cell.scratch, delete=False) as file:
-        file.write(marshal.dumps({**orders, "watch": watch}))
-    return [str(_KEEPER), str(_SOURCE_FOLDER), file.name]
+    with tempfile.NamedTemporaryFile(dir=layout.scratch, delete=False) as file:
+        file.write(marshal.dumps({**settings, "watch": watch}))
+    return [str(_SUPERVISOR), str(_SOURCE_FOLDER), file.name]
 
 
 def _git_settings(folder: Path, workspace: Path, hidden: Sequence[Path]) -> dict[str, str]:

@@ -16,7 +16,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from watchbill.agents.providers.network import CONNECT_SECONDS, may_use_proxy
 from watchbill.agents.turn import Turn
-from watchbill.base.processes import child_environment, kept, kill_kept
+from watchbill.base.processes import child_environment, kill_supervised, supervised
 from watchbill.base.secrets import Secrets
 from watchbill.base.userfiles import user_path
 from watchbill.config.agents import McpServer, Transport
@@ -37,7 +37,7 @@ class Child:
         self._tag = os.urandom(12).hex()
         self._stderr: _ErrorTail | None = None
         command = str(user_path(settings.command)) if settings.command[0] == "~" else None
-        program, *arguments = kept([command or settings.command, *settings.args])
+        program, *arguments = supervised([command or settings.command, *settings.args])
         given = secrets.passed([*turn.pass_env, *settings.pass_env]) | (settings.env or {})
         self._parameters = StdioServerParameters(
             command=program,
@@ -58,7 +58,7 @@ class Child:
         return await self._stderr.read() if self._stderr else ""
 
     async def kill(self) -> None:
-        await asyncio.to_thread(kill_kept, _SERVER_TAG, self._tag)
+        await asyncio.to_thread(kill_supervised, _SERVER_TAG, self._tag)
 
     def close(self) -> None:
         if self._stderr:

@@ -165,7 +165,7 @@ class AgentRun:
             env=context.environment(self.snapshot, self.secrets),
             setup=self.work.setup,
             commands_outside=self.snapshot.definition.commands_outside,
-            witness=self.journal,
+            observer=self.journal,
             in_place=not (standing or self.work.isolate),
         )
         keeper = Keeper(home, self.snapshot.run_id, self.snapshot.definition.id)

@@ -20,7 +20,7 @@ from watchbill.automations.receipts import Receipt, lost, not_begun
 from watchbill.automations.runs.tasks import Claim, Task
 from watchbill.base.cancel import CancelReason, CancelSignal
 from watchbill.base.failures import Failed, Phase
-from watchbill.base.tether import TETHER, Tether
+from watchbill.base.lifetime import LIFETIME, Lifetime
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class Job:
     given_up: bool = False
     receipt: Receipt | None = None
     cancel: CancelSignal = field(default_factory=CancelSignal)
-    tether: Tether | None = None
+    lifetime: Lifetime | None = None
 
     async def prepare(self) -> None:
         try:
@@ -55,7 +55,7 @@ class Job:
         self.progress.set()
 
     async def execute(self, snapshot: Snapshot, gate: Gate) -> None:
-        TETHER.set(self.tether)
+        LIFETIME.set(self.lifetime)
         await self._finish(self.executor.execute(snapshot, gate, self.cancel))
 
     def call(self, work: Blocking, snapshot: Snapshot, pool: WorkPool) -> None:
@@ -165,8 +165,8 @@ class Jobs(Mapping[str, Job | RemoteJob]):
                 del self._jobs[task_id]
                 job.let_go()
                 continue
-            if isinstance(job, Job) and job.tether:
-                job.tether.renew()
+            if isinstance(job, Job) and job.lifetime:
+                job.lifetime.renew()
             if reason := held[task_id].cancel_reason:
                 self._cancel(job, reason)
 
@@ -180,7 +180,7 @@ class Jobs(Mapping[str, Job | RemoteJob]):
             if work := job.executor.blocking(claim.definition):
                 calls.append(partial(job.call, work, snapshot, pool))
             else:
-                job.tether = self._tether(claim)
+                job.lifetime = self._lifetime(claim)
                 gate = LedgerGate(self._engine.instance, claim, job.cancel)
                 coroutines.append(job.execute(snapshot, gate))
         pool.send(coroutines)
@@ -239,11 +239,11 @@ class Jobs(Mapping[str, Job | RemoteJob]):
         self._jobs[claim.task.id] = job
         return job
 
-    def _tether(self, claim: Claim) -> Tether:
+    def _lifetime(self, claim: Claim) -> Lifetime:
         """A tick renews only the leases that have aged, so this much is left after any."""
         scheduler = self._engine.instance.config.latest().scheduler
         lease = scheduler.task_lease - scheduler.renew_every
-        return Tether(claim.definition.limits.timeout.total_seconds(), lease.total_seconds())
+        return Lifetime(claim.definition.limits.timeout.total_seconds(), lease.total_seconds())
 
     def _add_remote(self, claim: Claim) -> RemoteJob:
         fleet = self._engine.wiring.fleet

@@ -29,7 +29,7 @@ from watchbill.automations.runs import results
 from watchbill.automations.scheduler.jobs import LONGEST_PREPARATION, crashed, ignored_cancel
 from watchbill.base.cancel import CancelReason, CancelSignal
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
-from watchbill.base.tether import TETHER, Tether
+from watchbill.base.lifetime import LIFETIME, Lifetime
 from watchbill.fleet.temporal.connection import RPC_TIMEOUT
 from watchbill.fleet.temporal.execution import cancel_reason
 from watchbill.fleet.temporal.journal import JournalSender
@@ -46,7 +46,7 @@ class Attempt:
 
     def __init__(self, handover: Handover, executor: Executor, pool: WorkPool) -> None:
         self.cancel = CancelSignal()
-        self._tether = Tether()
+        self._lifetime = Lifetime()
         self._handover = handover
         self._executor = executor
         self._pool = pool
@@ -104,8 +104,8 @@ class Attempt:
 
     async def _within(self, limit: timedelta, work: Awaitable[T]) -> T:
         self.cancel.announce_limit(limit)
-        self._tether = Tether(limit.total_seconds(), 0.9 * self._handover.lease.total_seconds())
-        TETHER.set(self._tether)
+        self._lifetime = Lifetime(limit.total_seconds(), 0.9 * self._handover.lease.total_seconds())
+        LIFETIME.set(self._lifetime)
         timer = threading.Timer(limit.total_seconds(), self.cancel.set, [CancelReason.DEADLINE])
         timer.daemon = True
         timer.start()
@@ -176,7 +176,7 @@ class Attempt:
                     self.cancel.set(CancelReason.LEASE_LOST)
                 return False
             self._heard_at = sent_at
-            self._tether.renew()
+            self._lifetime.renew()
             return True
 
     async def _obey_cancel(self) -> None:

@@ -8,7 +8,7 @@ from watchbill.sandbox.reach import Reach
 
 
 @dataclass(frozen=True)
-class Cell:
+class Layout:
     """One sandbox, as a back end needs to know it."""
 
     reach: Reach
@@ -21,12 +21,12 @@ class Cell:
 
 @dataclass(frozen=True)
 class Start:
-    """How the keeper starts a command."""
+    """How the supervisor starts a command."""
 
     prefix: list[str] = field(default_factory=list)
     """What goes before the command's own arguments."""
-    orders: dict[str, Any] = field(default_factory=dict)
-    """For the keeper to apply first."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """For the supervisor to apply first."""
 
 
 class Backend(Protocol):
@@ -40,4 +40,4 @@ class Backend(Protocol):
     def differences(self) -> list[str]:
         """One sentence for each way in which it gives less than docs/sandbox.md describes."""
 
-    def start(self, cell: Cell, cwd: Path) -> Start: ...
+    def start(self, layout: Layout, cwd: Path) -> Start: ...

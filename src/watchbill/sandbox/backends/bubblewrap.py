@@ -17,9 +17,9 @@ from pathlib import Path
 from watchbill.base.digests import derive_id
 from watchbill.config.sandbox import OPEN
 from watchbill.sandbox import toolchains
-from watchbill.sandbox.backends import Cell, Start, seccomp
-from watchbill.sandbox.keeper import kernel
+from watchbill.sandbox.backends import Layout, Start, seccomp
 from watchbill.sandbox.reach import Access, Reach, Rule
+from watchbill.sandbox.supervisor import kernel
 
 NAME = "bubblewrap"
 MOUNTS = True
@@ -39,9 +39,9 @@ def differences() -> list[str]:
     return []
 
 
-def start(cell: Cell, cwd: Path) -> Start:
-    is_open = cell.reach.network == OPEN
-    reach, ports = cell.reach, () if is_open else cell.ports
+def start(layout: Layout, cwd: Path) -> Start:
+    is_open = layout.reach.network == OPEN
+    reach, ports = layout.reach, () if is_open else layout.ports
     waiting = ["--info-fd", str(kernel.INFO_FD), "--block-fd", str(kernel.BLOCK_FD)]
     prefix = [
         _program(),
@@ -50,13 +50,13 @@ def start(cell: Cell, cwd: Path) -> Start:
         *([] if is_open else ["--unshare-net"]),
         *("--die-with-parent", "--new-session"),
         *("--seccomp", str(kernel.FILTER_FD)),
-        *_mounts(reach, cell.scratch),
+        *_mounts(reach, layout.scratch),
         *("--chdir", str(reach.inside(cwd))),
         *(waiting if ports else ()),
         "--",
     ]
-    orders = {"filter": seccomp.for_namespaces(), "shares_network": is_open}
-    return Start(prefix, {"bubblewrap": orders | {"ports": ports}})
+    settings = {"filter": seccomp.for_namespaces(), "shares_network": is_open}
+    return Start(prefix, {"bubblewrap": settings | {"ports": ports}})
 
 
 def _program() -> str:
@@ -145,7 +145,7 @@ def _copy_of_etc(scratch: Path) -> Path:
 
 def _is_needed(rule: Rule, above: Rule | None) -> bool:
     if not os.access(rule.path, os.F_OK) or rule.path.is_symlink():
-        return False  # The keeper watches these, since a mount needs something to cover.
+        return False  # The supervisor watches these, since a mount needs something to cover.
     if above and above.access is Access.WRITE and rule.path.resolve() != rule.path:
         return False  # A command has put a link on the way, and a mount would follow it.
     if above is None or above.access is Access.HIDDEN:

@@ -1,16 +1,16 @@
 """Landlock, for Linux where bubblewrap is absent or may not make namespaces.
 
 Landlock can only give: a right on a folder holds for all beneath it. It knows ports and not
-addresses, and nothing of modes, owners or times. The keeper's broker holds the rest.
+addresses, and nothing of modes, owners or times. The supervisor's broker holds the rest.
 """
 
 import sys
 from pathlib import Path
 
 from watchbill.config.sandbox import OPEN
-from watchbill.sandbox.backends import Cell, Start, seccomp
-from watchbill.sandbox.keeper import calls, kernel
+from watchbill.sandbox.backends import Layout, Start, seccomp
 from watchbill.sandbox.reach import Access
+from watchbill.sandbox.supervisor import calls, kernel
 
 NAME = "landlock"
 MOUNTS = False
@@ -39,8 +39,8 @@ def differences() -> list[str]:
     ]
 
 
-def start(cell: Cell, cwd: Path) -> Start:
-    reach = cell.reach
+def start(layout: Layout, cwd: Path) -> Start:
+    reach = layout.reach
     rules = {str(rule.path): rule.access for rule in reach.rules}
     taken = {rule.access for rule in reach.exceptions}
     is_open = reach.network == OPEN
@@ -51,15 +51,15 @@ def start(cell: Cell, cwd: Path) -> Start:
         for path, access in rules.items()
         if access is not Access.HIDDEN and not path.startswith(writable)
     ]
-    orders = {
+    settings = {
         "abi": abi(),
         "given": [*given, ("/proc", False), *((device, True) for device in _DEVICES)],
         "rules": {path: access.value for path, access in rules.items()},
         "exceptions": [str(rule.path) for rule in reach.exceptions],
         "is_open": is_open,
-        "ports": cell.ports,
+        "ports": layout.ports,
         "filter": seccomp.for_landlock(
             abi(), is_open=is_open, hides=Access.HIDDEN in taken, protects=bool(taken)
         ),
     }
-    return Start(orders={"landlock": orders})
+    return Start(settings={"landlock": settings})

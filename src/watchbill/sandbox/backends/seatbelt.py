@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from watchbill.config.sandbox import OPEN
-from watchbill.sandbox.backends import Cell, Start
+from watchbill.sandbox.backends import Layout, Start
 from watchbill.sandbox.reach import Access
 
 NAME = "seatbelt"
@@ -59,14 +59,14 @@ def differences() -> list[str]:
     ]
 
 
-def start(cell: Cell, cwd: Path) -> Start:
+def start(layout: Layout, cwd: Path) -> Start:
     parameters: dict[Path, str] = {}
 
     def named(path: Path) -> str:
         return f'(param "{parameters.setdefault(path, f"P{len(parameters)}")}")'
 
-    reach = cell.reach
-    lines = [_BASE, *_network(cell)]
+    reach = layout.reach
+    lines = [_BASE, *_network(layout)]
     for path, access in sorted({rule.path: rule.access for rule in reach.rules}.items()):
         lines.append(
             _BY_ACCESS.get(access, _BY_ACCESS[Access.READ]).format(f"(subpath {named(path)})")
@@ -79,10 +79,10 @@ def start(cell: Cell, cwd: Path) -> Start:
     return Start([_PROGRAM, "-p", "\n".join(lines), *defined, "--"])
 
 
-def _network(cell: Cell) -> Iterator[str]:
-    if cell.reach.network:
+def _network(layout: Layout) -> Iterator[str]:
+    if layout.reach.network:
         yield _CERTIFICATES
-    if cell.reach.network == OPEN:
+    if layout.reach.network == OPEN:
         yield _OPEN_NETWORK
-    for port in cell.ports:
+    for port in layout.ports:
         yield f'(allow network-outbound (remote tcp "localhost:{port}"))'

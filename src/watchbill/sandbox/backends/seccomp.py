@@ -1,4 +1,4 @@
-"""Seccomp filters: the system calls that are refused outright, or put to the keeper's broker.
+"""Seccomp filters: the system calls that are refused outright, or put to the supervisor's broker.
 
 A filter sees only a call's number and registers. The first line that fits decides, and a call that
 none fits is allowed.
@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from os import O_CREAT, O_RDWR, O_TRUNC, O_WRONLY
 
-from watchbill.sandbox.keeper import calls
+from watchbill.sandbox.supervisor import calls
 
 Test = tuple[int, int, int]
 """An argument's position, a mask, and the value that the masked argument must have."""

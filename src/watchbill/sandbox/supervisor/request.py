@@ -7,7 +7,7 @@ import select
 import struct
 from contextlib import suppress
 
-from watchbill.sandbox.keeper import kernel
+from watchbill.sandbox.supervisor import kernel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

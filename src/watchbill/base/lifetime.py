@@ -21,7 +21,7 @@ HEAD_START_SECONDS = 1
 _TIME_TO_RENEW_SECONDS = 3
 
 
-class Tether:
+class Lifetime:
     def __init__(self, seconds: float = math.inf, lease_seconds: float = math.inf) -> None:
         self._deadline = time.monotonic() + seconds + HEAD_START_SECONDS
         self._lease_seconds = lease_seconds
@@ -63,5 +63,5 @@ class Tether:
         return CancelReason.LEASE_LOST if has_lapsed else None
 
 
-TETHER: ContextVar[Tether | None] = ContextVar("tether", default=None)
+LIFETIME: ContextVar[Lifetime | None] = ContextVar("lifetime", default=None)
 """That of the attempt which this task belongs to."""

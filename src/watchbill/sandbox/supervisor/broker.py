@@ -14,9 +14,9 @@ import os
 import struct
 from contextlib import suppress
 
-from watchbill.sandbox.keeper import calls
-from watchbill.sandbox.keeper.files import Files
-from watchbill.sandbox.keeper.request import Request, refused
+from watchbill.sandbox.supervisor import calls
+from watchbill.sandbox.supervisor.files import Files
+from watchbill.sandbox.supervisor.request import Request, refused
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,12 +31,12 @@ _CONNECT_SECONDS = 5
 
 
 class Broker:
-    def __init__(self, listener: int, orders: "dict[str, Any]") -> None:
+    def __init__(self, listener: int, settings: "dict[str, Any]") -> None:
         self._listener = listener
         self._names = {number: name for name, number in calls.of_this_machine()[1].items()}
-        self._files = Files(orders["rules"], orders["exceptions"])
-        self._ports = orders["ports"]
-        self._has_unix_sockets = orders["abi"] >= calls.ABI_UNIX_SOCKETS
+        self._files = Files(settings["rules"], settings["exceptions"])
+        self._ports = settings["ports"]
+        self._has_unix_sockets = settings["abi"] >= calls.ABI_UNIX_SOCKETS
         self._sockets: set[int] = set()
 
     def serve(self) -> None:
@@ -112,12 +112,12 @@ class Broker:
 
 
 def _is_ours(target: int, caller: int) -> bool:
-    """Whether a process, or a group if it is negative, descends from the keeper."""
-    keeper = os.getpid()
-    if target == -1 or -target == keeper:
+    """Whether a process, or a group if it is negative, descends from the supervisor."""
+    supervisor = os.getpid()
+    if target == -1 or -target == supervisor:
         return False
     if target == 0:
-        return os.getpgid(caller) != keeper
+        return os.getpgid(caller) != supervisor
     if target < 0 and not os.path.exists(f"/proc/{-target}"):  # The group's leader has ended.
         return any(_is_ours(pid, caller) for pid in _members(-target))
     pid = abs(target)
@@ -127,7 +127,7 @@ def _is_ours(target: int, caller: int) -> bool:
                 pid = int(status.read().rpartition(b")")[2].split()[1])
         except FileNotFoundError:
             raise ProcessLookupError(errno.ESRCH, "no such process") from None
-        if pid == keeper:
+        if pid == supervisor:
             return True
     return False
 

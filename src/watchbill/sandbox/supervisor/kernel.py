@@ -5,7 +5,7 @@ import os
 import stat
 import struct
 
-from watchbill.sandbox.keeper import calls
+from watchbill.sandbox.supervisor import calls
 
 FILTER_FD, INFO_FD, BLOCK_FD = 20, 21, 22
 """Where bubblewrap reads its seccomp filter, reports its child, and waits to be let go on."""

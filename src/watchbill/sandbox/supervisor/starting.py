@@ -10,32 +10,32 @@ import sys
 from contextlib import suppress
 
 from watchbill.base import supervisor
-from watchbill.sandbox.keeper import calls, kernel
-from watchbill.sandbox.keeper.watching import Watch
+from watchbill.sandbox.supervisor import calls, kernel
+from watchbill.sandbox.supervisor.watching import Watch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    Orders = dict[str, Any]
+    Settings = dict[str, Any]
 
 NOT_CONFINED = 126
 _CHUNK_BYTES = 256 * 1024
 
 
-def main(orders_file: str, arguments: list[str]) -> None:
-    with open(orders_file, "rb") as file:
-        orders = marshal.load(file)
-    os.unlink(orders_file)
-    watch = Watch(**orders["watch"])
-    _give_way(watch.most_tasks)
+def main(settings_file: str, arguments: list[str]) -> None:
+    with open(settings_file, "rb") as file:
+        settings = marshal.load(file)
+    os.unlink(settings_file)
+    watch = Watch(**settings["watch"])
+    _limit_resources(watch.most_tasks)
 
     def start(argv: list[str], env: dict[str, str]) -> int:
-        if "landlock" in orders:
-            return _under_landlock(orders["landlock"], argv, env)
-        if "bubblewrap" in orders:
-            return _under_bubblewrap(orders["bubblewrap"], argv, env)
+        if "landlock" in settings:
+            return _under_landlock(settings["landlock"], argv, env)
+        if "bubblewrap" in settings:
+            return _under_bubblewrap(settings["bubblewrap"], argv, env)
         return _fork(lambda: None, argv, env)
 
     exit_code = supervisor.main(arguments, start, watch.look)
@@ -57,7 +57,7 @@ def _fork(confine: "Callable[[], None]", argv: list[str], env: dict[str, str]) -
     os._exit(NOT_CONFINED)
 
 
-def _give_way(most_tasks: int) -> None:
+def _limit_resources(most_tasks: int) -> None:
     """Leave the daemon room to fork, and be the first to be killed when memory runs out."""
     with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")
@@ -67,28 +67,28 @@ def _give_way(most_tasks: int) -> None:
         resource.setrlimit(resource.RLIMIT_NPROC, (soft, most_tasks))
 
 
-def _under_bubblewrap(orders: "Orders", argv: list[str], env: dict[str, str]) -> int:
+def _under_bubblewrap(settings: "Settings", argv: list[str], env: dict[str, str]) -> int:
     (reports, reporting), (blocking, releasing) = os.pipe(), os.pipe()
 
     def confine() -> None:
-        if orders["shares_network"] and kernel.landlock_abi() >= calls.ABI_SCOPES:
+        if settings["shares_network"] and kernel.landlock_abi() >= calls.ABI_SCOPES:
             kernel.restrict(None, scopes=kernel.SCOPE_ABSTRACT_SOCKETS)
-        if orders["ports"]:
+        if settings["ports"]:
             os.dup2(reporting, kernel.INFO_FD)
             os.dup2(blocking, kernel.BLOCK_FD)
         reader, writer = os.pipe()
-        os.write(writer, orders["filter"])
+        os.write(writer, settings["filter"])
         os.close(writer)
         os.dup2(reader, kernel.FILTER_FD)
 
     child = _fork(confine, argv, env)
     os.close(reporting)
     report = b""
-    while orders["ports"] and b"}" not in report and (more := os.read(reports, 4096)):
+    while settings["ports"] and b"}" not in report and (more := os.read(reports, 4096)):
         report += more
     if report:
         pid = int(report.partition(b'"child-pid":')[2].split()[0].rstrip(b","))
-        for listener in _listen_inside(pid, orders["ports"]):
+        for listener in _listen_inside(pid, settings["ports"]):
             _thread.start_new_thread(_forward, (listener,))
     for end in (reports, blocking, releasing):
         os.close(end)
@@ -114,35 +114,35 @@ def _listen_inside(pid: int, ports: tuple[int, ...]) -> list[int]:
     return [each for each in (_receive(ours) for _ in ports) if each is not None]
 
 
-def _under_landlock(orders: "Orders", argv: list[str], env: dict[str, str]) -> int:
+def _under_landlock(settings: "Settings", argv: list[str], env: dict[str, str]) -> int:
     """The broker's thread is confined too, and the command is confined further within that."""
-    from watchbill.sandbox.keeper.broker import Broker
+    from watchbill.sandbox.supervisor.broker import Broker
 
-    abi = orders["abi"]
+    abi = settings["abi"]
     ours, theirs = _socket.socketpair()
     reader, writer = os.pipe()
 
     def confine() -> None:
         kernel.restrict(
-            orders["given"],
+            settings["given"],
             unix=abi >= calls.ABI_UNIX_SOCKETS,
-            network=kernel.CONNECT_TCP if abi >= calls.ABI_TCP and not orders["is_open"] else 0,
+            network=kernel.CONNECT_TCP if abi >= calls.ABI_TCP and not settings["is_open"] else 0,
             scopes=kernel.SCOPE_ABSTRACT_SOCKETS | kernel.SCOPE_SIGNALS
             if abi >= calls.ABI_SCOPES
             else 0,
         )
-        _send(theirs, kernel.install_filter(orders["filter"]))
+        _send(theirs, kernel.install_filter(settings["filter"]))
 
     def broker() -> None:
         try:
-            kernel.restrict(orders["given"])
+            kernel.restrict(settings["given"])
             kernel.drop_capabilities()
             os.write(writer, str(_fork(confine, argv, env)).encode())
         finally:
             os.close(writer)
         theirs.close()
         if (listener := _receive(ours)) is not None:
-            Broker(listener, orders).serve()
+            Broker(listener, settings).serve()
 
     _thread.start_new_thread(broker, ())
     if not (started := os.read(reader, 32)):

@@ -1,4 +1,4 @@
-"""What the keeper looks after while a command runs, because no back end's rules can.
+"""What the supervisor looks after while a command runs, because no back end's rules can.
 
 It stops a command that runs away with processes or disk space. Counting either exactly is slow, so
 that is done only when the whole machine's figure has grown by enough.

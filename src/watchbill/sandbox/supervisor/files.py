@@ -11,8 +11,8 @@ import os
 import stat
 from contextlib import ExitStack, suppress
 
-from watchbill.sandbox.keeper import calls, kernel
-from watchbill.sandbox.keeper.request import Request, refused
+from watchbill.sandbox.supervisor import calls, kernel
+from watchbill.sandbox.supervisor.request import Request, refused
 
 _HERE, _NO_FOLLOW, _REMOVE_FOLDER, _FOLLOW, _EMPTY_PATH = -100, 0x100, 0x200, 0x400, 0x1000
 _CHANGING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
