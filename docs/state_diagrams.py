@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from watchbill.automations import states as automations
-from watchbill.changes import decisions
+from watchbill.changes import decisions, held_calls
 from watchbill.delivery import outbox
 from watchbill.learning import states as learning
 from watchbill.policy import budgets, proposals
@@ -23,6 +23,7 @@ LIFECYCLES = {
     "Reservation of a budget": budgets.RESERVATION,
     "Proposal": proposals.PROPOSAL,
     "A run's work": decisions.WORK,
+    "A held call": held_calls.HELD_CALL,
     "Delivery": outbox.LIFECYCLE,
     "Runbook": runbooks.RUNBOOK,
     "Preference": learning.PREFERENCE,

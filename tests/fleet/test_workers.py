@@ -9,7 +9,9 @@ from tests.fleet.conftest import WORKERS_KEY
 from tests.fleet.servers import TemporalServer
 from tests.support.automations import ByHand, agent, message, outcomes, reasons, routine
 from tests.support.commands import PATIENCE, wait_until
+from tests.support.mcp_servers import mcp_json
 from tests.support.model_server import call, hold, say
+from tests.support.repositories import commit
 from watchbill.automations.scheduler.jobs import Jobs
 
 pytestmark = pytest.mark.fleet
@@ -46,6 +48,31 @@ def test_a_worker_runs_an_agent_with_its_own_key_and_temporal_sees_no_secret(
     carried = fleet.ask_temporal(lambda _: _payloads(execution))
     assert "全部正常" in carried
     assert WORKERS_KEY not in carried
+
+
+def test_a_worker_tries_holds_and_continues(fleet, model, workspace, tmp_path):
+    def step(name):
+        post = "mcp__lab__run", {"command": f"echo {name} >> {tmp_path}/sent"}
+        model.script(call(("write_file", {"path": name, "content": "x"}), post), say("Done."))
+
+    commit(workspace, {"notes.txt": "milk"})
+    tools = ["write_file", "mcp__lab__run"]
+    fleet.apply(tools=tools, hold=tools[1:], isolate="worktree", **mcp_json(tmp_path))
+    fleet.worker()
+    step("dry")
+    assert [each.path for each in fleet.owner.run("job", dry_run=True).would_change.files] == [
+        "dry"
+    ]
+    step("first")
+    first = fleet.owner.run("job")
+    step("second")
+    fleet.owner.approve(fleet.owner.run(continues=first.run_id).run_id)
+    assert sorted(path.name for path in workspace.glob("[a-z]*")) == [
+        "first",
+        "notes.txt",
+        "second",
+    ]
+    assert (tmp_path / "sent").read_text() == "second\n"
 
 
 async def _payloads(execution):

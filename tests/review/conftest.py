@@ -1,8 +1,11 @@
 import pytest
 
 from tests.support.automations import agent, provider
+from tests.support.hosts import HOSTS, Runner, account
 from tests.support.model_server import call, say
 from tests.support.repositories import commit
+
+__all__ = ["account"]
 
 BROKEN = "echo $(($1 - $2))\n"
 FIXED = "echo $(($1 + $2))\n"
@@ -29,6 +32,14 @@ def repo(workspace, configure, model):
     configure(provider(model))
     commit(workspace, PROJECT)
     return workspace
+
+
+@pytest.fixture(params=["builtin", *(pytest.param(n, marks=pytest.mark.hosts) for n in HOSTS)])
+def runner_of(request, repo, account, configure, model):
+    """Each of the four runners in turn, as that of a job that names no model."""
+    host = HOSTS.get(request.param)
+    configure(host.config(model.url) if host else f'default_model = "lab:m"\n{provider(model)}')
+    return Runner(host)
 
 
 def job(**keys):

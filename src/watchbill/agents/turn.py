@@ -93,6 +93,10 @@ class Turn(Record):
     """Those of them whose calls are recorded, and not made."""
     read_only: tuple[str, ...] = ()
     """Those of MCP servers that change nothing, by the owner's word."""
+    made_before: frozenset[str] = frozenset()
+    """The fingerprints of the changing calls of a run that this one continues."""
+    outward: tuple[str, ...] = ()
+    """The tools that could change something beyond the workspace."""
     notes: dict[str, str] = {}
     """By name, what earlier runs kept with `remember`."""
     fetch_hosts: tuple[str, ...] = ()

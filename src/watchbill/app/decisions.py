@@ -1,5 +1,6 @@
 """The owner's side of proposals, of every kind: reading them and deciding them."""
 
+from collections.abc import Collection
 from datetime import datetime
 
 from watchbill.app.assembly import Assembly
@@ -60,7 +61,12 @@ def find(tx: Tx, typed: str) -> ProposalView:
 
 
 def approve(
-    assembly: Assembly, typed: str, shown_digest: str | None, *, unverified: bool = False
+    assembly: Assembly,
+    typed: str,
+    shown_digest: str | None,
+    *,
+    unverified: bool = False,
+    leave_out: Collection[int] = (),
 ) -> ProposalView:
     config = assembly.instance.config.load()
     with assembly.instance.ledger.write() as tx:
@@ -70,7 +76,9 @@ def approve(
             proposal = proposals.approve(tx, typed, assembly.appliers, shown_digest)
             approvals.announce(tx, config, proposal)
             return _view(tx, proposal)
-    held = deciding.approve(assembly.engine, work, digest=shown_digest, unverified=unverified)
+    held = deciding.approve(
+        assembly.engine, work, digest=shown_digest, unverified=unverified, leave_out=leave_out
+    )
     return _view_of(assembly, held)
 
 
@@ -96,7 +104,7 @@ def _work_to_decide(tx: Tx, found: Proposal | Held) -> Work | None:
     """A proposal that has lapsed decides nothing. Its work can still be named by its run."""
     has_ended = isinstance(found, Proposal) and found.state is not ProposalState.PENDING
     held = lookup.work_of(tx, found)
-    has_lapsed = has_ended and held and held.state is WorkState.WAITING
+    has_lapsed = has_ended and held and (held.state is WorkState.WAITING or held.waiting_calls)
     return held.work if held and not has_lapsed else None
 
 

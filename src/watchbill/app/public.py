@@ -2,7 +2,7 @@
 
 import builtins
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -24,7 +24,7 @@ from watchbill.automations.runs import history, memory
 from watchbill.automations.runs.history import FullRun, Run
 from watchbill.automations.runs.memory import Memory
 from watchbill.automations.scheduler.coordinator import Coordinator
-from watchbill.automations.states import AutomationState, Mode
+from watchbill.automations.states import AutomationState
 from watchbill.automations.views import following
 from watchbill.automations.views.following import OnStep
 from watchbill.automations.views.summaries import Summary
@@ -115,19 +115,31 @@ class Watchbill(ReadOnlyWatchbill):
     # Running
 
     def run(
-        self, target: Written, *, preview: bool = False, on_step: OnStep | None = None
+        self,
+        target: Written | None = None,
+        *,
+        preview: bool = False,
+        dry_run: bool = False,
+        like: str | None = None,
+        continues: str | None = None,
+        say: str | None = None,
+        on_step: OnStep | None = None,
     ) -> JudgedFullRun:
         """Run an applied id, a file or a dict now, in this process, and deliver its result.
 
+        `like` and `continues` are ids of earlier runs, whose job is the default target.
         `on_step` is called, on another thread, with each line of its journal.
         """
         require_owner("start a run")
-        mode = Mode.PREVIEW if preview else Mode.PRODUCTION
+        mode = owner.mode_of(preview=preview, dry_run=dry_run, like=like)
+        origin = owner.origin_of(self._engine, like, continues, say)
+        if continues:
+            upkeep.notice_merges(self._engine)
         with (
             following.reporting(self._ledger, on_step) as begin,
             self._working(Coordinator(self._engine, begin)) as coordinator,
         ):
-            return self._delivered(owner.run(self._engine, coordinator, target, mode))
+            return self._delivered(owner.run(self._engine, coordinator, target, mode, origin))
 
     def backfill(
         self,
@@ -154,10 +166,10 @@ class Watchbill(ReadOnlyWatchbill):
         with self._working(Backfill(self._engine)) as worker:
             return worker.run(plan, deliver)
 
-    def prompt(self, target: Written) -> owner.Prompt:
+    def prompt(self, target: Written | None = None, *, like: str | None = None) -> owner.Prompt:
         """What a run would send. This runs the `context` command, and nothing else."""
         require_owner("run a context command")
-        return owner.show_prompt(self._engine, target)
+        return owner.show_prompt(self._engine, target, owner.origin_of(self._engine, like))
 
     def probe(self, id: str) -> JudgedFullRun:
         """Test an open circuit with one run, whose success closes it."""
@@ -239,14 +251,22 @@ class Watchbill(ReadOnlyWatchbill):
             return decisions.find(tx, id)
 
     def approve(
-        self, id: str, *, digest: str | None = None, unverified: bool = False
+        self,
+        id: str,
+        *,
+        digest: str | None = None,
+        unverified: bool = False,
+        leave_out: Collection[int] = (),
     ) -> ProposalView:
         """Look at the `state` returned: a proposal that no longer fits ends `conflicted`.
 
         `id` may be a run's. Work that cannot be merged now raises `Refused`, and goes on waiting.
+        Its held calls are made next, but for those whose numbers are in `leave_out`.
         """
         require_owner("approve a proposal")
-        return decisions.approve(self._assembly, id, digest, unverified=unverified)
+        return decisions.approve(
+            self._assembly, id, digest, unverified=unverified, leave_out=leave_out
+        )
 
     def reject(self, id: str, *, reason: str | None = None) -> ProposalView:
         require_owner("reject a proposal")

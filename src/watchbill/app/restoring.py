@@ -26,6 +26,7 @@ from watchbill.base.errors import BadInput, Refused
 from watchbill.base.files import PRIVATE, write_file
 from watchbill.base.home import Home
 from watchbill.base.userfiles import read_text, user_path
+from watchbill.changes import held_calls
 from watchbill.config import LiveConfig
 from watchbill.delivery import approvals, outbox
 from watchbill.instance import Instance
@@ -155,6 +156,7 @@ def _make_safe(copy: Instance, source: Path, token: int) -> None:
         halt.engage(ctx.tx, _RESTORED)
         outbox.forget_unsent(ctx.tx)
         approvals.void_pending(ctx.tx, ctx.config, _RESTORED)
+        held_calls.doubt_all(ctx.tx)
         upkeep.close_the_past(ctx)
         intents.forget_running(ctx.tx)
         reaping.close_the_past(ctx)

@@ -13,6 +13,7 @@ from watchbill.base.failures import Failure, FailureClass, Phase
 from watchbill.base.records import Record
 from watchbill.changes.bases import Base
 from watchbill.changes.checks.verification import Verification
+from watchbill.changes.diffs import FileDiff
 from watchbill.changes.work import Edits, Kept
 from watchbill.changes.worktrees import Branch
 
@@ -39,6 +40,13 @@ class Entry(Record):
     text: str
 
 
+class DryChanges(Record):
+    """What a dry run did to the copy that was thrown away."""
+
+    diffstat: str
+    files: tuple[FileDiff, ...]
+
+
 class Result(Record):
     """All that a run produced."""
 
@@ -57,6 +65,7 @@ class Result(Record):
     branch: Branch | None = None
     kept: Kept | None = None
     edits: Edits | None = None
+    would_change: DryChanges | None = None
     verification: Verification | None = None
 
 

@@ -77,25 +77,6 @@ INCIDENT = Lifecycle(
 )
 
 
-class CallState(StrEnum):
-    HELD = "held"
-    APPROVED = "approved"
-    LEFT_OUT = "left-out"
-    UNKNOWN = "unknown"
-    """It was begun, and its end has not been seen."""
-    MADE = "made"
-    FAILED = "failed"
-
-
-HELD_CALL = Lifecycle(
-    {
-        CallState.HELD: {CallState.APPROVED, CallState.LEFT_OUT},
-        CallState.APPROVED: {CallState.UNKNOWN, CallState.LEFT_OUT},
-        CallState.UNKNOWN: {CallState.MADE, CallState.FAILED},
-    }
-)
-
-
 class Trigger(StrEnum):
     SCHEDULE = "schedule"
     MANUAL = "manual"

@@ -11,7 +11,6 @@ from watchbill.agents.turn import Usage
 from watchbill.automations.receipts import Diagnostic, PutOff, Wait
 from watchbill.automations.states import (
     AutomationState,
-    CallState,
     CircuitState,
     IncidentState,
     Mode,
@@ -237,18 +236,6 @@ journal = sa.Table(
     required("kind", sa.Text),
     required("body", sa.Text),
     sa.Index(None, "run_id", "seq"),
-)
-
-held_calls = sa.Table(
-    "held_calls",
-    metadata,
-    sa.Column("run_id", sa.Text, primary_key=True),
-    sa.Column("number", sa.Integer, primary_key=True),
-    required("tool", Prose),
-    required("arguments", sa.Text),
-    choice("state", CallState),
-    sa.Column("result", Prose),
-    required("changed_at", Moment),
 )
 
 texts = sa.Table(

@@ -1,8 +1,10 @@
 """How a run's work stands with its owner."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 
 from watchbill.base.records import Record
+from watchbill.changes.held_calls import CallState, HeldCall
 from watchbill.changes.landing.branches import Move
 from watchbill.changes.work import Work
 from watchbill.ledger.lifecycle import Lifecycle
@@ -24,8 +26,20 @@ WORK = Lifecycle(
         WorkState.INTERRUPTED: {WorkState.WAITING, WorkState.LANDED, WorkState.DROPPED},
         WorkState.WAITING: {WorkState.LANDED, WorkState.REJECTED, WorkState.DROPPED},
         WorkState.LANDED: {WorkState.UNDONE},
+        # Changes in place stay when the calls that were held with them are turned down.
+        WorkState.REJECTED: {WorkState.UNDONE},
+        WorkState.DROPPED: {WorkState.UNDONE},
     }
 )
+
+
+_CALL_WORDS = {
+    CallState.HELD: "waits",
+    CallState.LEFT_OUT: "was left out",
+    CallState.UNKNOWN: "is unknown: it may have been made, so it will not be made again",
+    CallState.MADE: "was made",
+    CallState.FAILED: "failed",
+}
 
 
 class Push(Record):
@@ -55,11 +69,12 @@ class Progress(Record):
 class Decision(Progress):
     state: WorkState
     proposal_id: str | None
+    calls: tuple[HeldCall, ...] = ()
     words: str
     """What became of it, and what the owner can do next."""
 
 
-def describe(work: Work, state: WorkState, progress: Progress) -> str:
+def describe(work: Work, state: WorkState, progress: Progress, calls: Sequence[HeldCall]) -> str:
     lines = []
     if progress.pull_request:
         lines.append(f"Pull request: {progress.pull_request.url}")
@@ -67,11 +82,24 @@ def describe(work: Work, state: WorkState, progress: Progress) -> str:
         lines.append(f"Pushed to {push.remote} as {push.branch}.")
     if progress.problem:
         lines.append(f"{progress.problem} Watchbill will try again.")
-    return "\n".join([*lines, *_standing(work, state, progress)])
+    return "\n".join([*lines, *_standing(work, state, progress), *_of_calls(work, state, calls)])
+
+
+def _of_calls(work: Work, state: WorkState, calls: Sequence[HeldCall]) -> list[str]:
+    lines = []
+    for call in calls if state is not WorkState.WAITING else ():
+        said = " ".join((call.result or "").split())[:200]
+        lines.append(f"Call {call.number}, {call.tool}, {_CALL_WORDS[call.state]}. {said}".strip())
+    if state is WorkState.LANDED and any(call.state is CallState.HELD for call in calls):
+        lines.append(f"To make those that wait: watchbill approve {work.short_id} [--leave-out N]")
+        lines.append(f"To leave them out: watchbill reject {work.short_id}")
+    return lines
 
 
 def _standing(work: Work, state: WorkState, progress: Progress) -> list[str]:
     undo = f"To take it back: watchbill undo {work.short_id}"
+    if work.calls and not (work.branch or work.edits) and state is not WorkState.WAITING:
+        return [*filter(None, [progress.reason])]
     match state:
         case WorkState.INTERRUPTED:
             return ["Its work is collected once its process has ended, by `serve` or `pending`."]
@@ -86,7 +114,7 @@ def _standing(work: Work, state: WorkState, progress: Progress) -> list[str]:
         case WorkState.UNDONE:
             return ["Undone."]
     if work.branch is None:
-        return []
+        return [f"Its changes in place stay. {undo}"] if work.edits else []
     what = "Rejected." if state is WorkState.REJECTED else progress.reason
     return [f"{what} To get the branch back: git branch {work.branch.name} {work.ref}"]
 

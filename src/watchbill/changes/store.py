@@ -1,7 +1,8 @@
 """The ledger's record of each run's work, and of how far it has got.
 
 Work that is offered has a proposal, which waits until it is decided. Other work, such as that of a
-failed run, gets one only at the moment of its decision.
+failed run, gets one only at the moment of its decision. The proposal of work that has landed stays
+until its held calls have been dealt with.
 """
 
 from collections.abc import Iterable
@@ -10,13 +11,15 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
+from watchbill.changes import held_calls
 from watchbill.changes.decisions import WORK, Decision, Progress, WorkState, describe
+from watchbill.changes.held_calls import CallState, HeldCall
 from watchbill.changes.work import Work
 from watchbill.ledger import Tx
 from watchbill.ledger.database import Row
 from watchbill.ledger.prefixes import expand
 from watchbill.ledger.schema import Moment, Prose, Serial, Stored, choice, metadata, required
-from watchbill.policy import owners, proposals
+from watchbill.policy import audit, owners, proposals
 from watchbill.policy.proposals import Change, ProposalState
 
 KIND = "work"
@@ -51,12 +54,17 @@ class Held:
     changed_at: datetime
     due_at: datetime | None
     """When something that Watchbill owes it is next tried: a rescue, a push, or tidying up."""
+    calls: tuple[HeldCall, ...]
+
+    @property
+    def waiting_calls(self) -> list[HeldCall]:
+        return [call for call in self.calls if call.state is CallState.HELD]
 
     @property
     def decision(self) -> Decision:
-        words = describe(self.work, self.state, self.progress)
+        words = describe(self.work, self.state, self.progress, self.calls)
         standing = {"state": self.state, "proposal_id": self.proposal_id, "words": words}
-        return Decision(**dict(self.progress), **standing)
+        return Decision(**dict(self.progress), **standing, calls=self.calls)
 
 
 def add(tx: Tx, work: Work, state: WorkState, *, is_due: bool = False) -> None:
@@ -93,10 +101,20 @@ def is_offered(tx: Tx, held: Held) -> bool:
 def settle(tx: Tx, held: Held, state: WorkState, reason: str | None, *, actor: str) -> None:
     """End its wait. Its branch is then due to be removed."""
     move(tx, held.work.run_id, state, due_at=tx.now, progress=held.progress.but(reason=reason))
+    if state is WorkState.LANDED and held.waiting_calls:
+        return
+    held_calls.leave_out(tx, held.work.run_id)
     endings = {WorkState.LANDED: ProposalState.APPROVED, WorkState.REJECTED: ProposalState.REJECTED}
     if held.proposal_id:
         ending = endings.get(state, ProposalState.WITHDRAWN)
         proposals.settle(tx, held.proposal_id, ending, reason, actor)
+
+
+def close_calls(tx: Tx, held: Held, ending: ProposalState, reason: str | None = None) -> None:
+    """End the proposal of work that has landed. Calls that still wait are left out."""
+    held_calls.leave_out(tx, held.work.run_id)
+    if held.proposal_id and is_offered(tx, held):
+        proposals.settle(tx, held.proposal_id, ending, reason, audit.OWNER)
 
 
 def move(tx: Tx, run_id: str, state: WorkState, **values: object) -> None:
@@ -115,12 +133,12 @@ def note(tx: Tx, run_id: str, **facts: object) -> None:
 
 
 def get(tx: Tx, run_id: str) -> Held:
-    return _held(tx.execute(run_work.select().filter_by(run_id=run_id)).one())
+    return _held(tx, tx.execute(run_work.select().filter_by(run_id=run_id)).one())
 
 
 def find(tx: Tx, run_id: str) -> Held | None:
     row = tx.row(run_work.select().filter_by(run_id=run_id))
-    return _held(row) if row else None
+    return _held(tx, row) if row else None
 
 
 def expand_id(tx: Tx, typed: str) -> str:
@@ -132,6 +150,12 @@ def repeated(tx: Tx, held: Held) -> list[Held]:
     seq = sa.select(run_work.c.seq).filter_by(run_id=held.work.run_id).scalar_subquery()
     older = _where(tx, run_work.c.job == held.work.job, run_work.c.seq < seq, *_is_before_owner())
     return [each for each in older if _repeats(held.work, each)]
+
+
+def taken_over(tx: Tx, held: Held) -> list[Held]:
+    """The work that this continues, and that is still undecided."""
+    is_waiting = run_work.c.state == WorkState.WAITING
+    return _where(tx, run_work.c.run_id.in_(held.work.continues), is_waiting)
 
 
 def due(tx: Tx) -> list[Held]:
@@ -159,7 +183,7 @@ def last_decided(tx: Tx, job: str, workspace: str) -> Held | None:
     query = run_work.select().filter_by(job=job, workspace=workspace)
     newest = query.where(run_work.c.state.in_(states)).order_by(run_work.c.changed_at.desc())
     row = tx.row(newest.order_by(run_work.c.seq.desc()).limit(1))
-    return _held(row) if row else None
+    return _held(tx, row) if row else None
 
 
 def _is_before_owner() -> list[sa.ColumnElement[bool]]:
@@ -168,17 +192,19 @@ def _is_before_owner() -> list[sa.ColumnElement[bool]]:
 
 
 def _repeats(work: Work, older: Held) -> bool:
-    if not (work.branch and older.work.branch) or older.progress.push:
+    if older.progress.push or older.work.calls != work.calls or older.work.edits:
         return False
     is_no_worse = not work.unverified or bool(older.work.unverified)
-    same = older.work.branch.fingerprint == work.branch.fingerprint
-    return same and is_no_worse and older.work.workspace == work.workspace
+    mine, its = (each.branch and each.branch.fingerprint for each in (work, older.work))
+    return mine == its and is_no_worse and older.work.workspace == work.workspace
 
 
 def _where(tx: Tx, *conditions: sa.ColumnElement[bool]) -> list[Held]:
     query = run_work.select().where(*conditions).order_by(run_work.c.seq)
-    return [_held(row) for row in tx.rows(query)]
+    return [_held(tx, row) for row in tx.rows(query)]
 
 
-def _held(row: Row) -> Held:
-    return Held(row.work, row.state, row.progress, row.proposal_id, row.changed_at, row.due_at)
+def _held(tx: Tx, row: Row) -> Held:
+    calls = held_calls.of_run(tx, row.run_id) if row.work.calls else ()
+    standing = (row.state, row.progress, row.proposal_id, row.changed_at, row.due_at)
+    return Held(row.work, *standing, calls)

@@ -66,6 +66,10 @@ class Work(Record):
     branch: Branch | None = None
     edits: Edits | None = None
     kept: Kept | None = None
+    calls: tuple[str, ...] = ()
+    """Its held calls, whole and in words."""
+    continues: tuple[str, ...] = ()
+    """The runs whose work it takes over."""
     checks: tuple[Check, ...] = ()
     """What must pass again if the base has moved."""
     verification: Verification | None = None
@@ -99,7 +103,8 @@ class Work(Record):
     @property
     def facts(self) -> str:
         """All but the account. Changes that the check depends on come first."""
-        parts = [f"Check: {self.check_words}"]
+        is_only_calls = self.calls and not (self.branch or self.edits or self.checks)
+        parts = [] if is_only_calls else [f"Check: {self.check_words}"]
         if self.verification and self.verification.check_diff:
             parts.append(self.verification.check_diff.strip())
         if self.base and self.branch:
@@ -107,13 +112,20 @@ class Work(Record):
             parts.append(shortened(self.branch.diffstat))
         if self.kept:
             parts.append(f"Kept: {self.kept.words}")
+        if self.edits:
+            parts.append(
+                f"Changed in place, whatever you decide:\n{shortened(self.edits.diffstat)}"
+            )
+        if self.calls:
+            parts += ["Held calls, which approving makes in this order:", *self.calls]
         parts.append("Cost: unknown" if self.cost is None else f"Cost: ${self.cost:.4f}")
         return "\n".join(parts)
 
     @property
     def choices(self) -> str:
         flag = " --unverified" if self.unverified else ""
-        commands = [f"result {self.short_id} --diff"] if self.branch else []
+        flag += " [--leave-out N]" if self.calls else ""
+        commands = [f"result {self.short_id} --diff"] if self.branch or self.edits else []
         commands += [f"approve {self.short_id}{flag}", f"reject {self.short_id} --reason TEXT"]
         return "\n".join(f"watchbill {command}" for command in commands)
 

@@ -51,15 +51,24 @@ def approve(
     unverified: Annotated[
         bool, typer.Option("--unverified", help="Land a run's work though its check does not pass.")
     ] = False,
+    leave_out: Annotated[
+        list[str] | None, typer.Option(metavar="N,N", help="Held calls that are not to be made.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Merge a run's work into its base branch, or make the change that was proposed."""
+    """Merge a run's work and make its held calls, or make the change that was proposed."""
+    numbers = " ".join(leave_out or ()).replace(",", " ").split()
+    if not all(number.isdecimal() and len(number) < 10 for number in numbers):
+        raise typer.BadParameter("Give numbers, such as 2,3.", param_hint="--leave-out")
     with opened() as watchbill:
-        decided = watchbill.approve(proposal, digest=digest, unverified=unverified)
+        decided = watchbill.approve(
+            proposal, digest=digest, unverified=unverified, leave_out=set(map(int, numbers))
+        )
         show(decided, as_json, partial(_print_decision, wanted="approved"))
         if decided.next_times or (decided.kind, decided.state) == ("promotion", "approved"):
             remind_of_daemon(watchbill)
-    if decided.state != "approved":
+    calls = decided.decision.calls if decided.decision else ()
+    if decided.state != "approved" or any(call.state == "failed" for call in calls):
         raise typer.Exit(1)
 
 
@@ -161,7 +170,7 @@ def _print_proposal(proposal: "ProposalView") -> None:
 def _print_decision(proposal: "ProposalView", wanted: str) -> None:
     say(f"{proposal.id} is {proposal.state}: {proposal.summary}.")
     if proposal.decision:
-        if proposal.state != wanted:
+        if proposal.state not in (wanted, "pending"):
             say("Nothing was changed." if proposal.state != "conflicted" else proposal.reason or "")
         say(proposal.decision.words)
     elif proposal.state in ("conflicted", "expired", "withdrawn"):

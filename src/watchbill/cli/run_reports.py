@@ -85,6 +85,8 @@ def print_run(run: "JudgedFullRun") -> None:
             ("base", run.base and run.base.words),
             ("branch", run.branch and f"{run.branch.name}\n{run.branch.diffstat}"),
             ("changed", run.edits and _edits(run.edits)),
+            ("would change", run.would_change and run.would_change.diffstat),
+            ("held calls", _held(run)),
             ("kept", run.kept and run.kept.words),
             ("verify", _verification(run)),
             ("cause" if failed else "note", outcome_words(run)),
@@ -99,6 +101,9 @@ def print_run(run: "JudgedFullRun") -> None:
         say("\n[Cut off by the limit on output tokens.]")
     for caution in run.cautions:
         say(f"\n[{caution}]")
+    if run.mode == "dry-run" and run.ended_at:
+        diff = f" Its diff: watchbill result {run.run_id[:8]} --diff" if run.would_change else ""
+        say(f"\n[A dry run: nothing was kept or delivered, and no held call will be made.{diff}]")
     if run.ended_at and not run.result_stored and run.status != "unknown":
         say("\n[The result has been pruned.]")
 
@@ -111,7 +116,7 @@ def print_diff(files: "list[FileDiff]") -> None:
     for each in files:
         say(each.patch.removesuffix("\n"))
         if each.is_cut:
-            say("[Cut short. `git show` has the rest.]")
+            say("[Cut short, since it is too long.]")
 
 
 def print_transcript(run: "FullRun") -> None:
@@ -124,6 +129,7 @@ def print_transcript(run: "FullRun") -> None:
 def _status(run: "Run", objective: str | None = None) -> str:
     marks = {"late": run.late, "preview": run.mode == "preview", "probe": run.trigger == "probe"}
     marks["backfill"] = run.trigger == "backfill"
+    marks["dry run"] = run.mode == "dry-run"
     marks[f"judged {objective}"] = objective is not None
     return ", ".join([run.status, *(mark for mark, applies in marks.items() if applies)])
 
@@ -183,6 +189,14 @@ def _call(call: "ToolCall") -> str:
     arguments = one_line(json.dumps(call.arguments, ensure_ascii=False), 70)
     mark = " (denied)" if not call.allowed else "" if call.has_returned else " (no result)"
     return f"{call.tool} {arguments}{' (held)' if call.held else mark}"
+
+
+def _held(run: "FullRun") -> str:
+    """Whole, since the owner decides on them."""
+    if run.mode != "dry-run":
+        return "\n".join(call.words for call in run.held_calls)
+    held = (call for call in run.tool_calls if call.held)
+    return "\n".join(f"{c.tool} {json.dumps(c.arguments, ensure_ascii=False)}" for c in held)
 
 
 def _attempts(run: "FullRun") -> str | None:

@@ -30,8 +30,22 @@ _ROWS_FOR_PEOPLE = 20
 @commands.command()
 def run(
     target: Annotated[
-        str, typer.Argument(metavar="FILE|ID", help="A file, or an automation that is applied.")
-    ],
+        str | None,
+        typer.Argument(metavar="FILE|ID", help="A file, or an automation that is applied."),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="On a throw-away copy, with outward calls held.")
+    ] = False,
+    like: Annotated[
+        str | None, typer.Option(metavar="RUN", help="A dry run on that run's context and event.")
+    ] = None,
+    continues: Annotated[
+        str | None,
+        typer.Option("--continue", metavar="RUN", help="Go on from that run's files and journal."),
+    ] = None,
+    said: Annotated[
+        str | None, typer.Option("--say", metavar="TEXT", help="With --continue: what to change.")
+    ] = None,
     preview: Annotated[
         bool, typer.Option("--preview", help="With no tools, delivery or production budget.")
     ] = False,
@@ -48,14 +62,28 @@ def run(
 ) -> None:
     """Run an automation once, now. A file's schedule is not activated."""
     if first is not None or last is not None:
-        backfill(target, first, last, is_alone=not (preview or show_prompt), as_json=as_json)
+        is_alone = not (preview or show_prompt or dry_run) and like is continues is said is None
+        backfill(target or "", first, last, is_alone=is_alone, as_json=as_json)
         return
     if not show_prompt:
         on_step = None if as_json else StepPrinter(note)
-        _run_in_foreground(lambda wb: wb.run(target, preview=preview, on_step=on_step), as_json)
+        _run_in_foreground(
+            lambda watchbill: watchbill.run(
+                target,
+                preview=preview,
+                dry_run=dry_run,
+                like=like,
+                continues=continues,
+                say=said,
+                on_step=on_step,
+            ),
+            as_json,
+        )
         return
+    if continues or said:
+        raise typer.BadParameter("It cannot show a run that continues.", param_hint="--show-prompt")
     with opened() as watchbill:
-        prompt = watchbill.prompt(target)
+        prompt = watchbill.prompt(target, like=like)
     if as_json:
         print_json(prompt)
     elif prompt.instructions:

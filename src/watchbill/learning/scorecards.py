@@ -61,7 +61,9 @@ def scorecards(
         sa.select(*whose, runs.c.status, runs.c.usage, judgements.c.objective)
         .add_columns(runs.c.reported_usage, period.label("period"))
         .outerjoin(judgements, judgements.c.run_id == runs.c.id)
-        .where(runs.c.mode != Mode.PREVIEW, runs.c.ended_at >= windows[0].start)
+        .where(
+            runs.c.mode.not_in([Mode.PREVIEW, Mode.DRY_RUN]), runs.c.ended_at >= windows[0].start
+        )
     )
     if typed is not None:
         chosen = chosen.where(runs.c.automation_id == history.whose(tx, typed))

@@ -63,7 +63,7 @@ def judgeable(tx: Tx, typed: str) -> FullRun:
     """The finished production run that is meant."""
     run = history.full(tx, history.expand_id(tx, typed))
     if run.mode is not Mode.PRODUCTION:
-        what = "a preview" if run.mode is Mode.PREVIEW else "of no automation"
+        what = f"a {run.mode.replace('-', ' ')}" if run.mode.is_practice else "of no automation"
         message = f"The run {run.run_id[:8]} was {what}, so it teaches nothing."
         raise Refused("preview-run", message, "Judge a production run: `watchbill history`.")
     if run.ended_at is None:

@@ -32,6 +32,7 @@ from watchbill.changes.work import Work
 from watchbill.learning import judging, verdicts
 from watchbill.learning.states import Verdict
 from watchbill.policy import audit, owners
+from watchbill.policy.proposals import ProposalState
 
 WATCHBILL = "watchbill"
 
@@ -105,6 +106,7 @@ class Case:
         with self.writing() as ctx:
             run_id, reason = self.work.run_id, self.held.progress.reason
             store.move(ctx.tx, run_id, WorkState.UNDONE)
+            store.close_calls(ctx.tx, self.held, ProposalState.REJECTED, reason)
             event = audit.Event(audit.OWNER, "undo", f"run:{run_id}", "done", reason or "")
             audit.record(ctx.tx, [event])
             self._judge(ctx, Verdict.NOT_ACHIEVED, reason)

@@ -1,6 +1,7 @@
 """Approving and rejecting a run's work. A refusal changes nothing, and the work goes on waiting."""
 
 import asyncio
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +23,7 @@ from watchbill.config.automations import Land
 from watchbill.config.sandbox import OFF
 from watchbill.policy import owners, proposals
 from watchbill.policy.proposals import ProposalState
-from watchbill.review import cases, lookup, publishing, upkeep
+from watchbill.review import calls, cases, lookup, publishing, upkeep
 from watchbill.review.cases import Case
 from watchbill.sandbox import selection
 from watchbill.sandbox.planning import configured
@@ -31,8 +32,16 @@ _TRIES = 3
 """The base can move again while the merged result is checked."""
 
 
-def approve(engine: Engine, work: Work, *, digest: str | None, unverified: bool) -> Held:
+def approve(
+    engine: Engine,
+    work: Work,
+    *,
+    digest: str | None,
+    unverified: bool,
+    leave_out: Collection[int] = (),
+) -> Held:
     with cases.opened(engine, work) as case:
+        calls.require_known(case, leave_out)
         if _is_open(case, digest):
             if case.work.unverified and not unverified:
                 message = f"The work of {work.short_id} is {case.work.check_words}."
@@ -40,9 +49,10 @@ def approve(engine: Engine, work: Work, *, digest: str | None, unverified: bool)
                 raise Refused("unverified", message, remedy)
             if case.work.branch:
                 _land(case, case.work.branch.name, checking=not unverified)
-            # Whatever else the work holds is carried out here, with its changes in the base.
             case.settle(WorkState.LANDED)
         upkeep.attend(case)
+        if _has_open_calls(case, digest):
+            calls.make(case, leave_out)
         return case.held
 
 
@@ -50,6 +60,9 @@ def reject(engine: Engine, work: Work, reason: str | None) -> Held:
     with cases.opened(engine, work) as case:
         if _is_open(case, None):
             case.settle(WorkState.REJECTED, reason)
+        elif _has_open_calls(case, None):
+            with case.writing() as ctx:
+                store.close_calls(ctx.tx, case.held, ProposalState.REJECTED, reason)
         upkeep.attend(case)
         return case.held
 
@@ -60,8 +73,16 @@ def _is_open(case: Case, digest: str | None) -> bool:
     if case.held.state is WorkState.WAITING:
         with suppress(Refused):
             publishing.ask_remote(case)
-    if case.held.state is not WorkState.WAITING:
-        return False
+    return case.held.state is WorkState.WAITING and _is_as_shown(case, digest)
+
+
+def _has_open_calls(case: Case, digest: str | None) -> bool:
+    """Its changes may have landed earlier: by hand, or before a crash or a call that failed."""
+    has_landed = case.held.state is WorkState.LANDED
+    return has_landed and bool(case.held.calls) and _is_as_shown(case, digest)
+
+
+def _is_as_shown(case: Case, digest: str | None) -> bool:
     with case.engine.write() as ctx:
         owners.require_paired(ctx.tx)
         if not (case.held.proposal_id and store.is_offered(ctx.tx, case.held)):

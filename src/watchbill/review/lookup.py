@@ -74,8 +74,10 @@ def diff(instance: Instance, typed: str) -> list[FileDiff]:
             work = required(tx, typed).work
         except NoWork as error:
             with suppress(BadInput):
-                if history.full(tx, error.run_id).branch:  # An earlier release left it.
+                run = history.full(tx, error.run_id)
+                if run.branch:  # An earlier release left it.
                     raise
+                return list(run.would_change.files) if run.would_change else []
             return []
     secrets = instance.secrets()
     return [each.but(patch=secrets.redact(each.patch)) for each in _files(instance.home, work)]

@@ -24,6 +24,8 @@ from watchbill.delivery.messages import Message, MessageKind
 from watchbill.policy import audit
 from watchbill.review.cases import WATCHBILL, Case
 
+_NOT_WANTED = (WorkState.REJECTED, WorkState.DROPPED)
+
 
 def publish(case: Case) -> None:
     work, push = case.work, case.held.progress.push
@@ -61,7 +63,7 @@ def merge(case: Case) -> None:
 
 def withdraw(case: Case) -> None:
     """Remove what is no longer wanted there. A branch that was merged only here stays."""
-    progress, is_rejected = case.held.progress, case.held.state is WorkState.REJECTED
+    progress, is_rejected = case.held.progress, case.held.state in _NOT_WANTED
     assert progress.push is not None
     if is_rejected and case.work.land is Land.PULL_REQUEST:
         host, known = _host(case), progress.pull_request
@@ -149,7 +151,7 @@ def _is_merged_there(case: Case, request: PullRequest) -> bool:
 
 def _body(work: Work) -> str:
     """As a block of code, in which a host acts on no mention and no `/merge`."""
-    parts = [work.account, work.but(kept=None).facts, trailers(work.job, work.run_id)]
+    parts = [work.account, work.but(kept=None, calls=()).facts, trailers(work.job, work.run_id)]
     lines = scrub("\n\n".join(filter(None, parts))).splitlines()
     text = "\n".join(textwrap.fill(line, 100, drop_whitespace=False) for line in lines)
     fence = "`" * (3 + text.count("`" * 3) * 3)

@@ -10,6 +10,7 @@ from watchbill.base.findings import count
 from watchbill.base.records import Record
 from watchbill.changes import diffs, in_place, keeping
 from watchbill.changes.decisions import WorkState
+from watchbill.changes.held_calls import CallState
 from watchbill.changes.work import Work, trailers
 from watchbill.policy import owners
 from watchbill.review import cases, lookup
@@ -33,11 +34,13 @@ def undo(engine: Engine, work: Work, reason: str | None) -> Undone:
         was_undone = case.held.state is WorkState.UNDONE
         case.catch_up()
         files = []
-        if case.held.state is WorkState.LANDED:
+        if case.held.state is WorkState.LANDED or (case.work.edits and not was_undone):
             if case.work.edits:
                 files = _restore(case, reason)
             elif case.work.branch:
                 _revert(case, reason)
+            if case.held.state is WorkState.WAITING:
+                case.settle(WorkState.REJECTED, reason)
             case.settle_as_undone()
         elif was_undone or case.held.state is not WorkState.UNDONE:
             what = "was undone already" if was_undone else "has not landed"
@@ -85,9 +88,11 @@ def _revert(case: Case, reason: str | None) -> None:
 def _lasting(case: Case) -> list[str]:
     with case.engine.instance.ledger.read() as tx:
         lines = journal.read(tx, case.work.run_id)
-    calls = [c for c in journal.tool_calls(lines, is_live=False) if c.allowed and c.changing]
+    calls = [c for c in journal.tool_calls(lines, is_live=False) if c.may_have_changed]
     outward = [call.tool for call in calls if call.tool.startswith("mcp__")]
     lasting = [f"{count(outward.count(tool), 'call')} to {tool}" for tool in sorted(set(outward))]
+    begun = (c for c in case.held.calls if c.state not in (CallState.HELD, CallState.LEFT_OUT))
+    lasting += [f"the held call {call.number}, to {call.tool}" for call in begun]
     entries = [line.entry for line in lines]
     hosts = {each.host for each in entries if each.kind == "connection" and each.allowed}
     lasting += [f"whatever it sent to {host}" for host in sorted(hosts)]

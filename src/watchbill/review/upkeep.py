@@ -82,10 +82,11 @@ def _do_due(case: Case, is_halted: bool) -> bool:
     work, state = case.work, case.held.state
     if state is WorkState.INTERRUPTED:
         return False
+    if state is WorkState.WAITING:
+        _drop_replaced(case)
     if work.branch is None:
         return True
     if state is WorkState.WAITING:
-        _drop_copies(case)
         if work.land is Land.MERGE or work.unverified:
             return True
         if not case.is_here:
@@ -100,14 +101,14 @@ def _do_due(case: Case, is_halted: bool) -> bool:
     return not (case.held.progress.push and is_halted)
 
 
-def _drop_copies(case: Case) -> None:
+def _drop_replaced(case: Case) -> None:
     """They are in the same repository, so its lock covers them too."""
-    with case.engine.instance.ledger.read() as tx:
-        copies = [Case(case.engine, each) for each in store.repeated(tx, case.held)]
-    for copy in copies:
-        why = f"Run {case.work.short_id} made the same change."
-        copy.settle(WorkState.DROPPED, why, cases.WATCHBILL)
-        attend(copy)
+    for find, did in ((store.taken_over, "continues it"), (store.repeated, "made the same change")):
+        with case.engine.instance.ledger.read() as tx:
+            replaced = [Case(case.engine, each) for each in find(tx, case.held)]
+        for older in replaced:
+            older.settle(WorkState.DROPPED, f"Run {case.work.short_id} {did}.", cases.WATCHBILL)
+            attend(older)
 
 
 def _for_each(engine: Engine, batch: Iterable[Held], act: Callable[[Case], None]) -> None:

@@ -3,8 +3,8 @@
 A host's own tools are gated before the host sees the reply. Watchbill's are gated when the host
 comes back for them, and are carried out with the arguments that the model gave.
 
-A refused call reaches the host under a name that no tool has. The host answers that it has no such
-tool, and the model is shown the refusal in place of that.
+A call that is refused or held reaches the host under a name that no tool has. The host answers that
+it has no such tool, and the model is shown the reason in place of that.
 """
 
 import json
@@ -39,6 +39,9 @@ class Batch:
     async def release(self, answer: Answer, wire: Wire) -> str:
         """The reply as the host may see it. Raises `Failed` if it may not see it at all."""
         self._performed = self._turn_state.check_calls(self._requests, answer.text)
+        for number, call in enumerate(self._calls):
+            if number not in self._performed and self._is_hosted_and_held(call):
+                (self._performed[number],) = await self._toolbox.perform([self._requests[number]])
         if self._performed:
             self._disarm(answer, wire)
         hosted: list[int] = []
@@ -49,6 +52,9 @@ class Batch:
         places = await self._toolbox.release([self._requests[number] for number in hosted])
         self._recorded_at = dict(zip(hosted, places, strict=True))
         return wire.write(answer.events)
+
+    def _is_hosted_and_held(self, call: Call) -> bool:
+        return self._toolbox.offered[call.name].call is None and self._toolbox.holds(call.name)
 
     def _disarm(self, answer: Answer, wire: Wire) -> None:
         refused = {self._calls[number].name for number in self._performed}

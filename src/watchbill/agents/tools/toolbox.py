@@ -125,6 +125,9 @@ class Toolbox:
     async def close(self) -> None:
         await self._servers.aclose()
 
+    def holds(self, wire_name: str) -> bool:
+        return self._offered[wire_name].name in self._turn.hold
+
     def objections(self, requests: Sequence[Request]) -> dict[int, str]:
         """Why calls of one reply must not be made, by their places in it.
 
@@ -189,10 +192,21 @@ class Toolbox:
             listed = ", ".join(self._offered)
             tools = f"Your tools are: {listed}." if listed else "You have none."
             return f"{well_formed(request.wire_name[:100])!r} is not one of your tools. {tools}"
+        if tool.call is None and self._is_repeat(tool, request):
+            return holding.REPEATED.format(tool=tool.name)
         if tool.changing and not tool.restores_secrets:
             said = json.dumps(_as_recorded(request.arguments), ensure_ascii=False)
             return next(map(placeholder_refusal, self._secrets.behind(said)), None)
         return None
+
+    def _is_repeat(self, tool: Tool, request: Request) -> bool:
+        """Within the workspace, as with a test, the same call is a new one after a change."""
+        turn = self._turn
+        if not turn.made_before:
+            return False
+        has_changed = turn.follows_work or any(call.may_have_changed for call in self.calls)
+        asked = holding.fingerprint(tool.name, _as_recorded(request.arguments))
+        return asked in turn.made_before and (tool.name in turn.outward or not has_changed)
 
     async def _builtin_tools(self) -> list[Tool]:
         turn = self._turn
@@ -246,9 +260,11 @@ class Toolbox:
 
     async def _call(self, request: Request) -> str:
         tool = self._offered[request.wire_name]
+        if self._is_repeat(tool, request):
+            return self.refuse([request], holding.REPEATED.format(tool=tool.name))
         place = await self._admit(request)
         try:
-            if tool.name in self._turn.hold:
+            if self.holds(request.wire_name):
                 if tool.call:
                     holding.check(tool, _parse_arguments(request.arguments), self._secrets)
                 return self.settle(place, holding.HELD, Outcome.HELD)

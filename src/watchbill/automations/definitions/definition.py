@@ -78,12 +78,15 @@ class AgentWork(Record):
     @property
     def commands_outside(self) -> list[str]:
         """The owner's own, which run unconfined."""
-        servers = [
+        return [*filter(None, [self.context]), *self.server_commands]
+
+    @property
+    def server_commands(self) -> list[str]:
+        return [
             f"cd {shlex.quote(server.cwd or '.')}; {shlex.join([server.command, *server.args])}"
             for server in self.agent.mcp_servers.values()
             if server.command
         ]
-        return [*filter(None, [self.context]), *servers]
 
 
 class PinnedWorkflow(Record):
@@ -171,10 +174,6 @@ class Definition(Record):
     @property
     def tools(self) -> tuple[str, ...]:
         return self.work.tools if self.work.kind == "agent" else ()
-
-    @property
-    def hold(self) -> tuple[str, ...]:
-        return self.work.hold or () if self.work.kind == "agent" else ()
 
     @property
     def events_obey_overlap(self) -> bool:

@@ -53,7 +53,7 @@ def funding_for(
     definition: Definition, config: Config, mode: Mode = Mode.PRODUCTION
 ) -> Funding | None:
     """None when the work may run unbudgeted. Raises `Failed` when its budget cannot bound it."""
-    choice = PREVIEW_BUDGET if mode is Mode.PREVIEW else definition.budget
+    choice = PREVIEW_BUDGET if mode.is_practice else definition.budget
     if choice is None:
         if config.allow_unbudgeted or definition.request:
             return None

@@ -8,7 +8,7 @@ from watchbill.automations.dispatch.outcomes import Ending
 from watchbill.automations.executors.executor import Addition, Snapshot
 from watchbill.automations.incidents import incidents
 from watchbill.automations.receipts import not_begun
-from watchbill.automations.runs import charges, memory, previous
+from watchbill.automations.runs import charges, memory, origins, previous
 from watchbill.automations.runs.payloads import payload_of
 from watchbill.automations.runs.tasks import Claim
 from watchbill.automations.states import Trigger
@@ -49,7 +49,7 @@ def denial(decision: Decision, phase: Phase) -> Failed:
 
 
 def request_to_run(claim: Claim) -> Request:
-    action = Action.RUN if claim.task.is_production else Action.PREVIEW
+    action = Action.RUN if claim.task.mode.has_tools else Action.PREVIEW
     permission = Permission(action, ResourceKind.AUTOMATION, claim.definition.id)
     return Request(claim.definition.subject, permission, claim.task.initiator)
 
@@ -129,7 +129,7 @@ def _snapshot(
     elif work.kind in ("agent", "command"):
         is_trial = task.trigger is Trigger.MANUAL and previous.is_trial(ctx.tx, task.id)
         last_success = previous.find(ctx.tx, claim.definition, for_trial=is_trial)
-    return Snapshot(
+    snapshot = Snapshot(
         run_id=task.id,
         attempt=task.attempts + 1,
         trigger=task.trigger,
@@ -145,3 +145,7 @@ def _snapshot(
         used_before=task.put_off.usage if task.put_off and task.put_off.usage.tokens else None,
         payload=payload_of(ctx.tx, task.id) if task.trigger is Trigger.EVENT else None,
     )
+    may_have_origin = work.kind == "agent" and task.trigger is Trigger.MANUAL
+    if may_have_origin and (origin := origins.find(ctx.tx, task.id)):
+        origins.add_to(ctx.tx, snapshot, origin)
+    return snapshot

@@ -84,7 +84,7 @@ class LedgerGate:
             event = audit.Event(str(request.subject), "call", f"tool:{tool}", "denied", reason)
             audit.record(tx, [with_arguments(event, call)])
             return stopped(reason, Phase.TOOL)
-        if tool in definition.tools and claimed.is_production:
+        if tool in definition.tools and claimed.mode.has_tools:
             (decision,) = grants.check(tx, self._instance.config.latest(), [request])
         else:
             decision = Decision(request, Ground.NO_GRANT)  # No rule can widen the allowlist.

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
+from watchbill.agents.journal import Outcome
 from watchbill.automations.definitions.definition import AgentWork
 from watchbill.automations.receipts import Receipt
+from watchbill.automations.runs import journal, origins
 from watchbill.automations.runs.tasks import Claim
-from watchbill.automations.states import RunStatus
-from watchbill.changes import store
+from watchbill.automations.states import RunStatus, Trigger
+from watchbill.changes import held_calls, store
 from watchbill.changes.decisions import WorkState
 from watchbill.changes.work import Check, Work, abridged
 from watchbill.config.automations import Land
@@ -20,9 +22,14 @@ def record(tx: Tx, ended: Sequence[tuple[Claim, Receipt]]) -> dict[str, Work]:
         job, result = claim.definition.work, receipt.result
         if not isinstance(job, AgentWork):
             continue
-        if result.branch:
-            work = _work(claim, job, receipt)
-            store.add(tx, work, WorkState.WAITING, is_due=is_offered(receipt))
+        calls = _hold(tx, claim.task.id) if job.hold and not receipt.failure else ()
+        if result.branch or calls:
+            is_by_hand = claim.task.trigger is Trigger.MANUAL
+            continues = tuple(origins.continued_by(tx, claim.task.id)) if is_by_hand else ()
+            work = _work(claim, job, receipt).but(calls=calls, continues=continues)
+            # Two events may well call for the same thing twice. Two nights do not.
+            may_replace = bool(result.branch or continues) or claim.task.is_a_slot
+            store.add(tx, work, WorkState.WAITING, is_due=may_replace and is_offered(receipt))
             if is_offered(receipt):
                 store.offer(tx, work)
                 offered[work.run_id] = work
@@ -36,6 +43,12 @@ def record(tx: Tx, ended: Sequence[tuple[Claim, Receipt]]) -> dict[str, Work]:
 def is_offered(receipt: Receipt) -> bool:
     """A change to the check can be honest. Other failed work is landed only when asked for."""
     return receipt.failure is None or receipt.failure.code == "check-changed"
+
+
+def _hold(tx: Tx, run_id: str) -> tuple[str, ...]:
+    asked = journal.calls_of_last_try(tx, run_id, Outcome.HELD)
+    held_calls.add(tx, run_id, ((call.tool, call.arguments) for call in asked))
+    return tuple(call.words for call in held_calls.of_run(tx, run_id))
 
 
 def _work(claim: Claim, job: AgentWork, receipt: Receipt) -> Work:

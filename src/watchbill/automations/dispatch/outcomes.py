@@ -27,7 +27,7 @@ from watchbill.automations.receipts import (
     not_begun,
     unstored,
 )
-from watchbill.automations.runs import activity, held_calls, journal, memory, results, tasks, totals
+from watchbill.automations.runs import activity, journal, memory, results, tasks, totals
 from watchbill.automations.runs.tasks import Claim, Task
 from watchbill.automations.runs.totals import Totals
 from watchbill.automations.states import RunStatus, Skip, Trigger, explain_skip
@@ -96,7 +96,6 @@ def conclude(ctx: WriteContext, endings: Sequence[Ending]) -> None:
         if each.definition and each.task.digest
     ]
     memory.keep(tx, ended)
-    held_calls.keep(tx, ended)
     reported = [
         (claim, receipt)
         for claim, receipt in ended

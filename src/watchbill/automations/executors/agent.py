@@ -10,13 +10,14 @@ from watchbill.agents.journal import Gate, Journal, NoLedger
 from watchbill.agents.runners import Runners
 from watchbill.agents.turn import Reply, Runner, Turn
 from watchbill.automations.definitions.definition import AgentWork, Definition
-from watchbill.automations.executors import context, reports, retrying
+from watchbill.automations.executors import context, dry_run, reports, retrying
 from watchbill.automations.executors.executor import Snapshot
 from watchbill.automations.executors.isolation import Site
 from watchbill.automations.executors.model import ModelExecutor, fingerprint_of_key
 from watchbill.automations.executors.prompts import Context, compose, shown_payload
 from watchbill.automations.receipts import (
     REPEATED,
+    DryChanges,
     Receipt,
     Result,
     SideEffects,
@@ -74,6 +75,7 @@ class AgentRun:
     cautions: list[str] = field(default_factory=list)
     reply: Reply = field(default_factory=Reply)
     left: Left = field(default_factory=Left)
+    would_change: DryChanges | None = None
     verification: Verification | None = None
 
     @property
@@ -83,6 +85,14 @@ class AgentRun:
     @property
     def in_production(self) -> bool:
         return self.snapshot.mode is Mode.PRODUCTION
+
+    @property
+    def has_tools(self) -> bool:
+        return self.snapshot.mode.has_tools
+
+    @property
+    def is_dry(self) -> bool:
+        return self.snapshot.mode is Mode.DRY_RUN
 
     async def perform(self, runners: Runners, standing: Worktree | None = None) -> None:
         async with self._entered(runners.home, standing) as site:
@@ -95,12 +105,12 @@ class AgentRun:
                 self.cautions.append(said)
             runner = runners.get(self.work.agent)
             turn = await self._turn(site)
-            if self.in_production:
+            if self.has_tools:
                 assert turn.reach is not None
                 await site.note_start(turn.reach)
             try:
-                if self.work.verify and self.in_production:
-                    await self._work_until_verified(runner, turn, site, self.work.verify)
+                if command := self._check_to_run(site):
+                    await self._work_until_verified(runner, turn, site, command)
                 else:
                     self.reply = await self._converse(runner, turn, site)
                     self.failure = self.reply.failure
@@ -123,7 +133,7 @@ class AgentRun:
 
     def receipt(self) -> Receipt:
         reply = self.reply
-        changed = any(call.may_have_changed for call in reply.tool_calls)
+        changed = not self.is_dry and any(call.may_have_changed for call in reply.tool_calls)
         output = self.secrets.redact(reports.whole(reply, self.snapshot))
         result = Result(
             output=output,
@@ -131,6 +141,7 @@ class AgentRun:
             data=reply.data,
             cut_off=reply.cut_off,
             **dict(self.left),
+            would_change=self.would_change,
             verification=self.verification,
         )
         failure = self.failure
@@ -169,7 +180,7 @@ class AgentRun:
             in_place=not (standing or self.work.isolate),
         )
         keeper = Keeper(home, self.snapshot.run_id, self.snapshot.definition.id)
-        site = Site(project, self.work, self.cancel, keeper, standing)
+        site = Site(project, self.work, self.cancel, keeper, standing, is_dry=self.is_dry)
         try:
             yield site
         except Failed as error:
@@ -183,13 +194,28 @@ class AgentRun:
         is_the_owners = snapshot.trigger is not Trigger.AGENT or self.in_production
         if self.work.isolate:
             attempt = f"-{snapshot.attempt}" if snapshot.attempt > 1 else ""
-            await site.isolate(snapshot.run_id[:12] + attempt, fetch=is_the_owners)
+            name = snapshot.run_id[:12] + attempt
+            await site.isolate(name, snapshot.earlier, fetch=is_the_owners)
             self.left = Left(base=site.base)
-        if self.in_production or (is_the_owners and self.work.context):
-            await site.prepare()
+        elif self.is_dry and (self.work.changes_files or self.work.verify or self._runs_context):
+            await site.move_to_copy()
+        if self.has_tools or (is_the_owners and self._runs_context):
+            await site.prepare(snapshot.earlier)
+
+    @property
+    def _runs_context(self) -> bool:
+        return bool(self.work.context) and self.snapshot.inputs is None
+
+    def _check_to_run(self, site: Site) -> str | None:
+        is_held = self.is_dry and dry_run.commands_reach_outside(site.project.sandbox)
+        if self.work.verify and is_held:
+            self.cautions.append("The check was not run, since it could change something outside.")
+            return None
+        return self.work.verify if self.has_tools else None
 
     async def _converse(self, runner: Runner, turn: Turn, site: Site) -> Reply:
         assert turn.reach is not None
+        await site.require_servers_unchanged()
         needing_git = site.worktree if self.work.runs_commands else None
         async with with_git(turn.reach, needing_git, turn.run_id, keep_commits=True) as given:
             return await runner.run(turn.but(reach=given), self.secrets, self.journal, self.cancel)
@@ -222,6 +248,10 @@ class AgentRun:
         self.verification = await site.compare(check, files)
 
     async def _keep_changes(self, site: Site) -> None:
+        if self.is_dry:
+            checks = self.verification.check_files if self.verification else ()
+            self.would_change = await site.dry_changes(checks)
+            return
         outcome = None
         if self.verification:
             outcome = f"The check: {self.verification.summary}."
@@ -232,12 +262,15 @@ class AgentRun:
             self.left = await off_loop(site.keeper.keep, scrub(account), outcome)
 
     async def _gather_context(self, site: Site) -> None:
-        """Run `context`, unless a model asked for this preview."""
-        if not self.work.context or self.snapshot.trigger is Trigger.AGENT:
+        """Run `context`, unless its output is given or a model asked for this preview."""
+        if (given := self.snapshot.inputs) and given.context is not None:
+            self.context = Context(given.context, given.left_out)
+        if given or not self.work.context or self.snapshot.trigger is Trigger.AGENT:
             return
         prepared = dict(site.reach.variables, PYTHONDONTWRITEBYTECODE="1") if site.reach else {}
         prepared.pop("HOME", None)  # It runs outside the sandbox, with the owner's logins.
-        running = context.run(self.work.context, self.snapshot, site.folder, self.secrets, prepared)
+        env = {**prepared, **site.project.env}
+        running = context.run(self.work.context, self.snapshot, site.folder, self.secrets, env)
         done = await self.cancel.guard(running, Phase.CONTEXT)
         context.check(self.work.context, done, self.work.context_ok_exit)
         self.context = Context(done.stdout, done.left_out)
@@ -250,7 +283,7 @@ class AgentRun:
             self.cautions.append(said)
 
     def _has_nothing_to_say(self) -> bool:
-        if self.context is None or self.snapshot.payload:
+        if self.context is None or self.snapshot.payload or self.snapshot.inputs:
             return False
         previous = self.snapshot.previous
         # Two outputs that were cut at the limit may differ beyond it.
@@ -271,14 +304,17 @@ class AgentRun:
         if work.tools and work.repo_instructions is not False:
             told = filter(None, [await site.instructions(), agent.instructions])
             agent = agent.but(instructions="\n\n".join(told))
+        outward, earlier = dry_run.outward_tools(work, site.project.sandbox), self.snapshot.earlier
         return Turn(
             run_id=self.snapshot.run_id,
             agent=agent,
             prompt=self.prompt(),
             workspace=site.folder,
             reach=await site.confine(),
-            tools=work.tools if self.in_production else (),
-            hold=work.hold or (),
+            tools=work.tools if self.has_tools else (),
+            hold=(*(work.hold or ()), *(outward if self.is_dry else ())),
+            made_before=frozenset(earlier.made if earlier else ()),
+            outward=outward,
             read_only=work.read_only or (),
             notes=self.snapshot.notes or {},
             fetch_hosts=work.fetch_hosts,

@@ -58,7 +58,7 @@ async def run(
             for_shell(command),
             cwd=folder,
             run_id=snapshot.run_id,
-            env={**env, **environment(snapshot, secrets), **occasion},
+            env={**environment(snapshot, secrets), **env, **occasion},
             max_bytes=KEPT_BYTES,
             keep_end=True,
             keep_start=KEPT_BYTES // 4,  # A log's newest lines matter most.

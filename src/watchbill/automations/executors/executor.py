@@ -16,6 +16,7 @@ from watchbill.automations.receipts import Receipt
 from watchbill.automations.states import Mode, Trigger
 from watchbill.base.cancel import CancelSignal
 from watchbill.base.records import Record
+from watchbill.changes.bases import Base
 
 
 class Previous(Record):
@@ -37,6 +38,31 @@ class Addition(Record):
     text: str
 
 
+class Inputs(Record):
+    """What an earlier run was given, in place of which nothing is gathered anew."""
+
+    context: str | None = None
+    left_out: int = 0
+    payload: str | None = None
+
+
+class Earlier(Record):
+    """Where the run left off that this one continues."""
+
+    run_id: str
+    account: str
+    """Its journal in words, after those of the runs that it continued. It is untrusted."""
+    said: tuple[str, ...]
+    """What the owner has asked for since the job's prompt."""
+    made: tuple[str, ...]
+    """The fingerprints of the calls that are not to be repeated."""
+    base: Base | None
+    commit: str | None
+    """These two are for work on a branch that has not landed."""
+    kept: str | None
+    """The folder with its files that git does not hold."""
+
+
 @dataclass(slots=True, kw_only=True)
 class Snapshot:
     """No `Record`, because its parts are checked already and a tick makes one for each run."""
@@ -56,6 +82,8 @@ class Snapshot:
     """In place of the definition's, where the budget has a say in it."""
     payload: str | None = None
     """What came with the event that triggered it. It is untrusted."""
+    inputs: Inputs | None = None
+    earlier: Earlier | None = None
     times_put_off: int = 0
     used_before: Usage | None = None
     """What this attempt is known to have used of its caps before it was put off."""

@@ -1,15 +1,19 @@
 """Where an agent run works: in its workspace, or in a worktree that is prepared for it."""
 
 import time
+from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from watchbill.automations.definitions.definition import AgentWork
+from watchbill.automations.executors import dry_run
+from watchbill.automations.executors.executor import Earlier
+from watchbill.automations.receipts import DryChanges
 from watchbill.base import git
 from watchbill.base.cancel import CancelSignal
 from watchbill.base.failures import Failed, FailureClass, Phase
-from watchbill.changes import bases, instructions, keeping
+from watchbill.changes import bases, continuing, instructions, keeping
 from watchbill.changes.bases import Base, FetchFailed
 from watchbill.changes.blocking import off_loop
 from watchbill.changes.checks.verification import Verification
@@ -19,6 +23,7 @@ from watchbill.changes.keeping import Keeper
 from watchbill.changes.preparing import stages
 from watchbill.changes.project import Project, cache_folder
 from watchbill.changes.snapshots import Snapshots, TooLarge
+from watchbill.changes.throwaway import Throwaway
 from watchbill.changes.trees import Tree
 from watchbill.changes.worktrees import Worktree
 from watchbill.config.sandbox import OFF
@@ -38,6 +43,9 @@ class Site:
     base: Base | None = None
     """None unless the worktree was made for this run."""
     reach: Reach | None = None
+    is_dry: bool = False
+    """Whether the work is thrown away."""
+    _copy: Throwaway | None = field(default=None, init=False)
     _snapshots: Snapshots | None = field(default=None, init=False)
     _start: Tree | None = field(default=None, init=False)
     is_claimed: bool = field(default=False, init=False)
@@ -47,26 +55,50 @@ class Site:
     def folder(self) -> Path:
         return self.worktree.workspace if self.worktree else self.project.checkout
 
-    async def isolate(self, name: str, *, fetch: bool) -> None:
+    async def isolate(self, name: str, earlier: Earlier | None, *, fetch: bool) -> None:
         checkout = self.project.checkout
+        if earlier and earlier.commit:
+            await off_loop(continuing.require_here, checkout, earlier.commit, earlier.run_id)
+        self.base = earlier.base if earlier and earlier.base else await self._find_base(fetch)
+        root = await off_loop(cache_folder, "worktrees") / name
+        await self._claim()
+        await off_loop(self.keeper.expect_worktree, checkout, root, self.base)
+        self.worktree = await off_loop(Worktree.create, checkout, root, self.base.commit)
+        if earlier and earlier.commit:
+            await off_loop(continuing.take_files, self.worktree, earlier.commit)
+
+    async def _find_base(self, fetch: bool) -> Base:
         try:
-            self.base = await off_loop(bases.resolve, checkout, self.work.base, fetch=fetch)
+            return await off_loop(bases.resolve, self.project.checkout, self.work.base, fetch=fetch)
         except Failed as failed:
             if isinstance(error := failed.__cause__, FetchFailed) and error.is_passing:
                 details = (FailureClass.INFRASTRUCTURE, Phase.SETUP, error.code, error.message)
                 raise Failed(*details, error.remedy, retryable=True, retry_after=0) from error
             raise
-        root = await off_loop(cache_folder, "worktrees") / name
-        await self._claim()
-        await off_loop(self.keeper.expect_worktree, checkout, root, self.base)
-        self.worktree = await off_loop(Worktree.create, checkout, root, self.base.commit)
 
-    async def prepare(self) -> None:
+    async def move_to_copy(self) -> None:
+        """From here on, a copy of the workspace stands for it."""
+        project, sandbox = self.project, self.project.sandbox
+        self._copy = copy = await off_loop(Throwaway, self.folder, project.home, project.run_id)
+        await off_loop(copy.make)
+        if sandbox != OFF:
+            sandbox = sandbox.but(read=(*sandbox.read, *map(str, copy.borrowed)))
+        env = {**project.env, "WATCHBILL_WORKSPACE": str(copy.workspace)}
+        self.project = replace(project, checkout=copy.workspace, sandbox=sandbox, env=env)
+
+    async def prepare(self, earlier: Earlier | None) -> None:
         """Give a worktree its submodules, its dependencies and what `setup` makes."""
         if self.worktree:
             self._start = Tree(self.worktree.checkout, self.worktree.base)
             preparing = stages.for_agent(self.project, self.worktree, self._start)
             self.reach = await self.cancel.guard(preparing, Phase.SETUP)
+            if earlier and earlier.kept:
+                await off_loop(continuing.take_kept, self.worktree, Path(earlier.kept))
+
+    async def require_servers_unchanged(self) -> None:
+        """Each turn starts the MCP servers anew, outside the sandbox."""
+        if self.worktree and self.base and (commands := self.work.server_commands):
+            await off_loop(continuing.require_unchanged, self.worktree, commands)
 
     async def confine(self) -> Reach:
         """What the agent may reach. The sandbox is proven first, if it will be needed."""
@@ -95,6 +127,11 @@ class Site:
     async def note_start(self, reach: Reach) -> None:
         """From here on, what changes is the agent's work. In place, a snapshot is its base."""
         project = self.project
+        if self.is_dry:
+            if self._copy:
+                self._snapshots = replace(self._copy.snapshots, is_hidden=reach.hides)
+                self._start = await off_loop(self._snapshots.take)
+            return
         if self.base:
             await off_loop(self.keeper.worktree_is_ready)
         if self.worktree or self.work.runbook or not self.work.changes_files:
@@ -120,6 +157,11 @@ class Site:
             return await off_loop(self._snapshots.take)
         return None
 
+    async def dry_changes(self, checks: Collection[str]) -> DryChanges | None:
+        if not (self._start and (files := await self.files())):
+            return None
+        return await off_loop(dry_run.changes, self._start, files, checks)
+
     async def verify(self, files: Tree | None) -> Verification:
         started = time.monotonic()
         if self._start and files:
@@ -138,6 +180,9 @@ class Site:
         return await self.cancel.guard(comparing, Phase.VERIFY)
 
     async def close(self) -> None:
+        if self._copy:
+            with suppress(Failed):
+                await off_loop(self._copy.discard)
         if self.is_claimed:
             with suppress(Failed):
                 await off_loop(self.keeper.close)

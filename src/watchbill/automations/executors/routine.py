@@ -21,7 +21,7 @@ from watchbill.automations.definitions.routines import (
 from watchbill.automations.executors.executor import Blocking, Executor, Snapshot
 from watchbill.automations.executors.threads import Threads
 from watchbill.automations.receipts import NO_RESULT, Entry, Receipt, Result, SideEffects, not_begun
-from watchbill.automations.states import Mode, Skip, explain_skip
+from watchbill.automations.states import Skip, explain_skip
 from watchbill.base.cancel import CancelSignal, stopped
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
 from watchbill.base.secrets import Secrets
@@ -55,7 +55,7 @@ class RoutineExecutor(Executor):
     def _call(self, snapshot: Snapshot, cancel: CancelSignal) -> Receipt | Awaitable[Receipt]:
         definition = snapshot.definition
         routine = self._routine(definition)
-        preview = snapshot.mode is Mode.PREVIEW
+        preview = snapshot.mode.is_practice
         if routine is None:
             return _refused(Skip.UNAVAILABLE, *explain_skip(Skip.UNAVAILABLE, definition.id))
         if preview and not routine.supports_preview:

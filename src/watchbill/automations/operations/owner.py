@@ -14,8 +14,10 @@ from watchbill.automations.executors.agent import rehearse
 from watchbill.automations.executors.executor import Snapshot
 from watchbill.automations.operations import changes, checking
 from watchbill.automations.remote import queues
-from watchbill.automations.runs import history, memory, previous
+from watchbill.automations.runs import history, memory, origins, previous
 from watchbill.automations.runs.history import FullRun
+from watchbill.automations.runs.origins import Origin
+from watchbill.automations.scheduler import reaping
 from watchbill.automations.scheduler.coordinator import Coordinator
 from watchbill.automations.states import AutomationState, Mode, Trigger
 from watchbill.automations.views import summaries
@@ -23,6 +25,7 @@ from watchbill.automations.views.summaries import Summary
 from watchbill.automations.write_context import WriteContext
 from watchbill.base.errors import BadInput, Refused
 from watchbill.config.policy import Initiator
+from watchbill.ledger.schema import storable
 from watchbill.policy import audit, grants
 
 
@@ -44,9 +47,41 @@ def set_state(
         return summaries.summarise(applied.by_id(ctx.tx, [automation.id])[automation.id])
 
 
-def run(engine: Engine, coordinator: Coordinator, target: Written, mode: Mode) -> FullRun:
+def mode_of(*, preview: bool, dry_run: bool, like: str | None) -> Mode:
+    """Old input is never acted on for real."""
+    if preview and dry_run:
+        raise BadInput("invalid-input", "A run is a preview or a dry run.", "Leave out one.")
+    if preview:
+        return Mode.PREVIEW
+    return Mode.DRY_RUN if dry_run or like is not None else Mode.PRODUCTION
+
+
+def origin_of(
+    engine: Engine, like: str | None, continues: str | None = None, say: str | None = None
+) -> Origin | None:
+    if like is not None and continues is not None:
+        message = "A run that continues another has that one's input."
+        raise BadInput("invalid-input", message, "Leave out --like or --continue.")
+    if say is not None and not continues:
+        raise BadInput("invalid-input", "--say is for a run that goes on.", "Add --continue RUN.")
+    if (typed := like if continues is None else continues) is None:
+        return None
+    said = engine.instance.secrets().redact(storable(say or "").strip()) or None
+    with engine.write() as ctx:
+        reaping.reap_if_no_daemon(ctx)
+        earlier_id = history.expand_id(ctx.tx, typed)
+    return Origin(earlier_id=earlier_id, continues=bool(continues), said=said)
+
+
+def run(
+    engine: Engine,
+    coordinator: Coordinator,
+    target: Written | None,
+    mode: Mode,
+    origin: Origin | None = None,
+) -> FullRun:
     """Run an applied automation, or a file or dict, whose schedule stays inactive."""
-    sealed, is_applied = _locate(engine, target)
+    sealed, is_applied = _meant(engine, target, origin)
     definition = sealed.definition
 
     def submit(ctx: WriteContext, requester: str) -> str:
@@ -61,6 +96,8 @@ def run(engine: Engine, coordinator: Coordinator, target: Written, mode: Mode) -
         )
         if not is_applied:
             previous.mark_trial(ctx.tx, run_id)
+        if origin:
+            origins.attach(ctx.tx, run_id, origin)
         return run_id
 
     return coordinator.run_in_foreground(definition.id, submit)
@@ -90,9 +127,9 @@ def cancel(engine: Engine, typed: str) -> FullRun:
     return run
 
 
-def show_prompt(engine: Engine, target: Written) -> Prompt:
+def show_prompt(engine: Engine, target: Written | None, origin: Origin | None = None) -> Prompt:
     """What a run would send now. Only `context` is run."""
-    sealed, is_applied = _locate(engine, target)
+    sealed, is_applied = _meant(engine, target, origin)
     definition = sealed.definition
     if not isinstance(definition.work, AgentWork):
         message = f"{definition.id} is a {definition.work.kind}, which has no prompt of its own."
@@ -113,12 +150,39 @@ def show_prompt(engine: Engine, target: Written) -> Prompt:
         additions=additions,
         notes=notes,
     )
+    if origin:
+        with engine.instance.ledger.read() as tx:
+            origins.add_to(tx, snapshot, origin)
     rehearsal = engine.pool.call(
         rehearse(snapshot, engine.instance.secrets(), engine.instance.home, engine.instance.clock)
     )
     if failure := rehearsal.failure:
         raise Refused(failure.code, failure.message, failure.remedy)
     return Prompt(definition.work.agent.instructions, rehearsal.prompt())
+
+
+def _meant(engine: Engine, target: Written | None, origin: Origin | None) -> tuple[Sealed, bool]:
+    if target is not None:
+        sealed, is_applied = _locate(engine, target)
+    elif origin:
+        sealed, is_applied = _job_of(engine, origin.earlier_id)
+    else:
+        remedy = "Give a file or an id, or --continue RUN."
+        raise BadInput("invalid-input", "Say what to run.", remedy)
+    if origin:
+        with engine.instance.ledger.read() as tx:
+            origins.require_usable(tx, origin, sealed.definition)
+    return sealed, is_applied
+
+
+def _job_of(engine: Engine, run_id: str) -> tuple[Sealed, bool]:
+    """The automation as it is applied now, or else the file as it was when it was run."""
+    with engine.instance.ledger.read() as tx:
+        run = history.full(tx, run_id)
+        is_of_a_file = previous.is_trial(tx, run_id)
+    if run.definition and is_of_a_file:
+        return seal(run.definition), False
+    return _locate(engine, run.automation_id)
 
 
 def _locate(engine: Engine, target: Written) -> tuple[Sealed, bool]:

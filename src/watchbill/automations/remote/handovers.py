@@ -45,7 +45,7 @@ def make(ctx: WriteContext, claim: Claim, snapshot: Snapshot, service: Service) 
     """Freeze the gate's answers for an attempt that has just been admitted."""
     definition, scheduler = claim.definition, ctx.config.scheduler
     assert definition.queue is not None
-    tools = definition.tools if claim.task.is_production else ()
+    tools = definition.tools if claim.task.mode.has_tools else ()
     permissions = [Permission(Action.CALL, ResourceKind.TOOL, tool) for tool in tools]
     requests = [Request(definition.subject, each, claim.task.initiator) for each in permissions]
     decisions = grants.check(ctx.tx, ctx.config, requests)

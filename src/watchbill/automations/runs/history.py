@@ -12,14 +12,14 @@ from watchbill.automations.definitions import store as definitions
 from watchbill.automations.definitions.applied import Scope
 from watchbill.automations.definitions.definition import Definition
 from watchbill.automations.receipts import NO_RESULT, Diagnostic, Result
-from watchbill.automations.runs import held_calls, journal, payloads, results, tasks
-from watchbill.automations.runs.held_calls import HeldCall
+from watchbill.automations.runs import journal, payloads, results, tasks
 from watchbill.automations.runs.journal import JournalLine
 from watchbill.automations.states import Mode, RunStatus, TaskState, Trigger
 from watchbill.base.errors import BadInput
 from watchbill.base.records import Record
 from watchbill.changes import store as work
 from watchbill.changes.decisions import Decision
+from watchbill.changes.held_calls import HeldCall
 from watchbill.delivery import outbox
 from watchbill.delivery.outbox import DeliveryState
 from watchbill.ledger import Tx
@@ -182,7 +182,7 @@ def full(tx: Tx, run_id: str) -> FullRun:
         decision=held.decision if held else None,
         journal=tuple(lines),
         sandbox=journal.notes(lines, "sandbox-"),
-        held_calls=tuple(held_calls.of_run(tx, run_id)),
+        held_calls=held.calls if held else (),
         result_stored=result is not None,
         attempt_log=tuple(Attempt(**row._mapping) for row in tx.rows(log)),
         definition=definitions.load(tx, [run.digest]).get(run.digest) if run.digest else None,

@@ -10,7 +10,7 @@ from watchbill.automations.definitions import store as definitions
 from watchbill.automations.definitions.definition import AgentWork, Definition
 from watchbill.automations.executors.executor import Previous
 from watchbill.automations.receipts import REPEATED
-from watchbill.automations.runs import results
+from watchbill.automations.runs import origins, results
 from watchbill.automations.states import Mode, RunStatus, Trigger
 from watchbill.ledger import Tx
 
@@ -62,6 +62,9 @@ def find(tx: Tx, definition: Definition, *, for_trial: bool) -> Previous | None:
     last = tx.row(successes.limit(1))
     if last is None:
         return None
+    if last.trigger is Trigger.MANUAL and (continued := origins.continued_by(tx, last.id)):
+        # It has seen only what there was when the first of those began.
+        last = tx.execute(t.runs.select().filter_by(id=continued[0])).one()
     then = definitions.load(tx, [last.digest]).get(last.digest)
     remembers = isinstance(definition.work, AgentWork) and definition.work.remember_last
     output, reported_at = _last_report(tx, definition, successes) if remembers else (None, None)

@@ -10,7 +10,6 @@ from watchbill.automations.runs import history, tasks
 from watchbill.automations.states import (
     AutomationState,
     CircuitState,
-    Mode,
     RunStatus,
     Skip,
     Trigger,
@@ -165,7 +164,8 @@ def _past(tx: Tx, automation: Automation) -> Iterator[Reason]:
     skips = history.skipped(tx, automation.id, 50)
     for run in last:
         assert run.diagnostic is not None
-        kind = "a preview" if run.mode is Mode.PREVIEW else "late" if run.late else run.event
+        practice = f"a {run.mode.replace('-', ' ')}" if run.mode.is_practice else None
+        kind = practice or ("late" if run.late else run.event)
         which = f"{run.run_id[:8]} ({kind})" if kind else run.run_id[:8]
         message = f"Its last run, {which}, {_ENDINGS.get(run.status, run.status)}."
         message = f"{message} {outcome_words(run)}".strip()

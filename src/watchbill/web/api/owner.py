@@ -26,6 +26,8 @@ class Approval(Body):
     """That of the proposal which you read."""
     unverified: bool = False
     """Land a run's work though its check does not pass."""
+    leave_out: tuple[int, ...] = ()
+    """The numbers of held calls that are not to be made."""
 
 
 class Because(Body):
@@ -58,7 +60,9 @@ def show_proposal(read: Read, id: str) -> ProposalView:
 @router.post("/proposals/{id}/approve")
 def approve_proposal(parts: Parts, id: str, body: Approval) -> ProposalView:
     """Look at `state`: a proposal that no longer fits ends `conflicted`."""
-    return decisions.approve(parts, id, body.digest, unverified=body.unverified)
+    return decisions.approve(
+        parts, id, body.digest, unverified=body.unverified, leave_out=body.leave_out
+    )
 
 
 @router.post("/proposals/{id}/reject")

@@ -35,9 +35,10 @@ def approve(
     id: str,
     digest: Annotated[str, Form()],
     unverified: Annotated[bool, Form()] = False,
+    leave_out: Annotated[tuple[int, ...], Form()] = (),
     back: Back = "/",
 ) -> Response:
-    decided = decisions.approve(parts, id, digest, unverified=unverified)
+    decided = decisions.approve(parts, id, digest, unverified=unverified, leave_out=leave_out)
     return _outcome(decided, ProposalState.APPROVED, back)
 
 

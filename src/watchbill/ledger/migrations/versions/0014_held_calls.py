@@ -20,7 +20,7 @@ def upgrade() -> None:
         sa.Column("result", sa.Text(), nullable=True),
         sa.Column("changed_at", sa.BigInteger(), nullable=False),
         sa.CheckConstraint(
-            "state IN ('held', 'approved', 'left-out', 'unknown', 'made', 'failed')",
+            "state IN ('held', 'left-out', 'unknown', 'made', 'failed')",
             name="ck_held_calls_state",
         ),
         sa.PrimaryKeyConstraint("run_id", "number", name="pk_held_calls"),

@@ -1,0 +1,185 @@
+"""Runs that start from an earlier one: with its input, or where it left off.
+
+A run that continues another is a fresh agent that is told the journal, so it works on every runner.
+Watchbill replays no call. Calls that were only held are never made once a later run takes over, so
+the agent asks again for those that still fit.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from watchbill.agents.journal import CallEntry, Outcome, ReplyEntry, ResultEntry
+from watchbill.agents.tools.holding import fingerprint
+from watchbill.automations.definitions.definition import AgentWork, Definition
+from watchbill.automations.executors import prompts
+from watchbill.automations.executors.executor import Earlier, Snapshot
+from watchbill.automations.runs import history, journal
+from watchbill.automations.runs.history import FullRun
+from watchbill.automations.runs.payloads import payload_of
+from watchbill.automations.states import Mode, Trigger
+from watchbill.automations.tables import origins
+from watchbill.base.errors import BadInput, Refused
+from watchbill.base.records import Record
+from watchbill.changes.decisions import WorkState
+from watchbill.changes.held_calls import CallState
+from watchbill.ledger import Tx
+
+MAX_ACCOUNT_CHARACTERS = 60_000
+MAX_SAID_CHARACTERS = 20_000
+
+_IN_FULL, _IN_SHORT = 4000, 200
+"""How much is told of the text of a recent step, and of an old one."""
+
+
+class Origin(Record):
+    earlier_id: str
+    continues: bool = False
+    """Otherwise only its input is taken."""
+    said: str | None = None
+
+
+def attach(tx: Tx, run_id: str, origin: Origin) -> None:
+    tx.insert(origins, [dict(origin)], run_id=run_id)
+
+
+def find(tx: Tx, run_id: str) -> Origin | None:
+    row = tx.row(origins.select().filter_by(run_id=run_id))
+    return Origin.model_validate(row._asdict(), extra="ignore") if row else None
+
+
+def continued_by(tx: Tx, run_id: str) -> list[str]:
+    """The runs that this one continues, oldest first."""
+    chain: list[str] = []
+    while (origin := find(tx, run_id)) and origin.continues:
+        chain.insert(0, run_id := origin.earlier_id)
+    return chain
+
+
+def require_usable(tx: Tx, origin: Origin, definition: Definition) -> None:
+    run = history.full(tx, origin.earlier_id)
+    short = run.run_id[:8]
+    if not isinstance(definition.work, AgentWork):
+        message = f"{definition.id} is a {definition.work.kind}, which has no prompt of its own."
+        raise BadInput("no-prompt", message, "Leave out --like and --continue.")
+    is_uncollected = run.decision and run.decision.state is WorkState.INTERRUPTED
+    if origin.continues and (run.ended_at is None or is_uncollected):
+        remedy = "Wait for it or cancel it. If its process was killed, try again in a minute."
+        raise Refused("still-running", f"The run {short} has not ended.", remedy)
+    if _prompt_of(run) is None:
+        message = f"No prompt of the run {short} is on record: it sent none, or it has been pruned."
+        raise Refused("nothing-to-start-from", message, "Name another run, or run the job afresh.")
+    if origin.continues:
+        _require_continuable(run, origin, definition)
+
+
+def add_to(tx: Tx, snapshot: Snapshot, origin: Origin) -> None:
+    given = prompts.inputs_in(_prompt_of(history.full(tx, origin.earlier_id)) or "")
+    snapshot.inputs = given.but(payload=None)
+    snapshot.payload = payload_of(tx, origin.earlier_id) or given.payload
+    snapshot.earlier = _earlier(tx, origin) if origin.continues else None
+
+
+def _earlier(tx: Tx, origin: Origin) -> Earlier:
+    chain = [*continued_by(tx, origin.earlier_id), origin.earlier_id]
+    runs = [history.full(tx, run_id) for run_id in chain]
+    last = runs[-1]
+    is_merged = last.decision and last.decision.state in (WorkState.LANDED, WorkState.UNDONE)
+    branch = None if is_merged else last.branch
+    said = [each.said for each in (*(find(tx, run_id) for run_id in chain), origin) if each]
+    return Earlier(
+        run_id=last.run_id,
+        account=_fitted([step for run in runs for step in _steps(run)]),
+        said=tuple(filter(None, said)),
+        made=tuple({call for run in runs for call in _made(run)}),
+        base=last.base if branch else None,
+        commit=branch and branch.commit,
+        kept=last.kept and last.kept.folder,
+    )
+
+
+def _require_continuable(run: FullRun, origin: Origin, definition: Definition) -> None:
+    then, short = run.definition, run.run_id[:8]
+    if run.mode is not Mode.PRODUCTION or run.trigger is Trigger.RUNBOOK or not run.journal:
+        message = f"The run {short} left no work of its own to go on with."
+        remedy = f"To use its input again: watchbill run --like {short}"
+        raise Refused("cannot-continue", message, remedy)
+    if then is None or _place(then) != _place(definition):
+        message = f"The run {short} had another id, workspace, queue or isolate than this job."
+        raise Refused("cannot-continue", message, "Continue it with the job that it ran.")
+    if len(origin.said or "") > MAX_SAID_CHARACTERS:
+        message = f"--say takes at most {MAX_SAID_CHARACTERS:,} characters."
+        raise BadInput("invalid-input", message, "Shorten it.")
+
+
+def _place(definition: Definition) -> tuple[object, ...]:
+    isolate = definition.work.isolate if isinstance(definition.work, AgentWork) else None
+    return definition.id, definition.workspace, definition.queue, isolate
+
+
+def _prompt_of(run: FullRun) -> str | None:
+    """That of its last attempt. A run of the first release has only a transcript."""
+    lines = [line for line in run.journal if line.entry.kind == "request"]
+    last = [line for line in lines if line.writer == lines[-1].writer]
+    said = journal.transcript(last) or run.transcript
+    return next((entry.text for entry in said if entry.role == "user"), None)
+
+
+def _made(run: FullRun) -> Iterator[str]:
+    """The changing calls that were made or begun, or that the owner may still have made."""
+    for call, result in journal.calls(run.journal):
+        if call.changing and (result is None or result.outcome is Outcome.RETURNED):
+            yield fingerprint(call.tool, call.arguments)
+    for held in run.held_calls:
+        if held.state in (CallState.MADE, CallState.UNKNOWN) or _still_waits(run, held.state):
+            yield fingerprint(held.tool, held.arguments)
+
+
+def _still_waits(run: FullRun, state: CallState) -> bool:
+    """Work that has landed is not taken over, and keeps its calls."""
+    return state is CallState.HELD and bool(run.decision and run.decision.state is WorkState.LANDED)
+
+
+def _steps(run: FullRun) -> Iterator[tuple[str, str]]:
+    """Each step's heading and its text."""
+    results = iter(result for _, result in journal.calls(run.journal))
+    for entry in (line.entry for line in run.journal):
+        if isinstance(entry, ReplyEntry) and entry.text.strip():
+            yield "You said:", entry.text
+        elif isinstance(entry, CallEntry):
+            yield f"You called {entry.tool}:", json.dumps(entry.arguments, ensure_ascii=False)
+            yield _outcome(next(results))
+    why = run.diagnostic.message if run.diagnostic else ""
+    yield f"That run ended: {run.status}.", why
+    if (check := run.verification) and not check.verified:
+        yield f"The owner's check: {check.summary}.", check.output
+    if not (run.branch or run.edits or run.kept):
+        yield "No change of its to a file is on record.", ""
+    elif run.decision and run.decision.state is not WorkState.WAITING:
+        yield f"Its work is {run.decision.state}.", run.decision.reason or ""
+    for held in run.held_calls:
+        if _still_waits(run, held.state):
+            yield f"Its held call {held.words[:_IN_SHORT]} still waits. Do not ask again.", ""
+        elif held.state is not CallState.HELD:
+            yield f"Its held call {held.words[:_IN_SHORT]} is {held.state}.", held.result or ""
+
+
+def _outcome(result: ResultEntry | None) -> tuple[str, str]:
+    if result is None:
+        return "It was begun, and may have had its effect. Check before you rely on it.", ""
+    return ("It was held.", "") if result.outcome is Outcome.HELD else ("Result:", result.text)
+
+
+def _fitted(steps: Sequence[tuple[str, str]]) -> str:
+    """The newest steps get half of the room in full, and older ones the rest in short."""
+    told, room = [], MAX_ACCOUNT_CHARACTERS
+    for place in reversed(range(len(steps))):
+        heading, text = steps[place]
+        length = _IN_FULL if room > MAX_ACCOUNT_CHARACTERS / 2 else _IN_SHORT
+        if len(text) > length:
+            text = f"{text[: length // 2]} [...] {text[-length // 2 :]}"
+        told.append(f"{heading} {text}".strip())
+        room -= len(told[-1])
+        if room <= 0 and place:
+            told.append(f"[{place:,} earlier steps are left out.]")
+            break
+    return "\n".join(reversed(told))
