@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from watchbill.base.credentials import scrub
 from watchbill.base.errors import BadInput
 from watchbill.base.secrets import SHORTEST_REDACTED, Secrets
 from watchbill.config.agents import McpServer
@@ -21,15 +22,12 @@ _SECRET_NAME = re.compile(
 )
 _SCHEME = re.compile(r"^(bearer|basic|token)\b", re.IGNORECASE)
 _NAMED_VALUE = re.compile(r"([\w-]{1,60})\"?(?:=|: ?\"?)(?=([^&\"]{0,200}))")
-_PLAINLY_SECRET = re.compile(
-    r"://[^/@\s:]*:[^/@\s]+@|\b(gh[pousr]_|github_pat_|glpat-|xox[a-z]-|sk-)[\w-]{20}"
-)
 
 
 def is_written_secret(name: str, text: str) -> bool:
     """Whether the variable, header or option of that name holds a secret itself."""
     written = _VARIABLE.sub(lambda found: found[2] or "", text)
-    return bool(_PLAINLY_SECRET.search(written)) or any(
+    return scrub(written) != written or any(
         _SECRET_NAME.search(key) and _could_be_secret(value)
         for key, value in [(name, written), *_NAMED_VALUE.findall(written)]
     )
