@@ -127,6 +127,7 @@ def test_the_base_moves_wherever_it_is_checked_out(wb, repo, fix, tmp_path, else
     assert not elsewhere or (tmp_path / "other/add.sh").read_text() == FIXED
 
 
+@pytest.mark.slow
 def test_commits_that_were_dropped_from_the_base_do_not_come_back(wb, repo, fix):
     leak = commit(repo, {"password": "x"})
     run = fix()
@@ -139,6 +140,7 @@ def test_commits_that_were_dropped_from_the_base_do_not_come_back(wb, repo, fix)
     assert not (repo / "password").exists()
 
 
+@pytest.mark.slow
 def test_a_remote_base_is_merged_into_its_local_branch_and_not_pushed(wb, repo, fix, tmp_path):
     git(tmp_path, "clone", "--quiet", repo, origin := tmp_path / "origin")
     git(repo, "remote", "add", "origin", origin)
@@ -204,6 +206,7 @@ def test_a_changed_check_waits_unverified_and_is_shown_first(wb, repo, fix, cli)
     assert (repo / "check.sh").read_text() == "true\n"
 
 
+@pytest.mark.slow
 def test_a_failed_run_is_not_offered_but_can_be_landed(wb, repo, fix):
     run = fix({"notes.txt": "tried\n"}, verify=CHECK)
 
@@ -239,6 +242,7 @@ def test_a_job_waits_for_the_decision_and_is_told_of_a_rejection(wb, repo, model
     assert "Use expr." not in wb.prompt("job").prompt
 
 
+@pytest.mark.slow
 def test_the_same_change_again_replaces_the_one_that_waits(wb, repo, fix):
     first, second = fix(), fix()
 
@@ -250,7 +254,7 @@ def test_the_same_change_again_replaces_the_one_that_waits(wb, repo, fix):
     assert (wb.pending(), wb.result(second.run_id).objective) == ([], "unknown")
 
 
-@pytest.mark.parametrize("way", ["--no-ff", "--squash"])
+@pytest.mark.parametrize("way", [pytest.param("--no-ff", marks=pytest.mark.slow), "--squash"])
 def test_a_merge_by_hand_counts_as_approved(wb, repo, fix, way):
     run = fix()
     git(repo, "merge", "--quiet", "--no-commit", way, run.branch.name)
@@ -262,6 +266,7 @@ def test_a_merge_by_hand_counts_as_approved(wb, repo, fix, way):
     assert wb.undo(run.run_id).files == ("add.sh",)
 
 
+@pytest.mark.slow
 def test_work_outlives_its_proposal_when_the_owner_is_replaced(wb, repo, fix, cli):
     run = fix()
     (waiting,) = wb.pending()

@@ -34,6 +34,7 @@ def test_what_git_will_not_hold_is_kept_and_listed(wb, repo, fix, cli, tmp_path,
     assert len(git(repo, "worktree", "list").splitlines()) == 1
 
 
+@pytest.mark.slow
 def test_a_branch_called_watchbill_is_no_obstacle_and_a_long_diffstat_has_its_total(wb, repo, fix):
     git(repo, "branch", "watchbill")
 
@@ -148,6 +149,7 @@ def test_the_work_of_a_killed_run_is_collected(
     assert (repo / "add.sh").read_text() == BROKEN
 
 
+@pytest.mark.slow
 def test_pruning_spares_the_files_of_work_that_waits(wb, repo, fix):
     waiting, other = fix({"add.sh": FIXED, "a.local": ""}), fix({"b.local": ""})
     for run in (waiting, other):

@@ -110,6 +110,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.do_POST()
 
+    do_PUT = do_PATCH = do_POST  # noqa: N815
+
     def log_message(self, *_):
         pass
 

@@ -47,7 +47,7 @@ def resolve(checkout: Path, named: str | None, *, fetch: bool = True) -> Base:
         if full.startswith(prefix := f"refs/remotes/{remote}/"):
             branch = full.removeprefix(prefix)
             if fetch:
-                fetch_branch(checkout, remote, branch)
+                _fetch(checkout, remote, branch)
             return Base(commit=_commit(checkout, full), branch=branch, remote=remote)
     is_branch = full.startswith("refs/heads/")
     local = full.removeprefix("refs/heads/") if is_branch else None
@@ -82,7 +82,7 @@ def _commit(checkout: Path, name: str) -> str:
         raise Refused("unknown-base", message, f"Change base. {hint}") from error
 
 
-def fetch_branch(checkout: Path, remote: str, branch: str) -> None:
+def _fetch(checkout: Path, remote: str, branch: str) -> None:
     wanted = f"+refs/heads/{branch}:refs/remotes/{remote}/{branch}"
     for tries_left in reversed(range(_TRIES)):
         try:

@@ -118,16 +118,16 @@ def _merge_on_host(case: Case, checking: bool) -> None:
     """The host makes the merge, so its rules for the branch hold."""
     publishing.publish(case)
     target = case.target
-    target.fetch()
+    publishing.fetch_base(case)
     plan = target.merging(case.change, _merge_message(case.work), onto=target.upstream())
     if checking:
         _check(case, plan.move)
-        target.fetch()
+        publishing.fetch_base(case)
         if target.upstream() != plan.move.before:
             raise Moved(target.name)
     publishing.merge(case)
     with suppress(Refused):
-        target.fetch()
+        publishing.fetch_base(case)
         target.catch_up(f"watchbill approve {case.work.short_id}")
 
 

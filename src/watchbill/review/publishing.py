@@ -4,6 +4,7 @@ All of it happens outside the sandbox, as the owner. It happens once even across
 the same commit again changes nothing, and a pull request is looked for before one is opened.
 """
 
+import re
 import textwrap
 
 from watchbill.automations.definitions.definition import Definition
@@ -25,6 +26,7 @@ from watchbill.policy import audit
 from watchbill.review.cases import WATCHBILL, Case
 
 _NOT_WANTED = (WorkState.REJECTED, WorkState.DROPPED)
+_LFS_POINTER = re.compile(r"^\+oid sha256:[0-9a-f]{64}$", re.MULTILINE)
 
 
 def publish(case: Case) -> None:
@@ -49,8 +51,13 @@ def ask_remote(case: Case) -> None:
         elif state is RequestState.CLOSED:
             case.settle(WorkState.REJECTED, "Its pull request was closed.")
     elif case.work.branch and case.target.remote:
-        case.target.fetch()
+        fetch_base(case)
         case.catch_up()
+
+
+def fetch_base(case: Case) -> None:
+    if case.target.remote:
+        _remote(case).fetch(case.target.name)
 
 
 def merge(case: Case) -> None:
@@ -102,7 +109,10 @@ def altered(branch: str) -> Refused:
 def _push(case: Case) -> Push:
     work, change, remote = case.work, case.change, _remote(case)
     assert work.branch is not None
-    _require_no_secret(case)
+    added = _added_lines(case)
+    if case.engine.instance.secrets().redact(added) != added:
+        message = "The work holds the value of one of your secrets, so it was not pushed."
+        raise Refused("secret-in-work", message, "Reject it, or push it by hand.")
     remote.fetch(base := case.target.name)
     upstream = Target(case.repository, base, remote.name).upstream()
     if not (upstream and commits.includes(case.repository, upstream, change.before)):
@@ -118,6 +128,8 @@ def _push(case: Case) -> Push:
         remote=remote.name, branch=remote.free_name(work.branch.name)
     )
     case.note(push=push)
+    if _LFS_POINTER.search(added):
+        remote.push_large_files(change.after)
     remote.push(change.after, push.branch)
     push = push.but(is_done=True)
     news = f"It was pushed to {push.remote} as {push.branch}." if work.land is Land.PUSH else ""
@@ -125,15 +137,12 @@ def _push(case: Case) -> Push:
     return push
 
 
-def _require_no_secret(case: Case) -> None:
+def _added_lines(case: Case) -> str:
     """Every commit goes, so one that a later commit corrects counts too."""
     showing = ("log", "-p", "-m", "--text", "--no-ext-diff", "--no-textconv", "--no-color")
     shown = git.run(case.repository, *showing, f"{case.change.before}..{case.change.after}")
     lines = shown.decode(errors="replace").split("\n")
-    added = "\n".join(line for line in lines if line.startswith(("+", "    ")))
-    if case.engine.instance.secrets().redact(added) != added:
-        message = "The work holds the value of one of your secrets, so it was not pushed."
-        raise Refused("secret-in-work", message, "Reject it, or push it by hand.")
+    return "\n".join(line for line in lines if line.startswith(("+", "    ")))
 
 
 def _record(case: Case, action: str, news: str, **progress: object) -> None:

@@ -13,7 +13,7 @@ from watchbill.changes.decisions import WorkState
 from watchbill.changes.held_calls import CallState
 from watchbill.changes.work import Work, trailers
 from watchbill.policy import owners
-from watchbill.review import cases, lookup
+from watchbill.review import cases, lookup, publishing
 from watchbill.review.cases import Case
 
 
@@ -76,7 +76,7 @@ def _revert(case: Case, reason: str | None) -> None:
     if not case.is_here:
         raise lookup.not_here(work)
     with suppress(Refused):  # The commit is made here, so the remote need not be within reach.
-        target.fetch()
+        publishing.fetch_base(case)
     parts = [f'Revert "{work.title}"', reason, trailers(work.job, work.run_id)]
     message = "\n\n".join(filter(None, parts)) + "\n"
     plan = target.reverting(case.held.progress.landing or case.change, message)

@@ -11,6 +11,7 @@ from tests.runbooks.project import CHECK, draft_of
 from tests.support.commands import wait_until
 from tests.support.model_server import call, hold, say
 from tests.support.receiver import Receiver
+from tests.support.repositories import commit
 from tests.support.trees import started
 from watchbill.runbooks.model.states import State
 from watchbill.runbooks.operations import lease
@@ -121,6 +122,14 @@ def test_a_spent_budget_pauses_until_the_owner_grants_more_and_a_worktree_become
     assert (driven.path / "app.txt").read_text() == "bad\n"
     assert len(git_says(driven.path, "worktree", "list").splitlines()) == 1
     assert "Modified: `app.txt`" in driven.report("final")
+
+    (waiting,) = driven.cli.json("pending")
+    assert "+good" in driven.cli("result --diff", waiting["run_id"][:8]).out
+    commit(driven.path, {"other.txt": ""})
+    driven.cli("approve", waiting["run_id"])
+    assert (driven.path / "app.txt").read_text() == "good\n"
+    driven.cli("undo", waiting["id"])
+    assert (driven.path / "app.txt").read_text() == "bad\n"
 
 
 def test_after_a_crash_the_turn_is_unknown_and_the_owner_decides(driven, model, processes):

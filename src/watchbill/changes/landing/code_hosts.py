@@ -1,6 +1,7 @@
 """Pull requests on GitHub, GitLab and Gitea. No redirect is followed."""
 
 import base64
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -168,7 +169,17 @@ class Gitea(GitHub):
             return next(map(self._request, own), None)
 
     def _merge(self, number: int, head: str, way: str) -> None:
-        self._call("POST", f"/{number}/merge", Do=way, head_commit_id=head)
+        """After each push to the base, it takes a moment to know that a request can be merged."""
+        for seconds_left in reversed(range(_SECONDS)):
+            try:
+                self._call("POST", f"/{number}/merge", Do=way, head_commit_id=head)
+                return
+            except HostRefused as error:
+                if "try again later" not in error.message:
+                    raise
+                if not seconds_left:
+                    raise HostRefused(self.site, "cannot merge it yet. Try again later.") from None
+                time.sleep(1)
 
     @property
     def _requests(self) -> str:

@@ -70,6 +70,10 @@ class Remote:
     def push(self, commit: str, branch: str) -> None:
         self._git(*_PUSHING, "--", self.name, f"{commit}:refs/heads/{branch}")
 
+    def push_large_files(self, commit: str) -> None:
+        """Git LFS would do this in a hook, and no hook is run."""
+        self._git("lfs", "push", self.name, commit)
+
     def delete(self, branch: str, commit: str) -> None:
         """Unless somebody has added to it."""
         if self._tips(branch) == [commit]:

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from watchbill.base import git
 from watchbill.base.errors import Refused
-from watchbill.changes import bases
 from watchbill.changes.landing import branches, commits
 from watchbill.changes.landing.branches import Move
 from watchbill.changes.landing.commits import Conflict
@@ -44,10 +43,6 @@ class Target:
             message = "The work began at a tag or a commit, so it has no branch to go into."
             raise Refused("no-base-branch", message, "Merge it by hand, and set base to a branch.")
         return self.branch
-
-    def fetch(self) -> None:
-        if self.remote and self.branch:
-            bases.fetch_branch(self.repository, self.remote, self.branch)
 
     def tips(self, apart_from: str) -> list[str]:
         """Where a merge by hand would show. With the branch gone, that is the owner's checkout."""
