@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from watchbill.cli.deliveries import commands
+from watchbill.cli.main import app
 from watchbill.delivery import inbox
 from watchbill.delivery.reasons import Reason
 from watchbill.policy import halt
@@ -14,7 +14,7 @@ MANUAL = (Path(__file__).parents[2] / "docs/delivery.md").read_text()
 
 
 def run(line):
-    return CliRunner().invoke(commands, line)
+    return CliRunner().invoke(app, line)
 
 
 def answer(line, exit_code=0):

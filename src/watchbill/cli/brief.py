@@ -146,7 +146,7 @@ def list_briefs(
         runs, damaged = recent_runs(Home.find(), limit)
         for error in damaged:
             note(str(error))
-        show(runs, as_json, _list)
+        show(sorted(runs, key=lambda run: run.started_at, reverse=True), as_json, _list)
 
 
 @briefs.command("show")

@@ -1,6 +1,6 @@
-"""`watchbill deliveries` and `watchbill channel`: messages on their way out, and where they go."""
+"""`watchbill deliveries`: messages on their way out."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -8,18 +8,13 @@ from watchbill.base import unattended
 from watchbill.base.errors import BadInput, suggest
 from watchbill.cli.output import Json, local, note, say, show, table
 from watchbill.cli.session import Limit, instance_alone
-
-if TYPE_CHECKING:
-    from watchbill.delivery.checks import ChannelSummary, ChannelTest
-    from watchbill.delivery.outbox import DeliveryState
-    from watchbill.delivery.review import Delivery
-    from watchbill.ledger import Tx
+from watchbill.delivery import review
+from watchbill.delivery.courier import Courier
+from watchbill.delivery.outbox import DeliveryState
+from watchbill.delivery.review import Delivery
+from watchbill.ledger import Tx
 
 commands = typer.Typer()
-deliveries = typer.Typer(help="List, retry and cancel messages to outside channels.")
-channel = typer.Typer(help="List the channels, and test one.", no_args_is_help=True)
-commands.add_typer(deliveries, name="deliveries")
-commands.add_typer(channel, name="channel")
 
 Ids = Annotated[
     list[str] | None,
@@ -34,7 +29,7 @@ OnChannel = Annotated[
 ]
 
 
-@deliveries.callback(invoke_without_command=True)
+@commands.callback(invoke_without_command=True)
 def list_deliveries(
     context: typer.Context,
     states: States = None,
@@ -42,8 +37,6 @@ def list_deliveries(
     limit: Limit = 50,
     as_json: Json = False,
 ) -> None:
-    from watchbill.delivery import review
-
     if context.invoked_subcommand is None:
         with instance_alone() as instance, instance.ledger.read() as tx:
             found = review.listing(tx, states=_states(states), channel=channel, limit=limit)
@@ -53,14 +46,11 @@ def list_deliveries(
         raise BadInput("invalid-input", message, "Put the options after it.")
 
 
-@deliveries.command()
+@commands.command()
 def retry(
     ids: Ids = None, states: States = None, channel: OnChannel = None, as_json: Json = False
 ) -> None:
     """Send deliveries again now, to their channels as they are now."""
-    from watchbill.delivery import review
-    from watchbill.delivery.courier import Courier
-
     unattended.require_owner("retry a delivery")
     with instance_alone() as instance:
         config = instance.config.load()
@@ -77,13 +67,11 @@ def retry(
         raise typer.Exit(1)
 
 
-@deliveries.command()
+@commands.command()
 def cancel(
     ids: Ids = None, states: States = None, channel: OnChannel = None, as_json: Json = False
 ) -> None:
     """Give up on deliveries, so that they are not sent and no longer count as faults."""
-    from watchbill.delivery import review
-
     unattended.require_owner("cancel a delivery")
     with instance_alone() as instance:
         config = instance.config.load()
@@ -93,34 +81,7 @@ def cancel(
     show(cancelled, as_json, _print_deliveries)
 
 
-@channel.command("list")
-def list_channels(as_json: Json = False) -> None:
-    """List the channels, and say whether their secrets are set."""
-    from watchbill.delivery import checks
-
-    with instance_alone() as instance:
-        show(checks.list_channels(instance), as_json, _print_channels)
-
-
-@channel.command("test")
-def try_channel(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A channel in config.toml.")],
-    as_json: Json = False,
-) -> None:
-    """Send a test message, and say whether the channel accepted it."""
-    from watchbill.delivery import checks
-
-    unattended.require_owner("test a channel")
-    with instance_alone() as instance:
-        result = checks.try_channel(instance, name.strip())
-    show(result, as_json, _print_test)
-    if not result.accepted:
-        raise typer.Exit(1)
-
-
-def _states(typed: list[str] | None) -> "list[DeliveryState]":
-    from watchbill.delivery.outbox import DeliveryState
-
+def _states(typed: list[str] | None) -> list[DeliveryState]:
     known = [state.value for state in DeliveryState]
     names = [name.strip().lower().replace("-", "_") for name in typed or []]
     for name in names:
@@ -131,10 +92,8 @@ def _states(typed: list[str] | None) -> "list[DeliveryState]":
 
 
 def _choose(
-    tx: "Tx", ids: list[str] | None, states: list[str] | None, channel: str | None
+    tx: Tx, ids: list[str] | None, states: list[str] | None, channel: str | None
 ) -> list[str]:
-    from watchbill.delivery import review
-
     if ids and not (states or channel):
         return list(dict.fromkeys(review.find(tx, typed).id for typed in ids))
     if states and not ids:
@@ -146,7 +105,7 @@ def _choose(
     )
 
 
-def _print_deliveries(found: "list[Delivery]") -> None:
+def _print_deliveries(found: list[Delivery]) -> None:
     rows = [
         (
             one.id[:8],
@@ -162,20 +121,3 @@ def _print_deliveries(found: "list[Delivery]") -> None:
     table(headings, rows, empty="There are no such deliveries.")
     for reason, remedy in {one.reason: one.remedy for one in found if one.remedy}.items():
         say(f"\n{reason}: {remedy}")
-
-
-def _print_channels(found: "list[ChannelSummary]") -> None:
-    def secret(one: "ChannelSummary") -> str:
-        if one.variable is None:
-            return "-"
-        return f"{one.variable} ({'set' if one.variable_is_set else 'not set'})"
-
-    rows = [(one.name, one.kind, one.host or "-", secret(one)) for one in found]
-    table(("CHANNEL", "KIND", "HOST", "SECRET"), rows, empty="")
-
-
-def _print_test(result: "ChannelTest") -> None:
-    if result.accepted:
-        say(f"{result.channel} accepted the test message.")
-    else:
-        say(f"The test of {result.channel} failed: {result.error}.\n{result.remedy}")

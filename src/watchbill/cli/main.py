@@ -17,7 +17,6 @@ from watchbill.cli import (
     calendar,
     console,
     decisions,
-    deliveries,
     fleet,
     inbox,
     init,
@@ -37,7 +36,13 @@ from watchbill.cli.output import note, print_json, say
 _RUNBOOKS = "Govern a long task: an approved plan, checked evidence, a pause that holds."
 _PANELS = {
     "Automations": [automations.commands, runs.commands, memory.commands, calendar.commands],
-    "The owner": [inbox.commands, decisions.commands, oversight.commands, deliveries.commands],
+    "The owner": [
+        inbox.commands,
+        decisions.commands,
+        oversight.commands,
+        group("deliveries", "List, retry and cancel messages to outside channels.", "deliveries"),
+        group("channel", "List the channels, and test one.", "channels"),
+    ],
     "Learning and recovery": [
         verdicts.commands,
         promote.commands,

@@ -14,7 +14,7 @@ from watchbill.delivery.messages import Message, MessageKind
 from watchbill.delivery.outbox import UNFINISHED, DeliveryState, deliveries, move, sender_of
 from watchbill.delivery.reasons import UNCLEAR, Reason, remedy_for
 from watchbill.ledger import Tx
-from watchbill.ledger.database import Row
+from watchbill.ledger.database import Row, fields_of
 from watchbill.ledger.prefixes import expand
 from watchbill.ledger.schema import storable
 from watchbill.policy import audit, owners
@@ -172,18 +172,5 @@ def _apply(tx: Tx, row: Row, action: str, change: sa.Update) -> Delivery:
 
 
 def _delivery(row: Row) -> Delivery:
-    return Delivery(
-        id=row.id,
-        state=row.state,
-        channel=row.channel,
-        kind=row.kind,
-        about=row.about,
-        revision=row.revision,
-        sender=row.sender,
-        title=row.title,
-        attempts=row.attempts,
-        posted_at=row.posted_at,
-        next_attempt_at=None if row.token else row.due_at,
-        reason=row.reason,
-        remedy=remedy_for(row.reason),
-    )
+    due_at, remedy = None if row.token else row.due_at, remedy_for(row.reason)
+    return Delivery(**fields_of(Delivery, row), next_attempt_at=due_at, remedy=remedy)

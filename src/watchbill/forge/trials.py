@@ -26,7 +26,7 @@ def newest_trials(home: Home, workflow: Workflow) -> list[str]:
     runs, _ = recent_runs(home, None)
     usable = [
         run.run_id
-        for run in runs
+        for run in sorted(runs, key=lambda run: run.started_at, reverse=True)
         if run.candidate == workflow.hash and run.status is RunStatus.SUCCEEDED and not run.pruned
     ]
     by_essence: dict[str, str] = {}

@@ -19,6 +19,7 @@ from watchbill.base.records import Record
 from watchbill.learning.states import Objective
 from watchbill.learning.tables import judgements
 from watchbill.ledger import Tx
+from watchbill.ledger.database import fields_of
 
 EVIDENCE = (RunStatus.SUCCEEDED, RunStatus.FAILED, RunStatus.TIMED_OUT)
 
@@ -63,14 +64,7 @@ def of_runs(tx: Tx, run_ids: Iterable[str]) -> dict[str, Proof]:
     snapshots = definitions.load(tx, (row.digest for row in rows))
     frozen = {digest: (each.id, each.workspace, each.preset) for digest, each in snapshots.items()}
     return {
-        row.run_id: Proof(
-            run_id=row.run_id,
-            revision=row.revision,
-            objective=row.objective,
-            digest=row.digest,
-            automation_id=row.automation_id,
-            scope=Scope(row.workspace, row.preset),
-        )
+        row.run_id: Proof(**fields_of(Proof, row), scope=Scope(row.workspace, row.preset))
         for row in rows
         if frozen.get(row.digest) == (row.automation_id, row.workspace, row.preset)
     }

@@ -109,6 +109,11 @@ class Tx:
         return self.connection.dialect.name == "sqlite"
 
 
+def fields_of(record: type, row: Row) -> dict[str, Any]:
+    """The row's values for those fields of a record that are named like its columns."""
+    return {name: value for name, value in row._mapping.items() if name in record.__annotations__}
+
+
 @cache
 def _insert(table: sa.Table) -> sa.Insert:
     return table.insert().inline()

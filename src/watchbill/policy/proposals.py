@@ -19,7 +19,7 @@ from watchbill.base.digests import canonical, digest_bytes
 from watchbill.base.errors import Refused, WatchbillError
 from watchbill.base.records import Record
 from watchbill.ledger import LedgerUnavailable, Tx
-from watchbill.ledger.database import Row
+from watchbill.ledger.database import Row, fields_of
 from watchbill.ledger.lifecycle import Lifecycle
 from watchbill.ledger.prefixes import expand
 from watchbill.ledger.schema import Moment, Prose, choice, metadata, partial_index, required
@@ -239,14 +239,6 @@ def _seal(body: str, owner_version: int) -> str:
 def _proposal(row: Row, now: datetime) -> Proposal:
     intact = _seal(row.change, row.owner_version) == row.digest
     overdue = row.state is ProposalState.PENDING and row.expires_at <= now
-    return Proposal(
-        id=row.id,
-        state=ProposalState.EXPIRED if overdue else row.state,
-        change=Change.model_validate_json(row.change) if intact else None,
-        digest=row.digest,
-        owner_version=row.owner_version,
-        filed_at=row.filed_at,
-        expires_at=row.expires_at,
-        decided_at=row.decided_at,
-        reason=row.reason,
-    )
+    state = ProposalState.EXPIRED if overdue else row.state
+    change = Change.model_validate_json(row.change) if intact else None
+    return replace(Proposal(**fields_of(Proposal, row)), state=state, change=change)

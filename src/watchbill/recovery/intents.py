@@ -16,7 +16,7 @@ from watchbill.base.digests import digest
 from watchbill.base.records import Record
 from watchbill.learning.preferences.changes import Fence
 from watchbill.ledger import Tx
-from watchbill.ledger.database import Row
+from watchbill.ledger.database import Row, fields_of
 from watchbill.recovery import plans
 from watchbill.recovery.plans import Plan
 from watchbill.recovery.states import (
@@ -215,7 +215,7 @@ def _receipt(tx: Tx, run: Row) -> Receipt:
     by_name = {row.step: row for row in tx.rows(steps.select().filter_by(run_id=run.run_id))}
     taken = [
         StepReceipt(
-            **_fields(StepReceipt, row),
+            **fields_of(StepReceipt, row),
             number=number,
             status=row.state,
             target=action.target if (action := _action(row)) else None,
@@ -223,8 +223,4 @@ def _receipt(tx: Tx, run: Row) -> Receipt:
         for number, name in enumerate(StepName, 1)
         if (row := by_name.get(name))
     ]
-    return Receipt(**_fields(Receipt, run), status=run.state, steps=tuple(taken))
-
-
-def _fields(record: type[Record], row: Row) -> dict[str, object]:
-    return {name: value for name, value in row._mapping.items() if name in record.model_fields}
+    return Receipt(**fields_of(Receipt, run), status=run.state, steps=tuple(taken))

@@ -25,7 +25,7 @@ from watchbill.learning.proofs import Tally
 from watchbill.learning.states import RULE, RuleState
 from watchbill.learning.tables import exposures, in_scope, rules
 from watchbill.ledger import Tx
-from watchbill.ledger.database import Row
+from watchbill.ledger.database import Row, fields_of
 from watchbill.ledger.prefixes import expand
 from watchbill.policy import audit
 
@@ -173,7 +173,7 @@ def _rule(tx: Tx, row: Row) -> Rule:
     attributed = Tally.of(episodes.proven(tx, tables.episodes.c.run_id.in_(exposed)))
     baseline = Tally(row.baseline_judged, row.baseline_missed)
     return Rule(
-        **{name: value for name, value in row._mapping.items() if name in Rule.model_fields},
+        **fields_of(Rule, row),
         scope=Scope(row.workspace, row.preset),
         baseline=baseline,
         attributed=attributed,

@@ -13,6 +13,7 @@ from watchbill.learning.preferences.catalog import CATALOG, Setting, Tier
 from watchbill.learning.states import PreferenceState, SignalKind
 from watchbill.learning.tables import in_scope, preference_scopes, preferences, signals
 from watchbill.ledger import Tx
+from watchbill.ledger.database import fields_of
 from watchbill.policy import owners
 
 LIFETIME = timedelta(days=90)
@@ -86,18 +87,14 @@ def in_(tx: Tx, scope: Scope) -> list[Hypothesis]:
     by_key: dict[str, list[Signal]] = {key: [] for key in CATALOG}
     given = signals.select().where(in_scope(signals, scope), signals.c.owner_version == version)
     for row in tx.rows(given.order_by(signals.c.at, signals.c.id)):
-        stored = {name: row._mapping[name] for name in ("id", "value", "kind", "run_id", "at")}
         left = 0 if row.overruled else weight(tx.now - row.at)
-        by_key[row.key].append(Signal(**stored, weight=left))
+        by_key[row.key].append(Signal(**fields_of(Signal, row), weight=left))
     held = preferences.select().where(in_scope(preferences, scope)).filter_by(owner_version=version)
     found = [
         Hypothesis(
             **dict(weigh(row.value, by_key[row.key])),
-            key=row.key,
-            value=row.value,
+            **fields_of(Hypothesis, row),
             tier=CATALOG[row.key].tier,
-            state=row.state,
-            version=row.version,
             sentence=Setting(row.key, row.value).sentence,
             signals=tuple(by_key[row.key]),
         )

@@ -21,9 +21,8 @@ class Marking(Body):
 @router.get("/briefs")
 def list_briefs(parts: Parts, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[WorkflowRun]:
     """The last written to first."""
-    return page_of(
-        store.runs_after(parts.instance.home, after, limit + 1), limit, lambda r: r.run_id
-    )
+    found, _ = store.recent_runs(parts.instance.home, limit + 1, after)
+    return page_of(found, limit, lambda run: run.run_id)
 
 
 @router.get("/briefs/{id}")

@@ -20,7 +20,7 @@ BRIEFS_A_PAGE = 20
 
 @router.get("/briefs")
 def briefs(parts: Parts, read: Read, after: Cursor = None) -> Response:
-    found = store.runs_after(parts.instance.home, after, BRIEFS_A_PAGE + 1)
+    found, _ = store.recent_runs(parts.instance.home, BRIEFS_A_PAGE + 1, after)
     page = page_of(found, BRIEFS_A_PAGE, lambda run: run.run_id)
     return render(read, "briefs", page=page)
 

@@ -1,6 +1,5 @@
 """What every form of a report says, worked out once."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 from watchbill.workflows.brief.findings import (
@@ -21,15 +20,6 @@ _NARROWED = (
     "The embedded model only chose among sentences that share a word with the topic or a "
     "dimension. Another model would read for meaning, and compare."
 )
-
-
-@dataclass(frozen=True)
-class Passage:
-    """A quote in its paragraph."""
-
-    evidence: Evidence
-    before: str
-    after: str
 
 
 class View:
@@ -117,13 +107,11 @@ class View:
         return list(plain.unread(parts, self.say))
 
     @cached_property
-    def passages(self) -> list[Passage]:
-        """All evidence, cited or not, in its surroundings."""
-        if not self.evidence:
-            return []
-        paragraphs = paragraphs_of(self._snapshot)
+    def passages(self) -> list[tuple[Evidence, str, str]]:
+        """All evidence, cited or not, with the text before and after it."""
+        texts = paragraphs_of(self._snapshot) if self.evidence else {}
         return [
-            _passage(each, paragraphs[each.material_id, each.paragraph_id])
+            (each, *surroundings(texts[each.material_id, each.paragraph_id], each.start, each.end))
             for each in self.evidence.values()
         ]
 
@@ -160,7 +148,3 @@ def _remark(mark: Mark, say: Labels) -> tuple[str, str]:
     else:
         tone = "sure" if mark.by is Judge.OWNER else "plain"
     return tone, say(who, label + note)
-
-
-def _passage(evidence: Evidence, paragraph: str) -> Passage:
-    return Passage(evidence, *surroundings(paragraph, evidence.start, evidence.end))

@@ -151,29 +151,22 @@ def find_folder(home: Home, prefix: str, scope: Scope | None = None) -> RunFolde
     return RunFolder(home, by_prefix(prefix, known, "workflow run", remedy, code="unknown-run"))
 
 
-def recent_runs(home: Home, limit: int | None) -> tuple[list[WorkflowRun], list[WatchbillError]]:
-    """The runs last written to, newest start first, and an error for each that is unreadable."""
-    runs = []
-    damaged = []
-    for folder in _last_written_first(home)[:limit]:
+def recent_runs(
+    home: Home, limit: int | None, after: str | None = None
+) -> tuple[list[WorkflowRun], list[WatchbillError]]:
+    """The runs last written to, after the one with that id, and an error for each unreadable."""
+    folders = [RunFolder(home, run_id) for run_id in _run_ids(home)]
+    folders.sort(key=lambda folder: folder.path.stat().st_mtime_ns, reverse=True)
+    ids = [folder.path.name for folder in folders]
+    runs, damaged = [], []
+    for folder in folders[ids.index(after) + 1 if after in ids else 0 :]:
         try:
             runs.append(folder.run())
         except WatchbillError as error:
             damaged.append(error)
-    return sorted(runs, key=lambda run: run.started_at, reverse=True), damaged
-
-
-def runs_after(home: Home, after: str | None, limit: int) -> list[WorkflowRun]:
-    """The readable runs, the last written to first, going on after the one with that id."""
-    folders = _last_written_first(home)
-    ids = [folder.path.name for folder in folders]
-    runs: list[WorkflowRun] = []
-    for folder in folders[ids.index(after) + 1 if after in ids else 0 :]:
-        with suppress(WatchbillError):
-            runs.append(folder.run())
         if len(runs) == limit:
             break
-    return runs
+    return runs, damaged
 
 
 def prune_runs(home: Home, before: datetime) -> int:
@@ -192,11 +185,6 @@ def refusing_failed_writes() -> Iterator[None]:
     except OSError as error:
         remedy = "Check the free space, and the permissions of that folder."
         raise WatchbillError("write-failed", f"Cannot write: {error}.", remedy) from error
-
-
-def _last_written_first(home: Home) -> list[RunFolder]:
-    folders = [RunFolder(home, run_id) for run_id in _run_ids(home)]
-    return sorted(folders, key=lambda folder: folder.path.stat().st_mtime_ns, reverse=True)
 
 
 def _run_ids(home: Home) -> list[str]:
