@@ -67,7 +67,7 @@ def test_a_placeholder_reaches_no_file_and_notes_are_taken(bench, runner):
         say("Left as it was."),
         tools=["remember", runner.shell],
     )
-    assert (reply.failure, written(bench)) == (None, [])
+    assert (kind(reply), written(bench)) == (("execution", "tools-failed"), [])
     assert "stands for a secret" in bench.server.requests[1].tool_results[0]
     assert bench.journal("result")[-1].text == "Noted as 'env'."
 

@@ -207,15 +207,25 @@ def test_a_turn_that_waited_a_day_for_its_provider_in_vain_pauses():
     )
 
 
-@pytest.mark.parametrize("away", ["ledger", pytest.param("provider", marks=pytest.mark.slow)])
-def test_a_turn_waits_for_what_is_away_and_a_cancel_ends_the_wait(driven, model, monkeypatch, away):
-    def locked(tx, automation_id):
-        raise LedgerUnavailable("ledger-busy", "The ledger is locked.", "Try again.")
+def test_a_turn_waits_for_a_ledger_that_is_away_before_it_begins(driven, settings, monkeypatch):
+    locks = [LedgerUnavailable("ledger-busy", "The ledger is locked.", "Try again.")] * 2
 
+    def last_turn(tx, automation_id):
+        if locks:
+            raise locks.pop()
+        return ""
+
+    monkeypatch.setattr(turns, "_last_turn", last_turn)
+    settings(key_env="LAB_API_KEY")  # It is not set, which ends the turn as soon as it begins.
+    driven.drive()
+
+    assert (locks, driven.turns) == ([], ["failed missing-key"])
+
+
+@pytest.mark.slow
+def test_a_turn_waits_for_its_provider_and_a_cancel_ends_the_wait(driven, model):
     model.script(busy(429, type="usage_limit_reached", resets_in_seconds=10800))
-    with assembled() as assembly, monkeypatch.context() as patch:
-        if away == "ledger":
-            patch.setattr(turns, "_last_turn", locked)
+    with assembled() as assembly:
         engine = assembly.engine
         owner.order(engine, driven.handle, {})
         owner.hand_over(driven.handle)
@@ -225,10 +235,9 @@ def test_a_turn_waits_for_what_is_away_and_a_cancel_ends_the_wait(driven, model,
 
         (waiting,) = driven.live_runs()
         wait = waiting.not_before - waiting.scheduled_at
-        assert (wait > timedelta(hours=3)) == (away == "provider")
+        assert wait > timedelta(hours=3)
         assert (driven.turns, driven.state) == (["queued None"], "executing")
 
-        patch.undo()
         driven.cli("runbook cancel job")
         sequencing.tend(engine)
         Coordinator(engine).drain(lambda: None)

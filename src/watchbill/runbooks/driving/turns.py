@@ -24,7 +24,7 @@ from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.changes.worktrees import Worktree
 from watchbill.config.agents import McpServer
 from watchbill.instance import Instance
-from watchbill.ledger import LedgerUnavailable, Tx
+from watchbill.ledger import Tx
 from watchbill.runbooks import fence, store
 from watchbill.runbooks.driving import briefing
 from watchbill.runbooks.driving.automation import DRAFTING_TOOL, SERVER
@@ -62,9 +62,6 @@ class TurnExecutor(AgentExecutor):
             work = await patiently(lambda: self._work(snapshot), cancel, Phase.SETUP)
         except Failed as error:
             return not_begun(error.failure)
-        except LedgerUnavailable as error:
-            details = (FailureClass.INFRASTRUCTURE, Phase.SETUP, error.code, error.message)
-            return not_begun(Failed(*details, error.remedy, retryable=True, retry_after=0).failure)
         definition = snapshot.definition.but(work=work)
         briefed = replace(snapshot, definition=definition)
         receipt = await super().execute(briefed, guard, cancel)
