@@ -15,7 +15,7 @@ def programs(tmp_path, monkeypatch, workspace):
     folder = tmp_path / "bin 目录"
     folder.mkdir()
     monkeypatch.setattr(
-        "watchbill.install.starters._PROGRAMS", {"claude-code": str(folder / "claude")}
+        "watchbill.install.initialising._PROGRAMS", {"claude-code": str(folder / "claude")}
     )
     return folder
 

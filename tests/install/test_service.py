@@ -45,7 +45,7 @@ def test_installing_is_idempotent_and_uninstalling_leaves_nothing(account):
     assert "up to date" in run().stdout
 
     assert "Would remove" in run("--uninstall --dry-run").stdout
-    assert "Removed" in run("--uninstall").stdout
+    assert "Removed" in CliRunner().invoke(commands, "uninstall service").stdout
     assert files(account) == []
     assert "no service" in run("--uninstall").stdout
 

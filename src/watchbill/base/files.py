@@ -42,6 +42,16 @@ def write_file(
             os.unlink(draft, dir_fd=dir_fd)
 
 
+def create_file(path: AnyPath, content: str, *, mode: int = 0o666) -> bool:
+    """Write a file unless there is one, and say whether it did. This needs no hard links."""
+    try:
+        os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
+    except FileExistsError:
+        return False
+    write_file(path, content)
+    return True
+
+
 def write_files(folder: AnyPath, contents: Mapping[str, str | bytes]) -> None:
     """Write private files, with any folders that they need."""
     for name, content in contents.items():

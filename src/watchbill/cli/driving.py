@@ -1,10 +1,13 @@
 """`watchbill runbook drive`: work through an approved runbook unattended."""
 
+import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from watchbill.app import decisions
 from watchbill.app.assembly import Assembly
 from watchbill.automations.definitions import description
 from watchbill.automations.definitions.definition import Definition
@@ -13,6 +16,7 @@ from watchbill.base.durations import format_duration
 from watchbill.base.errors import BadInput
 from watchbill.base.findings import count
 from watchbill.base.interrupts import stopping_on_signals
+from watchbill.base.unattended import require_owner
 from watchbill.cli.output import Json, local, note, one_line, show
 from watchbill.cli.run_reports import StepPrinter
 from watchbill.cli.runbook import Id, print_status, say_who_drives
@@ -23,7 +27,7 @@ from watchbill.runbooks.driving.owner import Driver
 from watchbill.runbooks.driving.sequencing import has_work
 from watchbill.runbooks.model.runbook import RunbookDetails
 from watchbill.runbooks.model.status import Status
-from watchbill.runbooks.operations import lookup
+from watchbill.runbooks.operations import lookup, start
 from watchbill.runbooks.operations.handle import RunbookHandle
 from watchbill.sandbox import overview
 
@@ -64,6 +68,9 @@ def drive(
     detach: Annotated[
         bool, typer.Option("--detach", help="Leave the work to `watchbill serve`, and return.")
     ] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="Approve its draft without being asked.")
+    ] = False,
     stop: Annotated[
         bool, typer.Option("--stop", help="Stop driving. The runbook stays as it is.")
     ] = False,
@@ -84,13 +91,14 @@ def drive(
         "max_output_tokens": max_output_tokens,
     }
     given = {name: value for name, value in options.items() if value is not None}
-    if stop and (given or worktree or detach):
+    if stop and (given or worktree or detach or yes):
         raise BadInput("usage", "--stop goes with no other option.", "Give it alone.")
     with assembled() as assembly:
         handle = lookup.by_id(assembly.instance, Path(), run_id, anywhere=True)
         if stop:
             show(owner.stop(assembly.engine, handle), as_json, print_status)
             return
+        _take_approval(assembly, handle, ask=not yes)
         if definition := owner.order(assembly.engine, handle, given, in_worktree=worktree):
             _announce(handle, definition)
         status = (
@@ -101,6 +109,23 @@ def drive(
             say_who_drives(assembly.instance, status)
         elif status.state != "completed":
             raise typer.Exit(1)
+
+
+def _take_approval(assembly: Assembly, handle: RunbookHandle, *, ask: bool) -> None:
+    """Without a yes the proposal stays pending, and the runbook then refuses to begin."""
+    require_owner("drive a runbook")
+    proposal = start.to_approve(handle)
+    if proposal is None or proposal.change is None:
+        return
+    note(f"{proposal.change.summary}\n\n{proposal.change.diff}\n")
+    if ask:
+        note("Approve this, and start? [y/N]")
+        answer = ""
+        with suppress(OSError, ValueError):  # There may be nothing to read from.
+            answer = sys.stdin.readline()
+        if answer.strip().lower() not in ("y", "yes"):
+            return
+    decisions.approve(assembly, proposal.id, proposal.digest)
 
 
 def _listed(values: list[str] | None) -> list[str] | None:

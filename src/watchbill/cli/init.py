@@ -10,7 +10,7 @@ from watchbill.base.unattended import require_owner
 from watchbill.cli.output import Json, fields, say, show
 
 if TYPE_CHECKING:
-    from watchbill.install.starters import Start
+    from watchbill.install.initialising import Start
 
 commands = typer.Typer()
 
@@ -24,7 +24,7 @@ def init(
 ) -> None:
     """Find your keys and hosts, and write a configuration and a first automation."""
     from watchbill.base.home import Home
-    from watchbill.install.starters import initialise
+    from watchbill.install.initialising import initialise
 
     require_owner("write the configuration")
     show(initialise(Home.find(), Path.cwd(), save_keys=save_keys), as_json, _print_start)
@@ -47,6 +47,7 @@ def _print_start(start: "Start") -> None:
     steps = [
         (f"watchbill run {file}", "try it now"),
         (f"watchbill apply {file}", "schedule it"),
+        ("watchbill new", "list the recipes for other jobs"),
         ("watchbill serve", "keep the schedule; `watchbill open` then shows the console"),
         ("watchbill install service", "or keep it without a terminal"),
         *((f"watchbill install {host}", "give that agent the tools") for host in start.hosts),

@@ -15,9 +15,14 @@ install = typer.Typer(
     help="Plug Watchbill into a host, or run it as a service.", no_args_is_help=True
 )
 commands.add_typer(install, name="install")
+removal = typer.Typer(help="Undo an install.", no_args_is_help=True)
+commands.add_typer(removal, name="uninstall")
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would change, and stop.")]
-Uninstall = Annotated[bool, typer.Option("--uninstall", help="Remove what was installed.")]
+Uninstall = Annotated[bool, typer.Option("--uninstall", help="As `watchbill uninstall`.")]
+Program = Annotated[
+    str | None, typer.Option(metavar="PATH", help="The host's program, if not on PATH.")
+]
 
 
 def install_host(
@@ -36,9 +41,7 @@ def install_host(
     preset: Annotated[
         str | None, typer.Option(metavar="NAME", help="The preset of what the agent proposes.")
     ] = None,
-    command: Annotated[
-        str | None, typer.Option(metavar="PATH", help="The host's program, if not on PATH.")
-    ] = None,
+    command: Program = None,
     dry_run: DryRun = False,
     uninstall: Uninstall = False,
     as_json: Json = False,
@@ -79,6 +82,12 @@ def install_host(
         _print_next(installation)
 
 
+def uninstall_host(
+    context: typer.Context, command: Program = None, dry_run: DryRun = False, as_json: Json = False
+) -> None:
+    install_host(context, command=command, dry_run=dry_run, uninstall=True, as_json=as_json)
+
+
 for _host, _title in (
     ("dsh", "DeepSeek Harness"),
     ("claude-code", "Claude Code"),
@@ -88,6 +97,7 @@ for _host, _title in (
         f"Give {_title} the tools, the skills and the guard. An option left out stays as it was."
     )
     install.command(_host, help=_about)(install_host)
+    removal.command(_host, help=f"Take Watchbill out of {_title}.")(uninstall_host)
 
 
 @install.command("service")
@@ -122,6 +132,12 @@ def install_service(
         say(f"Wrote {unit.path}" if changed else f"{unit.path} is up to date.")
         _print_commands("To start it, and keep it running, run:", next_commands)
         say(f"\nA service does not see your shell's variables. Put keys in {home.secrets_file}")
+
+
+@removal.command("service")
+def uninstall_service(dry_run: DryRun = False, as_json: Json = False) -> None:
+    """Remove the unit or agent that `watchbill install service` wrote."""
+    install_service(dry_run=dry_run, uninstall=True, as_json=as_json)
 
 
 def _families(typed: list[str]) -> list[str]:

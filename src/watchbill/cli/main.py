@@ -21,6 +21,7 @@ from watchbill.cli import (
     inbox,
     init,
     install,
+    job_files,
     ledger,
     memory,
     oversight,
@@ -35,7 +36,7 @@ from watchbill.cli.output import note, print_json, say
 
 _RUNBOOKS = "Govern a long task: an approved plan, checked evidence, a pause that holds."
 _PANELS = {
-    "Automations": [automations.commands, runs.commands, memory.commands, calendar.commands],
+    "Automations": [each.commands for each in (job_files, automations, runs, memory, calendar)],
     "The owner": [
         inbox.commands,
         decisions.commands,

@@ -17,6 +17,7 @@ from watchbill.cli.session import instance_alone
 from watchbill.instance import Instance
 from watchbill.ledger import duty
 from watchbill.runbooks import store
+from watchbill.runbooks.folder import DRAFT, inside
 from watchbill.runbooks.model.messages import meanwhile, one_line
 from watchbill.runbooks.model.requests import Checkpoint, Ending, Finish, Pause
 from watchbill.runbooks.model.status import DriveStatus, Status
@@ -50,10 +51,25 @@ Risks = Annotated[list[str] | None, _many("--risk", "TEXT", "A risk that remains
 
 
 @commands.command()
-def new(run_id: Id, as_json: Json = False) -> None:
-    """Write a draft to fill in, with this folder as the workspace."""
+def new(
+    run_id: Id,
+    goal: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="What is true when the work is done.")
+    ] = None,
+    checks: Annotated[
+        list[str] | None, _many("--check", "COMMAND", "What exits 0 when it is.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Write a draft, with this folder as the workspace: complete, or else one to fill in."""
+    if (goal is None) != (checks is None):
+        remedy = 'Give both, as in: --goal "Export the stock as CSV." --check "pytest -q"'
+        raise BadInput("usage", "--goal and --check go together.", remedy)
     with _named(run_id) as handle:
-        show(start.draft(handle), as_json, print_status)
+        if goal is None or checks is None:
+            show(start.draft(handle), as_json, print_status)
+        else:
+            show(start.draft_from_goal(handle, goal, checks), as_json, _print_drafted)
 
 
 @commands.command()
@@ -317,6 +333,11 @@ def print_status(status: Status) -> None:
     say(f"\n{status.next}")
     if status.notice:
         say(f"\n{status.notice}")
+
+
+def _print_drafted(status: Status) -> None:
+    say(f"Wrote {inside(status.run_id) / DRAFT}")
+    say(f"To read it, approve it and start: watchbill runbook drive {status.run_id}")
 
 
 def _drive_in_words(drive: DriveStatus) -> str:

@@ -100,13 +100,17 @@ def test_a_folder_of_the_owners_is_neither_filled_nor_removed(install, plugin):
     assert [path.name for path in plugin.iterdir()] == ["SKILL.md"]
 
 
-def test_another_home_takes_over_only_after_an_uninstall(install, plugin, tmp_path, monkeypatch):
+def test_another_home_takes_over_only_after_an_uninstall(
+    cli, install, plugin, tmp_path, monkeypatch
+):
     install()
     other = tmp_path / "the owner's $home 家"
     monkeypatch.setenv("WATCHBILL_HOME", str(other))
 
     assert install(code=1)["error"]["code"] == "other-home"
-    install("--uninstall")
+    assert cli.json("uninstall claude-code --dry-run")["changes"]
+    cli("uninstall claude-code")
+    assert not plugin.exists()
     assert install()["guard_live"]
     hooks = json.loads((plugin / "hooks/hooks.json").read_text())["hooks"]
     assert shlex.split(hooks["PreToolUse"][0]["hooks"][0]["command"])[-1] == str(other)

@@ -157,6 +157,12 @@ def of_kind(tx: Tx, kind: str) -> list[Automation]:
     return [each for each in found if each.definition and each.definition.work.kind == kind]
 
 
+def workspaces(tx: Tx) -> dict[str, str]:
+    """By id, those of the active and paused automations."""
+    query = sa.select(automations.c.id, automations.c.workspace).where(_IS_PRESENT)
+    return {row.id: row.workspace for row in tx.rows(query)}
+
+
 def files_in(tx: Tx, folder: Path) -> dict[str, Path]:
     """By id, the file of each active or paused automation that came from directly in a folder."""
     query = sa.select(automations.c.id, automations.c.file).where(

@@ -21,8 +21,11 @@ from watchbill.config.automations import Limits
 
 
 def as_file(definition: Definition, config: Config) -> str:
+    return as_text(_keys(definition, config))
+
+
+def as_text(keys: dict[str, Any]) -> str:
     """TOML, or else front matter for what that cannot hold, such as a schema with a null."""
-    keys = _keys(definition, config)
     with suppress(ValueError, TypeError):
         text = tomlkit.dumps({key: _laid_out(value) for key, value in keys.items()})
         if tomllib.loads(text) == keys and text.replace("\n", "").replace("\t", "").isprintable():

@@ -5,6 +5,7 @@ money is mostly given back when a run ends, so a task waits for that rather than
 Nothing waits unless another run is under way, so nothing waits for ever.
 """
 
+import os
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import PurePath
@@ -18,6 +19,7 @@ from watchbill.automations.runs.tasks import Claim
 from watchbill.automations.tables import tasks as table
 from watchbill.base.failures import Failed
 from watchbill.base.paths import is_within
+from watchbill.base.userfiles import user_path
 from watchbill.config import Config
 from watchbill.ledger import Tx
 from watchbill.policy import budgets
@@ -92,11 +94,15 @@ class Contention:
         return [Claim(task, known[digest], digest) for task, digest in active if digest in known]
 
 
+def _account_home() -> str:
+    return os.path.realpath(user_path("~"))
+
+
 def _changes_workspace(claim: Claim) -> bool:
     """A preview has no tools, and an isolated run has a folder of its own."""
     work = claim.definition.work
-    if work.kind == "command":
-        return claim.task.is_production
+    if work.kind == "command":  # One in the account's home, as cron's are, would hold up all work.
+        return claim.task.is_production and claim.definition.workspace != _account_home()
     if work.kind != "agent" or work.isolate or not claim.task.is_production:
         return False
     host = HOSTS.get(work.agent.runner)

@@ -38,7 +38,7 @@ def _examine(installation: Installation) -> Iterator[Finding]:
     except (WatchbillError, OSError) as error:
         if not isinstance(error, WatchbillError):
             error = Refused("plugin-outdated", f"{error}.", "Check its permissions.")
-        way_out = f"To stop using it: watchbill install {host} --uninstall"
+        way_out = f"To stop using it: watchbill uninstall {host}"
         remedies = (programs.how_to_select(installation), error.remedy, way_out)
         yield Finding(
             code=error.code,

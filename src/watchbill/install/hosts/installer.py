@@ -90,7 +90,7 @@ def plan_install(installation: Installation) -> list[Step]:
         owner = _home_of_folder(installation)
         if owner not in (None, installation.home):
             message = f"This host is guarded for another Watchbill home, {owner}."
-            remedy = f"Run `watchbill install {installation.host} --uninstall` first."
+            remedy = f"Run `watchbill uninstall {installation.host}` first."
             raise Refused("other-home", message, remedy)
         writing = outdated(installation)
         connecting = list(HOSTS[installation.host].connect(installation, changed=bool(writing)))

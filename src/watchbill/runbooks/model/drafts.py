@@ -1,6 +1,8 @@
 """Drafts: prose with exactly one fenced block of JSON, which is the contract."""
 
 import json
+from collections.abc import Sequence
+from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
 from watchbill.base.digests import digest_bytes
@@ -86,6 +88,32 @@ def template(run_id: str) -> str:
     }
     prose = f"# {run_id}\n\nWrite the background, assumptions and open questions here."
     return around(json.dumps(contract, indent=2, ensure_ascii=False), prose)
+
+
+def from_goal(run_id: str, goal: str, checks: Sequence[str]) -> str:
+    """A complete draft: one milestone, which is reached when every check passes."""
+    goal = goal.strip()
+    verifications = [
+        {"id": f"V{number}", "description": f"The owner's check {number}.", "command": command}
+        for number, command in enumerate(checks, start=1)
+    ]
+    contract = {
+        "run_id": run_id,
+        "title": shorten(goal.partition("\n")[0], 80, placeholder="...").strip(".") or run_id,
+        "desired_effect": goal,
+        "plan_summary": "Study the code, make the changes that the goal needs, and run the checks.",
+        "success_criteria": [
+            {"id": f"AC{number}", "description": f"V{number} passes.", "verification": f"V{number}"}
+            for number in range(1, len(checks) + 1)
+        ],
+        "milestones": [{"id": "M1", "title": "Reach the goal", "expected_outcome": goal}],
+        "verifications": verifications,
+        "constraints": [
+            "Do not weaken or work around a check.",
+            "Change only what the goal needs.",
+        ],
+    }
+    return around(json.dumps(contract, indent=2, ensure_ascii=False), f"# {run_id}")
 
 
 def prose_of(text: str) -> str:

@@ -1,7 +1,10 @@
 """The Start Gate: from a draft to the first revision, by way of the owner."""
 
+from collections.abc import Sequence
+
 from watchbill.base.errors import BadInput, Refused
 from watchbill.base.findings import some
+from watchbill.policy.proposals import Proposal, ProposalState
 from watchbill.runbooks import store
 from watchbill.runbooks.files import reports
 from watchbill.runbooks.folder import DRAFT
@@ -28,6 +31,27 @@ def draft(handle: RunbookHandle, text: str | None = None) -> Status:
     if data is not None:
         folder.write(DRAFT, data)
     return handle.publish()
+
+
+def draft_from_goal(handle: RunbookHandle, goal: str, checks: Sequence[str]) -> Status:
+    """Write a complete draft, in place of nothing but an untouched template."""
+    text = drafts.from_goal(handle.run_id, goal, checks)
+    replaceable = (None, drafts.template(handle.run_id).encode(), text.encode(errors="replace"))
+    if drafts.read(handle.folder) not in replaceable:
+        remedy = "Edit or delete it, or choose another id."
+        raise BadInput("draft-exists", f"There is a {handle.folder.path(DRAFT)} already.", remedy)
+    return draft(handle, text)
+
+
+def to_approve(handle: RunbookHandle) -> Proposal | None:
+    """What the owner must approve before it can begin, from the draft as it is now."""
+    details = handle.read()
+    if details.runbook.state is not State.DEFINING:
+        return None
+    if details.proposal is None or details.proposal.state is not ProposalState.APPROVED:
+        prepare(handle)
+    proposal = handle.read().proposal
+    return proposal if proposal and proposal.state is ProposalState.PENDING else None
 
 
 def prepare(handle: RunbookHandle) -> Status:

@@ -9,7 +9,6 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -19,10 +18,11 @@ from watchbill.agents.hosts.catalog import HOSTS
 from watchbill.agents.resolve import resolve_agent
 from watchbill.base import git
 from watchbill.base.errors import missing_extra
-from watchbill.base.files import write_file
+from watchbill.base.files import PRIVATE, create_file, write_file
 from watchbill.base.home import Home
 from watchbill.base.secrets import Secrets, names_in_file
 from watchbill.config import Config, load_config
+from watchbill.install import recipes
 from watchbill.sandbox import overview
 
 _PROGRAMS = {"claude-code": "claude", "codex": "codex"}
@@ -51,11 +51,9 @@ def initialise(home: Home, folder: Path, *, save_keys: bool) -> Start:
 
     agent = resolve_agent(load_config(home))
     in_repository = git.is_inside(folder)
-    name = (
-        "commit-digest.toml" if in_repository and not agent.model.embedded else "disk-report.toml"
-    )
-    if _create(folder / name, (files(__name__) / name).read_text(encoding="utf-8"), mode=0o666):
-        written.append(folder / name)
+    recipe = "commit-digest" if in_repository and not agent.model.embedded else "disk-report"
+    first = recipes.write(recipes.RECIPES[recipe], folder, home)
+    written += [first.file] if first.is_new else []
 
     unsaved = sorted(models.keys() - names_in_file(home))
     if save_keys and unsaved:
@@ -67,7 +65,7 @@ def initialise(home: Home, folder: Path, *, save_keys: bool) -> Start:
         model=str(agent.model),
         runner=agent.runner,
         config=home.config_file,
-        automation=folder / name,
+        automation=first.file,
         written=tuple(written),
         notes=(
             *overview.notes(),
@@ -104,7 +102,7 @@ def _configure(home: Home, models: dict[str, str], programs: dict[str, str]) -> 
     if text != keyless and file.is_file() and file.read_bytes() == keyless.encode():
         write_file(file.resolve(), text)
         return True
-    return _create(file, text, mode=0o600)
+    return create_file(file, text, mode=PRIVATE)
 
 
 def _settings(models: dict[str, str], programs: dict[str, str]) -> Iterator[str]:
@@ -120,15 +118,6 @@ def _settings(models: dict[str, str], programs: dict[str, str]) -> Iterator[str]
         yield f'[presets.{name}]\nrunner = "{name}"\nmodel = "{model}"'
         yield f"command = {json.dumps(program, ensure_ascii=False)}"
         yield f"# login = true  # Your subscription in place of a key. {_ABOUT_A_LOGIN}\n"
-
-
-def _create(file: Path, text: str, mode: int) -> bool:
-    try:
-        file.touch(mode, exist_ok=False)
-    except FileExistsError:
-        return False
-    write_file(file, text)
-    return True
 
 
 def _save(home: Home, names: list[str]) -> None:

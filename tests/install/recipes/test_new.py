@@ -1,0 +1,92 @@
+"""`watchbill new`, and what it finds out about a repository."""
+
+import pytest
+
+from tests.support.repositories import NODE, PYTHON, SHELL, commit, git, write
+from watchbill.install.recipes.repository import examine
+
+UNITTEST = "import unittest\nclass A(unittest.TestCase): ..."
+
+
+def test_every_listed_recipe_applies_as_it_is_written(cli, wb, workspace):
+    commit(workspace, PYTHON)
+    (workspace / "任务 jobs").mkdir()
+    names = [each["name"] for each in cli.json("new")]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir("任务 jobs")
+        made = {name: cli.json("new", name) for name in names}
+
+    applied = {each.id: each for each in wb.apply("任务 jobs")}
+    assert sorted(applied) == sorted(names)
+    assert applied["triage-issues"].definition.workspace == str(workspace)
+    assert "no remote of this repository is there" in made["review-pr"]["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("files", "tests", "setup"),
+    [
+        (SHELL | PYTHON, "make test", None),
+        (NODE | {"package-lock.json": "{}"}, "npm test", "npm ci"),
+        (NODE | {"pnpm-lock.yaml": "", "node_modules/a": ""}, "pnpm test", None),
+        ({"package.json": r'{"scripts": {"test": "echo \"Error: no test\""}}'}, None, None),
+        (PYTHON | {"uv.lock": ""}, "python3 -m pytest -q", "uv sync --locked"),
+        ({"tests/test_a.py": UNITTEST}, "python3 -m unittest discover -s tests", None),
+        ({"Cargo.toml": ""}, "cargo test", "cargo fetch"),
+        ({"test.sh": "#!/bin/sh"}, "./test.sh", None),
+    ],
+)
+def test_the_test_command_is_found(workspace, files, tests, setup):
+    commit(workspace, files)
+
+    found = examine(workspace)
+
+    assert (found.test_command, found.setup) == (tests, setup)
+
+
+def test_the_default_branch_is_found_from_any_other(workspace, tmp_path):
+    commit(tmp_path / "origin", SHELL)
+    git(tmp_path / "origin", "branch", "--move", "stable")
+    git(workspace, "clone", tmp_path / "origin", ".")
+    git(workspace, "switch", "--create", "topic")
+    assert examine(workspace / "tools").base == "origin/stable"
+
+    git(workspace, "remote", "remove", "origin")
+    git(workspace, "branch", "master")
+    assert examine(workspace).base == "master"
+
+
+def test_what_cannot_be_fitted_is_refused_with_the_remedy(cli, wb, workspace):
+    assert "first commit" in cli("new fix-tests", code=2).err
+    commit(workspace, {"a.txt": "a"})
+    assert '--check "COMMAND"' in cli("new fix-tests", code=2).err
+    assert "Did you mean 'fix-tests'" in cli("new fx-tests", code=2).err
+    assert "not the address" in cli("new watch ftp://example.com", code=2).err
+
+    check = 'grep -q "a: #\'{{ 文 }}" a.txt &&\n true'
+    cli("new Fix_Tests --check", check)
+
+    assert wb.apply("fix-tests.md")[0].definition.work.verify == check
+
+
+def test_no_file_is_replaced(cli, workspace):
+    write(workspace, {"watch.md": "Mine."})
+
+    assert "there already" in cli("new watch").out
+    assert (workspace / "watch.md").read_text() == "Mine."
+
+
+def test_ids_do_not_clash_whether_or_not_the_other_was_applied(cli, wb, tmp_path, monkeypatch):
+    folders = [tmp_path / name for name in ("a/api", "b/api", "c/api")]
+    for folder in folders:
+        commit(folder, {})
+        monkeypatch.chdir(folder)
+        cli("new commit-digest")
+        if folder == folders[0]:
+            wb.apply(folder)
+
+    assert [each.id for each in wb.apply(*folders)] == [
+        "commit-digest",
+        "commit-digest-api",
+        "commit-digest-api-2",
+    ]
