@@ -41,7 +41,7 @@ def test_markdown_as_people_save_it_is_the_same(wb, lab, workspace):
     typed = JOB.replace("---\nschedule", "\n--- \n\nSchedule").replace(
         "shared\n", "shared\nname:\n"
     )
-    (workspace / "job.MD").write_bytes(b"\xef\xbb\xbf" + typed.replace("\n", "\r\n").encode())
+    (workspace / "job.MD").write_bytes(b"\xef\xbb\xbf" + typed.replace("\n", " \r\n").encode())
 
     assert wb.apply("job.MD")[0].digest == clean.digest
 

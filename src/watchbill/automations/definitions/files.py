@@ -66,6 +66,11 @@ def parse(written: Written) -> Parsed:
     return Parsed(keys, source, path.absolute().parent, path.parent.resolve() / path.name)
 
 
+def as_prompt(prose: str) -> str:
+    """Editors add and remove spaces at the ends of lines, which must not count as a change."""
+    return "\n".join(map(str.rstrip, prose.split("\n")))
+
+
 def in_folder(folder: Path, known: Collection[Path]) -> Iterator[Path]:
     """The automations directly in it. A `known` file counts whatever it has come to hold."""
     real = folder.resolve()
@@ -124,4 +129,4 @@ def _parse_markdown(text: str, start: int, name: str) -> tuple[dict[str, Any], S
         remedy = "Remove one. To give a command's output to the model, name it in context."
         both = BadInput("invalid-input", "The text below the keys is a prompt already.", remedy)
         raise source.blame(other[:1], both)
-    return keys | {"prompt": body}, source
+    return keys | {"prompt": as_prompt(body)}, source

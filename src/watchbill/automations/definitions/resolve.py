@@ -70,7 +70,7 @@ class Draft:
         if draft.form.prompt_file is None:
             return draft
         with draft.blaming("prompt_file"):
-            text = read_text(parsed.folder / user_path(draft.form.prompt_file))
+            text = files.as_prompt(read_text(parsed.folder / user_path(draft.form.prompt_file)))
             prompt = Source(draft.form.prompt_file).validate(_Prompt, {"prompt": text}).prompt
         return replace(draft, form=draft.form.but(prompt=prompt, prompt_file=None))
 
