@@ -39,7 +39,7 @@ def test_markdown_and_toml_with_a_prompt_file_give_one_definition(wb, lab, works
 def test_markdown_as_people_save_it_is_the_same(wb, lab, workspace):
     (clean,) = wb.apply(Text(JOB, workspace, "job.md"))
     typed = JOB.replace("---\nschedule", "\n--- \n\nSchedule").replace(
-        "shared\n", "shared\nname:\n"
+        "shared\n", "Shared\nname:\n"
     )
     (workspace / "job.MD").write_bytes(b"\xef\xbb\xbf" + typed.replace("\n", " \r\n").encode())
 

@@ -14,20 +14,23 @@ def writes(files):
 
 
 def test_fix_tests_leaves_a_verified_branch_and_calls_no_model_while_they_pass(
-    cli, model, workspace, applied, after
+    cli, wb, model, workspace, after
 ):
     commit(workspace, SHELL)
     cli("init")
-    applied("fix-tests")
-    model.script(writes(FIX), say("The sum subtracted."))
+    cli("new fix-tests")
+    model.script(*[writes(FIX), say("The sum subtracted.")] * 2)
+    assert cli.json("run fix-tests.md --dry-run")["status"] == "succeeded"
+    assert git(workspace, "branch", "--format=%(refname:short)") == "main"
+    wb.apply("fix-tests.md")
 
     run = after("1d")
 
     assert "The tests exited with 2" in model.requests[0].prompt
     assert run.verification.summary.startswith("failed before, passes now")
     assert git(workspace, "diff", "--name-only", "main", run.branch.name) == "add.sh"
-    commit(workspace, FIX)
-    assert (after("1d").diagnostic.code, len(model.requests)) == ("context-empty", 2)
+    assert wb.approve(run.run_id).state == "approved"
+    assert (after("1d").diagnostic.code, len(model.requests)) == ("context-empty", 4)
 
 
 @pytest.mark.slow

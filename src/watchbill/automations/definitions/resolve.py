@@ -34,7 +34,7 @@ from watchbill.base.userfiles import Source, read_text, user_path
 from watchbill.changes import bases
 from watchbill.changes.checks import patterns
 from watchbill.config import Config
-from watchbill.config.automations import Limits, Overlap
+from watchbill.config.automations import BudgetChoice, Limits, Overlap
 from watchbill.delivery.routes import is_live, route_to
 from watchbill.policy.owners import Owner
 from watchbill.sandbox.planning import settle
@@ -119,7 +119,7 @@ def resolve(draft: Draft, config: Config, owner: Owner, routines: Routines) -> S
         max_retries=form.max_retries,
         retry_backoff=form.retry_backoff,
         limits=limits_for(work, form.limits),
-        budget=form.budget,
+        budget=_budget(form.budget, config),
         route=route,
         notice_route=notice_route,
         suppress_exact=form.suppress_exact,
@@ -177,6 +177,12 @@ def _preset(typed: str, config: Config) -> str:
         remedy = f"{suggest(typed, known.values())} Presets are [presets.NAME] in config.toml."
         raise BadInput("unknown-preset", f"There is no preset {typed!r}.", remedy)
     return typed if typed in config.presets else known[typed.casefold()]
+
+
+def _budget(typed: BudgetChoice | None, config: Config) -> BudgetChoice | None:
+    if not isinstance(typed, str) or typed in config.budgets:
+        return typed
+    return next((name for name in config.budgets if name.casefold() == typed.casefold()), typed)
 
 
 def _queue(form: AutomationForm, work: Work, config: Config) -> str | None:
