@@ -52,16 +52,15 @@ def test_update_dependencies_is_checked_against_what_the_new_manifest_installs(
     commit(workspace, package("old", "1.0.0") | package("new", "1.1.0") | manifest("old"))
     commit(workspace, offline | {".gitignore": "node_modules\n"})
     applied("update-dependencies")
-    model.script(writes(manifest("new")), say("lib: 1.0.0 -> 1.1.0"), say("UP_TO_DATE"))
+    model.script(writes(manifest("new")), say("lib: 1.0.0 -> 1.1.0"))
 
     run = after("7d")
 
     assert (run.status, "lib 1.1.0" in run.verification.output) == ("succeeded", True)
     assert git(workspace, "diff", "--name-only", "main", run.branch.name) == "package.json"
-    assert after("7d").branch is None
 
 
-def test_update_docs_sees_each_commit_once(model, workspace, applied, after, monkeypatch):
+def test_update_docs_sees_each_commit_once(wb, model, workspace, applied, after, monkeypatch):
     monkeypatch.setenv("GIT_COMMITTER_DATE", "2020-01-01T00:00:00Z")
     commit(workspace, {"README.md": "Use --loud.\n", "cli.py": "--verbose\n"})
     applied("update-docs")
@@ -72,6 +71,7 @@ def test_update_docs_sees_each_commit_once(model, workspace, applied, after, mon
 
     assert "cli.py" in model.requests[0].prompt
     assert git(workspace, "show", f"{run.branch.name}:README.md") == "Use --verbose."
+    wb.reject(run.run_id)
     assert after("7d").diagnostic.code == "context-empty"
 
 

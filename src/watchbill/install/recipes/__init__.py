@@ -107,7 +107,9 @@ def write(
         "server_file": os.path.relpath(folder / _GITHUB_SERVER, workspace),
         **fitted,
     }
-    create_file(file, _render(template + recipe.suffix, values))
+    # A TOML template spells its id out, since `make run` runs one of them as it is.
+    text = _render(template + recipe.suffix, values)
+    create_file(file, text.replace(f'\nid = "{name}"\n', f'\nid = "{values["id"]}"\n', 1))
     if Needs.COMMENTS in recipe.needs:
         create_file(folder / _GITHUB_SERVER, _render(_GITHUB_SERVER, {}))
     return Made(file, is_new=True, fitted=fitted, notes=tuple(_notes(recipe, repository, home)))
