@@ -1,5 +1,6 @@
 """Every address here is a listener that the test made."""
 
+import asyncio
 import select
 import socket
 import threading
@@ -92,14 +93,34 @@ def test_a_wildcard_admits_no_name_that_resolves_to_a_private_address(confined, 
     assert notes.connections == [("a.lab.test", port, False), ("b.test", port, True)]
 
 
-def test_an_open_network_still_leaves_the_accounts_sockets_out(backend, confined, tmp_path_factory):
-    path = str(tmp_path_factory.mktemp("s") / "s")
-    with socket.create_server(("127.0.0.1", 0)) as tcp, socket.socket(socket.AF_UNIX) as unix:
-        unix.bind(path)
-        unix.listen()
-        confined(f"{connects(tcp.getsockname())}; {connects(path, '1')}", network="open")
+def test_an_open_network_leaves_out_this_machines_services_until_one_is_listed(
+    backend, confined, notes
+):
+    with site() as listed, site() as other:
+        port = other.server_port
+        names = ("127.0.0.1", "localhost", "0.0.0.0", "[::ffff:127.0.0.1]", "2130706433")
+        asking = [get(f"{name}:{port}") for name in names]
+        good = f"127.0.0.1:{listed.server_port}"
+        confined(connects(("127.0.0.1", port)), through_the_proxy(*asking), network="open")
+        confined(through_the_proxy(get(good, "/listed"), asking[0]), network=["*", good])
 
-        assert select.select([tcp, unix], [], [], 0)[0] == [tcp]
+        assert select.select([other], [], [], 0)[0] == []
+    assert (listed.asked, other.asked) == (["/listed"], [])
+    assert [allowed for *_, allowed in notes.connections] == [*[False] * 5, True, False]
+
+
+def test_an_open_network_reaches_other_machines_and_journals_it(
+    backend, confined, notes, monkeypatch
+):
+    connect, resolve = asyncio.open_connection, socket.getaddrinfo
+    elsewhere = "192.0.2.1"
+    monkeypatch.setattr(socket, "getaddrinfo", lambda _, *rest: resolve(elsewhere, *rest))
+    with site() as far:
+        routes = {(elsewhere, 80): far.server_address}
+        monkeypatch.setattr(asyncio, "open_connection", lambda *to: connect(*routes[to]))
+        confined(through_the_proxy(get("packages.test", "/one")), network="open")
+
+    assert (far.asked, notes.connections) == (["/one"], [("packages.test", 80, True)])
 
 
 @pytest.mark.parametrize(

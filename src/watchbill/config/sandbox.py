@@ -8,6 +8,8 @@ from watchbill.base.records import Form
 
 OFF: Final = "off"
 OPEN: Final = "open"
+ANY_HOST: Final = "*"
+"""In a list, what "open" is by itself: every host but this machine."""
 
 
 def _check_entry(text: str) -> str:
@@ -46,6 +48,10 @@ class Allowed(Form):
     network: Network = ()
     read: Entries = ()
     write: Entries = ()
+
+    @property
+    def hosts(self) -> tuple[str, ...]:
+        return (ANY_HOST,) if self.network == OPEN else self.network
 
 
 SandboxChoice = Annotated[

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from watchbill.base.failures import Failed
 from watchbill.base.findings import Finding
-from watchbill.config.sandbox import OFF, OPEN, SandboxChoice
+from watchbill.config.sandbox import ANY_HOST, OFF, SandboxChoice
 
 
 def in_words(choice: SandboxChoice) -> str:
@@ -14,10 +14,8 @@ def in_words(choice: SandboxChoice) -> str:
     parts = [f"changes {', '.join(['the workspace', *choice.write])}"]
     if choice.read:
         parts.append(f"reads {', '.join(choice.read)}")
-    if choice.network == OPEN:
-        parts.append("the network is open, this machine's services included")
-    else:
-        parts.append(f"connects to {', '.join(choice.network)}" if choice.network else "no network")
+    hosts = ["any other machine" if host == ANY_HOST else host for host in choice.hosts]
+    parts.append(f"connects to {', '.join(hosts)}" if hosts else "no network")
     return "; ".join(parts)
 
 

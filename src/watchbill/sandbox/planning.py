@@ -12,7 +12,7 @@ from pathlib import Path
 from watchbill.base.errors import BadInput
 from watchbill.base.home import Home
 from watchbill.config import load_config
-from watchbill.config.sandbox import OFF, OPEN, Allowed, SandboxChoice
+from watchbill.config.sandbox import ANY_HOST, OFF, Allowed, SandboxChoice
 from watchbill.sandbox import repository, scratch, toolchains
 from watchbill.sandbox.allowed_hosts import parse_host
 from watchbill.sandbox.reach import Access, Reach, Rule
@@ -38,8 +38,8 @@ def settle(choice: SandboxChoice, folder: Path, *, here: bool = True) -> Sandbox
     """
     if choice == OFF:
         return choice
-    if choice.network != OPEN:
-        for entry in choice.network:
+    for entry in choice.hosts:
+        if entry != ANY_HOST:
             parse_host(entry, "sandbox.network")
 
     def real(typed: str) -> str:
@@ -89,7 +89,7 @@ def plan(
         *(rule for each in surveys for env in each.environments for rule in python_of(env)),
         *(Rule(path, Access.READ) for path in read),
     ]
-    reach = Reach(workspace, network=choice.network).adding(
+    reach = Reach(workspace, network=choice.hosts).adding(
         *(rule for rule in readable if not any(map(rule.inside.is_relative_to, writable))),
         *(Rule(path, Access.WRITE) for path in writable),
     )

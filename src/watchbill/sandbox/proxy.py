@@ -6,17 +6,19 @@ reported before it is made. The proxy does not look inside TLS.
 
 import asyncio
 import base64
-import ipaddress
 import socket
 from asyncio import StreamReader, StreamWriter
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, closing, suppress
+from ipaddress import IPv4Address, IPv6Address, ip_address
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
+import psutil
 from httpx2 import URL, InvalidURL
 
 from watchbill.base.network import is_this_machine
+from watchbill.config.sandbox import ANY_HOST
 from watchbill.sandbox.allowed_hosts import parse_host
 
 MAX_AT_ONCE = 128
@@ -34,14 +36,30 @@ class Proxy:
         """On the machine's loopback, once it is open."""
         self.own_ports: set[int] = set()
         """Watchbill's own listeners for the sandbox, which a client may ask for through here."""
-        self._hosts = [parse_host(entry) for entry in entries]
+        self._hosts = [parse_host(entry) for entry in entries if entry != ANY_HOST]
+        self._is_open = ANY_HOST in entries
         self._report = report
         self._serving: set[asyncio.Task[None]] = set()
         self._count = 0
 
-    @property
-    def serves_loopback(self) -> bool:
-        return any(is_this_machine(host.name) for host in self._hosts)
+    def variables(self) -> dict[str, str]:
+        """What sends a command's programs here. Yarn, Gradle and Maven ignore the usual ones."""
+        address = f"http://127.0.0.1:{self.port}"
+        serves_loopback = any(is_this_machine(host.name) for host in self._hosts)
+        usual = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"), address)
+        usual["NO_PROXY"] = "" if serves_loopback else "127.0.0.1,localhost,::1"
+        java = " ".join(
+            f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={self.port}"
+            for scheme in ("http", "https")
+        )
+        return {
+            **usual,
+            **{name.lower(): value for name, value in usual.items()},
+            "NODE_USE_ENV_PROXY": "1",
+            "YARN_HTTPS_PROXY": address,
+            "GRADLE_OPTS": java,
+            "MAVEN_OPTS": f"{java} -Daether.connector.http.useSystemProperties=true",
+        }
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
@@ -96,19 +114,37 @@ class Proxy:
         port = urls[0].port or (443 if urls[0].scheme == "https" else 80)
         if name == "127.0.0.1" and port in self.own_ports:
             return await asyncio.open_connection(name, port)
-        fitting = [host for host in self._hosts if any(map(host.allows, urls))]
-        addresses = [name] if fitting else []
-        if fitting and all(host.subdomains for host in fitting):
-            addresses = await _public_addresses(name, port)
+        addresses = await self._admitted(urls, name, port)
         self._report(name[:253], port, bool(addresses))
         if not addresses:
             return None
-        if (outer := getproxies().get("https")) and port == 443 and not proxy_bypass(name):
+        if outer := _outer_proxy(name, port):
             return await _through(outer, name, port)
         for address in addresses[:-1]:
             with suppress(OSError):
                 return await asyncio.open_connection(address, port)
         return await asyncio.open_connection(addresses[-1], port)
+
+    async def _admitted(self, urls: list[URL], name: str, port: int) -> list[str]:
+        """Where the connection may go: nowhere, if any of the name's addresses is forbidden."""
+        fitting = [host for host in self._hosts if any(map(host.allows, urls))]
+        if any(not host.subdomains for host in fitting):
+            return [name]
+        if not (fitting or self._is_open):
+            return []
+        try:
+            addresses = await _resolve(name, port)
+        except (OSError, UnicodeError):
+            if not self._is_open:
+                return []
+            if _outer_proxy(name, port):  # Behind one, often only it can resolve names.
+                return [name]
+            raise OSError("its name is not known") from None
+        if self._is_open:
+            is_allowed = all(map(_is_another_machine, addresses))
+        else:
+            is_allowed = all(each.is_global for each in addresses)
+        return list(map(str, addresses)) if is_allowed else []
 
 
 def _understand(head: bytes) -> tuple[list[URL], bytes]:
@@ -132,15 +168,22 @@ def _understand(head: bytes) -> tuple[list[URL], bytes]:
     return urls, b"\r\n".join(onward)
 
 
-async def _public_addresses(name: str, port: int) -> list[str]:
-    """None at all, if any is private."""
-    try:
-        found = await asyncio.get_running_loop().getaddrinfo(name, port, type=socket.SOCK_STREAM)
-    except (OSError, UnicodeError):
-        return []
-    addresses = [ipaddress.ip_address(each[4][0]) for each in found]
-    plain = [getattr(address, "ipv4_mapped", None) or address for address in addresses]
-    return [str(each) for each in plain] if all(each.is_global for each in plain) else []
+async def _resolve(name: str, port: int) -> list[IPv4Address | IPv6Address]:
+    found = await asyncio.get_running_loop().getaddrinfo(name, port, type=socket.SOCK_STREAM)
+    addresses = [ip_address(each[4][0]) for each in found]
+    return [getattr(address, "ipv4_mapped", None) or address for address in addresses]
+
+
+def _is_another_machine(address: IPv4Address | IPv6Address) -> bool:
+    """A cloud hands out this machine's credentials at a link-local address."""
+    if address.is_loopback or address.is_unspecified or address.is_link_local:
+        return False
+    own = (each.address for interface in psutil.net_if_addrs().values() for each in interface)
+    return str(address) not in own
+
+
+def _outer_proxy(name: str, port: int) -> str | None:
+    return getproxies().get("https") if port == 443 and not proxy_bypass(name) else None
 
 
 async def _through(proxy: str, name: str, port: int) -> tuple[StreamReader, StreamWriter]:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Self
 
 from watchbill.base import paths
-from watchbill.config.sandbox import OPEN, Network
+from watchbill.config.sandbox import ANY_HOST
 
 
 class Access(StrEnum):
@@ -40,7 +40,8 @@ class Rule:
 class Reach:
     workspace: Path
     rules: tuple[Rule, ...] = ()
-    network: Network = ()
+    network: tuple[str, ...] = ()
+    """The hosts that the proxy admits. There is no other way out."""
     confined: bool = True
     """False under `sandbox = "off"`, when no rule here has any effect."""
     variables: Mapping[str, str] = field(default_factory=dict, hash=False)
@@ -48,7 +49,7 @@ class Reach:
 
     @classmethod
     def unconfined(cls, workspace: Path) -> Self:
-        return cls(workspace, network=OPEN, confined=False)
+        return cls(workspace, network=(ANY_HOST,), confined=False)
 
     def adding(self, *rules: Rule) -> Self:
         return replace(self, rules=(*self.rules, *rules))

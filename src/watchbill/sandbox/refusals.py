@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from watchbill.config.sandbox import OPEN
+from watchbill.config.sandbox import ANY_HOST
 from watchbill.sandbox.reach import Access, Reach
 
 _MISSING = r"no such file|not found|does not exist|nonexistent|ENOENT|can't cd"
@@ -53,11 +53,12 @@ def of_connecting(host: str, port: int) -> Refusal:
 
 
 def in_output(output: str, reach: Reach) -> Iterator[Refusal]:
-    if reach.network != OPEN and _NETWORK_ERROR.search(output):
+    if _NETWORK_ERROR.search(output):
+        hosts = ["other machines" if host == ANY_HOST else host for host in reach.network]
         what = "The sandbox has no network, and none of this machine's services."
-        if reach.network:
-            what = f"The sandbox reaches only {', '.join(reach.network)}, through $HTTPS_PROXY."
-        yield Refusal(what, 'To allow a host, add it to sandbox.network, or set that to "open".')
+        if hosts:
+            what = f"The sandbox reaches only {', '.join(hosts)}, through $HTTPS_PROXY."
+        yield Refusal(what, 'To allow a host, add it to sandbox.network, such as "example.com".')
     lines = (line[:_LONGEST_LINE] for line in output.splitlines())
     errors = ((line, error) for line in lines if (error := _FILE_ERROR.search(line)))
     for line, error in islice(errors, _MOST_LINES):

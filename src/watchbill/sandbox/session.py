@@ -19,7 +19,6 @@ from typing import IO, TYPE_CHECKING, Protocol, Self
 from watchbill.base.processes import Completed, run_program
 from watchbill.base.secrets import Secrets
 from watchbill.base.unattended import CONFINED_MARKER
-from watchbill.config.sandbox import OPEN
 from watchbill.sandbox import refusals, repository, scratch, selection, toolchains
 from watchbill.sandbox.backends import Backend, Layout
 from watchbill.sandbox.reach import Access, Reach, Rule
@@ -35,8 +34,6 @@ MAX_REFUSALS_NOTED = 50
 
 _SUPERVISOR = Path(__file__).with_name("supervisor") / "__main__.py"
 _SOURCE_FOLDER = Path(__file__).parents[2]
-_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
-_LOOPBACK = "127.0.0.1,localhost,::1"
 
 
 class Observer(Protocol):
@@ -170,25 +167,14 @@ class Sandbox:
         if backend is None:
             return _Ready(None, folder, {})
         variables = await asyncio.to_thread(self._variables, backend, folder)
-        network = self.reach.network
-        if network == OPEN:
-            names = [n for name in (*_PROXY_VARIABLES, "NO_PROXY") for n in (name, name.lower())]
-            variables |= {name: os.environ[name] for name in names if name in os.environ}
-            direct = ",".join(
-                filter(None, [_LOOPBACK, variables.get("no_proxy") or variables.get("NO_PROXY")])
-            )
-            variables |= {"NO_PROXY": direct, "no_proxy": direct}
-        if network == OPEN or not network:
+        if not self.reach.network:
             return _Ready(backend, folder, variables)
 
         from watchbill.sandbox.proxy import Proxy
 
-        proxy = Proxy(network, self._connection)
+        proxy = Proxy(self.reach.network, self._connection)
         await self._held.enter_async_context(proxy.open())
-        through = dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{proxy.port}")
-        through["NO_PROXY"] = "" if proxy.serves_loopback else _LOOPBACK
-        variables |= through | {name.lower(): value for name, value in through.items()}
-        return _Ready(backend, folder, variables | {"NODE_USE_ENV_PROXY": "1"}, proxy)
+        return _Ready(backend, folder, variables | proxy.variables(), proxy)
 
     async def _scratch(self) -> Path:
         making = scratch.scratch_folder()

@@ -297,8 +297,7 @@ def test_setup_is_kept_while_what_it_read_is_the_same(wb, lab, workspace, sandbo
 @slow
 def test_only_the_bases_setup_has_the_network_and_no_check_sees_a_stale_build(wb, lab, workspace):
     commit(workspace, {".gitignore": "build/\n", "source": "good"})
-    port = lab.url.split(":")[2].split("/")[0]
-    connect = f"bash -c ': < /dev/tcp/127.0.0.1/{port}' && echo online || echo offline"
+    connect = 'test -n "$HTTPS_PROXY" && echo online || echo offline'
     setup = f"mkdir -p build $HOME/.tool/x; cp source build/; ({connect}) >> $HOME/.tool/x/log"
     lab.script(shell("cat ~/.tool/x/log; echo bad > source"), say("Done."))
 

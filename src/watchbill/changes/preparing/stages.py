@@ -16,7 +16,7 @@ from watchbill.changes.preparing.setups import Kept, Watch
 from watchbill.changes.project import Project, cache_folder
 from watchbill.changes.trees import Tree
 from watchbill.changes.worktrees import Worktree
-from watchbill.config.sandbox import OFF, OPEN
+from watchbill.config.sandbox import ANY_HOST, OFF
 from watchbill.sandbox.reach import Reach
 
 _FROM_CACHES = {"UV_OFFLINE": "1", "npm_config_offline": "true", "CARGO_NET_OFFLINE": "true"}
@@ -67,7 +67,8 @@ async def _set_up(project: Project, base: Tree) -> Kept | None:
         home = copy.beside / "home"
         home.mkdir(exist_ok=True)
         watch = await off_loop(Watch.begin, copy, base)
-        done = await project.run(project.setup, replace(reach, network=OPEN), copy)
+        online = replace(reach, network=(ANY_HOST, *reach.network))
+        done = await project.run(project.setup, online, copy)
         if done.exit_code:
             message = f"The setup command exited with {done.exit_code}. {done.output[-2000:]}"
             remedy = "Fix setup. It runs in a fresh worktree and a sandbox, with the network open."

@@ -15,7 +15,6 @@ from functools import cache
 from pathlib import Path
 
 from watchbill.base.digests import derive_id
-from watchbill.config.sandbox import OPEN
 from watchbill.sandbox import toolchains
 from watchbill.sandbox.backends import Layout, Start, seccomp
 from watchbill.sandbox.reach import Access, Reach, Rule
@@ -40,23 +39,20 @@ def differences() -> list[str]:
 
 
 def start(layout: Layout, cwd: Path) -> Start:
-    is_open = layout.reach.network == OPEN
-    reach, ports = layout.reach, () if is_open else layout.ports
+    reach, ports = layout.reach, layout.ports
     waiting = ["--info-fd", str(kernel.INFO_FD), "--block-fd", str(kernel.BLOCK_FD)]
     prefix = [
         _program(),
         *_privileges(),
         *("--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"),
-        *([] if is_open else ["--unshare-net"]),
-        *("--die-with-parent", "--new-session"),
+        *("--unshare-net", "--die-with-parent", "--new-session"),
         *("--seccomp", str(kernel.FILTER_FD)),
         *_mounts(reach, layout.scratch),
         *("--chdir", str(reach.inside(cwd))),
         *(waiting if ports else ()),
         "--",
     ]
-    settings = {"filter": seccomp.for_namespaces(), "shares_network": is_open}
-    return Start(prefix, {"bubblewrap": settings | {"ports": ports}})
+    return Start(prefix, {"bubblewrap": {"filter": seccomp.for_namespaces(), "ports": ports}})
 
 
 def _program() -> str:

@@ -7,7 +7,6 @@ addresses, and nothing of modes, owners or times. The supervisor's broker holds 
 import sys
 from pathlib import Path
 
-from watchbill.config.sandbox import OPEN
 from watchbill.sandbox.backends import Layout, Start, seccomp
 from watchbill.sandbox.reach import Access
 from watchbill.sandbox.supervisor import calls, kernel
@@ -43,7 +42,6 @@ def start(layout: Layout, cwd: Path) -> Start:
     reach = layout.reach
     rules = {str(rule.path): rule.access for rule in reach.rules}
     taken = {rule.access for rule in reach.exceptions}
-    is_open = reach.network == OPEN
     writable = tuple(f"{path}/" for path, access in rules.items() if access is Access.WRITE)
     # Beneath a writable folder a rule adds nothing, and a command may have put a link on its way.
     given = [
@@ -56,10 +54,7 @@ def start(layout: Layout, cwd: Path) -> Start:
         "given": [*given, ("/proc", False), *((device, True) for device in _DEVICES)],
         "rules": {path: access.value for path, access in rules.items()},
         "exceptions": [str(rule.path) for rule in reach.exceptions],
-        "is_open": is_open,
         "ports": layout.ports,
-        "filter": seccomp.for_landlock(
-            abi(), is_open=is_open, hides=Access.HIDDEN in taken, protects=bool(taken)
-        ),
+        "filter": seccomp.for_landlock(abi(), hides=Access.HIDDEN in taken, protects=bool(taken)),
     }
     return Start(settings={"landlock": settings})

@@ -1,5 +1,6 @@
 """Seatbelt, for macOS: a profile for `sandbox-exec`, in which the last rule that fits decides.
 
+`(deny default)` leaves a few operations allowed, so those are denied by name.
 Paths are passed as parameters, so that none is ever part of the profile's text.
 """
 
@@ -7,7 +8,6 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from watchbill.config.sandbox import OPEN
 from watchbill.sandbox.backends import Layout, Start
 from watchbill.sandbox.reach import Access
 
@@ -18,12 +18,16 @@ _PROGRAM = "/usr/bin/sandbox-exec"
 _BASE = """
 (version 1)
 (deny default)
+(deny process-info* file-link file-clone)
 (allow process-exec process-fork)
 (allow signal process-info* (target same-sandbox))
 (allow sysctl-read)
 (deny sysctl-read (sysctl-name-prefix "kern.procargs"))
 (allow ipc-posix-sem pseudo-tty file-read-metadata)
-(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
+(allow mach-lookup
+  (global-name "com.apple.system.opendirectoryd.libinfo")
+  (global-name "com.apple.system.opendirectoryd.membership")
+  (global-name "com.apple.bsd.dirhelper"))
 (allow file-read* (literal "/") (literal "/dev/random") (literal "/dev/urandom"))
 (allow file-read* file-write-data file-ioctl
   (literal "/dev/null") (literal "/dev/zero") (literal "/dev/ptmx") (subpath "/dev/fd"))
@@ -31,18 +35,12 @@ _BASE = """
   (require-all (regex #"^/dev/ttys[0-9]+") (extension "com.apple.sandbox.pty")))
 """
 _CERTIFICATES = '(allow mach-lookup (global-name "com.apple.trustd.agent"))'
-_OPEN_NETWORK = """
-(allow system-socket)
-(allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))
-(allow network-bind network-inbound (local ip))
-(allow mach-lookup
-  (global-name "com.apple.SystemConfiguration.DNSConfiguration")
-  (global-name "com.apple.SystemConfiguration.configd"))
-"""
+_READING = "file-read* file-map-executable file-clone"
+_WRITING = "file-write* file-link"
 _BY_ACCESS = {
-    Access.HIDDEN: "(deny file-read* file-write* file-link {0})",
-    Access.READ: "(allow file-read* file-map-executable {0}) (deny file-write* file-link {0})",
-    Access.WRITE: "(allow file-read* file-map-executable file-write* file-link {0})",
+    Access.HIDDEN: f"(deny {_READING} {_WRITING} {{0}})",
+    Access.READ: f"(allow {_READING} {{0}}) (deny {_WRITING} {{0}})",
+    Access.WRITE: f"(allow {_READING} {_WRITING} {{0}})",
 }
 
 
@@ -82,7 +80,5 @@ def start(layout: Layout, cwd: Path) -> Start:
 def _network(layout: Layout) -> Iterator[str]:
     if layout.reach.network:
         yield _CERTIFICATES
-    if layout.reach.network == OPEN:
-        yield _OPEN_NETWORK
     for port in layout.ports:
         yield f'(allow network-outbound (remote tcp "localhost:{port}"))'

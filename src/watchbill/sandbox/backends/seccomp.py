@@ -40,11 +40,11 @@ def for_namespaces() -> bytes:
 
 
 @cache
-def for_landlock(abi: int, *, is_open: bool, hides: bool, protects: bool) -> bytes:
+def for_landlock(abi: int, *, hides: bool, protects: bool) -> bytes:
     """What Landlock of that version leaves open. Calls newer than this list are absent."""
     lines = [
         *_always(),
-        *_sockets(abi, is_open),
+        *_sockets(abi),
         *_other_processes(abi),
         *_files(hides, protects),
         # Otherwise the broker could not read the arguments of this process's calls.
@@ -58,7 +58,7 @@ def _always() -> Iterator[Line]:
     yield "ioctl", _DENY, _is(1, termios.TIOCSTI)
 
 
-def _sockets(abi: int, is_open: bool) -> Iterator[Line]:
+def _sockets(abi: int) -> Iterator[Line]:
     yield "socket", _ALLOW, _is(0, _AF_NETLINK), _is(2, 0)
     if abi >= calls.ABI_UNIX_SOCKETS:
         yield "socket", _ALLOW, _is(0, socket.AF_UNIX)
@@ -68,15 +68,11 @@ def _sockets(abi: int, is_open: bool) -> Iterator[Line]:
         yield "socketpair", _DENY
     stream = (1, _SOCKET_KIND, socket.SOCK_STREAM)
     for family in _INTERNET:
-        if is_open:
-            yield "socket", _ALLOW, _is(0, family)
-        else:
-            yield from (("socket", _ASK, _is(0, family), stream, _is(2, p)) for p in (0, 6))
+        yield from (("socket", _ASK, _is(0, family), stream, _is(2, p)) for p in (0, 6))
     yield "socket", _DENY
-    if not is_open:
-        yield "connect", _ASK
-        for name, flags in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
-            yield name, _DENY, (flags, _MSG_FASTOPEN, _MSG_FASTOPEN)
+    yield "connect", _ASK
+    for name, flags in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
+        yield name, _DENY, (flags, _MSG_FASTOPEN, _MSG_FASTOPEN)
 
 
 def _other_processes(abi: int) -> Iterator[Line]:

@@ -71,8 +71,6 @@ def _under_bubblewrap(settings: "Settings", argv: list[str], env: dict[str, str]
     (reports, reporting), (blocking, releasing) = os.pipe(), os.pipe()
 
     def confine() -> None:
-        if settings["shares_network"] and kernel.landlock_abi() >= calls.ABI_SCOPES:
-            kernel.restrict(None, scopes=kernel.SCOPE_ABSTRACT_SOCKETS)
         if settings["ports"]:
             os.dup2(reporting, kernel.INFO_FD)
             os.dup2(blocking, kernel.BLOCK_FD)
@@ -126,7 +124,7 @@ def _under_landlock(settings: "Settings", argv: list[str], env: dict[str, str]) 
         kernel.restrict(
             settings["given"],
             unix=abi >= calls.ABI_UNIX_SOCKETS,
-            network=kernel.CONNECT_TCP if abi >= calls.ABI_TCP and not settings["is_open"] else 0,
+            network=kernel.CONNECT_TCP if abi >= calls.ABI_TCP else 0,
             scopes=kernel.SCOPE_ABSTRACT_SOCKETS | kernel.SCOPE_SIGNALS
             if abi >= calls.ABI_SCOPES
             else 0,
