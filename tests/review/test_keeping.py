@@ -67,6 +67,7 @@ def test_the_diff_is_split_by_file_whatever_the_files_are(wb, repo, fix):
         ("Done.\n\n- **Fixed** `add`, which subtracted. More.", "Fixed add, which subtracted"),
         ("修正了加法的符号。其余未变。", "修正了加法的符号"),
         ("word " * 30, "word " * 12 + "word..."),
+        ("I have fixed the sign.", "Fixed the sign"),
         ("OK", "Changes by job"),
     ],
 )
@@ -150,12 +151,15 @@ def test_the_work_of_a_killed_run_is_collected(
 
 
 @pytest.mark.slow
-def test_pruning_spares_the_files_of_work_that_waits(wb, repo, fix):
+def test_pruning_spares_the_files_of_work_that_waits(wb, repo, fix, clock):
     waiting, other = fix({"add.sh": FIXED, "a.local": ""}), fix({"b.local": ""})
+    in_place = fix({"notes.txt": ""}, isolate=None)
     for run in (waiting, other):
         os.utime(Path(run.kept.folder).parent, (0, 0))
+    clock.advance("2d")
 
     wb.prune("1d")
 
     assert [Path(run.kept.folder).exists() for run in (waiting, other)] == [True, False]
+    assert wb.result(in_place.run_id).decision is None
     assert wb.approve(waiting.run_id).state == "approved"

@@ -51,6 +51,7 @@ def prune(ledger: Ledger, home: Home, older_than: timedelta) -> Pruned:
     in_batches(journal.prune)
     pruned_results = in_batches(results.prune)
     in_batches(texts.prune)
+    in_batches(store.prune)
     with ledger.read() as tx:
         undecided = store.undecided(tx)
     keeping.prune(home, before, undecided)

@@ -171,8 +171,7 @@ class Snapshots:
             with suppress(git.GitFailed):
                 listed = git.run(self.folder, *listing)
         if listed == b"./\0":  # It is in no repository, or in one that ignores all of it.
-            nothing = {"GIT_INDEX_FILE": str(self.store / "no-index")}
-            listed = self._git(*listing, **nothing)
+            listed = self._git(*listing, GIT_INDEX_FILE=str(self.store / "no-index"))
         return [os.fsdecode(name).rstrip("/") for name in git.names(listed)]
 
     def _forget_old(self) -> None:

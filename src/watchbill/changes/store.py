@@ -69,8 +69,8 @@ class Held:
 
 def add(tx: Tx, work: Work, state: WorkState, *, is_due: bool = False) -> None:
     row = {"run_id": work.run_id, "job": work.job, "workspace": work.workspace, "state": state}
-    row |= {"changed_at": tx.now, "due_at": tx.now if is_due else None}
-    tx.execute(run_work.insert().values(**row, work=work, progress=Progress()))
+    times = {"changed_at": tx.now, "due_at": tx.now if is_due else None}
+    tx.execute(run_work.insert().values(**row, **times, work=work, progress=Progress()))
 
 
 def offer(tx: Tx, work: Work) -> None:
@@ -176,6 +176,15 @@ def undecided(tx: Tx) -> set[str]:
     states = (WorkState.INTERRUPTED, WorkState.WAITING)
     query = sa.select(run_work.c.run_id).where(run_work.c.state.in_(states))
     return {row.run_id for row in tx.rows(query)}
+
+
+def prune(tx: Tx, before: datetime, limit: int) -> int:
+    """Forget old work that was done in place. What the owner decided on stays."""
+    ended = run_work.c.state.in_([WorkState.LANDED, WorkState.UNDONE, WorkState.DROPPED])
+    old = sa.select(run_work.c.seq).where(
+        ended, run_work.c.proposal_id.is_(None), run_work.c.changed_at < before
+    )
+    return tx.execute(run_work.delete().where(run_work.c.seq.in_(old.limit(limit)))).rowcount
 
 
 def last_decided(tx: Tx, job: str, workspace: str) -> Held | None:

@@ -150,6 +150,7 @@ def title_of(account: str, job: str) -> str:
         for sentence in re.split(r"(?<=[.!?])\s|。", re.sub(r" ([,.:;])(?= |$)", r"\1", plain)):
             words = sentence.rstrip(".:! ")
             if len(words.split()) > 2 or (len(words) > 4 and not words.isascii()):
+                words = re.sub(r"^I(?:'ve| have)? (\w)", lambda found: found[1].upper(), words)
                 is_long = len(words) > _TITLE_WIDTH
                 return f"{words[: _TITLE_WIDTH - 3].rsplit(' ', 1)[0]}..." if is_long else words
     return f"Changes by {job}"
