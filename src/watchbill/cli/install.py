@@ -1,10 +1,12 @@
 """`watchbill install`: fitting Watchbill into the system and into hosts."""
 
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from watchbill.base import unattended
+from watchbill.base.errors import Refused
 from watchbill.cli.output import Json, note, print_json, say
 
 if TYPE_CHECKING:
@@ -42,6 +44,9 @@ def install_host(
         str | None, typer.Option(metavar="NAME", help="The preset of what the agent proposes.")
     ] = None,
     command: Program = None,
+    yes: Annotated[
+        bool, typer.Option("--yes", help="Do not ask before Codex is told to trust the hooks.")
+    ] = False,
     dry_run: DryRun = False,
     uninstall: Uninstall = False,
     as_json: Json = False,
@@ -62,6 +67,9 @@ def install_host(
     )
     plan = (installer.plan_uninstall if uninstall else installer.plan_install)(installation)
     if not dry_run:
+        for step in plan:
+            if step.question and not yes:
+                _require_yes(step.question)
         installer.perform(plan)
     changes = [step.words for step in plan]
     if changes and not as_json:
@@ -138,6 +146,12 @@ def install_service(
 def uninstall_service(dry_run: DryRun = False, as_json: Json = False) -> None:
     """Remove the unit or agent that `watchbill install service` wrote."""
     install_service(dry_run=dry_run, uninstall=True, as_json=as_json)
+
+
+def _require_yes(question: str) -> None:
+    if not (sys.stdin.isatty() and typer.confirm(question, err=True)):
+        remedy = "Nothing was changed. To agree, run this again with --yes."
+        raise Refused("not-agreed", question, remedy)
 
 
 def _families(typed: list[str]) -> list[str]:

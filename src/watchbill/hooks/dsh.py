@@ -8,7 +8,7 @@ import os
 from contextlib import closing
 
 from watchbill.runbooks.guard import decision
-from watchbill.runbooks.guard.calls import Call, Caller, Job, Reply
+from watchbill.runbooks.guard.calls import STOPPED_BY_HOST, Call, Caller, Job, Reply
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,12 +35,16 @@ def answer(home: str, event: bytes) -> "Payload":
         name, conversation = payload["hook_event_name"], payload["session_id"]
         folder = os.path.realpath(payload["cwd"])
         caller = Caller(conversation, folder, subagent=bool(payload.get("subagent")))
+        if name == "Outlook":
+            return {"denial": "", "remark": "", **decision.outlook(home, caller)}
         if name == "PreToolUse":
             reply = decision.before_tool(home, caller, _call(payload))
         else:
             reply = _between_calls(home, caller, payload)
     except Exception as error:
         reply = decision.undecided(home, conversation, [os.path.realpath(folder)], error)
+        if name == "Outlook":  # Reading is still allowed, and the next call is told the rest.
+            return {"denial": "", "remark": "", "fenced": bool(reply.denial), "governed": True}
         if name != "PreToolUse":
             reply = Reply(remark=reply.denial)
     return {"denial": reply.denial, "remark": reply.remark}
@@ -113,4 +117,4 @@ def _text(message: "Payload") -> str:
 
 
 def _job(job: "Payload") -> Job:
-    return Job(job["id"], job["kind"], subagent=job["kind"] == "subagent")
+    return Job(job["id"], job["kind"] + STOPPED_BY_HOST, subagent=job["kind"] == "subagent")

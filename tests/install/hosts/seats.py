@@ -39,7 +39,7 @@ class Seat:
         }
 
     def install(self, *options, code=0):
-        return self.cli.json("install", self.host.runner, *options, code=code)
+        return self.cli.json("install", self.host.runner, "--yes", *options, code=code)
 
     def run(self, *arguments, prompt=""):
         return subprocess.run(

@@ -48,9 +48,9 @@ class Web:
     def open(self, folder, preset):
         return self.request("session/create", cwd=str(folder), agentPreset=preset)["sessionId"]
 
-    def type(self, session, text, *steps):
+    def type(self, session, text, *steps, helper=()):
         """Send a message, wait for the end of the turn, and give all that the model was shown."""
-        self._seat.script(steps)
+        self._seat.script(steps, helper)
         content = [{"type": "text", "text": text}]
         message = {"requestId": f"typed-{next(self._numbers)}", "mode": "queue", "content": content}
         self.request("session/prompt", sessionId=session, **message)

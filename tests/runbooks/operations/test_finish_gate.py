@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import subprocess
@@ -7,12 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.runbooks.operations.test_evidence import SEEN, STATEMENT
-from tests.runbooks.project import CHECK, M1, M2, refusal
+from tests.runbooks.project import CHECK, CONTRACT, M1, M2, refusal
 from tests.support.commands import wait_until
 from watchbill.base.cancel import CancelReason, CancelSignal
 from watchbill.runbooks import tables
+from watchbill.runbooks.model import drafts
 from watchbill.runbooks.model.requests import Ending, Finish
-from watchbill.runbooks.operations import endings, finishing
+from watchbill.runbooks.operations import endings, finishing, start
 
 
 def runs(project):
@@ -171,3 +173,35 @@ def test_a_callers_cancel_signal_stops_the_checks(project, slow_check):
         cancel.set(CancelReason.SHUTDOWN)
 
         assert (verdict.result().finished, verdict.result().state) == (False, "executing")
+
+
+def test_a_check_that_failed_at_the_gate_runs_again_once_the_files_are_fixed(project):
+    project.begin()
+    project.checkpoint()
+    project.write("app.txt", "bad\n")
+    assert not project.finish().finished
+    assert not project.finish().finished
+
+    project.write("app.txt", "good again\n")
+
+    assert project.finish().finished
+    assert [each.passed for each in project.handle.get().proofs.evidence[1:]] == [
+        False,
+        False,
+        True,
+    ]
+
+
+def test_a_verification_that_is_only_named_is_the_agents_statement(project):
+    contract = {key: value for key, value in CONTRACT.items() if key != "verifications"}
+    contract |= {"verification_strategy": [], "decisions": [], "notification_enabled": False}
+    start.draft(project.handle, drafts.around(json.dumps(contract, indent=2), "# The job"))
+    project.approve(start.prepare(project.handle).challenge)
+    start.begin(project.handle)
+    assert "statement" in project.report("approved")
+    refusal("statement-needed", project.checkpoint)
+
+    project.checkpoint(verifications=[{"id": "V1", "passed": True, "evidence": "I read it."}])
+
+    assert project.finish().finished
+    assert "on the agent's statement alone" in project.report("final")

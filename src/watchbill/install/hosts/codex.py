@@ -3,6 +3,7 @@
 Codex itself makes every change to its config.toml, and keeps the owner's comments and layout.
 """
 
+import shlex
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -47,9 +48,13 @@ def connect(installation: Installation, *, changed: bool) -> Iterator[Step]:
         yield _command(installation, "marketplace", "add", str(folder(installation)))
     if changed or not _is_live(installation):
         yield _command(installation, "add", _PLUGIN)
-        yield Step(
-            "have Codex trust this plugin's hooks, and no other", partial(_trust, installation)
+        question = (
+            "Codex runs a hook only once you trust it. Watchbill's hooks run"
+            f" `{shlex.join(contents.guard_command(installation))}` outside Codex's sandbox, for"
+            " each message and tool call. Trust them?"
         )
+        words = "have Codex trust this plugin's hooks, and no other"
+        yield Step(words, partial(_trust, installation), question)
 
 
 def disconnect(installation: Installation) -> Iterator[Step]:

@@ -2,7 +2,7 @@
 
 The guard is named in the patch that every profile shares, and not by the bundle itself: a bundle
 that cannot be read is skipped with a warning, which would leave the agent running unguarded. The
-preset comes with the bundle, in each profile that has presets.
+presets come with the bundle, in each profile that has presets.
 """
 
 from collections.abc import Iterator
@@ -19,11 +19,15 @@ from watchbill.install.hosts.contents import NAME, Files, as_json
 from watchbill.install.hosts.installation import Installation
 from watchbill.install.hosts.steps import Step
 
-NEXT = 'Start `dsh web` again, and choose the preset "Watchbill" for a new conversation.'
+NEXT = 'Start `dsh web` again, and choose the preset "Watchbill" or "Watchbill PTC".'
 
 _BRIDGE = ("guard.mjs", "preset.mjs", "tools.mjs", "mcp.mjs")
 _GUARD_ROW = "watchbill-guard"
 _PRESET_ROW = "watchbill-preset"
+_PRESETS: dict[str, dict[str, object]] = {
+    _PRESET_ROW: {"base": "standard", "id": NAME, "name": "Watchbill"},
+    f"{_PRESET_ROW}-ptc": {"base": "ptc", "id": f"{NAME}-ptc", "name": "Watchbill PTC"},
+}
 _GUARD_SERVICE = "watchbillGuard"
 _WEB = "web"
 _WEB_BUNDLE = "@deepseek-ai/dsh-web-app"
@@ -38,14 +42,16 @@ def files(installation: Installation) -> Files:
     bridge = resources.files("watchbill.install.hosts") / "bridge"
     bundle = {"bundle": {"patch": "./cordis.patch.yml"}}
     rows = _agent_rows(installation)
-    preset = {"id": NAME, "name": "Watchbill", "description": contents.ABOUT, "plugins": rows}
+    shared = {"description": contents.ABOUT, "plugins": rows}
+    presets = [
+        {"id": row, "name": "./preset.mjs", "config": preset | shared}
+        for row, preset in _PRESETS.items()
+    ]
     # JSON is YAML.
     return {
         **{name: (bridge / name).read_text("utf-8") for name in _BRIDGE},
         "package.json": as_json({**contents.about(), "private": True, "dsh": bundle}),
-        "cordis.patch.yml": as_json(
-            [{"insert": [{"id": _PRESET_ROW, "name": "./preset.mjs", "config": preset}]}]
-        ),
+        "cordis.patch.yml": as_json([{"insert": presets}]),
         "tools.patch.yml": as_json([{"insert": rows}]),
         **contents.skills(installation),
     }

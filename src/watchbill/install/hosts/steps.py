@@ -18,6 +18,8 @@ from watchbill.install.hosts.contents import Files
 class Step:
     words: str
     perform: Callable[[], object]
+    question: str | None = None
+    """What the owner must say yes to before any step of the plan is taken."""
 
 
 def fill(folder: Path, files: Files) -> Iterator[Step]:

@@ -63,7 +63,7 @@ def terms_in_words(terms: Terms) -> str:
         for each in contract.milestones
     ]
     checks = []
-    for each in contract.verifications:
+    for each in contract.all_verifications:
         need = "" if each in contract.required_proofs else " (optional)"
         how = "It has no command, so it rests on the agent's statement."
         if each.command:

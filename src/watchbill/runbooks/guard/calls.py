@@ -7,6 +7,9 @@ if TYPE_CHECKING:
     Witness = Callable[[str], str | None]
     """Given a message's id: its text, if the host's own record shows that a person typed it."""
 
+STOPPED_BY_HOST = " in DeepSeek Harness"
+"""Ends the label of a job that its host stops when the runbook pauses or finishes."""
+
 
 class Caller:
     def __init__(

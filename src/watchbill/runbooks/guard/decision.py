@@ -28,6 +28,21 @@ def before_tool(home: str, caller: Caller, call: Call) -> Reply:
         return undecided(home, caller.conversation, places, error)
 
 
+def outlook(home: str, caller: Caller) -> dict[str, bool]:
+    """For a host that can change its agent's tools, and stop the conversation's jobs."""
+    ledger = Ledger(home, caller)
+    try:
+        standing = ledger.standing([caller.folder])
+    finally:
+        ledger.close()
+    fences = [each for each in standing if _fence(each, Call(""))]
+    return {
+        "fenced": bool(fences),
+        "stop_jobs": any(each.took_part for each in fences),
+        "governed": any(each.took_part for each in standing),
+    }
+
+
 def undecided(home: str, conversation: str, places: list[str], error: Exception) -> Reply:
     """The answer when there is none: a denial wherever a runbook stands, and silence elsewhere."""
     try:

@@ -7,7 +7,6 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from watchbill.base.durations import Duration
-from watchbill.base.errors import suggest
 from watchbill.base.records import Form, Name, key_error
 from watchbill.changes.checks.patterns import Pattern
 
@@ -92,9 +91,22 @@ class Contract(Form):
     notification_enabled: bool = True
 
     @property
+    def all_verifications(self) -> list[Verification]:
+        """Those that are defined, and a statement for each that is only named."""
+        defined = {each.id for each in self.verifications}
+        named = dict.fromkeys(self.required_verification_ids, "It has no definition.")
+        for milestone in self.milestones:
+            named |= dict.fromkeys(milestone.verifications, milestone.expected_outcome)
+        for each in self.success_criteria:
+            if each.verification:
+                named[each.verification] = each.description
+        stated = [Verification(id=k, description=v) for k, v in named.items() if k not in defined]
+        return [*self.verifications, *stated]
+
+    @property
     def proofs(self) -> dict[str, Verification]:
         """The verifications by id, and a statement for each criterion that names none."""
-        found = {each.id: each for each in self.verifications}
+        found = {each.id: each for each in self.all_verifications}
         for each in self.success_criteria:
             if each.verification is None:
                 found[each.id] = Verification(id=each.id, description=each.description)
@@ -120,17 +132,13 @@ class Contract(Form):
         return self
 
     @model_validator(mode="after")
-    def _ids_refer_to_something(self) -> Self:
-        known = [each.id for each in self.verifications]
-        references = [("required_verification_ids", id_) for id_ in self.required_verification_ids]
-        for criterion in self.success_criteria:
-            if criterion.verification:
-                references.append((f"success_criteria.{criterion.id}", criterion.verification))
-        for milestone in self.milestones:
-            references += [(f"milestones.{milestone.id}", id_) for id_ in milestone.verifications]
-        for key, id_ in references:
-            if id_ not in known:
-                raise key_error(key, f"There is no verification {id_!r}. {suggest(id_, known)}")
+    def _ids_are_spelt_one_way(self) -> Self:
+        """Or a slip of the shift key would put a statement in the place of a command."""
+        spelt: dict[str, str] = {}
+        for id_ in self.proofs:
+            if spelt.setdefault(id_.casefold(), id_) != id_:
+                problem = f"There is no verification {id_!r}. Write {spelt[id_.casefold()]!r}."
+                raise key_error("verifications", problem)
         return self
 
     @model_validator(mode="after")

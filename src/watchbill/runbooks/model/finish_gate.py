@@ -8,7 +8,17 @@ from watchbill.runbooks.model.states import State
 
 
 def objections(details: RunbookDetails) -> list[str]:
-    """Every reason why the runbook cannot finish as it stands."""
+    """Every reason not to enter the gate. A failed check alone is none, since it is run again."""
+    reasons = _shortfalls(details)
+    failed = [
+        proof
+        for proof in (details.contract.required_proofs if details.revisions else ())
+        if proof.command and proof.id in details.latest and not details.latest[proof.id].passed
+    ]
+    return reasons if len(reasons) > len(failed) else []
+
+
+def _shortfalls(details: RunbookDetails) -> list[str]:
     runbook = details.runbook
     reasons = []
     if runbook.state is not State.EXECUTING:
@@ -26,8 +36,8 @@ def objections(details: RunbookDetails) -> list[str]:
     for proof in details.contract.required_proofs:
         if lack := _lack(details, proof):
             reasons.append(f"{_subject(details, proof)} {lack}.")
-    # Subagents are waited for inside the gate, where the fence soon ends their work.
-    if jobs := [job for job in details.jobs if not job.subagent]:
+    # The others are waited for inside the gate.
+    if jobs := [job for job in details.jobs if not job.ends_under_the_fence]:
         reasons.append(f"{messages.still_running(jobs)} {messages.how_jobs_settle(runbook.run_id)}")
     return reasons
 

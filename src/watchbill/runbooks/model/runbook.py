@@ -7,6 +7,7 @@ from functools import cached_property
 from watchbill.base.digests import derive_id
 from watchbill.base.records import Record
 from watchbill.policy.proposals import Proposal
+from watchbill.runbooks.guard.calls import STOPPED_BY_HOST
 from watchbill.runbooks.model.contract import Contract
 from watchbill.runbooks.model.drive import Drive
 from watchbill.runbooks.model.evidence import Evidence, Proofs
@@ -128,6 +129,10 @@ class Job:
     id: str
     label: str
     subagent: bool
+
+    @property
+    def ends_under_the_fence(self) -> bool:
+        return self.subagent or self.label.endswith(STOPPED_BY_HOST)
 
     def __str__(self) -> str:
         return f"{'subagent' if self.subagent else 'job'} {self.id} ({self.label})"

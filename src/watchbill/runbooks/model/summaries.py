@@ -44,7 +44,7 @@ def _lines(terms: Terms) -> list[str]:
         text = f"{milestone.id}: {milestone.title}. {milestone.expected_outcome}{checks}"
         rows.append(("milestone", text))
     lines = [f"{label:<14}{one_line(text, 3 * MAX_TEXT)}" for label, text in rows]
-    for check in contract.verifications:
+    for check in contract.all_verifications:
         lines += _check_lines(check, terms)
     lists = {
         "constraint": contract.constraints,

@@ -92,7 +92,8 @@ def _prove(held: Lease) -> Snapshot:
 def _is_stale(
     handle: RunbookHandle, details: RunbookDetails, proof: Verification, snapshot: Snapshot
 ) -> bool:
-    return details.latest[proof.id].fingerprint != checks.fingerprint(handle, proof, snapshot)
+    latest = details.latest[proof.id]
+    return not latest.passed or latest.fingerprint != checks.fingerprint(handle, proof, snapshot)
 
 
 def _run_again(

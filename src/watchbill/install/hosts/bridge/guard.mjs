@@ -3,8 +3,12 @@
 
 import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 
 export const name = "watchbill-guard";
+
+const WATCH_MS = 2000;
+const SETTLE_MS = 10000;
 
 export function apply(ctx, config) {
   const seats = new WeakMap();
@@ -35,9 +39,9 @@ export function apply(ctx, config) {
     };
     const asked = conversation.queue.then(() => ask(config, question));
     conversation.queue = asked.catch(() => {});
-    const { denial, remark } = await asked;
-    if (remark) remarks.push(remark);
-    return denial;
+    const answer = await asked;
+    if (answer.remark) remarks.push(answer.remark);
+    return answer;
   }
 
   function folderOf({ session }) {
@@ -47,16 +51,77 @@ export function apply(ctx, config) {
   // Nothing waits for these. If one is lost, the list at the end of the turn puts it right.
   function track(agent, job, isRunning) {
     const { jobs } = seatOf(agent).conversation;
-    if (isRunning) jobs.set(job.id, job);
+    if (isRunning) jobs.set(job.id, { ...job, owner: agent.id });
     else jobs.delete(job.id);
     tell(agent, isRunning ? "JobStart" : "JobEnd", { job }).catch(() => {});
+    if (isRunning) watch(seatOf(agent).conversation);
   }
+
+  // How the runbooks stand for this agent. With no answer, nothing changes: its calls are denied.
+  async function look(agent) {
+    const outlook = await tell(agent, "Outlook").catch(() => null);
+    const { conversation, subagent, remarks } = seatOf(agent);
+    if (!outlook || subagent) return outlook;
+    conversation.governed = outlook.governed ? agent : null;
+    if (outlook.stop_jobs && conversation.jobs.size > 0) {
+      const jobs = [...conversation.jobs.values()];
+      const stopped = Promise.allSettled(jobs.map(stop));
+      await Promise.race([stopped, sleep(SETTLE_MS, null, { ref: false })]);
+      remarks.push(`Watchbill stopped this work: ${jobs.map(({ id }) => id).join(", ")}.`);
+    }
+    watch(conversation);
+    return outlook;
+  }
+
+  async function stop({ id, owner }) {
+    if (id === owner) {
+      const subagent = ctx.get("agents").get(id);
+      subagent.cancel({ kind: "parent" });
+      await subagent.whenIdle();
+    } else {
+      ctx.get("jobs").kill(id, owner, "The runbook is no longer executing.");
+      await ctx.get("jobs").wait(id, SETTLE_MS, owner);
+    }
+  }
+
+  // A pause from elsewhere, and the Finish Gate, come while the agent takes no step.
+  async function watch(conversation) {
+    if (conversation.isWatched) return;
+    conversation.isWatched = true;
+    while (conversation.governed && conversation.jobs.size > 0) {
+      await sleep(WATCH_MS, null, { ref: false });
+      if (conversation.governed) await look(conversation.governed);
+    }
+    conversation.isWatched = false;
+  }
+
+  // Under PTC the only tool is `run_code`, which a pause denies, so the tools in it are then offered
+  // directly. The list is made before this is called, and so is made again after a change.
+  const beforeStep = async ({ tools }, context, next) => {
+    const { agent } = context;
+    const outlook = agent && (await look(agent));
+    if (!outlook) return next();
+    const seat = seatOf(agent);
+    if (outlook.fenced && !seat.backToCode && tools.some(({ name }) => name === "run_code")) {
+      seat.backToCode = agent.ctx.get("tools").presentAs("native");
+    } else if (!outlook.fenced && seat.backToCode) {
+      await seat.backToCode();
+      seat.backToCode = null;
+    } else {
+      return next();
+    }
+    return ctx.get("systemPrompt").assemble(context);
+  };
+  ctx.on("system-prompt/assemble", beforeStep, { prepend: true });
 
   ctx.on("agent/created", async ({ agent, source }) => {
     if (seatOf(agent).subagent) return;
     const forkOf = source === "resume" ? undefined : agent.session.header.parentSession;
     await tell(agent, "SessionStart", { fork_of: forkOf });
-    agent.ctx.effect(() => () => tell(agent, "SessionEnd").catch(() => {}));
+    agent.ctx.effect(() => () => {
+      seatOf(agent).conversation.governed = null;
+      return tell(agent, "SessionEnd").catch(() => {});
+    });
   });
 
   ctx.on("agent/pre-step", async ({ agent, messages }, next) => {
@@ -70,7 +135,13 @@ export function apply(ctx, config) {
   const beforeTool = async (call, next) => {
     if (!call.agent) return next(); // The host's own call, which no model asked for.
     const details = { tool_name: call.name, tool_input: call.arguments };
-    const reason = await tell(call.agent, "PreToolUse", details).catch((error) => error.message);
+    const reason = await tell(call.agent, "PreToolUse", details).then(
+      ({ denial }) => denial,
+      (error) => error.message,
+    );
+    // One program under PTC can begin a runbook, start a job and finish, with no step between.
+    const { jobs, governed } = seatOf(call.agent).conversation;
+    if (jobs.size > 0 && !governed) await look(call.agent);
     return reason ? { kind: "deny", reason } : next();
   };
   // First, because a plugin that allows a call need not pass it on.
@@ -79,7 +150,7 @@ export function apply(ctx, config) {
   ctx.on("agent/turn-stopping", async ({ agent, turn }) => {
     const seat = seatOf(agent);
     if (seat.subagent) return;
-    const duty = await tell(agent, "Stop", {
+    const { denial: duty } = await tell(agent, "Stop", {
       jobs: [...seat.conversation.jobs.values()],
       last_message: agent.session.deriveMessages().findLast(({ role }) => role === "assistant"),
       prolonged: seat.prolongedTurn === turn,
