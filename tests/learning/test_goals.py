@@ -71,7 +71,7 @@ def test_an_event_gives_one_unverified_draft_and_a_rejection_stops_the_next(owne
     assert not daemon.is_alive()
     assert responses(owner) == [("unverified-draft", "ok"), ("stopped", "rejected")]
     shown = cli("goal show launch").out
-    assert "launch is paused" in shown
+    assert "launch is open" in shown
     assert "unverified-draft\nVersion 2 is out." in shown
     assert owner.sql("SELECT state FROM reservations") == [("finalised",)] * 2
 

@@ -206,3 +206,13 @@ def test_prune_purges_expired_signals_where_there_is_no_recovery(owner):
     assert "preference signals  1" in owner.cli("prune --older-than 1d").out
 
     assert owner.sql("SELECT key FROM preference_signals") == [("language",)]
+
+
+def test_a_preference_that_is_ready_says_what_it_waits_for(owner):
+    give_feedback(owner, "verbosity=concise")
+    give_feedback(owner, "coverage=problems-only")
+
+    shown = owner.cli("preferences list").out
+    assert "verbosity=concise waits for recovery's next run" in shown
+    assert "coverage=problems-only waits for your approval" in shown
+    assert "waits for the end of the pause" in owner.cli("preferences pause").out

@@ -208,3 +208,29 @@ def test_a_refused_trial_leaves_alone_another_that_starts_in_the_same_tick(owner
     daemon.until(lambda: not any(run.status in ("queued", "running") for run in owner.wb.history()))
 
     assert [each["state"] for each in owner.cli.json("promotions")] == ["rolled-back"] * 2
+
+
+def test_why_says_what_it_waits_for_and_verdict_says_what_it_did(owner):
+    def why():
+        shown = owner.cli("why job").out
+        assert "resume" not in shown
+        return " ".join(shown.split())
+
+    approve(owner, good_run(owner))
+    assert "waits for its shadow run" in why()
+    owner.later()
+    canary = promotion(owner)["canary_run"][:8]
+    assert f"watchbill verdict {canary} achieved" in why()
+
+    assert "schedule is now active" in owner.cli("verdict", canary, "achieved").out
+    assert "schedule" not in owner.cli("verdict", canary, "achieved").out
+    assert "schedule is now paused" in owner.cli("verdict", canary, "partial").out
+    assert "rolled back (verdict-partial)" in why()
+
+    better = owner.run("job", "achieved")
+    owner.wb.delete("job")
+    approve(owner, better)
+    assert "waits for its shadow run" in why()
+    owner.wb.resume("job")
+    owner.wb.pause("job")
+    assert "watchbill resume job" in owner.cli("why job").out

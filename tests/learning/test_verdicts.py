@@ -187,3 +187,14 @@ def test_result_and_history_show_the_objective_of_a_judged_run(owner, run):
 
 def test_a_comment_without_a_verdict_is_not_dropped_in_silence(owner, run):
     assert owner.refusal("verdict", run, "--comment", "Too long.", code=2) == "invalid-verdict"
+
+
+def test_a_scorecard_has_failures_and_never_shows_an_unknown_cost_as_free(owner):
+    owner.apply(agent())
+    owner.model.script(say("a"), say("b"), fail(400))
+    owner.judge(None, None, None)
+
+    headings, row = (line.split() for line in owner.cli("scorecard").out.splitlines()[:2])
+
+    assert (headings[2:5], row[2:5]) == (["RUNS", "SUCCEEDED", "FAILED"], ["3", "2", "1"])
+    assert row[-1] == "unknown"

@@ -77,7 +77,7 @@ def trouble_everywhere(owner):
     ready_preferences(owner)
     break_circuits(owner, "a", "b")
     queue_verdicts(owner)
-    enable(owner, retire_guidance=True)
+    enable(owner)
 
 
 def tally(owner):

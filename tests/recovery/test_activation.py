@@ -62,7 +62,7 @@ def test_enable_with_no_arguments_previews_and_activates(owner):
         ('"15m"', '"5m"'),
         ("runs = 192", "runs = 193"),
         ("/hook", "/other"),
-        ("retire_guidance = false", 'max_step_duration = "11s"'),
+        ("retire_guidance = true", 'max_step_duration = "11s"'),
     ],
 )
 def test_a_changed_plan_is_refused_until_it_is_previewed_again(owner, receiver, old, new):
@@ -243,3 +243,25 @@ def test_enabling_a_job_by_its_automations_id_makes_no_second_job(owner):
 
     jobs = owner.cli.json("recovery status")["jobs"]
     assert [(each["name"], each["state"]) for each in jobs] == [("main", "active")]
+
+
+def test_enable_reports_in_a_few_lines_and_names_the_folders_that_it_leaves_out(owner, tmp_path):
+    (other := tmp_path / "other").mkdir()
+    owner.wb.apply(message("here"), message("there", workspace=str(other)))
+
+    shown = owner.cli("recovery enable").out
+
+    assert "retires advice" in shown
+    assert f"does not cover the automations in {other}." in shown
+    assert len(shown.splitlines()) == 5
+    assert owner.cli.json("recovery enable --workspace", other)["uncovered"] == []
+
+
+def test_running_it_while_it_is_off_gives_a_remedy_and_no_incident(owner):
+    enable(owner)
+    owner.cli("recovery disable")
+
+    error = owner.cli.json("run", JOB, code=1)["error"]
+
+    assert "watchbill recovery enable" in error["remedy"]
+    assert (owner.titles(), latest(owner)) == ([], None)

@@ -80,9 +80,9 @@ def test_a_deny_rule_wins(owner, rule):
 
 
 @pytest.mark.slow
-def test_advice_is_retired_only_where_the_owner_has_allowed_it(owner):
+def test_advice_is_kept_where_the_owner_has_said_so(owner):
     stage.unhelpful_rule(owner)
-    enable(owner)
+    enable(owner, retire_guidance=False)
 
     owner.wb.run(JOB)
 
@@ -121,7 +121,7 @@ def test_a_dead_letter_fails_only_the_run_that_had_the_last_try_at_it(owner):
     assert "verdict-dead-letter" in owner.findings()
 
 
-def test_a_failing_channel_stops_no_repair_and_fails_the_verification(owner, receiver):
+def test_a_failing_channel_does_not_fail_recovery(owner, receiver):
     enable(owner)
     receiver.script(500)
     owner.configure(f'[channels.ops]\nwebhook = "{receiver.url}"')
@@ -131,8 +131,9 @@ def test_a_failing_channel_stops_no_repair_and_fails_the_verification(owner, rec
 
     run = owner.wb.run(JOB)
 
-    assert codes(latest(owner))[1::5] == ["verdict-projected", "unhealthy-channel-failing"]
-    assert "watchbill doctor" in run.diagnostic.remedy
+    assert codes(latest(owner))[1::5] == ["verdict-projected", "ready"]
+    assert run.status == "succeeded"
+    assert "channel-failing" in owner.findings()
 
 
 def test_prune_deletes_old_receipts_but_not_the_proof(owner):

@@ -10,7 +10,7 @@ from watchbill.automations.definitions import applied
 from watchbill.automations.runs import history
 from watchbill.automations.runs.history import Progress
 from watchbill.automations.runs.journal import JournalLine
-from watchbill.automations.views import explanations, following, summaries
+from watchbill.automations.views import following, summaries
 from watchbill.automations.views.explanations import Explanation
 from watchbill.automations.views.summaries import Summary
 from watchbill.base.clock import Clock
@@ -19,6 +19,7 @@ from watchbill.delivery import inbox
 from watchbill.delivery.inbox import InboxMessage
 from watchbill.instance import Instance
 from watchbill.learning import verdicts
+from watchbill.learning.promotion import explaining
 from watchbill.learning.verdicts import JudgedFullRun, JudgedRun
 from watchbill.policy import audit
 from watchbill.policy.audit import AuditEntry
@@ -67,7 +68,7 @@ class ReadOnlyWatchbill:
 
     def why(self, id: str) -> Explanation:
         with self._ledger.read() as tx:
-            return explanations.explain(tx, applied.find(tx, id, deleted=True))
+            return explaining.explain(tx, applied.find(tx, id, deleted=True))
 
     def history(
         self, id: str | None = None, *, limit: int | None = None

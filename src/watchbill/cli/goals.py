@@ -10,6 +10,7 @@ from watchbill.cli.output import Json, fields, local, one_line, say, show, table
 from watchbill.cli.session import as_owner, assembled, opened, remind_of_daemon
 from watchbill.learning.goals import events, owner
 from watchbill.learning.goals.owner import GoalView
+from watchbill.learning.states import GoalState
 
 commands = typer.Typer()
 
@@ -91,11 +92,15 @@ def close(goal_id: GoalId, as_json: Json = False) -> None:
     show(found, as_json, _print_goal)
 
 
+def _state(goal: GoalView) -> str:
+    return "open" if goal.state is GoalState.PAUSED else goal.state
+
+
 def _print_goals(found: list[GoalView]) -> None:
     rows = [
         (
             each.id,
-            each.state,
+            _state(each),
             local(each.deadline),
             each.responses[0].state if each.responses else "-",
             one_line(each.objective, 60),
@@ -109,7 +114,7 @@ def _print_goals(found: list[GoalView]) -> None:
 def _print_goal(found: GoalView) -> None:
     fields(
         [
-            ("goal", f"{found.id} is {found.state}"),
+            ("goal", f"{found.id} is {_state(found)}"),
             ("objective", found.objective),
             ("deadline", local(found.deadline)),
             ("answers to", found.deliver_to),

@@ -145,6 +145,7 @@ def _print_profile(profile: Profile) -> None:
     ]
     empty = "There are no preferences here. `watchbill preferences catalog` lists the choices."
     table(("PREFERENCE", "STATE", "CONFIDENCE", "SENTENCE"), rows, empty=empty)
+    _print_waits(profile.hypotheses)
     if profile.proposal_id:
         say(f"\nThis one needs approval: watchbill approve {profile.proposal_id}")
 
@@ -161,8 +162,14 @@ def _print_reasons(known: tuple[Hypothesis, ...]) -> None:
         for each in known[0].signals
     ]
     table(("WHEN", "KIND", "VALUE", "WEIGHT", "RUN"), rows, empty="Its signals have been purged.")
+    _print_waits(known)
+
+
+def _print_waits(known: tuple[Hypothesis, ...]) -> None:
+    for each in known:
+        if each.waits_for:
+            say(f"\n{each.setting} waits for {each.waits_for}.")
 
 
 def _state(hypothesis: Hypothesis) -> str:
-    waits = hypothesis.ready and hypothesis.tier and hypothesis.state == "observed"
-    return "ready" if waits else hypothesis.state
+    return "ready" if hypothesis.waits_for else hypothesis.state

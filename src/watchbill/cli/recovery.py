@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from watchbill.base.findings import some
 from watchbill.cli.output import Json, fields, local, print_json, say, show, table
 from watchbill.cli.session import RunId, as_owner, assembled, opened, remind_of_daemon
 from watchbill.recovery import owner
@@ -39,12 +40,12 @@ def enable(
         bool | None,
         typer.Option(
             "--retire-guidance/--keep-guidance",
-            help="Whether it may retire advice that is shown not to help. Default: no.",
+            help="Whether it may retire advice that is shown not to help. Default: yes.",
         ),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Set a job up in config.toml, preview it, show the receipt, and activate it."""
+    """Set a job up in config.toml, preview it, and activate it."""
     with as_owner("enable recovery") as assembly:
         found = owner.enable(
             assembly.engine,
@@ -55,9 +56,13 @@ def enable(
             deliver_to=deliver_to,
             retire_guidance=retire_guidance,
         )
-        job = next(job for job in owner.status(assembly.engine).jobs if job.id == found.job_id)
+        now = owner.status(assembly.engine)
+    job = next(job for job in now.jobs if job.id == found.job_id)
     if as_json:
-        print_json({**dict(found), "job": job.name, "state": job.state})
+        print_json({**dict(found), "job": job.name, "state": job.state, "uncovered": now.uncovered})
+    elif found.status == "succeeded":
+        _print_summary(job)
+        _print_uncovered(now)
     else:
         _print_receipt(found)
         say()
@@ -99,6 +104,23 @@ def receipt(run_id: RunId, as_json: Json = False) -> None:
         show(owner.receipt(tx, run_id), as_json, _print_receipt)
 
 
+def _print_summary(job: JobView) -> None:
+    advice = "retires advice that does not help, " if job.retire_guidance else ""
+    say(f"Recovery is on for {_place(job.workspace, job.preset)}, {job.schedule}.")
+    say(f"It learns from verdicts, activates preferences, {advice}and retries stopped automations.")
+    say("To see what it did: watchbill recovery status")
+
+
+def _print_uncovered(found: Status) -> None:
+    if places := [_place(each.workspace, each.preset) for each in found.uncovered]:
+        say(f"It does not cover the automations in {some(places)}.")
+        say("To cover them: watchbill recovery enable --workspace DIR [--preset NAME]")
+
+
+def _place(workspace: str, preset: str) -> str:
+    return workspace if preset == "default" else f"{workspace} (preset {preset})"
+
+
 def _print_receipt(found: Receipt) -> None:
     kind = "Preview" if found.preview else "Run"
     say(f"{kind} {found.run_id[:8]} of {found.job_id}: {found.status}")
@@ -130,6 +152,7 @@ def _print_status(found: Status) -> None:
             say()
             _print_receipt(latest)
         say()
+    _print_uncovered(found)
     attested = (found.attestation.digest or "none")[:12]
     say(f"Attestation: {attested}, generation {found.attestation.generation}.")
     if found.runs_in_progress or found.stale_runs:

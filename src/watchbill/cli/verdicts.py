@@ -73,6 +73,8 @@ def _print_standing(standing: "Standing") -> None:
             ("verdicts", "\n".join(said)),
         ]
     )
+    for effect in standing.effects:
+        say(f"\n{effect}")
     if standing.conflict:
         say("\nIndependent verdicts disagree. Give one more, which replaces them all.")
     if standing.verdicts and not standing.is_evidence:
@@ -87,9 +89,9 @@ def _print_cards(cards: "list[Scorecard]") -> None:
         if score.runs
     ]
     verdicts = ("ACHIEVED", "PARTIAL", "NOT ACHIEVED")
-    headings = ("AUTOMATION", "FROM", "RUNS", "SUCCEEDED", *verdicts, "TOKENS", "COST")
+    headings = ("AUTOMATION", "FROM", "RUNS", "SUCCEEDED", "FAILED", *verdicts, "TOKENS", "COST")
     table(headings, rows, empty="No production run ended in that time.")
-    if any(card.total.unknown_cost or card.total.unknown_tokens for card in cards):
+    if any(str(cell).endswith("+") for row in rows for cell in row[-2:]):
         say("\n+ marks a sum that leaves out runs whose usage or price is unknown.")
 
 
@@ -99,7 +101,14 @@ def _cells(score: "Score") -> tuple[object, ...]:
     return (
         score.runs,
         score.results[RunStatus.SUCCEEDED],
+        score.failures,
         *(number for objective, number in score.verdicts.items() if objective != "unknown"),
-        f"{score.tokens:,}{'+' if score.unknown_tokens else ''}",
-        f"${score.cost:.4f}{'+' if score.unknown_cost else ''}",
+        _sum(score.tokens, "{:,}", score.unknown_tokens),
+        _sum(score.cost, "${:.4f}", score.unknown_cost),
     )
+
+
+def _sum(known: float, form: str, unknown_runs: int) -> str:
+    if not unknown_runs:
+        return form.format(known)
+    return f"{form.format(known)}+" if known else "unknown"

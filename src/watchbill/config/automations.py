@@ -87,6 +87,9 @@ class Heartbeat(Form):
     model: str | None = None
     tools: tuple[ToolName, ...] = ()
     fetch_hosts: tuple[str, ...] = ()
+    context: str | None = None
+    context_ok_exit: tuple[int, ...] = (0,)
+    pass_env: tuple[VariableName, ...] = ()
     limits: Limits = Field(default_factory=Limits)
     budget: BudgetChoice = Field(default_factory=lambda: Budget(runs=48, per="1d"))
     deliver_to: Name = INBOX

@@ -24,20 +24,21 @@ def judge(
     comment = engine.instance.secrets().redact(storable(comment.strip()))
     with engine.write() as ctx:
         run = verdicts.judgeable(ctx.tx, typed)
-        give(ctx, run, said, comment, saw_revision)
-        return verdicts.standing(ctx.tx, run)
+        effects = give(ctx, run, said, comment, saw_revision)
+        return verdicts.standing(ctx.tx, run).but(effects=tuple(effects))
 
 
-def give(ctx: WriteContext, run: Run, said: Verdict, comment: str, saw: int | None) -> None:
+def give(ctx: WriteContext, run: Run, said: Verdict, comment: str, saw: int | None) -> list[str]:
     """`judge`, within the transaction of a decision that is a verdict too."""
     tx = ctx.tx
     is_news = verdicts.record(tx, run, said, comment, saw)
-    trials.hear_of_verdict(ctx, run.run_id)
+    effects = trials.hear_of_verdict(ctx, run.run_id)
     if run.status in proofs.EVIDENCE and (is_news or queue.find(tx, run.run_id)):
         queue.put(tx, run.run_id)
         queue.work_on(ctx, run.run_id)
     if said is Verdict.WITHDRAW and proofs.of_run(tx, run.run_id) is None:
         queue.discard(tx, run.run_id)
+    return effects
 
 
 def look_up(tx: Tx, typed: str) -> Standing:

@@ -38,6 +38,10 @@ class Score(Record):
     """How many runs are missing from `tokens`, because nobody knows what they used."""
     unknown_cost: int
 
+    @property
+    def failures(self) -> int:
+        return self.results[RunStatus.FAILED] + self.results[RunStatus.TIMED_OUT]
+
 
 class Scorecard(Record):
     automation_id: str

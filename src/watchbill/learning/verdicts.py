@@ -48,6 +48,8 @@ class Standing(Record):
     is_evidence: bool
     """False for a run that was cancelled or ended `unknown`, whatever its verdict."""
     verdicts: tuple[Entry, ...]
+    effects: tuple[str, ...] = ()
+    """What the verdict that was just given did to promotions and their schedules."""
 
 
 class JudgedRun(Run):

@@ -33,13 +33,14 @@ from watchbill.recovery.states import StepName
 Examine = Callable[[Tx], Sequence[Finding]]
 """Gives the findings of the health report, which the layer above puts together."""
 
-_LIVENESS = {"no-daemon", "tick-stale", "lease-expired", "deliveries-waiting"}
+_LIVENESS = {"no-daemon", "tick-stale", "lease-expired"}
 """Recovery cannot vouch for these, and a preview runs with no daemon."""
 _BACKLOGS = {
-    *("circuit-open", "incident-open", "notices-pending"),
+    *("circuit-open", "incident-open"),
     *(learning_health.BACKLOG, learning_health.DEAD_LETTER),
 }
-_NEVER_BLOCKING = {*_LIVENESS, *_BACKLOGS, health.REFUSED}
+_NEVER_BLOCKING = {*_LIVENESS, *_BACKLOGS, *delivery_health.CODES, health.REFUSED}
+"""No step depends on a channel, or can fix one."""
 
 
 @dataclass(frozen=True)
@@ -124,8 +125,7 @@ class Admission(Check):
             plans.require_fresh_nonce(call.tx, plan)
         else:
             plans.require_proof(call.tx, plan)
-        # No step depends on a channel, so one that fails is left for the verification to report.
-        call.require_healthy({*_NEVER_BLOCKING, health.STALE, *delivery_health.CODES})
+        call.require_healthy({*_NEVER_BLOCKING, health.STALE})
         return "admitted"
 
 

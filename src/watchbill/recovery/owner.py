@@ -55,6 +55,8 @@ class JobView(Record):
 
 class Status(RecoveryCounters):
     jobs: tuple[JobView, ...]
+    uncovered: tuple[applied.Scope, ...]
+    """Those that have an automation, and no active job."""
 
 
 def enable(
@@ -82,7 +84,7 @@ def enable(
         "preset": scope.preset if preset else None,
         **(_timing(every or DEFAULT_INTERVAL) if is_new or every else {}),
         "deliver_to": deliver_to,
-        "retire_guidance": bool(retire_guidance) if is_new else retire_guidance,
+        "retire_guidance": retire_guidance is not False if is_new else retire_guidance,
     }
     values = {key: value for key, value in asked.items() if value is not None}
     text, wanted = jobfile.edited(home, name, fresh | values)
@@ -129,7 +131,11 @@ def status(engine: Engine) -> Status:
     with engine.instance.ledger.read() as tx:
         ctx = WriteContext(tx, config, engine.wiring)
         jobs = [_view(ctx, name, engine.instance.home.path) for name in sorted(config.recovery)]
-        return Status(**dict(health.examine(tx)[0]), jobs=tuple(jobs))
+        covered = {(job.workspace, job.preset) for job in jobs if job.state == JobState.ACTIVE}
+        others = (each for each in applied.present(tx) if each.system_owner != SYSTEM_OWNER.name)
+        in_use = {(each.scope.workspace, each.scope.preset) for each in others}
+        uncovered = tuple(applied.Scope(*each) for each in sorted(in_use - covered))
+        return Status(**dict(health.examine(tx)[0]), jobs=tuple(jobs), uncovered=uncovered)
 
 
 def receipt(tx: Tx, typed: str) -> Receipt:

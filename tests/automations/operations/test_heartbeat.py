@@ -102,3 +102,15 @@ def test_only_its_system_owner_changes_it_and_only_by_digest_and_version(wb, che
         owner.pause(ctx, own.id, digest=own.digest, version=own.version)
 
     assert [each.state for each in wb.list()] == ["paused", "active"]
+
+
+def test_its_context_gives_it_something_to_check(wb, model, configure, home):
+    (home.path / "HEARTBEAT.md").write_text("- Is the disk full?\n")
+    table = 'checklist = "HEARTBEAT.md"\nmodel = "lab:m"\ncontext = "echo used: $((90 + 7))%"'
+    configure(f"{provider(model)}[heartbeat]\n{table}")
+    model.script(say("The disk is full."))
+
+    wb.drain()
+    wb.run("heartbeat")
+
+    assert "used: 97%" in model.requests[0].prompt

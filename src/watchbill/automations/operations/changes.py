@@ -20,7 +20,7 @@ from watchbill.automations.dispatch.occurrences import Gap
 from watchbill.automations.events import sources
 from watchbill.automations.incidents import incidents
 from watchbill.automations.runs import tasks
-from watchbill.automations.states import AUTOMATION, AutomationState, Skip, TaskState
+from watchbill.automations.states import AUTOMATION, AutomationState, Mode, Skip, TaskState
 from watchbill.automations.tables import automations
 from watchbill.automations.views.explanations import how_to_change
 from watchbill.automations.write_context import WriteContext
@@ -98,6 +98,14 @@ def record_files(ctx: WriteContext, files: Mapping[str, Path]) -> None:
     """Note where each came from. A file that has only moved is no change of its automation."""
     update = automations.update().where(automations.c.id == sa.bindparam("this"))
     ctx.tx.each(update, [{"this": name, "file": str(file)} for name, file in files.items()])
+
+
+def require_turned_on(automation: Automation, mode: Mode) -> None:
+    """The owner may run a paused automation of their own, but not one that Watchbill keeps off."""
+    is_off = automation.state is AutomationState.PAUSED and mode is Mode.PRODUCTION
+    if is_off and automation.system_owner:
+        message = f"{automation.id} is turned off, so it did not run."
+        raise Refused("turned-off", message, how_to_change(automation.system_owner))
 
 
 def set_state(

@@ -85,7 +85,9 @@ def run(
     definition = sealed.definition
 
     def submit(ctx: WriteContext, requester: str) -> str:
-        if not is_applied:
+        if is_applied:
+            changes.require_turned_on(applied.find(ctx.tx, definition.id), mode)
+        else:
             namesake = applied.by_id(ctx.tx, [definition.id]).get(definition.id)
             if namesake and namesake.state is not AutomationState.DELETED:
                 changes.require_owned_by(namesake, None)

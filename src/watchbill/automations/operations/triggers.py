@@ -10,6 +10,7 @@ from watchbill.automations.engine import Engine
 from watchbill.automations.events import queue, webhooks
 from watchbill.automations.events.queue import Event
 from watchbill.automations.events.webhooks import BadSignature, Handshake
+from watchbill.automations.operations import changes
 from watchbill.automations.runs import history
 from watchbill.automations.states import AutomationState, Mode, SourceKind, Trigger
 from watchbill.automations.views import browsing
@@ -98,6 +99,7 @@ def run_now(engine: Engine, automation_id: str, mode: Mode, key: str | None) -> 
     checked = checked_key(key)
     with engine.write() as ctx:
         automation = browsing.automation(ctx.tx, automation_id)
+        changes.require_turned_on(automation, mode)
         definition, digest = automation.readable_definition(), automation.digest
         run_id = requests.submit(
             ctx, definition, digest, trigger=Trigger.MANUAL, mode=mode, requester=None, key=checked

@@ -42,17 +42,18 @@ def how_to_change(system_owner: str) -> str:
     return _HOW_TO_CHANGE.get(system_owner, f"Use the commands or settings of {system_owner}.")
 
 
-def explain(tx: Tx, automation: Automation) -> Explanation:
+def explain(tx: Tx, automation: Automation, why_paused: Reason | None = None) -> Explanation:
     blockages = list(_blocked_queue(tx, automation))
     live = _live_work(tx, automation, queue_is_blocked=bool(blockages))
-    reasons = [*_obstacles(tx, automation), *blockages, *live, *events.explain(tx, automation)]
+    obstacles = _obstacles(tx, automation, why_paused)
+    reasons = [*obstacles, *blockages, *live, *events.explain(tx, automation)]
     for past in _past(tx, automation):
         told = any(past.remedy in earlier.remedy for earlier in reasons)
         reasons.append(past.model_copy(update={"remedy": ""}) if told else past)
     return Explanation(id=automation.id, reasons=tuple(reasons), next_at=automation.due_at)
 
 
-def _obstacles(tx: Tx, automation: Automation) -> Iterator[Reason]:
+def _obstacles(tx: Tx, automation: Automation, why_paused: Reason | None) -> Iterator[Reason]:
     name = automation.id
     if stop := halt.current(tx):
         remedy = "Run `watchbill unhalt` when it is safe."
@@ -60,7 +61,9 @@ def _obstacles(tx: Tx, automation: Automation) -> Iterator[Reason]:
     if automation.definition is None:
         message, remedy = explain_skip("definition-unreadable", name)
         yield Reason(code="definition-unreadable", message=message, remedy=remedy)
-    if automation.state is not AutomationState.ACTIVE:
+    if why_paused:
+        yield why_paused
+    elif automation.state is not AutomationState.ACTIVE:
         paused = automation.state is AutomationState.PAUSED
         remedy = f"Run `watchbill resume {name}`." if paused else "Apply its file to bring it back."
         if automation.system_owner:

@@ -54,6 +54,8 @@ class Hypothesis(Weighing):
     sentence: str
     signals: tuple[Signal, ...]
     """All that bear on its key, for and against, oldest first."""
+    waits_for: str | None = None
+    """In a profile: why one that is ready is not active yet."""
 
     @property
     def setting(self) -> Setting:

@@ -37,8 +37,23 @@ class _Proposed(Record):
 
 def profile(tx: Tx, scope: Scope, key: str | None = None) -> Profile:
     wanted = None if key is None else parse_key(key.partition("=")[0])
-    known = [each for each in hypotheses.in_(tx, scope) if wanted in (None, each.key)]
-    return Profile(**dict(changes.fence(tx, scope)), hypotheses=tuple(known))
+    fence, known = changes.fence(tx, scope), hypotheses.in_(tx, scope)
+    shown = [each for each in known if wanted in (None, each.key)]
+    told = (each.but(waits_for=_awaited(each, known, fence)) for each in shown)
+    return Profile(**dict(fence), hypotheses=tuple(told))
+
+
+def _awaited(it: Hypothesis, known: list[Hypothesis], fence: Fence) -> str | None:
+    if not it.ready or it.state is not PreferenceState.OBSERVED or it.tier is Tier.OBSERVED:
+        return None
+    if fence.paused:
+        return "the end of the pause: `watchbill preferences resume`"
+    if not hypotheses.has_room(known, it.key):
+        return f"room, as {hypotheses.MAX_ACTIVE} are active: `watchbill preferences rollback KEY`"
+    choose = f"`watchbill preferences choose {it.setting}`"
+    if it.tier is Tier.PROPOSED:
+        return f"your approval, in `watchbill pending`. If it is not there, ask again with {choose}"
+    return f"recovery's next run here (`watchbill recovery enable`). To have it now, run {choose}"
 
 
 def profiles(tx: Tx) -> list[Profile]:

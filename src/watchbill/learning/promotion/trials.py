@@ -95,9 +95,24 @@ def hear_of_runs(ctx: WriteContext, ended: Sequence[tuple[Claim, Receipt]]) -> N
         _advance_all(ctx, _ON_TRIAL, latest_trial.in_(runs))
 
 
-def hear_of_verdict(ctx: WriteContext, run_id: str) -> None:
+def hear_of_verdict(ctx: WriteContext, run_id: str) -> list[str]:
+    """Returns what the verdict did to schedules, in sentences."""
     its_run = sa.or_(promotions.c.source_run == run_id, promotions.c.canary_run == run_id)
+    before = {each.id: each.state for each in listed(ctx.tx, _STANDING, its_run)}
     _advance_all(ctx, its_run)
+    after = listed(ctx.tx, its_run) if before else []
+    return [_news(ctx.tx, each) for each in after if before.get(each.id, each.state) != each.state]
+
+
+def _news(tx: Tx, promotion: Promotion) -> str:
+    name = promotion.automation_id
+    if promotion.state is _S.PROMOTED:
+        return f"{name} is promoted, and its schedule is now active."
+    if promotion.state is not _S.ROLLED_BACK:
+        return f"The promotion of {name} goes on to its {promotion.state} run."
+    how = "is now" if promotion.receipts[-1].code == "paused" else "stays"
+    state = _automation(tx, name).state
+    return f"The promotion of {name} is rolled back, and its schedule {how} {state}."
 
 
 def abandon_trials(ctx: WriteContext, reason: str) -> None:
@@ -115,10 +130,15 @@ def advance(ctx: WriteContext, promotion: Promotion) -> None:
         _try_out(ctx, promotion, _S.CANARY, Mode.PRODUCTION)
     elif promotion.state is _S.CANARY and _objective(tx, promotion.canary_run):
         _take(ctx, promotion, _S.PROMOTED, partial(_activate, ctx, promotion))
-    elif promotion.state is _S.CANARY and _ending(tx, promotion):
-        run = (promotion.canary_run or "")[:8]
+    elif run := awaiting_verdict(tx, promotion):
         how = f"Read it: watchbill result {run}\nTo promote it: watchbill verdict {run} achieved"
         _tell(ctx, promotion, "its canary waits for your verdict", how)
+
+
+def awaiting_verdict(tx: Tx, promotion: Promotion) -> str | None:
+    """The short id of its canary, once that has ended."""
+    has_ended = promotion.state is _S.CANARY and _ending(tx, promotion)
+    return (promotion.canary_run or "")[:8] if has_ended else None
 
 
 def _advance_all(ctx: WriteContext, *conditions: sa.ColumnElement[bool]) -> None:
@@ -194,7 +214,8 @@ def _roll_back(ctx: WriteContext, promotion: Promotion, reason: str) -> None:
 
     _take(ctx, promotion, _S.ROLLED_BACK, pause_that_definition)
     state = _automation(ctx.tx, promotion.automation_id).state
-    text = f"The automation is {state}. More: watchbill promotions"
+    yours = ", as you left it" if state is not AutomationState.PAUSED else ""
+    text = f"The automation is {state}{yours}. More: watchbill promotions"
     _tell(ctx, promotion, f"its promotion was rolled back ({reason})", text)
 
 

@@ -13,7 +13,6 @@ from watchbill.automations.states import AutomationState
 from watchbill.automations.views import (
     browsing,
     events,
-    explanations,
     spending,
     summaries,
     timeline,
@@ -24,6 +23,7 @@ from watchbill.automations.views.spending import Spending
 from watchbill.automations.views.summaries import Summary
 from watchbill.automations.views.timeline import Timeline
 from watchbill.learning import scorecards
+from watchbill.learning.promotion import explaining
 from watchbill.learning.scorecards import Scorecard
 from watchbill.web.api.bodies import Body
 from watchbill.web.paging import PAGE_SIZE, Cursor, Limit, Number, Page, Paging, page_of
@@ -55,7 +55,7 @@ def show_automation(read: Read, id: str) -> Summary:
 
 @router.get("/automations/{id}/why")
 def explain_automation(read: Read, id: str) -> Explanation:
-    return explanations.explain(read.tx, browsing.automation(read.tx, id, deleted=True))
+    return explaining.explain(read.tx, browsing.automation(read.tx, id, deleted=True))
 
 
 @router.get("/automations/{id}/events")

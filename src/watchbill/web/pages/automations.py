@@ -10,8 +10,9 @@ from watchbill.automations.incidents import incidents
 from watchbill.automations.operations import owner, triggers
 from watchbill.automations.runs import history
 from watchbill.automations.states import AutomationState, Mode
-from watchbill.automations.views import browsing, explanations, spending, summaries
+from watchbill.automations.views import browsing, spending, summaries
 from watchbill.learning import scorecards, verdicts
+from watchbill.learning.promotion import explaining
 from watchbill.web.paging import Cursor, page_of
 from watchbill.web.parts import Parts, Read
 from watchbill.web.rendering import Back, go_to, render
@@ -67,7 +68,7 @@ def automation(read: Read, id: str) -> Response:
         read,
         "automation",
         automation=summaries.summarise(found),
-        why=explanations.explain(tx, found),
+        why=explaining.explain(tx, found),
         terms=[row for each in definitions for row in description.rows(each, read.config)],
         budgets=spending.of_automations(tx, read.config, definitions),
         live=history.live(tx, name, RUNS_IN_A_ROW),
