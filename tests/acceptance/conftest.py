@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.automations import provider, write_toml
+from tests.support.gitea import gitea  # noqa: F401
 from watchbill import Watchbill
 
 SHORT_LEASES = '[scheduler]\nduty_lease = "3s"\ntask_lease = "3s"\n'

@@ -66,3 +66,26 @@ def test_200_events_sent_at_once_across_a_kill_give_200_runs(owner, processes, c
     assert len(done) == len(set(done))
     in_order = [number_of[run.run_id] for run in runs if run.status == "succeeded"]
     assert [number for number in done if number not in lost] == in_order
+
+
+@pytest.mark.fleet
+def test_a_real_gitea_starts_a_run_for_each_new_issue(owner, processes, cli, gitea):
+    listen(owner, "gitea", 'cat "$WATCHBILL_PAYLOAD_FILE"', "issues.opened")
+    daemon, url = serve(processes, cli)
+    project = gitea.create("webhooks")
+    for encoding, secret in (("json", "another secret"), ("json", SECRET), ("form", SECRET)):
+        config = {"url": url, "content_type": encoding, "secret": secret}
+        project.api("POST", "hooks", type="gitea", active=True, events=["issues"], config=config)
+
+    def titles():
+        ended = (owner.result(run.run_id) for run in owner.history() if run.ended_at)
+        return [json.loads(run.output)["issue"]["title"] for run in ended]
+
+    project.api("POST", "issues", title="First & 第一")
+    wait_until(lambda: len(titles()) == 2, lambda: daemon.log)
+    project.api("PATCH", "issues/1", state="closed")
+    project.api("POST", "issues", title="Second")
+    wait_until(lambda: titles().count("Second") == 2)
+
+    assert titles() == ["Second"] * 2 + ["First & 第一"] * 2  # One for each hook with the secret.
+    assert [run.event for run in owner.history()] == ["gitea issues.opened"] * 4

@@ -1,6 +1,6 @@
 """What each sender of webhooks signs, how it names a delivery and an event, and its handshake.
 
-A signature covers the body as it came, so nothing is parsed before it has been checked.
+No JSON is parsed before its signature has been checked.
 """
 
 import hmac
@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
-from urllib.parse import parse_qs
+from urllib.parse import unquote_to_bytes
 
 import standardwebhooks
 from standardwebhooks.webhooks import EmptyWebhookSecretError
@@ -31,6 +31,14 @@ class Request:
 
     def header(self, name: str) -> str:
         return self.headers.get(name, "").strip()
+
+    @property
+    def content(self) -> bytes:
+        """A sender that is set to post a form puts the JSON in its one field."""
+        is_form = self.header("content-type").startswith("application/x-www-form-urlencoded")
+        if is_form and self.body.startswith(b"payload="):
+            return unquote_to_bytes(self.body.removeprefix(b"payload=").replace(b"+", b" "))
+        return self.body
 
 
 @dataclass(frozen=True)
@@ -68,7 +76,7 @@ def read(sender: Sender, secret: str, request: Request, now: datetime) -> Delive
             return Handshake(headers={"webhook-challenge-response": answer})
     if not _is_signed(sender, secret, request, now):
         raise BadSignature
-    payload, header = _payload(request), request.header
+    payload, header = decoded(request.content), request.header
     data = _parsed(payload)
     other_name = ""
     match sender:
@@ -108,8 +116,8 @@ def _is_signed(sender: Sender, secret: str, request: Request, now: datetime) -> 
     match sender:
         case Sender.GITHUB:
             return has("x-hub-signature-256", f"sha256={signature(request.body)}")
-        case Sender.GITEA:
-            return has("x-gitea-signature", signature(request.body))
+        case Sender.GITEA:  # Of a form, it signs only the JSON.
+            return has("x-gitea-signature", signature(request.content))
         case Sender.GITLAB:  # Its secret token, or its signing token.
             return has("x-gitlab-token", secret) or _is_standard(secret, request)
         case Sender.SLACK:
@@ -136,14 +144,6 @@ def decoded(body: bytes) -> str:
         return body.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise BadInput("not-utf-8", "The event is not UTF-8 text.", "Send it as UTF-8.") from None
-
-
-def _payload(request: Request) -> str:
-    """A sender that is set to post a form puts the JSON in one field."""
-    text = decoded(request.body)
-    is_form = request.header("content-type").startswith("application/x-www-form-urlencoded")
-    is_wrapped = is_form and text.startswith("payload=")
-    return parse_qs(text, keep_blank_values=True)["payload"][0] if is_wrapped else text
 
 
 def _parsed(payload: str) -> Any:
