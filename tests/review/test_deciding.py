@@ -67,6 +67,7 @@ def test_a_fix_waits_is_read_merged_and_undone(wb, repo, fix, cli, clock):
     assert f"+{FIXED}" in cli("result --diff", short).out
 
 
+@pytest.mark.slow
 def test_a_base_that_has_moved_is_merged_only_if_the_result_passes(wb, repo, fix):
     run = fix({"add.sh": FIXED, "new.txt": "new\n"}, verify=CHECK)
 
@@ -114,6 +115,7 @@ def test_nothing_of_the_owners_is_overwritten(wb, repo, fix):
 
 
 @pytest.mark.parametrize("elsewhere", [False, True])
+@pytest.mark.slow
 def test_the_base_moves_wherever_it_is_checked_out(wb, repo, fix, tmp_path, elsewhere):
     run = fix()
     git(repo, "switch", "--quiet", "--create", "feature")
@@ -170,6 +172,7 @@ def test_approvals_at_once_each_land_once(wb, repo, fix):
 @pytest.mark.parametrize(
     "step", [(branches, "require_free"), (branches, "advance"), (store, "move")]
 )
+@pytest.mark.slow
 def test_a_crash_while_landing_or_undoing_is_finished_by_the_next_try(
     wb, repo, fix, monkeypatch, step
 ):
