@@ -208,6 +208,7 @@ def test_another_scope_is_out_of_sight_and_reach(wb, tools, tmp_path, workspace,
 def test_history_goes_by_the_snapshot_and_marks_output_as_untrusted(wb, tools, tmp_path):
     wb.apply(message(message="Ours."))
     ours = wb.run("job")
+    wb.delete("job")
     wb.apply(message(message="Theirs.", workspace=str(tmp_path)))
     wb.run("job")
 

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.repositories import NODE, PYTHON, SHELL, commit, git, write
+from watchbill.automations.definitions.files import Text
 from watchbill.install.recipes.repository import examine
 
 UNITTEST = "import unittest\nclass A(unittest.TestCase): ..."
@@ -19,6 +20,8 @@ def test_every_listed_recipe_applies_as_it_is_written(cli, wb, workspace):
 
     applied = {each.id: each for each in wb.apply("任务 jobs")}
     assert sorted(applied) == sorted(names)
+    shown = [Text(wb.as_file(name), workspace.parent, name) for name in names]
+    assert {each.effect for each in wb.apply(*shown)} == {"unchanged"}
     assert applied["triage-issues"].definition.workspace == str(workspace)
     assert "no remote of this repository is there" in made["review-pr"]["notes"][0]
 
