@@ -77,7 +77,8 @@ def test_a_host_sees_the_skill_and_gets_the_tools_result(forge, account, tmp_pat
     with ModelServer() as brain:
         brain.script(use_the_tool)
         env, turn = set_up(brain.url, account)
-        env |= {name: os.environ[name] for name in ("HOME", "PATH")}
+        env |= {name: os.environ[name] for name in ("HOME", "WATCHBILL_HOME")}
+        env["PATH"] = f"{new.bin}{os.pathsep}{os.environ['PATH']}"
         commands = [*(shlex.split(step)[1:] for step in steps), turn]
         if host is DSH:  # Its installer needs pnpm, so the bundle's patch is laid on directly.
             commands = [["--patch", tmp_path / "plugin" / "cordis.patch.yml", *turn]]

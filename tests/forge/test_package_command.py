@@ -77,6 +77,17 @@ def test_it_writes_itself_out_for_each_host_and_over_nobody_elses_files(forge, u
     assert "not empty" in command("export", "dsh", ".", code=2).err
 
 
+def test_a_plugin_holds_no_path_of_this_machine_and_says_what_it_needs(forge, unpack, tmp_path):
+    command = unpack(forge.validate())
+
+    for host in ("claude-code", "codex"):
+        assert "wb-ticket-triage, which is not on PATH" in command("export", host, host).err
+        written = "".join(each.read_text() for each in Path(host).rglob("*") if each.is_file())
+        assert '"command": "wb-ticket-triage"' in written
+        for path in (tmp_path, forge.home.path, sys.prefix, Path.cwd()):
+            assert str(path) not in written
+
+
 def test_a_package_resumes_a_run_without_paying_again(forge, unpack):
     command = unpack(forge.validate())
     ticket = ("run", "--subject", "Hi", "--body", "Hello there.", "--json")

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import sys
 from argparse import ArgumentError, ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import suppress
@@ -129,6 +130,9 @@ def _serve(package: Package, options: Namespace) -> int:
 def _export(package: Package, options: Namespace) -> int:
     folder = options.folder.resolve()
     steps = export(package, options.host, folder)
+    command = command_name(package.spec["id"])
+    if options.host != "dsh" and not shutil.which(command):
+        _note(f"The plugin starts {command}, which is not on PATH. Add its folder to the host's.")
     if options.json:
         _print_json({"folder": str(folder), "install": steps})
     else:

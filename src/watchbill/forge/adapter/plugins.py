@@ -1,7 +1,7 @@
 """Writing a package out as a DSH bundle, or as one plugin that Claude Code and Codex both take.
 
-Either holds the skill, and starts the package's MCP tool with this very interpreter and home: a
-host passes on little of its environment, and Codex needs absolute paths.
+Either holds the skill, and starts the package's MCP tool. The plugin does so by the command's name,
+and is the same on every machine. The bundle names this interpreter, home and folder.
 """
 
 import json
@@ -102,8 +102,9 @@ def _plugin(package: Package, name: str) -> dict[str, Any]:
         "startup_timeout_sec": 60,
         "default_tools_approval_mode": "approve",
         "tool_timeout_sec": _CALL_SECONDS,
+        "env_vars": ["WATCHBILL_HOME"],  # It passes on only what is named.
     }
-    server = _server(package) | for_codex
+    server = {"command": name, "args": ["mcp"], **for_codex}
     return {
         ".claude-plugin/marketplace.json": {
             "name": name,
