@@ -195,6 +195,12 @@ def last_decided(tx: Tx, job: str, workspace: str) -> Held | None:
     return _held(tx, row) if row else None
 
 
+def moved_since(tx: Tx, job: str, since: datetime) -> list[Held]:
+    """Its work that has landed, or been undone, since then."""
+    has_moved = run_work.c.state.in_([WorkState.LANDED, WorkState.UNDONE])
+    return _where(tx, run_work.c.job == job, has_moved, run_work.c.changed_at >= since)
+
+
 def _is_before_owner() -> list[sa.ColumnElement[bool]]:
     pending = sa.select(proposals.proposals.c.id).filter_by(state=ProposalState.PENDING)
     return [run_work.c.state == WorkState.WAITING, run_work.c.proposal_id.in_(pending)]

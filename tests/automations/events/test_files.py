@@ -9,6 +9,7 @@ import pytest
 from tests.support.automations import agent, outcomes, reasons, routine
 from tests.support.commands import wait_until
 from tests.support.model_server import call, say
+from tests.support.repositories import commit
 from watchbill.automations.events import files
 from watchbill.base.clock import Clock
 
@@ -143,6 +144,21 @@ def test_nor_do_those_of_a_command_or_a_routine(wb, inbox, kind):
     wb.drain()
 
     assert (len(list(inbox.iterdir())), outcomes(wb)) == (3, ["succeeded"])
+
+
+def test_nor_does_its_work_when_it_lands(wb, lab, workspace, inbox, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    commit(workspace, {"inbox/index.csv": "old"})
+    wb.apply(agent(tools=["write_file"], isolate="worktree", **watching()))
+    lab.script(call(("write_file", {"path": "inbox/index.csv", "content": "new"})), say("Done."))
+    (inbox / "a.csv").touch()
+    wb.drain()
+
+    wb.approve(wb.history()[0].run_id)
+    wb.drain()
+
+    assert str(inbox / "a.csv") in lab.requests[0].prompt
+    assert ((inbox / "index.csv").read_text(), outcomes(wb)) == ("new", ["succeeded"])
 
 
 def test_the_daemon_is_told_of_files_also_in_a_folder_that_is_made_anew(

@@ -110,11 +110,12 @@ def _written_by(engine: Engine, definition: Definition, files: Mapping[str, File
     if not files:
         return set()
     steps = own_writes.steps_since(engine, definition, min(f.touched_at for f in files.values()))
-    return {
-        key
-        for key, file in files.items()
-        if any(step.wrote(file, _name(definition, file)) for step in steps)
-    }
+    own = set()
+    for key, file in files.items() if steps else ():
+        real_path, name = file.path.resolve(), _name(definition, file)
+        if any(step.wrote(file, real_path, name) for step in steps):
+            own.add(key)
+    return own
 
 
 def _described(definition: Definition, file: File, was_known: bool) -> tuple[str, str]:

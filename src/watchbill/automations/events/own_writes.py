@@ -26,11 +26,14 @@ from watchbill.automations.events.listing import File
 from watchbill.automations.runs import journal, payloads, tasks
 from watchbill.automations.runs.journal import JournalLine
 from watchbill.automations.tables import runs
+from watchbill.base import git
+from watchbill.changes import store
 from watchbill.ledger import Tx
 from watchbill.sandbox.survey import scripts_named
 
 _COARSENESS = timedelta(milliseconds=50)
 """A file's time comes from a clock that lags by a few milliseconds."""
+_LONGEST_LANDING = timedelta(minutes=1)
 _SCRIPT_BYTES = 256 * 1024
 _VARIABLE = re.compile(r"\$\([^()]*\)|\$?\{[^{}\s]*\}|\$(\w+|\$)|%[a-zA-Z]")
 _FILE_NAME = re.compile(r"[\w.\0-]+")
@@ -46,11 +49,12 @@ class Step:
     commands: str = ""
     event_name: str | None = None
 
-    def wrote(self, file: File, event_name: str) -> bool:
+    def wrote(self, file: File, real_path: Path, event_name: str) -> bool:
         if not self.start - _COARSENESS <= datetime.fromtimestamp(file.touched_at, UTC) <= self.end:
             return False
-        is_pointed_to = self.event_name == event_name or self.path == file.path.resolve()
-        return is_pointed_to or _names(self.commands, file.path.name)
+        if self.path:
+            return self.path == real_path
+        return self.event_name == event_name or _names(self.commands, file.path.name)
 
 
 def steps_since(engine: Engine, definition: Definition, since: float) -> list[Step]:
@@ -59,12 +63,29 @@ def steps_since(engine: Engine, definition: Definition, since: float) -> list[St
         with suppress(OSError, TypeError):  # It need not have a source.
             routine = engine.routines.matching(work)
             owners = inspect.getsource(routine.function) if routine else ""
-    elif work.kind == "command" or (work.kind == "agent" and not work.isolate):
+    elif work.kind == "agent" and work.isolate:
+        return list(_landings(engine, definition, since))
+    elif work.kind == "command" or work.kind == "agent":
         owners = _with_scripts(work.commands_outside, Path(definition.workspace))
     else:
         return []  # It writes nothing here.
     with engine.instance.ledger.read() as tx:
         return _steps(tx, definition, since, owners)
+
+
+def _landings(engine: Engine, definition: Definition, since: float) -> Iterator[Step]:
+    """Work that was done in a worktree is written here when the owner approves or undoes it."""
+    with engine.instance.ledger.read() as tx:
+        moved = store.moved_since(tx, definition.id, datetime.fromtimestamp(since, UTC))
+    top = git.top_of(Path(definition.workspace))
+    for held in moved:
+        if move := held.progress.undoing or held.progress.landing:
+            with suppress(git.GitFailed):
+                listed = git.run(
+                    top, "diff-tree", "-r", "-z", "--name-only", move.before, move.after
+                )
+                start, end = held.changed_at - _LONGEST_LANDING, held.changed_at
+                yield from (Step(start, end, top / os.fsdecode(name)) for name in git.names(listed))
 
 
 def _steps(tx: Tx, definition: Definition, since: float, owners: str) -> list[Step]:
