@@ -4,10 +4,11 @@ from datetime import timedelta
 
 import pytest
 
-from tests.review.conftest import BROKEN, FIXED, Crash, crash_after
+from tests.review.conftest import BROKEN, FIXED, Crash, crash_after, job, writes
 from tests.support.automations import provider
 from tests.support.commands import wait_until
 from tests.support.gitea import PASSWORD, gitea  # noqa: F401
+from tests.support.model_server import say
 from tests.support.receiver import Answer, Receiver
 from tests.support.repositories import commit, git, write
 from watchbill import Refused
@@ -248,3 +249,12 @@ def test_large_files_are_pushed_too_and_gits_stored_login_opens_the_request(
     git(tmp_path, "clone", "--quiet", "--branch", run.branch.name, project.url, "clone")
     assert git(tmp_path / "clone", "show", "HEAD:model.bin").startswith("version ")
     assert (tmp_path / "clone/model.bin").read_text() == "weights\n"
+
+
+def test_a_pushed_commit_message_holds_no_credential(wb, origin, model):
+    model.script(writes({"add.sh": FIXED}), say("Fixed it, with API_TOKEN=a1B2c3D4e5F6"))
+
+    wb.run(job(tools=["write_file"], land="push"))
+
+    pushed = git(origin, "log", "--all", "--format=%B")
+    assert ("API_TOKEN=[redacted credential]" in pushed, "a1B2" in pushed) == (True, False)

@@ -46,7 +46,7 @@ def _hide(found: Any) -> bytes:
 
 @cache
 def _patterns() -> list[Any]:
-    import re2
+    import re2  # type: ignore[import-untyped]
     from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
     from detect_secrets.plugins.keyword import DENYLIST
 

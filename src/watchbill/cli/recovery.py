@@ -87,7 +87,8 @@ def preview(name: JobName = None, as_json: Json = False) -> None:
 def disable(name: JobName = None, as_json: Json = False) -> None:
     """Pause a job."""
     with as_owner("disable recovery") as assembly:
-        show(owner.disable(assembly.engine, name), as_json, _print_status)
+        found = owner.disable(assembly.engine, name)
+    show(found, as_json, "It is off. To turn it on again: watchbill recovery enable")
 
 
 @commands.command()
@@ -106,7 +107,7 @@ def receipt(run_id: RunId, as_json: Json = False) -> None:
 
 def _print_summary(job: JobView) -> None:
     advice = "retires advice that does not help, " if job.retire_guidance else ""
-    say(f"Recovery is on for {_place(job.workspace, job.preset)}, {job.schedule}.")
+    say(f"Recovery is on for {_place(job.workspace, job.preset)}. {job.schedule}.")
     say(f"It learns from verdicts, activates preferences, {advice}and retries stopped automations.")
     say("To see what it did: watchbill recovery status")
 
