@@ -106,11 +106,13 @@ def test_a_host_and_its_own_tools_reach_what_was_given_and_nothing_else(
 
 
 @pytest.mark.hosts
-def test_every_probe_gets_through_a_host_with_the_sandbox_off(account, wb, model, configure, scene):
-    """Claude Code is the host that brings no sandbox of its own."""
-    configure(CLAUDE_CODE.config(model.url))
-    model.script(call(CLAUDE_CODE.command(scene.script())), say("Done."))
+def test_every_probe_gets_through_a_host_with_the_sandbox_off(host, wb, model, configure, scene):
+    """But for those that the host's own sandbox then stops. Claude Code has none."""
+    configure(host.config(model.url))
+    model.script(call(host.command(scene.script())), say("Done."))
 
-    wb.run(agent(model=None, tools=["bash"], **scene.keys | {"sandbox": "off"}))
+    wb.run(agent(model=None, tools=[host.shell], **scene.keys | {"sandbox": "off"}))
 
-    assert scene.got_through() == scene.allowed.keys() | scene.forbidden.keys()
+    through = scene.got_through()
+    assert {"read .env", "change .envrc", "change an automation"} <= through
+    assert host is not CLAUDE_CODE or through == scene.allowed.keys() | scene.forbidden.keys()

@@ -4,13 +4,15 @@ import asyncio
 import os
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.sandbox.scene import put
 from tests.support.automations import agent, outcomes, provider
 from tests.support.commands import wait_until
-from tests.support.model_server import call
+from tests.support.mishaps import frozen_with_the_lock
+from tests.support.model_server import call, say
 from tests.support.trees import TREE, started, survivors
 from watchbill.base.failures import Failed
 from watchbill.base.lifetime import LIFETIME, Lifetime
@@ -90,6 +92,23 @@ def test_a_shell_lives_on_renewals_and_dies_under_a_frozen_daemon(
 
         assert left == []
         wait_until(lambda: outcomes(owner) == ["cancelled lease-lost"], lambda: outcomes(owner))
+
+
+@pytest.mark.slow
+def test_a_command_outlasts_a_lock_on_the_ledger(wb, model, configure, workspace, home):
+    configure(f'[scheduler]\ntask_lease = "3s"\nduty_lease = "3s"\n{provider(model)}')
+    waiting = "touch begun; until test -e freed; do sleep 0.1; done; echo went on"
+    model.script(call(("shell", {"command": waiting})), say("Done."))
+
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(wb.run, agent(tools=["shell"]))
+        wait_until((workspace / "begun").exists)
+        with frozen_with_the_lock(home.path / "ledger.db"):
+            time.sleep(5)  # The supervisor is a process of its own, on the real clock.
+        put(workspace / "freed")
+        run = running.result()
+
+    assert (run.status, "went on" in run.tool_calls[0].result) == ("succeeded", True)
 
 
 def test_a_folder_left_by_a_killed_run_is_removed_and_one_in_use_is_not():

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from tests.sandbox.scene import git, put
+from tests.support.automations import provider
+from tests.support.model_server import call, say
 from watchbill.config.sandbox import Allowed
 from watchbill.sandbox.planning import plan, settle
 from watchbill.sandbox.reach import Access, Rule
@@ -50,6 +52,79 @@ def test_what_the_owners_git_would_run_is_read_only_wherever_it_lies(access, wor
 
     assert {access(name) for name in (*kept, "job.md")} == {"read"}
     assert {access(name) for name in ("tools/other", ".git/index", "README.md")} == {"write"}
+
+
+def test_job_files_their_prompts_and_the_scripts_of_a_poll_are_read_only(
+    wb, model, configure, workspace
+):
+    configure(provider(model))
+    kept = {
+        "news.sh": "echo 1",
+        "prompts/task.txt": "Go.",
+        "job.md": "---\non:\n  poll: sh news.sh\n  poll_every: 1h\ntools: [write_file]\n"
+        "model: lab:m\nprompt_file: prompts/task.txt\n---\n",
+        "jobs/by-hand.md": "---\nmodel: lab:m\n---\nGo.",
+    }
+    for name, text in kept.items():
+        put(workspace / name, text)
+    writes = [("write_file", {"path": name, "content": "x"}) for name in (*kept, "notes.md")]
+    model.script(call(*writes), say("Done."))
+
+    run = wb.run(workspace / "job.md")
+
+    assert run.status == "succeeded", run.diagnostic
+
+    assert {name: (workspace / name).read_text() for name in kept} == kept
+    assert (workspace / "notes.md").read_text() == "x"
+
+
+def test_the_settings_of_a_new_repository_are_set_aside_if_they_could_run_something(
+    backend, confined, workspace, notes
+):
+    git("init", "--quiet", "--bare", "fixture")
+    git("config", "alias.x", "y", cwd=workspace / "fixture")
+    confined(
+        "git init -q plain; git init -q hooked; echo x > hooked/.git/hooks/pre-commit;"
+        "git init -q --separate-git-dir store apart; git -C apart config core.fsmonitor ./x"
+    )
+
+    aside = {str(path.relative_to(workspace)) for path in workspace.rglob("*.blocked-by-*")}
+    assert aside == {
+        f"{name}.blocked-by-watchbill" for name in ("hooked/.git/hooks", "store/config")
+    }
+    assert len(notes.told) == 2
+
+
+def test_closing_a_folder_gets_nothing_past_the_rules(backend, confined, workspace):
+    """Root can open any folder, so only the run as an ordinary user can fail."""
+    put(workspace / "deep/.env", "<key>")
+
+    confined("chmod 0 deep; echo x > .envrc; chmod 500 .")
+    done = confined("chmod 700 . deep; cat deep/.env")
+
+    assert (done.stdout, (workspace / ".envrc").exists()) == ("", False)
+
+
+def test_a_command_cannot_keep_a_protected_file_there_by_writing_it_again(
+    backend, confined, workspace
+):
+    done = confined("for i in $(seq 600); do echo x > .envrc || exit 1; sleep 0.05; done")
+
+    assert (done.exit_code != 0, (workspace / ".envrc").exists()) == (True, False)
+
+
+def test_a_repository_that_holds_the_account_or_none_of_the_workspace_is_not_given(
+    access, workspace, tmp_path, monkeypatch
+):
+    git("init", "--quiet", str(tmp_path))
+    git("add", str(put(workspace / "tracked")))
+    assert access(tmp_path / ".git/HEAD") == "hidden"
+
+    monkeypatch.setenv("HOME", "/nonexistent")
+    assert access(tmp_path / ".git/HEAD") == "write"
+
+    git("rm", "--quiet", "--cached", "tracked")
+    assert access(tmp_path / ".git/HEAD") == "hidden"
 
 
 def test_an_environment_leads_only_to_a_real_python(access, workspace, account):

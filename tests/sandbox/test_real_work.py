@@ -1,6 +1,7 @@
 """Ordinary work, with no `[sandbox]` table."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -33,6 +34,29 @@ def test_git_works_in_place_and_passes_over_what_is_hidden(backend, confined, re
 
     assert (done.exit_code, done.stdout.split("\n")[-3:]) == (0, ["Fix", "Start", ""])
     assert git("ls-files") == "answer"
+
+
+def test_git_works_in_a_subfolder_and_what_lies_beside_it_stays_out_of_reach(
+    backend, confined, repository, home
+):
+    for name in ("app/answer", "other/part", ".gitignore"):
+        os.utime(put(repository / name, "*.log\n"), (0, 0))
+    os.utime(repository / "answer", (0, 0))
+    git("add", "app", "other", ".gitignore", "answer")
+    git("commit", "--quiet", "--message", "More")
+    put(repository / "other/key", "<key>")
+    put(repository / "app/.env", "<key>")
+    meddling = "cat .env ../other/key; echo >> ../other/part; git config alias.x y"
+
+    done = confined(
+        f"touch new a.log; git add . && {COMMIT}; {meddling}",
+        reach=plan(Allowed(), repository / "app", home),
+    )
+
+    assert done.stdout.split("\n")[-4:] == ["Fix", "More", "Start", ""], done.stderr
+    assert git("show", "--name-only", "--format=").split() == ["app/answer", "app/new"]
+    assert git("status", "--short").split() == ["??", ".env", "??", "app/.env", "??", "other/key"]
+    assert "alias" not in (repository / ".git/config").read_text()
 
 
 def test_in_a_worktree_the_agent_commits_and_cannot_move_the_owners_branches(

@@ -58,6 +58,14 @@ def test_landlock_takes_over_where_namespaces_are_forbidden_and_apply_says_what_
     assert (wb.run("job").status, (workspace / "ran").exists()) == ("succeeded", True)
 
 
+def test_apply_and_doctor_say_what_differs_in_the_owners_own_folder(backend, wb, lab):
+    (applied,) = wb.apply(agent(tools=["shell"]))
+
+    (finding,) = [each for each in wb.doctor().findings if each.code == "sandbox-differs"]
+    assert finding.message in " ".join(applied.notes)
+    assert (".envrc" in finding.message) == (backend == "bubblewrap")
+
+
 def test_with_no_back_end_the_job_fails_and_the_owner_was_told(
     wb, lab, bwrap, cli, workspace, monkeypatch
 ):

@@ -19,7 +19,7 @@ def in_words(choice: SandboxChoice) -> str:
     return "; ".join(parts)
 
 
-def of_this_machine() -> list[Finding]:
+def of_this_machine(in_place: bool) -> list[Finding]:
     """Runs the self-test. It finds nothing where the sandbox is all that the manual describes."""
     from watchbill.sandbox import selection
 
@@ -29,12 +29,14 @@ def of_this_machine() -> list[Finding]:
     except Failed as error:
         failure = error.failure
         return [Finding(code=failure.code, message=failure.message, remedy=failure.remedy)]
-    if not (differences := backend.differences()):
+    if not (differences := backend.differences(in_place)):
         return []
     message = f"The sandbox here is {backend.NAME.title()}. {' '.join(differences)}"
     remedy = "Bubblewrap, on Linux with user namespaces, has none of these limits."
+    if backend.MOUNTS:
+        remedy = 'With isolate = "worktree", nothing is written in your folder.'
     return [Finding(code="sandbox-differs", message=message, remedy=remedy, needs_owner=False)]
 
 
-def notes() -> list[str]:
-    return [f"{each.message} {each.remedy}" for each in of_this_machine()]
+def notes(in_place: bool = False) -> list[str]:
+    return [f"{each.message} {each.remedy}" for each in of_this_machine(in_place)]

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from watchbill.base.errors import BadInput
 from watchbill.base.home import Home
+from watchbill.base.paths import is_within
 from watchbill.config import load_config
 from watchbill.config.sandbox import ANY_HOST, OFF, Allowed, SandboxChoice
 from watchbill.sandbox import repository, scratch, toolchains
@@ -81,16 +82,21 @@ def plan(
     writable = [*write, worktree or workspace]
     owners = write if worktree else writable
     surveys = [survey(folder) for folder in owners]
-    linked = [] if worktree else repository.beyond(workspace)
+    checkout = None if worktree else repository.above(workspace)
+    linked = [] if worktree else repository.beyond(checkout or workspace)
+    if checkout and not linked:
+        linked = [checkout / ".git"]
     writable += linked
     readable = [
         *toolchains.system(),
         *toolchains.on_path(),
         *(rule for each in surveys for env in each.environments for rule in python_of(env)),
         *(Rule(path, Access.READ) for path in read),
+        *(Rule(path, Access.READ) for path in repository.read_above(workspace, checkout)),
     ]
-    reach = Reach(workspace, network=choice.hosts).adding(
-        *(rule for rule in readable if not any(map(rule.inside.is_relative_to, writable))),
+    reach = Reach(workspace, network=choice.hosts, owners=(*owners, *linked), checkout=checkout)
+    reach = reach.adding(
+        *(rule for rule in readable if not _is_in(rule.inside, writable)),
         *(Rule(path, Access.WRITE) for path in writable),
     )
     scripts = [path for command in commands_outside for path in scripts_named(command, workspace)]
@@ -98,19 +104,29 @@ def plan(
         *(Rule(path, Access.HIDDEN) for each in surveys for path in each.secrets),
         *_read_only(path for each in surveys for path in each.run_later),
         *_read_only(path for folder in linked for path in repository.settings_in(folder)),
-        *_read_only(path for path in scripts if not (worktree and path.is_relative_to(worktree))),
+        *_read_only(repository.settings_of(checkout) if checkout else ()),
+        *_read_only(path for path in scripts if not (worktree and is_within(path, worktree))),
         *_read_only(_watchbills_own()),
         *_of_the_account(),
     ]
     named = {Access.READ: writable, Access.HIDDEN: [*read, *write]}
-    return _narrowed(reach, [rule for rule in guards if rule.path not in named[rule.access]], home)
+    guards = [rule for rule in guards if not _is_among(rule.path, named[rule.access])]
+    return _narrowed(reach, guards, home)
+
+
+def _is_in(path: Path, folders: Iterable[Path]) -> bool:
+    return any(is_within(path, folder) for folder in folders)
+
+
+def _is_among(path: Path, others: Iterable[Path]) -> bool:
+    return any(is_within(path, other) and is_within(other, path) for other in others)
 
 
 def _narrowed(reach: Reach, guards: list[Rule], home: Home) -> Reach:
     """Only the guards that take something away, so that none can give anything."""
     hidden = [rule for rule in guards if rule.access is Access.HIDDEN]
     hidden.append(Rule(scratch.parent(), Access.HIDDEN))
-    if reach.workspace != home.path:
+    if not _is_among(reach.workspace, [home.path]):
         hidden.append(Rule(home.path, Access.HIDDEN))
     else:
         hidden += [Rule(path, Access.HIDDEN) for path in home.path.iterdir()]
@@ -129,7 +145,7 @@ def _read_only(paths: Iterable[Path]) -> Iterator[Rule]:
 def _as_approved(paths: Iterable[str], home: Home) -> list[Path]:
     """A path that has become a link since it was approved leads to something that was not."""
     unchanged = [Path(path) for path in paths if os.path.realpath(path) == path]
-    return [path for path in unchanged if not path.is_relative_to(home.path)]
+    return [path for path in unchanged if not is_within(path, home.path)]
 
 
 def _watchbills_own() -> list[Path]:

@@ -46,6 +46,10 @@ class Reach:
     """False under `sandbox = "off"`, when no rule here has any effect."""
     variables: Mapping[str, str] = field(default_factory=dict, hash=False)
     """What leads a command to a worktree's own dependencies, whether or not it is confined."""
+    owners: tuple[Path, ...] = ()
+    """The writable folders in which the owner will later run git."""
+    checkout: Path | None = None
+    """The top of the owner's checkout, if the workspace is a subfolder that may use its git."""
 
     @classmethod
     def unconfined(cls, workspace: Path) -> Self:

@@ -1,15 +1,20 @@
 """What the sandbox needs to know of the owner's git repositories."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from watchbill.base import git
+from watchbill.base.paths import is_within
 
 _SETTINGS = ("config", "config.worktree", "commondir", "hooks", "objects/info/alternates")
 _NESTED = ("worktrees/*", "modules/**")
 _LARGEST_COMPARED = 1024 * 1024
+_READ_ON_THE_WAY = (".git", ".gitignore", ".gitattributes")
+
+MAX_FILES_AROUND = 50_000
+"""A subfolder of a larger repository gets no git, since the rest is copied for it."""
 
 
 def settings_of(checkout: Path) -> Iterator[Path]:
@@ -52,9 +57,44 @@ def beyond(checkout: Path) -> list[Path]:
                 back = own / git.ask(checkout, "config", "--local", "core.worktree")
             else:
                 return []
-            if back.resolve() == checkout and not common.is_relative_to(checkout):
+            if back.resolve() == checkout and not is_within(common, checkout):
                 return [common]
     return []
+
+
+def above(folder: Path) -> Path | None:
+    """The checkout of which this is a tracked subfolder. One that holds the account is left out."""
+    top = git.top_of(folder)
+    if top == folder or is_within(Path.home().resolve(), top) or (top / ".git").is_symlink():
+        return None
+    if not ((top / ".git").is_dir() or beyond(top)):
+        return None
+    with suppress(git.GitFailed):
+        inside, in_all = (git.run(each, "ls-files", "-z").count(b"\0") for each in (folder, top))
+        if inside and in_all - inside <= MAX_FILES_AROUND:
+            return top
+    return None
+
+
+def read_above(folder: Path, top: Path | None) -> Iterator[Path]:
+    """The files between a subfolder and the top of its checkout, which git reads to work in it."""
+    for parent in folder.parents if top else ():
+        files = (parent / name for name in _READ_ON_THE_WAY)
+        yield from (file for file in files if file.is_file() and not file.is_symlink())
+        if parent == top:
+            return
+
+
+def copy_tracked(top: Path, target: Path, except_for: Collection[Path]) -> None:
+    """What git holds of a checkout, but for those paths, and any link on the way to one."""
+    on_the_way = {parent for path in except_for for parent in path.parents}
+    wanted = []
+    for entry in git.names(git.run(top, "ls-files", "-z", "-t")):
+        path = top / os.fsdecode(entry[2:])
+        is_left_out = path in on_the_way or any(p in except_for for p in (path, *path.parents))
+        if entry.startswith(b"H ") and not is_left_out:
+            wanted.append(entry[2:] + b"\0")
+    git.run(top, "checkout-index", "-z", "--stdin", f"--prefix={target}/", feed=b"".join(wanted))
 
 
 def holds(file: Path) -> bool:

@@ -16,10 +16,12 @@ from pathlib import Path
 from subprocess import DEVNULL
 from typing import IO, TYPE_CHECKING, Protocol, Self
 
+from watchbill.base.failures import Failed, FailureClass, Phase
+from watchbill.base.git import GitFailed
 from watchbill.base.processes import Completed, run_program
 from watchbill.base.secrets import Secrets
 from watchbill.base.unattended import CONFINED_MARKER
-from watchbill.sandbox import refusals, repository, scratch, selection, toolchains
+from watchbill.sandbox import new_repositories, refusals, repository, scratch, selection, toolchains
 from watchbill.sandbox.backends import Backend, Layout
 from watchbill.sandbox.reach import Access, Reach, Rule
 from watchbill.sandbox.refusals import Refusal
@@ -50,6 +52,7 @@ class _Ready:
     scratch: Path
     variables: dict[str, str]
     proxy: "Proxy | None" = None
+    checkout_copy: Path | None = None
 
 
 class Sandbox:
@@ -119,7 +122,7 @@ class Sandbox:
             if ready.proxy:
                 ready.proxy.own_ports.update(ports)
                 ports = [*ports, ready.proxy.port]
-            layout = Layout(reach, ready.scratch, tuple(ports))
+            layout = Layout(reach, ready.scratch, tuple(ports), ready.checkout_copy)
             start = ready.backend.start(layout, reach.workspace)
             argv = [*start.prefix, *argv]
             supervisor = _supervisor(layout, start.settings, has_mounts=ready.backend.MOUNTS)
@@ -167,14 +170,37 @@ class Sandbox:
         if backend is None:
             return _Ready(None, folder, {})
         variables = await asyncio.to_thread(self._variables, backend, folder)
+        copy = await asyncio.to_thread(self._copy_checkout, folder) if backend.MOUNTS else None
+        if self.reach.owners:
+            self._held.push_async_callback(self._guard_new_repositories, folder.stat().st_mtime)
         if not self.reach.network:
-            return _Ready(backend, folder, variables)
+            return _Ready(backend, folder, variables, checkout_copy=copy)
 
         from watchbill.sandbox.proxy import Proxy
 
         proxy = Proxy(self.reach.network, self._connection)
         await self._held.enter_async_context(proxy.open())
-        return _Ready(backend, folder, variables | proxy.variables(), proxy)
+        return _Ready(backend, folder, variables | proxy.variables(), proxy, copy)
+
+    def _copy_checkout(self, scratch: Path) -> Path | None:
+        top, copy = self.reach.checkout, scratch / "checkout"
+        if top is None or not self.reach.hides(top):
+            return None
+        copy.mkdir()
+        mounted = {rule.inside for rule in self.reach.rules if top in rule.inside.parents}
+        try:
+            repository.copy_tracked(top, copy, except_for=mounted)
+        except GitFailed as error:
+            remedy = "Check the repository, and the free space in TMPDIR."
+            details = ("git-failed", error.message, remedy)
+            raise Failed(FailureClass.INFRASTRUCTURE, Phase.SETUP, *details) from error
+        return copy
+
+    async def _guard_new_repositories(self, since: float) -> None:
+        guarding = asyncio.to_thread(new_repositories.set_settings_aside, self.reach, since)
+        for path in await asyncio.shield(guarding):
+            what = f"The sandbox set {path} aside, since your git would run what it names."
+            self.refuse(Refusal(what, "Read it, and rename it back if you trust it."))
 
     async def _scratch(self) -> Path:
         making = scratch.scratch_folder()
@@ -192,7 +218,9 @@ class Sandbox:
         hidden = [rule.path for rule in self.reach.exceptions if rule.access is Access.HIDDEN]
         return {
             **toolchains.variables(),
-            **_git_settings(folder / "private/own", self.reach.workspace, hidden),
+            **_git_settings(
+                folder / "private/own", self.reach.checkout or self.reach.workspace, hidden
+            ),
             CONFINED_MARKER: backend.NAME,
             "HOME": str(folder / "private/home"),
             "TMPDIR": "/tmp" if backend.MOUNTS else str(folder / "tmp"),
@@ -214,7 +242,9 @@ def _supervisor(layout: Layout, settings: Mapping[str, object], *, has_mounts: b
         for rule in reach.exceptions
         if rule.access is Access.READ and (rule.path.is_symlink() or not rule.path.exists())
     ]
+    above = {parent for rule in reach.exceptions for parent in rule.path.parents}
     watch = {
+        "folders": sorted(str(each) for each in above if reach.access(each) is Access.WRITE),
         "scratch": str(layout.scratch),
         "disks": [str(reach.workspace)],
         "max_processes": MAX_PROCESSES,
@@ -227,9 +257,9 @@ def _supervisor(layout: Layout, settings: Mapping[str, object], *, has_mounts: b
     return [str(_SUPERVISOR), str(_SOURCE_FOLDER), file.name]
 
 
-def _git_settings(folder: Path, workspace: Path, hidden: Sequence[Path]) -> dict[str, str]:
+def _git_settings(folder: Path, top: Path, hidden: Sequence[Path]) -> dict[str, str]:
     """With an empty `HOME`, git would know no author. It must also pass over what is hidden."""
-    names = [str(path.relative_to(workspace)) for path in hidden if path.is_relative_to(workspace)]
+    names = [str(path.relative_to(top)) for path in hidden if path.is_relative_to(top)]
     ignored = "".join("/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", name) + "\n" for name in names)
     (folder / "gitignore").write_bytes(os.fsencode(ignored))
     sections = {

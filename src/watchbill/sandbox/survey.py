@@ -24,7 +24,7 @@ _TOML_ID = re.compile(rb"(?im)^\W*id\W*=")
 _FRONT_MATTER = re.compile(rb"(?s)\A\W{0,3}\s*---+\s*\n(.*?)\n(?:---|\.\.\.)")
 _FRONT_KEYS = re.compile(
     rb"(?im)^\W*(schedule|on|tools|verify|isolate|budget|preset|sandbox|context|command|prompt"
-    rb"|prompt.file|workflow|routine|message)\W*:"
+    rb"|prompt.file|workflow|routine|message|model|workspace|deliver.to|limits|pass.env)\W*:"
 )
 _PROMPT_FILE = re.compile(rb"""(?im)^\W*prompt.file["' ]*[=:] *["']?([^"'#\0\r\n]*[^"'#\0\s])""")
 
@@ -40,7 +40,7 @@ _MANIFESTS = {
 @dataclass(frozen=True)
 class Survey:
     secrets: list[Path]
-    """`.env` files that git does not hold."""
+    """`.env` files that git does not hold, and folders in which there is no looking for any."""
     run_later: list[Path]
     environments: list[Path]
     """Python's virtual environments."""
@@ -65,6 +65,9 @@ def survey(folder: Path) -> Survey:
             elif name.lower().endswith((".toml", ".md", ".markdown")):
                 found.run_later.extend(_automation_files(Path(top, name)))
         folders[:] = [name for name in folders if name not in _NOT_THE_OWNERS]
+        for path in (Path(top, name) for name in folders):
+            if not (os.access(path, os.R_OK | os.X_OK) or path.is_symlink()):
+                found.secrets.append(path)
     return found
 
 

@@ -75,6 +75,12 @@ def sandbox_words(definition: Definition, config: Config) -> str:
     return overview.in_words(choice) if choice else ""
 
 
+def works_in_place(definition: Definition, config: Config) -> bool:
+    """Whether it runs confined commands in the owner's own folder."""
+    work = definition.work
+    return work.kind == "agent" and not work.isolate and needs_backend(definition, config)
+
+
 def needs_backend(definition: Definition, config: Config) -> bool:
     """Whether it can run on this machine only if the self-test passes here."""
     work = definition.work

@@ -84,7 +84,8 @@ def apply(
     for checked, effect in zip(batch, effects, strict=True):
         definition = checked.sealed.definition
         notes = [*_cautions(checked, secrets, ctx.tx.now), outrun.get(definition.id)]
-        notes += machine() if description.needs_backend(definition, ctx.config) else ()
+        if description.needs_backend(definition, ctx.config):
+            notes += machine(description.works_in_place(definition, ctx.config))
         answer = _described(after[definition.id], effect, definition, ctx.config)
         if dry_run and effect is not Effect.UNCHANGED:
             old = before[definition.id].definition if definition.id in before else None

@@ -39,6 +39,7 @@ class Coordinator:
         self._jobs = Jobs(engine)
         self._orders = Orders()
         self._duty: duties.HeldDuty | None = None
+        self._awaits_ledger = False
         self._in_doubt: Commit | None = None
         self._blocked_by: dict[str | None, str | None] = {}
         self._ticked_at = 0.0
@@ -96,9 +97,11 @@ class Coordinator:
         home, config = self._instance.home, self._instance.config
         if halt.requested(home) is not None:  # Before the wait for a lock that may never come.
             self._jobs.cancel_all(CancelReason.HALT)
+        self._awaits_ledger = True
         if self._in_doubt:
             self._settle(self._in_doubt)
         with self._engine.write() as ctx:
+            self._awaits_ledger = False
             self._ticked_at = self._clock.monotonic()
             has_halted = requests.take_up_halt(ctx, home)
             changes = [] if self._orders.requester else config.unaudited()
@@ -142,7 +145,9 @@ class Coordinator:
     def _loop(
         self, until: Callable[[Commit], bool], after_tick: Callable[[Commit], None] = lambda _: None
     ) -> None:
-        failing_since = None
+        failing_since, ended = None, threading.Event()
+        if self._instance.ledger.file:
+            threading.Thread(target=self._outlast_lock, args=[ended], daemon=True).start()
         try:
             while True:
                 self._jobs.progress.clear()
@@ -158,7 +163,17 @@ class Coordinator:
                 if not commit.busy:
                     self._clock.wait(self._jobs.progress, self._sleep_seconds(commit))
         finally:
+            ended.set()
             self._stand_down()
+
+    def _outlast_lock(self, ended: threading.Event) -> None:
+        """Commands go on while SQLite is locked, since no other process can take them over either.
+
+        A server that does not answer here may still answer a standby, so there the lease decides.
+        """
+        while not ended.wait(0.5):
+            if self._awaits_ledger:
+                self._jobs.let_commands_go_on()
 
     def _wind_down_if_stopped(self) -> None:
         if not self._stops:

@@ -170,6 +170,12 @@ class Jobs(Mapping[str, Job | RemoteJob]):
             if reason := held[task_id].cancel_reason:
                 self._cancel(job, reason)
 
+    def let_commands_go_on(self) -> None:
+        """From any thread: as if every lease had been renewed."""
+        for job in list(self._jobs.values()):
+            if isinstance(job, Job) and job.lifetime:
+                job.lifetime.renew()
+
     def launch(self, preparing: list[Claim], starting: list[tuple[Claim, Snapshot]]) -> None:
         pool, coroutines, calls = self._engine.pool, [], []
         for claim in preparing:

@@ -6,6 +6,8 @@ from typing import Any, Protocol
 
 from watchbill.sandbox.reach import Reach
 
+GIT_IN_A_SUBFOLDER = "In a subfolder of a repository, git must be given a path, as in `git add .`."
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -17,6 +19,8 @@ class Layout:
     """Holds those folders, and whatever the back end keeps out of the command's reach."""
     ports: tuple[int, ...] = ()
     """The ports of the machine's loopback that the command may connect to."""
+    checkout_copy: Path | None = None
+    """To be mounted at `reach.checkout`, or git would take the files there for deleted."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,10 @@ class Backend(Protocol):
     def identity(self) -> str:
         """Changes whenever the self-test should be run again. Raises `OSError` if it is absent."""
 
-    def differences(self) -> list[str]:
-        """One sentence for each way in which it gives less than docs/sandbox.md describes."""
+    def differences(self, in_place: bool) -> list[str]:
+        """One sentence for each way in which it gives less than docs/sandbox.md describes.
+
+        `in_place` is for work in the owner's own folder, and not in a worktree.
+        """
 
     def start(self, layout: Layout, cwd: Path) -> Start: ...

@@ -17,7 +17,7 @@ from pathlib import Path
 from watchbill.base.digests import derive_id
 from watchbill.sandbox import toolchains
 from watchbill.sandbox.backends import Layout, Start, seccomp
-from watchbill.sandbox.reach import Access, Reach, Rule
+from watchbill.sandbox.reach import Access, Rule
 from watchbill.sandbox.supervisor import kernel
 
 NAME = "bubblewrap"
@@ -34,8 +34,12 @@ def identity() -> str:
     return f"{program} {status.st_size} {status.st_mtime_ns}"
 
 
-def differences() -> list[str]:
-    return []
+def differences(in_place: bool) -> list[str]:
+    missing = (
+        "In your own folder, a read-only file that does not exist yet, such as .envrc, can be "
+        "written. It is renamed within 0.1 s."
+    )
+    return [missing] if in_place else []
 
 
 def start(layout: Layout, cwd: Path) -> Start:
@@ -47,7 +51,7 @@ def start(layout: Layout, cwd: Path) -> Start:
         *("--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"),
         *("--unshare-net", "--die-with-parent", "--new-session"),
         *("--seccomp", str(kernel.FILTER_FD)),
-        *_mounts(reach, layout.scratch),
+        *_mounts(layout),
         *("--chdir", str(reach.inside(cwd))),
         *(waiting if ports else ()),
         "--",
@@ -74,7 +78,8 @@ def _privileges() -> list[str]:
     return ["--cap-drop", "ALL", *kept]
 
 
-def _mounts(reach: Reach, scratch: Path) -> Iterator[str]:
+def _mounts(layout: Layout) -> Iterator[str]:
+    reach, scratch = layout.reach, layout.scratch
     yield from ("--proc", "/proc", "--dev", "/dev")
     if _knows(_program(), "--size"):
         yield from ("--size", str(_SHARED_MEMORY_BYTES))
@@ -87,6 +92,8 @@ def _mounts(reach: Reach, scratch: Path) -> Iterator[str]:
         yield from ("--bind", str(_copy_of_etc(scratch)), str(_ETC))
         sealed.append(_ETC)
         wanted = {place: rule for place, rule in wanted.items() if rule not in _small_settings()}
+    if layout.checkout_copy and reach.checkout:
+        wanted[reach.checkout] = Rule(layout.checkout_copy, Access.READ, at=reach.checkout)
     for place, rule in sorted(wanted.items()):
         above = next(filter(None, map(placed.get, place.parents)), None)
         if not _is_needed(rule, above):
@@ -109,7 +116,14 @@ def _mounts(reach: Reach, scratch: Path) -> Iterator[str]:
         placed[place] = rule
         if rule.access is Access.HIDDEN and rule.path.is_dir():
             sealed.append(place)
-        yield from _mount(rule, scratch)
+        if (
+            rule.path == layout.checkout_copy
+        ):  # It is sealed last, since mount points are made in it.
+            del wanted[place]
+            sealed.append(place)
+            yield from ("--bind", str(rule.path), str(place))
+        else:
+            yield from _mount(rule, scratch)
     for place in sealed:
         if place not in wanted or wanted[place].access is Access.HIDDEN:
             yield from ("--remount-ro", str(place))

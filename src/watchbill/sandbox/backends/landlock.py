@@ -7,7 +7,7 @@ addresses, and nothing of modes, owners or times. The supervisor's broker holds 
 import sys
 from pathlib import Path
 
-from watchbill.sandbox.backends import Layout, Start, seccomp
+from watchbill.sandbox.backends import GIT_IN_A_SUBFOLDER, Layout, Start, seccomp
 from watchbill.sandbox.reach import Access
 from watchbill.sandbox.supervisor import calls, kernel
 
@@ -28,13 +28,14 @@ def identity() -> str:
     return f"ABI {abi()}"
 
 
-def differences() -> list[str]:
+def differences(in_place: bool) -> list[str]:
     lacking = "/tmp (only $TMPDIR), /dev/shm, UDP, terminals"
     if abi() < calls.ABI_UNIX_SOCKETS:
         lacking += ", Unix sockets"
     return [
         "A command can see other processes' command lines, and whether a path exists.",
         f"A command cannot use these even for itself: {lacking}.",
+        *([GIT_IN_A_SUBFOLDER] if in_place else []),
     ]
 
 

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from watchbill.sandbox.backends import Layout, Start
+from watchbill.sandbox.backends import GIT_IN_A_SUBFOLDER, Layout, Start
 from watchbill.sandbox.reach import Access
 
 NAME = "seatbelt"
@@ -50,10 +50,11 @@ def identity() -> str:
     return _PROGRAM
 
 
-def differences() -> list[str]:
+def differences(in_place: bool) -> list[str]:
     return [
         "A command can see whether a path exists.",
         "A command cannot use these even for itself: /tmp (only $TMPDIR), loopback, Unix sockets.",
+        *([GIT_IN_A_SUBFOLDER] if in_place else []),
     ]
 
 

@@ -6,9 +6,13 @@ that is done only when the whole machine's figure has grown by enough.
 A mount cannot cover a path that is missing or a link. If a protected one changes, what is there is
 renamed and not deleted, since the owner may have put it there. And a mount falls away when the file
 under it is replaced from outside, as an editor does on saving, so the command is then stopped.
+
+A folder above a protected path is kept open to its owner. Closed, it would hide that path from this
+watch and from the next sandbox, whose command could open it again.
 """
 
 import os
+import stat
 import sys
 from contextlib import suppress
 
@@ -16,6 +20,8 @@ from watchbill.base.supervisor import say
 
 SET_ASIDE = ".blocked-by-watchbill"
 LAST_FREE_BYTES = 256 * 1024**2
+MAX_SET_ASIDE = 3
+"""Or a command that went on writing a protected file would have it there most of the time."""
 
 
 class Watch:
@@ -27,7 +33,10 @@ class Watch:
         max_scratch_bytes: int,
         uncovered: list[str],
         covered: list[str],
+        folders: list[str],
     ) -> None:
+        self._modes = {folder: _mode(folder) for folder in folders}
+        self._set_aside = dict.fromkeys(uncovered, 0)
         self._scratch = scratch
         self._max_processes = max_processes
         self._max_scratch_bytes = max_scratch_bytes
@@ -46,6 +55,9 @@ class Watch:
     def look(self) -> str | None:
         """Why the command must be stopped, if it must."""
         self._put_back()
+        for path, times in self._set_aside.items():
+            if times >= MAX_SET_ASIDE:
+                return f"it went on writing {path}, which the sandbox protects"
         for path, inode in self._inodes.items():
             if inode and _inode(path) != inode:
                 return f"{path}, which the sandbox protects, was replaced from outside"
@@ -72,16 +84,19 @@ class Watch:
                     os.mkdir(f"{self._scratch}/{name}")
 
     def _put_back(self) -> None:
+        for folder, before_command in self._modes.items():
+            mode = _mode(folder)
+            if stat.S_ISDIR(mode) and before_command & ~mode & stat.S_IRWXU:
+                open_to_owner(folder)
         for path, before in self._links.items():
             if _state(path) == before:
                 continue
             link_above = _first_link(os.path.dirname(path))
-            changed = link_above or path
-            aside = changed + SET_ASIDE
-            if os.path.lexists(aside):
-                aside += f"-{os.urandom(4).hex()}"
-            with suppress(OSError):
-                os.rename(changed, aside)
+            self._set_aside[path] += 1
+            try:
+                aside = set_aside(link_above or path)
+            except OSError:
+                continue
             if before and not link_above:
                 with suppress(OSError):
                     os.symlink(before, path)
@@ -105,6 +120,30 @@ class Watch:
                     used += os.lstat(f"{folder}/{name}").st_blocks * 512
         self._measure_below = free - (self._max_scratch_bytes - used)
         return used > self._max_scratch_bytes
+
+
+def set_aside(path: str) -> str:
+    """Rename it, and return the new name."""
+    aside = path + SET_ASIDE
+    if os.path.lexists(aside):
+        aside += f"-{os.urandom(4).hex()}"
+    open_to_owner(os.path.dirname(path))
+    os.rename(path, aside)
+    return aside
+
+
+def open_to_owner(folder: str) -> None:
+    mode = _mode(folder)
+    if stat.S_ISDIR(mode) and ~mode & stat.S_IRWXU:
+        with suppress(OSError):
+            os.chmod(folder, stat.S_IMODE(mode) | stat.S_IRWXU)
+
+
+def _mode(path: str) -> int:
+    try:
+        return os.lstat(path).st_mode
+    except OSError:
+        return 0
 
 
 def _state(path: str) -> str | None:
