@@ -17,7 +17,8 @@ def write(path, content="x"):
 
 
 def test_a_run_goes_on_after_a_cap_on_every_runner(wb, repo, model, tmp_path, runner_of):
-    post = runner_of.named("mcp__lab__run"), {"command": f"echo x >> {tmp_path}/sent"}
+    name = runner_of.named("lab__run") if runner_of.host else "mcp__lab__run"
+    post = name, {"command": f"echo x >> {tmp_path}/sent"}
     count = runner_of.command("echo x >> count; mkdir -p build; echo kept > build/x")
     finish = runner_of.command(f"cat build/x; printf '{FIXED}' > add.sh")
     tools = [runner_of.shell, "mcp__lab__run"]
@@ -30,7 +31,7 @@ def test_a_run_goes_on_after_a_cap_on_every_runner(wb, repo, model, tmp_path, ru
     run = wb.run(written, continues=capped.run_id[:8], say="Keep it short.")
     first, *_, last = model.requests[3:]
     for words in ("echo x >> count", "I only counted.", "cap on tool calls", "Keep it short."):
-        assert words in first.prompt
+        assert words in first.text
     assert ["not made twice" in result for result in last.tool_results] == [True, False, True]
     assert "kept" in last.tool_results[1]
     assert run.verification.summary == "failed before, passes now"

@@ -127,6 +127,7 @@ class Work(Record):
         flag += " [--leave-out N]" if self.calls else ""
         commands = [f"result {self.short_id} --diff"] if self.branch or self.edits else []
         commands += [f"approve {self.short_id}{flag}", f"reject {self.short_id} --reason TEXT"]
+        commands += [] if self.is_runbook else [f"run --continue {self.short_id} [--say TEXT]"]
         return "\n".join(f"watchbill {command}" for command in commands)
 
 
