@@ -77,6 +77,20 @@ def test_a_run_with_only_calls_waits_too_and_a_failed_call_stops_the_rest(cli, h
     assert (states(wb, run), wb.pending()) == (["made", "failed", "made"], [])
 
 
+def test_every_runner_holds_a_call(wb, repo, model, runner_of):
+    model.script(call((runner_of.named("shell"), {"command": "echo x >> sent"})), say(ACCOUNT))
+    keys = {"model": None, "isolate": None}
+    run = wb.run(job(tools=["shell"], hold=["shell"], **keys))
+    assert "Held." in model.requests[1].tool_results[0]
+    assert not (repo / "sent").exists()
+    wb.approve(run.run_id)
+    assert (repo / "sent").read_text() == "x\n"
+    if host := runner_of.host:
+        with pytest.raises(BadInput, match="only its host can make the call"):
+            wb.run(job(tools=[host.shell], hold=[host.shell], **keys))
+
+
+@pytest.mark.slow
 def test_a_kill_in_a_call_leaves_it_unknown_and_it_is_never_made_again(wb, hold, repo, processes):
     run = hold(post("echo 1 >> sent"), post("echo 2 >> sent; sleep 60"), post("echo 3 >> sent"))
     approving = processes.start("approve", run.run_id)
@@ -167,6 +181,7 @@ def test_the_same_calls_do_not_pile_up_night_after_night(wb, posting, model, clo
     assert [each.run_id for each in wb.pending()] == [wb.history()[0].run_id]
 
 
+@pytest.mark.slow
 @pytest.mark.sqlite
 def test_a_restore_cannot_lead_to_a_second_call(cli, wb, hold, repo, tmp_path):
     run = hold(post("echo x >> sent"))

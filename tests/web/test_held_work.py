@@ -36,3 +36,14 @@ def test_a_runs_work_is_decided_in_the_console_and_by_the_api(
     assert api.post(approve, json=shown).status_code == 409
     write(workspace, {"new.txt": None})
     assert api.post(approve, json=shown).json()["decision"]["state"] == "landed"
+
+
+def test_a_held_call_can_be_left_out_in_the_console(wb, callers, workspace, configure, model):
+    configure(provider(model))
+    model.script(call(*(("write_file", {"path": n, "content": "x"}) for n in "ab")), say("Done."))
+    wb.run(agent(tools=["write_file"], hold=["write_file"]))
+    browser, (proposal,) = callers.browser(), wb.pending()
+    assert "Leave out call 2" in browser.get(f"/proposals/{proposal.id}").text
+    form = {"digest": proposal.digest, "csrf": browser.csrf, "leave_out": ["1"]}
+    browser.post(f"/proposals/{proposal.id}/approve", data=form)
+    assert [path.name for path in workspace.iterdir()] == ["b"]
