@@ -42,6 +42,7 @@ def test_a_run_goes_on_after_a_cap_on_every_runner(wb, repo, model, tmp_path, ru
     assert git(repo, "branch", "--list", "watchbill/*").strip() == ""
 
 
+@pytest.mark.slow
 def test_asking_for_changes_replaces_the_proposal_and_keeps_the_input(wb, repo, model, clock):
     written = job(tools=["write_file", "shell"], hold=["shell"], context="cat notes.txt")
     wb.apply(written)
@@ -86,6 +87,7 @@ def test_a_killed_run_goes_on_without_the_call_that_it_had_begun(
     assert ((tmp_path / "sent").read_text(), (repo / "add.sh").read_text()) == ("x\n", BROKEN)
 
 
+@pytest.mark.slow
 def test_a_server_that_the_agent_changed_is_not_started(wb, repo, model, tmp_path):
     commit(repo, {"server.py": SCRIPT.read_text()})
     keys = mcp_json(tmp_path, lab={"command": sys.executable, "args": ["-S", "server.py"]})

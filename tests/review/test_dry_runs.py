@@ -57,6 +57,7 @@ def test_a_dry_run_shows_what_would_happen_and_changes_nothing(cli, wb, repo, mo
 
 
 @pytest.mark.parametrize("isolate", ["worktree", None])
+@pytest.mark.slow
 def test_the_check_runs_and_no_branch_is_left(wb, repo, model, isolate):
     model.script(call(("write_file", {"path": "add.sh", "content": FIXED})), say(ACCOUNT))
     run = wb.run(job(verify="sh check.sh", isolate=isolate), dry_run=True)
@@ -67,6 +68,7 @@ def test_the_check_runs_and_no_branch_is_left(wb, repo, model, isolate):
     assert len(git(repo, "worktree", "list").splitlines()) == 1
 
 
+@pytest.mark.slow
 def test_a_copy_below_the_top_has_the_history_and_the_dependencies(wb, repo, model):
     commit(repo, {"app/main.py": "import lent\n"})
     environment = repo / "app/.venv"

@@ -116,6 +116,7 @@ def test_the_calls_of_a_failed_or_rejected_run_are_never_made(wb, hold, repo):
     assert not (repo / "sent").exists()
 
 
+@pytest.mark.slow
 def test_neither_a_refused_merge_nor_one_by_hand_makes_them(wb, hold, repo):
     run = hold(fixing(), post("touch sent"))
     (repo / "add.sh").write_text("mine")
@@ -171,6 +172,7 @@ def test_changes_in_place_can_be_undone_whatever_becomes_of_the_calls(wb, hold, 
     assert (states(wb, run), wb.pending()) == (["left-out"], [])
 
 
+@pytest.mark.slow
 def test_the_same_calls_do_not_pile_up_night_after_night(wb, posting, model, clock):
     wb.apply(job(**posting, isolate=None))
     daemon = ByHand(wb)
