@@ -24,7 +24,7 @@ def test_no_hot_query_scans_a_table_that_grows(wb, lab, clock):
         for _ in range(4):
             wb.drain()
             clock.advance("40m")
-        wb.history(limit=20), wb.history("a", limit=20), wb.why("a"), wb.doctor()
+        wb.history(limit=20), wb.history("a", limit=20), wb.why("a"), wb.health()
 
     scans = []
     with wb._ledger.read() as tx:
