@@ -48,8 +48,8 @@ class _Note(Record):
     left: Left | None = None
 
 
-class Keeper:
-    """Its operations block. Those that raise leave the work where it was."""
+class WorkFolder:
+    """A run's folder in the home. Its operations block. Those that raise leave the work where it was."""
 
     def __init__(self, home: Home, run_id: str, job: str) -> None:
         self._home, self._run_id, self._job = home, run_id, job
@@ -141,13 +141,13 @@ def snapshots_of(
 
 def rescue(home: Home, run_id: str, job: str, last_seen: datetime) -> Left | None:
     """What a run left whose end nobody saw. None while its process still lives."""
-    keeper = Keeper(home, run_id, job)
+    work_folder = WorkFolder(home, run_id, job)
     try:
-        return keeper.claim(last_seen)
+        return work_folder.claim(last_seen)
     except BlockingIOError:
         return None
     finally:
-        keeper.close()
+        work_folder.close()
 
 
 def prune(home: Home, before: datetime, spared: set[str]) -> None:

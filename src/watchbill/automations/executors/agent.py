@@ -12,6 +12,7 @@ from watchbill.agents.turn import Reply, Runner, Turn
 from watchbill.automations.definitions.definition import AgentWork, Definition
 from watchbill.automations.executors import context, dry_run, reports, retrying
 from watchbill.automations.executors.executor import Snapshot
+from watchbill.automations.executors.first_turn import first_turn
 from watchbill.automations.executors.isolation import Site
 from watchbill.automations.executors.model import ModelExecutor, fingerprint_of_key
 from watchbill.automations.executors.prompts import Context, compose, shown_payload
@@ -35,24 +36,24 @@ from watchbill.base.secrets import Secrets
 from watchbill.changes.blocking import off_loop
 from watchbill.changes.checks.verification import Verification
 from watchbill.changes.confinement import with_git
-from watchbill.changes.keeping import Keeper, Left
+from watchbill.changes.keeping import Left, WorkFolder
 from watchbill.changes.project import Project
 from watchbill.changes.trees import Tree
 from watchbill.changes.worktrees import Worktree
 from watchbill.sandbox.planning import configured
 
-STRAY_CALLS = 3
-"""How often a model with no tools is told so before its run fails."""
-
 
 class AgentExecutor(ModelExecutor):
+    is_whole_job = True
+    """False where a run is one step of longer work, which is diffed and undone as a whole."""
+
     async def execute(self, snapshot: Snapshot, gate: Gate, cancel: CancelSignal) -> Receipt:
         try:
             secrets = self._secrets()
         except BadInput as error:
             details = ("unreadable-secrets", error.message, "Mend secrets.env in Watchbill's home.")
             return not_begun(Failed(FailureClass.CONFIGURATION, Phase.SETUP, *details).failure)
-        run = AgentRun(snapshot, secrets, Journal(gate, secrets), cancel)
+        run = AgentRun(snapshot, secrets, Journal(gate, secrets), cancel, self.is_whole_job)
         await run.perform(self._runners, await self._standing_worktree(snapshot))
         return run.receipt()
 
@@ -69,6 +70,7 @@ class AgentRun:
     secrets: Secrets
     journal: Journal
     cancel: CancelSignal
+    is_whole_job: bool = True
     code: str = "ok"
     failure: Failure | None = None
     context: Context | None = None
@@ -104,10 +106,10 @@ class AgentRun:
                 said = f"The event was long: the agent saw both ends, but not {left_out:,} bytes."
                 self.cautions.append(said)
             runner = runners.get(self.work.agent)
-            turn = await self._turn(site)
+            turn = await first_turn(self.snapshot, site, self.prompt())
             if self.has_tools:
                 assert turn.reach is not None
-                await site.note_start(turn.reach)
+                await site.note_start(turn.reach, needs_snapshot=self.is_whole_job)
             try:
                 if command := self._check_to_run(site):
                     await self._work_until_verified(runner, turn, site, command)
@@ -115,7 +117,7 @@ class AgentRun:
                     self.reply = await self._converse(runner, turn, site)
                     self.failure = self.reply.failure
                 if not self.reply.prompt_sent:
-                    await off_loop(site.keeper.nothing_was_done)
+                    await off_loop(site.work_folder.nothing_was_done)
             finally:
                 self.cautions += self.reply.cautions
                 await self._keep_changes(site)
@@ -179,8 +181,8 @@ class AgentRun:
             observer=self.journal,
             in_place=not (standing or self.work.isolate),
         )
-        keeper = Keeper(home, self.snapshot.run_id, self.snapshot.definition.id)
-        site = Site(project, self.work, self.cancel, keeper, standing, is_dry=self.is_dry)
+        work_folder = WorkFolder(home, self.snapshot.run_id, self.snapshot.definition.id)
+        site = Site(project, self.work, self.cancel, work_folder, standing, is_dry=self.is_dry)
         try:
             yield site
         except Failed as error:
@@ -259,7 +261,7 @@ class AgentRun:
             outcome = "The run ended early, so this may be unfinished."
         if site.is_claimed:
             account, outcome = self.secrets.redact([self.reply.text, outcome])
-            self.left = await off_loop(site.keeper.keep, scrub(account), outcome)
+            self.left = await off_loop(site.work_folder.keep, scrub(account), outcome)
 
     async def _gather_context(self, site: Site) -> None:
         """Run `context`, unless its output is given or a model asked for this preview."""
@@ -296,38 +298,6 @@ class AgentRun:
 
     def _context_digest(self) -> str | None:
         return digest_bytes(self.context.text.encode()) if self.context else None
-
-    async def _turn(self, site: Site) -> Turn:
-        work, limits = self.work, self.snapshot.definition.limits
-        is_one_request = self.snapshot.mode is Mode.DIRECT
-        agent = work.agent
-        if work.tools and work.repo_instructions is not False:
-            told = filter(None, [await site.instructions(), agent.instructions])
-            agent = agent.but(instructions="\n\n".join(told))
-        outward, earlier = dry_run.outward_tools(work, site.project.sandbox), self.snapshot.earlier
-        return Turn(
-            run_id=self.snapshot.run_id,
-            agent=agent,
-            prompt=self.prompt(),
-            workspace=site.folder,
-            reach=await site.confine(),
-            tools=work.tools if self.has_tools else (),
-            hold=(*(work.hold or ()), *(outward if self.is_dry else ())),
-            made_before=frozenset(earlier.made if earlier else ()),
-            outward=outward,
-            read_only=work.read_only or (),
-            notes=self.snapshot.notes or {},
-            fetch_hosts=work.fetch_hosts,
-            pass_env=work.pass_env,
-            max_tool_calls=limits.max_tool_calls if work.tools or is_one_request else STRAY_CALLS,
-            max_output_tokens=limits.max_output_tokens,
-            max_total_tokens=limits.max_total_tokens,
-            max_cost=limits.max_cost,
-            ceiling=self.snapshot.ceiling_in_force,
-            output_schema=work.output_schema,
-            may_block_in_json=work.output_schema is not None,
-            earlier_usage=self.snapshot.used_before,
-        )
 
 
 async def rehearse(snapshot: Snapshot, secrets: Secrets, home: Home, clock: Clock) -> AgentRun:

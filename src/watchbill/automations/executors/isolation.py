@@ -19,7 +19,7 @@ from watchbill.changes.blocking import off_loop
 from watchbill.changes.checks.verification import Verification
 from watchbill.changes.checks.verifier import Verifier, patience
 from watchbill.changes.confinement import reach_in
-from watchbill.changes.keeping import Keeper
+from watchbill.changes.keeping import WorkFolder
 from watchbill.changes.preparing import stages
 from watchbill.changes.project import Project, cache_folder
 from watchbill.changes.snapshots import Snapshots, TooLarge
@@ -38,7 +38,7 @@ class Site:
     project: Project
     work: AgentWork
     cancel: CancelSignal
-    keeper: Keeper
+    work_folder: WorkFolder
     worktree: Worktree | None = None
     base: Base | None = None
     """None unless the worktree was made for this run."""
@@ -62,7 +62,7 @@ class Site:
         self.base = earlier.base if earlier and earlier.base else await self._find_base(fetch)
         root = await off_loop(cache_folder, "worktrees") / name
         await self._claim()
-        await off_loop(self.keeper.expect_worktree, checkout, root, self.base)
+        await off_loop(self.work_folder.expect_worktree, checkout, root, self.base)
         self.worktree = await off_loop(Worktree.create, checkout, root, self.base.commit)
         if earlier and earlier.commit:
             await off_loop(continuing.take_files, self.worktree, earlier.commit)
@@ -124,7 +124,7 @@ class Site:
             return await off_loop(instructions.of_repository, checkout, commit)
         return ""
 
-    async def note_start(self, reach: Reach) -> None:
+    async def note_start(self, reach: Reach, *, needs_snapshot: bool) -> None:
         """From here on, what changes is the agent's work. In place, a snapshot is its base."""
         project = self.project
         if self.is_dry:
@@ -133,8 +133,8 @@ class Site:
                 self._start = await off_loop(self._snapshots.take)
             return
         if self.base:
-            await off_loop(self.keeper.worktree_is_ready)
-        if self.worktree or self.work.runbook or not self.work.changes_files:
+            await off_loop(self.work_folder.worktree_is_ready)
+        if self.worktree or not (needs_snapshot and self.work.changes_files):
             return
         await self._claim()
         snapshots = keeping.snapshots_of(project.home, project.run_id, self.folder, reach.hides)
@@ -147,7 +147,7 @@ class Site:
             project.note("no-snapshot", f"{failed.failure.message} {lost} cannot be undone.")
         else:
             self._snapshots = snapshots
-            await off_loop(self.keeper.snapshot_is_taken, snapshots, self._start)
+            await off_loop(self.work_folder.snapshot_is_taken, snapshots, self._start)
 
     async def files(self) -> Tree | None:
         """The work so far. None if it is in place, and too large to be copied."""
@@ -185,11 +185,11 @@ class Site:
                 await off_loop(self._copy.discard)
         if self.is_claimed:
             with suppress(Failed):
-                await off_loop(self.keeper.close)
+                await off_loop(self.work_folder.close)
 
     async def _claim(self) -> None:
         self.is_claimed = True
-        if branch := (await off_loop(self.keeper.claim)).branch:
+        if branch := (await off_loop(self.work_folder.claim)).branch:
             self.project.note("earlier-work", f"An earlier attempt's work is on {branch.name}.")
 
     @property

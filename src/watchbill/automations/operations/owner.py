@@ -173,7 +173,7 @@ def _meant(engine: Engine, target: Written | None, origin: Origin | None) -> tup
         raise BadInput("invalid-input", "Say what to run.", remedy)
     if origin:
         with engine.instance.ledger.read() as tx:
-            origins.require_usable(tx, origin, sealed.definition)
+            origins.require_usable(tx, origin, sealed.definition, engine.wiring.driven)
     return sealed, is_applied
 
 

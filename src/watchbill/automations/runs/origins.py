@@ -6,7 +6,7 @@ the agent asks again for those that still fit.
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from watchbill.agents.journal import CallEntry, Outcome, ReplyEntry, ResultEntry
 from watchbill.agents.tools.holding import fingerprint
@@ -55,7 +55,9 @@ def continued_by(tx: Tx, run_id: str) -> list[str]:
     return chain
 
 
-def require_usable(tx: Tx, origin: Origin, definition: Definition) -> None:
+def require_usable(
+    tx: Tx, origin: Origin, definition: Definition, driven: Container[Trigger]
+) -> None:
     run = history.full(tx, origin.earlier_id)
     short = run.run_id[:8]
     if not isinstance(definition.work, AgentWork):
@@ -69,7 +71,7 @@ def require_usable(tx: Tx, origin: Origin, definition: Definition) -> None:
         message = f"No prompt of the run {short} is on record: it sent none, or it has been pruned."
         raise Refused("nothing-to-start-from", message, "Name another run, or run the job afresh.")
     if origin.continues:
-        _require_continuable(run, origin, definition)
+        _require_continuable(run, origin, definition, driven)
 
 
 def add_to(tx: Tx, snapshot: Snapshot, origin: Origin) -> None:
@@ -97,9 +99,11 @@ def _earlier(tx: Tx, origin: Origin) -> Earlier:
     )
 
 
-def _require_continuable(run: FullRun, origin: Origin, definition: Definition) -> None:
+def _require_continuable(
+    run: FullRun, origin: Origin, definition: Definition, driven: Container[Trigger]
+) -> None:
     then, short = run.definition, run.run_id[:8]
-    if run.mode is not Mode.PRODUCTION or run.trigger is Trigger.RUNBOOK or not run.journal:
+    if run.mode is not Mode.PRODUCTION or run.trigger in driven or not run.journal:
         message = f"The run {short} left no work of its own to go on with."
         remedy = f"To use its input again: watchbill run --like {short}"
         raise Refused("cannot-continue", message, remedy)

@@ -52,6 +52,8 @@ class _GuardedGate:
 
 
 class TurnExecutor(AgentExecutor):
+    is_whole_job = False
+
     def __init__(self, instance: Instance, runners: Runners) -> None:
         super().__init__(runners, instance.secrets)
         self._instance = instance

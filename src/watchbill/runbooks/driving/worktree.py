@@ -16,7 +16,7 @@ from watchbill.base.findings import some
 from watchbill.changes import bases, store
 from watchbill.changes.bases import Base
 from watchbill.changes.decisions import WorkState
-from watchbill.changes.keeping import Keeper, Left
+from watchbill.changes.keeping import Left, WorkFolder
 from watchbill.changes.work import Check, Work, abridged
 from watchbill.changes.worktrees import Worktree, last_commit, uncommitted
 from watchbill.ledger import Tx
@@ -55,22 +55,25 @@ def close(handle: RunbookHandle, details: RunbookDetails) -> Closed:
     """Put the work on a branch, and only then remove the worktree."""
     runbook, place = details.runbook, details.runbook.worktree
     assert place is not None
-    root, keeper = Path(place.root), Keeper(handle.instance.home, runbook.key, runbook.run_id)
+    root, work_folder = (
+        Path(place.root),
+        WorkFolder(handle.instance.home, runbook.key, runbook.run_id),
+    )
     try:
-        left = keeper.claim()
+        left = work_folder.claim()
         if left.base is None:
             if not (root / ".git").exists():
                 return Closed(left, f"{root} is no longer a worktree, so no branch was made.")
             base = Base(commit=place.base, branch=place.branch)
-            keeper.expect_worktree(handle.workspace, root, base)
-            keeper.worktree_is_ready()
-            left = keeper.keep(_account(details), f"The runbook ended {runbook.state}.")
+            work_folder.expect_worktree(handle.workspace, root, base)
+            work_folder.worktree_is_ready()
+            left = work_folder.keep(_account(details), f"The runbook ended {runbook.state}.")
     except BlockingIOError:
         raise Refused("stale-call", "Another process is closing the worktree.", "") from None
     except (Refused, OSError) as error:
         return Closed(Left(), f"The work is still in {root}. {error}")
     finally:
-        keeper.close()
+        work_folder.close()
     return Closed(left, "No file was changed, so there is no branch.")
 
 
