@@ -1,5 +1,6 @@
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -7,7 +8,7 @@ from tests.review.conftest import ACCOUNT, BROKEN, FIXED, job
 from tests.support.automations import provider, write_toml
 from tests.support.commands import wait_until
 from tests.support.mcp_servers import SCRIPT, mcp_json
-from tests.support.model_server import call, fail, say
+from tests.support.model_server import call, fail, hold, say
 from tests.support.repositories import commit, git
 from watchbill.base.errors import BadInput, Refused
 
@@ -107,3 +108,37 @@ def test_what_cannot_be_continued_is_refused(wb, fix):
     empty = wb.run(job(context="true"))
     with pytest.raises(Refused, match="it sent none"):
         wb.run(continues=empty.run_id)
+
+
+def test_a_held_call_is_made_once_if_its_run_is_approved_while_it_is_continued(wb, repo, model):
+    written = job(tools=["shell"], hold=["shell"])
+    send, other = (("shell", {"command": f"echo {word} >> sent"}) for word in ("once", "other"))
+    model.script(call(send), say(ACCOUNT))
+    first = wb.run(written)
+    model.script(hold(call(send, other)), say(ACCOUNT))
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(wb.run, written, continues=first.run_id)
+        model.wait_for_requests(3)
+        wb.approve(first.run_id)
+        model.release()
+
+    wb.approve(running.result().run_id)
+
+    assert (repo / "sent").read_text() == "once\nother\n"
+    assert first.run_id[:8] in wb.result(running.result().run_id).decision.words
+
+
+def test_a_check_that_was_changed_in_place_waits_and_is_no_base_to_go_on_from(wb, repo, model):
+    written = job(tools=["write_file"], isolate=None, verify="sh check.sh")
+    wb.apply(written)
+    model.script(call(write("check.sh", "true")), say(ACCOUNT))
+    first = wb.run("job")
+    assert [each.run_id for each in wb.pending()] == [first.run_id]
+    wb.drain()
+    assert len(model.requests) == 2
+
+    model.script(call(write("b")), say(ACCOUNT))
+    assert wb.run(continues=first.run_id).diagnostic.code == "check-changed"
+
+    assert wb.undo(first.run_id).files == ("check.sh",)
+    assert first.run_id not in [each.run_id for each in wb.pending()]

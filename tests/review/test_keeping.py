@@ -34,6 +34,22 @@ def test_what_git_will_not_hold_is_kept_and_listed(wb, repo, fix, cli, tmp_path,
     assert len(git(repo, "worktree", "list").splitlines()) == 1
 
 
+def test_what_the_agent_stashed_or_left_on_another_branch_is_kept(repo, fix):
+    git(repo, "checkout", "-qb", "owners")
+    commit(repo, {"theirs": "the owner's\n"})
+    git(repo, "checkout", "-q", "main")
+
+    run = fix(
+        "export EMAIL=a@localhost; echo first > notes.txt; git stash;"
+        " echo second > new; git stash -u; git checkout -b side; echo third > add.sh;"
+        " git commit -am Side; git checkout --detach HEAD^"
+    )
+
+    patch = Path(run.kept.folder, *run.kept.files).read_text()
+    assert [patch.count(f"+{word}\n") for word in ("first", "second", "third")] == [1, 1, 1]
+    assert "the owner's" not in patch
+
+
 @pytest.mark.slow
 def test_a_branch_called_watchbill_is_no_obstacle_and_a_long_diffstat_has_its_total(wb, repo, fix):
     git(repo, "branch", "watchbill")
@@ -117,6 +133,7 @@ def test_a_file_too_large_for_the_snapshot_is_never_deleted_by_undo(wb, repo, fi
     run = fix(isolate=None)
     assert (run.status, run.edits) == ("succeeded", None)
     assert any("cannot be undone" in getattr(line.entry, "text", "") for line in run.journal)
+    assert fix(isolate=None, verify="true").diagnostic.code == "workspace-too-large"
 
 
 @pytest.mark.slow

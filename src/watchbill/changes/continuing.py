@@ -8,7 +8,7 @@ from watchbill.base.errors import Refused
 from watchbill.base.findings import some
 from watchbill.changes import diffs
 from watchbill.changes.landing import commits
-from watchbill.changes.leftovers import files_below
+from watchbill.changes.leftovers import SET_ASIDE, files_below
 from watchbill.changes.worktrees import Worktree, delete_folder
 from watchbill.sandbox.survey import scripts_named
 
@@ -27,7 +27,7 @@ def take_files(worktree: Worktree, commit: str) -> None:
 def take_kept(worktree: Worktree, folder: Path) -> None:
     for source in files_below(folder):
         target = worktree.root / source.relative_to(folder)
-        if target.parent.resolve() == target.parent:
+        if target.parent.resolve() == target.parent and source != folder / SET_ASIDE:
             target.parent.mkdir(parents=True, exist_ok=True)
             delete_folder(target)
             shutil.copy(source, target, follow_symlinks=False)

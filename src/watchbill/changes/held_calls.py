@@ -82,6 +82,15 @@ def leave_out(tx: Tx, run_id: str, numbers: Collection[int] | None = None) -> No
     _move(tx, CallState.LEFT_OUT, held_calls.c.run_id == run_id, *chosen)
 
 
+def leave_out_repeats(tx: Tx, run_id: str, other_id: str) -> None:
+    """Those that the other run has made, or may have."""
+    begun = [c for c in of_run(tx, other_id) if c.state in (CallState.MADE, CallState.UNKNOWN)]
+    for call in of_run(tx, run_id) if begun else ():
+        if any((each.tool, each.arguments) == (call.tool, call.arguments) for each in begun):
+            why = f"The same call was approved with run {other_id[:8]}."
+            _move(tx, CallState.LEFT_OUT, *_this(run_id, call.number), result=why)
+
+
 def begin(tx: Tx, run_id: str, number: int) -> bool:
     """Whether the caller, and nobody else, may make the call once this is committed."""
     return _move(tx, CallState.UNKNOWN, *_this(run_id, number)) == 1

@@ -49,7 +49,7 @@ class _Note(Record):
 
 
 class WorkFolder:
-    """A run's folder in the home. Its operations block. Those that raise leave the work where it was."""
+    """A run's own. Its operations block. Those that raise leave the work where it was."""
 
     def __init__(self, home: Home, run_id: str, job: str) -> None:
         self._home, self._run_id, self._job = home, run_id, job

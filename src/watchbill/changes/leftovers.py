@@ -1,7 +1,7 @@
 """Saving what an agent wrote in a worktree and no commit holds, before the worktree goes.
 
-That is ignored files, nested repositories, and changes within submodules. Caches and installed
-packages can be made again, and are not saved. No link is followed.
+That is ignored files, nested repositories, changes within submodules, and stashes. Caches and
+installed packages can be made again, and are not saved. No link is followed.
 """
 
 import os
@@ -20,6 +20,7 @@ from watchbill.changes.work import Kept
 from watchbill.changes.worktrees import Worktree
 
 MAX_BYTES = 1024**3
+SET_ASIDE = "stashes-and-other-branches.patch"
 
 _MOST_NAMED = 200
 
@@ -36,6 +37,9 @@ def save(worktree: Worktree, folder: Path) -> Kept | None:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         path.parent.chmod(0o700)
         shutil.move(path, folder / name)
+    if worktree.set_aside.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.move(worktree.set_aside, folder / SET_ASIDE)
     saved = [path.relative_to(folder) for path in files_below(folder)]
     names = sorted(printable(str(name)) for name in saved if ".git" not in name.parts)
     if not (saved or too_large):

@@ -2,7 +2,8 @@
 
 It lies beside the worktree, borrows the owner's objects read-only, and starts with a copy of the
 branches and tags. While it is lent, the worktree's `.git` file leads to it. Only the commits under
-its `HEAD` come back: git packs them in the sandbox, and they are checked on the way in.
+its `HEAD` come back: git packs them in the sandbox, and they are checked on the way in. Its
+stashes and other branches are kept as a patch.
 """
 
 import os
@@ -28,6 +29,11 @@ _COPIED_SETTINGS = (
     r"^(user\.(name|email)|extensions\.objectformat"
     r"|core\.(filemode|symlinks|ignorecase|autocrlf|eol|precomposeunicode))$"
 )
+_OTHER_WORK = (
+    "{ cat borrowed-tips; git rev-list --walk-reflogs refs/stash -- 2> /dev/null; } | git log"
+    " --stdin --all ^HEAD --patch --binary --diff-merges=first-parent --no-color --no-ext-diff"
+    " --invert-grep --grep='^index on ' --"
+)
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,11 @@ class PrivateGit:
     def _pointer(self) -> Path:
         """What the `.git` file held before."""
         return self._folder / "pointer"
+
+    @property
+    def set_aside(self) -> Path:
+        """The patch with what was not under `HEAD`, from every loan so far."""
+        return self.root.with_name(f"{self.root.name}.patch")
 
     def lend(self, git_dir: Path) -> list[Rule]:
         """Returns what a sandbox needs for it. `git_dir` is the worktree's real one."""
@@ -76,18 +87,26 @@ class PrivateGit:
         """The agent's `HEAD`, if it could be packed."""
         own = shlex.quote(str(self._own))
         command = (
-            f"cd {own} && git rev-parse --verify HEAD && "
+            f"cd {own} || exit; {_OTHER_WORK} > other.patch 2> /dev/null; "
+            "git rev-parse --verify HEAD && "
             "echo HEAD | git pack-objects --revs --local --quiet --stdout > outgoing.pack"
         )
         with suppress(Failed):
             done = await sandbox.shell(command, run_id=run_id, env={"GIT_DIR": "."}, max_bytes=100)
+            with suppress(OSError):
+                if patch := self._read("other.patch"):
+                    with self.set_aside.open("ab") as kept:
+                        kept.write(patch)
             return None if done.exit_code else done.stdout.strip()
         return None
 
     def packed(self) -> bytes:
+        return self._read("outgoing.pack")
+
+    def _read(self, name: str) -> bytes:
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-        with os.fdopen(os.open(self._own / "outgoing.pack", flags), "rb") as pack:
-            return pack.read() if stat.S_ISREG(os.fstat(pack.fileno()).st_mode) else b""
+        with os.fdopen(os.open(self._own / name, flags), "rb") as file:
+            return file.read() if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else b""
 
     def take_back(self) -> None:
         if self.is_lent and self.root.is_dir():
@@ -109,11 +128,14 @@ class PrivateGit:
             section, _, name = key.partition(".")
             sections.setdefault(section, {})[name] = value
         listing = ("--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes")
+        refs = ask("for-each-ref", *listing)
+        tips = [ask("rev-parse", "HEAD"), *(line.split()[0] for line in refs.splitlines())]
         contents = {
-            "HEAD": ask("rev-parse", "HEAD"),
+            "HEAD": tips[0],
+            "borrowed-tips": "\n".join(f"^{tip}" for tip in tips),
             "config": repository.as_config(sections),
             "objects/info/alternates": str(self._folder / "objects"),
-            "packed-refs": ask("for-each-ref", *listing),
+            "packed-refs": refs,
         }
         for name, text in contents.items():
             (own / name).write_bytes(os.fsencode(f"{text}\n" if text else ""))

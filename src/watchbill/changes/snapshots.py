@@ -40,7 +40,8 @@ class TooLarge(Refused):
     def __init__(self, folder: Path) -> None:
         limits = f"{MAX_FILES:,} files or {MAX_BYTES // 1024**3} GB"
         message = f"{folder} holds more than {limits} that git does not ignore."
-        super().__init__("workspace-too-large", message, "Use a smaller workspace, or a worktree.")
+        remedy = 'Name its data in .gitignore, use a smaller workspace, or isolate = "worktree".'
+        super().__init__("workspace-too-large", message, remedy)
 
 
 class Start(NamedTuple):

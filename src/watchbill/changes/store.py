@@ -158,6 +158,18 @@ def taken_over(tx: Tx, held: Held) -> list[Held]:
     return _where(tx, run_work.c.run_id.in_(held.work.continues), is_waiting)
 
 
+def related(tx: Tx, work: Work) -> list[str]:
+    """The other runs with held calls that go back, by `--continue`, to the same first run."""
+
+    def first(each: Work) -> str:
+        return (*each.continues, each.run_id)[0]
+
+    with_calls = run_work.c.run_id.in_(sa.select(held_calls.held_calls.c.run_id))
+    query = sa.select(run_work.c.work).filter_by(job=work.job).where(with_calls)
+    others = (row.work for row in tx.rows(query.where(run_work.c.run_id != work.run_id)))
+    return [each.run_id for each in others if first(each) == first(work)]
+
+
 def due(tx: Tx) -> list[Held]:
     return _where(tx, run_work.c.due_at <= tx.now)
 

@@ -122,6 +122,10 @@ class Worktree:
         """A folder for what its commands need, and that is no part of the work."""
         return self.root.with_name(f"{self.root.name}.support")
 
+    @property
+    def set_aside(self) -> Path:
+        return PrivateGit(self.root.resolve()).set_aside
+
     def note_provided(self, names: Sequence[str]) -> None:
         """Say which paths in it Watchbill puts there. They are never committed."""
         self.beside.mkdir(exist_ok=True)
@@ -163,6 +167,7 @@ class Worktree:
     def remove(self) -> None:
         self.take_back_git()
         delete_folder(self.beside)
+        self.set_aside.unlink(missing_ok=True)
         git.run(self.checkout, "worktree", "remove", "--force", str(self.root))
 
     def git(self, *arguments: str) -> str:

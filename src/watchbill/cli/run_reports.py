@@ -212,7 +212,7 @@ def _verification(run: "FullRun") -> str | None:
     if check.verified:
         changed = ", ".join(check.check_files)
         return check.summary + (f"\nalso with these as they were: {changed}" if changed else "")
-    if held := check.with_base_files:
+    if check.needs_changes and (held := check.with_base_files):
         parts = [check.check_diff, f"Without those changes it exits with {held.exit_code}:"]
         return "\n".join(map(str.strip, [check.summary, *parts, held.output]))
     return f"{check.summary}\n{check.output.strip()}"

@@ -43,6 +43,9 @@ def make(case: Case, leave_out: Collection[int]) -> None:
     work, instance = case.work, case.engine.instance
     with case.writing() as ctx:
         held_calls.leave_out(ctx.tx, work.run_id, leave_out)
+        # A run can be approved while another continues it, and can be continued twice.
+        for other_id in store.related(ctx.tx, work):
+            held_calls.leave_out_repeats(ctx.tx, work.run_id, other_id)
     try:
         if waiting := case.held.waiting_calls:
             case.engine.pool.call(_Making(instance, case.definition, work.run_id).make(waiting))

@@ -15,20 +15,24 @@ _VERBS = {WorkState.REJECTED: "rejected", WorkState.UNDONE: "took back"}
 
 
 def with_change_waiting(tx: Tx, definitions: Sequence[Definition]) -> Mapping[str, str]:
-    """Another run would start from the same files, and pay for the same work.
+    """Another run would start from the same files, and pay for the same work. In place, it would
+    take a check that the agent changed for the owner's.
 
     A worker's merges cannot be seen from here, so its jobs go on.
     """
-    isolated = {
+    jobs = {
         (each.id, each.workspace)
         for each in definitions
-        if isinstance(each.work, AgentWork) and each.work.isolate and not each.queue
+        if isinstance(each.work, AgentWork)
+        and (each.work.isolate or each.work.verify)
+        and not each.queue
     }
-    waiting = store.waiting(tx, [job for job, _ in isolated]) if isolated else []
+    waiting = store.waiting(tx, [job for job, _ in jobs]) if jobs else []
     return {
         each.work.job: Skip.CHANGE_WAITING.value
         for each in waiting
-        if each.work.branch and (each.work.job, each.work.workspace) in isolated
+        if (each.work.branch or each.work.unverified)
+        and (each.work.job, each.work.workspace) in jobs
     }
 
 

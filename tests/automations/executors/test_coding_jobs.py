@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import socket
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,7 @@ from tests.support.receiver import Receiver
 from tests.support.repositories import (
     BROKEN,
     FIXED,
+    NODE,
     PYTHON,
     SHELL,
     commit,
@@ -184,6 +187,69 @@ def test_a_check_that_passes_only_as_the_agent_left_it_fails_the_run(wb, lab, wo
     assert (run.status, run.diagnostic.code) == ("failed", "check-changed")
     assert "+\ttrue" in run.verification.check_diff
     assert (bool(run.branch), len(lab.requests)) == (bool(isolate), 2)
+
+
+@pytest.mark.parametrize(
+    ("doing", "uncopied"),
+    [
+        ("echo true > node_modules/judge/index.sh", ("node_modules/judge/index.sh",)),
+        pytest.param("echo exit > gate.sh; touch -d 2001-01-01 gate.sh", ("gate.sh",), marks=slow),
+        (
+            "sed -i s/-/+/ add.sh; date > log; cd node_modules; mkdir .cache; date > .cache/a",
+            (),
+        ),
+    ],
+)
+def test_in_place_a_change_to_a_package_or_an_ignored_script_is_not_verified(
+    wb, lab, workspace, doing, uncopied
+):
+    commit(workspace, SHELL | {".gitignore": "node_modules/\ngate.sh\nlog\n"})
+    write(workspace, {"node_modules/judge/index.sh": "./check.sh", "gate.sh": "", "log": ""})
+    lab.script(say("Nothing yet."), shell(doing), say("Done."))
+    verify = "touch node_modules/stamp; . ./gate.sh; sh node_modules/judge/index.sh"
+
+    run = wb.run(job(verify=verify, isolate=None))
+
+    assert (run.verification.exit_code, run.verification.uncopied) == (0, uncopied)
+    assert run.diagnostic.code == ("check-changed" if uncopied else "ok")
+    assert len(wb.pending()) == len(uncopied)
+
+
+def test_a_fetch_with_no_network_puts_the_run_off(wb, lab, workspace, tmp_path, clock):
+    commit(tmp_path / "origin", {})
+    git(workspace, "clone", tmp_path / "origin", ".")
+    wb.apply(job(base="origin/main", tools=["read_file"]))
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        git(workspace, "remote", "set-url", "origin", f"http://127.0.0.1:{deaf.getsockname()[1]}/a")
+        wb.drain()
+    assert ([run.status for run in wb.history()], wb.inbox()) == (["queued"], [])
+
+    git(workspace, "remote", "set-url", "origin", tmp_path / "origin")
+    clock.advance("2m")
+    wb.drain()
+
+    assert [(run.status, run.attempts) for run in wb.history()] == [("succeeded", 1)]
+
+
+@slow
+def test_npm_ci_serves_as_setup(wb, lab, workspace, tmp_path):
+    write(tmp_path / "four", {"package.json": '{"name": "four", "version": "1.0.0"}'})
+    write(tmp_path / "four", {"index.js": "module.exports = 4;"})
+    test = 'require("assert").equal(require("../index.js").add(2, 2), require("four"));'
+    write(workspace, NODE | {"test/add.js": test, ".npmrc": "offline=true\naudit=false\n"})
+    for npm in (["pack", tmp_path / "four"], ["install", "--package-lock-only", "four-1.0.0.tgz"]):
+        subprocess.run(["npm", "--cache", tmp_path / "npm", *npm], cwd=workspace, check=True)
+    git(workspace, "init", "--quiet", "--initial-branch=main")
+    git(workspace, "add", ".")
+    commit(workspace, {})
+    lab.script(shell("sed -i s/-/+/ index.js && npm test"), say("Fixed."))
+
+    run = wb.run(job(setup="npm ci", verify="npm test"))
+
+    assert run.tool_calls[0].result.startswith("Exit code 0."), run.diagnostic
+    assert run.verification.summary == "failed before, passes now"
+    assert git(workspace, "diff", "--name-only", "main", run.branch.name) == "index.js"
 
 
 @slow

@@ -122,6 +122,7 @@ def test_a_spent_budget_pauses_until_the_owner_grants_more_and_a_worktree_become
     assert (driven.path / "app.txt").read_text() == "bad\n"
     assert len(git_says(driven.path, "worktree", "list").splitlines()) == 1
     assert "Modified: `app.txt`" in driven.report("final")
+    assert "failed before, passes now" in driven.report("final")
 
     (waiting,) = driven.cli.json("pending")
     assert "+good" in driven.cli("result --diff", waiting["run_id"][:8]).out

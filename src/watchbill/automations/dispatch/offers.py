@@ -23,7 +23,9 @@ def record(tx: Tx, ended: Sequence[tuple[Claim, Receipt]]) -> dict[str, Work]:
         if not isinstance(job, AgentWork):
             continue
         calls = _hold(tx, claim.task.id) if job.hold and not receipt.failure else ()
-        if result.branch or calls:
+        # Left alone, a check that was changed in place would be the next run's base.
+        is_in_doubt = receipt.failure is not None and is_offered(receipt)
+        if result.branch or calls or is_in_doubt:
             is_by_hand = claim.task.trigger is Trigger.MANUAL
             continues = tuple(origins.continued_by(tx, claim.task.id)) if is_by_hand else ()
             work = _work(claim, job, receipt).but(calls=calls, continues=continues)

@@ -38,7 +38,6 @@ from watchbill.changes.checks.verification import Verification
 from watchbill.changes.confinement import with_git
 from watchbill.changes.keeping import Left, WorkFolder
 from watchbill.changes.project import Project
-from watchbill.changes.trees import Tree
 from watchbill.changes.worktrees import Worktree
 from watchbill.sandbox.planning import configured
 
@@ -238,7 +237,7 @@ class AgentRun:
             turn = retrying.next_turn(first, self.reply, command, check, bool(site.worktree))
             self.reply = retrying.joined(self.reply, await self._converse(runner, turn, site))
             checked, files, tries = files, await site.files(), tries + 1
-            if await off_loop(_are_the_same, checked, files):
+            if await off_loop(site.is_as_checked, checked, files):
                 self.verification = check
                 self.cancel.check(Phase.VERIFY)
                 break
@@ -304,10 +303,6 @@ async def rehearse(snapshot: Snapshot, secrets: Secrets, home: Home, clock: Cloc
     run = AgentRun(snapshot, secrets, Journal(NoLedger(), secrets), CancelSignal(clock))
     await run.rehearse(home)
     return run
-
-
-def _are_the_same(one: Tree | None, other: Tree | None) -> bool:
-    return one is not None and other is not None and one.id == other.id
 
 
 def _work(definition: Definition) -> AgentWork:

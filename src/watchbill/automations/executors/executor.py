@@ -61,6 +61,8 @@ class Earlier(Record):
     """These two are for work on a branch that has not landed."""
     kept: str | None
     """The folder with its files that git does not hold."""
+    snapshot: str | None = None
+    """The workspace before failed work in place, whose check files are not the owner's."""
 
 
 @dataclass(slots=True, kw_only=True)

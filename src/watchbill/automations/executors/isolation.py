@@ -17,12 +17,13 @@ from watchbill.changes import bases, continuing, instructions, keeping
 from watchbill.changes.bases import Base, FetchFailed
 from watchbill.changes.blocking import off_loop
 from watchbill.changes.checks.verification import Verification
-from watchbill.changes.checks.verifier import Verifier, patience
+from watchbill.changes.checks.verifier import MAX_FILES_NAMED, Verifier, patience
 from watchbill.changes.confinement import reach_in
 from watchbill.changes.keeping import WorkFolder
+from watchbill.changes.landing import commits
 from watchbill.changes.preparing import stages
 from watchbill.changes.project import Project, cache_folder
-from watchbill.changes.snapshots import Snapshots, TooLarge
+from watchbill.changes.snapshots import Snapshots
 from watchbill.changes.throwaway import Throwaway
 from watchbill.changes.trees import Tree
 from watchbill.changes.worktrees import Worktree
@@ -50,6 +51,10 @@ class Site:
     _start: Tree | None = field(default=None, init=False)
     is_claimed: bool = field(default=False, init=False)
     _check_seconds: float = field(default=0, init=False)
+    _unjudged: str | None = field(default=None, init=False)
+    """The snapshot before the failed work in place that this continues."""
+    _agent_began_ns: int = field(default=0, init=False)
+    _uncopied: set[str] = field(default_factory=set, init=False)
 
     @property
     def folder(self) -> Path:
@@ -88,6 +93,7 @@ class Site:
 
     async def prepare(self, earlier: Earlier | None) -> None:
         """Give a worktree its submodules, its dependencies and what `setup` makes."""
+        self._unjudged = earlier.snapshot if earlier else None
         if self.worktree:
             self._start = Tree(self.worktree.checkout, self.worktree.base)
             preparing = stages.for_agent(self.project, self.worktree, self._start)
@@ -126,7 +132,7 @@ class Site:
 
     async def note_start(self, reach: Reach, *, needs_snapshot: bool) -> None:
         """From here on, what changes is the agent's work. In place, a snapshot is its base."""
-        project = self.project
+        project, self._agent_began_ns = self.project, time.time_ns()
         if self.is_dry:
             if self._copy:
                 self._snapshots = replace(self._copy.snapshots, is_hidden=reach.hides)
@@ -141,13 +147,14 @@ class Site:
         try:
             self._start = await off_loop(snapshots.take)
         except Failed as failed:
-            if self.work.verify and not isinstance(failed.__cause__, TooLarge):
+            if self.work.verify:  # No check file would be protected.
                 raise
-            lost = "No check file is protected, and it" if self.work.verify else "The run"
-            project.note("no-snapshot", f"{failed.failure.message} {lost} cannot be undone.")
+            project.note("no-snapshot", f"{failed.failure.message} The run cannot be undone.")
         else:
             self._snapshots = snapshots
             await off_loop(self.work_folder.snapshot_is_taken, snapshots, self._start)
+            if self._unjudged and await off_loop(commits.find, snapshots.store, self._unjudged):
+                self._start = Tree(snapshots.store, self._unjudged)
 
     async def files(self) -> Tree | None:
         """The work so far. None if it is in place, and too large to be copied."""
@@ -163,6 +170,8 @@ class Site:
         return await off_loop(dry_run.changes, self._start, files, checks)
 
     async def verify(self, files: Tree | None) -> Verification:
+        # What the check itself writes, as `npm ci` does, is not the agent's doing.
+        self._uncopied |= await off_loop(self._verifier.uncopied, self._agent_began_ns)
         started = time.monotonic()
         if self._start and files:
             found = await self.cancel.guard(self._verifier.verify(self._start, files), Phase.VERIFY)
@@ -170,7 +179,13 @@ class Site:
             done = await self.cancel.guard(self._verifier.in_place(), Phase.VERIFY)
             found = Verification(**dict(done))
         self._check_seconds = time.monotonic() - started
-        return found
+        self._agent_began_ns = time.time_ns()
+        return found.but(uncopied=tuple(sorted(self._uncopied)[:MAX_FILES_NAMED]))
+
+    def is_as_checked(self, checked: Tree | None, files: Tree | None) -> bool:
+        """It blocks."""
+        is_same = checked is not None and files is not None and checked.id == files.id
+        return is_same and not self._verifier.uncopied(self._agent_began_ns)
 
     async def compare(self, found: Verification, files: Tree | None) -> Verification:
         if not (self._start and files):

@@ -6,6 +6,7 @@ from watchbill.agents.tools import READING_TOOLS
 from watchbill.agents.turn import Reply, Turn, Usage
 from watchbill.automations.executors.prompts import untrusted
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
+from watchbill.base.findings import some
 from watchbill.changes.checks.verification import Verification
 
 MAX_TRIES = 5
@@ -73,10 +74,17 @@ def failure_of(check: Verification) -> Failure | None:
     code = "verify-failed"
     message = f"The verify command exited with {check.exit_code}."
     remedy = "Read its output with `watchbill result RUN`, and review what the agent did."
-    if check.check_changed:
+    if check.needs_changes:
         code = "check-changed"
         more = ", ..." if len(check.check_files) > _FILES_NAMED else "."
         names = ", ".join(check.check_files[:_FILES_NAMED]) + more
         message = f"The verify command passes only with the agent's changes to {names}"
-        remedy = "That can be honest. Read those changes with `watchbill result RUN`."
+        remedy = (
+            "That can be honest. Read those changes with `watchbill result RUN`. If one is the"
+            ' program to be fixed, say so in the job: protect = ["!PATH"].'
+        )
+    elif check.check_changed:
+        code = "check-changed"
+        message = f"The agent changed {some(check.uncopied)}, which the verify command may load."
+        remedy = "There is no copy to check with, or to undo from. Look at them, or install anew."
     return Failed(FailureClass.EXECUTION, Phase.VERIFY, code, message, remedy).failure

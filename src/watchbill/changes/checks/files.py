@@ -33,6 +33,7 @@ _RUNNER_SETTINGS = """
     .npmrc .yarnrc* .pnpmfile.cjs pnpm-workspace.yaml bunfig.toml deno.json* turbo.json nx.json
     GNUmakefile makefile Makefile *.mk justfile Justfile .justfile Taskfile.y*ml CTest*.cmake
     .cargo/ .config/nextest.toml rust-toolchain* clippy.toml go.work .golangci.* Rakefile .rspec
+    CMakeLists.txt CMakePresets.json meson.build BUILD.bazel .bazelrc build.sbt Directory.Build.*
     .rubocop.yml phpunit.xml* phpstan.neon* pom.xml .mvn/ mvnw *.gradle *.gradle.kts gradlew
     gradle.properties *.runsettings .shellcheckrc
 """
@@ -82,6 +83,15 @@ def as_at_base(
         ):
             undoing[path] = base.files.get(path)
     return undoing
+
+
+def is_read_by_a_runner(path: str) -> bool:
+    return _read_by_a_runner().match_file(path)
+
+
+@cache
+def _read_by_a_runner() -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines(f"{_RUNNER_SETTINGS} {_LOADED_UNASKED}".split())
 
 
 @cache

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from watchbill.base.findings import count
+from watchbill.base.findings import count, some
 from watchbill.base.records import Record
 
 
@@ -47,10 +47,17 @@ class Verification(Outcome):
     """The same work, with the check files as they were. None if that was not needed."""
     check_diff: str = ""
     """What the agent did to the check files, if the check passes only with that."""
+    uncopied: tuple[str, ...] = ()
+    """Check files that were changed in place, and of which there is no copy to check with."""
+
+    @property
+    def needs_changes(self) -> bool:
+        """Whether it was seen to fail with the check files as they were."""
+        return bool(self.with_base_files and self.with_base_files.exit_code)
 
     @property
     def check_changed(self) -> bool:
-        return bool(self.with_base_files and self.with_base_files.exit_code)
+        return self.needs_changes or bool(self.exit_code == 0 and self.uncopied)
 
     @property
     def verified(self) -> bool:
@@ -58,9 +65,11 @@ class Verification(Outcome):
 
     @property
     def summary(self) -> str:
-        if self.check_changed:
+        if self.needs_changes:
             files = count(len(self.check_files), "check file")
             return f"unverified: it passes only with the agent's changes to {files}"
+        if self.check_changed:
+            return f"unverified: the agent changed {some(self.uncopied)}, which the check may load"
         if self.verified:
             return _PASSED[self.before]
         return f"{_FAILED.get(self.before, 'failed')}: exit {self.exit_code}"

@@ -16,7 +16,7 @@ from pathlib import Path
 from watchbill.base.digests import derive_id
 from watchbill.base.files import write_file
 from watchbill.changes.blocking import off_loop
-from watchbill.changes.checks import files
+from watchbill.changes.checks import files, uncopied
 from watchbill.changes.checks.verification import Before, Outcome, Verification
 from watchbill.changes.confinement import reach_in
 from watchbill.changes.preparing import stages
@@ -24,6 +24,7 @@ from watchbill.changes.preparing.furnishing import add_left_out
 from watchbill.changes.project import Project, cache_folder
 from watchbill.changes.snapshots import Snapshots
 from watchbill.changes.trees import Entry, Tree
+from watchbill.config.sandbox import OFF
 
 MAX_DIFF_CHARACTERS = 32_000
 MAX_FILES_NAMED = 500
@@ -80,6 +81,15 @@ class Verifier:
         project = self.project
         where = (project.checkout, None, project.sandbox, project.home, project.commands_outside)
         return await project.run(self.command, await reach_in(*where), None)
+
+    def uncopied(self, since_ns: int) -> set[str]:
+        """The check files that were written in place since then, and that are in no snapshot."""
+        if self.snapshots is None:
+            return set()
+        sandbox, command = self.project.sandbox, self.project.relocated(self.command, ".")
+        may_install = sandbox == OFF or bool(sandbox.network)
+        terms = (self.snapshots, since_ns, command, self.protect)
+        return set(map(_printable, uncopied.written_since(*terms, may_install=may_install)))
 
     def with_new_check_files(self, base: Tree, work: Tree) -> Tree:
         return base.but({path: work.files.get(path) for path in self._undoing(base, work)})

@@ -25,7 +25,7 @@ MANIFESTS = (
 _NAMES = ("node_modules", "vendor", "bower_components", ".bundle")
 _OPENED = re.compile(r"bin|\.bin|@[^/]+|lib(64)?(/[^/]+(/site-packages)?)?")
 """The folders whose entries may lead back."""
-_CACHES = ("__pycache__", ".cache", ".vite", ".vite-temp", ".tmp", ".gitignore")
+CACHES = ("__pycache__", ".cache", ".vite", ".vite-temp", ".vitest", ".tmp", ".gitignore")
 _LARGEST_SCRIPT = 256 * 1024
 
 
@@ -87,7 +87,7 @@ class Loan:
         replaced = self._own_packages(source, target) if source.name == "site-packages" else ()
         with os.scandir(source) as entries:
             for entry in entries:
-                if entry.name in _CACHES or entry.name in replaced:
+                if entry.name in CACHES or entry.name in replaced:
                     continue
                 new, name = f"{target}/{entry.name}", within + entry.name
                 if entry.is_symlink():

@@ -2,6 +2,7 @@
 
 import asyncio
 import platform
+import time
 
 from watchbill.base.credentials import scrub
 from watchbill.base.digests import digest
@@ -10,7 +11,7 @@ from watchbill.base.errors import Refused
 from watchbill.base.failures import Failed
 from watchbill.base.processes import child_environment
 from watchbill.changes.checks.verification import Verification as Found
-from watchbill.changes.checks.verifier import Verifier
+from watchbill.changes.checks.verifier import Verifier, patience
 from watchbill.changes.project import Project
 from watchbill.changes.trees import Tree
 from watchbill.changes.worktrees import Worktree
@@ -56,7 +57,8 @@ def run(lease: Lease, details: RunbookDetails, check: Verification, before: Snap
     except Failed as error:
         lease.require_held()
         raise Refused(error.failure.code, error.failure.message, error.failure.remedy) from error
-    stopped = f"\n[Stopped after {format_duration(deadline)}.]" if found.timed_out else ""
+    remark = f"\n[Stopped after {format_duration(deadline)}.]" if found.timed_out else ""
+    remark += f"\n[The check: {found.summary}.]" if found.before else ""
     return Evidence(
         verification=check.id,
         revision=details.revision.number,
@@ -64,7 +66,7 @@ def run(lease: Lease, details: RunbookDetails, check: Verification, before: Snap
         passed=found.verified,
         command=check.command,
         exit_code=None if found.timed_out else found.exit_code,
-        output=_bounded(found.output + stopped),
+        output=_bounded(found.output + remark),
         check_files=found.check_files if found.verified else (),
         seconds=round(clock.monotonic() - started, 2),
         fingerprint=taken,
@@ -86,7 +88,13 @@ def _verify(
     else:
         assert verifier.snapshots is not None
         work = verifier.snapshots.take()
+    started = time.monotonic()
     found = asyncio.run(lease.guard(verifier.verify(base, work)))
+    if found.verified and details.drive:
+        comparing = verifier.compare(
+            found, base, work, patience(time.monotonic() - started, seconds)
+        )
+        found = asyncio.run(lease.guard(comparing))
     if found.check_changed:
         accepted = verifier.with_new_check_files(base, work)
         check_files.put_to_owner(lease, details, check, found, accepted, before)
