@@ -112,7 +112,11 @@ def _standing(work: Work, state: WorkState, progress: Progress) -> list[str]:
         case WorkState.UNDONE if progress.undoing:
             return _moved(work, progress, "Undone on", progress.undoing)
         case WorkState.UNDONE:
-            return ["Undone."]
+            shown = f"watchbill result {work.short_id} --diff"
+            return [
+                "Undone.",
+                f"What was taken back, with any edit of yours during the run: {shown}",
+            ]
     if work.branch is None:
         return [f"Its changes in place stay. {undo}"] if work.edits else []
     what = "Rejected." if state is WorkState.REJECTED else progress.reason
