@@ -17,7 +17,10 @@ _TIME_TO_LOCK_SECONDS = 60
 
 def parent() -> Path:
     """Where this account's are. The path of Watchbill's home is too long for sockets."""
-    return Path(tempfile.gettempdir()).resolve() / f"watchbill-{os.getuid()}"
+    usual = Path(tempfile.gettempdir()).resolve() / f"watchbill-{os.getuid()}"
+    # Inside a sandbox, that name is taken by the read-only way to the sandbox's own folders.
+    is_taken = usual.exists() and not os.access(usual, os.W_OK)
+    return usual.with_name(f"{usual.name}-inner") if is_taken else usual
 
 
 @contextmanager

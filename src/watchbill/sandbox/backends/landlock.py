@@ -29,7 +29,7 @@ def identity() -> str:
 
 
 def differences(in_place: bool) -> list[str]:
-    lacking = "/tmp (only $TMPDIR), /dev/shm, UDP, terminals"
+    lacking = "/tmp (only $TMPDIR), /dev/shm, UDP, terminals, a sandbox"
     if abi() < calls.ABI_UNIX_SOCKETS:
         lacking += ", Unix sockets"
     return [
