@@ -40,3 +40,9 @@ def of_this_machine(in_place: bool) -> list[Finding]:
 
 def notes(in_place: bool = False) -> list[str]:
     return [f"{each.message} {each.remedy}" for each in of_this_machine(in_place)]
+
+
+def problems() -> list[str]:
+    """Only what would stop a job."""
+    found = (each for each in of_this_machine(in_place=False) if each.needs_owner)
+    return [f"{each.message} {each.remedy}" for each in found]
