@@ -2,6 +2,7 @@ import pytest
 import sqlalchemy as sa
 
 from tests.runbooks.project import CHECK, M1, M2, refusal
+from watchbill.changes import snapshots
 from watchbill.runbooks import tables
 
 STATEMENT = {"id": "V2", "description": "It looks right."}
@@ -92,6 +93,17 @@ def test_without_its_snapshot_a_protected_file_is_held_to_its_digest(project):
     project.begin()
     project.handle.files.forget()
     (project.path / "tests/check.sh").unlink()
+
+    assert "voids V1: tests/check.sh" in refusal("protected-changed", project.checkpoint)
+
+
+def test_in_a_workspace_too_large_to_copy_a_check_must_name_its_files(project, monkeypatch):
+    monkeypatch.setattr(snapshots, "MAX_FILES", 1)
+    bare = [{**CHECK, "protect": []}]
+    assert "V1" in refusal("workspace-too-large", project.prepare, verifications=bare)
+
+    project.begin()
+    project.write("tests/check.sh", "true\n")
 
     assert "voids V1: tests/check.sh" in refusal("protected-changed", project.checkpoint)
 

@@ -48,10 +48,16 @@ def require_matches(checks: Sequence[Verification], present: Snapshot) -> None:
         patterns.require_matches(check.protect, present.files)
 
 
-def take_base(handle: RunbookHandle) -> str | None:
-    with suppress(TooLarge):
+def take_base(handle: RunbookHandle, checks: Sequence[Verification]) -> str | None:
+    """None for a workspace that is too large, where only `protect` holds a check to anything."""
+    try:
         return snapshots(handle).take().commit
-    return None
+    except TooLarge as error:
+        if bare := [check.id for check in checks if check.command and not check.protect]:
+            message = f"{error.message} So the files of {some(bare)} cannot be protected unasked."
+            remedy = "Name them in protect, or name the workspace's data in .gitignore."
+            raise Refused(error.code, message, remedy) from error
+        return None
 
 
 def approved(handle: RunbookHandle, details: RunbookDetails) -> Tree | None:

@@ -69,7 +69,7 @@ def prepare(handle: RunbookHandle) -> Status:
     terms = Terms(
         contract=contract,
         protected=protection.freeze(contract.verifications, present.files, {}),
-        base=check_files.take_base(handle),
+        base=check_files.take_base(handle, contract.verifications),
         draft=parsed.text,
     )
     with handle.change(details.runbook) as tx:
