@@ -22,7 +22,10 @@ def examine(instance: Instance, config: Config) -> Iterator[Finding]:
     is_needed = any(description.needs_backend(each, config) for each in definitions)
     if is_needed or config.sandbox != OFF:
         for finding in overview.of_this_machine(in_place=is_needed):
-            yield finding if is_needed else finding.but(needs_owner=False)
+            if is_needed:
+                yield finding
+            elif finding.needs_owner:  # No job is stopped by it yet.
+                yield finding.but(needs_owner=False)
     if off := [each for each in definitions if description.sandbox_of(each, config) == OFF]:
         yield Finding(
             code="sandbox-off",

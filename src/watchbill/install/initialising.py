@@ -68,7 +68,7 @@ def initialise(home: Home, folder: Path, *, save_keys: bool) -> Start:
         automation=first.file,
         written=tuple(written),
         notes=(
-            *overview.notes(),
+            *overview.problems(),
             *_about_keys(home, models, [] if save_keys else unsaved),
             *_offer_logins(home, models, programs),
             *(_about_the_embedded_model(home, models, programs) if agent.model.embedded else ()),
