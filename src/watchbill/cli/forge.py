@@ -24,6 +24,8 @@ from watchbill.instance import load_secrets
 from watchbill.workflows.inputs.datafiles import read_data
 from watchbill.workflows.inputs.snapshot import read_inputs
 from watchbill.workflows.language.grammar import SPEC_SCHEMA
+from watchbill.workflows.programs import candidates
+from watchbill.workflows.programs.frozen import Target
 from watchbill.workflows.programs.registry import find_workflow
 from watchbill.workflows.programs.templates import SOURCE_BRIEF
 from watchbill.workflows.running.execution import RunRequest
@@ -34,6 +36,14 @@ Spec = Annotated[Path, typer.Argument(metavar="SPEC", help="A .json or .yaml fil
 Ref = Annotated[
     str,
     typer.Argument(metavar="SPEC|REF", help="A spec's file, or the start of a candidate's hash."),
+]
+TargetName = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="python for a wheel, or dsh for an npm package that DeepSeek Harness runs by itself.",
+        show_default="python",
+    ),
 ]
 
 
@@ -66,10 +76,10 @@ def new(
 
 
 @commands.command()
-def validate(path: Spec, as_json: Json = False) -> None:
+def validate(path: Spec, target: TargetName = None, as_json: Json = False) -> None:
     """Check a spec, and store it as a candidate that never changes."""
-    report = _validated(path, as_json)
-    show(report, as_json, lambda _: _print_validation(report, path))
+    report = _validated(path, target, as_json)
+    show(report, as_json, lambda _: _print_validation(report, _typed(str(path), target)))
 
 
 @commands.command()
@@ -85,10 +95,11 @@ def trial(
     timeout: Timeout = "1h",
     out: Out = None,
     resume: Resume = None,
+    target: TargetName = None,
     as_json: Json = False,
 ) -> None:
     """Run a candidate on one set of inputs, and keep the record."""
-    workflow = find_workflow(f"candidate:{_candidate(ref, as_json)}")
+    workflow = find_workflow(f"candidate:{_candidate(ref, target, as_json)}")
     request = RunRequest(
         inputs=read_inputs(inputs),
         workspace=(workspace or inputs.parent).absolute(),
@@ -96,7 +107,7 @@ def trial(
         resume=(resume,) if resume else (),
     )
     run_and_report(workflow, request, preset, model, timeout, as_json)
-    note(f"After two trials on different inputs: watchbill forge package {shlex.quote(ref)}")
+    note(f"After two trials on different inputs: watchbill forge package {_typed(ref, target)}")
 
 
 @commands.command()
@@ -111,12 +122,15 @@ def package(
             show_default="the last two that differ",
         ),
     ] = None,
-    out: Annotated[Path | None, typer.Option(help="A folder for a copy of the wheel.")] = None,
+    out: Annotated[Path | None, typer.Option(help="A folder for a copy of the package.")] = None,
+    target: TargetName = None,
     as_json: Json = False,
 ) -> None:
-    """Build a wheel of a candidate that has succeeded on two different inputs."""
-    report = builds.package(Home.find(), _candidate(ref, as_json), trials, _secrets(), Clock())
-    show(builds.copy_wheel(report, out) if out else report, as_json, _print_build)
+    """Package a candidate that has succeeded on two different inputs."""
+    report = builds.package(
+        Home.find(), _candidate(ref, target, as_json), trials, _secrets(), Clock()
+    )
+    show(builds.copy_archive(report, out) if out else report, as_json, _print_build)
 
 
 @commands.command()
@@ -149,19 +163,26 @@ def skill(as_json: Json = False) -> None:
     show({"text": authoring_skill()}, as_json, lambda shown: say(shown["text"].rstrip()))
 
 
-def _validated(path: Path, as_json: bool) -> Validation:
+def _validated(path: Path, target: str | None, as_json: bool) -> Validation:
     """The report on a sound spec. For any other, its diagnostics end the command."""
-    report = validation.validate(Home.find(), read_data(path, MAX_FILE_BYTES), _secrets())
+    wanted = Target.parse(target or Target.PYTHON, "a target")
+    report = validation.validate(Home.find(), read_data(path, MAX_FILE_BYTES), _secrets(), wanted)
     if report.diagnostics:
         show(report, as_json, _print_diagnostics)
         raise typer.Exit(BadInput.exit_code)
     return report
 
 
-def _candidate(typed: str, as_json: bool) -> str:
-    if re.fullmatch(r"\s*(candidate:)?[0-9a-f]*\s*", typed, re.IGNORECASE):
-        return typed.strip().lower().removeprefix("candidate:")
-    return str(_validated(Path(typed), as_json).draft_ref)
+def _candidate(typed: str, target: str | None, as_json: bool) -> str:
+    if not re.fullmatch(r"\s*(candidate:)?[0-9a-f]*\s*", typed, re.IGNORECASE):
+        return str(_validated(Path(typed), target, as_json).draft_ref)
+    return candidates.find(
+        Home.find(), typed, Target.parse(target, "a target") if target else None
+    ).hash
+
+
+def _typed(ref: str, target: str | None) -> str:
+    return shlex.join([ref, "--target", target] if target else [ref])
 
 
 def _secrets() -> Secrets:
@@ -169,9 +190,9 @@ def _secrets() -> Secrets:
     return load_secrets(home, LiveConfig(home))
 
 
-def _print_validation(report: Validation, path: Path) -> None:
+def _print_validation(report: Validation, spec: str) -> None:
     fields([("Candidate", report.draft_ref), ("Agent calls", f"at most {report.max_agent_calls}")])
-    say(f"Try it: watchbill forge trial {shlex.quote(str(path))} INPUTS.json")
+    say(f"Try it: watchbill forge trial {spec} INPUTS.json")
 
 
 def _print_diagnostics(report: Validation) -> None:
@@ -187,6 +208,7 @@ def _print_candidate(found: Candidate) -> None:
         [
             ("Candidate", found.draft_ref),
             ("Workflow", f"{manifest.id} {manifest.version}"),
+            ("Target", found.target),
             ("Agent calls", f"at most {found.max_agent_calls}"),
             ("Spec", manifest.spec_hash),
             ("Runtime", manifest.runtime_hash),
@@ -201,14 +223,19 @@ def _print_candidate(found: Candidate) -> None:
 def _print_build(report: BuildReport) -> None:
     installed, verified = report.installed, report.verified
     trials = ", ".join(each.run_id for each in report.packaged.trials)
-    install = f"not yet. Beside Watchbill, run: pip install {shlex.quote(str(report.wheel))}"
-    verify = f"not yet. It is after one success of: {report.command} run ..."
+    archive = shlex.quote(str(report.archive))
+    if report.target is Target.DSH:
+        install = f"not yet. Run: dsh plugin --profile web add {archive}"
+        verify = f"not yet. It is after one success of the tool {report.tool} in DSH."
+    else:
+        install = f"not yet. Beside Watchbill, run: pip install {archive}"
+        verify = f"not yet. It is after one success of: {report.command} run ..."
     fields(
         [
             ("Build", report.build_hash),
             ("Workflow", f"{report.id} {report.version}"),
             ("Candidate", report.draft_ref),
-            ("Wheel", report.wheel),
+            ("Wheel" if report.wheel else "Tarball", report.archive),
             ("SHA-256", report.archive_hash),
             ("Packaged", f"{local(report.packaged.at)}, after trials {trials}"),
             ("Installed", local(installed.at) if installed else install),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
+from typing import Self
 
 from watchbill.base.clock import Clock
 from watchbill.base.digests import digest_bytes
@@ -14,10 +15,11 @@ from watchbill.base.prefixes import by_prefix
 from watchbill.base.records import Record
 from watchbill.base.secrets import Secrets
 from watchbill.forge.adapter.names import command_name, tool_name
+from watchbill.forge.bundle import facts_folder, make_tarball
 from watchbill.forge.trials import Trial, newest_trials, require_tried
 from watchbill.forge.wheel import make_wheel
 from watchbill.workflows.programs import candidates, packages
-from watchbill.workflows.programs.frozen import refusing_damage
+from watchbill.workflows.programs.frozen import Target, refusing_damage
 from watchbill.workflows.programs.packages import Facts, Installation, Verification
 from watchbill.workflows.programs.workflow import Workflow
 from watchbill.workflows.results.store import RunFolder, Scope, refusing_failed_writes
@@ -34,16 +36,29 @@ class Packaging(Record):
 class BuildReport(Record):
     build_hash: str
     archive_hash: str
-    """The SHA-256 of the wheel's file."""
+    """The SHA-256 of the wheel or the tarball."""
     draft_ref: str
     id: str
     version: str
-    wheel: Path
-    command: str
+    target: Target = Target.PYTHON
+    wheel: Path | None = None
+    tarball: Path | None = None
+    """In place of a wheel and its command, when the target is DSH."""
+    command: str | None = None
     tool: str
     packaged: Packaging
     installed: Installation | None = None
     verified: Verification | None = None
+
+    @property
+    def archive(self) -> Path:
+        path = self.tarball or self.wheel
+        if path is None:
+            raise ValueError("The report names no archive.")
+        return path
+
+    def at(self, archive: Path) -> Self:
+        return self.but(tarball=archive) if self.target is Target.DSH else self.but(wheel=archive)
 
 
 def package(
@@ -65,50 +80,54 @@ def package(
     if secrets.redact(frozen.spec) != frozen.spec:  # It may have become a secret since.
         remedy = "Take it out of the spec, and validate that again."
         raise Refused("secret-in-spec", "The spec holds the value of a secret.", remedy)
-    wheel = make_wheel(frozen)
-    folder = home.folder(_BUILDS) / wheel.build.hash
+    for_dsh = frozen.target is Target.DSH
+    made = make_tarball(frozen) if for_dsh else make_wheel(frozen)
+    folder = home.folder(_BUILDS) / made.build.hash
     report = BuildReport(
-        build_hash=wheel.build.hash,
-        archive_hash=digest_bytes(wheel.content),
+        build_hash=made.build.hash,
+        archive_hash=digest_bytes(made.content),
         draft_ref=frozen.hash,
         id=frozen.manifest.id,
         version=frozen.manifest.version,
-        wheel=folder / wheel.name,
-        command=command_name(frozen.manifest.id),
+        target=frozen.target,
+        command=None if for_dsh else command_name(frozen.manifest.id),
         tool=tool_name(frozen.manifest.id),
         packaged=Packaging(at=clock.now(), trials=tuple(trials)),
-    )
+    ).at(folder / made.name)
     with refusing_failed_writes():
         for trial in trials:
             RunFolder(home, trial.run_id).keep()
-        write_files(folder, {wheel.name: wheel.content, _REPORT: report.model_dump_json(indent=2)})
+        write_files(folder, {made.name: made.content, _REPORT: report.model_dump_json(indent=2)})
     return _with_facts(home, report, clock)
 
 
-def copy_wheel(report: BuildReport, folder: Path) -> BuildReport:
-    target = folder.absolute() / report.wheel.name
+def copy_archive(report: BuildReport, folder: Path) -> BuildReport:
+    target = folder.absolute() / report.archive.name
     with refusing_failed_writes():
         folder.mkdir(parents=True, exist_ok=True)
-        write_file(target, report.wheel.read_bytes())
-    return report.but(wheel=target)
+        write_file(target, report.archive.read_bytes())
+    return report.at(target)
 
 
 def find(home: Home, prefix: str, clock: Clock) -> BuildReport:
-    """A build's report as things stand now, provided that its wheel is as it was made."""
+    """A build's report as things stand now, provided that its archive is as it was made."""
     known = [report.parent.name for report in (home.path / _BUILDS).glob(f"*/{_REPORT}")]
     remedy = "`watchbill forge package` makes one, and prints its hash."
     folder = home.path / _BUILDS / by_prefix(prefix, known, "build", remedy, code="unknown-build")
     with refusing_damage(folder, "Package its candidate again, which restores them."):
         report = BuildReport.model_validate_json((folder / _REPORT).read_bytes())
-        wheel = folder / report.wheel.name
-        if digest_bytes(wheel.read_bytes()) != report.archive_hash:
+        archive = folder / report.archive.name
+        if digest_bytes(archive.read_bytes()) != report.archive_hash:
             raise ValueError
-    return _with_facts(home, report.but(wheel=wheel), clock)
+    return _with_facts(home, report.at(archive), clock)
 
 
 def _with_facts(home: Home, report: BuildReport, clock: Clock) -> BuildReport:
-    facts = Facts(home, report.build_hash)
-    with suppress(WatchbillError, OSError):
-        if packages.find(report.id).build.hash == report.build_hash:
-            facts.note(Installation(at=clock.now()))
+    if report.target is Target.DSH:
+        facts = Facts(home, report.build_hash, facts_folder(report.id, report.draft_ref))
+    else:
+        facts = Facts(home, report.build_hash)
+        with suppress(WatchbillError, OSError):
+            if packages.find(report.id).build.hash == report.build_hash:
+                facts.note(Installation(at=clock.now()))
     return report.but(installed=facts.installed, verified=facts.verified)

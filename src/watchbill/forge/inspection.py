@@ -4,7 +4,7 @@ from watchbill.base.home import Home
 from watchbill.base.records import Choice, Record
 from watchbill.workflows.kernel.contracts import Json
 from watchbill.workflows.programs import candidates
-from watchbill.workflows.programs.frozen import PROGRAM, Manifest
+from watchbill.workflows.programs.frozen import PROGRAM, SCRIPT, Manifest, Target
 from watchbill.workflows.programs.workflow import Workflow
 
 
@@ -17,6 +17,7 @@ class Kind(Choice):
 
 class Candidate(Record):
     draft_ref: str
+    target: Target
     manifest: Manifest
     max_agent_calls: int
     spec: Json
@@ -27,8 +28,9 @@ def candidate(home: Home, prefix: str) -> Candidate:
     frozen = candidates.find(home, prefix)
     return Candidate(
         draft_ref=frozen.hash,
+        target=frozen.target,
         manifest=frozen.manifest,
         max_agent_calls=Workflow.load(frozen).max_calls,
         spec=frozen.spec,
-        program=frozen.files[PROGRAM].decode(),
+        program=frozen.bundle.get(SCRIPT, frozen.files[PROGRAM]).decode(),
     )

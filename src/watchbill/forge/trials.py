@@ -50,7 +50,10 @@ def require_tried(
         essences.add(digest(_essence(snapshot, workflow)))
     if len(trials) < 2:
         message = f"Packaging needs two successful trials, and has {len(trials)}."
-        remedy = "Try it on two different inputs. Trials from before a change do not count."
+        remedy = (
+            "Try it on two different inputs. "
+            "Trials from before a change, or for another target, do not count."
+        )
         raise Refused("too-few-trials", message, remedy)
     if len(essences) < 2:
         message = "The trials' inputs differ only in white space, letter case or file names."

@@ -5,9 +5,11 @@ from watchbill.base.home import Home
 from watchbill.base.records import Record
 from watchbill.base.secrets import Secrets
 from watchbill.forge import adapter
+from watchbill.forge.bundle import with_bundle
 from watchbill.workflows.language.compiler import compile_spec, sources
 from watchbill.workflows.language.diagnostics import Diagnostic, InvalidSpec
 from watchbill.workflows.programs import candidates
+from watchbill.workflows.programs.frozen import Target
 from watchbill.workflows.programs.workflow import Workflow
 
 MAX_CANDIDATES = 2000
@@ -22,9 +24,14 @@ class Validation(Record):
     """The most that one run can make."""
 
 
-def validate(home: Home, spec: object, secrets: Secrets) -> Validation:
+def validate(
+    home: Home, spec: object, secrets: Secrets, target: Target = Target.PYTHON
+) -> Validation:
     try:
-        frozen = compile_spec(spec, sources(adapter), secrets)
+        if target is Target.DSH:
+            frozen = with_bundle(compile_spec(spec, secrets=secrets))
+        else:
+            frozen = compile_spec(spec, sources(adapter), secrets)
     except InvalidSpec as error:
         return Validation(diagnostics=error.diagnostics)
     stored = candidates.stored(home)

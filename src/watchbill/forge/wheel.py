@@ -19,13 +19,13 @@ _READABLE_FILE = 0o100644 << 16
 
 
 @dataclass(frozen=True)
-class Wheel:
+class Archive:
     name: str
     content: bytes
     build: Build
 
 
-def make_wheel(frozen: Frozen) -> Wheel:
+def make_wheel(frozen: Frozen) -> Archive:
     module = module_name(frozen.manifest.id)
     # With the hash in the version, pip never takes one candidate for another that it already has.
     version = f"{frozen.manifest.version}+h{frozen.hash[:12]}"
@@ -39,7 +39,7 @@ def make_wheel(frozen: Frozen) -> Wheel:
     members[f"{module}/{BUILD}"] = build.stored
     members |= {f"{info}/{path}": data for path, data in metadata.items()}
     members[f"{info}/RECORD"] = _record(members, f"{info}/RECORD")
-    return Wheel(f"{module}-{version}-py3-none-any.whl", _archive(members), build)
+    return Archive(f"{module}-{version}-py3-none-any.whl", _archive(members), build)
 
 
 def _package_files(frozen: Frozen) -> dict[str, bytes]:

@@ -13,6 +13,7 @@ from watchbill.forge import builds, inspection, starters, validation
 from watchbill.forge.inspection import Kind
 from watchbill.mcp.tool import Call, Tool
 from watchbill.workflows.programs import candidates
+from watchbill.workflows.programs.frozen import Target
 from watchbill.workflows.programs.workflow import Workflow
 from watchbill.workflows.results.outputs import for_agent
 from watchbill.workflows.results.store import Scope, find_folder
@@ -30,6 +31,9 @@ class Arguments(Record):
 
 class Validate(Arguments):
     spec: dict[str, Any] = Field(description="The whole spec, with its prompts and schemas.")
+    target: Target = Field(
+        Target.PYTHON, description="With dsh, the candidate is tried on and packaged for DSH."
+    )
 
 
 class Try(Arguments):
@@ -55,7 +59,7 @@ class Inspect(Arguments):
 
 def _validate(call: Call, arguments: Validate) -> object:
     instance = call.assembly.instance
-    return validation.validate(instance.home, arguments.spec, instance.secrets())
+    return validation.validate(instance.home, arguments.spec, instance.secrets(), arguments.target)
 
 
 def _trial(call: Call, arguments: Try) -> object:
@@ -113,8 +117,8 @@ TOOLS: list[Tool[Any]] = [
     ),
     Tool(
         "forge_package",
-        "Write a wheel of a candidate. It needs two successful trials of that very candidate on "
-        "different inputs, which are read from their records. It installs nothing.",
+        "Write a candidate's wheel, or its npm package for DSH. It needs two successful trials of "
+        "that very candidate on different inputs, read from their records. It installs nothing.",
         Package,
         _package,
     ),

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.workflows.quotes import FOUND, NOT_FOUND
 from watchbill.workflows import locate_quote
 
 quick = settings(derandomize=True, max_examples=60, deadline=None, database=None)
@@ -17,93 +18,12 @@ def found(paragraph, quote):
     return span and paragraph[span[0] : span[1]]
 
 
-@pytest.mark.parametrize(
-    ("paragraph", "quote", "original"),
-    [
-        ("An eﬀective evalu-\nation.", "effective evaluation", "eﬀective evalu-\nation"),
-        ("An effective evaluation.", "eﬀective evalu- ation", "effective evaluation"),
-        ("an eval-\nuation", "evalu-\nation", "eval-\nuation"),
-        ("a well-\nknown fault", "well-known fault", "well-\nknown fault"),
-        ("a co\u00adop\u00ad\nerative", "cooperative", "co\u00adop\u00ad\nerative"),
-        ("So it’s non‑toxic.", "it's non-toxic", "it’s non‑toxic"),
-        ('He said "no" twice', "said “no”", 'said "no"'),
-        ("fast—and cheap", "fast - and", "fast—and"),
-        ("a cafe\u0301 here", "café", "cafe\u0301"),
-        ("one\u00a0 two\r\n\tthree", " one two three ", "one\u00a0 two\r\n\tthree"),
-        ("down to −5 °C", "-5°C", "−5 °C"),
-        ("😀这个方案的成本很低，风险也小。", "成本很低,风险", "成本很低，风险"),
-        ("使用 SQLite 的成\n本", "使用SQLite的成本", "使用 SQLite 的成\n本"),
-        ("完成。5个人留下", "5个人", "5个人"),
-        ("- 5 items remain", "5 items", "5 items"),
-        ("- USD 5, or EUR-USD 6", "USD 5", "USD 5"),
-        ("was 0.125 2024 saw more", "was 0.125", "was 0.125"),
-        ("It costs 12. Then", "costs 12", "costs 12"),
-        ("1\u202f000 people", "1 000 people", "1\u202f000 people"),
-        ("这是\u2f00个\u2f45案。", "一个方案", "\u2f00个\u2f45案"),
-        ("\ufee3\ufeae\ufea3\ufe92\ufe8e 1", "مرحبا", "\ufee3\ufeae\ufea3\ufe92\ufe8e"),
-        ("in \u200fשלום\u200e now", "in שלום now", "in \u200fשלום\u200e now"),
-        ("5 \u00b5m wide", "5 \u03bcm", "5 \u00b5m"),
-        ("so 10 − 5 ± 2 is", "10 - 5 ±2", "10 − 5 ± 2"),
-        ("重点三个", "三个", "三个"),
-        ("pre- and post-war", "and post-war", "and post-war"),
-    ],
-)
+@pytest.mark.parametrize(("paragraph", "quote", "original"), FOUND)
 def test_presentation_is_forgiven_and_the_original_span_returned(paragraph, quote, original):
     assert found(paragraph, quote) == original
 
 
-@pytest.mark.parametrize(
-    ("paragraph", "quote"),
-    [
-        ("about 10² units", "102 units"),
-        ("about 102 units", "10² units"),
-        ("about 10² units", "about 10"),
-        ("about 10^2 units", "about 10"),
-        ("fell to -5 degrees", "5 degrees"),
-        ("fell to −5 degrees", "to 5 degrees"),
-        ("a net of -$5 million", "$5 million"),
-        ("fell to − 5 degrees", "5 degrees"),
-        ("a net of -US$5 million", "US$5 million"),
-        ("a net of -€ 5", "€ 5"),
-        ("a net of -USD 5", "USD 5"),
-        ("a net of −kr. 5", "5"),
-        ("a step of 0.000 001 m", "001"),
-        ("a step of 0,000 001 m", "step of 0,000"),
-        ("about 3.141 592 65", "65"),
-        ("tends to −∞ here", "∞ here"),
-        ("within ±5 mm", "5 mm"),
-        ("about 1e+5 units", "5 units"),
-        ("add 1 1/2 cups", "1/2 cups"),
-        ("add 1 ½ cups", "add 1"),
-        ("a dose of 3·5 mg", "5 mg"),
-        ("٣٫٥ kg", "٥ kg"),
-        ("长三点五米", "五米"),
-        ("共壹佰贰拾元", "贰拾元"),
-        ("a spin of −½", "½"),
-        ("温度为-5度", "5度"),
-        ("a dose of 0.5 mg", "5 mg"),
-        ("a dose of .5 mg", "5 mg"),
-        ("costs 1,200 euros", "costs 1"),
-        ("costs 1 200 euros", "200 euros"),
-        ("steps 1, 2", "steps 1,2"),
-        ("pages 10-\n20", "pages 1020"),
-        ("takes 10–20 ms", "20 ms"),
-        ("at 12:30 sharp", "30 sharp"),
-        ("共三百五十人", "五十人"),
-        ("花了3万元", "花了3"),
-        ("it is unsafe", "safe"),
-        ("it is non-toxic", "toxic"),
-        ("we can't go", "we can"),
-        ("an evalu-\nation", "ation"),
-        ("they re-sign", "they resign"),
-        ("it is now here", "it is nowhere"),
-        ("a cafe\u0301", "a cafe"),
-        ("это небезопасно", "безопасно"),
-        ("tell US", "tell us"),
-        ("anything", ""),
-        ("any thing", " \u00ad\n"),
-    ],
-)
+@pytest.mark.parametrize(("paragraph", "quote"), NOT_FOUND)
 def test_a_changed_or_cut_word_or_number_is_not_found(paragraph, quote):
     assert locate_quote(paragraph, quote) is None
 

@@ -100,7 +100,7 @@ def shape_of(schema: Json) -> Shape:
 
 class _Contract:
     def __init__(self, root: Json) -> None:
-        self._parts = dict(_walk(root, ()))
+        self._parts = dict(walk(root, ()))
         self._targets = {_pointer(place): part for place, part in self._parts.items()}
         for part in self._parts.values():
             for keyword in ("$anchor", "$dynamicAnchor"):
@@ -224,10 +224,10 @@ def _children(part: Json) -> Iterator[tuple[Path, Json]]:
             yield from (((keyword, name), each) for name, each in value.items())
 
 
-def _walk(part: Json, place: Path) -> Iterator[tuple[Path, Json]]:
+def walk(part: Json, place: Path) -> Iterator[tuple[Path, Json]]:
     yield place, part
     for step, inner in _children(part):
-        yield from _walk(inner, (*place, *step))
+        yield from walk(inner, (*place, *step))
 
 
 def _pointer(place: Path) -> str:

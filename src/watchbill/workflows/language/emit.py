@@ -34,7 +34,6 @@ _Code = str | _Group
 
 
 def emit(program: ir.Program) -> str:
-    agents = [node for node in _all_nodes(program.steps) if isinstance(node, ir.Agent)]
     lines = [
         '"""Compiled by Watchbill from the spec.json beside it. A changed byte is refused."""',
         "",
@@ -53,7 +52,7 @@ def emit(program: ir.Program) -> str:
         "",
         "",
         f"MAX_CALLS = {program.max_calls}",
-        *_tasks(agents),
+        *_tasks(program.agents),
         "",
         *_set("DEFAULTS", _frozen(program.defaults), 0),
         *_set("INPUT_CONTRACT", _frozen(program.input_contract), 0),
@@ -62,15 +61,8 @@ def emit(program: ir.Program) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _all_nodes(block: ir.Block) -> Iterator[ir.Node]:
-    for node in block:
-        yield node
-        if isinstance(node, ir.Branch):
-            yield from _all_nodes(node.then + node.otherwise)
-
-
 def _modules(program: ir.Program) -> set[str]:
-    nodes = list(_all_nodes(program.steps))
+    nodes = list(ir.all_nodes(program.steps))
     calls = [node.call for node in nodes if isinstance(node, ir.Transform | ir.Assert)]
     modules = {call.function.partition(".")[0] for call in (*program.normalisers, *calls)}
     if any(isinstance(node, ir.Agent) and node.task.narrowing for node in nodes):

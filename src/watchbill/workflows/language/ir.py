@@ -1,6 +1,7 @@
 """A checked spec, as an immutable tree with nothing left to look up or to doubt."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NewType
 
@@ -116,3 +117,14 @@ class Program:
     """The most agent calls that any path can make."""
     functions: frozenset[str]
     """The catalog's names for all that it uses."""
+
+    @property
+    def agents(self) -> list[Agent]:
+        return [node for node in all_nodes(self.steps) if isinstance(node, Agent)]
+
+
+def all_nodes(block: Block) -> Iterator[Node]:
+    for node in block:
+        yield node
+        if isinstance(node, Branch):
+            yield from all_nodes(node.then + node.otherwise)

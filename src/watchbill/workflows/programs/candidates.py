@@ -9,7 +9,7 @@ from watchbill.base.errors import Refused
 from watchbill.base.files import write_files
 from watchbill.base.home import Home
 from watchbill.base.prefixes import by_prefix
-from watchbill.workflows.programs.frozen import Frozen
+from watchbill.workflows.programs.frozen import Frozen, Target
 from watchbill.workflows.results.store import refusing_failed_writes
 
 _CANDIDATES = "candidates"
@@ -36,13 +36,17 @@ def save(home: Home, frozen: Frozen) -> None:
             shutil.rmtree(draft, ignore_errors=True)
 
 
-def find(home: Home, prefix: str) -> Frozen:
+def find(home: Home, prefix: str, target: Target | None = None) -> Frozen:
     """The candidate whose hash starts with `prefix`, verified."""
     typed = prefix.strip().lower().removeprefix("candidate:")
     remedy = "`watchbill forge validate SPEC` makes one, and prints its reference."
-    return _read(
+    found = _read(
         home, by_prefix(typed, stored(home), "candidate", remedy, code="unknown-candidate")
     )
+    if target not in (None, found.target):
+        message = f"Candidate {found.hash[:12]} is for the target {found.target}, not {target}."
+        raise Refused("other-target", message, f"Give its spec's file with --target {target}.")
+    return found
 
 
 def stored(home: Home) -> list[str]:

@@ -9,12 +9,14 @@ from pathlib import Path
 
 from watchbill.base.digests import digest, digest_bytes
 from watchbill.base.errors import Refused
-from watchbill.base.records import Record
+from watchbill.base.records import Choice, Record
 from watchbill.workflows.kernel.contracts import Json
 
 SPEC = "spec.json"
 PROGRAM = "program.py"
 MANIFEST = "manifest.json"
+BUNDLE = "dsh/"
+SCRIPT = "workflow.js"
 
 ADAPTER_VERSION = 1
 """Raise it when `hosting` or `kernel.runtime.Host` changes so that frozen bytes no longer fit."""
@@ -26,6 +28,13 @@ _CHECKS = {
         *("search", "sentences", "tokens", "validator"),
     )
 }
+
+
+class Target(Choice):
+    """What a candidate is tried on and packaged for."""
+
+    PYTHON = "python"
+    DSH = "dsh"
 
 
 class Manifest(Record):
@@ -88,6 +97,7 @@ class Frozen:
             stored = (folder / MANIFEST).read_bytes()
             said = Manifest.model_validate_json(stored)
             paths = [folder / SPEC, folder / PROGRAM, *folder.glob("*/*.py")]
+            paths += folder.glob(f"{BUNDLE}[!.]*")
             files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
             frozen = cls.of(files, said.compiler_version, said.functions, said.adapter_version)
             if frozen.hash != expected_hash or frozen.stored_files[MANIFEST] != stored:
@@ -104,6 +114,19 @@ class Frozen:
     @property
     def spec(self) -> Json:
         return json.loads(self.files[SPEC])
+
+    @property
+    def target(self) -> Target:
+        return Target.DSH if BUNDLE + SCRIPT in self.files else Target.PYTHON
+
+    @property
+    def bundle(self) -> dict[str, bytes]:
+        """The files of its package for DSH, if that is its target."""
+        return {
+            name.removeprefix(BUNDLE): data
+            for name, data in self.stored_files.items()
+            if self.target is Target.DSH and (name.startswith(BUNDLE) or name in (SPEC, MANIFEST))
+        }
 
     @property
     def stored_files(self) -> dict[str, bytes]:

@@ -91,9 +91,10 @@ FactT = TypeVar("FactT", Installation, Verification)
 class Facts:
     """What this home knows of one build. Packaging it establishes neither fact."""
 
-    def __init__(self, home: Home, build_hash: str) -> None:
+    def __init__(self, home: Home, build_hash: str, folder: Path | None = None) -> None:
+        """`folder` is for a build that keeps them itself, outside the home."""
         self._home = home
-        self._folder = home.path / _FACTS / build_hash
+        self._folder = folder or home.path / _FACTS / build_hash
 
     def note(self, fact: Installation | Verification) -> None:
         if not self._file(type(fact)).exists():

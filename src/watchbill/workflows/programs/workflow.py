@@ -44,6 +44,8 @@ class Workflow:
     files: Mapping[str, bytes] = field(repr=False)
     build: str | None = None
     """The hash of the package that it came from."""
+    bundle: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    """Its package for DSH. If it has one, that runs in place of `program`."""
 
     @classmethod
     def load(cls, frozen: Frozen, build: str | None = None) -> "Workflow":
@@ -64,6 +66,7 @@ class Workflow:
             functions=frozenset(frozen.manifest.functions),
             files=frozen.files,
             build=build,
+            bundle=frozen.bundle,
         )
 
     @property

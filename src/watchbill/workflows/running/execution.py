@@ -24,11 +24,18 @@ from watchbill.workflows.inputs import urls
 from watchbill.workflows.inputs.reader import Notes, Reader
 from watchbill.workflows.inputs.snapshot import load_inputs, with_files_read
 from watchbill.workflows.kernel.contracts import Json
-from watchbill.workflows.kernel.runtime import SUCCEEDED, Cancelled
+from watchbill.workflows.kernel.runtime import SUCCEEDED, Cancelled, Result
 from watchbill.workflows.programs.packages import Facts, Installation, Verification
 from watchbill.workflows.programs.workflow import Workflow
 from watchbill.workflows.results import outputs
-from watchbill.workflows.results.records import CheckResult, Engine, Outcome, RunStatus, WorkflowRun
+from watchbill.workflows.results.records import (
+    CheckResult,
+    Coverage,
+    Engine,
+    Outcome,
+    RunStatus,
+    WorkflowRun,
+)
 from watchbill.workflows.results.store import RunFolder, find_folder
 from watchbill.workflows.running.calls import (
     TOO_LONG,
@@ -102,7 +109,7 @@ class Execution:
             workspace=request.workspace.resolve(),
             preset=access.agent.preset,
             model=str(access.agent.model),
-            narrowed=self._host.constrains_decoding,
+            narrowed=self._host.constrains_decoding and not workflow.bundle,
             started_at=self._clock.now(),
             out=request.out and request.out.absolute(),
         )
@@ -145,14 +152,7 @@ class Execution:
         self._tell(Event(stage=Stage.PREPARING))
         await self._cancel.guard(self._access.runner.prepare(self._access.agent), Phase.SETUP)
 
-        watched: Any = WatchedRuntime(self._runtime)
-        program = self._workflow.program
-        result = await self._runtime.execute(
-            lambda _, inputs: program(watched, inputs), self._snapshot
-        )
-        coverage = watched.coverage(
-            self._snapshot["materials"] if self._workflow.takes_materials else []
-        )
+        result, coverage = await (self._in_dsh(given) if self._workflow.bundle else self._here())
         self._run = self._run.but(
             engine=Engine.COMPLETED,
             business_status=result.status,
@@ -164,6 +164,24 @@ class Execution:
         if wanted and holds_a_brief(self._run, self._snapshot):
             marks, error = await review(self._host, result.value)
             self._run = self._run.but(marks=marks, review_error=error)
+
+    async def _here(self) -> tuple[Result, Coverage]:
+        watched: Any = WatchedRuntime(self._runtime)
+        program = self._workflow.program
+        result = await self._runtime.execute(
+            lambda _, inputs: program(watched, inputs), self._snapshot
+        )
+        materials = self._snapshot["materials"] if self._workflow.takes_materials else []
+        return result, watched.coverage(materials)
+
+    async def _in_dsh(self, given: Json) -> tuple[Result, Coverage]:
+        from watchbill.workflows.running.in_dsh import DshRun
+
+        run = DshRun(self._workflow.bundle, self._host, self._access, self._cancel)
+        try:
+            return await run.execute(self._run.run_id, given)
+        finally:
+            self._runtime.checks += run.checks
 
     def _check_pin(self) -> None:
         if self._request.pinned_hash not in (None, self._workflow.hash):
