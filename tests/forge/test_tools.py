@@ -47,7 +47,7 @@ def test_there_are_four_tools_and_validate_says_that_it_writes(agent):
     tools = {tool.name: tool for tool in agent.ask(lambda client: client.list_tools()).tools}
 
     assert {name: list(tool.input_schema["properties"]) for name, tool in tools.items()} == {
-        "forge_validate": ["spec"],
+        "forge_validate": ["spec", "target"],
         "forge_trial": ["draftRef", "inputs", "resume"],
         "forge_package": ["draftRef", "trialRunIds"],
         "forge_inspect": ["kind", "id"],
@@ -169,3 +169,17 @@ def test_a_trial_resumes_one_of_its_own_workspace_and_no_other(agent, forge, wb,
 
     assert (second["value"], len(forge.model.requests)) == (first["value"], 1)
     assert foreign["error"]["code"] == "unknown-run"
+
+
+@pytest.mark.hosts
+def test_an_agents_trial_on_dsh_is_a_run_that_a_halt_stops(agent, forge, account):
+    ref = agent("validate", spec=from_template("ticket-triage"), target="dsh")["draft_ref"]
+    forge.model.script(hold())
+
+    with ThreadPoolExecutor() as pool:
+        trial = pool.submit(agent.trial, ref)
+        forge.model.wait_for_requests(1, timeout=120)
+        forge.cli.json("halt")
+
+        assert trial.result(60) == "cancelled"
+    assert agent("inspect", kind="candidate", id=ref)["target"] == "dsh"

@@ -30,9 +30,11 @@ _COMMON_PATTERN = re.compile(
 def require_subset(spec: Json) -> None:
     """Raises `InvalidSpec`."""
     findings = Findings(spec)
-    places = [((name,), spec[name], _in_contract) for name in ("inputContract", "outputContract")]
     schemas = spec.get("assets", {}).get("schemas", {})
-    places += [(("assets", "schemas", name), each, _in_answer) for name, each in schemas.items()]
+    places = (
+        *(((name,), spec[name], _in_contract) for name in ("inputContract", "outputContract")),
+        *((("assets", "schemas", name), each, _in_answer) for name, each in schemas.items()),
+    )
     for root, schema, faults_in in places:
         for place, part in walk(schema, root):
             for steps, message, remedy in faults_in(part) if isinstance(part, dict) else ():
