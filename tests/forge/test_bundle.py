@@ -161,6 +161,29 @@ def test_a_trial_takes_both_branches_as_python_does_and_names_an_outage(forge, a
 
 
 @pytest.mark.hosts
+def test_a_trial_of_a_large_brief_has_its_evidence_or_the_providers_failure(forge, account):
+    assets = from_template("source-brief")["assets"]
+    assets["prompts"] = {name: f"{text}\n\n" for name, text in assets["prompts"].items()}
+    ref = for_dsh(forge, "source-brief", assets=assets)["draft_ref"]
+    text = "😀 方案很好。\n\n" * 18_000 + "It costs 12 euros."
+    materials = [{"id": name, "title": name, "text": text} for name in "ab"]
+    inputs = {"topic": "Plans", "dimensions": ["cost"], "materials": materials}
+    fact = {"paragraphId": "p1", "quote": "costs 12", "statement": "It is 12."}
+    findings = [{"kind": "fact", "text": "It is 12.", "evidenceIds": ["e2"]}]
+    dimensions = [{"name": "cost", "findings": findings}]
+    report = {"title": "Plans", "conclusions": findings, "dimensions": dimensions}
+    forge.model.script(*[say(json.dumps({"facts": [fact]}))] * 2, say(json.dumps(report)))
+
+    run = forge.trial(ref, inputs)
+
+    assert [each["paragraph_id"] for each in run["value"]["evidence"]] == ["p18001"] * 2
+    assert "<mark>It costs 12 euros." in Path(run["outputs"][-1]).read_text()
+    forge.model.script(fail(400, "The model is retired."))
+    failed = forge.trial(ref, inputs | notes("It is free."), code=1)
+    assert "retired" in failed["failure"]["message"]
+
+
+@pytest.mark.hosts
 def test_unloading_waits_for_the_record_and_a_crash_is_marked_at_the_next_start(
     frozen, new_owner, tmp_path
 ):

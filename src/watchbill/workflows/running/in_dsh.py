@@ -24,11 +24,13 @@ from watchbill.base.processes import Completed
 from watchbill.sandbox.reach import Reach
 from watchbill.sandbox.session import Sandbox
 from watchbill.workflows.kernel.contracts import Json
-from watchbill.workflows.kernel.runtime import Call, Check, Host, NoAnswer, Result
+from watchbill.workflows.kernel.runtime import Answer, Call, Check, Host, NoAnswer, Result
 from watchbill.workflows.results.records import Coverage
 from watchbill.workflows.running.calls import ModelAccess
 
 _ANSWER_TOOL = "structured_output"
+_NO_ANSWER = "The model gave no answer that fits the schema."
+"""As `runtime.mjs` has it."""
 _PATCH = "cordis.patch.yml"
 _LAST_WORDS = 1000
 _RELAYED = Model(provider="watchbill", name="relayed", api="openai", base_url="http://127.0.0.1")
@@ -45,7 +47,7 @@ class DshRun:
         self._access = access
         self._cancel = cancel
         self._asked = Counter[str]()
-        self._outage = False
+        self._unanswered: list[Answer] = []
 
     async def execute(self, run_id: str, inputs: Json) -> tuple[Result, Coverage]:
         own = self._access.agent
@@ -93,9 +95,9 @@ class DshRun:
         self._asked[task["name"]] += 1
         label = f"{task['name']} {self._asked[task['name']]}"
         answer = await self._host.ask(Call(label, prompt, schema, task["maxOutputTokens"]))
-        self._outage = not answer.answered
         if answer.error is None:
             return _calling(_ANSWER_TOOL, answer.value)
+        self._unanswered.append(answer)
         return _reply({"content": "There is no answer."}, "stop")
 
     def _outcome(self, home: Path, said: str) -> tuple[Result, Coverage]:
@@ -111,11 +113,17 @@ class DshRun:
         if record["business_status"] is not None:
             message = failure["message"] if failure else ""
             result = Result(record["business_status"], record["value"], message)
-            return result, Coverage.model_validate(record["coverage"])
-        if failure["code"] == NoAnswer.ending and self._outage:
+            return result, self._with_causes(Coverage.model_validate(record["coverage"]))
+        if failure["code"] == NoAnswer.ending and not all(a.answered for a in self._unanswered):
             raise NoAnswer(failure["message"])
         words = failure["code"], failure["message"], failure["remedy"]
         raise Failed(FailureClass.EXECUTION, Phase.WORK, *words)
+
+    def _with_causes(self, coverage: Coverage) -> Coverage:
+        """The engine tells a script only that a call gave nothing. Here it is known why."""
+        causes = " ".join(dict.fromkeys(str(each.error) for each in self._unanswered))
+        gaps = (g.but(reason=causes) if g.reason == _NO_ANSWER else g for g in coverage.missing)
+        return coverage.but(missing=tuple(gaps))
 
 
 def _calling(tool: str, arguments: Json) -> str:
