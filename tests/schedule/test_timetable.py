@@ -106,7 +106,7 @@ class TestBounds:
     "table",
     [
         {"every": "1d", "active_hours": "08:00-18:00", "applied": "2027-01-01 03:00"},
-        {"cron": "30 2 25-31 3 */7", "timezone": "Europe/Berlin"},
+        {"cron": "30 2 25-31 3 */7", "timezone": "Europe/Berlin", "dst": "literal"},
     ],
 )
 def test_the_search_ends_when_every_slot_is_excluded(table):

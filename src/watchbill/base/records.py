@@ -89,7 +89,7 @@ class Choice(StrEnum):
         try:
             return cls("-".join(typed.split()))
         except ValueError:
-            remedy = f"Choose from: {', '.join(cls)}."
+            remedy = suggest(typed, map(str, cls))
             raise BadInput(code, f"{typed[:40]!r} is not {what}.", remedy) from None
 
     @classmethod

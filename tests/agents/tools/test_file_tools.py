@@ -115,8 +115,8 @@ def test_one_huge_line_is_bounded_and_keeps_the_numbering(bench):
 
 
 def test_a_secret_is_hidden_even_where_a_line_is_cut(bench):
-    put(bench, ".env", "K" + "=" * 390 + "lab-key-123456" + "=" * 100)
-    assert "[redacted LAB_KEY]" in bench.use("read_file", path=".env")
+    put(bench, "settings", "K" + "=" * 390 + "lab-key-123456" + "=" * 100)
+    assert "[redacted LAB_KEY]" in bench.use("read_file", path="settings")
     assert "lab-key" not in bench.use("search_files", pattern="K")
 
 

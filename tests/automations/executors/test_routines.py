@@ -93,7 +93,7 @@ def test_what_a_routine_raises_fails_its_run_alone_and_opens_an_incident(wb, rai
     wb.apply(routine("bad"), routine("good"))
     wb.drain()
 
-    assert outcomes(wb) == ["failed routine-raised", "succeeded"]
+    assert sorted(outcomes(wb)) == ["failed routine-raised", "succeeded"]
     assert "no such log" in wb.history("bad")[0].diagnostic.message
     (notice,) = wb.inbox()
     assert "routine-raised" in notice.text

@@ -26,7 +26,7 @@ _FOR_THE_OWNER = frozenset(
         *("reject", "owner", "halt", "unhalt", "deliveries", "channel", "brief", "briefs"),
         *("serve", "mcp", "install", "init", "open", "worker", "backup", "restore", "prune"),
         *("verdict", "recovery", "guidance", "preferences", "promote", "goal", "token"),
-        *("move-ledger", "memory", "undo", "uninstall"),
+        *("move-ledger", "memory", "undo", "uninstall", "new", "import"),
     }
 )
 """Recognised anywhere in a command. At its start, so is any other word that is not for agents."""
