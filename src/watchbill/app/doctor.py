@@ -26,8 +26,9 @@ from watchbill.automations.operations import heartbeat
 from watchbill.base.clock import Clock
 from watchbill.base.errors import BadInput, Refused, WatchbillError
 from watchbill.base.failures import Failed
-from watchbill.base.findings import Finding, count
+from watchbill.base.findings import Finding
 from watchbill.base.home import SQLITE, Home
+from watchbill.base.phrases import count
 from watchbill.base.secrets import Secrets, names_in_file
 from watchbill.config import Config, LiveConfig
 from watchbill.fleet import checks as fleet_checks

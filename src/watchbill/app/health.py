@@ -5,7 +5,8 @@ from datetime import datetime
 
 from watchbill.automations.views import health as scheduler_health
 from watchbill.automations.views.health import SchedulerCounters
-from watchbill.base.findings import Finding, count
+from watchbill.base.findings import Finding
+from watchbill.base.phrases import count
 from watchbill.base.records import Record
 from watchbill.delivery import health as delivery_health
 from watchbill.delivery.backlog import Backlog, backlog

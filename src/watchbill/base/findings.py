@@ -1,7 +1,5 @@
 """A finding: one thing that the health report or `doctor` has to say."""
 
-from collections.abc import Sequence
-
 from watchbill.base.records import Record
 
 MAX_OF_A_KIND = 20
@@ -16,12 +14,3 @@ class Finding(Record):
     """The automation, channel or variable that it is about."""
     needs_owner: bool = True
     """False for a remark, which leaves Watchbill ready."""
-
-
-def count(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"
-
-
-def some(items: Sequence[str], limit: int = 10, between: str = ", ") -> str:
-    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
-    return between.join(items[:limit]) + more

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from watchbill.base.errors import Refused
-from watchbill.base.findings import some
+from watchbill.base.phrases import some
 from watchbill.changes import diffs
 from watchbill.changes.landing import commits
 from watchbill.changes.leftovers import SET_ASIDE, files_below

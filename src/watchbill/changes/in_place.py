@@ -13,7 +13,7 @@ from pathlib import Path
 from watchbill.base import git
 from watchbill.base.errors import Refused
 from watchbill.base.files import write_file
-from watchbill.base.findings import some
+from watchbill.base.phrases import some
 from watchbill.changes import diffs
 from watchbill.changes.landing import commits
 from watchbill.changes.leftovers import files_below

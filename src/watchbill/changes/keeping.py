@@ -58,6 +58,15 @@ class WorkFolder:
         self._is_claimed = False
         self._note: _Note | None = None
 
+    def is_held(self) -> bool:
+        """Whether an attempt that has lost its lease is still at work here."""
+        try:
+            with suppress(FileNotFoundError), locked(self._folder / "lock", wait=False):
+                pass
+        except BlockingIOError:
+            return True
+        return False
+
     def claim(self, last_seen: datetime | None = None) -> Left:
         """Take the folder, and finish for a process that died. Raises `BlockingIOError`."""
         self._folder.mkdir(parents=True, exist_ok=True)

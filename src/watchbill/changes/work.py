@@ -3,7 +3,7 @@
 import re
 from datetime import timedelta
 
-from watchbill.base.findings import count
+from watchbill.base.phrases import count
 from watchbill.base.records import Record
 from watchbill.changes.bases import Base
 from watchbill.changes.checks.verification import Verification

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import typer
 
 from watchbill.base.errors import BadInput
-from watchbill.base.findings import count
 from watchbill.base.interrupts import stopping_on_signals
+from watchbill.base.phrases import count
 from watchbill.cli.output import local, note, one_line, print_json, say
 from watchbill.cli.session import opened
 

@@ -183,7 +183,7 @@ def _print_decision(proposal: "ProposalView", wanted: str) -> None:
 
 
 def _print_undone(undone: "Undone") -> None:
-    from watchbill.base.findings import some
+    from watchbill.base.phrases import some
 
     say(undone.words)
     rows = [

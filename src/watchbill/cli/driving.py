@@ -14,8 +14,8 @@ from watchbill.automations.definitions.definition import Definition
 from watchbill.automations.runs.history import FullRun
 from watchbill.base.durations import format_duration
 from watchbill.base.errors import BadInput
-from watchbill.base.findings import count
 from watchbill.base.interrupts import stopping_on_signals
+from watchbill.base.phrases import count
 from watchbill.base.unattended import require_owner
 from watchbill.cli.output import Json, local, note, one_line, show
 from watchbill.cli.run_reports import StepPrinter

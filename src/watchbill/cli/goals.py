@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from watchbill.base.findings import count
+from watchbill.base.phrases import count
 from watchbill.cli.output import Json, fields, local, one_line, say, show, table
 from watchbill.cli.session import as_owner, assembled, opened, remind_of_daemon
 from watchbill.learning.goals import events, owner

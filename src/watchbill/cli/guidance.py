@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from watchbill.automations.scheduler.coordinator import Coordinator
-from watchbill.base.findings import count
 from watchbill.base.interrupts import stopping_on_signals
+from watchbill.base.phrases import count
 from watchbill.cli.decisions import show_filed
 from watchbill.cli.output import Json, fields, local, print_json, say, show
 from watchbill.cli.session import AutomationId, as_owner, assembled

@@ -10,7 +10,7 @@ import typer
 from watchbill.automations.definitions.applied import Scope
 from watchbill.automations.definitions.resolve import resolve_scope
 from watchbill.automations.write_context import WriteContext
-from watchbill.base.findings import count
+from watchbill.base.phrases import count
 from watchbill.cli.output import Json, fields, local, print_json, say, show, table
 from watchbill.cli.session import RunId, as_owner
 from watchbill.learning.preferences import owner

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from watchbill.base.findings import some
+from watchbill.base.phrases import some
 from watchbill.cli.output import Json, fields, local, print_json, say, show, table
 from watchbill.cli.session import RunId, as_owner, assembled, opened, remind_of_daemon
 from watchbill.recovery import owner

@@ -9,7 +9,7 @@ from typing import Annotated, TypeVar
 import typer
 
 from watchbill.base.errors import BadInput
-from watchbill.base.findings import count
+from watchbill.base.phrases import count
 from watchbill.base.records import Form
 from watchbill.base.userfiles import Source, read_text
 from watchbill.cli.output import Json, fields, note, say, show, table

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from watchbill.base.findings import Finding, count
+from watchbill.base.findings import Finding
+from watchbill.base.phrases import count
 from watchbill.delivery.backlog import Backlog
 
 CODES = frozenset(

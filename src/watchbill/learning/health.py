@@ -5,7 +5,8 @@ from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
-from watchbill.base.findings import MAX_OF_A_KIND, Finding, count
+from watchbill.base.findings import MAX_OF_A_KIND, Finding
+from watchbill.base.phrases import count
 from watchbill.base.records import Record
 from watchbill.learning import queue
 from watchbill.learning.tables import verdict_queue

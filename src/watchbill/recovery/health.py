@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
-from watchbill.base.findings import MAX_OF_A_KIND, Finding, count
+from watchbill.base.findings import MAX_OF_A_KIND, Finding
+from watchbill.base.phrases import count
 from watchbill.base.records import Record
 from watchbill.ledger import Tx
 from watchbill.recovery import attestation

@@ -6,7 +6,7 @@ from pathlib import Path
 from watchbill.automations.engine import Engine
 from watchbill.automations.runs import journal
 from watchbill.base.errors import Refused
-from watchbill.base.findings import count
+from watchbill.base.phrases import count
 from watchbill.base.records import Record
 from watchbill.changes import diffs, in_place, keeping
 from watchbill.changes.decisions import WorkState

@@ -12,7 +12,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from watchbill.automations.incidents import incidents
 from watchbill.automations.views import timeline
-from watchbill.base.findings import count
+from watchbill.base.phrases import count
 from watchbill.delivery import inbox
 from watchbill.delivery.links import page_of
 from watchbill.delivery.messages import MessageKind

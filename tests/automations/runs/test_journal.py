@@ -101,6 +101,9 @@ def test_a_run_counts_what_all_its_attempts_used_and_did(wb, lab, daemon, clock,
     clock.advance(timedelta(minutes=5))
     successor.until(lambda: wb.history()[0].status == "queued")
     clock.advance(timedelta(minutes=5))
+    successor.until(lambda: "earlier-attempt" in str(wb.result(wb.history()[0].run_id).journal))
+    assert len(lab.requests) == 2
+    daemon.tick()  # It thaws, and stops the attempt that is no longer its own.
     successor.until_history("succeeded")
     lab.release()
 

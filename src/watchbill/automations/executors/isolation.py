@@ -1,5 +1,6 @@
 """Where an agent run works: in its workspace, or in a worktree that is prepared for it."""
 
+import asyncio
 import time
 from collections.abc import Collection
 from contextlib import suppress
@@ -30,6 +31,8 @@ from watchbill.changes.worktrees import Worktree
 from watchbill.config.sandbox import OFF
 from watchbill.sandbox import selection
 from watchbill.sandbox.reach import Reach
+
+_LOOK_AGAIN_SECONDS = 0.2
 
 
 @dataclass
@@ -204,6 +207,10 @@ class Site:
 
     async def _claim(self) -> None:
         self.is_claimed = True
+        if self.work_folder.is_held():
+            self.project.note("earlier-attempt", "Waiting for an earlier attempt to stop.")
+        while self.work_folder.is_held():
+            await self.cancel.guard(asyncio.sleep(_LOOK_AGAIN_SECONDS), Phase.SETUP)
         if branch := (await off_loop(self.work_folder.claim)).branch:
             self.project.note("earlier-work", f"An earlier attempt's work is on {branch.name}.")
 

@@ -6,7 +6,7 @@ from watchbill.agents.tools import READING_TOOLS
 from watchbill.agents.turn import Reply, Turn, Usage
 from watchbill.automations.executors.prompts import untrusted
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
-from watchbill.base.findings import some
+from watchbill.base.phrases import some
 from watchbill.changes.checks.verification import Verification
 
 MAX_TRIES = 5

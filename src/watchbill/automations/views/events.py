@@ -14,7 +14,8 @@ from watchbill.automations.states import AutomationState, SourceKind, TaskState
 from watchbill.automations.tables import run_events
 from watchbill.automations.tables import tasks as task_table
 from watchbill.automations.views.reasons import Reason
-from watchbill.base.findings import MAX_OF_A_KIND, Finding, count
+from watchbill.base.findings import MAX_OF_A_KIND, Finding
+from watchbill.base.phrases import count
 from watchbill.base.records import Record
 from watchbill.ledger import Tx
 

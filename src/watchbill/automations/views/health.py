@@ -15,7 +15,8 @@ from watchbill.automations.tables import automations, tasks
 from watchbill.automations.tables import incidents as incident_table
 from watchbill.automations.views import events
 from watchbill.automations.views.explanations import START_DAEMON
-from watchbill.base.findings import MAX_OF_A_KIND, Finding, count
+from watchbill.base.findings import MAX_OF_A_KIND, Finding
+from watchbill.base.phrases import count
 from watchbill.base.records import Record
 from watchbill.ledger import Tx, duty
 

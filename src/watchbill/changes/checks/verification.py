@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from watchbill.base.findings import count, some
+from watchbill.base.phrases import count, some
 from watchbill.base.records import Record
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from watchbill.base import git
 from watchbill.base.errors import Refused
-from watchbill.base.findings import some
+from watchbill.base.phrases import some
 from watchbill.base.records import Record
 from watchbill.changes import diffs
 from watchbill.changes.landing import commits

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from watchbill.base import git
 from watchbill.base.errors import Refused
-from watchbill.base.findings import some
+from watchbill.base.phrases import some
 from watchbill.changes.trees import IDENTITY
 
 _CONFLICT, _BAD_USAGE = 1, 129

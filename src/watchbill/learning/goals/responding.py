@@ -16,7 +16,7 @@ from watchbill.automations.runs.tasks import Claim
 from watchbill.automations.states import RunStatus, Trigger
 from watchbill.automations.write_context import WriteContext
 from watchbill.base.errors import BadInput
-from watchbill.base.findings import count
+from watchbill.base.phrases import count
 from watchbill.config.automations import Limits
 from watchbill.config.goals import Preparation
 from watchbill.config.policy import Action, Initiator, ResourceKind

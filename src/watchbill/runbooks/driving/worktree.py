@@ -12,7 +12,7 @@ from watchbill.agents.turn import Usage
 from watchbill.automations.definitions import applied
 from watchbill.automations.runs import history
 from watchbill.base.errors import Refused
-from watchbill.base.findings import some
+from watchbill.base.phrases import some
 from watchbill.changes import bases, store
 from watchbill.changes.bases import Base
 from watchbill.changes.decisions import WorkState

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from watchbill.base.findings import count, some
+from watchbill.base.phrases import count, some
 from watchbill.runbooks.files.markup import (
     block,
     bullets,

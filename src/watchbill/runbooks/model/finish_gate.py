@@ -1,6 +1,6 @@
 """The Finish Gate's conditions. They depend on the ledger alone, and nothing overrides them."""
 
-from watchbill.base.findings import some
+from watchbill.base.phrases import some
 from watchbill.runbooks.model import messages
 from watchbill.runbooks.model.contract import Verification
 from watchbill.runbooks.model.runbook import RunbookDetails

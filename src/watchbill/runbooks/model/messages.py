@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from watchbill.base.findings import some
+from watchbill.base.phrases import some
 from watchbill.base.prefixes import starts
 from watchbill.runbooks.model.evidence import Evidence
 from watchbill.runbooks.model.requests import NO_OPTION

@@ -1,6 +1,6 @@
 """Where a runbook stands, and what comes next. Every operation answers with this."""
 
-from watchbill.base.findings import some
+from watchbill.base.phrases import some
 from watchbill.base.records import Record
 from watchbill.policy.proposals import ProposalState
 from watchbill.runbooks.folder import DRAFT, REVISION_DRAFT, inside

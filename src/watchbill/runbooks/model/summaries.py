@@ -3,7 +3,7 @@
 from difflib import unified_diff
 
 from watchbill.base.durations import format_duration
-from watchbill.base.findings import count
+from watchbill.base.phrases import count
 from watchbill.runbooks.folder import DRAFT, REVISION_DRAFT, inside
 from watchbill.runbooks.model import protection
 from watchbill.runbooks.model.contract import MAX_TEXT, Verification

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from watchbill.base.digests import digest_bytes
 from watchbill.base.errors import Refused
-from watchbill.base.findings import some
+from watchbill.base.phrases import some
 from watchbill.base.records import Record
 from watchbill.config import Config
 from watchbill.delivery.approvals import announce

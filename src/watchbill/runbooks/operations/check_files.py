@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from watchbill.base import git
 from watchbill.base.errors import Refused
-from watchbill.base.findings import some
+from watchbill.base.phrases import some
 from watchbill.changes.checks import patterns
 from watchbill.changes.checks.verification import Verification as Found
 from watchbill.changes.snapshots import Snapshots, TooLarge

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from watchbill.base.cancel import CancelSignal
 from watchbill.base.errors import BadInput, Refused, suggest
-from watchbill.base.findings import some
+from watchbill.base.phrases import some
 from watchbill.runbooks import store
 from watchbill.runbooks.files import reports
 from watchbill.runbooks.files.workspace import Snapshot

@@ -8,7 +8,7 @@ import threading
 
 from watchbill.base.cancel import CancelSignal
 from watchbill.base.errors import Refused
-from watchbill.base.findings import some
+from watchbill.base.phrases import some
 from watchbill.runbooks import fence, store
 from watchbill.runbooks.files import reports
 from watchbill.runbooks.files.workspace import Snapshot, compare

@@ -3,7 +3,7 @@
 import secrets
 
 from watchbill.base.errors import BadInput, Refused, suggest
-from watchbill.base.findings import some
+from watchbill.base.phrases import some
 from watchbill.base.userfiles import Source
 from watchbill.ledger import Tx
 from watchbill.runbooks import fence, store

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from watchbill.base.errors import BadInput, Refused
-from watchbill.base.findings import some
+from watchbill.base.phrases import some
 from watchbill.policy.proposals import Proposal, ProposalState
 from watchbill.runbooks import store
 from watchbill.runbooks.files import reports

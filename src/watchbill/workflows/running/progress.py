@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from enum import StrEnum
 
-from watchbill.base.findings import count
+from watchbill.base.phrases import count
 from watchbill.base.records import Record
 from watchbill.workflows.results.records import WorkflowRun
 
