@@ -26,6 +26,7 @@ def test_sigkill_during_a_model_call_gives_one_request_and_an_unknown_run(owner,
 
 
 @pytest.mark.parametrize("during", ["a request", "a call"])
+@pytest.mark.slow
 def test_a_killed_runs_record_shows_every_call_that_was_begun(
     owner, model, processes, job_file, workspace, cli, during
 ):
@@ -77,6 +78,7 @@ def test_a_kill_at_any_moment_hides_no_call(owner, model, processes, job_file, w
         assert lost.reported_usage.requests == len(recorded)
 
 
+@pytest.mark.slow
 def test_a_second_daemon_takes_over_and_the_first_can_no_longer_commit(owner, model, processes):
     model.script(hold(say("Too late.")))
     owner.apply(agent())
@@ -129,6 +131,7 @@ def test_a_second_ctrl_c_cancels_a_manual_run_and_reports_it(model, processes, j
 
 
 @pytest.mark.parametrize("trouble", [HOLD, 502])
+@pytest.mark.slow
 def test_a_daemon_killed_while_a_send_is_unsettled_loses_and_repeats_nothing(
     owner, settings, processes, trouble
 ):

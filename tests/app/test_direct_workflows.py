@@ -66,6 +66,7 @@ def test_a_brief_is_in_the_history_the_totals_and_the_audit_and_needs_no_budget(
 
 
 @pytest.mark.parametrize("code", ["halted", "cancelled"])
+@pytest.mark.slow
 def test_a_brief_can_be_stopped_from_another_terminal(scripted, code):
     scripted.model.script(hold())
 

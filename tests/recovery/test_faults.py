@@ -138,7 +138,7 @@ def test_an_intent_is_fenced_even_when_the_names_come_back(owner, intended, line
         (lambda owner: owner.wb.halt(), "halted"),
         (lambda owner: owner.configure('[[rules]]\neffect = "deny"'), "denied-by-rule"),
         (lambda owner: owner.edit_config('"active"', '"paused"'), "not-active"),
-        (lambda owner: owner.edit_config("= false", "= true"), "plan-changed"),
+        (lambda owner: owner.edit_config("= true", "= false"), "plan-changed"),
         (
             lambda owner: owner.configure('deliver_to = "x"\n[channels.x]\napprise_env = "X"'),
             "route-changed",

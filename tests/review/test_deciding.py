@@ -157,6 +157,7 @@ def test_a_remote_base_is_merged_into_its_local_branch_and_not_pushed(wb, repo, 
     assert (repo / "add.sh").read_text() == FIXED
 
 
+@pytest.mark.slow
 def test_approvals_at_once_each_land_once(wb, repo, fix):
     runs = [fix(), fix({"notes.txt": "new\n"})]
 

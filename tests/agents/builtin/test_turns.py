@@ -199,6 +199,7 @@ def test_a_halt_while_the_gate_decides_stops_the_call(bench):
     assert (kind(reply), written(bench)) == (("cancelled", "halted"), [])
 
 
+@pytest.mark.slow
 def test_two_hundred_turns_are_in_flight_together_each_with_its_own_key(bench):
     bench.secrets = {f"KEY_{n}": f"key-{n}" for n in range(200)}
     bench.server.script(hold(lambda request: say(request.headers["Authorization"])))

@@ -161,6 +161,7 @@ def test_nor_does_its_work_when_it_lands(wb, lab, workspace, inbox, monkeypatch,
     assert ((inbox / "index.csv").read_text(), outcomes(wb)) == ("new", ["succeeded"])
 
 
+@pytest.mark.slow
 def test_the_daemon_is_told_of_files_also_in_a_folder_that_is_made_anew(
     wb, inbox, payloads, monkeypatch
 ):

@@ -36,6 +36,7 @@ def sentences(name, count):
     return [f"Item {name}{n} does not cost more than {n + 100} euros." for n in range(count)]
 
 
+@pytest.mark.slow
 def test_forty_of_forty_come_out_with_no_false_quote(scripted, monkeypatch):
     monkeypatch.setattr(Clock, "sleep", lambda self, seconds: asyncio.sleep(0))
     true = {name: sentences(name[0], 250) for name in scripted.inputs["materials"]}
