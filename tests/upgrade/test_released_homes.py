@@ -180,3 +180,12 @@ def test_the_readers_that_it_froze_still_read(printed, cli, tmp_path):
 
     for name in ("a.pdf", "a.docx"):
         assert reader.text(tmp_path / name).strip() == "It costs 12 euros."
+
+
+def test_its_definitions_shown_as_files_apply_back(printed, cli, tmp_path):
+    """Work with a model gains the default cap on cost, which no file can leave out."""
+    effects = {"reminder": "unchanged", "digest": "updated", "plans": "updated"}
+    for name, effect in effects.items():
+        file = tmp_path / f"{name}.toml"
+        file.write_text(cli("show --file", name).out)
+        assert [each["effect"] for each in cli.json("apply", file)] == [effect]

@@ -83,6 +83,8 @@ def _of_work(definition: Definition, config: Config) -> dict[str, Any]:
 
 def _limits(definition: Definition, stored: dict[str, Any]) -> dict[str, Any]:
     usual = limits_for(definition.work, Limits())
+    if isinstance(definition.work, WorkflowWork):  # Its spec decides, and a file may not.
+        usual = usual.but(max_output_tokens=definition.limits.max_output_tokens)
     return {
         key: stored[key]
         for key in Limits.model_fields
