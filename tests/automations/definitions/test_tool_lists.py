@@ -35,6 +35,13 @@ def test_patterns_are_frozen_when_applied_and_the_file_is_not_read_again(wb, lab
     assert "drift" in str(wb.doctor())
 
 
+def test_a_tool_that_the_file_disables_is_never_given(wb, workspace):
+    keys = mcp_json(workspace, lab=LAB | {"disabledTools": ["env", "gone"]})
+    assert work_of(wb, tools=["mcp__lab__e*"], **keys).tools == ("mcp__lab__echo",)
+    with pytest.raises(BadInput, match="'mcp__lab__env' is among the disabledTools"):
+        work_of(wb, tools=["mcp__lab__env"], **keys)
+
+
 def test_a_preset_can_name_the_file_which_only_jobs_that_need_it_read(
     wb, lab, workspace, configure
 ):
@@ -71,6 +78,7 @@ def test_the_forms_that_public_files_have_are_read(wb, workspace, entry, words, 
         ({"url": URL, "headersHelper": "x"}, "needs headersHelper"),
         ({"url": URL, "headers": {"A": "${input:pat}"}}, "asks a person"),
         ({"command": "x", "disabled": True}, "is disabled"),
+        ({"command": "x", "disabledTools": "run"}, "not a list of names"),
         ({"type": "ws", "url": URL}, "type"),
         ({"url": URL, "headers": {"Authorization": f"{SECRET}\nx"}}, "has a character"),
         ({"args": ["x"]}, "either a command or a url"),

@@ -53,17 +53,27 @@ class McpFile:
         require_no_secrets(name, server)
         return server
 
+    def disabled_tools(self, name: str) -> set[str]:
+        """By the names that a job knows them by."""
+        listed = self._entry(name).get("disabledtools") or []
+        if not (isinstance(listed, list) and all(isinstance(each, str) for each in listed)):
+            message = f"{self._path}: disabledTools of the server {name!r} is not a list of names."
+            raise BadInput("invalid-input", message, 'Write it as: ["delete_file"]')
+        return {f"mcp__{name}__{each.strip()}" for each in listed}
+
     def secret(self, name: str, table: str, key: str) -> str:
         value: str | None = (getattr(self._as_written(name), table) or {}).get(key)
         if value is None:
             raise BadInput("missing-variable", f"{self._path} no longer has {key}.", "Apply again.")
         return value
 
+    def _entry(self, name: str) -> dict[str, Any]:
+        if not isinstance(entry := self._entries.get(name), dict):
+            raise _invalid(f"{self._path}: the server {name!r} is not an object.")
+        return {key.strip().lower(): value for key, value in entry.items()}
+
     def _as_written(self, name: str) -> McpServer:
-        entry, where = self._entries.get(name), f"{self._path}: the server {name!r}"
-        if not isinstance(entry, dict):
-            raise _invalid(f"{where} is not an object.")
-        entry = {key.strip().lower(): value for key, value in entry.items()}
+        entry, where = self._entry(name), f"{self._path}: the server {name!r}"
         if entry.get("disabled") is True or entry.get("enabled") is False:
             raise BadInput("invalid-input", f"{where} is disabled.", "Enable it there.")
         for key, remedy in _UNSUPPORTED.items():

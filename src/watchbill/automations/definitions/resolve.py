@@ -275,15 +275,18 @@ def _agent_work(draft: Draft, agent: Agent, model: str | None) -> AgentWork:
 def _with_tools(draft: Draft, work: AgentWork, workspace: Path, config: Config) -> AgentWork:
     form, agent, path = draft.form, work.agent, None
     tools = tool_lists.tidy(form.tools)
-    preset = config.presets.get(agent.preset)
+    preset, disabled = config.presets.get(agent.preset), set[str]()
     if named := form.mcp_config or (preset and preset.mcp_config):
         path = workspace / user_path(named)
         with draft.blaming("mcp_config" if form.mcp_config else "tools"):
             agent = tool_lists.with_servers_from(path, agent, tools)
+            from_file = agent.mcp_servers.keys() - work.agent.mcp_servers.keys()
+            disabled = tool_lists.disabled_in(path, from_file, tools)
 
     def ask(servers: list[str]) -> list[str]:
         assert draft.list_tools is not None
-        return draft.list_tools(agent, servers, workspace, form.pass_env)
+        offered = draft.list_tools(agent, servers, workspace, form.pass_env)
+        return [name for name in offered if name not in disabled]
 
     with draft.blaming("tools"):
         check_tools(agent, tools, form.fetch_hosts)

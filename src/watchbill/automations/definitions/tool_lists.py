@@ -40,6 +40,15 @@ def with_servers_from(path: Path, agent: Agent, tools: Sequence[str]) -> Agent:
     return agent.but(mcp_servers=servers, weaker=weaker)
 
 
+def disabled_in(path: Path, servers: Iterable[str], tools: Sequence[str]) -> set[str]:
+    """The tools that the file turns off for those of its servers. The job may name none of them."""
+    disabled = {tool for server in servers for tool in McpFile(path).disabled_tools(server)}
+    if named := sorted(disabled.intersection(tools)):
+        message = f"{named[0][:100]!r} is among the disabledTools of {path}."
+        raise BadInput("unknown-tool", message, "Remove it there, or from tools.")
+    return disabled
+
+
 def expand(tools: Sequence[str], agent: Agent, ask: Callable[[list[str]], list[str]]) -> list[str]:
     """With each pattern replaced by the tools that its server has now."""
     patterns = [name for name in tools if "*" in name]
