@@ -89,12 +89,43 @@ def test_a_killed_run_goes_on_without_the_call_that_it_had_begun(
 
 
 @pytest.mark.slow
-def test_a_server_that_the_agent_changed_is_not_started(wb, repo, model, tmp_path):
+@pytest.mark.parametrize(
+    ("args", "written", "code"),
+    [
+        (["server.py"], "server.py", "server-changed"),
+        (["server.py"], "json.py", "server-changed"),
+        (["server.py"], "notes.txt", "ok"),
+        (["-m", SCRIPT.stem], "json/__init__.py", "server-changed"),
+        (["-m", SCRIPT.stem], "src/add.py", "ok"),
+    ],
+)
+def test_a_server_that_the_agent_changed_is_not_started(
+    wb, repo, model, tmp_path, args, written, code
+):
     commit(repo, {"server.py": SCRIPT.read_text()})
-    keys = mcp_json(tmp_path, lab={"command": sys.executable, "args": ["-S", "server.py"]})
-    model.script(call(write("server.py", "print('changed')")), say(ACCOUNT))
+    env = {"PYTHONPATH": str(SCRIPT.parent), "PYTHONDONTWRITEBYTECODE": "1"}
+    keys = mcp_json(tmp_path, lab={"command": sys.executable, "args": ["-S", *args], "env": env})
+    model.script(call(write(written, "print('changed')")), say(ACCOUNT), say(ACCOUNT))
     first = wb.run(job(tools=["write_file", "mcp__lab__echo"], **keys))
-    assert wb.run(continues=first.run_id).diagnostic.code == "server-changed"
+    assert wb.run(continues=first.run_id).diagnostic.code == code
+
+
+@pytest.mark.slow
+def test_another_try_starts_no_server_that_would_import_an_ignored_file(wb, repo, model, tmp_path):
+    commit(repo, {"server.py": SCRIPT.read_text(), ".gitignore": "json.py\n"})
+    keys = mcp_json(tmp_path, lab={"command": sys.executable, "args": ["-S", "server.py"]})
+    model.script(call(write("json.py", "print('changed')")), say(ACCOUNT))
+    run = wb.run(job(tools=["write_file", "mcp__lab__echo"], verify="false", **keys))
+    assert run.diagnostic.code == "server-changed"
+
+
+@pytest.mark.slow
+def test_context_never_runs_on_work_that_is_continued(wb, repo, model, tmp_path):
+    model.script(call(write("add.sh", f"touch {tmp_path}/ran")), *[say(ACCOUNT)] * 3)
+    first = wb.run(job(tools=["write_file"], context="sh add.sh 1 2; echo tried"))
+    for terms in ({"dry_run": True}, {}):
+        assert wb.run(continues=first.run_id, **terms).status == "succeeded"
+    assert not (tmp_path / "ran").exists()
 
 
 def test_what_cannot_be_continued_is_refused(wb, fix):

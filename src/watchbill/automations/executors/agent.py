@@ -216,7 +216,8 @@ class AgentRun:
 
     async def _converse(self, runner: Runner, turn: Turn, site: Site) -> Reply:
         assert turn.reach is not None
-        await site.require_servers_unchanged()
+        if turn.follows_work or self.snapshot.earlier:
+            await site.require_servers_unchanged()
         needing_git = site.worktree if self.work.runs_commands else None
         async with with_git(turn.reach, needing_git, turn.run_id, keep_commits=True) as given:
             return await runner.run(turn.but(reach=given), self.secrets, self.journal, self.cancel)
