@@ -26,7 +26,7 @@ _OTHER_TOKENS = (
 )
 _VALUE = r"[\w!#%*+@^~-][\w!#$%*+./=@^~-]{5,}"
 """Not a path, a variable or a placeholder."""
-_PLAIN_WORDS = re.compile(rb"[A-Za-z][a-z]{0,14}(?:[-_./][a-z]{1,15})*\.?")
+_PLAIN_WORDS = re.compile(rb"(?:--)?[A-Za-z][a-z]{0,14}(?:[-_./][a-z]{1,15})*\.?")
 
 
 def scrub(text: str) -> str:
@@ -59,11 +59,14 @@ def _patterns() -> list[Any]:
     )
     words = "|".join([*DENYLIST, "token", "(?:api|access|secret)[ _-]?key"])
     name = rf"(?i:{words})[\"']?"
+    # A model writes Markdown, where the label may be bold and the value in backticks.
+    labelled = rf"{name}(?:\*\*|`)? *(?:[:=]|\x{{ff1a}})(?:\*\*)? *"
+    in_prose = rf"{labelled}|(?i:\bbearer +(?:token +)?|--(?:password|token|api-key) +)"
     sources = (
         "|".join([f"(?:{vendors}){_REST_OF_A_TOKEN}", *_OTHER_TOKENS]),
         r"(?P<label>://[^\s:/@]*:)[^\s/\[]+(?P<after>@)",
-        rf"(?P<label>(?i:authorization[\"']?[:=] *[\"']?(?:bearer|basic|token) +)){_VALUE}",
+        rf"(?P<label>(?i:authorization[\"']?[:=] *[\"'`]?(?:bearer|basic|token) +`?)){_VALUE}",
         rf"(?P<label>{name}(?:=| *[:=] *[\"'])){_VALUE}",
-        rf"(?P<label>{name} *(?:[:=]|\x{{ff1a}}) *|(?i:\bbearer +(?:token +)?))(?P<maybe>{_VALUE})",
+        rf"(?P<label>(?:{in_prose})[\"'`]?)(?P<maybe>{_VALUE})",
     )
     return [re2.compile(source.encode()) for source in sources]
