@@ -36,7 +36,8 @@ def answer(home: str, event: bytes) -> "Payload":
         folder = os.path.realpath(payload["cwd"])
         caller = Caller(conversation, folder, subagent=bool(payload.get("subagent")))
         if name == "Outlook":
-            return {"denial": "", "remark": "", **decision.outlook(home, caller)}
+            known_as = {tool: _KNOWN_AS.get(tool, tool) for tool in payload.get("tools", ())}
+            return {"denial": "", "remark": "", **decision.outlook(home, caller, known_as)}
         if name == "PreToolUse":
             reply = decision.before_tool(home, caller, _call(payload))
         else:

@@ -110,7 +110,9 @@ def test_under_ptc_a_paused_agent_reads_and_revises_but_runs_no_code(seat, proje
         )
         working, paused = seat.requests[:2]
         _, read, program, write = seat.requests[-1].tool_results
-        assert (working.tool_names, "run_code" in paused.tool_names) == (["run_code"], False)
+        assert working.tool_names == ["run_code"]
+        assert {"read", "grep", runbook("revision_draft")[0]} <= set(paused.tool_names)
+        assert not {"run_code", "bash", "write", "edit", "subagent"} & set(paused.tool_names)
         assert "good" in read
         assert "run_code" in program
         assert "so write is denied" in write

@@ -28,8 +28,11 @@ def before_tool(home: str, caller: Caller, call: Call) -> Reply:
         return undecided(home, caller.conversation, places, error)
 
 
-def outlook(home: str, caller: Caller) -> dict[str, bool]:
-    """For a host that can change its agent's tools, and stop the conversation's jobs."""
+def outlook(home: str, caller: Caller, known_as: dict[str, str]) -> dict[str, object]:
+    """For a host that can change its agent's tools, and stop the conversation's jobs.
+
+    `known_as` has the agent's tools, each with the name under which its calls are decided.
+    """
     ledger = Ledger(home, caller)
     try:
         standing = ledger.standing([caller.folder])
@@ -38,6 +41,12 @@ def outlook(home: str, caller: Caller) -> dict[str, bool]:
     fences = [each for each in standing if _fence(each, Call(""))]
     return {
         "fenced": bool(fences),
+        "usable": [
+            name
+            for name, tool in known_as.items()
+            if tools.is_life_cycle(tool)
+            or all(tools.changes_nothing(tool, each.spared) for each in fences)
+        ],
         "stop_jobs": any(each.took_part for each in fences),
         "governed": any(each.took_part for each in standing),
     }

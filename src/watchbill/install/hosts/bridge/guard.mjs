@@ -58,8 +58,8 @@ export function apply(ctx, config) {
   }
 
   // How the runbooks stand for this agent. With no answer, nothing changes: its calls are denied.
-  async function look(agent) {
-    const outlook = await tell(agent, "Outlook").catch(() => null);
+  async function look(agent, tools = []) {
+    const outlook = await tell(agent, "Outlook", { tools }).catch(() => null);
     const { conversation, subagent, remarks } = seatOf(agent);
     if (!outlook || subagent) return outlook;
     conversation.governed = outlook.governed ? agent : null;
@@ -95,18 +95,23 @@ export function apply(ctx, config) {
     conversation.isWatched = false;
   }
 
-  // Under PTC the only tool is `run_code`, which a pause denies, so the tools in it are then offered
-  // directly. The list is made before this is called, and so is made again after a change.
+  // Under PTC the only tool is `run_code`, which a pause denies, so the tools that it allows are
+  // offered directly. The list is made before this is called, and so is made again after a change.
   const beforeStep = async ({ tools }, context, next) => {
     const { agent } = context;
-    const outlook = agent && (await look(agent));
+    const names = tools.map(({ name }) => name);
+    const outlook = agent && (await look(agent, names));
     if (!outlook) return next();
     const seat = seatOf(agent);
-    if (outlook.fenced && !seat.backToCode && tools.some(({ name }) => name === "run_code")) {
+    if (outlook.fenced && !seat.backToCode && names.includes("run_code")) {
       seat.backToCode = agent.ctx.get("tools").presentAs("native");
     } else if (!outlook.fenced && seat.backToCode) {
       await seat.backToCode();
       seat.backToCode = null;
+    } else if (seat.backToCode && outlook.usable) {
+      const assembly = await next();
+      const isUsable = ({ name }) => outlook.usable.includes(name);
+      return { ...assembly, tools: assembly.tools.filter(isUsable) };
     } else {
       return next();
     }
