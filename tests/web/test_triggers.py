@@ -75,6 +75,7 @@ def test_a_bad_event_is_refused_and_names_no_other_automation(wb, send):
 
     assert (code(near_miss), "job" in near_miss.text) == ((404, "not-found"), False)
     assert code(send(to="automations/resting")) == (409, "paused")
+    assert "watchbill why resting" in send(to="automations/resting").text
     assert code(send(b"\xff")) == (400, "not-utf-8")
     assert code(send("x" * (1024 * 1024 + 1))) == (413, "body-too-large")
     assert code(send(key="k" * 201)) == (400, "invalid-key")

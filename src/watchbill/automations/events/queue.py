@@ -100,7 +100,7 @@ def require_open(ctx: WriteContext, automation: Automation) -> None:
         raise Refused("system-owned", message, "Trigger an automation that you have applied.")
     if automation.state is not AutomationState.ACTIVE:
         message = f"{name} is {automation.state}, so it takes no events."
-        raise Refused("paused", message, f"The owner can run `watchbill resume {name}`.")
+        raise Refused("paused", message, f"`watchbill why {name}` tells the owner what to do.")
     halt.require_lifted(ctx.tx)
     if not room(ctx, name):
         limit = ctx.config.scheduler.max_waiting_events
