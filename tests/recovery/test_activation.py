@@ -257,6 +257,30 @@ def test_enable_reports_in_a_few_lines_and_names_the_folders_that_it_leaves_out(
     assert owner.cli.json("recovery enable --workspace", other)["uncovered"] == []
 
 
+def test_a_run_reports_in_plain_lines_what_it_did_and_which_folders_it_left_out(owner, tmp_path):
+    (other := tmp_path / "other").mkdir()
+    stage.break_circuits(owner, "job")
+    enable(owner)
+    assert "It would retry the stopped automation job." in owner.cli("recovery status").out
+
+    assert owner.wb.run(JOB).output == "It retried the stopped automation job."
+    owner.wb.drain()
+    owner.wb.apply(message("there", workspace=str(other)))
+
+    assert owner.wb.run(JOB).output.splitlines()[:2] == [
+        "There was nothing to do.",
+        f"It does not cover the automations in {other}.",
+    ]
+    assert "noop" not in owner.cli("recovery status").out
+    assert not [each for each in owner.wb.inbox() if "nothing to do" in each.text]
+
+
+def test_enable_says_so_when_a_job_keeps_bad_advice(owner):
+    enable(owner, retire_guidance=False)
+
+    assert "recovery enable main --retire-guidance" in owner.cli("recovery enable").out
+
+
 def test_running_it_while_it_is_off_gives_a_remedy_and_no_incident(owner):
     enable(owner)
     owner.cli("recovery disable")

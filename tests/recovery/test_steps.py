@@ -145,3 +145,15 @@ def test_prune_deletes_old_receipts_but_not_the_proof(owner):
 
     assert latest(owner) is None
     assert owner.wb.run(JOB).status == "succeeded"
+
+
+@pytest.mark.slow
+def test_a_runs_report_has_a_line_for_each_thing_that_it_did(owner):
+    stage.trouble_everywhere(owner)
+    ((rule,),) = owner.sql("SELECT id FROM guidance_rules")
+
+    lines = owner.wb.run(JOB).output.splitlines()
+
+    verbs = [line.split()[1] for line in lines]
+    assert verbs == ["learned", "deleted", "activated", "retired", "retried"]
+    assert lines[3] == f"It retired the advice {rule}, which does not help."

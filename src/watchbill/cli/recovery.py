@@ -5,10 +5,9 @@ from typing import Annotated
 
 import typer
 
-from watchbill.base.phrases import some
 from watchbill.cli.output import Json, fields, local, print_json, say, show, table
 from watchbill.cli.session import RunId, as_owner, assembled, opened, remind_of_daemon
-from watchbill.recovery import owner
+from watchbill.recovery import owner, report
 from watchbill.recovery.intents import Receipt
 from watchbill.recovery.owner import JobView, Status
 from watchbill.recovery.routine import remedy_for
@@ -107,24 +106,36 @@ def receipt(run_id: RunId, as_json: Json = False) -> None:
 
 def _print_summary(job: JobView) -> None:
     advice = "retires advice that does not help, " if job.retire_guidance else ""
-    say(f"Recovery is on for {_place(job.workspace, job.preset)}. {job.schedule}.")
+    say(f"Recovery is on for {report.place(job.workspace, job.preset)}. {job.schedule}.")
     say(f"It learns from verdicts, activates preferences, {advice}and retries stopped automations.")
+    if not job.retire_guidance:
+        say(f"Advice that does not help stays. {_how_to_retire(job)}")
     say("To see what it did: watchbill recovery status")
 
 
 def _print_uncovered(found: Status) -> None:
-    if places := [_place(each.workspace, each.preset) for each in found.uncovered]:
-        say(f"It does not cover the automations in {some(places)}.")
-        say("To cover them: watchbill recovery enable --workspace DIR [--preset NAME]")
+    for line in report.gaps(found.uncovered):
+        say(line)
 
 
-def _place(workspace: str, preset: str) -> str:
-    return workspace if preset == "default" else f"{workspace} (preset {preset})"
+def _how_to_retire(job: JobView) -> str:
+    return f"To retire it: watchbill recovery enable {job.name} --retire-guidance"
+
+
+def _heading(found: Receipt) -> str:
+    kind = "Preview" if found.preview else "Run"
+    return f"{kind} {found.run_id[:8]} of {found.job_id}: {found.status}"
+
+
+def _print_latest(found: Receipt) -> None:
+    if found.status == "succeeded":
+        say("\n".join([_heading(found), *report.deeds(found)]))
+    else:
+        _print_receipt(found)
 
 
 def _print_receipt(found: Receipt) -> None:
-    kind = "Preview" if found.preview else "Run"
-    say(f"{kind} {found.run_id[:8]} of {found.job_id}: {found.status}")
+    say(_heading(found))
     rows = [(s.number, s.step, s.status, s.code or "", s.target or "") for s in found.steps]
     table(("#", "STEP", "STATUS", "CODE", "TARGET"), rows, empty="No step was reached.")
     if found.code not in (None, "ok"):
@@ -132,14 +143,13 @@ def _print_receipt(found: Receipt) -> None:
 
 
 def _describe(job: JobView) -> list[tuple[str, object]]:
-    allow = f"watchbill recovery enable {job.name} --retire-guidance"
     return [
         ("job", f"{job.name} is {job.state}"),
         ("because", job.refusal),
         ("scope", f"{job.workspace} (preset {job.preset})"),
         ("schedule", job.schedule),
         ("next run", job.next_at and local(job.next_at)),
-        ("bad advice", "is retired" if job.retire_guidance else f"stays. To retire it: {allow}"),
+        ("bad advice", "is retired" if job.retire_guidance else f"stays. {_how_to_retire(job)}"),
     ]
 
 
@@ -151,7 +161,7 @@ def _print_status(found: Status) -> None:
         fields(_describe(job))
         if latest := job.last_run or job.last_preview:
             say()
-            _print_receipt(latest)
+            _print_latest(latest)
         say()
     _print_uncovered(found)
     attested = (found.attestation.digest or "none")[:12]

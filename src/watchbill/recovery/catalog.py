@@ -270,7 +270,7 @@ class Verification(Check):
 
 
 def _unmended(code: str) -> Refused:
-    return Refused(f"unhealthy-{code}", "Recovery could not mend it.", "Run `watchbill doctor`.")
+    return Refused(f"unhealthy-{code}", "Recovery could not fix it.", "Run `watchbill doctor`.")
 
 
 CATALOG: dict[StepName, Entry] = {

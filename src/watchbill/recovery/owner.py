@@ -24,7 +24,7 @@ from watchbill.config import Config
 from watchbill.config.recovery import JobState
 from watchbill.ledger import Tx
 from watchbill.policy import halt
-from watchbill.recovery import activation, attestation, health, intents, jobfile, plans
+from watchbill.recovery import activation, attestation, health, intents, jobfile, plans, report
 from watchbill.recovery.health import RecoveryCounters
 from watchbill.recovery.intents import Receipt
 from watchbill.recovery.plans import SYSTEM_OWNER, Plan
@@ -131,10 +131,8 @@ def status(engine: Engine) -> Status:
     with engine.instance.ledger.read() as tx:
         ctx = WriteContext(tx, config, engine.wiring)
         jobs = [_view(ctx, name, engine.instance.home.path) for name in sorted(config.recovery)]
-        covered = {(job.workspace, job.preset) for job in jobs if job.state == JobState.ACTIVE}
-        others = (each for each in applied.present(tx) if each.system_owner != SYSTEM_OWNER.name)
-        in_use = {(each.scope.workspace, each.scope.preset) for each in others}
-        uncovered = tuple(applied.Scope(*each) for each in sorted(in_use - covered))
+        active = (job for job in jobs if job.state == JobState.ACTIVE)
+        uncovered = report.uncovered(tx, {applied.Scope(j.workspace, j.preset) for j in active})
         return Status(**dict(health.examine(tx)[0]), jobs=tuple(jobs), uncovered=uncovered)
 
 

@@ -22,7 +22,7 @@ from watchbill.config.recovery import JobState
 from watchbill.ledger import LedgerUnavailable
 from watchbill.policy import audit, grants, owners
 from watchbill.policy.rules import Permission, Request
-from watchbill.recovery import intents, plans
+from watchbill.recovery import intents, plans, report
 from watchbill.recovery.catalog import CATALOG, Call, Examine
 from watchbill.recovery.intents import DEADLINE_PASSED, Action, Intent, Receipt
 from watchbill.recovery.plans import WORK, Plan
@@ -32,7 +32,7 @@ logger = logging.getLogger(__name__)
 
 
 def routine(engine: Engine, examine: Examine) -> Routine:
-    def recover(run: RoutineRun) -> Receipt:
+    def recover(run: RoutineRun) -> str:
         try:
             return _Walk(engine, examine, run).to_the_end()
         except LedgerUnavailable as error:  # Of this class, so that the engine resumes it.
@@ -43,7 +43,7 @@ def routine(engine: Engine, examine: Examine) -> Routine:
 
 def remedy_for(code: str, job_id: str) -> str:
     if code.startswith("unhealthy-"):
-        return "Run `watchbill doctor`, and mend what it names."
+        return "Run `watchbill doctor`, and fix what it names."
     if code in ("owner-changed", "route-changed", "plan-changed", "no-preview", "not-active"):
         return plans.how_to_enable(job_id)
     return "See `watchbill recovery status`. Its next run plans afresh."
@@ -56,18 +56,19 @@ class _Walk:
         self._run = run
         self._home = engine.instance.home.path
 
-    def to_the_end(self) -> Receipt:
+    def to_the_end(self) -> str:
         self._begin()
         for name in StepName:
             self._transact(name, _intend)
             self._transact(name, _act)
         with self._engine.instance.ledger.read() as tx:
             receipt = intents.receipt(tx, self._run.run_id)
-        assert receipt is not None
+            assert receipt is not None
+            words = report.of_run(tx, receipt)
         # The executor knows why a run was cancelled, and says so itself.
         if receipt.status is not RunState.SUCCEEDED and not self._run.cancelled:
             raise _failure(receipt)
-        return receipt
+        return words
 
     def _begin(self) -> None:
         run = self._run

@@ -151,6 +151,14 @@ def present(
     return _read(tx.rows(query))
 
 
+def scopes(tx: Tx, *, except_of: str) -> list[Scope]:
+    """In order, those with an active or paused automation that is not this system owner's."""
+    columns = (automations.c.workspace, automations.c.preset)
+    of_others = automations.c.system_owner.is_distinct_from(except_of)
+    rows = tx.rows(sa.select(*columns).where(_IS_PRESENT, of_others).distinct().order_by(*columns))
+    return [Scope(row.workspace, row.preset) for row in rows]
+
+
 def of_kind(tx: Tx, kind: str) -> list[Automation]:
     """The active and paused automations with this kind of work. No other definition is parsed."""
     found = _read(tx.rows(_ALL.where(_IS_PRESENT, stored.c.body.contains(f'"kind":"{kind}"'))))
