@@ -48,7 +48,8 @@ def test_a_package_runs_by_its_command_and_its_tool_with_no_forge(forge, cli, tm
 
     forge.configure('[budgets.packages]\nruns = 1\nper = "1d"')
     started = json.loads(Path("plugin", COMMAND, ".mcp.json").read_text())["mcpServers"][COMMAND]
-    server = StdioServerParameters(**{key: started[key] for key in ("command", "args", "env")})
+    env = {"PATH": str(new.bin), "WATCHBILL_HOME": str(forge.home.path)}
+    server = StdioServerParameters(command=started["command"], args=started["args"], env=env)
     bad, good, spent = asyncio.run(call_tool(server, [{}, *[{"materials": ["new.md"]}] * 2]))
     assert (good.is_error, good.structured_content["value"]) == (False, run["value"])
     assert bad.structured_content["error"]["code"] == "invalid-input"

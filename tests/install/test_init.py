@@ -38,7 +38,7 @@ def test_a_key_and_a_repository_give_a_digest_that_runs(cli, home, model, monkey
     monkeypatch.setenv("DEEPSEEK_API_KEY", "sk-from-the-shell")
     identity = ["-c", "user.name=Test", "-c", "user.email=test@localhost"]
     subprocess.run(["git", "init", "--quiet"], check=True)
-    subprocess.run(["git", *identity, "commit", "--allow-empty", "-qm", "Mend it"], check=True)
+    subprocess.run(["git", *identity, "commit", "--allow-empty", "-qm", "Fix it"], check=True)
 
     start = cli.json("init")
 
@@ -47,7 +47,7 @@ def test_a_key_and_a_repository_give_a_digest_that_runs(cli, home, model, monkey
     with home.config_file.open("a") as config:
         config.write(f'\n[providers.deepseek]\nbase_url = "{model.url}"\n')
     assert cli.json("run commit-digest.toml")["status"] == "succeeded"
-    assert "Mend it" in model.requests[0].prompt
+    assert "Fix it" in model.requests[0].prompt
 
 
 def test_the_digest_has_a_commit_that_was_merged_late_with_an_older_date(

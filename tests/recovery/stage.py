@@ -1,4 +1,4 @@
-"""A ledger in which every step of recovery has two things to mend, and a way to stop a run."""
+"""A ledger in which every step of recovery has two things to fix, and a way to stop a run."""
 
 import os
 import signal
@@ -81,7 +81,7 @@ def trouble_everywhere(owner):
 
 
 def tally(owner):
-    """How much each of the five mending steps has left to do."""
+    """How much each of the five fixing steps has left to do."""
     counted = {
         "verdict_queue": "true",
         "preference_signals": "kind = 'choice'",

@@ -24,7 +24,7 @@ ALL_MENDED = [
 
 
 def resume(owner, after="30s"):
-    """A restart whose chores never get a turn, so that all mending is recovery's own."""
+    """A restart whose chores never get a turn, so that all fixing is recovery's own."""
     for wait in (after, "1s"):  # The task's lease, and then the retry's backoff.
         owner.clock.advance(wait)
         Coordinator(owner.wb._engine).drain(on_duty=lambda: None)

@@ -220,4 +220,4 @@ def _is_open_to_others(path: Path) -> bool:
 
 
 def _mend(error: WatchbillError) -> str:
-    return "Mend that file." if error.code == "invalid-input" else error.remedy
+    return "Fix that file." if error.code == "invalid-input" else error.remedy

@@ -157,7 +157,7 @@ _SKIP_WORDS = {
     Skip.BACKFILLED: ("A backfill ran it first.", ""),
     Skip.CIRCUIT_OPEN: (
         "Its circuit was open after a failure that needs the owner.",
-        "Mend the cause that `watchbill why {id}` names, then run `watchbill probe {id}`.",
+        "Fix the cause that `watchbill why {id}` names, then run `watchbill probe {id}`.",
     ),
     Skip.UNAVAILABLE: (
         "The process that had to run it lacks that version of the routine.",

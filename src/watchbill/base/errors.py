@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 
 class WatchbillError(Exception):
-    """Something that the user can understand and mend. It is shown without a traceback."""
+    """Something that the user can understand and fix. It is shown without a traceback."""
 
     exit_code = 1
 

@@ -45,7 +45,7 @@ _NAME_OF_A_SETTING = re.compile(
 class Secrets:
     """The environment and `secrets.env` at one moment.
 
-    The file wins, because it is the only one of the two that the owner can mend under a running
+    The file wins, because it is the only one of the two that the owner can fix under a running
     daemon.
     """
 

@@ -163,7 +163,7 @@ def parse_toml(text: str, name: str) -> tuple[dict[str, Any], Source]:
     except ValueError as error:
         place = re.search(r"at line (\d+)", str(error))
         slip = remedy_for_line(text, int(place[1])) if place else None
-        remedy = slip or 'Mend that line. Text needs quotes, as in: every = "1h"'
+        remedy = slip or 'Fix that line. Text needs quotes, as in: every = "1h"'
         raise BadInput("invalid-toml", f"{name} is not valid TOML: {error}.", remedy) from error
     except RecursionError:
         message = f"{name} is nested too deeply."

@@ -94,7 +94,7 @@ def run(
 
 @commands.command()
 def probe(automation: AutomationId, as_json: Json = False) -> None:
-    """Test an open circuit with one run, after you have mended its cause."""
+    """Test an open circuit with one run, after you have fixed its cause."""
     _run_in_foreground(lambda watchbill: watchbill.probe(automation), as_json)
     if not as_json:
         say("The circuit is closed.")

@@ -48,7 +48,7 @@ def _api_key(settings: Temporal, home: Home) -> str | None:
 def _pem(home: Home, name: str | None) -> bytes | None:
     if name is None:
         return None
-    remedy = "Mend the tls_ paths under [temporal] in config.toml."
+    remedy = "Fix the tls_ paths under [temporal] in config.toml."
     try:
         text = read_text(home.path / name)
     except BadInput as error:

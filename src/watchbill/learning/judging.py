@@ -18,7 +18,7 @@ def judge(
     """Record a verdict, and learn from it at once so that no daemon is needed.
 
     Repeating a verdict adds nothing to the record, but gives its dead letter another try. A
-    withdrawal also clears a dead letter that cannot be mended, since it would teach nothing.
+    withdrawal also clears a dead letter that cannot be fixed, since it would teach nothing.
     """
     said = Verdict.parse(verdict, "a verdict", "invalid-verdict")
     comment = engine.instance.secrets().redact(storable(comment.strip()))

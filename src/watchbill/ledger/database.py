@@ -192,7 +192,7 @@ class Ledger:
                 raise lost(f"the database was emptied or replaced ({cause})") from error
             is_denied = state == postgresql.INSUFFICIENT_PRIVILEGE
             if isinstance(error, IntegrityError | ProgrammingError) and not is_denied:
-                raise  # A fault of the program, which trying again cannot mend.
+                raise  # A fault of the program, which trying again cannot fix.
             if getattr(error.orig, "sqlite_errorname", None) == "SQLITE_BUSY":
                 raise self._locked_out(cause) from error
             raise unavailable(cause, on_server=self.file is None) from error

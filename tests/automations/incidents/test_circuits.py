@@ -53,7 +53,7 @@ def test_a_missing_key_opens_one_circuit_and_one_incident_and_a_probe_closes_bot
     assert any("watchbill probe job" in each.remedy for each in wb.why("job").reasons)
     wb.read_message(opened.id)
 
-    home.secrets_file.write_text("LAB_KEY=sk-mended\n")
+    home.secrets_file.write_text("LAB_KEY=sk-fixed\n")
     assert wb.probe("job").status == "succeeded"
 
     (resolved,) = notices(wb)
@@ -123,7 +123,7 @@ def test_a_probe_that_fails_reopens_the_circuit(wb, keyless):
 
 
 def test_racing_probes_admit_one(wb, model, home, keyless):
-    home.secrets_file.write_text("LAB_KEY=sk-mended\n")
+    home.secrets_file.write_text("LAB_KEY=sk-fixed\n")
 
     def probe(_):
         try:
@@ -220,7 +220,7 @@ def test_a_run_waits_for_a_budget_that_is_only_reserved(wb, model, configure):
 
 
 def test_probes_that_meet_an_outage_tell_of_it_once(wb, model, clock, home, keyless):
-    home.secrets_file.write_text("LAB_KEY=sk-mended\n")
+    home.secrets_file.write_text("LAB_KEY=sk-fixed\n")
     model.script(fail(503))
     hours_pass(wb, clock, 1)
     (told,) = notices(wb)

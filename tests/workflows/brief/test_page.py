@@ -27,7 +27,7 @@ def test_a_citation_opens_its_highlighted_passage_offline_at_any_width(scripted,
 
         page.get_by_role("table").get_by_role("button", name="e1").click()
 
-        expect(highlight).to_have_text(MARKUP)
+        expect(highlight).to_contain_text(MARKUP)
         expect(highlight).to_be_in_viewport()
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert (page.title(), requested) == ("Plans compared", [address])

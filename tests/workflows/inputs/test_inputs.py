@@ -86,7 +86,7 @@ def test_a_table_cannot_name_a_file_outside_its_workspace(tmp_path, name):
         ({"topic": " "}, "topic is empty"),
         ({"topic": "\udcff"}, "not valid Unicode"),
         ({"min_successful": 2}, "from 1 to 1"),
-        ({"min_successful": "1"}, r"not of type 'integer'\. Mend"),
+        ({"min_successful": "1"}, r"not of type 'integer'\. Fix"),
         ({"dimension": ["cost"]}, "Did you mean 'dimensions'"),
         ({"workflow": "source-breif"}, "Did you mean 'source-brief'"),
         ({"workflow": "source-brief", "materials": [material("x" * 200_001)]}, "200,001.*--long"),

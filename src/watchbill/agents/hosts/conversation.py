@@ -156,5 +156,5 @@ class Conversation:
         if self._begun:
             return self._out_of_turn("sent a request without the run's tools")
         message = f"Listed, but not offered by {self._host.title}: {', '.join(sorted(names))}."
-        remedy = f"Mend tools, or use a model for which the host has them. {CHECK_VERSION}"
+        remedy = f"Fix tools, or use a model for which the host has them. {CHECK_VERSION}"
         return Failed(FailureClass.CONFIGURATION, Phase.SETUP, "missing-tool", message, remedy)

@@ -24,7 +24,7 @@ def unusable_proxy(phase: Phase) -> Failed:
         phase,
         "unusable-proxy",
         "The proxy that the environment names cannot be used.",
-        "Mend HTTPS_PROXY or ALL_PROXY. A SOCKS proxy needs: pip install socksio",
+        "Fix HTTPS_PROXY or ALL_PROXY. A SOCKS proxy needs: pip install socksio",
     )
 
 

@@ -123,5 +123,5 @@ def no_cloud_login(model: Model, command: str, error: Exception) -> Failed:
 
 def unusable_address(model: Model, error: Exception) -> Failed:
     message = f"The base_url of provider {model.provider!r} is not usable: {error}"
-    remedy = "Mend base_url in config.toml and apply again."
+    remedy = "Fix base_url in config.toml and apply again."
     return Failed(_CONFIGURATION, Phase.SETUP, "invalid-base-url", message, remedy)

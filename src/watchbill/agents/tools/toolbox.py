@@ -105,7 +105,7 @@ class Toolbox:
                 f"Listed but not available: {', '.join(sorted(missing))}. "
                 f"Available: {', '.join(sorted(available)[:100])}."
             )
-            remedy = "Mend tools, or the preset's MCP servers, and apply again."
+            remedy = "Fix tools, or the preset's MCP servers, and apply again."
             raise _bad_setup("missing-tool", message, remedy)
 
     async def sandbox(self) -> Sandbox:

@@ -14,7 +14,7 @@ _BODIES = Query(definitions.select(), among=definitions.c.digest)
 
 
 def save(tx: Tx, sealed: Sequence[Sealed]) -> None:
-    """Store definitions. Storing one again mends a damaged copy of it."""
+    """Store definitions. Storing one again fixes a damaged copy of it."""
     bodies = {each.digest: each.body for each in sealed}
     stored = definitions.delete().where(definitions.c.digest == sa.bindparam("this"))
     tx.each(stored, [{"this": digest} for digest in bodies])

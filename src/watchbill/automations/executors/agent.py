@@ -50,7 +50,7 @@ class AgentExecutor(ModelExecutor):
         try:
             secrets = self._secrets()
         except BadInput as error:
-            details = ("unreadable-secrets", error.message, "Mend secrets.env in Watchbill's home.")
+            details = ("unreadable-secrets", error.message, "Fix secrets.env in Watchbill's home.")
             return not_begun(Failed(FailureClass.CONFIGURATION, Phase.SETUP, *details).failure)
         run = AgentRun(snapshot, secrets, Journal(gate, secrets), cancel, self.is_whole_job)
         await run.perform(self._runners, await self._standing_worktree(snapshot))

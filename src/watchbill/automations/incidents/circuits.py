@@ -1,4 +1,4 @@
-"""Circuits, which stop an automation from repeating a failure that only the owner can mend.
+"""Circuits, which stop an automation from repeating a failure that only the owner can fix.
 
 A circuit belongs to an automation and a digest. While it is not closed, only its one probe runs.
 Where Watchbill can see the cause, the first occurrence that finds it changed becomes the probe: the
@@ -147,7 +147,7 @@ def record(ctx: WriteContext, ended: Sequence[tuple[Claim, Receipt]]) -> None:
             in_time = circuit.probe_ends_at is not None and tx.now < circuit.probe_ends_at
             state = CircuitState.CLOSED if failure is None and in_time else CircuitState.OPEN
             if failure and not cause and receipt.status is not RunStatus.CANCELLED:
-                cause = {"remedy": failure.remedy}  # What opened it may well be mended by now.
+                cause = {"remedy": failure.remedy}  # What opened it may well be fixed by now.
             _move(tx, circuit, state, **_NO_PROBE, **cause)
         elif cause and claim.task.trigger is not Trigger.MANUAL:
             _open(tx, claim, circuit, cause)

@@ -167,7 +167,7 @@ def note_fresh_attempts(ctx: WriteContext, started: Sequence[Claim]) -> None:
 
 
 def note_probe(ctx: WriteContext, claim: Claim, only_after: str | None = None) -> None:
-    """`only_after` names the failure that seems mended. After any other, this is no news."""
+    """`only_after` names the failure that seems fixed. After any other, this is no news."""
     incident = unresolved(ctx.tx, [claim.definition.id]).get(claim.definition.id)
     if incident and incident.state is IncidentState.OPEN and only_after in (None, incident.code):
         hopeful = replace(incident, digest=claim.digest, route=claim.definition.notice_route)

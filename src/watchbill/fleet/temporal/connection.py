@@ -79,7 +79,7 @@ async def describe(client: Client) -> Service:
             if error.status is not RPCStatusCode.NOT_FOUND:
                 raise
             message = f"Temporal has no namespace {client.namespace!r}."
-            remedy = "Create it, or mend namespace under [temporal] in config.toml."
+            remedy = "Create it, or fix namespace under [temporal] in config.toml."
             raise Blocked("temporal-namespace", message, remedy) from error
     info = found.namespace_info
     if not (info.capabilities.standalone_activities and info.capabilities.worker_heartbeats):
@@ -144,7 +144,7 @@ def _denied() -> Blocked:
 
 
 def _unreachable(message: str) -> Blocked:
-    remedy = "Start Temporal, or mend its address and TLS under [temporal] in config.toml."
+    remedy = "Start Temporal, or fix its address and TLS under [temporal] in config.toml."
     return Blocked(UNREACHABLE, message, remedy)
 
 

@@ -60,5 +60,5 @@ def write(path: Path, text: str) -> None:
 
 
 def unreadable(path: Path, problem: str) -> BadInput:
-    remedy = "Mend that file, and run this again. Nothing was changed."
+    remedy = "Fix that file, and run this again. Nothing was changed."
     return BadInput("unreadable-settings", f"{path} {problem}.", remedy)

@@ -49,7 +49,7 @@ answer a question in your reply. You are one of a series of fresh agents, and th
 know only the files and the runbook, so leave both in order.
 
 - Work on the active milestone, within the contract. Then call runbook_checkpoint: Watchbill runs \
-the checks itself. If one fails, mend the work, and never the check or a protected file.
+the checks itself. If one fails, fix the work, and never the check or a protected file.
 - Before a major change of course, when you see a better way, or when something outside stops you, \
 call runbook_request_instruction with options and a recommendation. That ends your turn.
 - When every milestone is verified, call runbook_finish. The work is done only if that agrees. \

@@ -158,7 +158,7 @@ def _contract_block(text: str, name: str) -> Any:
         remedy = "JSON needs straight double quotes, and allows no comments or trailing commas."
         raise BadInput("invalid-json", message, remedy) from error
     except ValueError as error:
-        raise BadInput("invalid-json", f"{name}: {error}", "Mend the contract.") from error
+        raise BadInput("invalid-json", f"{name}: {error}", "Fix the contract.") from error
     except RecursionError:
         message = f"The contract in {name} is nested too deeply."
         raise BadInput("invalid-json", message, "Flatten it.") from None

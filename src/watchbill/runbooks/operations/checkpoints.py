@@ -49,7 +49,7 @@ def checkpoint(
     if failed:
         handle.publish()
         message = "\n".join(messages.failure(each) for each in failed)
-        raise Refused("check-failed", message, "Mend the work, and make the checkpoint again.")
+        raise Refused("check-failed", message, "Fix the work, and make the checkpoint again.")
     return handle.publish(notice)
 
 

@@ -16,7 +16,7 @@ from watchbill.workflows.kernel.contracts import Json
 MAX_YAML_BYTES = 1024 * 1024
 LARGEST_INTEGER = 2**53 - 1
 
-_MEND_JSON = "Mend that. JSON has no comments or last commas; a YAML file's name must end in .yaml."
+_MEND_JSON = "Fix that. JSON has no comments or last commas; a YAML file's name must end in .yaml."
 
 
 class Excess(Enum):

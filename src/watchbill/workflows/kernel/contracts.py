@@ -48,7 +48,7 @@ def admit(inputs: Json, contract: Json, defaults: Json) -> Json:
     """The inputs with their defaults filled in, provided that they then fit the contract."""
     filled = {**defaults, **inputs}
     if lines := violations(contract, filled):
-        raise InvalidInput("invalid-input", ".\n".join(lines) + ".", "Mend these inputs.")
+        raise InvalidInput("invalid-input", ".\n".join(lines) + ".", "Fix these inputs.")
     return filled
 
 

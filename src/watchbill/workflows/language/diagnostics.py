@@ -75,7 +75,7 @@ class Diagnostic(Record):
 class InvalidSpec(BadInput):
     def __init__(self, diagnostics: Sequence[Diagnostic]) -> None:
         message = "\n".join(map(str, diagnostics))
-        super().__init__("invalid-spec", message, "Mend the spec, and validate it again.")
+        super().__init__("invalid-spec", message, "Fix the spec, and validate it again.")
         self.diagnostics = tuple(diagnostics)
 
 

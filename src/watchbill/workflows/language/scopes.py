@@ -158,7 +158,7 @@ class Values:
         container = "array" if isinstance(step, int) else "object"
         if shape.kinds != {container}:
             message = f"{step!r:.100} needs an {container}, and what holds it is {shape}."
-            remedy = "Mend the path, or declare that type in the contract or schema."
+            remedy = "Fix the path, or declare that type in the contract or schema."
             self._report(Code.TYPE_MISMATCH, path, message, remedy)
         elif isinstance(step, int):
             if shape.max_items is None or step < shape.max_items:
