@@ -131,8 +131,8 @@ def undelivered(evidence):
 
 
 def _is_left_to_the_owner(delivery):
-    """A chat cannot drop a duplicate, so one interrupted send is the last. A webhook gets five."""
-    may_stop = delivery["channel"] == "chat" or delivery["attempts"] == 5
+    """A chat cannot drop a duplicate, so one interrupted send is the last. A webhook gets more."""
+    may_stop = delivery["channel"] == "chat" or delivery["attempts"] >= 5
     return may_stop and delivery["state"] == "unknown"
 
 

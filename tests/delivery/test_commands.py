@@ -58,6 +58,18 @@ def test_all_dead_letters_can_be_retried_and_the_rest_cancelled(office, receiver
     assert office.backlog().dead == 0
 
 
+def test_one_command_sends_what_was_held_to_the_new_address_in_order(office, receiver):
+    for name in "abc":
+        office.post(name)
+    office.configure(url=f"{receiver.url}/new")
+    office.courier.flush()
+
+    answer("deliveries retry --channel ops")
+
+    arrived = [(each.path, each.json["data"]["about"]) for each in receiver.requests]
+    assert arrived == [("/hook/new", name) for name in "abc"]
+
+
 def test_channels_are_listed_without_their_secrets(office, receiver):
     office.configure(url=f"http://me:PRIVATE@{receiver.address}/PRIVATE", ops='secret_env = "S"')
 

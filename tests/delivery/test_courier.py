@@ -8,8 +8,9 @@ import pytest
 from tests.delivery.office import DENY_OPS
 from tests.support.receiver import HANG_UP, HOLD, Receiver
 from tests.support.statements import traced
-from watchbill.delivery import outbox
+from watchbill.delivery import inbox, outbox
 from watchbill.delivery.courier import Courier
+from watchbill.delivery.messages import MessageKind
 from watchbill.delivery.outbox import deliveries
 from watchbill.instance import Instance
 from watchbill.policy import audit, halt, owners
@@ -23,21 +24,26 @@ def denials(office):
     return [entry.detail for entry in office.do(audit.entries, 500) if entry.outcome == "denied"]
 
 
-def test_five_attempts_back_off_from_a_second_to_five_minutes(office, receiver, clock):
-    receiver.script(*[502] * 6)
+def test_attempts_back_off_to_five_minutes_and_go_on_for_three_days(office, receiver, clock):
+    receiver.script(*[502] * 9)
     delivery = office.send()
 
-    for attempts, seconds in enumerate([1, 10, 60, 300], 1):
+    for attempts, seconds in enumerate([1, 10, 60, 300, 300], 1):
         clock.advance(f"{seconds * 1000 - 1}ms")
         office.courier.flush()
         assert office.fate(delivery) == ("retry_wait", "server-error", attempts)
         clock.advance("1ms")
         office.courier.flush()
-    clock.advance("1d")
+    clock.advance("71h")
+    office.courier.flush()
+    assert office.fate(delivery) == ("retry_wait", "server-error", 7)
+    clock.advance("1h")
     office.courier.flush()
 
-    assert office.fate(delivery) == ("dead", "server-error", 5)
-    assert len(receiver.requests) == 5
+    assert office.fate(delivery) == ("dead", "server-error", 8)
+    assert [(each.text, each.unread) for each in office.do(inbox.messages, 5)] == [
+        ("Disk is full.", True)
+    ]
 
 
 def test_a_last_attempt_that_is_unclear_ends_unknown(office, receiver, clock):
@@ -46,20 +52,50 @@ def test_a_last_attempt_that_is_unclear_ends_unknown(office, receiver, clock):
 
     for _ in range(5):
         office.courier.flush()
-        clock.advance("5m")
+        clock.advance("1d")
 
     assert office.fate(delivery) == ("unknown", "connection-lost", 5)
 
 
-def test_a_channel_keeps_its_order_and_passes_a_failed_message(office, receiver):
-    receiver.script(502)
+def test_after_an_outage_the_backlog_arrives_in_order(office, clock):
     runs = [f"run-{number}" for number in (3, 1, 4, 2)]
-    for run in runs:
-        office.post(run)
-
-    office.courier.flush()
+    with Receiver(down=True) as receiver:
+        office.configure(url=receiver.url)
+        for run in runs[:-1]:
+            clock.advance("12h")
+            office.send(run)
+        assert office.do(inbox.count_unread, 9) == 3
+        receiver.start()
+        office.send(runs[-1])
+        clock.advance("5m")
+        office.courier.flush()
 
     assert sent(receiver) == runs
+    assert [each.unread for each in office.do(inbox.messages, 9)] == [False] * 4
+
+
+def test_a_message_that_is_always_refused_is_passed_but_not_by_its_notices(office, receiver, clock):
+    receiver.script(*[500] * 10)
+    refused, behind = office.post("refused"), office.post("behind")
+    notice = office.post("refused:pushed", kind=MessageKind.NOTICE)
+
+    for _ in range(10):
+        clock.advance("5m")
+        office.courier.flush()
+
+    assert office.fate(refused) == ("retry_wait", "server-error", 10)
+    assert (office.fate(behind), office.fate(notice)) == (
+        ("accepted", None, 1),
+        ("pending", None, 0),
+    )
+
+
+def test_a_clock_that_is_set_back_does_not_stop_a_channel(office, receiver, clock):
+    receiver.script(502)
+    office.send("before")
+    clock.jump_to("2001-01-01T00:00:00Z")
+
+    assert office.fate(office.send("after")) == ("accepted", None, 1)
 
 
 def test_a_slow_channel_holds_up_neither_the_tick_nor_another_channel(office, receiver):
@@ -103,17 +139,19 @@ def test_an_incidents_revision_waits_for_the_one_before(office, receiver, clock)
     assert len({request.headers["webhook-id"] for request in receiver.requests}) == 2
 
 
-def test_flush_can_be_limited_to_some_runs(office, receiver):
-    office.post("theirs")
-    office.post("mine")
+def test_flush_can_be_limited_to_some_runs_and_what_is_ahead_of_them(office, receiver):
+    office.post("elsewhere", to="chat")
+    for run in ("ahead", "mine", "behind"):
+        office.post(run)
 
     office.courier.flush([])
     office.courier.flush(["mine"])
 
-    assert sent(receiver) == ["mine"]
+    assert sent(receiver) == ["ahead", "mine"]
 
 
 def test_flush_waits_for_an_attempt_that_a_tick_began(office):
+    office.post("ahead")
     delivery = office.post()
 
     office.courier.tick()
@@ -122,13 +160,23 @@ def test_flush_waits_for_an_attempt_that_a_tick_began(office):
     assert office.fate(delivery) == ("accepted", None, 1)
 
 
-@pytest.mark.parametrize("change", ["destination", "owner"])
-def test_a_message_whose_route_is_gone_is_suppressed(office, receiver, change):
+def test_messages_are_held_while_the_address_is_another(office, receiver):
+    held = [office.post("a"), office.post("b")]
+    office.configure(url=f"{receiver.url}/new")
+    office.courier.flush()
+
+    assert {office.fate(each) for each in held} == {("pending", "channel-changed", 0)}
+    [notice] = office.do(inbox.messages, 5, kinds=[MessageKind.NOTICE])
+    assert "`watchbill deliveries retry --channel ops`" in notice.text
+
+    office.configure()
+    office.courier.flush()
+    assert [request.path for request in receiver.requests] == ["/hook"] * 2
+
+
+def test_a_message_for_a_former_owner_is_suppressed(office, receiver):
     delivery = office.post()
-    if change == "destination":
-        office.configure(url=f"{receiver.url}/new")
-    else:
-        office.do(owners.pair, "someone")
+    office.do(owners.pair, "someone")
 
     office.courier.flush()
 

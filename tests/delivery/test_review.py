@@ -50,13 +50,27 @@ def test_a_message_whose_route_was_gone_can_go_to_the_new_address(office, receiv
     message = office.message()
     office.configure(url=f"{receiver.url}/new")
     office.do(outbox.post, office.instance.config.latest(), [message])
-    assert office.fate(message.delivery_id) == ("suppressed", "route-gone", 0)
+    office.courier.flush()
+    assert office.fate(message.delivery_id) == ("pending", "channel-changed", 0)
 
     office.retry(message.delivery_id)
     office.courier.flush()
 
     [request] = receiver.requests
     assert (request.path, request.json["data"]["text"]) == ("/hook/new", "Disk is full.")
+
+
+def test_a_retry_ends_the_wait_of_what_is_ahead(office, receiver):
+    receiver.script(502)
+    first, second = office.send("a"), office.send("b")
+
+    office.retry(second)
+    office.courier.flush(["b"])
+
+    assert [office.fate(first), office.fate(second)] == [
+        ("accepted", None, 2),
+        ("accepted", None, 1),
+    ]
 
 
 def test_a_result_for_a_former_owner_can_be_put_in_the_inbox(office):
@@ -100,14 +114,14 @@ def test_the_backlog_shows_an_alert_that_waits_for_its_channel(office, receiver,
     posted_at = clock.now()
     office.incident(1)
     office.courier.flush()
-    office.configure(DENY_OPS)
-    office.send("blocked")
+    office.configure(DENY_OPS.replace("ops", "chat"))
+    office.send("blocked", to="chat")
 
     found = office.backlog()
 
     assert (found.waiting, found.blocked, found.dead, found.unknown) == (1, 1, 1, 0)
     assert (found.incident_notices, found.oldest_waiting_at) == (1, posted_at)
-    office.cancel(office.post("blocked"))
+    office.cancel(office.post("blocked", to="chat"))
     [trouble] = office.backlog().channels
     assert (trouble.channel, trouble.error) == ("ops", "server-error")
     assert "Check its logs" in trouble.remedy

@@ -90,6 +90,30 @@ def test_telegram_gets_escaped_text_within_its_limit(office, receiver, monkeypat
     assert request.json["text"].endswith("run-1]")
 
 
+@pytest.mark.parametrize("overflow", ["truncate", "split"])
+def test_wecom_gets_no_more_bytes_than_it_takes(office, receiver, monkeypatch, overflow):
+    monkeypatch.setattr("apprise.plugins.wecombot.NotifyWeComBot.notify_url", receiver.url)
+    office.secrets(CHAT_URL=f"wecombot://abc123?overflow={overflow}")
+
+    office.send(to="chat", title="日志", text="满" * 1500)
+
+    parts = [request.json["text"]["content"] for request in receiver.requests]
+    assert 1900 < max(len(part.encode()) for part in parts) <= 2048
+    whole = "".join(parts)
+    assert whole.count("满") == 1500 if overflow == "split" else whole.endswith("result run-1]")
+
+
+@pytest.mark.parametrize("plugin", ["dingtalk.NotifyDingTalk", "feishu.NotifyFeishu"])
+def test_a_limit_on_the_whole_request_is_met(office, receiver, monkeypatch, plugin):
+    monkeypatch.setattr(f"apprise.plugins.{plugin}.notify_url", receiver.url)
+    office.secrets(CHAT_URL=f"{plugin.partition('.')[0]}://abc12345")
+
+    office.send(to="chat", text='"满"\n' * 5000)
+
+    [request] = receiver.requests
+    assert 19000 < len(request.body) <= 20000
+
+
 def test_a_service_without_a_limit_gets_all_64_kib(office, receiver):
     office.send(to="chat", text="x" * 65536)
 

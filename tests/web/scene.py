@@ -163,9 +163,9 @@ def fill(wb, home, configure, clock, model, folder, *, hours):
 
 
 def make_trouble(wb, home, workspace):
-    """Block a queue, and fail to deliver in three ways. Returns the paths of the waiting work."""
+    """Block a queue, and leave three messages unsent. Returns the paths of the waiting work."""
     with Receiver() as receiver:
-        receiver.script(400, HANG_UP, 503)
+        receiver.script(400, HANG_UP)
         home.config_file.write_text(
             f'{home.config_file.read_text()}[channels.ops]\nwebhook = "{receiver.url}"\n'
             '[temporal]\naddress = "127.0.0.1:1"\napi_key_env = "TEMPORAL_KEY"\n'

@@ -112,7 +112,7 @@ def test_a_blocked_queue_and_failed_deliveries_show_wherever_they_matter(
     assert '<a class="onward" href="/deliveries">' in owner.get("/").text
     unsent = words(owner.get("/deliveries"))
     assert "backup-report Given up The receiver refused the message." in unsent
-    assert "on-call Waiting · next try in" in unsent
+    assert "disk-space Waiting · next try in" in unsent
 
 
 def test_a_verdict_marks_its_result_as_read_and_a_disagreement_is_shown(wb, callers):
@@ -142,6 +142,22 @@ def test_an_automation_that_only_ran_from_its_file_leads_to_its_runs(wb, callers
     wb.run(message("报告"))
 
     assert "Runs of 报告" in words(callers.bearer().get("/automations/报告"))
+
+
+def test_a_changed_address_is_told_and_one_button_sends_on(wb, configure, callers, api):
+    with Receiver() as receiver:
+        configure(f'[channels.ops]\nwebhook = "{receiver.url}"')
+        wb.apply(message("report", deliver_to="ops"))
+        configure(f'[channels.ops]\nwebhook = "{receiver.url}/new"')
+        wb.run("report"), wb.run("report")
+        owner, held = callers.bearer(), api.get("deliveries").json()["items"]
+        assert "changed channel holds back 2 messages" in words(owner.get("/"))
+        assert "Send all to the new address" in words(owner.get("/deliveries"))
+
+        owner.post(f"/deliveries/{held[0]['id']}/retry-channel")
+        wb.drain()
+
+    assert [request.path for request in receiver.requests] == ["/hook/new"] * 2
 
 
 def test_a_dead_letter_is_sent_again_from_its_page(wb, configure, callers, api):

@@ -161,7 +161,7 @@ def _faults(definition: Definition, config: Config, owner: Owner) -> Iterator[tu
         problem = "its preset or model has changed since it was applied. It still runs as it was."
         yield "drift", problem, _APPLY_AGAIN
     if not routes_are_live(definition, config, owner):
-        problem = "its owner or channel has changed, so its messages are suppressed."
+        problem = "its owner or channel has changed, so its messages are not sent."
         yield "route-gone", problem, _APPLY_AGAIN
     if not os.path.isdir(definition.workspace):  # noqa: PTH112 - Path's raises when denied.
         problem = f"its workspace, {definition.workspace}, is gone."

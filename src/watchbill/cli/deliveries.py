@@ -63,6 +63,8 @@ def retry(
         with instance.ledger.read() as tx:
             after = [review.find(tx, delivery.id) for delivery in queued]
     show(after, as_json, _print_deliveries)
+    if any(each.state is DeliveryState.PENDING and not each.reason for each in after):
+        note("Those that are pending wait for an earlier message to their channel.")
     if any(delivery.reason for delivery in after):
         raise typer.Exit(1)
 
@@ -98,10 +100,12 @@ def _choose(
         return list(dict.fromkeys(review.find(tx, typed).id for typed in ids))
     if states and not ids:
         return [found.id for found in review.listing(tx, states=_states(states), channel=channel)]
+    if channel and not ids:
+        return review.waiting_for(tx, channel)
     raise BadInput(
         "invalid-input",
         "Say which deliveries you mean, in one way.",
-        "Give ids, or else --state, such as `--state dead`, with --channel if you like.",
+        "Give ids, or else --state (such as `--state dead`), --channel, or both.",
     )
 
 

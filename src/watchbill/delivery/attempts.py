@@ -9,15 +9,17 @@ policy that blocked it, and costs nothing more until that digest changes.
 import uuid
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import sqlalchemy as sa
 
 from watchbill.base.digests import derive_id
 from watchbill.config import Config
-from watchbill.config.delivery import Channel
-from watchbill.delivery import routes
-from watchbill.delivery.messages import Letter
+from watchbill.config.delivery import INBOX, Channel
+from watchbill.config.policy import SubjectKind
+from watchbill.delivery import inbox, routes
+from watchbill.delivery.messages import Letter, Message, MessageKind
+from watchbill.delivery.ordering import Selection
 from watchbill.delivery.outbox import (
     UNFINISHED,
     DeliveryState,
@@ -30,46 +32,25 @@ from watchbill.delivery.reasons import HOPELESS, UNCLEAR, Failure, Reason
 from watchbill.ledger import Tx
 from watchbill.ledger.database import Row
 from watchbill.policy import audit, halt, owners
+from watchbill.policy.rules import Subject
 
 BACKOFF = tuple(timedelta(seconds=seconds) for seconds in (1, 10, 60, 300))
-MAX_ATTEMPTS = len(BACKOFF) + 1
+"""The last wait is repeated."""
+KEEP_TRYING = timedelta(days=3)
+MIN_ATTEMPTS = len(BACKOFF) + 1
+"""Even for a message that is older, because it was held or the machine was off."""
 LONGEST_RETRY_AFTER = timedelta(hours=1)
 
 _PASSED_OVER_PER_CLAIM = 100
 """Bounds the time for which a long run of blocked deliveries keeps the ledger's lock."""
 
-_HOLDS = (Reason.HALTED, Reason.DENIED_BY_RULE, Reason.CHANNEL_MISSING)
-_earlier = deliveries.alias("earlier")
-_AWAITS_EARLIER_REVISION = sa.exists().where(
-    _earlier.c.about == deliveries.c.about,
-    _earlier.c.kind == deliveries.c.kind,
-    _earlier.c.revision < deliveries.c.revision,
-    # Concatenation keeps the planner on the index of `about`, and off those of the whole queue.
-    _earlier.c.channel + "" == deliveries.c.channel,
-    sa.or_(_earlier.c.due_at.is_not(None), _earlier.c.held_under.is_not(None)),
-)
+_HOLDS = (Reason.HALTED, Reason.DENIED_BY_RULE, Reason.CHANNEL_MISSING, Reason.CHANNEL_CHANGED)
 _IS_DUE = deliveries.c.due_at <= sa.bindparam("now")
 _IS_HELD = deliveries.c.held_under.is_not(None)
 _IS_LAPSED = sa.and_(deliveries.c.state == DeliveryState.ATTEMPTING, _IS_DUE)
 _GLANCE = sa.select(
     sa.exists().where(deliveries.c.state.in_(UNFINISHED), _IS_DUE), sa.exists().where(_IS_HELD)
 )
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Which deliveries to attempt: those due by a time, and perhaps only about certain ids."""
-
-    due_by: datetime
-    about: Collection[str] | None = None
-
-    def condition(self) -> sa.ColumnElement[bool]:
-        return sa.and_(
-            deliveries.c.due_at <= self.due_by,
-            deliveries.c.token.is_(None),
-            sa.true() if self.about is None else deliveries.c.about.in_(self.about),
-            ~_AWAITS_EARLIER_REVISION,
-        )
 
 
 @dataclass(frozen=True)
@@ -101,7 +82,8 @@ def reap(tx: Tx, config: Config) -> None:
             settings and settings.webhook and routes.is_live(route_of(row), config, owner)
         )
         failure = Failure(Reason.INTERRUPTED)
-        _fail(tx, row.id, row.token, row.attempts, failure, repeatable=same_webhook)
+        age = tx.now - row.posted_at
+        _fail(tx, row.id, row.token, row.attempts, age, failure, repeatable=same_webhook)
 
 
 def release_held(tx: Tx, config: Config) -> None:
@@ -111,8 +93,13 @@ def release_held(tx: Tx, config: Config) -> None:
 
 
 def due_channels(tx: Tx, selection: Selection) -> list[str]:
-    query = sa.select(deliveries.c.channel).where(selection.condition()).distinct()
-    return [row.channel for row in tx.rows(query)]
+    """Those on which a delivery can be attempted now."""
+    return _channels(tx, selection.has_its_turn(tx.now))
+
+
+def queued_channels(tx: Tx, selection: Selection) -> list[str]:
+    """Those with a delivery that is due, even if it waits for another."""
+    return _channels(tx, selection.is_due())
 
 
 def claim(tx: Tx, config: Config, channel: str, selection: Selection) -> Attempt | None:
@@ -120,7 +107,7 @@ def claim(tx: Tx, config: Config, channel: str, selection: Selection) -> Attempt
 
     Those before it are suppressed or held on the way. None does not mean that nothing is due.
     """
-    due = deliveries.select().where(deliveries.c.channel == channel, selection.condition())
+    due = deliveries.select().where(deliveries.c.channel == channel, selection.has_its_turn(tx.now))
     oldest = due.order_by(deliveries.c.seq).limit(1)
     for _ in range(_PASSED_OVER_PER_CLAIM):
         row = tx.row(oldest)
@@ -135,13 +122,20 @@ def record(tx: Tx, attempt: Attempt, failure: Failure | None) -> None:
     """Store an attempt's outcome, unless its lease was reaped in the meantime."""
     delivery_id = attempt.letter.id
     if failure:
-        repeatable = bool(attempt.settings.webhook)
-        _fail(tx, delivery_id, attempt.token, attempt.number, failure, repeatable=repeatable)
+        repeatable, age = bool(attempt.settings.webhook), tx.now - attempt.letter.posted_at
+        _fail(tx, delivery_id, attempt.token, attempt.number, age, failure, repeatable=repeatable)
     else:
         accept = move(tx, DeliveryState.ACCEPTED, reason=None)
         tx.execute(
             accept.where(deliveries.c.id == delivery_id, deliveries.c.token == attempt.token)
         )
+        if attempt.letter.kind is MessageKind.RESULT:
+            inbox.mark_result_read(tx, attempt.letter.about)
+
+
+def _channels(tx: Tx, condition: sa.ColumnElement[bool]) -> list[str]:
+    query = sa.select(deliveries.c.channel).where(condition).distinct()
+    return [row.channel for row in tx.rows(query)]
 
 
 def _admit(tx: Tx, config: Config, row: Row) -> Attempt | None:
@@ -157,8 +151,13 @@ def _admit(tx: Tx, config: Config, row: Row) -> Attempt | None:
     if settings is None:
         become(DeliveryState.PENDING, reason=Reason.CHANNEL_MISSING, held_under=_policy(tx, config))
         return None
-    if not routes.is_live(route, config, owners.current(tx)):
+    owner = owners.current(tx)
+    if routes.is_for_former_owner(route, config, owner):
         become(DeliveryState.SUPPRESSED, reason=Reason.ROUTE_GONE)
+        return None
+    if not routes.is_live(route, config, owner):
+        become(DeliveryState.PENDING, reason=Reason.CHANNEL_CHANGED, held_under=_policy(tx, config))
+        _tell_of_change(tx, config, route)
         return None
     decision = routes.may_send(tx, config, letter.sender, row.channel)
     if not decision.allowed:
@@ -177,16 +176,40 @@ def _admit(tx: Tx, config: Config, row: Row) -> Attempt | None:
     return attempt
 
 
+def _tell_of_change(tx: Tx, config: Config, old: routes.Route) -> None:
+    """Once for each new address, and in the inbox, since the channel is what is in doubt."""
+    name = old.channel
+    notice = Message(
+        kind=MessageKind.NOTICE,
+        about=f"channel:{name}#{derive_id(routes.destination(name, config))}",
+        sender=Subject(SubjectKind.SYSTEM, "deliveries", old.workspace),
+        route=routes.route_to(INBOX, config, owners.current(tx), old.workspace, old.preset),
+        title=f"Messages to {name} are held",
+        text=f"The address of the channel {name} has changed. To send them to the new one, run"
+        f" `watchbill deliveries retry --channel {name}`. Apply its automations again, so that"
+        " later ones are not held.",
+    )
+    inbox.put(tx, [notice])
+
+
 def _fail(
-    tx: Tx, delivery_id: str, token: str, number: int, failure: Failure, *, repeatable: bool
+    tx: Tx,
+    delivery_id: str,
+    token: str,
+    number: int,
+    age: timedelta,
+    failure: Failure,
+    *,
+    repeatable: bool,
 ) -> None:
     """`repeatable` says that the receiver can drop a duplicate."""
     unclear = failure.reason in UNCLEAR
     hopeless = failure.reason in HOPELESS or (unclear and not repeatable)
-    if hopeless or number >= MAX_ATTEMPTS:
+    if hopeless or (number >= MIN_ATTEMPTS and age >= KEEP_TRYING):
         change = move(tx, DeliveryState.UNKNOWN if unclear else DeliveryState.DEAD)
     else:
-        wait = max(BACKOFF[number - 1], min(failure.retry_after, LONGEST_RETRY_AFTER))
+        backoff = BACKOFF[min(number, len(BACKOFF)) - 1]
+        wait = max(backoff, min(failure.retry_after, LONGEST_RETRY_AFTER))
         change = move(tx, DeliveryState.RETRY_WAIT, due_at=tx.now + wait)
     fenced = change.where(deliveries.c.id == delivery_id, deliveries.c.token == token)
     tx.execute(fenced.values(reason=failure.reason))
@@ -204,7 +227,8 @@ def _letter(row: Row) -> Letter:
 def _policy(tx: Tx, config: Config) -> str:
     halted = halt.current(tx) is not None
     rules = (rule.model_dump_json() for rule in config.rules)
-    return derive_id(str(halted), *rules, *sorted(config.channels))
+    channels = (f"{name} {routes.destination(name, config)}" for name in sorted(config.channels))
+    return derive_id(str(halted), *rules, *channels)
 
 
 def _held_under_old_policy(tx: Tx, config: Config) -> sa.ColumnElement[bool]:

@@ -35,7 +35,7 @@ class Backlog:
     waiting: int
     """Queued, in flight or between attempts, and not blocked."""
     blocked: int
-    """Held by the halt, a deny rule or a missing channel."""
+    """Held by the halt, a deny rule, or a channel that is missing or has changed."""
     dead: int
     unknown: int
     incident_notices: int

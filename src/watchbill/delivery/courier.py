@@ -11,7 +11,8 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from watchbill.delivery import attempts, channels
-from watchbill.delivery.attempts import Attempt, Selection
+from watchbill.delivery.attempts import Attempt
+from watchbill.delivery.ordering import Selection
 from watchbill.delivery.reasons import Failure
 from watchbill.instance import Instance
 from watchbill.ledger import LedgerUnavailable
@@ -49,7 +50,7 @@ class Courier:
                     threading.Thread(target=self._run_lane, args=[first], daemon=True).start()
 
     def flush(self, about: Collection[str] | None = None) -> None:
-        """Attempt once what is due now, or only messages `about` these ids, and wait for that."""
+        """Attempt once what is due now, or as far as the messages `about` these ids, and wait."""
         if about is None:
             self._flush(None)
             return
@@ -104,8 +105,9 @@ class Courier:
                 self._changed.notify_all()
 
     def _flush(self, about: frozenset[str] | None) -> None:
-        with self._instance.ledger.read() as tx:
-            has_work = attempts.has_work(tx, self._instance.config.latest(), busy=())
+        config = self._instance.config.latest()
+        with self._changed, self._instance.ledger.read() as tx:
+            has_work = bool(self._in_flight) or attempts.has_work(tx, config, busy=())
         if has_work:
             self._empty_all(*self._prepare(about))
         # A tick may have been quicker to claim some of them.
@@ -128,12 +130,20 @@ class Courier:
             while True:
                 if attempt := self._claim(channel, selection):
                     self._perform(attempt)
-                    continue
-                with self._instance.ledger.read() as tx:
-                    if channel not in attempts.due_channels(tx, selection):
-                        return
+                elif not self._await_turn(channel, selection):
+                    return
         except Exception as error:
             _report(error)
+
+    def _await_turn(self, channel: str, selection: Selection) -> bool:
+        """Wait for a send of this courier's that is ahead. False if nothing is left to attempt."""
+        with self._changed:
+            ahead = {one for one in self._in_flight if one.channel == channel}
+            with self._instance.ledger.read() as tx:
+                look = attempts.queued_channels if ahead else attempts.due_channels
+                if channel not in look(tx, selection):
+                    return False
+            return self._changed.wait_for(lambda: ahead.isdisjoint(self._in_flight))
 
     def _prepare(self, about: frozenset[str] | None) -> tuple[Selection, list[str]]:
         """Settle lapsed leases and old holds, and find the channels with something due now."""
@@ -142,7 +152,7 @@ class Courier:
             attempts.reap(tx, config)
             attempts.release_held(tx, config)
             selection = Selection(tx.now, about)
-            return selection, attempts.due_channels(tx, selection)
+            return selection, attempts.queued_channels(tx, selection)
 
     def _claim(self, channel: str, selection: Selection | None) -> Attempt | None:
         config = self._instance.config.latest()

@@ -42,15 +42,15 @@ def findings(backlog: Backlog, *, daemon_alive: bool) -> Iterator[Finding]:
     if backlog.blocked:
         yield Finding(
             code="deliveries-blocked",
-            message=f"The halt, a deny rule or a missing channel holds back"
+            message=f"The halt, a deny rule or a missing or changed channel holds back"
             f" {count(backlog.blocked, 'message')}.",
-            remedy="Run `watchbill unhalt` or fix config.toml, and they are sent.",
+            remedy="`watchbill deliveries` says which, and how to send them on.",
         )
     if backlog.dead:
         yield Finding(
             code="dead-letters",
             message=f"Sending was given up for {count(backlog.dead, 'message')}.",
-            remedy=f"Mend the channel. Then run {_SETTLE.format('dead')}",
+            remedy=f"Fix the channel. Then run {_SETTLE.format('dead')}",
         )
     if backlog.unknown:
         yield Finding(

@@ -15,5 +15,10 @@ def page_of(kind: MessageKind, about: str, sender_id: str) -> str:
             return f"/proposals/{topic}"
         case MessageKind.INCIDENT:
             return f"/automations/{topic}"
-    notices = {"runbooks": f"/runbooks/{topic}", "learning": "/guidance", "goals": "/goals"}
+    notices = {
+        "runbooks": f"/runbooks/{topic}",
+        "learning": "/guidance",
+        "goals": "/goals",
+        "deliveries": "/deliveries",
+    }
     return notices.get(sender_id, "/inbox")

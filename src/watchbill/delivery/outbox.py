@@ -105,7 +105,7 @@ def sender_of(row: Row) -> Subject:
 def post(tx: Tx, config: Config, messages: Sequence[Message]) -> None:
     """Queue messages in the caller's transaction. Posting one twice is harmless.
 
-    Everything but a result also goes to the inbox, which no broken route or channel can block.
+    All but a suppressed result also go to the inbox, which no broken channel can block.
     """
     if not messages:
         return
@@ -115,16 +115,16 @@ def post(tx: Tx, config: Config, messages: Sequence[Message]) -> None:
     owner = owners.current(tx)
     rows, for_inbox = [], []
     for message in fresh.values():
-        route = message.route
-        has_a_way = routes.is_live(route, config, owner) or routes.is_missing(route, config)
-        gone = None if has_a_way else Reason.ROUTE_GONE
+        gone = (
+            Reason.ROUTE_GONE if routes.is_for_former_owner(message.route, config, owner) else None
+        )
         if reason := message.suppress or gone:
             state = DeliveryState.SUPPRESSED
         elif message.route.channel == INBOX:
             state = DeliveryState.ACCEPTED
         else:
             state = DeliveryState.PENDING
-        if state is DeliveryState.ACCEPTED or message.kind is not MessageKind.RESULT:
+        if state is not DeliveryState.SUPPRESSED or message.kind is not MessageKind.RESULT:
             for_inbox.append(message)
         rows.append(_row(tx, message, state, reason))
     tx.insert(deliveries, rows)

@@ -36,6 +36,7 @@ class Reason(StrEnum):
     HALTED = "halted"
     DENIED_BY_RULE = "denied-by-rule"
     CHANNEL_MISSING = "channel-missing"
+    CHANNEL_CHANGED = "channel-changed"
     ROUTE_GONE = "route-gone"
     CANCELLED = "cancelled"
 
@@ -103,6 +104,8 @@ _REMEDIES: dict[str, str] = {
     Reason.HALTED: "Watchbill is halted. Run `watchbill unhalt` when it is safe.",
     Reason.DENIED_BY_RULE: "A rule in config.toml denies the send. Change or remove that rule.",
     Reason.CHANNEL_MISSING: "config.toml has no such channel. Put it back, or cancel the messages.",
+    Reason.CHANNEL_CHANGED: "The channel's address has changed. `watchbill deliveries retry"
+    " --channel NAME` sends its messages to the new one. Then apply its automations again.",
     Reason.ROUTE_GONE: "The owner or the channel's destination has changed. Retry it to send it to"
     " the channel as it is now, and apply its automation again.",
 }

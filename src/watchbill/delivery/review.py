@@ -70,6 +70,12 @@ def unsettled(tx: Tx, limit: int, *, after: str | None = None) -> list[Delivery]
     return [_delivery(row) for row in tx.rows(query)]
 
 
+def waiting_for(tx: Tx, channel: str) -> list[str]:
+    """The ids of those that are queued or held for a channel."""
+    states = [DeliveryState.PENDING, DeliveryState.RETRY_WAIT]
+    return [each.id for each in listing(tx, states=states, channel=channel)]
+
+
 def find(tx: Tx, typed: str) -> Delivery:
     return _delivery(_row(tx, typed))
 
@@ -87,6 +93,7 @@ def retry(tx: Tx, config: Config, typed: str) -> Delivery:
         inbox.put(tx, [message])
         change = move(tx, DeliveryState.ACCEPTED)
     else:
+        _end_waits_ahead(tx, row)
         change = move(tx, DeliveryState.PENDING, due_at=tx.now)
     afresh = change.values(authority=route.authority, attempts=0, reason=None)
     return _apply(tx, row, "retry", afresh)
@@ -134,6 +141,17 @@ def _at_rest(tx: Tx, config: Config, typed: str) -> Row:
         message = f"Delivery {row.id} has arrived."
         raise Refused("already-delivered", message, "There is nothing to retry or cancel.")
     return row
+
+
+def _end_waits_ahead(tx: Tx, row: Row) -> None:
+    """It goes in its turn, so to send it now is to try those before it now."""
+    ahead = deliveries.update().where(
+        deliveries.c.state == DeliveryState.RETRY_WAIT,
+        deliveries.c.due_at > tx.now,
+        deliveries.c.channel == row.channel,
+        deliveries.c.seq < row.seq,
+    )
+    tx.execute(ahead.values(due_at=tx.now))
 
 
 def _require_text(row: Row) -> None:

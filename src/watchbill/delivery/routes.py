@@ -25,7 +25,7 @@ def route_to(channel: str, config: Config, owner: Owner, workspace: str, preset:
         remedy = suggest(channel, [INBOX, *config.channels])
         message = f"There is no channel {channel!r} in config.toml."
         raise BadInput("unknown-channel", message, remedy)
-    authority = _authority(channel, config, owner, workspace, preset)
+    authority = _authority(channel, config, owner.version, workspace, preset)
     return Route(channel=channel, workspace=workspace, preset=preset, authority=authority)
 
 
@@ -36,14 +36,19 @@ def notice_route(tx: Tx, config: Config, workspace: str, preset: str) -> Route:
 
 def is_live(route: Route, config: Config, owner: Owner) -> bool:
     """Whether the route still leads to the same owner at the same destination."""
-    return route.authority == _authority(
-        route.channel, config, owner, route.workspace, route.preset
-    )
+    return _was_made_for(route, config, owner.version)
 
 
-def is_missing(route: Route, config: Config) -> bool:
-    """Whether its channel has left the configuration. It may come back, so messages wait."""
-    return route.channel != INBOX and route.channel not in config.channels
+def is_for_former_owner(route: Route, config: Config, owner: Owner) -> bool:
+    """Whether its owner has changed, and its destination has not."""
+    return any(_was_made_for(route, config, version) for version in range(owner.version))
+
+
+def destination(channel: str, config: Config) -> str:
+    """It may hold a token, so only a digest of it is ever stored."""
+    settings = config.channels.get(channel)
+    # An Apprise URL is itself a secret, so the name of its variable stands for the destination.
+    return f"{settings.webhook} {settings.apprise_env}" if settings else ""
 
 
 def may_send(
@@ -58,8 +63,11 @@ def may_send(
     return decide_granted(request, halted=halt.current(tx) is not None, rules=config.rules)
 
 
-def _authority(channel: str, config: Config, owner: Owner, workspace: str, preset: str) -> str:
-    settings = config.channels.get(channel)
-    # An Apprise URL is itself a secret, so the name of its variable stands for the destination.
-    destination = f"{settings.webhook} {settings.apprise_env}" if settings else ""
-    return derive_id(str(owner.version), workspace, preset, channel, destination)
+def _was_made_for(route: Route, config: Config, owner_version: int) -> bool:
+    return route.authority == _authority(
+        route.channel, config, owner_version, route.workspace, route.preset
+    )
+
+
+def _authority(channel: str, config: Config, version: int, workspace: str, preset: str) -> str:
+    return derive_id(str(version), workspace, preset, channel, destination(channel, config))

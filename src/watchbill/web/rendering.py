@@ -40,6 +40,7 @@ _OWN_PAGE = re.compile(r"/(?![/\\])[!-~]*")
 _SETTLED_AT = {
     **dict.fromkeys(("circuit-open", "incident-open"), "/incidents"),
     **dict.fromkeys(("dead-letters", "deliveries-unknown", "notices-pending"), "/deliveries"),
+    "deliveries-blocked": "/deliveries",
     "proposals-pending": "/proposals",
 }
 """By the code of a finding, the page whose buttons answer it."""

@@ -30,6 +30,21 @@ def test_each_event_is_sent_and_a_failed_notice_undoes_nothing(project, configur
     assert len(bodies[2]) < 4000
 
 
+def test_a_notice_does_not_pass_one_that_failed(project, configure, clock):
+    with Receiver() as receiver:
+        configure(f'[runbooks]\ndeliver_to = "ops"\n[channels.ops]\nwebhook = "{receiver.url}"')
+        receiver.script(502)
+        project.begin()
+        project.checkpoint()
+        project.pause()
+        project.resume()
+        clock.advance("1s")
+        project.pause(blocked=True)
+
+    events = [each.json["data"]["title"].partition(": ")[2] for each in receiver.requests]
+    assert events == [*["milestone verified"] * 2, "awaiting instruction", "blocked"]
+
+
 def test_with_no_outside_channel_the_text_is_handed_to_the_agent(project, configure):
     configure('[runbooks]\nnotification_tools = ["notify_feishu"]')
     project.begin()

@@ -75,6 +75,7 @@ def _notify_all(services: list[NotifyBase], letter: Letter) -> Reason | None:
 
 def _notify(service: NotifyBase, letter: Letter) -> Reason | None:
     title, text = plain.title_for(service, letter), plain.text_for(service, letter)
+    plain.size_parts(service, title + text)
     with muted() as complaints:
         if Apprise(service).notify(text, title, body_format=NotifyFormat.TEXT):
             return None

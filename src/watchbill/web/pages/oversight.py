@@ -37,6 +37,15 @@ def retry(parts: Parts, id: str, back: Back = "/") -> Response:
     return go_to(back, "queued")
 
 
+@router.post("/deliveries/{id}/retry-channel")
+def retry_channel(parts: Parts, id: str, back: Back = "/") -> Response:
+    config = parts.instance.config.load()
+    with parts.instance.ledger.write() as tx:
+        waiting = review.waiting_for(tx, review.find(tx, id).channel)
+        review.retry_each(tx, config, waiting, skip_refused=True)
+    return go_to(back, "queued")
+
+
 @router.post("/deliveries/{id}/cancel")
 def give_up(parts: Parts, id: str, back: Back = "/") -> Response:
     config = parts.instance.config.load()
