@@ -11,6 +11,7 @@ from watchbill.app import automatic_backups, backups
 from watchbill.app.assembly import Assembly
 from watchbill.app.console import Console
 from watchbill.app.maintenance import Chore, Maintenance
+from watchbill.app.pruning import DailyPruning
 from watchbill.automations.dispatch import requests
 from watchbill.automations.engine import Engine
 from watchbill.automations.events import files
@@ -47,6 +48,7 @@ class Daemon:
                 Chore("polls", _TEND_EVENTS_EVERY, self._polls.start_due),
                 Chore("watched files", _TEND_EVENTS_EVERY, self._files.tend),
                 Chore("backups", _CHECK_BACKUPS_EVERY, lambda: automatic_backups.tend(instance)),
+                Chore("pruning", timedelta(minutes=1), DailyPruning(instance).tend),
                 # With the duty token in the file itself, a copy over that file is noticed.
                 Chore("the ledger's file", timedelta(minutes=1), instance.ledger.checkpoint),
             ]

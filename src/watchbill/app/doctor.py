@@ -12,6 +12,7 @@ from watchbill.app import (
     automatic_backups,
     backups,
     console,
+    growth,
     health,
     pinned_workflows,
     sandbox_checks,
@@ -71,7 +72,7 @@ def examine(assembly: Assembly) -> Health:
 def _examine(assembly: Assembly) -> Health:
     instance, home = assembly.instance, assembly.instance.home
     with instance.ledger.read() as tx:
-        report = health.report(tx)
+        report = health.report(tx).but(ledger=growth.measure(tx))
     try:
         setup = list(_setup(assembly))
     except BadInput as error:  # config.toml or secrets.env, on which the other checks depend.
@@ -93,7 +94,7 @@ def _without_ledger(home: Home) -> Health:
     is_new = not (config.latest().temporal or home.has_had_a_ledger())
     moot = {backups.DAMAGED} if is_new else {backups.DAMAGED, "no-daemon"}
     kept = [finding for finding in report.findings if finding.code not in moot]
-    return report.model_copy(update={"findings": ()}).adding(kept)
+    return report.model_copy(update={"findings": (), "ledger": None}).adding(kept)
 
 
 def _damage(home: Home) -> Iterator[Finding]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from watchbill.app.growth import LedgerSize
 from watchbill.automations.views import health as scheduler_health
 from watchbill.automations.views.health import SchedulerCounters
 from watchbill.base.findings import Finding
@@ -28,6 +29,8 @@ class Health(Record):
     verdicts: VerdictBacklog
     recovery: RecoveryCounters
     pending_proposals: int
+    ledger: LedgerSize | None = None
+    """Only `doctor` measures it."""
 
     def adding(self, more: list[Finding]) -> "Health":
         findings = sorted([*self.findings, *more], key=lambda finding: not finding.needs_owner)

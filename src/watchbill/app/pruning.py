@@ -8,6 +8,7 @@ from watchbill.automations.runs import journal, payloads, results, texts
 from watchbill.base.home import Home
 from watchbill.changes import keeping, store
 from watchbill.delivery import inbox, outbox
+from watchbill.instance import Instance
 from watchbill.learning.goals import goal
 from watchbill.learning.preferences import changes as preferences
 from watchbill.ledger import Ledger, Tx
@@ -31,13 +32,28 @@ class Pruned:
     """These go when they have expired, whatever `before` is."""
 
 
-def prune(ledger: Ledger, home: Home, older_than: timedelta) -> Pruned:
+class DailyPruning:
+    """The daemon's own pruning, which happens only where `prune_after` asks for it."""
+
+    def __init__(self, instance: Instance) -> None:
+        self._instance = instance
+        self._next_at = float("-inf")
+
+    def tend(self) -> None:
+        instance = self._instance
+        age, now = instance.config.latest().prune_after, instance.clock.monotonic()
+        if age and now >= self._next_at:
+            prune(instance.ledger, instance.home, age, actor="daemon")
+            self._next_at = now + timedelta(days=1).total_seconds()
+
+
+def prune(ledger: Ledger, home: Home, older_than: timedelta, *, actor: str = audit.OWNER) -> Pruned:
     from watchbill.workflows.results.store import prune_runs
 
     with ledger.write() as tx:
         before = tx.now - older_than
         detail = f"before {before:%Y-%m-%dT%H:%M:%SZ}"
-        audit.record(tx, [audit.Event(audit.OWNER, "prune", "results", "done", detail)])
+        audit.record(tx, [audit.Event(actor, "prune", "results", "done", detail)])
 
     def in_batches(delete: Callable[[Tx, datetime, int], int]) -> int:
         total, deleted = 0, _BATCH

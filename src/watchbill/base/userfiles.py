@@ -14,6 +14,12 @@ from pydantic_core import ErrorDetails
 from watchbill.base.errors import BadInput
 from watchbill.base.records import MAX_PROBLEMS
 
+MAX_TOML_DEPTH = 200
+_LONG_DOTTED_KEY = re.compile(
+    rf"""^[ \t\[]*+(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){{{MAX_TOML_DEPTH}}}""",
+    re.M,
+)
+"""Refused unparsed, since tomllib's time and memory grow with the square of a key's parts."""
 MAX_FILE_BYTES = 1024 * 1024
 NOTHING_CHANGED = "Nothing was changed."
 
@@ -158,13 +164,34 @@ def read_toml(path: Path) -> tuple[dict[str, Any], Source]:
 
 
 def parse_toml(text: str, name: str) -> tuple[dict[str, Any], Source]:
+    too_deep = BadInput(
+        "invalid-toml", f"{name} is nested too deeply.", "Flatten its lists and tables."
+    )
+    if _LONG_DOTTED_KEY.search(text):
+        raise too_deep
     try:
-        return tomllib.loads(text), Source(name, text)
+        data = tomllib.loads(text)
     except ValueError as error:
         place = re.search(r"at line (\d+)", str(error))
         slip = remedy_for_line(text, int(place[1])) if place else None
         remedy = slip or 'Fix that line. Text needs quotes, as in: every = "1h"'
         raise BadInput("invalid-toml", f"{name} is not valid TOML: {error}.", remedy) from error
     except RecursionError:
-        message = f"{name} is nested too deeply."
-        raise BadInput("invalid-toml", message, "Flatten its lists and tables.") from None
+        raise too_deep from None
+    if _is_too_deep(data):
+        raise too_deep
+    return data, Source(name, text)
+
+
+def _is_too_deep(data: object) -> bool:
+    level = [data]
+    for _ in range(MAX_TOML_DEPTH):
+        inside = (
+            each.values() if isinstance(each, dict) else each
+            for each in level
+            if isinstance(each, dict | list)
+        )
+        level = [value for values in inside for value in values]
+        if not level:
+            return False
+    return True

@@ -84,6 +84,10 @@ def _print_health(report: "Health") -> None:
     if scheduler.daemon_alive:
         due = f" Next slot: {local(scheduler.next_due_at)}." if scheduler.next_due_at else ""
         say(f"The daemon is alive: {scheduler.active} running, {scheduler.queued} queued.{due}")
+    if ledger := report.ledger:
+        daily = ledger.bytes_a_day
+        growth = f", and has grown by {daily / 1e6:,.2f} MB a day on average" if daily else ""
+        say(f"The ledger takes {ledger.size_bytes / 1e6:,.1f} MB{growth}.")
     say("Nothing needs you." if report.ready else "Something needs you.")
 
 

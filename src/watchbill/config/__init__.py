@@ -19,7 +19,7 @@ from watchbill.base.records import Form, Name, key_error
 from watchbill.base.userfiles import Source, read_toml, user_path
 from watchbill.config.agents import Preset, Provider
 from watchbill.config.automations import Heartbeat, Proposals, built_in_budgets
-from watchbill.config.backups import Backups
+from watchbill.config.backups import Backups, Retention
 from watchbill.config.code_hosts import CodeHostSettings
 from watchbill.config.delivery import INBOX, Channel, WebAddress
 from watchbill.config.fleet import Temporal
@@ -54,6 +54,7 @@ class Config(Form):
     proposals: Proposals = Field(default_factory=Proposals)
     heartbeat: Heartbeat | None = None
     backups: Backups = Field(default_factory=Backups)
+    prune_after: Retention | None = None
     goals: Goals = Field(default_factory=Goals)
     recovery: RecoveryJobs = {}
     runbooks: Runbooks = Field(default_factory=Runbooks)

@@ -54,6 +54,11 @@ def record(tx: Tx, events: Sequence[Event]) -> None:
     tx.insert(audit, rows, at=tx.now)
 
 
+def began_at(tx: Tx) -> datetime | None:
+    first = tx.row(sa.select(audit.c.at).order_by(audit.c.seq).limit(1))
+    return first.at if first else None
+
+
 def entries(tx: Tx, limit: int, *, after: int | None = None) -> list[AuditEntry]:
     """Newest first, going on after the entry with the number `after`."""
     query = audit.select().order_by(audit.c.seq.desc()).limit(limit)
