@@ -47,6 +47,7 @@ def test_three_pdfs_of_twenty_pages_work_with_the_long_workflow(scripted):
         pages[16][0] = claim
         write_pdf(scripted.workspace / f"{name}.pdf", pages)
         scripted.facts[claim] = [fact("p97", claim), fact("p2", "An invented quote.")]
+    scripted.facts[filler[:40]] = []  # For the parts that hold no claim.
     scripted.inputs["materials"] = ["*.pdf"]
 
     run = scripted.run(workflow="source-brief-long").run
