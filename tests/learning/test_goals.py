@@ -125,7 +125,9 @@ def test_all_goals_share_one_budget(owner, drafting):
 
     owner.later("30s")
 
-    assert (responses(owner), len(owner.model.requests)) == ([("failed", "budget-spent")], 1)
+    shown = [owner.cli.json("goal show", id)["responses"] for id in ("launch", "other")]
+    assert sorted(response["code"] for (response,) in shown) == ["budget-spent", "ok"]
+    assert len(owner.model.requests) == 1
 
 
 def test_a_deny_rule_prevents_the_call(owner, drafting):

@@ -24,7 +24,7 @@ from watchbill.base.files import write_file
 from watchbill.base.home import Home
 from watchbill.base.locks import locked
 from watchbill.changes.preparing.dependencies import is_environment
-from watchbill.changes.trees import Tree, commit_of, folders_above
+from watchbill.changes.trees import IDENTITY, TIMELESS, Tree, commit_of, folders_above
 
 MAX_FILES = 200_000
 MAX_BYTES = 1024**3
@@ -153,7 +153,8 @@ class Snapshots:
             self._git("update-index", "-z", "--force-remove", "--stdin", feed=b"\0".join(gone))
         adding = ("update-index", "-z", "--add", "--remove", "--replace", "--stdin")
         self._git(*adding, feed=b"\0".join(files))
-        return Tree(self.store, commit_of(self.store, self._git("write-tree").decode().strip()))
+        making = ("commit-tree", "--no-gpg-sign", self._git("write-tree").decode().strip())
+        return Tree(self.store, git.ask(self.store, *making, **IDENTITY, **TIMELESS))
 
     def _begin(self) -> list[str]:
         """Get the repository ready, and return what git ignores."""

@@ -12,6 +12,8 @@ from typing import NamedTuple
 from watchbill.base import git
 
 LINK, SUBMODULE = "120000", "160000"
+TIMELESS = {f"GIT_{role}_DATE": "@0 +0000" for role in ("AUTHOR", "COMMITTER")}
+"""For a commit whose id must depend on its files alone."""
 IDENTITY = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")

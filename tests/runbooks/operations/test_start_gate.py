@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.runbooks.project import CHECK, CONTRACT, M1, draft_of, refusal
+from watchbill.base import git
 from watchbill.base.errors import BadInput
 from watchbill.base.secrets import Secrets
 from watchbill.policy import owners, proposals
@@ -154,3 +155,10 @@ def test_any_layout_gives_the_same_contract(text):
 def test_a_bad_draft_is_refused_with_its_cause(text, words):
     with pytest.raises(BadInput, match=re.escape(words)):
         parse(text)
+
+
+def test_the_same_files_give_the_same_challenge_at_another_time(project, monkeypatch):
+    first = project.prepare()
+    monkeypatch.setitem(git._ENVIRONMENT, "GIT_COMMITTER_DATE", "2030-01-01T00:00:00Z")
+
+    assert start.prepare(project.handle).challenge == first

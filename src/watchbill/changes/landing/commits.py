@@ -8,10 +8,9 @@ from pathlib import Path
 from watchbill.base import git
 from watchbill.base.errors import Refused
 from watchbill.base.phrases import some
-from watchbill.changes.trees import IDENTITY
+from watchbill.changes.trees import IDENTITY, TIMELESS
 
 _CONFLICT, _BAD_USAGE = 1, 129
-_TIMELESS = {f"GIT_{role}_DATE": "@0 +0000" for role in ("AUTHOR", "COMMITTER")}
 
 
 class Conflict(Refused):
@@ -44,7 +43,7 @@ def applied(repository: Path, old: str, new: str, onto: str) -> str:
 
     def stand_in(commit: str, *parent: str) -> str:  # Git 2.39 cannot be told a merge's base.
         making = ("commit-tree", "--no-gpg-sign", *parent, "-m", "", f"{commit}^{{tree}}")
-        return git.ask(repository, *making, **IDENTITY, **_TIMELESS)
+        return git.ask(repository, *making, **IDENTITY, **TIMELESS)
 
     if onto == old:
         return files_of(repository, new)
