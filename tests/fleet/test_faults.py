@@ -15,7 +15,7 @@ import pytest
 from tests.fleet.servers import PostgresCluster
 from tests.support.automations import agent, provider
 from tests.support.commands import Processes, wait_until
-from tests.support.model_server import hold, say
+from tests.support.model_server import asked_in, hold, say
 from watchbill import Watchbill
 from watchbill.automations.runs import history
 
@@ -51,7 +51,7 @@ class Witness:
 
     def __call__(self, request):
         run, worker = re.search(r"run=(\w+) worker=(\d)", request.prompt).groups()
-        job, began = request.prompt.split()[-1], time.monotonic()
+        job, began = asked_in(request.prompt).split()[-1], time.monotonic()
         self.begun.append((job, run, int(worker)))
         if job not in STEADY:
             return hold(say(f"Result of {run}"))

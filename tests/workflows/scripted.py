@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import subprocess
 import sys
 from uuid import uuid4
@@ -83,7 +84,11 @@ class ScriptedWorkflows:
 
     def configure(self, more=""):
         lab = f'[providers.lab]\nbase_url = "{self.model.url}"\n{more}'
-        self.home.config_file.write_text(f'default_model = "lab:scripted"\n{lab}')
+        file = self.home.config_file
+        database = "".join(
+            re.findall(r"\Adatabase = .*\n", file.read_text() if file.exists() else "")
+        )
+        file.write_text(f'{database}default_model = "lab:scripted"\n{lab}')
 
     @property
     def asked(self):
