@@ -10,7 +10,7 @@ from tests.fleet.servers import TemporalServer
 from tests.support.automations import ByHand, agent, message, outcomes, reasons, routine
 from tests.support.commands import PATIENCE, wait_until
 from tests.support.mcp_servers import mcp_json
-from tests.support.model_server import call, hold, say
+from tests.support.model_server import asked_in, call, hold, say
 from tests.support.repositories import commit
 from watchbill.automations.scheduler.jobs import Jobs
 
@@ -294,7 +294,7 @@ def test_a_worker_out_of_contact_calls_no_tool_and_a_forgotten_attempt_is_not_re
 def test_payloads_stay_within_the_servers_limit(fleet, model, workspace, tmp_path):
     (workspace / "notes.txt").write_text("长" * 20_000)
     steps = {"Read.": [READ, say("Short.")], "Talk.": [say("长" * 20_000)]}
-    model.script(lambda request: steps[request.prompt].pop(0))
+    model.script(lambda request: steps[asked_in(request.prompt)].pop(0))
     with TemporalServer(tmp_path, settings=["limit.blobSize.error=50000"]) as server:
         fleet.use(server)
         fleet.worker()

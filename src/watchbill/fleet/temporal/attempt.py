@@ -210,7 +210,7 @@ class Attempt:
         if receipt.failure and receipt.failure.code == CancelReason.LEASE_LOST:
             changes["failure"] = _out_of_contact(receipt.failure.phase).failure
         elif receipt.failure and receipt.failure.failure_class is FailureClass.CONFIGURATION:
-            changes["failure"] = _to_mend_here(receipt.failure, self._handover.queue)
+            changes["failure"] = _to_fix_here(receipt.failure, self._handover.queue)
         bare = Report(receipt=receipt.model_copy(update=changes), calls=self._reported_calls())
         room = self._handover.service.max_payload_bytes - pack(bare).payload.ByteSize()
         result = results.fit(receipt.result, min(room, results.MAX_RESULT_BYTES))
@@ -220,7 +220,7 @@ class Attempt:
         return bare.model_copy(update={"receipt": whole})
 
 
-def _to_mend_here(failure: Failure, queue: str) -> Failure:
+def _to_fix_here(failure: Failure, queue: str) -> Failure:
     """The owner reads the remedy on another machine, where following it would change nothing."""
     where = f"It ran on a worker of the queue {queue}, which has its own keys and files."
     return failure.model_copy(update={"remedy": f"{where} {failure.remedy}"})
