@@ -1,5 +1,6 @@
 """From a failing test to a merged fix and its undo, on each runner."""
 
+import shutil
 import signal
 import subprocess
 
@@ -23,6 +24,8 @@ def test_a_failing_test_is_fixed_overnight_merged_and_undone(
     workspace, tmp_path, model, configure, cli, processes, name
 ):
     def passes():
+        # Python trusts its bytecode when a file changes within a second and keeps its size.
+        shutil.rmtree(workspace / "src/calc/__pycache__", ignore_errors=True)
         return subprocess.run([".venv/bin/pytest"], capture_output=True).returncode == 0
 
     runner = Runner(HOSTS.get(name))
