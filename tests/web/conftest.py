@@ -1,8 +1,12 @@
+import asyncio
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from starlette.testclient import TestClient
 
+from tests.web.browsing import DESKTOP
+from tests.web.serving import chromium, serving
 from watchbill.web.credentials import Credentials, Role
 from watchbill.web.site import build
 
@@ -45,3 +49,53 @@ def api(callers):
     client = callers.bearer()
     client.base_url = f"{ADDRESS}/api/v1"
     return client
+
+
+@pytest.fixture(scope="session")
+def one_chromium():
+    """With the event loop that Playwright leaves running in this thread, for `visit` to lend.
+
+    Were it left there, no later test could start a loop of its own.
+    """
+    with chromium() as browser:
+        loop = asyncio.get_running_loop()
+        asyncio._set_running_loop(None)
+        yield browser, loop
+        asyncio._set_running_loop(loop)
+
+
+@pytest.fixture
+def visit(wb, workspace, one_chromium):
+    """Sign in and open a page. A script's error or a breach of the page's policy fails the test.
+
+    After the first visit, run agents and checks through `aside`.
+    """
+    (browser, loop), complaints = one_chromium, []
+
+    def hear(said):
+        if "Content Security Policy" in said.text:
+            complaints.append(said.text)
+
+    def visit(path="/", viewport=DESKTOP, **options):
+        asyncio._set_running_loop(loop)
+        page = browser.new_page(base_url=address, viewport=viewport, **options)
+        page.on("pageerror", lambda error: complaints.append(error))
+        page.on("console", hear)
+        page.goto(f"/sign-in?ticket={Credentials.current(wb._assembly.instance).ticket()}")
+        if path != "/":
+            page.goto(path)
+        return page
+
+    with serving(wb) as (address, _):
+        yield visit
+        for context in browser.contexts:
+            context.close()
+        asyncio._set_running_loop(None)
+    assert complaints == []
+
+
+@pytest.fixture
+def aside():
+    """Call a function that needs an event loop, while Playwright has this thread's."""
+    with ThreadPoolExecutor() as pool:
+        yield lambda function, *args, **keys: pool.submit(function, *args, **keys).result()

@@ -1,52 +1,14 @@
 """The console in Debian's Chromium."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.automations import message, outcomes
-from tests.support.commands import PATIENCE
 from tests.support.receiver import Receiver
 from tests.web import scene
-from tests.web.serving import chromium, serving
+from tests.web.browsing import DESKTOP, PHONE, press
 
 pytestmark = pytest.mark.slow
-expect.set_options(timeout=1000 * PATIENCE)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def visit(wb, workspace, browser):
-    """Sign in and open a page. A script's error or a breach of the page's policy fails the test."""
-    complaints = []
-
-    def hear(said):
-        if "Content Security Policy" in said.text:
-            complaints.append(said.text)
-
-    def visit(path="/", **options):
-        page = browser.new_page(base_url=address, **options)
-        page.on("pageerror", lambda error: complaints.append(error))
-        page.on("console", hear)
-        page.goto(link)
-        page.goto(path)
-        return page
-
-    with serving(wb) as (address, link):
-        yield visit
-        for context in browser.contexts:
-            context.close()
-    assert complaints == []
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 @pytest.mark.parametrize("scripts", [True, False])
@@ -83,10 +45,9 @@ def test_giving_verdicts_by_keyboard_alone(wb, clock, visit):
 
 
 def test_answering_a_runbook_on_a_phone_and_a_stale_answer(wb, tmp_path, visit):
-    with ThreadPoolExecutor() as aside:  # A check needs a loop, and Playwright has this thread's.
-        project = aside.submit(scene.pause_a_runbook, wb, tmp_path / "project").result()
+    project = scene.pause_a_runbook(wb, tmp_path / "project")
     stale = visit(java_script_enabled=False)
-    phone = visit(viewport={"width": 390, "height": 800})
+    phone = visit(viewport=PHONE)
 
     press(phone, "Choose keep")
     expect(phone.get_by_role("status")).to_contain_text("Answered")
@@ -118,27 +79,46 @@ def test_halting_and_a_refusal_and_lifting_the_halt(wb, visit):
     expect(page.locator("#output")).to_have_text("Hello.")
 
 
-def test_the_page_refreshes_by_itself_but_not_over_what_is_typed(wb, workspace, visit):
-    scene.propose(wb, workspace)
-    page = visit()
+def test_typed_text_outlives_an_update_and_an_action_on_another_card(wb, workspace, visit):
+    first, second = (scene.propose(wb, workspace, id) for id in ("first", "second"))
+    page = visit("/proposals")
     page.clock.install()
-    page.reload()
-    page.get_by_text("Read the change and decide").click()
-    reason = page.get_by_label("Reason for rejecting")
+    page.goto("/")
+    for fold in page.get_by_text("Read the change and decide").all():
+        fold.click()
+    reason = page.locator(f"#{second.id}").get_by_label("Reason for rejecting")
     reason.fill("Not yet")
     wb.run(message(message="Fresh news"))
-    asked = []
-    page.on("request", lambda request: asked.append(request.url))
 
-    page.clock.run_for(60_000)
-    expect(reason).to_have_value("Not yet")
-    assert asked == []
-    reason.clear()
-    reason.blur()
-    page.clock.run_for(5_000)
-
+    page.clock.run_for(20_000)
     expect(page.get_by_text("Fresh news")).to_be_visible()
-    expect(reason).to_be_visible()
+    expect(reason).to_be_focused()
+    press(page.locator(f"#{first.id}"), "Approve")
+    expect(page.get_by_role("status")).to_have_text("Approved.")
+    expect(reason).to_have_value("Not yet")
+
+    wb.approve(second.id)
+    page.clock.run_for(20_000)
+    expect(page.get_by_role("status")).to_contain_text("to keep what you typed")
+    expect(reason).to_have_value("Not yet")
+
+
+def test_a_double_click_is_one_decision(wb, clock, visit):
+    for name in ("a", "b", "c"):
+        wb.run(message(name))
+        clock.advance("1m")
+    page = visit("/inbox?unread=true")
+
+    for left, size in ((2, DESKTOP), (1, PHONE)):
+        page.set_viewport_size(size)
+        page.get_by_role("button", name="Achieved", exact=True).first.click()
+        expect(page.get_by_role("article")).to_have_count(left)
+        page.mouse.down(click_count=2)
+        page.mouse.up(click_count=2)
+        assert page.evaluate("submissions") == 3 - left
+
+    judged = [wb.standing(run.run_id).objective for run in wb.history()]
+    assert judged == ["achieved", "achieved", "unknown"]
 
 
 def test_what_a_model_wrote_is_inert_even_without_the_pages_policy(wb, workspace, visit):

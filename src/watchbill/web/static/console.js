@@ -1,11 +1,21 @@
 // Every page works without this. It adds refreshing, forms that keep your place, and keys.
+//
+// What a template can ask for:
+//   data-live    with an id: this region is replaced when the server's copy of it changes
+//   data-eager   anywhere: ask for that copy more often
+//   data-keep    with an id: this element outlives a replacement, as a form with typed text does
+//   data-item    a card or row, which j and k step through
+//   data-leaves  on a form: post it as the browser would, and load the answer as a new page
 "use strict";
 
-const REFRESH_MS = 10_000;
+const REFRESH_MS = 5_000;
 const EAGER_REFRESH_MS = 1_500;
 const STILL_MS = 1_500;
+const TYPING_MS = 15_000;
+const DOUBLE_TAP_MS = 600;
 const TOAST_MS = 5_000;
 const OUT_OF_TOUCH = "Watchbill does not answer, so this page may be out of date.";
+const OUTDATED = "This page has changed. It stays as it is, to keep what you typed.";
 
 const one = (selector, root = document) => root.querySelector(selector);
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
@@ -15,11 +25,13 @@ let shown = liveMarkup(document);
 let touchedAt = 0;
 let submissions = 0;
 let toastTimer;
+let submitClickAt = null;
 let goingTo = false;
 
+/** Show text, or an element of another page with its links. */
 function say(text, { bad = false, stay = false } = {}) {
   clearTimeout(toastTimer);
-  toast.textContent = text;
+  toast.replaceChildren(...(text ? [text] : []));
   toast.classList.toggle("bad", bad);
   if (text && !stay) toastTimer = setTimeout(() => say(""), bad ? 3 * TOAST_MS : TOAST_MS);
 }
@@ -34,21 +46,55 @@ async function load(address, options) {
   return { response, page };
 }
 
-/** Show a newer copy of the page, keeping the focus and what was unfolded. */
+function isEdited(field) {
+  if (field.matches("select")) {
+    return field.selectedIndex !== Math.max(0, [...field.options].findIndex((o) => o.defaultSelected));
+  }
+  if (field.matches("[type=checkbox], [type=radio]")) return field.checked !== field.defaultChecked;
+  return field.value !== field.defaultValue;
+}
+
+function editedForms() {
+  return all("main form").filter((form) => all("input, textarea, select", form).some(isEdited));
+}
+
+/** The same form in a newer copy of the page. Forms with one action differ in their hidden fields. */
+function counterpart(form, page) {
+  const action = form.getAttribute("action");
+  const alike = (root) => all("main form", root).filter((f) => f.getAttribute("action") === action);
+  const subject = (each) => all("[type=hidden]:not([name=back])", each).map((f) => f.value).join("\n");
+  const candidates = alike(page);
+  if (candidates.length === 1 && alike(document).length === 1) return candidates[0];
+  return candidates.find((each) => subject(each) === subject(form));
+}
+
+/**
+ * Show a newer copy of the page, keeping the focus, what was unfolded and what was typed.
+ * An edited form is kept whole, so it still names the version that its writer saw.
+ */
 function replaceWith(page) {
   const markup = liveMarkup(page);
   const folds = all("details[id]").map((fold) => [fold.id, fold.open]);
   const focused = document.activeElement;
   const place = all("[data-item]").indexOf(focused.closest("[data-item]"));
   const navScroll = one(".top nav").scrollLeft;
+  const scrolled = all("main pre[id]").map((box) => [box.id, box.scrollTop]);
+  const kept = [
+    ...editedForms().map((form) => [form, counterpart(form, page)]),
+    ...all("[data-keep]").map((part) => [part, page.getElementById(part.id)]),
+  ];
   all("[data-live]", page).forEach((region, index) => {
     if (markup[index] !== shown[index]) one(`#${region.id}`).replaceChildren(...region.childNodes);
   });
+  for (const [old, fresh] of kept) if (fresh?.ownerDocument === document) fresh.replaceWith(old);
   shown = markup;
   document.title = page.title;
   one(".top nav").scrollLeft = navScroll;
   for (const [id, open] of folds) document.getElementById(id)?.toggleAttribute("open", open);
-  if (!focused.isConnected) {
+  for (const [id, top] of scrolled) if (top) document.getElementById(id)?.scrollTo(0, top);
+  if (focused.isConnected) {
+    focused.focus({ preventScroll: true });
+  } else {
     // To the item and never to a button, or the next Enter could decide something unread.
     const items = all("[data-item]");
     const next = document.getElementById(focused.id) ?? items[Math.min(place, items.length - 1)];
@@ -56,15 +102,13 @@ function replaceWith(page) {
   }
 }
 
-/** Nothing may move under a hand that is about to click, or take away what was typed. */
+/** Nothing may move under a hand that is typing, selecting or about to click. */
 function isInUse() {
-  const fields = all("main :is(textarea, input:not([type=hidden]))");
+  const still = one("main :is(input, textarea, select):focus") ? TYPING_MS : STILL_MS;
   return (
-    Date.now() - touchedAt < STILL_MS ||
-    fields.some((field) => field.value !== field.defaultValue) ||
-    all("main select").some((choice) => choice.selectedIndex > 0) ||
-    one("main :is(input, textarea, select):focus, main [popover]:popover-open, [aria-busy]") ||
-    !getSelection().isCollapsed
+    Date.now() - touchedAt < still ||
+    one("main [popover]:popover-open, [aria-busy]") ||
+    getSelection().toString()
   );
 }
 
@@ -76,7 +120,9 @@ async function refresh() {
     if (response.status === 401) return location.reload();
     if (!response.ok) throw new Error(response.statusText);
     if (toast.textContent === OUT_OF_TOUCH) say("");
-    if (before === submissions && !isInUse()) replaceWith(page);
+    if (before !== submissions || isInUse()) return;
+    if (editedForms().every((form) => counterpart(form, page))) replaceWith(page);
+    else say(OUTDATED);
   } catch {
     say(OUT_OF_TOUCH, { bad: true, stay: true });
   }
@@ -89,11 +135,12 @@ function keepRefreshing() {
 
 async function submit(form, button) {
   const body = new URLSearchParams(new FormData(form, button));
+  const action = button?.getAttribute("formaction") ?? form.getAttribute("action") ?? "";
   submissions += 1;
   form.setAttribute("aria-busy", "true");
   try {
-    const { response, page } = await load(form.action, { method: "POST", body });
-    if (!response.ok) return say(one("#problem", page).textContent.trim(), { bad: true });
+    const { response, page } = await load(action, { method: "POST", body });
+    if (!response.ok) return say(one("#problem", page) ?? response.statusText, { bad: true });
     if (new URL(response.url).pathname !== location.pathname) return location.assign(response.url);
     form.reset();
     form.closest("[popover]")?.hidePopover();
@@ -104,6 +151,14 @@ async function submit(form, button) {
   } finally {
     form.removeAttribute("aria-busy");
   }
+}
+
+/** By the second click of a double click, the next card may have moved under the pointer. */
+function dropSecondClick(event) {
+  const isQuickTap = event.pointerType === "touch" && event.timeStamp - submitClickAt < DOUBLE_TAP_MS;
+  if (submitClickAt !== null && (event.detail > 1 || isQuickTap)) return event.preventDefault();
+  const button = event.target.closest("button");
+  submitClickAt = button?.type === "submit" && button.form ? event.timeStamp : null;
 }
 
 function step(by) {
@@ -133,9 +188,10 @@ document.addEventListener("submit", (event) => {
   event.preventDefault();
   if (!form.matches("[aria-busy]")) submit(form, event.submitter);
 });
+document.addEventListener("click", dropSecondClick, { capture: true });
 document.addEventListener("keydown", press);
 document.addEventListener("visibilitychange", refresh);
-for (const kind of ["pointermove", "pointerdown", "keydown", "wheel"]) {
+for (const kind of ["pointermove", "pointerdown", "keydown", "input", "wheel"]) {
   document.addEventListener(kind, () => (touchedAt = Date.now()), { passive: true });
 }
 
