@@ -4,6 +4,8 @@ import pytest
 
 from tests.workflows.readers.made import lines, new_pdf, read, write_pdf, write_raw_pdf
 from watchbill.workflows import locate_quote
+from watchbill.workflows.readers.pdf_paragraphs import paragraphs
+from watchbill.workflows.readers.pdf_phrases import Phrase
 
 ROWS = [("Region", "Note", "Rate"), ("North", "", "8.9"), ("South", "revised", "5.5")]
 ROW_LINES = ["| Region | Note | Rate", "| North | | 8.9", "| South | revised | 5.5"]
@@ -204,4 +206,31 @@ def test_a_wrapped_cell_stays_in_its_row_without_rules(path):
         "| North | new pumps and all the pipes | 12",
         "| South | wages of staff | 30",
         "| | rent | 7",
+    ]
+
+
+def test_a_cell_left_hanging_goes_on_in_capitals_and_a_heading_does_not(path):
+    pdf = new_pdf()
+    rows = [("Body", "Euros"), ("Department of", "12"), ("Energy", ""), ("Town council", "30")]
+    draw_table(pdf, [*rows, ("Private firms", ""), ("Pump works", "7")])
+    pdf.output(path)
+
+    assert lines(path)[1:4] == [
+        "| Department of Energy | 12",
+        "| Town council | 30",
+        "Private firms",
+    ]
+
+
+def test_a_chinese_cell_goes_on_only_where_it_filled_its_column():
+    def line(baseline, *cells):
+        return [Phrase(t, x, x + 10 * len(t), baseline, 10, 0) for x, t in cells]
+
+    full = [line(0, (0, "北方泵站及其全部管道"), (125, "12")), line(12, (0, "的维修"))]
+    short = [line(24, (0, "工资"), (125, "30")), line(36, (0, "私营企业"))]
+
+    assert "\n".join(paragraphs([full + short])).splitlines() == [
+        "| 北方泵站及其全部管道的维修 | 12",
+        "| 工资 | 30",
+        "私营企业",
     ]

@@ -6,11 +6,13 @@ from dataclasses import replace
 from itertools import groupby, pairwise
 
 from . import tables
-from .pdf_phrases import Line, Phrase
+from .pdf_phrases import Line, Phrase, joined
 
 _MARKER = re.compile(r"[^\w\s]|\(?(\d{1,3}|[a-z]|[ivx]+)[.)]|\[[\w ]{1,3}\]")
 _SECTION = re.compile(r"\d{1,2}(\.\d{1,2})*\.?")
 _SENTENCE_END = re.compile(r"[.!?。！？][\"'”’)」）]*$")
+_LEFT_HANGING = re.compile(r"([,&/]|\w-| (a|an|and|at|by|for|from|in|of|on|or|the|to|with))$")
+_CHINESE_RUNS_ON = re.compile(r"[\u2e80-\u9fff，、]{8}\n[\u2e80-\u9fff]")
 _TAB = 2
 """In type sizes. A narrower gap may be a stretched space, unless the next line has it too."""
 
@@ -103,17 +105,25 @@ def _unwrapped(lines: Sequence[Line]) -> list[tuple[bool, Line]]:
             kept.append((is_row, list(line)))
             continue
         for n, rest in rests.items():
-            row[n] = replace(row[n], text=f"{row[n].text} {rest.text}", baseline=rest.baseline)
+            text = joined([row[n].text, rest.text])
+            row[n] = replace(row[n], text=text, baseline=rest.baseline)
     return kept
 
 
 def _wraps(row: Line, column: int, rest: Phrase) -> bool:
-    """Whether some words go on in lower case, right under a cell of several words."""
-    cell = row[column]
+    """Whether some words, right under a cell, are the rest of it.
+
+    In doubt they are not: a heading taken into the row above would be paired with its figures.
+    """
+    cell, further = row[column], row[column + 1 :]
     is_under = abs(rest.left - cell.left) < cell.size
     is_close = rest.baseline - cell.baseline < 1.7 * cell.size
-    fits = all(rest.right < other.left for other in row[column + 1 :])
-    return is_under and is_close and fits and " " in cell.text and rest.text[0].islower()
+    if not (is_under and is_close and all(rest.right < other.left for other in further)):
+        return False
+    if " " in cell.text and (rest.text[0].islower() or _LEFT_HANGING.search(cell.text)):
+        return True
+    is_full = all(other.left - cell.right < 3 * cell.size for other in further[:1])
+    return is_full and bool(_CHINESE_RUNS_ON.search(f"{cell.text}\n{rest.text}"))
 
 
 def _in_columns(lines: Sequence[Line]) -> Iterator[list[str]]:
