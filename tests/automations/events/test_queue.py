@@ -186,6 +186,18 @@ def test_a_chain_passes_each_output_on_and_only_after_a_real_success(wb, payload
     assert "first, which is deleted" in reasons(wb, "second")["after-stopped"].message
 
 
+def test_a_paused_follower_catches_up_when_it_is_resumed(wb, payloads):
+    wb.apply(routine("second", schedule=None, on={"after": "first"}), message("first"))
+    wb.pause("second")
+    wb.drain()
+    assert payloads == []
+
+    wb.resume("second")
+    wb.drain()
+
+    assert payloads == ["Hello."]
+
+
 def test_apply_refuses_a_cycle_and_an_unknown_leader(wb, workspace):
     wb.apply(message("alpha"), message("beta", on={"after": "alpha"}))
 

@@ -18,7 +18,7 @@ from watchbill.ledger import Tx
 
 
 def hear_of_runs(ctx: WriteContext, ended: Sequence[tuple[Claim, Receipt]]) -> None:
-    """There is no sender to refuse, so the limit on waiting events does not apply.
+    """There is no sender to refuse, so an event is taken during a pause, and past the backlog.
 
     Only a success queues anything, and a tick records those before it picks what to start.
     """

@@ -26,14 +26,18 @@ FAILURES_BEFORE_INCIDENT = 3
 """A laptop that has just woken has no network for a moment."""
 
 _OF_AUTOMATIONS = Query(event_sources.select(), among=event_sources.c.automation_id)
-_ACTIVE = (
+_OF_KIND = (
     sa.select(event_sources.c.automation_id)
     .join(automations, automations.c.id == event_sources.c.automation_id)
     .where(event_sources.c.kind == sa.bindparam("kind"))
-    .where(automations.c.state == AutomationState.ACTIVE)
 )
-_ACTIVE_OF_KIND = Query(_ACTIVE)
-_FOLLOWERS = Query(_ACTIVE.add_columns(event_sources.c.subject), among=event_sources.c.subject)
+_ACTIVE_OF_KIND = Query(_OF_KIND.where(automations.c.state == AutomationState.ACTIVE))
+_FOLLOWERS = Query(
+    _OF_KIND.add_columns(event_sources.c.subject).where(
+        automations.c.state != AutomationState.DELETED
+    ),
+    among=event_sources.c.subject,
+)
 _THIS_ITEM = sa.and_(
     *(seen_items.c[name] == sa.bindparam(f"this_{name}") for name in ("automation_id", "kind")),
     seen_items.c.key == sa.bindparam("this"),
@@ -93,7 +97,7 @@ def listening(tx: Tx, kind: SourceKind) -> list[Definition]:
 
 
 def followers(tx: Tx, ids: Iterable[str]) -> Sequence[tuple[str, str]]:
-    """Each active automation that runs after one of these, with that one's id."""
+    """Each automation, paused or not, that runs after one of these, with that one's id."""
     return tx.fetch(_FOLLOWERS, kind=SourceKind.AFTER, keys=ids)
 
 
