@@ -102,6 +102,8 @@ def test_a_report_beside_the_last_call_is_kept_when_the_agent_only_signs_off(wb,
         ("ls gone | grep x", "gone"),
         ("cat gone | grep -c x", "gone"),
         ("echo a | sh -c 'exit 4' | cat", "Stage 2"),
+        ('echo "Items: $(cat gone | sort)"', "gone"),
+        ("fetch() { cat gone | sort; }; (fetch); echo more", "gone"),
     ],
 )
 def test_a_failed_stage_of_the_context_fails_the_run(wb, lab, command, said):
@@ -121,6 +123,7 @@ def test_a_failed_stage_of_the_context_fails_the_run(wb, lab, command, said):
         ("echo a | grep b | wc -l", "0"),
         ("if yes | grep -q y; then echo found; fi", "found"),
         ('(exit 3) || echo "code $?" | cat # a comment', "code 3"),
+        ('trap "echo tidy" EXIT; echo "$(yes | head -n 1)"', "y\ntidy"),
     ],
 )
 def test_a_pipeline_that_did_its_job_is_fine(wb, lab, command, shown):

@@ -26,10 +26,18 @@ KEPT_BYTES = 256 * 1024
 _STAGES = "watchbill-stages:"
 _UNWATCHED = "watchbill-no-bash:"
 _REPORT = re.compile(rf"\n{_STAGES}([\d ]+)\n")
-_PRELUDE = (
-    "exec 19>&2; _watchbill_stages() {"
-    f""" [ $# -lt 2 ] || printf '\\n{_STAGES}%s\\n' "$*" >&19; }}; """
-    """trap '_watchbill_stages "${PIPESTATUS[@]}"' DEBUG EXIT; """
+_PRELUDE = "; ".join(
+    [
+        "exec 19>&2",
+        '_watchbill_stages() { case "$*" in *[1-9]*" "*)'
+        f""" printf '\\n{_STAGES}%s\\n' "$*" >&19;; esac; }}""",
+        """_watchbill_report='_watchbill_stages "${PIPESTATUS[@]}"'""",
+        "set -T",  # Functions, subshells and $(...) inherit these traps, but not that of EXIT.
+        """trap "$_watchbill_report" RETURN""",
+        """trap "$_watchbill_report"'; [ "${_watchbill_depth-}" = $BASH_SUBSHELL ] ||"""
+        """ { _watchbill_depth=$BASH_SUBSHELL; trap "$_watchbill_report" EXIT; }' DEBUG""",
+        "",
+    ]
 )
 _READER_LEFT = re.compile(r"Broken ?pipe|Fail\w+ writing (output|body)|EPIPE", re.IGNORECASE)
 _ANSWERS_NO_WITH_ONE = re.compile(r"\b(\w*grep|rg|diff|cmp)\b")
