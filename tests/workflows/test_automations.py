@@ -38,6 +38,16 @@ def test_a_workflows_agents_know_the_date(wb, job, model):
     assert all("\n\n[It is Monday 2027-03-01 " in each.prompt for each in model.requests)
 
 
+def test_a_workflows_agent_that_cannot_do_its_step_fails_the_run(wb, job, scripted):
+    scripted.report = scripted.report | {"title": "BLOCKED: the evidence is about other plans"}
+
+    run = wb.run(job)
+
+    assert "with BLOCKED:" in scripted.model.requests[-1].prompt
+    assert run.status == "failed"
+    assert "the evidence is about other plans" in run.diagnostic.message
+
+
 def test_a_due_workflow_runs_and_its_report_is_delivered(wb, job, scripted, clock):
     wb.apply(job)
     clock.advance("1h")

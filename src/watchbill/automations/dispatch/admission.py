@@ -126,7 +126,7 @@ def _snapshot(
     last_success = None
     if task.trigger is Trigger.BACKFILL:
         last_success = previous.before(ctx.tx, claim.definition, task.scheduled_at)
-    elif work.kind in ("agent", "command"):
+    elif work.kind in ("agent", "command", "workflow"):
         is_trial = task.trigger is Trigger.MANUAL and previous.is_trial(ctx.tx, task.id)
         last_success = previous.find(ctx.tx, claim.definition, for_trial=is_trial)
     snapshot = Snapshot(

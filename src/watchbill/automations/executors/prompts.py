@@ -89,7 +89,7 @@ def shown_payload(snapshot: Snapshot) -> Context:
 
 
 def situation(snapshot: Snapshot, now: datetime) -> str:
-    """The closing note of every prompt. A workflow's agent has only one step of the job to do."""
+    """The closing note of every prompt."""
     schedule, work = snapshot.definition.schedule, snapshot.definition.work
     zone = schedule.zone if schedule else load_zone(machine_zone())
 
@@ -102,13 +102,12 @@ def situation(snapshot: Snapshot, now: datetime) -> str:
     if snapshot.trigger is Trigger.BACKFILL:
         slot += " (it makes up for that slot, so do the job as of then)"
     when = f"It is {here:%A} {local(now)} in {zone.key} (UTC{here:%z}). This run was {slot}"
-    if not isinstance(work, AgentWork):
-        return f"[{when}. Nobody can answer a question.]"
     previous = snapshot.previous
     last = (
         f"last succeeded at {local(previous.started_at)}" if previous else "has not succeeded yet"
     )
-    answer = "your answer" if work.output_schema is None else "a top-level string of your JSON"
+    is_prose = isinstance(work, AgentWork) and work.output_schema is None
+    answer = "your answer" if is_prose else "a top-level string of your JSON"
     return (
         f"[{when}, and the job {last}. Nobody can answer a question. If you cannot do the job,"
         f" begin {answer} with BLOCKED: and say why.]"

@@ -126,6 +126,7 @@ class MeteredHost:
                 cost=_left(access.ceiling.cost, reported.cost or 0, "cost"),
             ),
             output_schema=call.schema,
+            may_block_in_json=bool(access.closing_note),
             follows_work=any(each.failure is None for each in self.calls),
         )
         self._tell(Event(stage=Stage.ASKING, label=call.label))
