@@ -13,7 +13,7 @@ from functools import cache
 from markdown_it import MarkdownIt
 from markdown_it.rules_core import StateCore
 from markdown_it.token import Token
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 MAX_MARKDOWN = 100_000
 """Characters. Longer text is shown as it is, which takes no time."""
@@ -26,11 +26,6 @@ def markdown(text: str) -> Markup:
     if len(text) > MAX_MARKDOWN:
         return Markup("<pre>{}</pre>").format(text)
     return Markup(_parser().render(text))
-
-
-def with_code(text: str) -> Markup:
-    """One of Watchbill's own sentences, in which backticks mark a command."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def spelt_out(text: str) -> str:

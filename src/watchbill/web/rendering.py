@@ -20,7 +20,7 @@ from watchbill.ledger import duty
 from watchbill.policy import halt, proposals
 from watchbill.policy.halt import Halt
 from watchbill.runbooks.operations import overview
-from watchbill.web import charts, formatting, prose
+from watchbill.web import charts, formatting, prose, remedies
 from watchbill.web.parts import Reading
 
 NEWS = (MessageKind.RESULT, MessageKind.NOTICE)
@@ -31,7 +31,7 @@ Back = Annotated[str, Form()]
 """The page that a form was on."""
 
 _FILTERS = (
-    *(prose.markdown, prose.with_code, prose.spelt_out, prose.indented),
+    *(prose.markdown, remedies.with_code, prose.spelt_out, prose.indented),
     *(formatting.tone, formatting.words, formatting.excerpt, formatting.dollars, formatting.number),
     *(formatting.clock_time, formatting.clock_date, formatting.relative, formatting.duration),
     *(charts.hour_marks, charts.lane_words, charts.length_of, incidents.queue_of),
