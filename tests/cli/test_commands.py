@@ -118,9 +118,26 @@ def test_a_narrow_terminal_cuts_no_id_or_status(cli, workspace, monkeypatch):
     name = "a-rather-long-name-for-an-automation"
     run = cli.json("run", write_toml(workspace / "job.toml", message(name)))
     monkeypatch.setenv("COLUMNS", "60")
-    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
 
     assert {run["run_id"][:8], name, "succeeded", "Hello."} <= set(cli("history").out.split())
+
+
+def test_reading_loads_no_engine_and_applying_no_model_library(cli, workspace):
+    job = write_toml(workspace / "job.toml", message("hello"))
+    reading = [["list"], ["pending"], ["scorecard"], ["result", cli.json("run", job)["run_id"]]]
+    program = f"""
+import sys
+from watchbill.cli.main import invoke
+assert not any(map(invoke, {reading!r}))
+loaded = {{"watchbill.automations.engine", "yaml", "rich.console"}} & sys.modules.keys()
+assert not invoke(["apply", {str(job)!r}])
+sys.exit(" ".join(loaded | {{"pydantic_ai", "httpx2", "jsonschema"}} & sys.modules.keys()) or 0)
+"""
+
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stderr
 
 
 def test_help_loads_no_database_or_model_library():

@@ -8,11 +8,11 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from watchbill.app import backups, decisions, doctor, health, pruning
+from watchbill.app import backups, decisions, health, pruning
 from watchbill.app.assembly import assemble
 from watchbill.app.daemon import Daemon
-from watchbill.app.decisions import ProposalView
 from watchbill.app.health import Health
+from watchbill.app.proposal_views import ProposalView
 from watchbill.app.read_only import ReadOnlyWatchbill
 from watchbill.automations.definitions.files import Written
 from watchbill.automations.definitions.routines import Routine, RoutineRun
@@ -35,8 +35,7 @@ from watchbill.base.interrupts import stopping_on_signals
 from watchbill.base.unattended import require_owner
 from watchbill.delivery import inbox
 from watchbill.delivery.inbox import InboxMessage
-from watchbill.learning import judging, scorecards
-from watchbill.learning.scorecards import Scorecard
+from watchbill.learning import judging
 from watchbill.learning.verdicts import JudgedFullRun, Standing
 from watchbill.policy.halt import Halt
 from watchbill.review import publishing, upkeep
@@ -236,19 +235,11 @@ class Watchbill(ReadOnlyWatchbill):
 
     def doctor(self) -> Health:
         """The health report, with findings about the set-up as well."""
+        from watchbill.app import doctor  # It loads the workflows.
+
         return doctor.examine(self._assembly)
 
     # Deciding
-
-    def pending(self) -> builtins.list[ProposalView]:
-        """What waits for you. Work that you have merged by hand no longer does."""
-        upkeep.notice_merges(self._engine)
-        with self._ledger.read() as tx:
-            return decisions.pending(tx)
-
-    def proposal(self, id: str) -> ProposalView:
-        with self._ledger.read() as tx:
-            return decisions.find(tx, id)
 
     def approve(
         self,
@@ -304,13 +295,6 @@ class Watchbill(ReadOnlyWatchbill):
         with self._ledger.read() as tx:
             return judging.look_up(tx, run_id)
 
-    def scorecards(
-        self, id: str | None = None, *, per: str = "week", periods: int = 4
-    ) -> builtins.list[Scorecard]:
-        """Results, verdicts, usage and cost for each of the last days, weeks or months."""
-        with self._ledger.read() as tx:
-            return scorecards.scorecards(tx, id, per=per, periods=periods)
-
     # Keeping the ledger
 
     def backup(
@@ -328,6 +312,9 @@ class Watchbill(ReadOnlyWatchbill):
         except ValueError as error:
             raise BadInput("invalid-input", str(error), "Nothing was pruned.") from None
         return pruning.prune(self._ledger, self._instance.home, age)
+
+    def _notice_merges(self) -> None:
+        upkeep.notice_merges(self._engine)
 
     def _set_state(self, id: str, state: AutomationState, version: int | None) -> Summary:
         require_owner("pause, resume or delete an automation")

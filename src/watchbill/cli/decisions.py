@@ -7,11 +7,11 @@ import typer
 
 from watchbill.base.unattended import require_owner
 from watchbill.cli.output import Json, fields, local, say, show
-from watchbill.cli.session import RunId, assembled, opened, remind_of_daemon
+from watchbill.cli.session import RunId, assembled, opened, reading, remind_of_daemon
 
 if TYPE_CHECKING:
     from watchbill.app.assembly import Assembly
-    from watchbill.app.decisions import ProposalView
+    from watchbill.app.proposal_views import ProposalView
     from watchbill.policy.owners import Owner
     from watchbill.review.undoing import Undone
 
@@ -35,7 +35,7 @@ def pending(
     as_json: Json = False,
 ) -> None:
     """Show what waits for you: the work of runs, and proposals with exactly what would run."""
-    with opened() as watchbill:
+    with reading() as watchbill:
         if proposal is None:
             show(watchbill.pending(), as_json, _print_all)
         else:
@@ -132,10 +132,10 @@ def revoke(as_json: Json = False) -> None:
 
 def show_filed(assembly: "Assembly", proposal_id: str, as_json: bool) -> None:
     """For a command that has just filed a proposal."""
-    from watchbill.app import decisions
+    from watchbill.app import proposal_views
 
     with assembly.instance.ledger.read() as tx:
-        show(decisions.find(tx, proposal_id), as_json, _print_proposal)
+        show(proposal_views.find(tx, proposal_id), as_json, _print_proposal)
 
 
 def _print_all(proposals: "list[ProposalView]") -> None:

@@ -34,6 +34,9 @@ from watchbill.cli.groups import group
 from watchbill.cli.logs import logging_to_stderr
 from watchbill.cli.output import note, print_json, say
 
+_OBJECTS_OF_IMPORTS = 300_000
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
+
 _RUNBOOKS = "Govern a long task: an approved plan, checked evidence, a pause that holds."
 _PANELS = {
     "Automations": [each.commands for each in (job_files, automations, runs, memory, calendar)],
@@ -88,13 +91,20 @@ def _options(
 
 
 def main() -> None:
-    atexit.register(gc.freeze)  # Or a fifth of `list` would go on collecting garbage as it exits.
+    _collect_garbage_seldom()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.exit(invoke(sys.argv[1:]))
     except OSError:  # Output cannot be written, as in `watchbill history | head`.
         os._exit(1)  # An ordinary exit would try to flush it again.
+
+
+def _collect_garbage_seldom() -> None:
+    """Imports make many objects and no garbage. Searching them took a quarter of `list`'s time."""
+    gc.set_threshold(_OBJECTS_OF_IMPORTS)
+    gc.callbacks.append(lambda *_: gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS))
+    atexit.register(gc.freeze)
 
 
 def invoke(arguments: Sequence[str]) -> int:

@@ -1,6 +1,7 @@
 """Printing for people and, under `--json`, for programs."""
 
 import re
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
@@ -13,6 +14,7 @@ T = TypeVar("T")
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 
 _LAST_COLUMN = 20
+_WIDTH_OF_A_FILE = 200
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -62,27 +64,40 @@ def fields(rows: Iterable[tuple[str, object]]) -> None:
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str) -> None:
     """A table whose last column gives way when the terminal is narrow. No cell is ever cut."""
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
+    from rich.cells import cell_len
 
-    cells = [[Text(inert(str(cell))) for cell in row] for row in rows]
+    cells = [[inert(str(cell)).expandtabs() for cell in row] for row in rows]
     if not cells:
         say(empty)
         return
-    columns = [Column(heading, no_wrap=True) for heading in headings[:-1]]
-    grid = Table(*columns, Column(headings[-1], overflow="fold"), box=None, pad_edge=False)
-    for row in cells:
-        grid.add_row(*row)
-    fixed = sum(
-        2 + max(len(heading), *(row[place].cell_len for row in cells))
-        for place, heading in enumerate(headings[:-1])
-    )
-    console = Console()
-    console.width = max(console.width if console.is_terminal else 200, fixed + _LAST_COLUMN)
-    with console.capture() as drawn:
-        console.print(grid)
-    print("\n".join(line.rstrip() for line in drawn.get().splitlines()), flush=True)
+    *fixed, last = zip(headings, *cells, strict=True)
+    columns = [_aligned(column) for column in fixed]
+    indent = sum(cell_len(column[0]) for column in columns)
+    room = shutil.get_terminal_size().columns if sys.stdout.isatty() else _WIDTH_OF_A_FILE
+    folded = {cell: _folded(cell, max(room - indent, _LAST_COLUMN)) for cell in set(last)}
+    columns.append([f"\n{' ' * indent}".join(folded[cell]) for cell in last])
+    print("\n".join("".join(row).rstrip() for row in zip(*columns, strict=True)), flush=True)
+
+
+def _aligned(column: Sequence[str]) -> list[str]:
+    """Its cells at one width, with the gap to the next column. Rich's tables take 1 ms a row."""
+    from rich.cells import cell_len, set_cell_size
+
+    lines = {cell: cell.replace("\n", " ") for cell in set(column)}
+    width = max(map(cell_len, lines.values())) + 2
+    padded = {cell: set_cell_size(line, width) for cell, line in lines.items()}
+    return [padded[cell] for cell in column]
+
+
+def _folded(cell: str, width: int) -> list[str]:
+    from rich.cells import cell_len
+
+    if "\n" not in cell and cell_len(cell) <= width:
+        return [cell]
+    from rich.console import Console
+    from rich.text import Text
+
+    return [line.plain.rstrip() for line in Text(cell).wrap(Console(), width, overflow="fold")]
 
 
 def one_line(text: str, width: int) -> str:

@@ -61,7 +61,7 @@ def print_result(run: "JudgedFullRun") -> None:
 
 
 def print_run(run: "JudgedFullRun") -> None:
-    from watchbill.automations.views.explanations import outcome_words, remedy_words
+    from watchbill.automations.views.endings import outcome_words, remedy_words
 
     agent = run.definition.agent if run.definition else None
     diagnostic = run.diagnostic

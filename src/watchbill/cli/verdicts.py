@@ -6,7 +6,7 @@ import typer
 
 from watchbill.base.errors import BadInput
 from watchbill.cli.output import Json, fields, local, say, show, table
-from watchbill.cli.session import OptionalAutomationId, RunId, opened
+from watchbill.cli.session import OptionalAutomationId, RunId, opened, reading
 
 if TYPE_CHECKING:
     from watchbill.learning.scorecards import Score, Scorecard
@@ -54,7 +54,7 @@ def scorecard(
     as_json: Json = False,
 ) -> None:
     """Show each automation's results, verdicts, usage and cost over time."""
-    with opened() as watchbill:
+    with reading() as watchbill:
         cards = watchbill.scorecards(automation, per=per, periods=periods)
     show(cards, as_json, _print_cards)
 

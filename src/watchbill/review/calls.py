@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from watchbill.agents.journal import CallEntry, Journal, Outcome, Step
-from watchbill.agents.tools.toolbox import Request, Toolbox
 from watchbill.agents.turn import Turn
 from watchbill.automations.definitions.definition import AgentWork, Definition
 from watchbill.automations.dispatch.admission import denial
@@ -71,6 +70,8 @@ class _Making:
     """That of the call whose turn it is."""
 
     async def make(self, calls: Sequence[HeldCall]) -> None:
+        from watchbill.agents.tools.toolbox import Request, Toolbox
+
         secrets, cancel = self.instance.secrets(), CancelSignal(self.instance.clock)
         timeout = self.definition.limits.timeout.total_seconds()
         timer = asyncio.get_running_loop().call_later(timeout, cancel.set, CancelReason.DEADLINE)

@@ -5,7 +5,6 @@ from datetime import datetime
 
 from watchbill.automations.definitions.applied import Automation
 from watchbill.automations.incidents import circuits, incidents
-from watchbill.automations.receipts import REPEATED
 from watchbill.automations.runs import history, tasks
 from watchbill.automations.states import (
     AutomationState,
@@ -16,6 +15,7 @@ from watchbill.automations.states import (
     explain_skip,
 )
 from watchbill.automations.views import events
+from watchbill.automations.views.endings import outcome_words, remedy_words
 from watchbill.automations.views.reasons import Reason
 from watchbill.base.records import Record
 from watchbill.ledger import Tx, duty
@@ -136,12 +136,6 @@ def _live_work(tx: Tx, automation: Automation, *, queue_is_blocked: bool) -> Ite
             yield Reason(code="queued", message=message, remedy=remedy, at=task.scheduled_at)
 
 
-_QUIET_SUCCESSES = {
-    "context-empty": "The context command printed nothing, so no model was called.",
-    "context-unchanged": "The context had not changed, so no model was called.",
-    REPEATED: "It had the same to report as last time, so nothing was sent.",
-}
-
 _ENDINGS: dict[str, str] = {
     RunStatus.TIMED_OUT: "timed out",
     RunStatus.CANCELLED: "was cancelled",
@@ -149,17 +143,6 @@ _ENDINGS: dict[str, str] = {
 }
 _TOLD_WHILE_THEY_LAST = (Skip.CIRCUIT_OPEN, Skip.HALTED)
 """These have their own reason and remedy among the obstacles, and afterwards need none."""
-
-
-def outcome_words(run: history.Run) -> str:
-    """What there is to say about how a run ended, beyond its status."""
-    diagnostic = run.diagnostic
-    return (diagnostic.message or _QUIET_SUCCESSES.get(diagnostic.code, "")) if diagnostic else ""
-
-
-def remedy_words(run: history.Run) -> str:
-    """A run's remedy, with its own id in any command that it names."""
-    return run.diagnostic.remedy.replace(" RUN", f" {run.run_id[:8]}") if run.diagnostic else ""
 
 
 def _past(tx: Tx, automation: Automation) -> Iterator[Reason]:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
-from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, Field
 
 from watchbill.base import git
@@ -14,6 +13,8 @@ from watchbill.base.errors import BadInput
 
 
 def _check_pattern(text: str) -> str:
+    from pathspec import GitIgnoreSpec
+
     sign, pattern = ("!", text.strip()[1:]) if text.strip().startswith("!") else ("", text.strip())
     pattern = pattern.removeprefix("./")
     if not pattern or pattern.startswith(("/", "~")) or {".", ".."} & set(pattern.split("/")):
@@ -35,6 +36,8 @@ Pattern = Annotated[str, Field(max_length=10_000), AfterValidator(_check_pattern
 
 def require_matches(protect: Sequence[str], paths: Iterable[str]) -> None:
     """A mistyped pattern would protect nothing, and nobody would know."""
+    from pathspec import GitIgnoreSpec
+
     paths = list(paths)
     for pattern in protect:
         if not any(map(GitIgnoreSpec.from_lines([pattern.lstrip("!")]).match_file, paths)):

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
-from watchbill.app import decisions
-from watchbill.app.decisions import ProposalView
+from watchbill.app import proposal_views
+from watchbill.app.proposal_views import ProposalView
 from watchbill.automations.definitions.applied import Scope
 from watchbill.base.digests import derive_id
 from watchbill.learning.goals import owner as goals
@@ -63,7 +63,7 @@ def list_candidates(read: Read, paging: Paging) -> Page[Candidate]:
 def propose_advice(parts: Parts, body: Advice) -> ProposalView:
     filed = advice.propose(parts.engine, body.automation, body.advice)
     with parts.instance.ledger.read() as tx:
-        return decisions.find(tx, filed.id)
+        return proposal_views.find(tx, filed.id)
 
 
 @router.post("/guidance/{id}/retire")

@@ -3,9 +3,9 @@
 from fastapi import APIRouter
 from pydantic import AwareDatetime, Field
 
-from watchbill.app import decisions, health
-from watchbill.app.decisions import ProposalView
+from watchbill.app import decisions, health, proposal_views
 from watchbill.app.health import Health
+from watchbill.app.proposal_views import ProposalView
 from watchbill.automations.operations import halting
 from watchbill.base.records import Record
 from watchbill.delivery import inbox, review
@@ -49,12 +49,12 @@ class Stop(Record):
 @router.get("/proposals")
 def list_proposals(read: Read, paging: Paging) -> Page[ProposalView]:
     """The pending ones, oldest first."""
-    return paging.of(decisions.pending(read.tx), lambda proposal: proposal.id)
+    return paging.of(proposal_views.pending(read.tx), lambda proposal: proposal.id)
 
 
 @router.get("/proposals/{id}")
 def show_proposal(read: Read, id: str) -> ProposalView:
-    return decisions.find(read.tx, id)
+    return proposal_views.find(read.tx, id)
 
 
 @router.post("/proposals/{id}/approve")

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Response
 
-from watchbill.app import decisions, health
+from watchbill.app import health, proposal_views
 from watchbill.automations.definitions import applied
 from watchbill.automations.runs import activity
 from watchbill.automations.views import browsing, spending, timeline
@@ -37,7 +37,7 @@ def home(read: Read) -> Response:
     return render(
         read,
         "home",
-        proposals=decisions.pending(tx)[:MOST_OF_A_KIND],
+        proposals=proposal_views.pending(tx)[:MOST_OF_A_KIND],
         runbooks=overview.asking(tx),
         incidents=incidents,
         stopped=browsing.stopped(tx, (incident.automation_id for incident in incidents)),

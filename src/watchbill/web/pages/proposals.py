@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Response
 
-from watchbill.app import decisions
-from watchbill.app.decisions import ProposalView
+from watchbill.app import decisions, proposal_views
+from watchbill.app.proposal_views import ProposalView
 from watchbill.policy.proposals import ProposalState
 from watchbill.runbooks.operations import overview
 from watchbill.web.parts import Parts, Read
@@ -18,15 +18,15 @@ MOST_ENDED = 20
 
 @router.get("/proposals")
 def proposals(read: Read) -> Response:
-    pending = decisions.pending(read.tx)
-    ended = decisions.ended_lately(read.tx, len(pending) + MOST_ENDED)
+    pending = proposal_views.pending(read.tx)
+    ended = proposal_views.ended_lately(read.tx, len(pending) + MOST_ENDED)
     runbooks = overview.asking(read.tx)
     return render(read, "proposals", proposals=pending, runbooks=runbooks, ended=ended)
 
 
 @router.get("/proposals/{id}")
 def proposal(read: Read, id: str) -> Response:
-    return render(read, "proposal", proposal=decisions.find(read.tx, id))
+    return render(read, "proposal", proposal=proposal_views.find(read.tx, id))
 
 
 @router.post("/proposals/{id}/approve")

@@ -9,7 +9,7 @@ from watchbill.automations.definitions.definition import WorkflowWork
 from watchbill.automations.operations import owner
 from watchbill.automations.runs import history, payloads
 from watchbill.automations.runs.history import FullRun
-from watchbill.automations.views import browsing, explanations
+from watchbill.automations.views import browsing, endings
 from watchbill.delivery import inbox
 from watchbill.learning import judging, verdicts
 from watchbill.learning.preferences import owner as preferences
@@ -55,7 +55,7 @@ def run(read: Read, id: str) -> Response:
         read,
         "run",
         run=found,
-        outcome=explanations.outcome_words(found),
+        outcome=endings.outcome_words(found),
         standing=verdicts.standing(tx, found),
         terms=description.rows(found.definition, read.config) if found.definition else [],
         payload=payloads.payload_of(tx, found.run_id),

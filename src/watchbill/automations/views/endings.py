@@ -1,0 +1,21 @@
+"""How a run ended, and what to do about it, in words."""
+
+from watchbill.automations.receipts import REPEATED
+from watchbill.automations.runs.history import Run
+
+_QUIET_SUCCESSES = {
+    "context-empty": "The context command printed nothing, so no model was called.",
+    "context-unchanged": "The context had not changed, so no model was called.",
+    REPEATED: "It had the same to report as last time, so nothing was sent.",
+}
+
+
+def outcome_words(run: Run) -> str:
+    """What there is to say about how a run ended, beyond its status."""
+    diagnostic = run.diagnostic
+    return (diagnostic.message or _QUIET_SUCCESSES.get(diagnostic.code, "")) if diagnostic else ""
+
+
+def remedy_words(run: Run) -> str:
+    """A run's remedy, with its own id in any command that it names."""
+    return run.diagnostic.remedy.replace(" RUN", f" {run.run_id[:8]}") if run.diagnostic else ""
