@@ -1,114 +1,172 @@
-"""The examples in the manual work, and its tables are complete."""
+"""The manual's examples work, its links lead somewhere, and its generated parts are fresh."""
 
 import re
 import runpy
 import shlex
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
-import typer
+import yaml
 
+from tests.support.automations import provider
+from tests.support.model_server import call, say
+from tests.support.repositories import SHELL, commit
 from watchbill import Watchbill
 from watchbill.automations.definitions.files import Text
 from watchbill.automations.definitions.form import AutomationForm
-from watchbill.cli.main import app
 from watchbill.config import Config
-from watchbill.config.automations import Limits, Proposals
-from watchbill.config.scheduler import Scheduler
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+DOCS = ROOT / "docs"
+MANUAL = sorted(DOCS.rglob("*.md"))
+PAGES = [*sorted(ROOT.glob("*.md")), *MANUAL]
 SETTINGS = "# config.toml"
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+@pytest.fixture(scope="module")
+def generator():
+    return SimpleNamespace(**runpy.run_path(str(DOCS / "generate.py")))
 
 
-def settings_in(page):
-    examples = (block for block in blocks(page, "toml") if block.startswith(SETTINGS))
-    return [Config.model_validate(tomllib.loads(example)) for example in examples]
+def blocks(language, *pages):
+    fenced = re.compile(rf"^```{language}\n(.*?)^```", re.DOTALL | re.MULTILINE)
+    return [block for page in pages for block in fenced.findall(page.read_text())]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/automations.md"])
-def test_example_automations_apply(wb, workspace, page):
-    examples = [block for block in blocks(page, "toml") if not block.startswith(SETTINGS)]
-    written = [Text(block, workspace, "example.md") for block in blocks(page, "markdown")]
-
-    applied = wb.apply(*written, *map(tomllib.loads, examples))
-
-    assert {len(each.next_times) for each in applied} == {3}
+def command_lines(page):
+    script = "".join(blocks("sh", page)).replace("\\\n", " ")
+    return [
+        shlex.split(line, comments=True) for line in re.findall(r"^watchbill (.*)", script, re.M)
+    ]
 
 
-def test_example_automations_that_start_on_events_apply(wb, workspace):
-    applied = wb.apply(*map(tomllib.loads, blocks("docs/events.md", "toml")))
+def test_the_generated_parts_are_those_of_the_code(generator):
+    stale = [
+        page.name for page in MANUAL if generator.regenerated(text := page.read_text()) != text
+    ]
 
-    assert [bool(each.definition.on) for each in applied] == [True, True]
+    assert stale == [], "Run: python docs/generate.py"
 
 
-def test_example_settings_load_and_the_stated_defaults_are_true():
-    scheduler, budgets, rules = settings_in("docs/configuration.md")
-    (proposals,) = settings_in("docs/proposals.md")
-    (heartbeat,) = settings_in("docs/automations.md")
+def test_the_reference_leaves_out_no_key_command_or_method(generator):
+    reference = "".join(page.read_text() for page in DOCS.glob("reference/*.md"))
+    keys = {key for form in generator.FORMS.values() for key in form.model_fields}
+    methods = {name for name in dir(Watchbill) if not name.startswith(("_", "home"))}
+    commands = {" ".join(path) for path, _ in generator.walk(generator.root())}
 
-    assert scheduler.scheduler.model_dump() == Scheduler().model_dump()
-    assert scheduler.scheduler.model_fields_set == Scheduler.model_fields.keys()
-    assert (
-        proposals.proposals.model_dump() == Proposals(model="deepseek:deepseek-flash").model_dump()
-    )
-    assert ("team" in budgets.budgets, len(rules.rules), bool(heartbeat.heartbeat)) == (1, 1, 1)
+    assert {name for name in keys if not re.search(rf"[`[.]{name}[]`.]", reference)} == set()
+    assert {name for name in methods if f"`{name}`" not in reference} == set()
+    assert {name for name in commands if f"- `{name}" not in reference} == set()
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            file = page.parent / target if target else page
+            assert file.exists(), (page, target)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", file.read_text().lower(), re.M)
+                anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+                assert anchor in anchors, (page, target)
+
+
+def test_the_index_leads_to_every_page():
+    index = DOCS / "README.md"
+    linked = {DOCS / target for target in re.findall(r"\]\(([^)#]+)", index.read_text())}
+
+    assert set(MANUAL) - linked == {index}
+
+
+def test_the_pages_that_the_code_names_exist():
+    sources = (file.read_text() for file in ROOT.glob("src/**/*.py"))
+    named = {page for source in sources for page in re.findall(r"docs/[\w/-]+\.md", source)}
+
+    assert {page for page in named if not (ROOT / page).exists()} == set()
+
+
+def test_example_commands_and_their_options_exist(generator):
+    commands = dict(generator.walk(generator.root()))
+    for words in (words for page in PAGES for words in command_lines(page)):
+        command = commands.get(tuple(words[:2])) or commands[words[0],]
+        options = {name for each in command.params for name in each.opts + each.secondary_opts}
+        assert {word for word in words if word.startswith("--")} <= options, words
+
+
+def test_example_settings_load():
+    examples = [block for block in blocks("toml", *PAGES) if block.startswith(SETTINGS)]
+
+    assert examples
+    for example in examples:
+        assert Config.model_validate(tomllib.loads(example)).model_fields_set
+
+
+def test_example_keys_fit_a_coding_job():
+    job = {"id": "job", "prompt": "Fix it.", "isolate": "worktree"}
+    examples = [yaml.safe_load(block) for block in blocks("yaml", *PAGES)]
+
+    assert examples
+    for keys in examples:
+        assert AutomationForm.model_validate(job | keys).model_fields_set > keys.keys()
+
+
+def test_example_jobs_apply(wb, workspace):
+    commit(workspace, SHELL)
+    examples = blocks("markdown", *PAGES)
+    wb.apply({"id": "triage", "message": "Hello.", "schedule": "daily", "budget": "shared"})
+
+    applied = wb.apply(*(Text(text, workspace, f"{n}.md") for n, text in enumerate(examples)))
+
+    assert len(applied) == len(examples) > 0
+    assert all(each.next_times or each.definition.on for each in applied)
 
 
 def test_the_python_example_runs(configure, workspace, capsys):
-    (example,) = blocks("docs/python.md", "python")
+    (example,) = blocks("python", DOCS / "reference/apis.md")
 
     exec(example, {})
 
     assert capsys.readouterr().out == "succeeded\n"
 
 
-@pytest.mark.parametrize(
-    ("page", "names"),
-    [
-        ("automation-file.md", [*AutomationForm.model_fields, *Limits.model_fields]),
-        ("configuration.md", Config.model_fields),
-        ("python.md", [name for name in dir(Watchbill) if not name.startswith(("_", "home"))]),
-    ],
-)
-def test_a_reference_page_names_everything(page, names):
-    text = (ROOT / "docs" / page).read_text()
+@pytest.fixture
+def follow(cli, wb, configure, model, workspace, tmp_path, monkeypatch):
+    """Type a page's commands, but for those that wait or open a browser, and give their output."""
+    configure(f'default_model = "lab:m"\n{provider(model)}')
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
-    assert [name for name in names if not re.search(rf"`\[*{name}[]`]", text)] == []
+    def follow(page):
+        printed = {}
+        for words in command_lines(page):
+            if words[0] not in ("serve", "open"):
+                typed = [wb.history()[0].run_id if word == "RUN" else word for word in words]
+                printed[words[0]] = cli("", *typed).out
+        return printed
 
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere_and_commands_exist(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        file = page.parent / target if target else page
-        assert file.exists(), target
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", file.read_text().lower(), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
-
-    script = "".join(blocks(page, "sh")).replace("\\\n", " ")
-    for line in re.findall(r"^watchbill (.*)", script, re.M):
-        command, words = typer.main.get_command(app), shlex.split(line, comments=True)
-        while hasattr(command, "commands") and words and not words[0].startswith("-"):
-            command = command.commands[words.pop(0)]
-        options = {
-            option for param in command.params for option in param.opts + param.secondary_opts
-        }
-        assert {word for word in words if word.startswith("--")} <= options, line
+    return follow
 
 
-def test_the_state_diagrams_are_those_of_the_code():
-    drawing = runpy.run_path(str(ROOT / "docs/state_diagrams.py"))
+def test_a_reader_can_follow_the_first_job(follow, model, workspace):
+    page = DOCS / "start/first-job.md"
+    (workspace / "log-watch.md").write_text(*blocks("markdown", page))
+    (workspace / "app.log").write_text("ERROR disk full\n")
+    model.script(say("The disk is full."))
 
-    assert drawing["PAGE"].read_text() == drawing["page"]()
+    printed = follow(page)
+
+    assert "ERROR disk full" in model.requests[0].prompt
+    assert "The disk is full." in printed["run"]
+    assert "succeeded" in printed["history"]
 
 
-def test_the_readme_leads_to_every_page():
-    linked = set(re.findall(r"\]\(docs/([\w-]+\.md)", PAGES[0].read_text()))
+@pytest.mark.slow
+def test_a_reader_can_follow_the_overnight_fix(follow, model, workspace):
+    commit(workspace, SHELL)
+    fix = {"path": "add.sh", "content": "echo $(($1 + $2))\n"}
+    model.script(*[call(("write_file", fix)), say("The sum subtracted.")] * 2)
 
-    assert {page.name for page in ROOT.glob("docs/*.md")} - linked == set()
+    printed = follow(DOCS / "start/overnight-fix.md")
+
+    assert "failed before, passes now" in printed["pending"]
+    assert (workspace / "add.sh").read_text() == fix["content"]

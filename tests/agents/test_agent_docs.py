@@ -8,7 +8,7 @@ from watchbill.agents.resolve import check_tools, resolve_agent
 from watchbill.agents.tools import BUILTIN_TOOLS
 from watchbill.config import Config
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs/reference"
 
 
 def examples(page):
@@ -18,8 +18,8 @@ def examples(page):
 def test_the_examples_of_configuration_work_together():
     config = Config.model_validate(tomllib.loads("\n".join(examples("models.md"))))
     assert resolve_agent(config).model.api_key_env == "LAB_KEY"
-    assert resolve_agent(config, model="openai:gpt-4o").model.price.output == 10
-    check_tools(resolve_agent(config, preset="reviewer"), ["mcp__git__git_log"], [])
+    assert resolve_agent(config).model.price.output == 0.4
+    assert resolve_agent(config, preset="coder").runner == "claude-code"
 
 
 def test_the_table_of_providers_is_true():
@@ -40,16 +40,11 @@ def test_the_table_of_tools_is_what_a_model_is_offered(bench):
     assert bench.server.requests[0].tool_names == list(BUILTIN_TOOLS)
 
 
-def test_the_examples_of_hosts_work_together():
-    presets, automation = map(tomllib.loads, examples("hosts.md"))
-    config = Config.model_validate(presets)
-    assert [resolve_agent(config, preset=name).runner for name in config.presets] == list(HOSTS)
-    check_tools(resolve_agent(config, preset=automation["preset"]), automation["tools"], [])
-
-
 def test_the_tables_of_hosts_are_true():
-    page = (DOCS / "hosts.md").read_text()
-    pins = re.findall(r"^[A-Z_]+=(\d\S+)$", (DOCS.parent / ".ci/install-hosts").read_text(), re.M)
+    page = (DOCS / "models.md").read_text()
+    pins = re.findall(
+        r"^[A-Z_]+=(\d\S+)$", (DOCS.parents[1] / ".ci/install-hosts").read_text(), re.M
+    )
     assert [f"| {pin} |" in page for pin in pins] == [True] * len(HOSTS)
     for name, host in HOSTS.items():
         columns = [f"`{'`, `'.join(tools)}`" for tools in (host.reading_tools, host.changing_tools)]

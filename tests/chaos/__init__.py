@@ -1,1 +1,1 @@
-"""The crash campaign, which docs/crash-campaign.md describes."""
+"""The crash campaign, which docs/internals/crash-campaign.md describes."""

@@ -1,5 +1,4 @@
 import json
-import re
 from pathlib import Path
 
 import pytest
@@ -7,10 +6,9 @@ from typer.testing import CliRunner
 
 from watchbill.cli.main import app
 from watchbill.delivery import inbox
-from watchbill.delivery.reasons import Reason
 from watchbill.policy import halt
 
-MANUAL = (Path(__file__).parents[2] / "docs/delivery.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/reference/runs.md").read_text()
 
 
 def run(line):
@@ -123,14 +121,7 @@ def test_a_run_cannot_use_the_owners_commands(monkeypatch, line):
     assert run(line).exception.code == "inside-run"
 
 
-def test_the_manuals_configuration_loads(instance, configure):
-    configure(re.search(r"```toml\n(.*?)```", MANUAL, re.DOTALL)[1])
-
-    assert [row["name"] for row in answer("channel list")] == ["inbox", "ops", "phone"]
-
-
-def test_the_manual_shows_the_real_body_and_every_reason(office, receiver):
+def test_the_manual_shows_the_real_body(office, receiver):
     office.send("5f0c1d2e3a4b")
 
     assert receiver.requests[0].json == json.loads(MANUAL.split("```json")[1].split("```")[0])
-    assert [reason for reason in Reason if f"`{reason}`" not in MANUAL] == []

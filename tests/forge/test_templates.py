@@ -152,7 +152,7 @@ def test_new_overwrites_nothing_and_needs_a_brief_that_succeeded(forge, cli):
 
 
 def test_the_specs_in_the_skill_and_the_manual_are_sound_and_list_every_function():
-    for text in (authoring_skill(), (ROOT / "docs" / "workflow-language.md").read_text()):
+    for text in (authoring_skill(), (ROOT / "docs/reference/workflows.md").read_text()):
         (written,) = re.findall(r'```json\n(\{\n  "id".*?)```', text, re.S)
         assert diagnose(json.loads(written)) == ()
         assert function_tables() in text
@@ -160,7 +160,8 @@ def test_the_specs_in_the_skill_and_the_manual_are_sound_and_list_every_function
 
 def test_the_manuals_walk_ends_with_a_wheel(forge, cli):
     shutil.copytree(ROOT / "examples", "examples")
-    block = re.search(r"```sh\n(.*?)```", (ROOT / "docs" / "forge.md").read_text(), re.S)[1]
+    guide = (ROOT / "docs/guides/package-a-workflow.md").read_text()
+    block = re.search(r"```sh\n(.*?)```", guide, re.S)[1]
     for line in block.splitlines():
         printed = cli.json(line.removeprefix("watchbill "))
 

@@ -7,12 +7,9 @@ from tests.runbooks import example
 from tests.runbooks.operations.test_evidence import STATEMENT
 from tests.runbooks.project import CHECK, draft_of
 from watchbill.cli.main import app
-from watchbill.config.runbooks import Runbooks
 from watchbill.runbooks.guard import shell
-from watchbill.runbooks.model.contract import Contract, Verification
 
-MANUAL = (example.ROOT / "docs/runbooks.md").read_text()
-REFERENCE = (example.ROOT / "docs/runbook-contract.md").read_text()
+MANUAL = (example.ROOT / "docs/reference/runbooks.md").read_text()
 
 
 def test_the_manuals_walk_through_works(cli, workspace):
@@ -32,11 +29,6 @@ def test_the_manuals_walk_through_works(cli, workspace):
             printed += cli(line.removeprefix("watchbill ").partition("  #")[0]).out
 
     assert cli.json("runbook status add-export")["state"] == "completed"
-
-
-def test_the_docs_name_every_key():
-    assert all(f"`{key}`" in REFERENCE for key in Contract.model_fields | Verification.model_fields)
-    assert all(f"`{key}`" in MANUAL for key in Runbooks.model_fields)
 
 
 def test_the_commands_answer_in_json_from_anywhere_in_the_workspace(cli, project, monkeypatch):

@@ -1,4 +1,4 @@
-"""The table in docs/sandbox.md, cell by cell, for everything that is confined."""
+"""The table in docs/reference/sandbox.md, cell by cell, for everything that is confined."""
 
 import pytest
 

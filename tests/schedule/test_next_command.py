@@ -13,7 +13,7 @@ from watchbill.base.errors import BadInput
 from watchbill.cli.calendar import commands
 from watchbill.schedule import Schedule, Timetable, describe
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "schedules.md").read_text(encoding="utf-8")
+MANUAL = (Path(__file__).parents[2] / "docs/reference/schedules.md").read_text(encoding="utf-8")
 
 app = typer.Typer()
 app.add_typer(commands)

@@ -133,7 +133,7 @@ def test_both_day_fields_get_a_note():
 
 
 def test_the_manuals_examples_mean_what_it_says():
-    page = (Path(__file__).parents[2] / "docs/schedules.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/schedules.md").read_text()
     examples = re.findall(r'^\| `"(.*)"` \| (.*) \|$', page, re.MULTILINE)
 
     assert len(examples) == 8

@@ -143,11 +143,13 @@ def test_healthz_says_only_whether_ticks_have_stopped(wb, clock, callers):
     assert (stale.status_code, stale.json()) == (503, {"status": "stale"})
 
 
-def test_the_manual_lists_exactly_the_routes_that_there_are(api):
-    text = (Path(__file__).parents[2] / "docs/http-api.md").read_text()
+def test_the_routes_that_the_manual_names_are_described(api):
+    text = (Path(__file__).parents[2] / "docs/reference/apis.md").read_text()
     described = api.get("openapi.json").json()["paths"]
+    named = set(re.findall(r"`(GET|POST) (/[^`?]*)", text))
 
-    assert set(re.findall(r"`(GET|POST) (/[^`?]*)", text)) == {
+    assert named
+    assert named <= {
         (method.upper(), path.removeprefix("/api/v1"))
         for path, methods in described.items()
         for method in methods

@@ -258,7 +258,7 @@ def test_the_example_runs_on_schedule_with_the_embedded_model(wb, clock, monkeyp
 
 
 def test_the_manual_shows_the_example():
-    manual = (EXAMPLE.parents[2] / "docs" / "workflow-automations.md").read_text()
+    manual = (EXAMPLE.parents[2] / "docs/guides/compare-documents.md").read_text()
 
     assert EXAMPLE.read_text().partition("\n")[2] in manual
 

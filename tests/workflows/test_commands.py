@@ -24,7 +24,7 @@ def invoke(scripted, monkeypatch):
 
 def documented(command):
     """The arguments of the manual's first example of a command."""
-    text = (ROOT / "docs" / "brief.md").read_text().replace("\\\n", "")
+    text = (ROOT / "docs/guides/compare-documents.md").read_text().replace("\\\n", "")
     return shlex.split(re.search(rf"^watchbill ({command} .*)", text, re.M)[1], comments=True)
 
 

@@ -36,16 +36,23 @@ logger = logging.getLogger(__name__)
 
 class Config(Form):
     default_model: str | None = None
+    """`PROVIDER:MODEL`. `$WATCHBILL_MODEL` overrides it."""
     database: str | None = None
+    """A PostgreSQL address, in place of SQLite."""
     temporal: Temporal | None = None
     allow_unbudgeted: bool = False
+    """Let `apply` take an automation that has no budget."""
     approvals_to: Name | None = None
+    """The channel for incidents and proposals. They always reach the inbox too."""
     dead_man_url: WebAddress | None = None
+    """An outside monitor's address, which a working daemon pings each minute."""
     public_url: PublicUrl | None = None
+    """The console's scheme and host behind your proxy or VPN."""
     web: Web = Field(default_factory=Web)
     providers: dict[Name, Provider] = {}
     presets: dict[Name, Preset] = {}
     sandbox: SandboxChoice = Field(default_factory=Allowed)
+    """A table as in an automation, or `"off"`. For driven runbooks, and jobs that have none."""
     scheduler: Scheduler = Field(default_factory=Scheduler)
     rules: tuple[Rule, ...] = ()
     budgets: dict[Name, Budget] = Field(default_factory=built_in_budgets)
@@ -55,6 +62,7 @@ class Config(Form):
     heartbeat: Heartbeat | None = None
     backups: Backups = Field(default_factory=Backups)
     prune_after: Retention | None = None
+    """Have the daemon prune what is older than this, such as `"90d"`."""
     goals: Goals = Field(default_factory=Goals)
     recovery: RecoveryJobs = {}
     runbooks: Runbooks = Field(default_factory=Runbooks)

@@ -61,18 +61,28 @@ class Provider(Form):
     """A model server. For a built-in provider, a key that is left out keeps its built-in value."""
 
     base_url: Annotated[str, AfterValidator(_check_base_url)] | None = None
+    """The server's address, with no user, password or query."""
     api: Api | None = None
+    """`openai` (the default), `anthropic`, `google`, `vertex` or `bedrock`."""
     api_key_env: VariableName | None = None
+    """The variable that holds the key. Without it, no key is sent."""
     tool_calls: bool = True
+    """Whether its models can call tools."""
     json_schema: bool | None = None
     """Whether the server can hold a reply to a JSON Schema. Left out, it depends on the model."""
     stream: bool | None = None
+    """`false` for a server that refuses to stream. Hosts always stream."""
     idle_timeout: Duration | None = None
+    """How long a stream may be silent before it is asked for again. Default: 5m."""
     region: CloudName | None = None
+    """Bedrock's (default `us-east-1`) or Vertex's (default `global`)."""
     project: CloudName | None = None
+    """Vertex's project."""
     cloud_login: bool | None = None
-    """Whether the login that AWS's or Google's own tools would use takes the place of a key."""
+    """In place of a key, use the login that `aws` or `gcloud` would."""
     prices: dict[str, Price] = {}
+    """By model, US dollars for a million `input` and `output` tokens, and optionally `cached_input`
+    and `cache_write`."""
 
 
 class Transport(Choice):
@@ -107,13 +117,21 @@ class McpServer(Form):
     """A program to start, or an address. `${NAME}` in it is filled in each time that it is used."""
 
     type: Annotated[Transport, BeforeValidator(_as_transport)] | None = None
+    """`stdio`, `http` or `sse`. Left out, a `url` is `http` unless it ends in `/sse`."""
     command: Annotated[Setting, AfterValidator(str.strip)] | None = None
+    """A program to start for each run, outside the sandbox."""
     args: tuple[Setting, ...] = ()
+    """Its arguments."""
     cwd: Setting | None = None
+    """Its folder, in place of the workspace."""
     env: dict[Annotated[str, Field(pattern=r"^[^=\x00]+$")], Setting] | None = None
+    """Its variables, by value."""
     pass_env: tuple[VariableName, ...] = ()
+    """Its variables, by name."""
     url: Annotated[str, AfterValidator(_check_server_url)] | None = None
+    """A remote server, in place of `command`."""
     headers: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]+$")], Setting] | None = None
+    """Sent to `url`. There is no OAuth login, so give a token."""
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
@@ -143,17 +161,23 @@ def _check_program(text: str) -> str:
 
 class Preset(Form):
     runner: str = "builtin"
+    """`builtin`, or a host: `dsh`, `claude-code` or `codex`."""
     model: str | None = None
+    """`PROVIDER:MODEL`, in place of `default_model`."""
     instructions: str = ""
+    """The system prompt. A host gets it after its own."""
     skills: tuple[Annotated[str, Field(pattern=r"^[^\x00]*\S[^\x00]*$", max_length=200)], ...] = ()
-    """Names of folders under `skills` in the home, or paths."""
+    """Folders with a `SKILL.md`, added to the instructions: paths, or names under the home's
+    `skills/`."""
     thinking: bool | None = None
+    """Whether a model that can reason first does so. Off by default for DeepSeek and Claude Code.
+    A chat-completions server of your own is not told."""
     mcp_servers: dict[Name, McpServer] = {}
     mcp_config: str | None = Field(None, min_length=1)
     """An `.mcp.json` with more servers. A relative path starts from a job's workspace."""
     command: Annotated[str, AfterValidator(_check_program)] | None = None
-    """The host's program, where it is not the usual one."""
+    """The host's program: a name on `PATH`, or a full path."""
     login: bool = False
-    """Whether to use the host's own login in place of the provider's key."""
+    """Use the host's own login in place of the provider's key."""
     queue: Name | None = None
-    """Where the workers are that run its automations. None leaves them to the coordinator."""
+    """The workers that run its automations."""

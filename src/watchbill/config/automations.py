@@ -34,11 +34,15 @@ class Limits(Form):
     """The `[limits]` table. What is left out depends on the work, and is filled in by `apply`."""
 
     timeout: Duration | None = None
+    """For one attempt, with its commands. Default: 30m with tools or a command, else 10m."""
     max_tool_calls: int | None = Field(None, ge=0, le=10_000)
+    """Refused calls count too. Default: 100."""
     max_output_tokens: int | None = Field(None, ge=1, le=1_000_000)
+    """For each reply, reasoning included. Default: the model's maximum, or 8,192 if unknown."""
     max_total_tokens: int | None = Field(None, ge=1, le=10**10)
+    """For the whole run. Default: 2,000,000 for a free or unpriced model."""
     max_cost: float | None = Field(None, gt=0, le=10**6)
-    """In US dollars."""
+    """For the whole run, in US dollars. Default: 2, where the price is known."""
 
 
 def _budget_kind(value: Any) -> str:
@@ -65,6 +69,7 @@ class Proposals(Form):
 
     model: str | None = None
     tools: tuple[ToolName, ...] = ()
+    """The tools that an agent may ask for."""
     fetch_hosts: tuple[str, ...] = ()
     pass_env: tuple[VariableName, ...] = ()
     limits: Limits = Field(default_factory=Limits)
@@ -72,15 +77,19 @@ class Proposals(Form):
     replay_limit: int | None = Field(None, ge=1, le=1000)
     overlap: Overlap | None = None
     budget: Name = "proposals"
+    """The budget that they are charged to."""
     deliver_to: Name = INBOX
     expire_after: Duration = timedelta(hours=24)
+    """How long a proposal waits for you."""
 
 
 class Heartbeat(Form):
     """The `[heartbeat]` table."""
 
     checklist: Path
+    """A Markdown file of up to 64 KiB, relative to the home. Its folder is the workspace."""
     every: Duration = timedelta(minutes=30)
+    """How often to go through it."""
     active_hours: str | None = None
     timezone: str | None = None
     preset: Name = "default"
@@ -92,6 +101,7 @@ class Heartbeat(Form):
     pass_env: tuple[VariableName, ...] = ()
     limits: Limits = Field(default_factory=Limits)
     budget: BudgetChoice = Field(default_factory=lambda: Budget(runs=48, per="1d"))
+    """Default: 48 runs a day."""
     deliver_to: Name = INBOX
 
 

@@ -12,6 +12,8 @@ class HostKind(Choice):
 
 class CodeHostSettings(Form):
     kind: HostKind | None = None
+    """`github`, `gitlab` or `gitea`."""
     url: WebAddress | None = None
-    """Of its web pages."""
+    """The address of its web pages."""
     token_env: VariableName | None = None
+    """The variable that holds its token."""

@@ -25,9 +25,13 @@ WebAddress = Annotated[str, AfterValidator(_check_url)]
 
 class Channel(Form):
     webhook: WebAddress | None = None
+    """An address to post each message to."""
     secret_env: VariableName | None = None
+    """The variable that holds the webhook's signing secret."""
     apprise_env: VariableName | None = None
+    """In place of `webhook`, the variable that holds an Apprise URL."""
     timeout: Duration = timedelta(seconds=15)
+    """For one attempt, up to 5m."""
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

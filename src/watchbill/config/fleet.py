@@ -39,14 +39,21 @@ PemFile = Annotated[str, AfterValidator(_check_file)]
 
 class Temporal(Form):
     address: Annotated[str, AfterValidator(_check_address)]
+    """`HOST:PORT`. The usual port is 7233."""
     namespace: Name = "default"
+    """Give Watchbill one of its own."""
     api_key_env: VariableName | None = None
+    """The variable that holds Temporal's API key."""
     tls: bool | None = None
     """Left out, it is on when there is a key or any other setting of TLS."""
     tls_ca: PemFile | None = None
+    """A PEM file of the authorities to trust, relative to the home."""
     tls_cert: PemFile | None = None
+    """A PEM file with a client certificate."""
     tls_key: PemFile | None = None
+    """A PEM file with its key."""
     tls_server_name: Annotated[str, AfterValidator(_check_server_name)] | None = None
+    """The name in the server's certificate, if it is not the host's."""
 
     @property
     def uses_tls(self) -> bool:

@@ -26,10 +26,16 @@ class Preparation(Form):
 
 class Goals(Form):
     merge_window: Duration = timedelta(seconds=30)
+    """Events this soon after the first get one answer."""
     cooldown: Duration = timedelta(minutes=15)
+    """The least time between two answers for one goal."""
     quiet_hours: str | None = None
+    """Answers wait until these end, as in `22:00-07:00`."""
     timezone: Annotated[str, BeforeValidator(parse_zone)] | None = None
+    """Of the quiet hours, in place of the machine's."""
     preparation: Preparation | None = None
+    """With this table, an event brings a draft. It takes `model`, `budget` (5 runs a day),
+    `timeout`, `max_output_tokens`, `max_total_tokens` and `max_cost`."""
 
     @field_validator("quiet_hours")
     @classmethod

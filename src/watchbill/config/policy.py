@@ -73,10 +73,17 @@ class ResourcePattern(Form):
 
 class Rule(Form):
     effect: Effect
+    """`allow` or `deny`."""
     subject: SubjectPattern = Field(default_factory=SubjectPattern)
+    """A table of `kind` (`automation`, `agent` or `system`), `id` and `workspace`. An agent's id is
+    its preset."""
     actions: tuple[Action, ...] = Field((Action.ANY,), min_length=1)
+    """Any of `run`, `preview`, `call`, `send`, `read`, `propose`, `probe`, `repair` and
+    `prepare`."""
     resource: ResourcePattern = Field(default_factory=ResourcePattern)
+    """A table of `kind` (`automation`, `tool`, `channel`, `step` or `goal`) and `id`."""
     initiators: tuple[Initiator, ...] = Field((Initiator.ANY,), min_length=1)
+    """`foreground` when someone is waiting for it, or `background`."""
 
 
 def _parse_period(value: object) -> str:
@@ -99,12 +106,17 @@ class BudgetScope(Choice):
 
 class Budget(Form):
     runs: int = Field(ge=0, le=10**12)
+    """Runs in each period."""
     tokens: int | None = Field(None, ge=0, le=10**15)
+    """Tokens in each period."""
     cost: float | None = Field(None, ge=0, le=10**9)
-    """In US dollars."""
+    """US dollars in each period."""
     per: Annotated[str, BeforeValidator(_parse_period)]
+    """A duration, or `month`. Days, weeks (from Monday) and months follow the calendar."""
     timezone: Annotated[str, AfterValidator(parse_zone)] | None = None
+    """Of that calendar, in place of the schedule's."""
     scope: BudgetScope = BudgetScope.GLOBAL
+    """Who shares one counter: `global`, `workspace` or `subject`."""
 
     def __str__(self) -> str:
         caps = [f"{self.runs:,} run{'' if self.runs == 1 else 's'}"]

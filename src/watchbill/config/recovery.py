@@ -23,14 +23,19 @@ class JobState(Choice):
 
 class RecoveryJob(Form):
     state: JobState
+    """`paused`, `preview` or `active`."""
     nonce: Name
+    """A name that no other job has. It ties the job to its preview."""
     workspace: Path
+    """The folder that it looks after, relative to the home."""
     preset: Name = "default"
     deliver_to: Name = INBOX
     schedule: Schedule
     budget: BudgetChoice | None = None
     max_step_duration: Duration = timedelta(seconds=10)
+    """A step that takes longer is undone."""
     retire_guidance: bool = False
+    """Retire advice that does not help."""
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:

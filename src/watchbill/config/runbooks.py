@@ -9,6 +9,7 @@ from watchbill.config.delivery import INBOX
 
 class Runbooks(Form):
     deliver_to: Name = INBOX
+    """The channel for notices of milestones, pauses and completion."""
     notification_tools: tuple[str, ...] = ()
     """A host's tools that carry notices when no outside channel does. They work while paused."""
     reading_tools: tuple[str, ...] = ()
@@ -20,6 +21,7 @@ class Runbooks(Form):
     settle_timeout: Duration = timedelta(seconds=30)
     """How long finishing waits for jobs and subagents."""
     approve_within: Duration = timedelta(hours=24)
+    """How long a request for approval waits for you."""
 
     @property
     def spared(self) -> list[str]:

@@ -46,8 +46,11 @@ class Allowed(Form):
     """What the owner gives a job beyond its workspace."""
 
     network: Network = ()
+    """Hosts that it may reach, as in `fetch_hosts`, or `"open"`."""
     read: Entries = ()
+    """More paths that it may read."""
     write: Entries = ()
+    """More paths that it may change."""
 
     @property
     def hosts(self) -> tuple[str, ...]:

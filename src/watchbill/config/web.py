@@ -29,4 +29,4 @@ PublicUrl = Annotated[WebAddress, AfterValidator(_as_origin)]
 
 class Web(Form):
     port: int = Field(8642, ge=0, le=65535)
-    """0 takes any that is free."""
+    """The console's port. 0 takes any that is free."""

@@ -36,16 +36,26 @@ class Schedule(Form):
     """When an automation is due: by `cron`, once `at` a time, or `every` so often."""
 
     cron: Annotated[str, BeforeValidator(parse_cron)] | None = None
+    """Five fields, or an alias such as `@daily`."""
     # The zone is declared before the times, which are read in it.
     timezone: Annotated[str, BeforeValidator(parse_zone)] | None = None
+    """An IANA name. Left out, `apply` stores the machine's."""
     dst: Dst = Field(default=None, validate_default=True)
+    """For `cron`, when the clocks change: `once` (the default) or `literal`."""
     at: datetime | None = None
+    """One slot, at this time."""
     every: Duration | None = None
+    """A fixed interval of `1s` or more. `1d` is always 24 hours; `cron` keeps the local time."""
     anchor: datetime | None = None
+    """The first slot of `every`. Left out, it runs as soon as it is applied."""
     starts: datetime | None = None
+    """No slot falls before this time."""
     ends: datetime | None = None
+    """No slot falls after this time."""
     active_hours: Annotated[str, BeforeValidator(_spell_hours)] | None = None
+    """The part of each day that has slots. `22:00-06:00` includes 22:00, and not 06:00."""
     jitter: Duration | None = None
+    """Delays every run by one fixed amount below this, even past `active_hours` or `ends`."""
 
     def resolved(self) -> Self:
         """This schedule with a zone, the machine's if it had none, and with every time in UTC."""

@@ -1,6 +1,7 @@
 """The files that installing writes and leaves alone. test_in_each_host.py runs the real hosts."""
 
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -41,8 +42,8 @@ def test_a_dry_run_starts_nothing_and_writes_nothing(cli, account, home, name):
 
 def test_the_manuals_example_works(install, cli, plugin, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
-    manual = (Path(__file__).parents[3] / "docs/plugging-in.md").read_text()
-    lines = manual.split("```sh\n")[1].split("```")[0].splitlines()
+    manual = (Path(__file__).parents[3] / "docs/guides/plug-in.md").read_text()
+    lines = re.findall(r"^watchbill (?:install|doctor|uninstall).*", manual, re.M)
 
     was_there = []
     for line in lines:

@@ -6,7 +6,6 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.runbooks.example import ROOT
 from tests.runbooks.project import git
 from tests.support.model_server import busy
 from watchbill.automations.definitions import applied
@@ -262,6 +261,6 @@ def test_a_driven_runbook_is_answered_with_commands_and_waits_for_one(driven, se
     assert "RUNBOOK RESUME" not in again.out
 
 
-def test_the_manual_names_every_order():
-    named = re.findall(r"`--([\w-]+)", (ROOT / "docs/driving.md").read_text())
+def test_every_order_has_an_option(cli):
+    named = re.findall(r"--([\w-]+)", cli("runbook drive --help").out)
     assert {name.replace("-", "_") for name in named} >= Orders.model_fields.keys()

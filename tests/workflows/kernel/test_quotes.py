@@ -120,6 +120,6 @@ def test_an_endless_run_of_accents_is_compared_as_it_is_since_sorting_it_takes_m
 
 
 def test_the_manuals_examples_hold():
-    manual = Path(__file__).parents[3] / "docs" / "brief.md"
+    manual = Path(__file__).parents[3] / "docs/reference/workflows.md"
 
     assert doctest.testfile(str(manual), module_relative=False, encoding="utf-8") == (0, 3)

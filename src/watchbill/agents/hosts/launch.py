@@ -31,7 +31,7 @@ PATIENCE_SECONDS = 20 * 24 * 3600
 """For each of a host's own timeouts, since the run's deadline rules. JavaScript allows 24 days."""
 CONTEXT_TOKENS = 100_000_000
 """So large that no host shortens or refuses a conversation. The provider says what is too long."""
-CHECK_VERSION = "Check that the host is a version that docs/hosts.md names."
+CHECK_VERSION = "Check that the host is a version that docs/reference/models.md names."
 
 _KEPT_OUTPUT_BYTES = 64 * 1024
 _LONGEST_NAME = 64 - len(TOOL_PREFIX)

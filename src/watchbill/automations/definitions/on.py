@@ -70,11 +70,18 @@ class Webhook(Form):
 
 class On(Form):
     webhook: Webhook | None = None
+    """Run for each signed request. A table of `kind` (`github`, `gitlab`, `gitea`, `slack` or
+    `standard`), `secret_env`, and optionally the `events` that count."""
     poll: Annotated[str, Field(max_length=200_000), AfterValidator(_filled)] | None = None
+    """A shell command that prints JSON objects. Run for each new `id`."""
     poll_every: Duration | None = None
+    """Default: a minute."""
     poll_env: Annotated[tuple[VariableName, ...], _OneOrMore] = Field((), max_length=200)
+    """Variables that only the poll gets."""
     files: Annotated[tuple[_Glob, ...], _OneOrMore] = Field((), max_length=200)
+    """Run when a matching file appears or changes. Shell patterns, with `**`, `~` and `!`."""
     after: Annotated[tuple[Name, ...], _OneOrMore] = Field((), max_length=200)
+    """Run when any of these automations has succeeded."""
 
     @property
     def poll_interval(self) -> timedelta:

@@ -57,13 +57,17 @@ class Milestone(Form):
 
 class Verification(Form):
     id: Name
+    """Its name."""
     description: Text
+    """What it shows."""
     command: Text | None = None
-    """None leaves it to the agent's statement."""
+    """Run by `/bin/sh` in the workspace. Without one, the verification is the agent's statement."""
     protect: Patterns = ()
+    """Patterns for more files that the check depends on. Each must match a file."""
     inputs: Patterns = ()
-    """Files that the check depends on though git ignores them."""
+    """Files that git ignores and the check reads. A change to one makes it run again."""
     timeout: Duration | None = None
+    """Up to 24 hours, in place of `check_timeout`."""
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
@@ -76,19 +80,34 @@ class Verification(Form):
 
 class Contract(Form):
     run_id: Name
+    """The name of the draft's folder."""
     title: Text
+    """A short name for the task."""
     desired_effect: Text
+    """What is true once it is done."""
     plan_summary: Text
+    """How to get there."""
     success_criteria: tuple[Criterion, ...] = Field((), max_length=MAX_ITEMS)
+    """Each has `id`, `description`, `required` (true if left out) and a `verification`. One with
+    none rests on the agent's statement."""
     milestones: tuple[Milestone, ...] = Field((), max_length=MAX_ITEMS)
+    """Each has `id`, `title`, `expected_outcome`, and optionally the `verifications` that close
+    it."""
     verifications: tuple[Verification, ...] = Field((), max_length=MAX_ITEMS)
     required_verification_ids: Names = ()
+    """What must pass to finish, beside the verifications of required criteria."""
     constraints: Texts = ()
+    """Rules for the agent. No program enforces these or the next four lists."""
     non_goals: Texts = ()
+    """What to leave alone."""
     verification_strategy: Texts = ()
+    """How to test the work."""
     resource_boundaries: Texts = ()
+    """What it may use."""
     decisions: Texts = ()
+    """What is already settled."""
     notification_enabled: bool = True
+    """Whether you get notices."""
 
     @property
     def all_verifications(self) -> list[Verification]:

@@ -42,7 +42,7 @@ class Backend(Protocol):
         """Changes whenever the self-test should be run again. Raises `OSError` if it is absent."""
 
     def differences(self, in_place: bool) -> list[str]:
-        """One sentence for each way in which it gives less than docs/sandbox.md describes.
+        """One sentence for each way in which it gives less than docs/reference/sandbox.md says.
 
         `in_place` is for work in the owner's own folder, and not in a worktree.
         """
