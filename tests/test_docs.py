@@ -61,6 +61,22 @@ def test_the_reference_leaves_out_no_key_command_or_method(generator):
     assert {name for name in commands if f"- `{name}" not in reference} == set()
 
 
+def test_help_leads_with_the_commands_of_every_day(cli):
+    printed = cli("--help").out
+    first_panel = printed[printed.index("Every day") : printed.index("Automations")]
+
+    assert {"new", "run", "apply", "pending", "approve"} <= set(first_panel.split())
+
+
+def test_a_new_user_meets_none_of_the_codes_own_words(generator):
+    pages = [ROOT / "README.md", *DOCS.glob("start/*.md"), *DOCS.glob("guides/*.md")]
+    texts = [page.read_text().replace("commit-digest", "") for page in pages]
+    for _, command in generator.walk(generator.root()):
+        texts += [each.help or "" for each in (command, *command.params)]
+
+    assert re.findall(r"(?i)\b(?:occurrence|duty|fenc|digest|mend)\w*", " ".join(texts)) == []
+
+
 def test_links_lead_somewhere():
     for page in PAGES:
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):

@@ -52,7 +52,7 @@ def test_work_and_sends_that_were_open_in_the_backup_are_not_done_again(
         wb.apply(message("a", deliver_to="ops"), routine("b", **again), routine("c"))
         daemon.until(lambda: held.calls)
         wb.backup(file)
-        with pytest.raises(Refused, match="on duty"):
+        with pytest.raises(Refused, match="while the daemon"):
             restore(home, file, clock)
         held.release()
         daemon.until_history(*["succeeded"] * 3)

@@ -79,7 +79,7 @@ class _Listener(logging.Handler):
 
     def emit(self, record):
         text = record.getMessage()
-        if text.startswith(("On duty", "Standing by")):
+        if text.startswith(("Scheduling.", "Standing by")):
             self._witness.saw("serving", text=text)
         elif record.levelno >= logging.ERROR:
             self._witness.saw("error", text=self.format(record)[-3000:])

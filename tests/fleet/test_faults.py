@@ -95,7 +95,7 @@ class Drill:
     def leader(self):
         def on_duty():
             live = [each for each in self.coordinators if each.poll() is None]
-            return [p for p in live if p.log.rfind("On duty.") > p.log.rfind("Standing by")]
+            return [p for p in live if p.log.rfind("Scheduling.") > p.log.rfind("Standing by")]
 
         wait_until(lambda: len(on_duty()) == 1, self.logs)
         return on_duty()[0]

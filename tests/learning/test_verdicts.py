@@ -142,7 +142,7 @@ def test_a_bad_row_backs_off_and_dies_without_blocking_the_next(owner, run):
     assert "verdict-dead-letter" not in owner.findings()
 
 
-def test_a_withdrawal_clears_a_row_that_cannot_be_mended(owner, run):
+def test_a_withdrawal_clears_a_row_that_cannot_be_fixed(owner, run):
     owner.sql("UPDATE definitions SET body = ''")
     owner.wb.verdict(run, "achieved")
     assert "verdict-backlog" in owner.findings()

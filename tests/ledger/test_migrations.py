@@ -52,7 +52,7 @@ def test_an_upgrade_waits_for_duty_keeps_the_rows_and_backs_up_first(empty, cloc
     with empty.write() as tx:
         audit.record(tx, [audit.Event("owner", "halt", "everything", "done")])
         duty.take(tx, LOCK_TIMEOUT)
-    with pytest.raises(Refused, match="on duty"):
+    with pytest.raises(Refused, match="while the daemon"):
         migrate(empty)
     clock.advance("5s")
 

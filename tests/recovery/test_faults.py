@@ -12,7 +12,7 @@ from watchbill.automations.scheduler.coordinator import Coordinator
 from watchbill.recovery import intents
 from watchbill.recovery.states import StepName
 
-ALL_MENDED = [
+ALL_FIXED = [
     "admitted",
     "verdict-projected",
     "signal-purged",
@@ -38,7 +38,7 @@ def assert_resumes_and_acts_once(owner, name, when):
     resume(owner)
 
     resumed = latest(owner)
-    assert (resumed.run_id, codes(resumed)) == (stopped.run_id, ALL_MENDED)
+    assert (resumed.run_id, codes(resumed)) == (stopped.run_id, ALL_FIXED)
     for before, after in zip(stopped.steps, resumed.steps, strict=False):
         assert (before.key, before.action_digest) == (after.key, after.action_digest)
     assert tally(owner) == [1, 1, 1, 0, 1]

@@ -6,7 +6,7 @@ from tests.runbooks.project import Project, git
 from tests.support.model_server import call
 from watchbill.automations.runs import tasks
 
-MEND = "echo good > app.txt"
+FIX = "echo good > app.txt"
 
 
 class Driven(Project):
@@ -56,7 +56,7 @@ class Driven(Project):
         return self.tool("request_instruction", **question)
 
     def checkpoints(self):
-        return call(self.tool("checkpoint", milestone="M1", outcome="Mended."))
+        return call(self.tool("checkpoint", milestone="M1", outcome="Fixed."))
 
     def finishes(self):
         return call(self.tool("finish", summary="It is good now."))

@@ -89,7 +89,7 @@ class Processes:
 
     def serve(self, env=None):
         daemon = self.start("serve --no-web", env=env)
-        daemon.wait_to_say("On duty.")
+        daemon.wait_to_say("Scheduling.")
         return daemon
 
     def close(self):

@@ -50,7 +50,7 @@ def test_a_run_gets_no_way_in(cli, monkeypatch, line):
 @pytest.mark.slow
 def test_without_the_console_no_web_library_is_loaded_and_nothing_listens(processes):
     daemon = processes.start("-X importtime -m watchbill serve --no-web", program=sys.executable)
-    daemon.wait_to_say("On duty.")
+    daemon.wait_to_say("Scheduling.")
     process = psutil.Process(daemon.pid)
 
     assert [each for each in process.net_connections() if each.status == "LISTEN"] == []

@@ -122,7 +122,7 @@ class Daemon:
             return
         if on_duty != self._was_on_duty:
             self._was_on_duty = on_duty
-            logger.info("On duty." if on_duty else "Standing by: another process is on duty.")
+            logger.info("Scheduling." if on_duty else "Standing by: another daemon is scheduling.")
         if on_duty:
             self._dead_man.ping()
             self._maintenance.start_due(self._instance.clock.monotonic())

@@ -76,7 +76,7 @@ def _examine(assembly: Assembly) -> Health:
     try:
         setup = list(_setup(assembly))
     except BadInput as error:  # config.toml or secrets.env, on which the other checks depend.
-        setup = [Finding(code=error.code, message=error.message, remedy=_mend(error))]
+        setup = [Finding(code=error.code, message=error.message, remedy=_remedy(error))]
     setup += [*plugin_health.findings(home), *console.findings(home), *_permissions(home)]
     return report.adding([*setup, *automatic_backups.findings(home), *_unrecorded_halt(instance)])
 
@@ -199,7 +199,7 @@ def _heartbeat(assembly: Assembly) -> Iterator[Finding]:
         heartbeat.wanted(assembly.engine)
     except WatchbillError as error:
         message = f"The heartbeat is paused. {error.message}"
-        yield Finding(code="heartbeat", subject="heartbeat", message=message, remedy=_mend(error))
+        yield Finding(code="heartbeat", subject="heartbeat", message=message, remedy=_remedy(error))
 
 
 def _permissions(home: Home) -> Iterator[Finding]:
@@ -220,5 +220,5 @@ def _is_open_to_others(path: Path) -> bool:
     return bool(path.stat().st_mode & 0o077)
 
 
-def _mend(error: WatchbillError) -> str:
+def _remedy(error: WatchbillError) -> str:
     return "Fix that file." if error.code == "invalid-input" else error.remedy

@@ -34,7 +34,7 @@ _EXPLANATIONS = {
     CancelReason.HALT: ("Watchbill was halted.", "Run `watchbill unhalt` when it is safe."),
     CancelReason.SHUTDOWN: ("Watchbill was told to stop.", "Run it again if it is still wanted."),
     CancelReason.SUPERSEDED: (
-        "A newer occurrence replaced it.",
+        "A newer run replaced it.",
         'Set overlap = "queue-one" to let each run finish.',
     ),
     CancelReason.LEASE_LOST: (

@@ -44,5 +44,5 @@ def missing_extra(extra: str, purpose: str) -> WatchbillError:
     return WatchbillError(
         "missing-extra",
         f"{purpose} needs the {extra!r} extra, which is not installed.",
-        f'In a clone of Watchbill, run: pip install ".[{extra}]"',
+        f'Install Watchbill again with that extra. In a clone, run: pip install ".[{extra}]"',
     )

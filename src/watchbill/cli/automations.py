@@ -36,7 +36,7 @@ def apply(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Create or update automations from their files: all of them, or none."""
+    """Schedule automations from their files, or update them: all, or none."""
     with opened() as watchbill:
         applied = watchbill.apply(*paths, dry_run=dry_run, prune=prune)
         if as_json:
@@ -90,7 +90,7 @@ def show_automation(
             ("file", summary.file),
             *settings,
             ("next", "\n".join(_times(summary))),
-            ("digest", summary.digest),
+            ("hash", summary.digest),
         ]
     )
 

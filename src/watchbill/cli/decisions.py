@@ -34,7 +34,7 @@ def pending(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Show what waits for you: the work of runs, and proposals with exactly what would run."""
+    """Show what waits for your approval: the work of runs, and proposals."""
     with reading() as watchbill:
         if proposal is None:
             show(watchbill.pending(), as_json, _print_all)
@@ -46,7 +46,7 @@ def pending(
 def approve(
     proposal: ProposalId,
     digest: Annotated[
-        str | None, typer.Option(metavar="SHA256", help="Refuse unless it has this digest.")
+        str | None, typer.Option(metavar="SHA256", help="Refuse unless it has this hash.")
     ] = None,
     unverified: Annotated[
         bool, typer.Option("--unverified", help="Land a run's work though its check does not pass.")

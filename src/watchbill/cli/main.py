@@ -6,9 +6,10 @@ import io
 import os
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from watchbill.base.errors import BadInput, WatchbillError
 from watchbill.cli import (
@@ -40,7 +41,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 10_000
 _RUNBOOKS = "Govern a long task: an approved plan, checked evidence, a pause that holds."
 _PANELS = {
     "Automations": [each.commands for each in (job_files, automations, runs, memory, calendar)],
-    "The owner": [
+    "Messages and oversight": [
         inbox.commands,
         decisions.commands,
         oversight.commands,
@@ -65,7 +66,21 @@ _PANELS = {
     ],
 }
 
-app = typer.Typer(name="watchbill", no_args_is_help=True, pretty_exceptions_enable=False)
+_EVERY_DAY = ("new", "run", "apply", "serve", "open", "pending", "result", "approve", "reject")
+
+
+class _EveryDayFirst(TyperGroup):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        first = {name: self.commands[name] for name in _EVERY_DAY}
+        for command in first.values():
+            command.rich_help_panel = "Every day"  # type: ignore[attr-defined]
+        self.commands = first | dict(self.commands)
+
+
+app = typer.Typer(
+    name="watchbill", cls=_EveryDayFirst, no_args_is_help=True, pretty_exceptions_enable=False
+)
 for _panel, _parts in _PANELS.items():
     for _commands in _parts:
         for _entry in (*_commands.registered_commands, *_commands.registered_groups):

@@ -92,7 +92,7 @@ def disable(name: JobName = None, as_json: Json = False) -> None:
 
 @commands.command()
 def status(as_json: Json = False) -> None:
-    """Show each job, its latest run, and the attestation."""
+    """Show each recovery job, and its latest run."""
     with assembled() as assembly:
         show(owner.status(assembly.engine), as_json, _print_status)
 

@@ -74,7 +74,7 @@ def new(
 
 @commands.command()
 def prepare(run_id: Id, as_json: Json = False) -> None:
-    """Freeze the draft, and get the challenge that the owner approves."""
+    """Freeze the draft, and ask the owner to approve it."""
     with _named(run_id) as handle:
         show(start.prepare(handle), as_json, print_status)
 

@@ -60,7 +60,7 @@ def run(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Run an automation once, now. A file's schedule is not activated."""
+    """Run an automation once, now, without scheduling it."""
     if first is not None or last is not None:
         is_alone = not (preview or show_prompt or dry_run) and like is continues is said is None
         backfill(target or "", first, last, is_alone=is_alone, as_json=as_json)
@@ -94,7 +94,7 @@ def run(
 
 @commands.command()
 def probe(automation: AutomationId, as_json: Json = False) -> None:
-    """Test an open circuit with one run, after you have fixed its cause."""
+    """Try a stopped automation again, after fixing the cause."""
     _run_in_foreground(lambda watchbill: watchbill.probe(automation), as_json)
     if not as_json:
         say("The circuit is closed.")

@@ -26,7 +26,7 @@ def serve(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Run automations as they come due, and serve the web console, until Ctrl-C or SIGTERM."""
+    """Run automations as they come due, and serve the web console."""
     logging.getLogger("watchbill").setLevel(logging.INFO)
     with opened() as watchbill:
         logger.info("Serving %s", watchbill.home)

@@ -71,7 +71,7 @@ _REMEDIES: dict[str, str] = {
     Reason.UNREACHABLE: "No connection could be made. Start the receiver, or check its address.",
     Reason.TLS_ERROR: "The secure connection failed. Check the receiver's certificate. For a"
     " private authority, set SSL_CERT_FILE, or for Apprise REQUESTS_CA_BUNDLE.",
-    Reason.UNUSABLE_PROXY: "The proxy that the environment names cannot be used. Mend HTTPS_PROXY,"
+    Reason.UNUSABLE_PROXY: "The proxy that the environment names cannot be used. Fix HTTPS_PROXY,"
     " HTTP_PROXY or ALL_PROXY. A SOCKS proxy needs: pip install socksio",
     Reason.SERVER_ERROR: "The receiver answered with a server error. Check its logs.",
     Reason.RATE_LIMITED: "The receiver asks for fewer messages. Send fewer, or raise its limit.",

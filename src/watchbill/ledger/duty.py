@@ -99,6 +99,6 @@ def require_free(tx: Tx, act: str) -> None:
     if held.is_held(tx.now):
         raise Refused(
             "duty-held",
-            f"Cannot {act} while {held.holder} is on duty.",
+            f"Cannot {act} while the daemon {held.holder} is running.",
             "Stop that `watchbill serve` first. If it has crashed, its lease ends within seconds.",
         )

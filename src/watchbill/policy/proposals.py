@@ -212,7 +212,7 @@ def void_pending(tx: Tx, reason: str) -> list[Proposal]:
 
 def _objection(tx: Tx, proposal: Proposal) -> str | None:
     if proposal.change is None:
-        return "The stored proposal no longer matches its digest."
+        return "The stored proposal no longer matches its hash."
     if owners.current(tx).version != proposal.owner_version:
         return "It was addressed to an earlier owner."
     return None

@@ -53,8 +53,8 @@ class _Reading(Collector):
         gauges = {
             "ready": (report.ready, "1 when nothing needs the owner"),
             "halted": (self.halted, "1 during a halt"),
-            "daemon_alive": (scheduler.daemon_alive, "1 while a daemon holds duty"),
-            "last_tick_timestamp_seconds": (_seconds(scheduler.last_tick_at), "Duty's renewal"),
+            "daemon_alive": (scheduler.daemon_alive, "1 while a daemon is scheduling"),
+            "last_tick_timestamp_seconds": (_seconds(scheduler.last_tick_at), "Its last tick"),
             "next_due_timestamp_seconds": (_seconds(scheduler.next_due_at), "The next slot"),
             "runs_queued": (scheduler.queued, "Runs that wait to start"),
             "runs_active": (scheduler.active, "Runs under way"),

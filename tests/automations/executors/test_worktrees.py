@@ -39,7 +39,7 @@ def repository(workspace, tmp_path, monkeypatch):
 
 
 def test_a_scheduled_job_leaves_a_branch_and_a_diffstat(wb, lab, repository):
-    lab.script(call(FIX), say("Mended."))
+    lab.script(call(FIX), say("Fixed."))
     wb.apply(nightly(verify="grep -q 42 answer.txt && touch built.tmp"))
 
     wb.drain()
@@ -80,6 +80,6 @@ def test_a_workspace_that_is_no_repository_fails_before_the_model(wb, lab):
 
 def test_verify_cannot_pass_on_a_file_that_the_branch_lacks(wb, lab, repository):
     (repository / ".git/info/exclude").write_text("*.local\n")
-    lab.script(call(("write_file", {"path": "fix.local", "content": "x"})), say("Mended."))
+    lab.script(call(("write_file", {"path": "fix.local", "content": "x"})), say("Fixed."))
 
     assert wb.run(nightly(verify="test -e fix.local")).diagnostic.code == "verify-failed"

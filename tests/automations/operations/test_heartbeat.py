@@ -64,9 +64,7 @@ def test_an_unchanged_alert_is_repeated_only_after_a_day_or_an_all_clear(
     ],
     ids=["comments", "oversized"],
 )
-def test_an_empty_or_oversized_checklist_pauses_it_until_it_is_mended(
-    wb, checklist, text, reported
-):
+def test_an_empty_or_oversized_checklist_pauses_it_until_it_is_fixed(wb, checklist, text, reported):
     wb.drain()
 
     checklist.write_text(text)

@@ -117,7 +117,7 @@ def test_another_home_takes_over_only_after_an_uninstall(
     assert shlex.split(hooks["PreToolUse"][0]["hooks"][0]["command"])[-1] == str(other)
 
 
-def test_doctor_finds_a_changed_plugin_and_installing_mends_it(install, plugin, cli):
+def test_doctor_finds_a_changed_plugin_and_installing_fixes_it(install, plugin, cli):
     install()
     (plugin / "hooks/hooks.json").write_text("{}")
 

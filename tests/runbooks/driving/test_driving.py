@@ -6,7 +6,7 @@ import subprocess
 import psutil
 import pytest
 
-from tests.runbooks.driven import MEND, shell
+from tests.runbooks.driven import FIX, shell
 from tests.runbooks.project import CHECK, draft_of
 from tests.support.commands import wait_until
 from tests.support.model_server import call, hold, say
@@ -57,7 +57,7 @@ def test_a_drive_pauses_for_a_decision_and_the_daemon_takes_it_to_the_end(
     driven.cli("apply", busy)
     daemon = processes.serve()
     other = sleeper(driven.path.parent)
-    model.script(shell(MEND), driven.checkpoints(), driven.finishes())
+    model.script(shell(FIX), driven.checkpoints(), driven.finishes())
     assert "daemon goes on" in driven.cli("runbook resume", f"{paused['decision']}:good").err
     wait_until(lambda: not driven.handle.get().drive.is_on, lambda: daemon.log)
 
@@ -105,7 +105,7 @@ def test_in_a_worktree_no_check_passes_on_a_file_that_would_not_be_delivered(dri
 def test_a_spent_budget_pauses_until_the_owner_grants_more_and_a_worktree_becomes_a_branch(
     driven, model
 ):
-    model.script(shell(MEND), say("Half way."))
+    model.script(shell(FIX), say("Half way."))
     status = driven.drive("--worktree --max-turns 1")
 
     assert "The budget is spent: 1 turn." in status["next"]

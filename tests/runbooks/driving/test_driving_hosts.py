@@ -3,14 +3,14 @@ import signal
 import psutil
 import pytest
 
-from tests.runbooks.driven import MEND
+from tests.runbooks.driven import FIX
 from tests.support.model_server import call, say
 from tests.support.trees import TREE, started, survivors
 
 pytestmark = pytest.mark.hosts
 
 
-def test_a_host_mends_a_test_in_a_worktree_with_a_pause_on_the_way(host, driven, model, configure):
+def test_a_host_fixes_a_test_in_a_worktree_with_a_pause_on_the_way(host, driven, model, configure):
     configure(host.config(model.url))
     driven.prefix = "mcp__watchbill__runbooks__"
     model.script(driven.finishes(), call(driven.asks()), call(host.command("touch late.txt")))
@@ -22,7 +22,7 @@ def test_a_host_mends_a_test_in_a_worktree_with_a_pause_on_the_way(host, driven,
     assert len(model.requests) == 2
 
     driven.cli("runbook resume", f"{paused['decision']}:good")
-    model.script(call(host.command(MEND)), driven.checkpoints(), driven.finishes())
+    model.script(call(host.command(FIX)), driven.checkpoints(), driven.finishes())
 
     assert driven.drive(code=0)["drive"]["branch"]
     assert driven.turns == ["cancelled runbook-paused", "succeeded runbook-completed"]

@@ -4,7 +4,7 @@ import io
 
 import pytest
 
-from tests.runbooks.driven import MEND, shell
+from tests.runbooks.driven import FIX, shell
 from tests.support.model_server import call, say
 from tests.support.repositories import commit
 
@@ -27,7 +27,7 @@ def test_drive_shows_it_takes_the_approval_and_works_to_the_end(cli, model, work
     typing("y\n")
     closing = {"run_id": "job", "milestone": "M1", "outcome": "Fixed."}
     model.script(
-        shell(MEND),
+        shell(FIX),
         call(("mcp__runbooks__runbook_checkpoint", closing)),
         call(("mcp__runbooks__runbook_finish", {"run_id": "job", "summary": "Good."})),
         say("Done."),

@@ -48,7 +48,7 @@ def default_program(agent: Agent) -> str:
 
         return str(bundled_runtime_path())
     except (ImportError, FileNotFoundError) as error:
-        how = 'In a clone of Watchbill, run pip install ".[dsh]"'
+        how = 'Install Watchbill again with the dsh extra. In a clone, run pip install ".[dsh]"'
         raise no_program(agent, "The 'dsh' extra is not installed.", how) from error
 
 

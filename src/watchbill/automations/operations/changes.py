@@ -224,7 +224,7 @@ def _open_from(
     now, schedule = ctx.tx.now, sealed.definition.schedule
     grace_start = now - ctx.config.scheduler.misfire_grace - _INSTANT
     if live and live.definition is None and live.next_slot:
-        start = live.next_slot - _INSTANT  # Mended: the misfire policy decides about the gap.
+        start = live.next_slot - _INSTANT  # Fixed: the misfire policy decides about the gap.
     elif schedule and schedule.at:
         start = grace_start
     elif live is None:

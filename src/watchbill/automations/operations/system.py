@@ -98,6 +98,6 @@ class SystemOwner:
         automation = applied.find(tx, automation_id)
         changes.require_owned_by(automation, self.name)
         if digest not in (None, automation.digest):
-            message = f"{automation_id!r} no longer has the digest {digest}."
+            message = f"{automation_id!r} no longer has the hash {digest}."
             raise Refused("digest-mismatch", message, "Read its state again.")
         return automation

@@ -160,7 +160,7 @@ def brief(tx: Tx, run_id: str) -> Run:
     going = [_going(task) for task in tasks.by_id(tx, [run_id]).values()]
     found = _named(tx, going) or ended(tx, 1, run_id=run_id)
     if not found:
-        message = f"The occurrence {run_id} was skipped, so it has no run."
+        message = f"{run_id} was skipped, so it never ran."
         raise BadInput("not-found", message, "`watchbill why ID` says why.")
     return found[0]
 

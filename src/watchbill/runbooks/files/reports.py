@@ -193,7 +193,7 @@ def final(
         f"Completed: {messages.one_line(contract.title, 200)}",
         now,
         f"{_dateline(details, now)} All required evidence describes the files as they were then,"
-        f" whose digest is `{snapshot.digest[:16]}`.",
+        f" whose hash is `{snapshot.digest[:16]}`.",
         section("Summary, in the agent's words", text(request.summary)),
         listed("Remaining risks", request.remaining_risks),
         section("Success criteria", bullets(criteria)),

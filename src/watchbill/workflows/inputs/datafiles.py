@@ -16,7 +16,7 @@ from watchbill.workflows.kernel.contracts import Json
 MAX_YAML_BYTES = 1024 * 1024
 LARGEST_INTEGER = 2**53 - 1
 
-_MEND_JSON = "Fix that. JSON has no comments or last commas; a YAML file's name must end in .yaml."
+_FIX_JSON = "Fix that. JSON has no comments or last commas; a YAML file's name must end in .yaml."
 
 
 class Excess(Enum):
@@ -92,10 +92,10 @@ def read_data(path: Path, max_bytes: int) -> Json:
     except json.JSONDecodeError as error:
         problem = f"{error.msg.removesuffix(' at')} at column {error.colno}"
         message = f"{path}:{error.lineno} is not valid JSON: {problem}."
-        remedy = remedy_for_line(text, error.lineno) or _MEND_JSON
+        remedy = remedy_for_line(text, error.lineno) or _FIX_JSON
         raise BadInput("invalid-file", message, remedy) from None
     except ValueError as error:
-        raise BadInput("invalid-file", f"{path} is not valid JSON: {error}.", _MEND_JSON) from None
+        raise BadInput("invalid-file", f"{path} is not valid JSON: {error}.", _FIX_JSON) from None
 
 
 def _object(pairs: Iterable[tuple[Any, Json]]) -> Json:

@@ -2,7 +2,7 @@
 
 A quote is found when its tokens are a run of the paragraph's tokens, and the run cuts no word or
 number. A hyphen at the end of a line may break a word (evalu-ation) or belong to it (well-known),
-and only the other text can tell which. So such a word is mended if the other text has it whole.
+and only the other text can tell which. So such a word is joined if the other text has it whole.
 """
 
 from collections.abc import Iterator, Sequence
@@ -28,11 +28,11 @@ def find_quote(paragraph: str, quote: str) -> Iterator[tuple[int, int]]:
     source = _tokenised_paragraph(paragraph)
     quoted = Tokenised(quote)
     shared_words = source.words() & quoted.words()
-    for mend in (shared_words, set[str]()):
-        wanted = [token.text for token in quoted.tokens(mend)]
+    for joinable in (shared_words, set[str]()):
+        wanted = [token.text for token in quoted.tokens(joinable)]
         if not wanted:
             return
-        tokens = source.tokens(mend)
+        tokens = source.tokens(joinable)
         for first in _occurrences([token.text for token in tokens], wanted):
             start = tokens[first].start
             end = tokens[first + len(wanted) - 1].end

@@ -111,13 +111,13 @@ class Tokenised:
     def numbers(self) -> list[str]:
         return [self._text(start, end) for kind, start, end in self._found if kind == "number"]
 
-    def tokens(self, mend: Container[str]) -> list[Token]:
-        """The tokens. A broken word is one token if it is in `mend`, and else keeps its hyphen."""
+    def tokens(self, joinable: Container[str]) -> list[Token]:
+        """The tokens. A broken word is one token if it is `joinable`, and else keeps its hyphen."""
         tokens = []
         for kind, start, end in self._found:
             if kind != "word" or "-" not in self._shape[start:end]:
                 tokens.append(Token(self._text(start, end), start, end))
-            elif (whole := self._whole(start, end)) in mend:
+            elif (whole := self._whole(start, end)) in joinable:
                 tokens.append(Token(whole, start, end))
             else:
                 parts = _SHAPE_RUN.finditer(self._shape, start, end)
