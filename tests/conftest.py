@@ -21,7 +21,7 @@ from tests.support.commands import InProcess, Processes
 from watchbill import Watchbill
 from watchbill.base.home import Home
 from watchbill.instance import Instance
-from watchbill.ledger import Ledger
+from watchbill.ledger import Ledger, sqlite
 from watchbill.ledger.migrate import migrate
 
 LOCK_TIMEOUT = timedelta(seconds=5)
@@ -63,6 +63,13 @@ def _build_once():
         patch.setattr(sa, "create_engine", sharing)
         patch.setattr(typer.main, "get_command", cache(typer.main.get_command))
         yield
+
+
+@pytest.fixture(autouse=True)
+def _no_waiting_for_the_disk(request, monkeypatch):
+    """No test cuts the power. Those of the SQLite file itself keep its real settings."""
+    if not request.node.get_closest_marker("sqlite"):
+        monkeypatch.setattr(sqlite, "_SETTINGS", (*sqlite._SETTINGS, "synchronous = OFF"))
 
 
 @pytest.fixture(autouse=True)

@@ -32,10 +32,9 @@ def test_with_that_fault_no_commit_can_meet_a_checkpoint(ledger, monkeypatch):
     for number in range(20):
         with ledger.write() as tx:
             tx.insert(definitions, [{"digest": str(number), "body": "x" * 1_000_000}])
-            pragmas = [
-                tx.value(sa.text(f"PRAGMA {x}")) for x in ("wal_autocheckpoint", "fullfsync")
-            ]
+            names = ("wal_autocheckpoint", "fullfsync", "synchronous")
+            pragmas = [tx.value(sa.text(f"PRAGMA {name}")) for name in names]
 
-    assert pragmas == [0, 1]
+    assert pragmas == [0, 1, 2]
     assert 3 <= len(locked_out) <= 5
     assert ledger.file.with_name("ledger.db-wal").stat().st_size < 2 * sqlite.LONGEST_LOG_BYTES
