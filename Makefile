@@ -1,7 +1,6 @@
 # Everything is installed into .venv, at the versions in constraints.txt.
 
 PYTHON ?= python3
-JOB ?= examples/first-run/job.toml
 
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
@@ -13,13 +12,11 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: run test lint bench constraints chaos
 
 run: .venv/for-run
+ifdef JOB
 	@$(BIN)/watchbill run "$(JOB)"
-	@echo
-	@echo 'To go on, put the command on your path:  . $(BIN)/activate'
-	@echo '  watchbill history      what ran'
-	@echo '  watchbill audit        what it was allowed to do'
-	@echo '  watchbill apply $(JOB) && watchbill serve      run it on its schedule'
-	@echo '  export WATCHBILL_MODEL=deepseek:deepseek-flash DEEPSEEK_API_KEY=...      a real model'
+else
+	@examples/first-run/run.sh $(BIN)
+endif
 
 test: .venv/for-test
 	$(BIN)/pytest --numprocesses auto --dist worksteal

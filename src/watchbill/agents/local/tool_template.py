@@ -1,6 +1,7 @@
 """Tool calls for a ChatML model whose own chat template has none.
 
-llama.cpp learns from a template how a model writes its calls, and parses them accordingly.
+llama.cpp learns from a template how a model writes its calls, and parses them accordingly. The
+model learns it from a worked example: given only a rule, a small one copies the rule out.
 """
 
 _USES_TOOLS = "tools or messages | selectattr('role', 'equalto', 'tool') | list"
@@ -9,12 +10,15 @@ _WITH_TOOLS = r"""
 {%- if messages[0].role == 'system' %}{{ messages[0].content + '\n\n' }}{% endif %}
 {{- 'You have these tools:\n<tools>\n' }}
 {%- for tool in tools or [] %}{{ tool.function | tojson }}{{ '\n' }}{% endfor %}
-{{- '</tools>\nTo use one, write:\n' }}
-{{- '<tool_call>{"name": "TOOL", "arguments": {"KEY": "VALUE"}}</tool_call>\n' }}
-{{- 'When the task is done, say so in one plain sentence.<|im_end|>\n' }}
+{{- '</tools>\nUse them to do the task, then say what you did in one plain sentence.<|im_end|>\n' }}
+{{- '<|im_start|>user\nAn example: use set_alarm to wake me at seven.<|im_end|>\n' }}
+{{- '<|im_start|>assistant\n' }}
+{{- '<tool_call>{"name": "set_alarm", "arguments": {"time": "07:00"}}</tool_call><|im_end|>\n' }}
+{{- '<|im_start|>user\nResult: ok<|im_end|>\n' }}
+{{- '<|im_start|>assistant\nI set the alarm for seven.<|im_end|>\n' }}
 {%- for message in messages %}
   {%- if message.role == 'tool' %}
-    {{- '<|im_start|>user\n<tool_response>' + message.content + '</tool_response><|im_end|>\n' }}
+    {{- '<|im_start|>user\nResult: ' + message.content + '<|im_end|>\n' }}
   {%- elif message.role != 'system' or not loop.first %}
     {{- '<|im_start|>' + message.role + '\n' + (message.content or '') }}
     {%- for call in message.tool_calls or [] %}

@@ -107,7 +107,7 @@ def write(
         "server_file": os.path.relpath(folder / _GITHUB_SERVER, workspace),
         **fitted,
     }
-    # A TOML template spells its id out, since `make run` runs one of them as it is.
+    # A TOML template spells its id out, since `examples/` links to one of them as it is.
     text = _render(template + recipe.suffix, values)
     create_file(file, text.replace(f'\nid = "{name}"\n', f'\nid = "{values["id"]}"\n', 1))
     if Needs.COMMENTS in recipe.needs:
