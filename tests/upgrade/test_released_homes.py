@@ -105,6 +105,18 @@ def test_an_unchanged_file_applied_over_its_definition_is_unchanged(printed):
         assert [each.effect for each in wb.apply(reminder | rest)] == ["unchanged"]
 
 
+def test_the_changelogs_steps_for_the_sandbox(printed, cli):
+    def remarks():
+        return {each["code"]: each["message"] for each in cli.json("doctor", code=1)["findings"]}
+
+    assert remarks()["sandbox-new"].endswith(": indexer, reader.")
+
+    settings = place.HOME / "config.toml"
+    settings.write_text(f'sandbox = "off"\n{settings.read_text()}')
+
+    assert remarks()["sandbox-off"].endswith(": indexer, reader.")
+
+
 def test_its_backup_restores(printed, cli):
     cli("delete digest")
 
