@@ -66,7 +66,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: s
     """A table whose last column gives way when the terminal is narrow. No cell is ever cut."""
     from rich.cells import cell_len
 
-    cells = [[inert(str(cell)).expandtabs() for cell in row] for row in rows]
+    cells = [list(map(str, row)) for row in rows]
     if not cells:
         say(empty)
         return
@@ -74,7 +74,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: s
     columns = [_aligned(column) for column in fixed]
     indent = sum(cell_len(column[0]) for column in columns)
     room = shutil.get_terminal_size().columns if sys.stdout.isatty() else _WIDTH_OF_A_FILE
-    folded = {cell: _folded(cell, max(room - indent, _LAST_COLUMN)) for cell in set(last)}
+    folded = {cell: _folded(inert(cell), max(room - indent, _LAST_COLUMN)) for cell in set(last)}
     columns.append([f"\n{' ' * indent}".join(folded[cell]) for cell in last])
     print("\n".join("".join(row).rstrip() for row in zip(*columns, strict=True)), flush=True)
 
@@ -83,7 +83,7 @@ def _aligned(column: Sequence[str]) -> list[str]:
     """Its cells at one width, with the gap to the next column. Rich's tables take 1 ms a row."""
     from rich.cells import cell_len, set_cell_size
 
-    lines = {cell: cell.replace("\n", " ") for cell in set(column)}
+    lines = {cell: re.sub(r"[\n\t]", " ", inert(cell)) for cell in set(column)}
     width = max(map(cell_len, lines.values())) + 2
     padded = {cell: set_cell_size(line, width) for cell, line in lines.items()}
     return [padded[cell] for cell in column]
@@ -92,7 +92,7 @@ def _aligned(column: Sequence[str]) -> list[str]:
 def _folded(cell: str, width: int) -> list[str]:
     from rich.cells import cell_len
 
-    if "\n" not in cell and cell_len(cell) <= width:
+    if cell.isprintable() and cell_len(cell) <= width:
         return [cell]
     from rich.console import Console
     from rich.text import Text

@@ -83,7 +83,7 @@ def _print_standing(standing: "Standing") -> None:
 
 def _print_cards(cards: "list[Scorecard]") -> None:
     rows = [
-        (card.automation_id, f"{score.start.astimezone():%Y-%m-%d}", *_cells(score))
+        (card.automation_id, score.start.astimezone().date(), *_cells(score))
         for card in cards
         for score in card.periods
         if score.runs
@@ -96,11 +96,9 @@ def _print_cards(cards: "list[Scorecard]") -> None:
 
 
 def _cells(score: "Score") -> tuple[object, ...]:
-    from watchbill.automations.states import RunStatus
-
     return (
         score.runs,
-        score.results[RunStatus.SUCCEEDED],
+        score.successes,
         score.failures,
         *(number for objective, number in score.verdicts.items() if objective != "unknown"),
         _sum(score.tokens, "{:,}", score.unknown_tokens),

@@ -1,8 +1,9 @@
 """Scorecards: each automation's production runs, verdicts, usage and cost, period by period."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -15,7 +16,7 @@ from watchbill.config.policy import MONTH
 from watchbill.learning.states import Objective
 from watchbill.learning.tables import judgements
 from watchbill.ledger import Tx
-from watchbill.ledger.database import Row
+from watchbill.ledger.schema import StoredNumber
 from watchbill.policy.windows import Window, window_at
 from watchbill.schedule.zones import load_zone, machine_zone
 
@@ -39,6 +40,10 @@ class Score(Record):
     unknown_cost: int
 
     @property
+    def successes(self) -> int:
+        return self.results[RunStatus.SUCCEEDED]
+
+    @property
     def failures(self) -> int:
         return self.results[RunStatus.FAILED] + self.results[RunStatus.TIMED_OUT]
 
@@ -52,43 +57,61 @@ class Scorecard(Record):
     """Oldest first, with none left out."""
 
 
+class _Whose(NamedTuple):
+    automation_id: str
+    workspace: str
+    preset: str
+
+
+class _Tally(NamedTuple):
+    status: RunStatus
+    runs: int
+    tokens: float
+    cost: float
+    unknown_tokens: int
+    unknown_cost: int
+
+
+def _tokens(usage: sa.ColumnElement[Any]) -> sa.ColumnElement[float]:
+    return StoredNumber(usage, "input_tokens") + StoredNumber(usage, "output_tokens")
+
+
+_NO_RESULTS = dict.fromkeys(RunStatus, 0)
+_NO_VERDICTS = dict.fromkeys(Objective, 0)
+_WHOSE = runs.c[_Whose._fields]
+_KNOWN_USAGE = sa.func.coalesce(runs.c.reported_usage, runs.c.usage)
+_BY_STATUS = sa.select(
+    *_WHOSE,
+    runs.c.status,
+    sa.func.count(),
+    sa.func.coalesce(sa.func.sum(_tokens(_KNOWN_USAGE)), 0),
+    sa.func.coalesce(sa.func.sum(StoredNumber(_KNOWN_USAGE, "cost")), 0),
+    sa.func.count() - sa.func.count(_tokens(runs.c.usage)),
+    sa.func.count() - sa.func.count(StoredNumber(runs.c.usage, "cost")),
+).group_by(*_WHOSE, runs.c.status)
+_BY_OBJECTIVE = (
+    sa.select(*_WHOSE, judgements.c.objective, sa.func.count())
+    .join(judgements, judgements.c.run_id == runs.c.id)
+    .where(runs.c.id.in_(sa.select(judgements.c.run_id)))  # So SQLite starts from these few.
+    .group_by(*_WHOSE, judgements.c.objective)
+)
+
+
 def scorecards(
     tx: Tx, typed: str | None = None, *, per: str = "week", periods: int = 4
 ) -> list[Scorecard]:
     """One card for each automation and scope that had a run. Periods follow the machine's zone."""
     windows = _windows(tx.now, per, periods)
-    period = sa.case(
-        *((runs.c.ended_at >= windows[place].start, place) for place in reversed(range(periods)))
-    )
-    whose = (runs.c.automation_id, runs.c.workspace, runs.c.preset)
-    chosen = (
-        sa.select(*whose, runs.c.status, runs.c.usage, judgements.c.objective)
-        .add_columns(runs.c.reported_usage, period.label("period"))
-        .outerjoin(judgements, judgements.c.run_id == runs.c.id)
-        .where(
-            runs.c.mode.not_in([Mode.PREVIEW, Mode.DRY_RUN]), runs.c.ended_at >= windows[0].start
-        )
-    )
+    chosen = [runs.c.mode.not_in([Mode.PREVIEW, Mode.DRY_RUN])]
     if typed is not None:
-        chosen = chosen.where(runs.c.automation_id == history.whose(tx, typed))
-    # Grouping by usage leaves one row for any number of routines' runs.
-    alike = chosen.subquery().c
-    by_card = defaultdict(list)
-    for row in tx.rows(sa.select(*alike, sa.func.count().label("runs")).group_by(*alike)):
-        by_card[row.automation_id, row.workspace, row.preset].append(row)
-    return [
-        Scorecard(
-            automation_id=automation_id,
-            workspace=workspace,
-            preset=preset,
-            total=_score(Window(windows[0].start, windows[-1].end), rows),
-            periods=tuple(
-                _score(window, [row for row in rows if row.period == place])
-                for place, window in enumerate(windows)
-            ),
-        )
-        for (automation_id, workspace, preset), rows in sorted(by_card.items())
-    ]
+        chosen.append(runs.c.automation_id == history.whose(tx, typed))
+    scores = [dict(_scores(tx, window, chosen)) for window in windows]
+    blanks = [_score(window, (), ()) for window in windows]
+    cards = []
+    for whose in sorted(set().union(*scores)):
+        own = tuple(each.get(whose, blank) for each, blank in zip(scores, blanks, strict=True))
+        cards.append(Scorecard(**whose._asdict(), total=_total(own), periods=own))
+    return cards
 
 
 def _windows(now: datetime, per: str, count: int) -> list[Window]:
@@ -104,22 +127,48 @@ def _windows(now: datetime, per: str, count: int) -> list[Window]:
     return windows
 
 
-def _score(window: Window, rows: Sequence[Row]) -> Score:
-    results: Counter[RunStatus] = Counter()
-    verdicts: Counter[Objective] = Counter()
-    for row in rows:
-        results[row.status] += row.runs
-        verdicts[row.objective or Objective.UNKNOWN] += row.runs
+def _scores(
+    tx: Tx, window: Window, chosen: Sequence[sa.ColumnElement[bool]]
+) -> Iterator[tuple[_Whose, Score]]:
+    """The database does the adding. The last period has no end, since a clock can be set back."""
+    chosen = [*chosen, runs.c.ended_at >= window.start]
+    if window.end <= tx.now:
+        chosen.append(runs.c.ended_at < window.end)
+    tallies, judged = defaultdict(list), defaultdict(list)
+    for row in tx.rows(_BY_STATUS.where(*chosen)):
+        tallies[row[:3]].append(_Tally._make(row[3:]))
+    for row in tx.rows(_BY_OBJECTIVE.where(*chosen)):
+        judged[row[:3]].append(row[3:])
+    for whose, own in tallies.items():
+        yield _Whose._make(whose), _score(window, own, judged.get(whose, ()))
+
+
+def _score(
+    window: Window, tallies: Sequence[_Tally], judged: Sequence[tuple[Objective, int]]
+) -> Score:
+    results = _NO_RESULTS | {each.status: each.runs for each in tallies}
+    verdicts = _NO_VERDICTS | dict(judged)
+    verdicts[Objective.UNKNOWN] += sum(results.values()) - sum(verdicts.values())
     return Score(
-        start=window.start,
-        end=window.end,
-        runs=results.total(),
-        results={status: results[status] for status in RunStatus},
-        verdicts={objective: verdicts[objective] for objective in Objective},
-        tokens=sum(((row.reported_usage or row.usage).tokens or 0) * row.runs for row in rows),
-        cost=round(
-            sum(((row.reported_usage or row.usage).cost or 0) * row.runs for row in rows), 6
-        ),
-        unknown_tokens=sum(row.runs for row in rows if row.usage.tokens is None),
-        unknown_cost=sum(row.runs for row in rows if row.usage.cost is None),
+        start=window.start, end=window.end, results=results, verdicts=verdicts, **_sums(tallies)
     )
+
+
+def _total(scores: Sequence[Score]) -> Score:
+    return Score(
+        start=scores[0].start,
+        end=scores[-1].end,
+        results={key: sum(each.results[key] for each in scores) for key in _NO_RESULTS},
+        verdicts={key: sum(each.verdicts[key] for each in scores) for key in _NO_VERDICTS},
+        **_sums(scores),
+    )
+
+
+def _sums(parts: Sequence[_Tally] | Sequence[Score]) -> dict[str, Any]:
+    return {
+        "runs": sum(each.runs for each in parts),
+        "tokens": sum(each.tokens for each in parts),
+        "cost": round(sum(each.cost for each in parts), 6),
+        "unknown_tokens": sum(each.unknown_tokens for each in parts),
+        "unknown_cost": sum(each.unknown_cost for each in parts),
+    }

@@ -8,6 +8,9 @@ from typing import Any
 
 import sqlalchemy as sa
 from pydantic import BaseModel
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
 
 metadata = sa.MetaData(
     naming_convention={
@@ -81,6 +84,28 @@ class Stored(sa.TypeDecorator[Any]):
 
     def process_result_value(self, value: Any, dialect: sa.Dialect) -> BaseModel | None:
         return None if value is None else self.record.model_validate_json(value)
+
+
+class StoredNumber(FunctionElement[float]):
+    """A number in a `Stored` record, as SQL that can add it up. It is NULL for None."""
+
+    type = sa.Float()
+    inherit_cache = True
+
+    def __init__(self, record: sa.ColumnElement[Any], field: str) -> None:
+        super().__init__(record, sa.literal_column(field))
+
+
+@compiles(StoredNumber, "sqlite")
+def _number_on_sqlite(number: StoredNumber, compiler: SQLCompiler, **options: Any) -> str:
+    record, field = (compiler.process(each, **options) for each in number.clauses)
+    return f"json_extract({record}, '$.{field}')"
+
+
+@compiles(StoredNumber, "postgresql")
+def _number_on_postgresql(number: StoredNumber, compiler: SQLCompiler, **options: Any) -> str:
+    record, field = (compiler.process(each, **options) for each in number.clauses)
+    return f"({record}::json ->> '{field}')::float"
 
 
 def choice(name: str, options: type[StrEnum], *, nullable: bool = False) -> sa.Column[Any]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from functools import lru_cache
 from itertools import pairwise
 
 from watchbill.schedule.cron import load_cron
@@ -27,7 +28,11 @@ _WEEKS_OF_MONTH = {
 
 def describe(schedule: Schedule) -> str:
     """Such as "At 08:30 every day (Asia/Shanghai)". Every time is given in the named zone."""
-    schedule = schedule.resolved()
+    return _in_words(schedule.resolved())
+
+
+@lru_cache(maxsize=256)
+def _in_words(schedule: Schedule) -> str:
     return f"{', '.join(_clauses(schedule))} ({schedule.timezone})"
 
 
