@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -30,11 +31,11 @@ class Home:
         chosen = path or os.environ.get("WATCHBILL_HOME") or user_data_path("watchbill")
         return cls(user_path(chosen).resolve())
 
-    @property
+    @cached_property
     def config_file(self) -> Path:
         return self.path / "config.toml"
 
-    @property
+    @cached_property
     def secrets_file(self) -> Path:
         return self.path / "secrets.env"
 
@@ -46,7 +47,7 @@ class Home:
     def last_good_config_file(self) -> Path:
         return self.path / "config.last-good.toml"
 
-    @property
+    @cached_property
     def halt_request_file(self) -> Path:
         return self.path / "halt-requested"
 

@@ -5,6 +5,8 @@ import logging
 import os
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from dotenv.parser import parse_stream
@@ -56,7 +58,9 @@ class Secrets:
 
     @classmethod
     def load(cls, home: Home) -> "Secrets":
-        return cls(os.environ, _read_file(home))
+        """As they are now. Each output is redacted, so what has not changed is not parsed again."""
+        undecoded = os.environ._data  # type: ignore[attr-defined]  # The rest is 50 times slower.
+        return _parsed(home.secrets_file, _text_of(home), tuple(undecoded.items()))._copy()
 
     def get(self, name: str) -> str | None:
         """The secret of that name, which `redact` hides from now on. Empty counts as missing."""
@@ -90,6 +94,11 @@ class Secrets:
 
     def for_stream(self) -> "StreamRedactor":
         return StreamRedactor(self._placeholders())
+
+    def _copy(self) -> "Secrets":
+        copy = Secrets({}, {})
+        copy._values, copy._hidden = self._values.copy(), self._hidden.copy()
+        return copy
 
     def _placeholders(self) -> list[tuple[str, str]]:
         """Each secret with what is shown in its place, longest first."""
@@ -131,17 +140,26 @@ class StreamRedactor:
 
 
 def names_in_file(home: Home) -> set[str]:
-    return set(_read_file(home))
+    return set(_parse_file(home.secrets_file, _text_of(home)))
 
 
-def _read_file(home: Home) -> dict[str, str]:
-    text = read_text(home.secrets_file) if home.secrets_file.exists() else ""
+@lru_cache(maxsize=1)
+def _parsed(file: Path, text: str, environment: tuple[tuple[bytes, bytes], ...]) -> Secrets:
+    decoded = {os.fsdecode(name): os.fsdecode(value) for name, value in environment}
+    return Secrets(decoded, _parse_file(file, text))
+
+
+def _text_of(home: Home) -> str:
+    return read_text(home.secrets_file) if home.secrets_file.exists() else ""
+
+
+def _parse_file(file: Path, text: str) -> dict[str, str]:
     lines = list(parse_stream(io.StringIO(text)))
     for line in lines:
         if line.error or (line.key and line.value is None):
             typed = line.original.string  # It begins with any empty lines above.
             number = line.original.line + typed.count("\n") - typed.lstrip().count("\n")
-            logger.warning("%s:%d is not NAME=value, so it is ignored.", home.secrets_file, number)
+            logger.warning("%s:%d is not NAME=value, so it is ignored.", file, number)
     return {line.key: line.value for line in lines if line.key and line.value}
 
 

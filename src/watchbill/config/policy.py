@@ -1,5 +1,7 @@
 """The `[[rules]]` and `[budgets]` tables."""
 
+from datetime import timedelta
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -87,11 +89,16 @@ class Rule(Form):
 
 
 def _parse_period(value: object) -> str:
-    text = str(value).strip().lower()
+    return _period(format_duration(value) if isinstance(value, timedelta) else str(value))
+
+
+@lru_cache(maxsize=32)  # Nearly every stored definition has one.
+def _period(typed: str) -> str:
+    text = typed.strip().lower()
     if text.replace(" ", "") in (MONTH, "1month", "1mo", "monthly"):
         return MONTH
     try:
-        return format_duration(parse_duration(value if text[:1].isdigit() else f"1{value}"))
+        return format_duration(parse_duration(typed if text[:1].isdigit() else f"1{typed}"))
     except AmbiguousUnit:
         raise ValueError('"M" could mean minutes or months. Write "month", or "1min".') from None
     except ValueError:

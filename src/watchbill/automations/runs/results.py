@@ -15,6 +15,8 @@ MAX_RESULT_BYTES = 1024 * 1024
 PREVIEW_LENGTH = 200
 
 _TRIMMED_LENGTH = 4000
+_MOST_BYTES = 6
+"""That JSON takes for one character."""
 
 
 def store(tx: Tx, by_run: Mapping[str, Result]) -> set[str]:
@@ -44,7 +46,7 @@ def prune(tx: Tx, before: datetime, limit: int) -> int:
 
 def fit(result: Result, limit: int = MAX_RESULT_BYTES) -> Result | None:
     """The result within the limit. A routine's traceback gives way, and the output never."""
-    if result is NO_RESULT or _size(result) <= limit:
+    if result is NO_RESULT or _is_a_short_text(result, limit) or _size(result) <= limit:
         return result
     transcript = tuple(
         Entry(role=entry.role, text=f"{entry.text[:_TRIMMED_LENGTH]} [trimmed]")
@@ -68,6 +70,11 @@ def _try_insert(tx: Tx, by_run: Mapping[str, Result]) -> bool:
             raise  # No fault of the result's. The whole transaction is tried again.
         return False
     return True
+
+
+def _is_a_short_text(result: Result, limit: int) -> bool:
+    """The usual case, which need not be written out to be measured."""
+    return result.model_fields_set == {"output"} and _MOST_BYTES * (len(result.output) + 3) <= limit
 
 
 def _fields(result: Result) -> dict[str, object]:

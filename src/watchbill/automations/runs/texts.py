@@ -24,6 +24,7 @@ from watchbill.ledger.schema import storable
 _SMALLEST_PIECE = 1024
 _USUAL_PIECE = 8 * 1024
 _AFTER_A_LINE = re.compile(rb"(?<=\\n)")
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
 
 _DIGESTS = sa.select(texts.c.digest)
 _PIECES = sa.select(texts.c.digest, texts.c.compressed)
@@ -35,7 +36,7 @@ _TOUCH = (
 
 
 def to_json(value: object) -> str:
-    return storable(json.dumps(value, ensure_ascii=False))
+    return storable(_ENCODER.encode(value))
 
 
 def pack(tx: Tx, records: Sequence[Mapping[str, Any]]) -> list[str]:
@@ -74,6 +75,9 @@ def prune(tx: Tx, before: datetime, limit: int) -> int:
 
 
 def _pack_one(record: Mapping[str, Any], pieces: dict[str, bytes]) -> str:
+    whole = to_json(record)
+    if len(whole.encode()) < _SMALLEST_PIECE:
+        return whole
     packed: dict[str, Any] = {}
     for name, value in record.items():
         data = to_json(value).encode()
