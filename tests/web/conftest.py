@@ -1,12 +1,11 @@
 import asyncio
-import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from starlette.testclient import TestClient
 
 from tests.web.browsing import DESKTOP
-from tests.web.serving import chromium, serving
+from tests.web.serving import chromium, serving, sign_in
 from watchbill.web.credentials import Credentials, Role
 from watchbill.web.site import build
 
@@ -33,10 +32,7 @@ class Callers:
 
     def browser(self, address=ADDRESS):
         """Signed in, with the value that its pages' forms carry as `csrf`."""
-        client = self.stranger(address)
-        page = client.get("/sign-in", params={"ticket": self.credentials.ticket()})
-        client.csrf = re.search(r'name="csrf" value="(\w+)"', page.text)[1]
-        return client
+        return sign_in(self.stranger(address), f"/sign-in?ticket={self.credentials.ticket()}")
 
 
 @pytest.fixture

@@ -27,6 +27,12 @@ def serving(wb):
             thread.join()
 
 
+def sign_in(client, link):
+    """Do for an HTTP client what the console's script does for a browser."""
+    client.csrf = client.headers["x-csrf-token"] = client.post(link).raise_for_status().text
+    return client
+
+
 @contextmanager
 def chromium():
     from playwright.sync_api import sync_playwright

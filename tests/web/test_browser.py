@@ -11,10 +11,9 @@ from tests.web.browsing import DESKTOP, PHONE, press
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("scripts", [True, False])
-def test_approving_a_proposal(wb, workspace, visit, scripts):
+def test_approving_a_proposal(wb, workspace, visit):
     scene.propose(wb, workspace)
-    page = visit(java_script_enabled=scripts)
+    page = visit()
 
     page.get_by_text("Read the change and decide").click()
     expect(page.locator("ins", has_text="Draft release notes")).to_be_visible()
@@ -46,7 +45,8 @@ def test_giving_verdicts_by_keyboard_alone(wb, clock, visit):
 
 def test_answering_a_runbook_on_a_phone_and_a_stale_answer(wb, tmp_path, visit):
     project = scene.pause_a_runbook(wb, tmp_path / "project")
-    stale = visit(java_script_enabled=False)
+    stale = visit()
+    stale.route("**/", lambda refresh: refresh.abort())
     phone = visit(viewport=PHONE)
 
     press(phone, "Choose keep")
@@ -55,7 +55,7 @@ def test_answering_a_runbook_on_a_phone_and_a_stale_answer(wb, tmp_path, visit):
 
     project.pause(options=scene.OPTIONS)
     press(stale, "Choose drop")
-    expect(stale.get_by_role("heading")).to_contain_text("is not the open decision")
+    expect(stale.get_by_role("status")).to_contain_text("is not the open decision")
     assert project.state == "awaiting_instruction"
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.automations import message
 from tests.web.scene import LISTS, propose
+from tests.web.serving import sign_in
 from watchbill.ledger import Ledger, LedgerUnavailable
 from watchbill.policy import owners
 from watchbill.web import guard
@@ -78,7 +79,8 @@ def test_an_outage_tells_a_stranger_nothing_of_the_database(callers, monkeypatch
 def test_a_link_gives_a_private_cookie_for_ten_minutes_and_the_cookie_lasts_a_month(callers, clock):
     link, client = f"/sign-in?ticket={callers.credentials.ticket()}", callers.stranger()
 
-    cookie = client.get(link, follow_redirects=False).headers["set-cookie"]
+    cookie = client.post(link).headers["set-cookie"]
+    client, link = callers.browser(), f"/sign-in?ticket={callers.credentials.ticket()}"
 
     assert {"HttpOnly", "SameSite=lax"} <= set(cookie.split("; "))
     assert callers.credentials.token(Role.OWNER) not in link + cookie
@@ -105,15 +107,33 @@ def test_tokens_and_cookies_end_on(wb, callers, event):
     assert statuses == [401, 401, 200]
 
 
-def test_signing_out_drops_the_cookie(callers):
-    browser = callers.browser()
+def test_a_link_works_once_and_a_preview_of_it_neither_gets_in_nor_uses_it_up(callers, clock):
+    link, preview = f"/sign-in?ticket={callers.credentials.ticket()}", callers.stranger()
 
-    assert browser.post("/sign-out", data={"csrf": browser.csrf}).status_code == 401
+    assert (preview.get(link).status_code, len(preview.cookies)) == (200, 0)
+    assert sign_in(callers.stranger(), link).get("/").status_code == 200
+    assert [preview.request(how, link).status_code for how in ("GET", "POST")] == [401, 401]
+
+    clock.advance("10m")
+    callers.browser()
+    assert len(list(callers.credentials.folder.glob("*.spent"))) == 1
+    assert preview.post(link).status_code == 401
+
+
+def test_signing_out_ends_that_session_for_whoever_has_a_copy(callers):
+    browser, other = callers.browser(), callers.browser()
+    copy = callers.stranger(cookies=dict(browser.cookies), headers=browser.headers)
+    assert copy.get("/").status_code == 200
+
+    assert browser.post("/sign-out").status_code == 401
+
+    assert [each.get("/").status_code for each in (copy, other)] == [401, 200]
 
 
 def test_a_change_by_cookie_needs_its_own_csrf_value_and_origin(wb, callers):
     browser, other = callers.browser(), callers.browser()
     another_port = {"origin": "http://127.0.0.1:3000"}
+    del browser.headers["x-csrf-token"]
 
     refused = [
         browser.post("/halt"),
@@ -161,8 +181,7 @@ def test_a_proxy_may_drop_or_change_the_port_but_the_origin_is_exact(wb, callers
     configure(f'public_url = "{PUBLIC}:8443"')
     phone = callers.stranger(f"{PUBLIC}:8443", headers={"host": host})
 
-    page = phone.get("/sign-in", params={"ticket": callers.credentials.ticket()})
-    form = {"csrf": re.search(r'name="csrf" value="(\w+)"', page.text)[1]}
+    form = {"csrf": phone.post("/sign-in", params={"ticket": callers.credentials.ticket()}).text}
 
     assert [cookie.secure for cookie in phone.cookies.jar] == [True]
     for origin in (PUBLIC, f"http://{host}"):

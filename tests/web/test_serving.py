@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.automations import message, write_toml
 from tests.support.commands import PATIENCE, wait_until
+from tests.web.serving import sign_in
 from watchbill.app import console
 
 WEB_LIBRARIES = {"fastapi", "starlette", "uvicorn", "jinja2", "markdown_it", "prometheus_client"}
@@ -80,7 +81,8 @@ def test_a_taken_port_is_told_and_retried_and_neither_it_nor_a_frozen_console_st
 
     daemon.wait_to_say(f"The console is at http://127.0.0.1:{port}")
     with client() as browser:
-        assert "Running" in browser.get(cli("open").out.strip()).text
+        sign_in(browser, cli("open").out.strip())
+        assert "Running" in browser.get(f"http://127.0.0.1:{port}/").text
         first = console_of(daemon)
         first.suspend()
         another_run_ends()

@@ -15,6 +15,7 @@ from tests.fleet.servers import free_port
 from tests.support.automations import message, write_toml
 from tests.support.commands import PATIENCE, wait_until
 from tests.support.receiver import Receiver
+from tests.web.serving import sign_in
 
 pytestmark = pytest.mark.fleet
 
@@ -80,12 +81,13 @@ def test_a_phone_signs_in_follows_a_messages_link_and_acts(
 
     with phone_behind_nginx(tmp_path, port, console, header) as phone:
         assert phone.get(link).status_code == 401
-        signed_in = phone.get(cli("open --public").out.strip(), follow_redirects=True)
-        assert str(signed_in.url).startswith(public)
+        sign_in(phone, cli("open --public").out.strip())
         assert [cookie.secure for cookie in phone.cookies.jar] == [True]
         page = phone.get(link).raise_for_status().text
         assert "report" in page
 
+        del phone.headers["x-csrf-token"]
+        assert phone.get(link).status_code == 401
         form = {"csrf": re.search(r'name="csrf" value="(\w+)"', page)[1]}
         foreign = phone.post(f"{public}/halt", data=form, headers={"origin": "https://x.example"})
         assert foreign.status_code == 403

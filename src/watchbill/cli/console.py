@@ -38,7 +38,7 @@ def open_console(
         print_json({"url": link, "address": address, "expires_at": credentials.now + LINK_LIFE})
         return
     say(link)
-    note(f"Whoever opens it within {LINK_LIFE.seconds // 60} minutes is signed in as the owner.")
+    note(f"It signs one browser in as the owner, once, within {LINK_LIFE.seconds // 60} minutes.")
     if sys.stdout.isatty() and not (public or no_browser):
         _launch(link, credentials.folder)
 

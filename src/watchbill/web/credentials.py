@@ -1,7 +1,8 @@
-"""The tokens in the home, and what is signed with the owner's: links, cookies and CSRF values.
+"""The tokens in the home, and what is signed with the owner's: links, cookies and their keys.
 
 Tokens belong to one version of the owner, so revoking or pairing ends them all, with every link and
-cookie. Nothing else is stored, and the owner's token itself never reaches a browser.
+cookie. The owner's token itself never reaches a browser. A link that was used and a session that
+was ended each leave an empty file, until they would have expired.
 """
 
 import hmac
@@ -14,7 +15,7 @@ from typing import Self
 
 from watchbill.app.console import FOLDER
 from watchbill.base.digests import derive_id
-from watchbill.base.files import PRIVATE, write_file
+from watchbill.base.files import PRIVATE, create_file, write_file
 from watchbill.base.records import Choice
 from watchbill.instance import Instance
 from watchbill.policy import audit, owners
@@ -64,24 +65,42 @@ class Credentials:
         """What a sign-in link carries."""
         return self._issue("ticket", LINK_LIFE)
 
+    def is_ticket(self, ticket: str) -> bool:
+        return self._stands("ticket", ticket)
+
     def session_for(self, ticket: str) -> str | None:
-        return self._issue("session", SESSION_LIFE) if self._stands("ticket", ticket) else None
+        """Use a link up. Of two that race for it, one gets a session."""
+        return self._issue("session", SESSION_LIFE) if self._spend("ticket", ticket) else None
 
     def is_session(self, cookie: str) -> bool:
         return self._stands("session", cookie)
 
-    def csrf(self, session: str) -> str:
-        return self._sign("csrf", session)
+    def end_session(self, cookie: str) -> None:
+        self._spend("session", cookie)
+
+    def key_of(self, session: str) -> str:
+        """What must come with the cookie. It is also the CSRF value of the session's forms."""
+        return self._sign("key", session)
 
     def _issue(self, purpose: str, life: timedelta) -> str:
-        claim = f"{int((self.now + life).timestamp())}-{secrets.token_hex(4)}"
+        claim = f"{int((self.now + life).timestamp())}-{secrets.token_hex(8)}"
         return f"{claim}.{self._sign(purpose, claim)}"
 
     def _stands(self, purpose: str, signed: str) -> bool:
         claim, _, signature = signed.partition(".")
         if not same(signature, self._sign(purpose, claim)):
             return False
-        return self.now.timestamp() < int(claim.partition("-")[0])
+        return not (self._has_expired(claim) or (self.folder / f"{claim}.spent").exists())
+
+    def _spend(self, purpose: str, signed: str) -> bool:
+        for mark in self.folder.glob("*.spent"):
+            if self._has_expired(mark.stem):
+                mark.unlink(missing_ok=True)
+        mark = self.folder / f"{signed.partition('.')[0]}.spent"
+        return self._stands(purpose, signed) and create_file(mark, "", mode=PRIVATE)
+
+    def _has_expired(self, claim: str) -> bool:
+        return int(claim.partition("-")[0]) <= self.now.timestamp()
 
     def _sign(self, purpose: str, text: str) -> str:
         # An emptied file must not become a key that anybody can guess.

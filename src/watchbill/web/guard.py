@@ -2,8 +2,11 @@
 
 In order: the Host, which defeats DNS rebinding; who is calling; their rate; whether their role may
 use that path, where all but the listed paths are the owner's; the size of the body; and, for a
-change that rests on a cookie, its origin and CSRF value. The body is read whole here, so a slow
+change that rests on a cookie, its origin and key. The body is read whole here, so a slow
 sender holds no thread and no lock. A webhook has no caller: its route checks the signature.
+
+A cookie alone opens nothing, since browsers send it to every port of the host. It needs its key,
+which `static/enter.js` keeps where only the console's own origin can read it.
 """
 
 import asyncio
@@ -24,7 +27,8 @@ from watchbill.ledger import LedgerUnavailable
 from watchbill.web import addresses, problems
 from watchbill.web.credentials import Credentials, Role, same
 from watchbill.web.problems import TurnedAway
-from watchbill.web.rates import WEBHOOKS, Allowances
+from watchbill.web.rates import COOKIES, WEBHOOKS, Allowances
+from watchbill.web.rendering import entrance
 
 MAX_BODY_BYTES = 128 * 1024
 BODY_SECONDS = 10
@@ -54,8 +58,12 @@ _HEADERS = {
 @dataclass(frozen=True)
 class Caller:
     role: Role | None = None
-    csrf: str | None = None
-    """Set when the role rests on a cookie."""
+    key: str | None = None
+    """Of the session whose cookie came. Without it in a header, there is no role yet."""
+
+
+class _KeyNeeded(Exception):
+    """A signed-in browser followed a link, which cannot carry the key."""
 
 
 class Guard:
@@ -79,6 +87,8 @@ class Guard:
         with suppress(ClientDisconnect):
             try:
                 body = await self._admit(request)
+            except _KeyNeeded:
+                await entrance()(scope, receive, send_with_headers)
             except WatchbillError as error:
                 await problems.respond(request, error)(scope, receive, send_with_headers)
             else:
@@ -97,13 +107,20 @@ class Guard:
             if not _OPEN.fullmatch(request.scope["path"]):
                 raise
             caller = Caller()  # The page that tells of the outage needs its styles.
-        self._check_rate(caller.role)
-        _check_role(request, caller.role)
-        body = await _read(request)
-        if caller.csrf and request.method not in ("GET", "HEAD"):
-            _check_csrf(request, body, caller.csrf, public_url)
+        self._check_rate(caller.role or (COOKIES if caller.key else None))
+        if _OPEN.fullmatch(request.scope["path"]):
+            body = await _read(request)
+        elif caller.key and request.method not in ("GET", "HEAD"):
+            body = await _read(request)  # A form has the key in its body.
+            _check_change(request, body, caller.key, public_url)
+            caller = Caller(Role.OWNER, caller.key)
+        elif caller.key and not caller.role and _follows_a_link(request):
+            raise _KeyNeeded
+        else:
+            _check_role(request, caller.role)
+            body = await _read(request)
         request.state.is_owner = caller.role is Role.OWNER
-        request.state.csrf = caller.csrf or ""
+        request.state.csrf = (caller.role and caller.key) or ""
         return body
 
     def _check_rate(self, whose: str | None) -> None:
@@ -118,7 +135,9 @@ class Guard:
             credentials = Credentials.current(self._instance)
             cookie = request.cookies.get(credentials.cookie_name, "")
             if credentials.is_session(cookie):
-                return Caller(Role.OWNER, credentials.csrf(cookie))
+                key = credentials.key_of(cookie)
+                has_key = same(request.headers.get("x-csrf-token", ""), key)
+                return Caller(Role.OWNER if has_key else None, key)
         return Caller()
 
 
@@ -128,9 +147,13 @@ def _check_host(request: Request, public_url: str | None) -> None:
         raise TurnedAway(400, "unknown-host", "The console does not answer to this name.", remedy)
 
 
+def _follows_a_link(request: Request) -> bool:
+    return "text/html" in request.headers.get("accept", "")
+
+
 def _check_role(request: Request, role: Role | None) -> None:
     path = request.scope["path"]
-    if role is Role.OWNER or _OPEN.fullmatch(path):
+    if role is Role.OWNER:
         return
     if role is None:
         remedy = (
@@ -160,7 +183,7 @@ async def _read(request: Request) -> bytes:
     return bytes(body)
 
 
-def _check_csrf(request: Request, body: bytes, expected: str, public_url: str | None) -> None:
+def _check_change(request: Request, body: bytes, expected: str, public_url: str | None) -> None:
     """SameSite is not enough: to a browser, every port of this machine is the same site."""
     origin = request.headers.get("origin")
     is_own = origin in (None, public_url) or (

@@ -14,12 +14,15 @@ class Rate:
 
 WEBHOOKS = "webhooks"
 """Who sent one is known only once its body has been read."""
+COOKIES = "cookies"
+"""A cookie without its key: a browser that follows a link, or whoever else was sent the cookie."""
 
 RATES: dict[str | None, Rate] = {
     Role.OWNER: Rate(50, 300),
     Role.TRIGGER: Rate(5, 60),
     Role.METRICS: Rate(2, 20),
     WEBHOOKS: Rate(100, 2000),
+    COOKIES: Rate(200, 2000),
     None: Rate(10, 100),
 }
 

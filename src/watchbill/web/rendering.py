@@ -94,6 +94,11 @@ def render(read: Reading, template: str, **shown: object) -> Response:
     return HTMLResponse(page.render(**context, here=here, **shown))
 
 
+def entrance() -> Response:
+    """The page that holds nothing, and whose script asks for the real one with the key."""
+    return HTMLResponse(templates().get_template("enter.html").render())
+
+
 def go_to(page: str, done: str | None = None) -> Response:
     """End a change by showing a page, so that reloading repeats nothing."""
     page = page if _OWN_PAGE.fullmatch(page) else "/"

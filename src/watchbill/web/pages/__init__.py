@@ -1,4 +1,4 @@
-"""The console's pages. Every change is a form, so all of it works without a script."""
+"""The console's pages. Every change is a form."""
 
 from fastapi import APIRouter
 

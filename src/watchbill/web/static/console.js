@@ -41,7 +41,7 @@ function liveMarkup(page) {
 }
 
 async function load(address, options) {
-  const response = await fetch(address, options);
+  const response = await fetch(address, { ...options, headers: { "x-csrf-token": localStorage.getItem("key") } });
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   return { response, page };
 }
