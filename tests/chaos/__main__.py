@@ -1,4 +1,10 @@
-"""python -m tests.chaos --kills 1000 --seed 1"""
+"""python -m tests.chaos --kills 1000 --seed 1
+
+A long campaign is made of parts, each with its own seed:
+
+    python -m tests.chaos --kills 1000 --seed 2 --json > part-2.json
+    python -m tests.chaos --sum part-*.json
+"""
 
 import argparse
 import json
@@ -10,7 +16,8 @@ import time
 from pathlib import Path
 
 from tests.chaos import report, storage
-from tests.chaos.campaign import Campaign, Stuck
+from tests.chaos.campaign import Campaign
+from tests.chaos.daemons import Stuck
 from tests.chaos.forks import Forks
 from tests.chaos.places import Site
 from watchbill.base.interrupts import stopping_on_signals
@@ -18,10 +25,14 @@ from watchbill.base.interrupts import stopping_on_signals
 
 def main():
     options = _parse()
+    if options.sum:
+        summary = report.total([json.loads(file.read_text()) for file in options.sum])
+        report.show(summary, as_json=options.json)
+        return int(any(summary["breaches"].values()))
     site = Site(options.mounting or Path(tempfile.mkdtemp(prefix="watchbill-chaos-")).resolve())
     site.disk.mkdir(exist_ok=True)
     if options.mounting:
-        disk = storage.SmallDisk(site, megabytes=32 + options.kills // 4)
+        disk = storage.SmallDisk(site, megabytes=64 + options.kills // 4)
     elif storage.can_mount(site):
         again = [sys.executable, "-m", __package__, *sys.argv[1:], "--mounting", site.folder]
         os.execvp(storage.PRIVATE_NAMESPACE[0], [*storage.PRIVATE_NAMESPACE, *again])
@@ -33,10 +44,7 @@ def main():
         summary = _conduct(site, disk, options)
         finished = summary["faults"]["kills"] >= options.kills
         passed = finished and not any(summary["breaches"].values())
-        if options.json:
-            print(json.dumps(summary))
-        else:
-            report.show(summary)
+        report.show(summary, as_json=options.json)
     except Stuck as error:
         print(f"The campaign could not go on. {error}", file=sys.stderr)
     finally:
@@ -63,9 +71,10 @@ def _conduct(site, disk, options):
             campaign.run(options.kills, progress)
         evidence = campaign.settle()
     return {
-        "seed": options.seed,
+        "seeds": [options.seed],
         "seconds": round(time.monotonic() - began),
-        "full_disk": disk.description,
+        "cpu_seconds": round(sum(os.times()[:4])),
+        "full_disk": [disk.description],
         **report.summarise(campaign.counts, evidence),
     }
 
@@ -85,6 +94,9 @@ def _parse():
     )
     parser.add_argument("--keep", action="store_true", help="keep the files, even after a pass")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    parser.add_argument(
+        "--sum", nargs="+", type=Path, metavar="FILE", help="only add up those JSON reports"
+    )
     parser.add_argument("--mounting", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.kills < 1:

@@ -1,9 +1,9 @@
-"""The promises. Each check yields one sentence for each breach that the evidence shows."""
+"""The promises on runs. Each check yields one sentence for each breach that the evidence shows."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 
 from tests.chaos.clock import START
-from tests.chaos.evidence import SECOND, moment
+from tests.chaos.evidence import SECOND, by, distinct, grouped, moment
 from tests.chaos.load import AUTOMATIONS, BUDGETS, RECOVERY, RECOVERY_SECONDS, SENDERS
 
 RECOVERY_STEPS = 7
@@ -11,8 +11,8 @@ RECOVERY_STEPS = 7
 
 def every_slot_is_accounted_for(evidence):
     ledger = evidence.ledger
-    by_automation = _grouped(ledger["occurrences"], "automation_id")
-    intervals = {id: seconds for id, (seconds, _) in AUTOMATIONS.items()}
+    by_automation = grouped(ledger["occurrences"], "automation_id")
+    intervals = {id: seconds for id, (seconds, _) in AUTOMATIONS.items() if seconds}
     for row in ledger["automations"]:
         if row["id"] in SENDERS and row["state"] == "paused":
             del intervals[row["id"]]
@@ -37,12 +37,12 @@ def _slots_are_covered(id, rows, interval, until):
 
 
 def no_effect_is_repeated(evidence):
-    runs = _by(evidence.ledger["runs"], "id")
+    runs = by(evidence.ledger["runs"], "id")
     effects = Counter(each["run_id"] for each in _effects(evidence))
     for run_id, count in effects.items():
         if count > 1 and run_id in runs and not _is_idempotent(runs[run_id]):
             yield f"{_named(runs[run_id])} had its effect {count} times."
-    for run_id, keys in _distinct(evidence.outside["webhook"], "run_id", "key").items():
+    for run_id, keys in distinct(evidence.outside["webhook"], "run_id", "key").items():
         if run_id and len(keys) > 1:
             yield f"The result of {run_id} came under {len(keys)} keys, so it looks new each time."
     for text, count in Counter(each["text"] for each in evidence.outside["chat"]).items():
@@ -51,7 +51,7 @@ def no_effect_is_repeated(evidence):
 
 
 def every_effect_is_recorded(evidence):
-    attempts = _grouped(evidence.ledger["attempts"], "run_id")
+    attempts = grouped(evidence.ledger["attempts"], "run_id")
     prompts = [each for each in evidence.outside["prompt"] if each["first"]]
     for run_id, count in Counter(each["run_id"] for each in prompts).items():
         admitted = sum(row["diagnostic"]["prompt_sent"] is not False for row in attempts[run_id])
@@ -64,8 +64,9 @@ def every_effect_is_recorded(evidence):
 
 
 def every_success_had_its_effect(evidence):
-    acted = {each["run_id"] for each in _effects(evidence)}
-    answers = _distinct(evidence.outside["prompt"], "run_id", "text")
+    seen = (*_effects(evidence), *evidence.outside["fetch"], *evidence.outside["written"])
+    acted = {each["run_id"] for each in seen}
+    answers = distinct(evidence.outside["prompt"], "run_id", "text")
     for run, output in _successes(evidence):
         keys = _keys(run)
         if ("routine" in keys or "tools" in keys) and run["id"] not in acted:
@@ -75,7 +76,7 @@ def every_success_had_its_effect(evidence):
 
 
 def no_superseded_attempt_commits(evidence):
-    attempts = _grouped(evidence.ledger["attempts"], "run_id")
+    attempts = grouped(evidence.ledger["attempts"], "run_id")
     for run, output in _successes(evidence):
         last = max(attempts[run["id"]], key=lambda row: row["number"], default=None)
         if last is None or last["status"] != "succeeded":
@@ -85,7 +86,7 @@ def no_superseded_attempt_commits(evidence):
 
 
 def no_budget_is_exceeded(evidence):
-    runs = _by(evidence.ledger["runs"], "id")
+    runs = by(evidence.ledger["runs"], "id")
     used = Counter()
 
     def charge(run_id, measure, amount):
@@ -114,10 +115,17 @@ def every_result_is_delivered(evidence):
             yield f"The result of {_named(run)} is {delivery['state']}, and never arrived."
 
 
+def every_result_is_in_the_inbox(evidence):
+    kept = {(row["about"], row["text"]) for row in evidence.ledger["inbox"]}
+    for run, output in _successes(evidence):
+        if "deliver_to" in _keys(run) and (run["id"], output) not in kept:
+            yield f"The result of {_named(run)} is not in the inbox."
+
+
 def undelivered(evidence):
     """Each success whose output did not reach its destination, with its delivery."""
     ledger, outside = evidence.ledger, evidence.outside
-    deliveries = _by([row for row in ledger["deliveries"] if row["kind"] == "result"], "about")
+    deliveries = by([row for row in ledger["deliveries"] if row["kind"] == "result"], "about")
     arrived = {
         *(("hook", each["run_id"], each["text"]) for each in outside["webhook"]),
         *(("inbox", row["about"], row["text"]) for row in ledger["inbox"]),
@@ -126,23 +134,26 @@ def undelivered(evidence):
     for run, output in _successes(evidence):
         channel = _keys(run).get("deliver_to", "inbox")
         came = output in chats if channel == "chat" else (channel, run["id"], output) in arrived
-        if not came and "routine" not in _keys(run):
+        if not came and not {"routine", "isolate"} & _keys(run).keys():
             yield run, deliveries.get(run["id"])
 
 
 def _is_left_to_the_owner(delivery):
-    """A chat cannot drop a duplicate, so one interrupted send is the last. A webhook gets more."""
-    may_stop = delivery["channel"] == "chat" or delivery["attempts"] >= 5
-    return may_stop and delivery["state"] == "unknown"
+    """A chat cannot drop a duplicate, so one interrupted send is the last. A webhook has 3 days."""
+    if delivery["channel"] == "chat":
+        return delivery["state"] == "unknown"
+    was_tried = delivery["changed_at"] - delivery["posted_at"] >= 3 * 86400 * SECOND
+    return was_tried and delivery["attempts"] >= 5 and delivery["state"] in ("dead", "unknown")
 
 
 def every_decision_holds(evidence):
-    proposals = _by(evidence.ledger["proposals"], "id")
+    proposals = by(evidence.ledger["proposals"], "id")
     for each in evidence.outside["decision"]:
         stored = proposals.get(each["proposal"], {}).get("state")
         if stored != each["state"]:
             yield f"The owner was told that {each['proposal']} is {each['state']}. It is {stored}."
-    approved = {row["change"]["target"] for row in proposals.values() if row["state"] == "approved"}
+    changes = (row["change"] for row in proposals.values() if row["state"] == "approved")
+    approved = {change["target"] for change in changes if change["kind"] != "work"}
     errands = {row["id"] for row in evidence.ledger["automations"] if _is_errand(row["id"])}
     occurred = Counter(row["automation_id"] for row in evidence.ledger["occurrences"])
     for id in errands - approved:
@@ -154,8 +165,8 @@ def every_decision_holds(evidence):
 
 def recovery_keeps_its_receipts(evidence):
     ledger = evidence.ledger
-    records = _by(ledger["recovery_runs"], "run_id")
-    steps = _grouped(ledger["recovery_steps"], "run_id")
+    records = by(ledger["recovery_runs"], "run_id")
+    steps = grouped(ledger["recovery_steps"], "run_id")
     for run in ledger["runs"]:
         if run["automation_id"] == RECOVERY and run["status"] == "succeeded":
             receipts = [step for step in steps[run["id"]] if step["code"]]
@@ -189,6 +200,7 @@ CHECKS = (
     no_superseded_attempt_commits,
     no_budget_is_exceeded,
     every_result_is_delivered,
+    every_result_is_in_the_inbox,
     every_decision_holds,
     recovery_keeps_its_receipts,
     nothing_else_broke,
@@ -200,7 +212,7 @@ def _effects(evidence):
 
 
 def _successes(evidence):
-    results = _by(evidence.ledger["results"], "run_id")
+    results = by(evidence.ledger["results"], "run_id")
     for run in evidence.ledger["runs"]:
         if run["status"] == "succeeded" and _keys(run):
             yield run, results.get(run["id"], {}).get("body", {}).get("output")
@@ -222,21 +234,3 @@ def _is_idempotent(run):
 
 def _named(row):
     return f"{row['automation_id']} {row['id']}"
-
-
-def _by(rows, key):
-    return {row[key]: row for row in rows}
-
-
-def _grouped(rows, key):
-    groups = defaultdict(list)
-    for row in rows:
-        groups[row[key]].append(row)
-    return groups
-
-
-def _distinct(rows, key, value):
-    groups = defaultdict(set)
-    for row in rows:
-        groups[row[key]].add(row[value])
-    return groups

@@ -7,12 +7,14 @@ from datetime import UTC, datetime, timedelta
 from watchbill.base.clock import Clock
 
 START = datetime(2027, 3, 1, 6, tzinfo=UTC)
-SPEED = 3
-_LONGEST_WAIT = 0.05
+_LOOK_EVERY = 0.025
 
 
 class SharedClock(Clock):
-    """The time of day runs at `SPEED`, from an offset that lives in a mapped file."""
+    """The time of day runs at its real speed, from an offset that lives in a mapped file.
+
+    Most work comes due through the jump after a kill, so a slow machine is given no more of it.
+    """
 
     def __init__(self, path):
         with path.open("r+b") as file:
@@ -27,10 +29,14 @@ class SharedClock(Clock):
         return clock
 
     def now(self):
-        return START + timedelta(seconds=time.monotonic() * SPEED + self._offset[0])
+        return START + timedelta(seconds=time.monotonic() + self._offset[0])
 
     def wait(self, event, seconds):
-        event.wait(min(seconds / SPEED, _LONGEST_WAIT))
+        """A jump ends the wait."""
+        offset, end = self._offset[0], time.monotonic() + seconds
+        while offset == self._offset[0] and (left := end - time.monotonic()) > 0:
+            if event.wait(min(left, _LOOK_EVERY)):
+                return
 
     def jump(self, seconds):
         self._offset[0] += seconds

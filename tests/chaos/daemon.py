@@ -4,26 +4,27 @@ import asyncio
 import logging
 import os
 import random
+import shutil
 import threading
 import time
-import traceback
-from contextlib import contextmanager, suppress
-from datetime import timedelta
+from contextlib import contextmanager
 
 from tests.chaos import load
 from tests.chaos.clock import START, SharedClock
+from tests.chaos.owner import Owner
 from tests.chaos.witness import Witness
 from tests.chaos.world import credentials
 from tests.support.clock import TestClock
 from watchbill import TransientFailure, Watchbill
-from watchbill.automations.definitions.applied import Scope
-from watchbill.automations.operations.agent import AgentOperations
-from watchbill.base.errors import BadInput, Refused
-from watchbill.ledger import LedgerUnavailable
+from watchbill.app.restoring import restore
+from watchbill.base.errors import WatchbillError
+from watchbill.base.home import Home
+from watchbill.ledger import LedgerLost, LedgerUnavailable
 from watchbill.recovery import owner as recovery
 
-LEDGER_UNAVAILABLE = 75
-"""The exit code of a process that gave up on a busy ledger, as one may while it starts or stops."""
+LEDGER_LOST, LEDGER_UNAVAILABLE, CONFIGURATION_LOST = 74, 75, 78
+"""Exit codes. A process may give up on a busy ledger while it starts or stops."""
+COULD_NOT_START = (LEDGER_UNAVAILABLE, CONFIGURATION_LOST)
 
 
 def set_up(site, *, receiver, seed, sends):
@@ -36,18 +37,31 @@ def set_up(site, *, receiver, seed, sends):
         every = f"{load.RECOVERY_SECONDS}s"
         receipt = recovery.enable(wb._engine, workspace=site.workspace, every=every)
         assert receipt.status == "succeeded", receipt
+    shutil.copy(site.ledger, site.first_ledger)
 
 
 def serve(site, *, receiver, seed, sends):
     with _opened(site, receiver, seed, failure_rate=0.1) as (wb, witness):
-        owner = Owner(wb, site, witness, random.Random(f"owner {seed}"))
-        threading.Thread(target=owner.keep_busy, args=[sends], daemon=True).start()
+        Owner(wb, site, witness, random.Random(f"owner {seed}")).start(proposing=sends)
         wb.serve()
 
 
-def drain(site, *, receiver, seed):
+def drain(site, *, receiver, seed, sends):
     with _opened(site, receiver, seed, failure_rate=0) as (wb, _):
         wb.drain()
+
+
+def restore_backups(site, **_):
+    """Each one that is left, the daemons' own included, into a new home."""
+    witness, home = Witness(site), Home(site.folder / "restored")
+    for file in (*Home(site.home).automatic_backups(), *filter(os.path.exists, [site.backup])):
+        try:
+            restore(home, file)
+            is_whole = home.config_file.read_text() == site.config.read_text()
+            witness.saw("backup", fault=None, lacks=[] if is_whole else ["config.toml"])
+        except (WatchbillError, OSError) as error:
+            witness.saw("backup", fault=str(error), lacks=[])
+        shutil.rmtree(home.path)
 
 
 @contextmanager
@@ -56,20 +70,21 @@ def _opened(site, receiver, seed, failure_rate):
     witness = Witness(site)
     logging.basicConfig(level=logging.WARNING, handlers=[_Listener(witness)], force=True)
     logging.getLogger("watchbill").setLevel(logging.INFO)
-    threading.excepthook = lambda raised: witness.saw("error", text=_trace(raised.exc_value))
+    threading.excepthook = lambda raised: witness.saw_error(raised.exc_value)
     try:
         with Watchbill(site.home, clock=SharedClock(site.clock)) as wb:
             _register_routines(wb, witness, random.Random(seed), failure_rate)
             yield wb, witness
+    except LedgerLost as error:
+        witness.saw("gave up", remedy=error.remedy)
+        os._exit(LEDGER_LOST)
     except LedgerUnavailable:
         os._exit(LEDGER_UNAVAILABLE)
     except Exception as error:
-        witness.saw("error", text=_trace(error))
+        if getattr(error, "code", None) == "config-empty":
+            os._exit(CONFIGURATION_LOST)
+        witness.saw_error(error)
         raise
-
-
-def _trace(error):
-    return "".join(traceback.format_exception(error))[-3000:]
 
 
 class _Listener(logging.Handler):
@@ -81,6 +96,8 @@ class _Listener(logging.Handler):
         text = record.getMessage()
         if text.startswith(("Scheduling.", "Standing by")):
             self._witness.saw("serving", text=text)
+        elif text.startswith("No backup was made") and "damaged" not in text:  # The disk is full.
+            self._witness.saw("no backup", text=text)
         elif record.levelno >= logging.ERROR:
             self._witness.saw("error", text=self.format(record)[-3000:])
         elif "The ledger cannot be used" in text:
@@ -89,7 +106,7 @@ class _Listener(logging.Handler):
 
 def _register_routines(wb, witness, dice, failure_rate):
     def act(run):
-        witness.saw("effect", run_id=run.run_id, attempt=run.attempt)
+        witness.saw("effect", run_id=run.run_id, job=run.automation_id, payload=run.payload)
         return f"Attempt {run.attempt}."
 
     def blocking(shortest, longest):
@@ -115,40 +132,3 @@ def _register_routines(wb, witness, dice, failure_rate):
     wb.routine("once-async")(waiting)
     wb.routine("repeatable")(blocking(0, 0.03))
     wb.routine("repeatable-slow")(blocking(0.03, 0.1))
-
-
-class Owner:
-    """Proposes, decides and edits from inside the daemon, so that it dies with the daemon."""
-
-    def __init__(self, wb, site, witness, dice):
-        self._wb, self._site, self._witness, self._dice = wb, site, witness, dice
-        self._operations = AgentOperations(wb._engine, Scope(str(site.workspace), "default"))
-        self._clock = SharedClock(site.clock)
-
-    def keep_busy(self, errands):
-        while True:
-            time.sleep(self._dice.uniform(0.05, 0.6))
-            with suppress(LedgerUnavailable):
-                self._dice.choices([self._settle_an_errand, self._edit], [9 * errands, 1])[0]()
-
-    def _settle_an_errand(self):
-        at = self._clock.now().replace(microsecond=0) + timedelta(seconds=2)
-        with suppress(BadInput, Refused):  # The clock jumped past it, or too many are waiting.
-            self._operations.propose(
-                automation_id=f"errand-{self._dice.getrandbits(48):012x}",
-                name=None,
-                prompt=None,
-                message="An errand.",
-                schedule={"at": at.isoformat(), "timezone": "UTC"},
-                tools=[],
-            )
-        for waiting in self._wb.pending():
-            decide = self._dice.choices([self._wb.approve, self._wb.reject], [4, 1])[0]
-            with suppress(Refused), self._witness.during("approval"):  # Or another came first.
-                decided = decide(waiting.id)
-                self._witness.saw("decision", proposal=decided.id, state=decided.state)
-
-    def _edit(self):
-        """A new digest gets a fresh circuit, so recovery never runs out of circuits to probe."""
-        name = f"Edition {self._dice.getrandbits(32)}"
-        self._wb.apply(load.automation("fragile", self._site, name=name))

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from tests.chaos import storage
+from tests.chaos import repository, storage
 
 SECOND = 1_000_000
 """In the ledger's unit."""
@@ -24,8 +24,12 @@ _TABLES = (
     "proposals",
     "recovery_runs",
     "recovery_steps",
+    "run_events",
+    "run_work",
+    "held_calls",
 )
-_JSON_COLUMNS = {"diagnostic", "body", "change"}
+_CALLS = "SELECT run_id, body FROM journal WHERE kind = 'call'"
+_JSON_COLUMNS = {"diagnostic", "body", "change", "arguments"}
 
 
 @dataclass
@@ -33,8 +37,12 @@ class Evidence:
     ledger: dict[str, list[dict]]
     """The rows of each table."""
     outside: dict[str, list[dict]]
-    """The events of each kind."""
+    """The events of each kind. Each has its `place` in the whole log."""
     integrity: list[str]
+    main: dict[str, str]
+    """What happened to each file on the owner's branch: A, M or D for each commit."""
+    files_in_git: set[str]
+    worktrees: list[str]
     drained_at: int
 
 
@@ -42,23 +50,44 @@ def moment(time):
     return (time - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1)
 
 
+def by(rows, key):
+    return {row[key]: row for row in rows}
+
+
+def grouped(rows, key):
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row[key]].append(row)
+    return groups
+
+
+def distinct(rows, key, value):
+    groups = defaultdict(set)
+    for row in rows:
+        groups[row[key]].add(row[value])
+    return groups
+
+
 def is_at_rest(site):
     unfinished = "SELECT 1 FROM tasks UNION SELECT 1 FROM deliveries WHERE due_at IS NOT NULL"
-    with storage.connect(site) as connection:
-        return not connection.execute(unfinished).fetchall()
+    unfinished += " UNION SELECT 1 FROM run_work WHERE due_at IS NOT NULL"
+    return not storage.query(site, unfinished)
 
 
 def gather(site):
     outside = defaultdict(list)
-    for event in map(json.loads, site.log.read_text().splitlines()):
-        outside[event["what"]].append(event)
+    for place, event in enumerate(map(json.loads, site.log.read_text().splitlines())):
+        outside[event["what"]].append(event | {"place": place})
     for file in site.workspace.glob("[!.]*"):
-        outside["file"].append({"run_id": file.stem})
+        outside["file"].append({"run_id": file.stem, "serial": int(file.suffix[1:])})
     with storage.connect(site) as connection:
         integrity = [line for (line,) in connection.execute("PRAGMA integrity_check")]
         connection.row_factory = _as_dict
         ledger = {name: connection.execute(f"SELECT * FROM {name}").fetchall() for name in _TABLES}
-    return Evidence(ledger, outside, integrity, drained_at=outside["draining"][-1]["at"])
+        ledger["journal"] = connection.execute(_CALLS).fetchall()
+    in_git = (repository.history_of_main, repository.files_on_any_ref, repository.worktrees)
+    drained_at = outside["draining"][-1]["at"]
+    return Evidence(ledger, outside, integrity, *(read(site) for read in in_git), drained_at)
 
 
 def _as_dict(cursor, row):

@@ -1,5 +1,9 @@
-"""A fork server, so that a new daemon does not spend seconds on its imports."""
+"""A fork server, so that a new daemon does not spend seconds on its imports.
 
+It adopts whatever a killed daemon leaves, however deep, so no process can go unnoticed.
+"""
+
+import ctypes
 import gc
 import json
 import os
@@ -10,9 +14,14 @@ import sys
 import tempfile
 import threading
 import traceback
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from tests.chaos.places import Site
+
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 class Forks:
@@ -49,6 +58,13 @@ class Forks:
     def kill(self, pid):
         self._ask("kill", pid)
 
+    def orphans(self):
+        """The command line of each that still runs, by its id."""
+        return self._ask("orphans")
+
+    def kill_orphans(self):
+        self._ask("kill_orphans")
+
     def _ask(self, *request):
         print(json.dumps(request), file=self._server.stdin, flush=True)
         return json.loads(self._server.stdout.readline())
@@ -61,6 +77,7 @@ def _name(function):
 class _Server:
     def __init__(self):
         self._children = set()
+        assert ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
 
     def serve(self):
         try:
@@ -70,6 +87,7 @@ class _Server:
         finally:
             for pid in self._children.copy():
                 self.kill(pid)
+            self.kill_orphans()
 
     def start(self, function, folder, prelude, arguments):
         function, prelude = (name and pkgutil.resolve_name(name) for name in (function, prelude))
@@ -77,6 +95,7 @@ class _Server:
             self._children.add(pid)
             return pid
         try:
+            os.setsid()
             os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
             if prelude:
                 prelude()
@@ -99,28 +118,55 @@ class _Server:
         os.kill(pid, signal.SIGKILL)
         os.waitpid(pid, 0)
         self._children.remove(pid)
+        self.orphans()
+
+    def orphans(self):
+        """Those that have ended are reaped."""
+        listed = Path(f"/proc/self/task/{os.getpid()}/children").read_text()
+        running = {}
+        for pid in set(map(int, listed.split())) - self._children:
+            if not os.waitpid(pid, os.WNOHANG)[0]:
+                running[pid] = "one that is ending"
+                with suppress(psutil.Error):
+                    running[pid] = " ".join(psutil.Process(pid).cmdline())[:300]
+        return running
+
+    def kill_orphans(self):
+        while running := self.orphans():
+            for pid in running:
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, 0)
 
 
 def _rehearse():
     """Do a little of everything once, since libraries import and build much on first use."""
     from tests.chaos import daemon  # noqa: F401
     from tests.support.automations import agent, message, provider
-    from tests.support.model_server import ModelServer
+    from tests.support.model_server import ModelServer, call, say
     from tests.support.receiver import Receiver
     from watchbill import Watchbill
+    from watchbill.base.records import Record
 
     with tempfile.TemporaryDirectory() as folder, ModelServer() as model, Receiver() as receiver:
-        home = Path(folder, "home")
+        home, workspace = Path(folder, "home"), Path(folder, "workspace")
         home.mkdir()
+        workspace.mkdir()
         channels = f'[channels]\nhook.webhook = "{receiver.url}"\nchat.apprise_env = "CHAT_URL"\n'
         (home / "config.toml").write_text(provider(model) + channels)
         os.environ["CHAT_URL"] = receiver.apprise_url
         with Watchbill(home) as wb:
+            calls = ("shell", {"command": "true"}), ("fetch_url", {"url": receiver.url})
+            model.script(call(*calls), say("Done."))
+            keys = {"tools": ["shell", "fetch_url"], "fetch_hosts": ["127.0.0.1"]}
             wb.apply(
-                agent("agent", tools=["write_file"], deliver_to="hook", workspace=folder),
-                message("message", deliver_to="chat", workspace=folder),
+                agent("agent", **keys, deliver_to="hook", workspace=str(workspace)),
+                message("message", deliver_to="chat", workspace=str(workspace)),
             )
             wb.drain()
+    records = [Record]
+    while records:  # Each would build its validator on first use.
+        records += (record := records.pop()).__subclasses__()
+        record.model_rebuild(raise_errors=False)
     for thread in threading.enumerate():
         if thread is not threading.current_thread():
             thread.join(1)  # None may hold a lock when this process forks.

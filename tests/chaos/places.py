@@ -22,6 +22,23 @@ class Site:
         return self.home / "ledger.db"
 
     @property
+    def config(self):
+        return self.home / "config.toml"
+
+    @property
+    def first_ledger(self):
+        """A copy from before any run."""
+        return self.folder / "first-ledger.db"
+
+    @property
+    def backup(self):
+        return self.folder / "backups/latest.db"
+
+    @property
+    def repository(self):
+        return self.folder / "repository"
+
+    @property
     def workspace(self):
         return self.folder / "workspace"
 
@@ -31,7 +48,8 @@ class Site:
 
     @property
     def pipe(self):
-        return self.folder / "witness.pipe"
+        """In a folder of its own, which sandboxed shells may write to."""
+        return self.folder / "witness/pipe"
 
     @property
     def log(self):

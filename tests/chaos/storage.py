@@ -33,14 +33,22 @@ def writer(site):
     return None if kind == fcntl.F_UNLCK else pid
 
 
+def open_existing(file):
+    return sqlite3.connect(f"{file.as_uri()}?mode=rw", PATIENCE, isolation_level=None, uri=True)
+
+
 def connect(site):
-    return closing(sqlite3.connect(site.ledger, timeout=PATIENCE, isolation_level=None))
+    return closing(open_existing(site.ledger))
+
+
+def query(site, statement, *values):
+    with connect(site) as connection:
+        return connection.execute(statement, values).fetchall()
 
 
 def on_duty(site):
     """The id of the process that last took duty."""
-    with connect(site) as connection:
-        ((holder,),) = connection.execute("SELECT holder FROM duty")
+    ((holder,),) = query(site, "SELECT holder FROM duty")
     return holder and int(holder.split()[1])
 
 

@@ -7,6 +7,8 @@ event that was written survives its writer.
 import json
 import os
 import threading
+import time
+import traceback
 from collections import Counter, defaultdict
 from contextlib import contextmanager
 
@@ -20,6 +22,9 @@ class Witness:
     def saw(self, what, **details):
         line = json.dumps({"what": what, "pid": os.getpid(), **details}, default=str)
         os.write(self._pipe, f"{line}\n".encode())
+
+    def saw_error(self, error):
+        self.saw("error", text="".join(traceback.format_exception(error))[-3000:])
 
     @contextmanager
     def during(self, activity, **details):
@@ -39,6 +44,7 @@ class OutsideLog(Witness):
         self.serving = set()
         """The daemons that have got through their first tick."""
         self._under_way = defaultdict(Counter)
+        self._news = threading.Condition()
         self._marks_read = threading.Semaphore(0)
         lines = os.fdopen(os.open(site.pipe, os.O_RDWR))
         super().__init__(site)
@@ -50,8 +56,19 @@ class OutsideLog(Witness):
         self.saw("mark")
         assert self._marks_read.acquire(timeout=PATIENCE)
 
+    def wait_for_length(self, length, seconds):
+        with self._news:
+            return self._news.wait_for(lambda: len(self.events) >= length, seconds)
+
+    def follow(self, place):
+        """Each event from that place on, as it comes, until patience runs out."""
+        deadline = time.monotonic() + PATIENCE
+        while (left := deadline - time.monotonic()) > 0 and self.wait_for_length(place + 1, left):
+            yield self.events[place]
+            place += 1
+
     def activities(self, pid):
-        return set(self._under_way.get(pid, ()))
+        return set(dict(self._under_way.get(pid, ())))
 
     def close(self):
         self.saw("closed")
@@ -73,8 +90,10 @@ class OutsideLog(Witness):
                     self._under_way[pid] -= Counter([event["activity"]])
                 else:
                     self._note(what, pid)
-                    self.events.append(event)
                     copy.write(line)
+                    with self._news:
+                        self.events.append(event)
+                        self._news.notify_all()
 
     def _note(self, what, pid):
         if what == "serving":
