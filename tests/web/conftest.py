@@ -6,6 +6,7 @@ from starlette.testclient import TestClient
 
 from tests.web.browsing import DESKTOP
 from tests.web.serving import chromium, serving, sign_in
+from tests.web.work import Shop
 from watchbill.web.credentials import Credentials, Role
 from watchbill.web.site import build
 
@@ -95,3 +96,11 @@ def aside():
     """Call a function that needs an event loop, while Playwright has this thread's."""
     with ThreadPoolExecutor() as pool:
         yield lambda function, *args, **keys: pool.submit(function, *args, **keys).result()
+
+
+@pytest.fixture
+def shop(wb, model, workspace, configure, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    shop = Shop(wb, model, workspace)
+    configure(shop.settings)
+    return shop

@@ -46,7 +46,7 @@ def test_a_full_home_is_shown_and_every_link_and_read_of_the_api_works(
         paths["automation"]: ["Why it did or did not run", "Scorecard", "3 of 30 runs"],
         paths["stopped-automation"]: ["Its circuit is open", "Probe now"],
         paths["run"]: ["read_file", "news.md", "Two pull requests are open."],
-        paths["failed-run"]: ["What went wrong", "PAID_KEY", "class configuration"],
+        paths["failed-run"]: ["What went wrong", "PAID_KEY"],
         paths["proposal"]: ["+prompt Draft release notes"],
         paths["runbook"]: ["M1 · verified", "run by Watchbill", "+plan Move the amounts"],
         paths["brief"]: ["“Beta is free of charge.”", "Not in its quotes: 100"],

@@ -4,6 +4,8 @@ from collections.abc import Collection
 
 from watchbill.app.assembly import Assembly
 from watchbill.app.proposal_views import ProposalView, proposal_of, view
+from watchbill.automations.operations import owner
+from watchbill.automations.runs.history import FullRun
 from watchbill.changes.decisions import WorkState
 from watchbill.changes.store import Held
 from watchbill.changes.work import Work
@@ -12,7 +14,7 @@ from watchbill.ledger import Tx
 from watchbill.ledger.schema import storable
 from watchbill.policy import proposals
 from watchbill.policy.proposals import Proposal, ProposalState
-from watchbill.review import deciding, lookup, undoing
+from watchbill.review import deciding, lookup, undoing, upkeep
 from watchbill.review.undoing import Undone
 
 
@@ -23,6 +25,7 @@ def approve(
     *,
     unverified: bool = False,
     leave_out: Collection[int] = (),
+    waiting_calls: int | None = None,
 ) -> ProposalView:
     config = assembly.instance.config.load()
     with assembly.instance.ledger.write() as tx:
@@ -33,7 +36,12 @@ def approve(
             approvals.announce(tx, config, proposal)
             return view(tx, proposal)
     held = deciding.approve(
-        assembly.engine, work, digest=shown_digest, unverified=unverified, leave_out=leave_out
+        assembly.engine,
+        work,
+        digest=shown_digest,
+        unverified=unverified,
+        leave_out=leave_out,
+        waiting_calls=waiting_calls,
     )
     return _view_of(assembly, held)
 
@@ -54,6 +62,18 @@ def undo(assembly: Assembly, typed: str, reason: str | None) -> Undone:
     with assembly.instance.ledger.read() as tx:
         work = lookup.required(tx, typed).work
     return undoing.undo(assembly.engine, work, _clean(assembly, reason))
+
+
+def ask_for_changes(assembly: Assembly, typed: str, message: str, key: str | None) -> FullRun:
+    """Have the daemon go on from a run. Its work waits until the new run takes it over."""
+    upkeep.notice_merges(assembly.engine)
+    return owner.queue_continuation(assembly.engine, typed, message, key)
+
+
+def run_of(assembly: Assembly, typed: str) -> str:
+    """The id of the work that is meant. A proposal of any other kind is refused."""
+    with assembly.instance.ledger.read() as tx:
+        return lookup.required(tx, typed).work.run_id
 
 
 def _work_to_decide(tx: Tx, found: Proposal | Held) -> Work | None:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -10,7 +11,7 @@ import sqlalchemy as sa
 from watchbill.base.digests import derive_id
 from watchbill.delivery.messages import Message, MessageKind
 from watchbill.instance import Instance
-from watchbill.ledger import Tx
+from watchbill.ledger import LedgerUnavailable, Tx
 from watchbill.ledger.prefixes import expand
 from watchbill.ledger.schema import Moment, Prose, choice, metadata, required, storable
 
@@ -99,6 +100,16 @@ def count_unread(tx: Tx, at_most: int, kinds: Collection[MessageKind] = ()) -> i
 def mark_result_read(tx: Tx, run_id: str) -> None:
     its_message = inbox.c.id == derive_id(MessageKind.RESULT, run_id)
     tx.execute(inbox.update().where(its_message).values(unread=False))
+
+
+def note_opened(instance: Instance, run_id: str) -> None:
+    """The owner is looking at a run. That takes the write lock only once, and never fails."""
+    with instance.ledger.read() as tx:
+        its_message = inbox.c.id == derive_id(MessageKind.RESULT, run_id)
+        is_unread = tx.value(sa.select(inbox.c.unread).where(its_message))
+    if is_unread:
+        with suppress(LedgerUnavailable), instance.ledger.write() as tx:
+            mark_result_read(tx, run_id)
 
 
 def mark_read_until(instance: Instance, moment: datetime) -> int:

@@ -39,9 +39,15 @@ def approve(
     digest: str | None,
     unverified: bool,
     leave_out: Collection[int] = (),
+    waiting_calls: int | None = None,
 ) -> Held:
+    """`waiting_calls` is how many the owner saw waiting. A call that fails holds back those after
+    it, and the same request sent twice must not release them.
+    """
     with cases.opened(engine, work) as case:
         calls.require_known(case, leave_out)
+        if waiting_calls not in (None, len(case.held.waiting_calls)):
+            return case.held
         if _is_open(case, digest):
             if case.work.unverified and not unverified:
                 message = f"The work of {work.short_id} is {case.work.check_words}."
@@ -141,7 +147,10 @@ def _check(case: Case, move: Move) -> None:
     for check in case.work.checks if merged != verified else ():
         if failure := case.engine.pool.call(_failure(case, case.definition, check, move)):
             message = f"{case.target.name} has moved, and with this change merged {failure}"
-            remedy = "Nothing was changed. Reject it, or add --unverified to land it all the same."
+            remedy = (
+                "Nothing was changed. Reject it, or to land it without that check:"
+                f" watchbill approve {case.work.short_id} --unverified"
+            )
             raise Refused("merged-check-failed", message, remedy)
 
 

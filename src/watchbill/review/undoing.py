@@ -1,16 +1,19 @@
 """Taking back work that has landed, or that was done in place."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from watchbill.automations.engine import Engine
 from watchbill.automations.runs import journal
+from watchbill.automations.runs.journal import JournalLine
 from watchbill.base.errors import Refused
 from watchbill.base.phrases import count
 from watchbill.base.records import Record
 from watchbill.changes import diffs, in_place, keeping
 from watchbill.changes.decisions import WorkState
 from watchbill.changes.held_calls import CallState
+from watchbill.changes.store import Held
 from watchbill.changes.work import Work, trailers
 from watchbill.policy import owners
 from watchbill.review import cases, lookup, publishing
@@ -49,11 +52,13 @@ def undo(engine: Engine, work: Work, reason: str | None) -> Undone:
         if move := case.held.progress.undoing:
             reverted = diffs.paths(case.repository, move.before, move.after)
             files = sorted(map(diffs.printable, reverted))
+        with engine.instance.ledger.read() as tx:
+            lines = journal.read(tx, work.run_id)
         return Undone(
             run_id=work.run_id,
             commit=move.after if move else None,
             files=tuple(files),
-            not_undone=tuple(_lasting(case)),
+            not_undone=tuple(lasting(case.held, lines)),
             words=case.held.decision.words,
         )
 
@@ -85,21 +90,20 @@ def _revert(case: Case, reason: str | None) -> None:
     plan.carry_out(f"watchbill undo {work.short_id}")
 
 
-def _lasting(case: Case) -> list[str]:
-    with case.engine.instance.ledger.read() as tx:
-        lines = journal.read(tx, case.work.run_id)
+def lasting(held: Held, lines: Sequence[JournalLine]) -> list[str]:
+    """What else the work did, or may have done, which no undo takes back."""
     calls = [c for c in journal.tool_calls(lines, is_live=False) if c.may_have_changed]
     outward = [call.tool for call in calls if call.tool.startswith("mcp__")]
-    lasting = [f"{count(outward.count(tool), 'call')} to {tool}" for tool in sorted(set(outward))]
-    begun = (c for c in case.held.calls if c.state not in (CallState.HELD, CallState.LEFT_OUT))
-    lasting += [f"the held call {call.number}, to {call.tool}" for call in begun]
+    stays = [f"{count(outward.count(tool), 'call')} to {tool}" for tool in sorted(set(outward))]
+    begun = (c for c in held.calls if c.state not in (CallState.HELD, CallState.LEFT_OUT))
+    stays += [f"the held call {call.number}, to {call.tool}" for call in begun]
     entries = [line.entry for line in lines]
     hosts = {each.host for each in entries if each.kind == "connection" and each.allowed}
-    lasting += [f"whatever it sent to {host}" for host in sorted(hosts)]
-    if edits := case.work.edits:
-        lasting += [f"changes to {path}, of which there is no copy" for path in edits.unrecorded]
+    stays += [f"whatever it sent to {host}" for host in sorted(hosts)]
+    if edits := held.work.edits:
+        stays += [f"changes to {path}, of which there is no copy" for path in edits.unrecorded]
         if any(call.tool.lower() in ("shell", "bash", "exec_command") for call in calls):
-            lasting.append("whatever its commands did to git, or outside the workspace")
-    if (push := case.held.progress.push) and not case.held.progress.pull_request:
-        lasting.append(f"the branch {push.branch} on {push.remote}")
-    return lasting
+            stays.append("whatever its commands did to git, or outside the workspace")
+    if (push := held.progress.push) and not held.progress.pull_request:
+        stays.append(f"the branch {push.branch} on {push.remote}")
+    return stays

@@ -1,6 +1,5 @@
 """Times, amounts and states as people read them. Times are in this machine's zone."""
 
-import re
 from datetime import datetime, timedelta
 
 _TONES = {
@@ -13,7 +12,6 @@ _TONES = {
 }
 _TONE_OF = {state: tone for tone, states in _TONES.items() for state in states.split()}
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
-_EXCERPT_LENGTH = 200
 
 
 def tone(state: str) -> str:
@@ -67,6 +65,19 @@ def clock_date(moment: datetime) -> str:
     return f"{local.day} {local:%B}"
 
 
-def excerpt(text: str) -> str:
-    """The start of a text on one line, without the marks of Markdown."""
-    return " ".join(re.sub(r"[*`#|]+|-{3,}", "", text[:_EXCERPT_LENGTH]).split())
+def seconds(amount: float) -> str:
+    """A limit or a running time, with no more units than it needs."""
+    return (
+        duration(timedelta(seconds=round(amount)))
+        .replace(".0 s", " s")
+        .removesuffix(" 0 s")
+        .removesuffix(" 0 min")
+    )
+
+
+def requester(subject: str) -> str:
+    """Who filed a proposal."""
+    kind, _, name = subject.partition(":")
+    return {"owner": "you", "agent": "an agent", "learning": "your feedback"}.get(
+        kind, name or kind
+    )

@@ -20,6 +20,7 @@ MAX_MARKDOWN = 100_000
 
 _FOLLOWABLE = re.compile(r"(https?://|mailto:)", re.IGNORECASE)
 _TOP_HEADING = 3
+_EXCERPT_LENGTH = 200
 
 
 def markdown(text: str) -> Markup:
@@ -28,10 +29,25 @@ def markdown(text: str) -> Markup:
     return Markup(_parser().render(text))
 
 
+def excerpt(text: str) -> str:
+    """The start of some Markdown as plain words on one line. What is no markup stays as it is."""
+    words = []
+    for block in _parser().parse(text[:_EXCERPT_LENGTH]):
+        inline = (
+            " " if each.type.endswith("break") else each.content for each in block.children or ()
+        )
+        words.append("".join(inline) if block.type == "inline" else block.content)
+    return " ".join(" ".join(words).split())
+
+
 def spelt_out(text: str) -> str:
     """For what is being approved: characters that hide or reorder text are shown as escapes."""
+    if text.isprintable():
+        return text
     return "".join(
-        ascii(each)[1:-1] if unicodedata.category(each) in ("Cc", "Cf") and each != "\t" else each
+        ascii(each)[1:-1]
+        if unicodedata.category(each) in ("Cc", "Cf") and each not in "\t\n"
+        else each
         for each in text
     )
 

@@ -20,7 +20,7 @@ from watchbill.ledger import duty
 from watchbill.policy import halt, proposals
 from watchbill.policy.halt import Halt
 from watchbill.runbooks.operations import overview
-from watchbill.web import charts, formatting, prose, remedies
+from watchbill.web import charts, formatting, patches, prose, remedies, steps
 from watchbill.web.parts import Reading
 
 NEWS = (MessageKind.RESULT, MessageKind.NOTICE)
@@ -31,8 +31,15 @@ Back = Annotated[str, Form()]
 """The page that a form was on."""
 
 _FILTERS = (
+    *(
+        patches.grouped,
+        patches.patch_lines,
+        steps.call_summary,
+        formatting.requester,
+        formatting.seconds,
+    ),
     *(prose.markdown, remedies.with_code, prose.spelt_out, prose.indented),
-    *(formatting.tone, formatting.words, formatting.excerpt, formatting.dollars, formatting.number),
+    *(formatting.tone, formatting.words, prose.excerpt, formatting.dollars, formatting.number),
     *(formatting.clock_time, formatting.clock_date, formatting.relative, formatting.duration),
     *(charts.hour_marks, charts.lane_words, charts.length_of, incidents.queue_of),
 )
@@ -47,6 +54,7 @@ _SETTLED_AT = {
 _DONE = {
     "approved": "Approved.",
     "rejected": "Rejected.",
+    "undone": "Undone.",
     "judged": "Your verdict is recorded.",
     "noted": "Noted.",
     "read": "Marked as read.",

@@ -13,6 +13,8 @@ from tests.support.model_server import call, hold, say
 from tests.support.receiver import Receiver
 from tests.support.repositories import commit
 from tests.support.trees import started
+from tests.web.conftest import Callers
+from tests.web.test_pages import words
 from watchbill.runbooks.model.states import State
 from watchbill.runbooks.operations import lease
 
@@ -103,7 +105,7 @@ def test_in_a_worktree_no_check_passes_on_a_file_that_would_not_be_delivered(dri
 
 
 def test_a_spent_budget_pauses_until_the_owner_grants_more_and_a_worktree_becomes_a_branch(
-    driven, model
+    driven, model, wb
 ):
     model.script(shell(FIX), say("Half way."))
     status = driven.drive("--worktree --max-turns 1")
@@ -126,6 +128,9 @@ def test_a_spent_budget_pauses_until_the_owner_grants_more_and_a_worktree_become
 
     (waiting,) = driven.cli.json("pending")
     assert "+good" in driven.cli("result --diff", waiting["run_id"][:8]).out
+    page = words(Callers(wb).bearer().get(f"/proposals/{waiting['id']}"))
+    assert [x for x in ("The runbook job", "app.txt +1 −1", "shell ×1") if x not in page] == []
+    assert ("Approve" in page, "Ask for changes" in page) == (True, False)
     commit(driven.path, {"other.txt": ""})
     driven.cli("approve", waiting["run_id"])
     assert (driven.path / "app.txt").read_text() == "good\n"

@@ -13,13 +13,20 @@ from watchbill.automations.definitions.definition import (
     RoutineWork,
     WorkflowWork,
 )
+from watchbill.automations.states import Mode
 from watchbill.base.durations import format_duration
 from watchbill.config import Config
+from watchbill.config.automations import PREVIEW_BUDGET
 from watchbill.config.sandbox import OFF, SandboxChoice
 from watchbill.sandbox import overview
 from watchbill.schedule import Misfire, describe
 
 Rows = list[tuple[str, str]]
+
+_ONLY_IN_PRODUCTION: tuple[str, ...] = (
+    *("schedule", "webhook key", "poll gets", "policies", "incidents to", "suppress", "land"),
+)
+_ONLY_WITH_TOOLS = ("held", "read only", "tool servers", "fetch hosts", "verify", "protect")
 
 
 def rows(definition: Definition, config: Config) -> Rows:
@@ -42,6 +49,25 @@ def rows(definition: Definition, config: Config) -> Rows:
         ("suppress", ", ".join(map(repr, definition.suppress_exact))),
     ]
     return [(label, text) for label, text in listed if text]
+
+
+def rows_of_run(definition: Definition, config: Config, mode: Mode) -> Rows:
+    """What a run really had. A preview or a dry run has less than its automation."""
+    if not mode.is_practice:
+        return rows(definition, config)
+    own = {
+        "budget": budget_words(definition.but(budget=PREVIEW_BUDGET), config),
+        "results to": "Nowhere. It is shown only here.",
+        "workspace": definition.workspace,
+    }
+    unused = _ONLY_IN_PRODUCTION
+    if mode.has_tools:
+        own["workspace"] += "\nIt changed only a copy, and calls that reach outside were held."
+    elif isinstance(work := definition.work, AgentWork):
+        own |= {"tools": "none", "limits": _limits(definition.but(work=work.but(tools=())))}
+        unused += _ONLY_WITH_TOOLS + (() if work.context else ("setup", "environment", "sandbox"))
+    listed = rows(definition, config)
+    return [(label, own.get(label, text)) for label, text in listed if label not in unused]
 
 
 def occasions(definition: Definition) -> list[str]:

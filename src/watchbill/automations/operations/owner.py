@@ -12,7 +12,7 @@ from watchbill.automations.dispatch import requests
 from watchbill.automations.engine import Engine
 from watchbill.automations.executors.agent import rehearse
 from watchbill.automations.executors.executor import Snapshot
-from watchbill.automations.operations import changes, checking
+from watchbill.automations.operations import changes, checking, triggers
 from watchbill.automations.remote import queues
 from watchbill.automations.runs import history, memory, origins, previous
 from watchbill.automations.runs.history import FullRun
@@ -23,6 +23,7 @@ from watchbill.automations.states import AutomationState, Mode, Trigger
 from watchbill.automations.views import summaries
 from watchbill.automations.views.summaries import Summary
 from watchbill.automations.write_context import WriteContext
+from watchbill.base.digests import derive_id
 from watchbill.base.errors import BadInput, Refused
 from watchbill.config.policy import Initiator
 from watchbill.ledger.schema import storable
@@ -103,6 +104,41 @@ def run(
         return run_id
 
     return coordinator.run_in_foreground(definition.id, submit)
+
+
+def queue_continuation(engine: Engine, typed: str, say: str, key: str | None) -> FullRun:
+    """`run --continue`, left to the daemon. The same key and words again queue nothing."""
+    origin = origin_of(engine, None, typed, say)
+    assert origin is not None
+    with engine.write() as ctx:
+        tx, earlier = ctx.tx, history.full(ctx.tx, origin.earlier_id)
+        automation = applied.by_id(tx, [earlier.automation_id]).get(earlier.automation_id)
+        is_applied = automation and automation.state is not AutomationState.DELETED
+        is_of_a_file = previous.is_trial(tx, earlier.run_id) and not is_applied
+        if is_of_a_file and earlier.definition and earlier.digest:
+            definition, digest = earlier.definition, earlier.digest
+            # Nothing else can queue work under an id that is not applied.
+            grants.give(tx, [definition.grant(Initiator.BACKGROUND)], audit.OWNER)
+        else:
+            automation = applied.find(tx, earlier.automation_id)
+            changes.require_turned_on(automation, Mode.PRODUCTION)
+            definition, digest = automation.readable_definition(), automation.digest
+        origins.require_usable(tx, origin, definition, engine.wiring.driven)
+        run_id = requests.submit(
+            ctx,
+            definition,
+            digest,
+            trigger=Trigger.MANUAL,
+            mode=Mode.PRODUCTION,
+            requester=None,
+            key=derive_id(earlier.run_id, origin.said or "", triggers.checked_key(key)),
+        )
+        if origins.find(tx, run_id) is None:
+            origins.attach(tx, run_id, origin)
+            if is_of_a_file:
+                previous.mark_trial(tx, run_id)
+        # A skip raises and is not recorded, so the same request can be made again later.
+        return requests.outcome(tx, run_id, definition.id)
 
 
 def probe(engine: Engine, coordinator: Coordinator, typed: str) -> FullRun:

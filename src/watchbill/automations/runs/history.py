@@ -23,6 +23,7 @@ from watchbill.changes.held_calls import HeldCall
 from watchbill.delivery import outbox
 from watchbill.delivery.outbox import DeliveryState
 from watchbill.ledger import Tx
+from watchbill.ledger.database import Row
 from watchbill.ledger.prefixes import expand
 from watchbill.ledger.schema import storable
 
@@ -206,24 +207,23 @@ def skipped(tx: Tx, automation_id: str, limit: int) -> list[Skipped]:
         .order_by(t.occurrences.c.scheduled_at.desc())
         .limit(limit)
     )
-    return [
-        Skipped(
-            automation_id,
-            row.skip_reason,
-            row.slots,
-            row.scheduled_at,
-            row.last_slot,
-            row.noticed_at,
-            row.trigger,
-        )
-        for row in tx.rows(query)
-    ]
+    return [_skipped(row) for row in tx.rows(query)]
+
+
+def find_skipped(tx: Tx, run_id: str) -> Skipped | None:
+    row = tx.row(t.occurrences.select().filter_by(id=run_id))
+    return _skipped(row) if row and row.skip_reason else None
 
 
 def skip_reason(tx: Tx, occurrence_id: str) -> str | None:
     query = sa.select(t.occurrences.c.skip_reason).where(t.occurrences.c.id == occurrence_id)
     reason: str | None = tx.value(query)
     return reason
+
+
+def _skipped(row: Row) -> Skipped:
+    times = (row.scheduled_at, row.last_slot, row.noticed_at)
+    return Skipped(row.automation_id, row.skip_reason, row.slots, *times, row.trigger)
 
 
 def _named(tx: Tx, runs: list[Run]) -> list[Run]:

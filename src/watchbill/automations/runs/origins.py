@@ -17,7 +17,7 @@ from watchbill.automations.runs import history, journal
 from watchbill.automations.runs.history import FullRun
 from watchbill.automations.runs.payloads import payload_of
 from watchbill.automations.states import Mode, RunStatus, Trigger
-from watchbill.automations.tables import origins
+from watchbill.automations.tables import occurrences, origins
 from watchbill.base.errors import BadInput, Refused
 from watchbill.base.records import Record
 from watchbill.changes.decisions import WorkState
@@ -53,6 +53,18 @@ def continued_by(tx: Tx, run_id: str) -> list[str]:
     while (origin := find(tx, run_id)) and origin.continues:
         chain.insert(0, run_id := origin.earlier_id)
     return chain
+
+
+def continuations_of(tx: Tx, run_id: str) -> list[tuple[str, str | None]]:
+    """Each run that goes on from this one, oldest first, with what the owner said."""
+    query = (
+        origins.select()
+        .filter_by(earlier_id=run_id, continues=True)
+        .join(occurrences, occurrences.c.id == origins.c.run_id)
+        .where(occurrences.c.skip_reason.is_(None))
+        .order_by(occurrences.c.scheduled_at)
+    )
+    return [(row.run_id, row.said) for row in tx.rows(query)]
 
 
 def require_usable(

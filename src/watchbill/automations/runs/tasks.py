@@ -115,6 +115,11 @@ def of_automations(tx: Tx, ids: Iterable[str]) -> list[Task]:
     return [Task._make(row) for row in tx.fetch(_OF_AUTOMATIONS, keys=ids)]
 
 
+def count(tx: Tx, automation_id: str | None = None) -> int:
+    own = [] if automation_id is None else [tasks.c.automation_id == automation_id]
+    return int(tx.value(sa.select(sa.func.count()).select_from(tasks).where(*own)))
+
+
 def any_leased(tx: Tx) -> bool:
     return bool(where(tx, tasks.c.lease_ends_at > tx.now, limit=1))
 

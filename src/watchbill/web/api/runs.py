@@ -1,10 +1,14 @@
 """Runs, and the owner's verdicts on them."""
 
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Query
 
 from watchbill.automations.operations import owner
 from watchbill.automations.runs import history
-from watchbill.automations.runs.history import FullRun, Run
+from watchbill.automations.runs.history import FullRun, Progress, Run
+from watchbill.automations.views import live
+from watchbill.automations.views.live import Live
 from watchbill.learning import judging
 from watchbill.learning.states import Verdict
 from watchbill.learning.verdicts import Standing
@@ -21,6 +25,11 @@ class Judgement(Body):
     comment: str = ""
     revision: int | None = None
     """The revision that you saw. A verdict given since then stands beside this one."""
+
+
+class Journal(Progress):
+    live: Live | None
+    """What it has used of its limits, or what it waits for. None once it has ended."""
 
 
 @router.get("/runs")
@@ -48,6 +57,16 @@ def list_live_runs(read: Read, limit: Limit = PAGE_SIZE) -> list[Run]:
 @router.get("/runs/{id}")
 def show_run(read: Read, id: str) -> FullRun:
     return history.full(read.tx, history.expand_id(read.tx, id))
+
+
+@router.get("/runs/{id}/journal")
+def read_journal(
+    read: Read, id: str, after: Annotated[int, Query(ge=0, lt=2**63)] = 0, limit: Limit = PAGE_SIZE
+) -> Journal:
+    """The lines whose `seq` is above `after`. To follow a run, send the last `seq` that you got."""
+    run_id = history.expand_id(read.tx, id)
+    progress = history.progress(read.tx, run_id, after, limit)
+    return Journal(**dict(progress), live=live.of(read.tx, read.config, run_id))
 
 
 @router.post("/runs/{id}/cancel")

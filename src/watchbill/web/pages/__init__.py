@@ -10,6 +10,7 @@ from watchbill.web.pages import (
     learning,
     oversight,
     proposals,
+    review,
     runbooks,
     runs,
     signing_in,
@@ -17,7 +18,7 @@ from watchbill.web.pages import (
 
 router = APIRouter()
 for _module in (
-    *(home, proposals, inbox, automations, runs),
+    *(home, proposals, review, inbox, automations, runs),
     *(runbooks, briefs, learning, oversight, signing_in),
 ):
     router.include_router(_module.router)

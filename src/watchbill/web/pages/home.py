@@ -4,7 +4,7 @@ from fastapi import APIRouter, Response
 
 from watchbill.app import health, proposal_views
 from watchbill.automations.definitions import applied
-from watchbill.automations.runs import activity
+from watchbill.automations.runs import activity, tasks
 from watchbill.automations.views import browsing, spending, timeline
 from watchbill.delivery import inbox
 from watchbill.delivery.messages import MessageKind
@@ -52,6 +52,7 @@ def home(read: Read) -> Response:
         objectives=verdicts.objectives(tx, (message.about for message in messages)),
         day=activity.since(tx, lanes.start),
         timeline=lanes,
+        live_count=tasks.count(tx),
         budgets=budgets[:MOST_BUDGETS],
         is_new=not lanes.lanes,
     )

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Form, Response
 from watchbill.app import decisions, proposal_views
 from watchbill.app.proposal_views import ProposalView
 from watchbill.policy.proposals import ProposalState
+from watchbill.review import lookup
 from watchbill.runbooks.operations import overview
 from watchbill.web.parts import Parts, Read
 from watchbill.web.rendering import Back, go_to, render
@@ -26,19 +27,14 @@ def proposals(read: Read) -> Response:
 
 @router.get("/proposals/{id}")
 def proposal(read: Read, id: str) -> Response:
+    if held := lookup.work_of(read.tx, lookup.meant(read.tx, id)):
+        return go_to(f"/review/{held.work.run_id}")
     return render(read, "proposal", proposal=proposal_views.find(read.tx, id))
 
 
 @router.post("/proposals/{id}/approve")
-def approve(
-    parts: Parts,
-    id: str,
-    digest: Annotated[str, Form()],
-    unverified: Annotated[bool, Form()] = False,
-    leave_out: Annotated[tuple[int, ...], Form()] = (),
-    back: Back = "/",
-) -> Response:
-    decided = decisions.approve(parts, id, digest, unverified=unverified, leave_out=leave_out)
+def approve(parts: Parts, id: str, digest: Annotated[str, Form()], back: Back = "/") -> Response:
+    decided = decisions.approve(parts, id, digest)
     return _outcome(decided, ProposalState.APPROVED, back)
 
 

@@ -4,24 +4,28 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Response
 
-from watchbill.automations.definitions import applied, description
+from watchbill.automations.definitions import description
 from watchbill.automations.definitions.definition import WorkflowWork
 from watchbill.automations.operations import owner
-from watchbill.automations.runs import history, payloads
+from watchbill.automations.runs import history, origins, payloads, tasks
 from watchbill.automations.runs.history import FullRun
-from watchbill.automations.views import browsing, endings
+from watchbill.automations.states import explain_skip
+from watchbill.automations.views import endings, live
 from watchbill.delivery import inbox
 from watchbill.learning import judging, verdicts
 from watchbill.learning.preferences import owner as preferences
 from watchbill.learning.preferences.catalog import CATALOG
 from watchbill.ledger.schema import storable
+from watchbill.web import steps
 from watchbill.web.paging import PAGE_SIZE, Cursor, page_of
 from watchbill.web.parts import Parts, Read
 from watchbill.web.rendering import Back, go_to, render
 
 router = APIRouter()
 
-MOST_LIVE = 10
+MOST_LIVE = 100
+STEPS_A_PAGE = 100
+"""A long journal drops its oldest steps a page at a time, and so seldom moves under a reader."""
 
 
 @router.get("/runs")
@@ -41,25 +45,39 @@ def runs(
         page=page_of(found, PAGE_SIZE, lambda run: run.run_id),
         live=[] if after or unsuccessful else history.live(read.tx, whose, MOST_LIVE),
         objectives=verdicts.objectives(read.tx, (run.run_id for run in found)),
+        live_count=tasks.count(read.tx, whose),
         automation=whose,
         unsuccessful=unsuccessful,
     )
 
 
 @router.get("/runs/{id}")
-def run(read: Read, id: str) -> Response:
+def run(parts: Parts, read: Read, id: str, all_steps: bool = False) -> Response:
+    with parts.instance.ledger.read() as tx:
+        id = history.expand_id(tx, id)
+    inbox.note_opened(parts.instance, id)
     tx = read.tx
-    found = history.full(tx, history.expand_id(tx, id))
-    waiting = {} if found.ended_at else applied.by_id(tx, [found.automation_id])
+    payload = payloads.payload_of(tx, id)
+    if skip := history.find_skipped(tx, id):
+        cause, remedy = explain_skip(skip.reason, skip.automation_id)
+        return render(
+            read, "skipped_run", id=id, skip=skip, cause=cause, remedy=remedy, payload=payload
+        )
+    found = history.full(tx, id)
+    definition, told = found.definition, steps.steps(found.journal)
+    earlier = 0 if all_steps else max(0, len(told) // STEPS_A_PAGE - 1) * STEPS_A_PAGE
     return render(
         read,
         "run",
         run=found,
+        live=live.of(tx, read.config, id),
+        steps=told[earlier:],
+        earlier=earlier,
+        origin=origins.find(tx, id),
         outcome=endings.outcome_words(found),
         standing=verdicts.standing(tx, found),
-        terms=description.rows(found.definition, read.config) if found.definition else [],
-        payload=payloads.payload_of(tx, found.run_id),
-        trouble=browsing.troubles(tx, waiting.values()).get(found.automation_id),
+        terms=description.rows_of_run(definition, read.config, found.mode) if definition else [],
+        payload=payload,
         brief_id=_brief_id(found),
         catalog=CATALOG,
     )

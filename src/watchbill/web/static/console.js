@@ -3,6 +3,8 @@
 // What a template can ask for:
 //   data-live    with an id: this region is replaced when the server's copy of it changes
 //   data-eager   anywhere: ask for that copy more often
+//   data-calm    anywhere: ask for it seldom, since it is large and hardly changes
+//   data-source  on a details: when it is unfolded, fetch its content from that page
 //   data-keep    with an id: this element outlives a replacement, as a form with typed text does
 //   data-item    a card or row, which j and k step through
 //   data-leaves  on a form: post it as the browser would, and load the answer as a new page
@@ -10,9 +12,11 @@
 
 const REFRESH_MS = 5_000;
 const EAGER_REFRESH_MS = 1_500;
+const CALM_REFRESH_MS = 30_000;
 const STILL_MS = 1_500;
 const TYPING_MS = 15_000;
 const DOUBLE_TAP_MS = 600;
+const SLOW_MS = 1_000;
 const TOAST_MS = 5_000;
 const OUT_OF_TOUCH = "Watchbill does not answer, so this page may be out of date.";
 const OUTDATED = "This page has changed. It stays as it is, to keep what you typed.";
@@ -129,7 +133,8 @@ async function refresh() {
 }
 
 function keepRefreshing() {
-  const delay = one("[data-eager]") || isInUse() ? EAGER_REFRESH_MS : REFRESH_MS;
+  const usual = one("[data-eager]") || isInUse() ? EAGER_REFRESH_MS : REFRESH_MS;
+  const delay = one("[data-calm]") ? CALM_REFRESH_MS : usual;
   setTimeout(() => refresh().finally(keepRefreshing), delay);
 }
 
@@ -138,6 +143,7 @@ async function submit(form, button) {
   const action = button?.getAttribute("formaction") ?? form.getAttribute("action") ?? "";
   submissions += 1;
   form.setAttribute("aria-busy", "true");
+  const waiting = setTimeout(() => say("Working on it…", { stay: true }), SLOW_MS);
   try {
     const { response, page } = await load(action, { method: "POST", body });
     if (!response.ok) return say(one("#problem", page) ?? response.statusText, { bad: true });
@@ -149,6 +155,7 @@ async function submit(form, button) {
   } catch {
     say("Watchbill did not answer. Load the page again to see whether that was done.", { bad: true });
   } finally {
+    clearTimeout(waiting);
     form.removeAttribute("aria-busy");
   }
 }
@@ -159,6 +166,15 @@ function dropSecondClick(event) {
   if (submitClickAt !== null && (event.detail > 1 || isQuickTap)) return event.preventDefault();
   const button = event.target.closest("button");
   submitClickAt = button?.type === "submit" && button.form ? event.timeStamp : null;
+}
+
+/** If this fails, the link that stands in for the content stays. */
+async function fill({ target: fold }) {
+  if (!(fold.open && fold.dataset.source)) return;
+  const { response, page } = await load(fold.dataset.source).catch(() => ({}));
+  if (!response?.ok) return;
+  fold.lastElementChild.replaceWith(one("main details", page).lastElementChild);
+  delete fold.dataset.source;
 }
 
 function step(by) {
@@ -189,6 +205,7 @@ document.addEventListener("submit", (event) => {
   if (!form.matches("[aria-busy]")) submit(form, event.submitter);
 });
 document.addEventListener("click", dropSecondClick, { capture: true });
+document.addEventListener("toggle", fill, { capture: true });
 document.addEventListener("keydown", press);
 document.addEventListener("visibilitychange", refresh);
 for (const kind of ["pointermove", "pointerdown", "keydown", "input", "wheel"]) {

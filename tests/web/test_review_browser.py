@@ -1,0 +1,107 @@
+"""Reviewing work and following a run, in Chromium."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.automations import agent, message
+from tests.support.model_server import call, hold, say
+from tests.web.browsing import DESKTOP, PHONE, assert_fits, press
+from tests.web.work import BROKEN, FIXED
+
+pytestmark = pytest.mark.slow
+
+
+def test_reviewing_approving_and_undoing_on_a_phone(wb, shop, visit):
+    run = shop.fix()
+    page = visit(viewport=PHONE)
+
+    page.get_by_role("link", name="Review", exact=True).click()
+    expect(page.locator("#check")).to_contain_text("Before the changeFailed")
+    expect(page.locator("#calls")).to_contain_text("gh issue comment 412")
+    expect(page.locator(".patch ins", has_text="+ 50) // 100")).to_be_visible()
+    expect(page.get_by_role("button", name="Approve", exact=True)).to_be_in_viewport()
+    assert_fits(page)
+    page.get_by_label("Leave out call 1").check()
+    page.get_by_role("button", name="Approve", exact=True).dblclick()
+
+    expect(page.locator("#standing")).to_contain_text("Merged into main")
+    assert [each.state for each in wb.result(run.run_id).held_calls] == ["left-out"]
+    assert (shop.folder / "invoices.py").read_text() == FIXED
+    assert_fits(page)
+    press(page, "Undo")
+    press(page, "Undo it")
+    expect(page.locator("#standing")).to_contain_text("Undone on main")
+    assert (shop.folder / "invoices.py").read_text() == BROKEN
+
+
+def test_reading_600_files_asking_for_changes_and_rejecting(wb, shop, visit):
+    run = shop.touch_600_files()
+    page = visit(f"/review/{run.run_id}")
+
+    expect(page.locator(".file")).to_have_count(600)
+    page.get_by_text("api/orders/", exact=True).click()
+    page.get_by_text("api/orders/part_77.py").click()
+    expect(page.locator(".patch")).to_have_text("value = 77")
+    assert_fits(page)
+
+    press(page, "Ask for changes")
+    page.get_by_label("What should change?").fill("Fewer files, please.")
+    press(page, "Send it back")
+    expect(page.locator("main")).to_contain_text("You saidFewer files, please.")
+    page.goto(f"/review/{run.run_id}")
+    expect(page.get_by_role("link", name="Follow that run")).to_be_visible()
+    page.set_viewport_size(PHONE)
+    press(page, "Reject")
+    page.get_by_label("Reason, which").fill("Too many.")
+    press(page, "Reject it")
+    expect(page.locator("#standing")).to_contain_text("Rejected. “Too many.”")
+    page.goto(f"/review/{run.run_id}/files/599")
+    assert_fits(page)
+
+
+def test_a_running_job_shows_its_exact_commands_as_they_come_and_its_limits(wb, shop, model, visit):
+    command = "rm -rf scratch/* || echo none"
+    model.script(hold(call(("shell", {"command": command}), usage=(10_000, 0))), hold(say("Tidy.")))
+    job = agent(tools=["shell"], limits={"max_tool_calls": 5, "max_cost": 0.5, "timeout": "5m"})
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(wb.run, job)
+        model.wait_for_requests(1)
+        page = visit(f"/runs/{wb.history()[0].run_id}")
+        gauges = page.locator("#gauges")
+        expect(gauges).to_contain_text("of 5 min Tool calls 0 of 5 Cost $0.00 of $0.50")
+
+        model.release()
+        expect(page.locator("#journal summary code")).to_have_text(command)
+        expect(gauges).to_contain_text("Tool calls 1 of 5 Cost $0.030 of $0.50")
+        assert_fits(page)
+        model.release()
+        running.result()
+
+    expect(page.locator("#output")).to_have_text("Tidy.")
+    expect(gauges).to_have_count(0)
+
+
+def test_16_live_runs_halting_from_a_queued_one_and_a_preview(wb, shop, model, api, visit):
+    model.script(say("Fine."))
+    preview = wb.run(agent(tools=["write_file"]), preview=True)
+    wb.apply(*(message(f"job-{number}") for number in range(16)))
+    ids = [api.post(f"automations/{each.id}/run").json()["run_id"] for each in wb.list()]
+    page = visit("/runs")
+    expect(page.get_by_text("Queued")).to_have_count(16)
+    assert_fits(page)
+
+    for size, run_id in ((DESKTOP, ids[0]), (PHONE, None)):
+        page.set_viewport_size(size)
+        page.goto(f"/runs/{run_id or api.post('automations/job-0/run').json()['run_id']}")
+        press(page, "Halt")
+        press(page, "Halt now")
+        expect(page.locator("#top")).to_contain_text("Halted")
+        expect(page.get_by_role("heading", name="It did not run")).to_be_visible()
+        assert_fits(page)
+        wb.unhalt()
+
+    page.goto(f"/runs/{preview.run_id}")
+    expect(page.locator("main")).to_contain_text("Toolsnone")
+    assert_fits(page)
