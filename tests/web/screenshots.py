@@ -1,17 +1,22 @@
 """Photograph every page, empty, full and in trouble, light and dark, wide and narrow.
 
-python -m tests.web.screenshots FOLDER [PAGE...]
+python -m tests.web.screenshots FOLDER [work] [PAGE...]
 """
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from tests.support.automations import message
 from tests.support.clock import TestClock
-from tests.support.model_server import ModelServer
+from tests.support.model_server import ModelServer, call, hold
 from tests.web import scene
 from tests.web.serving import chromium, serving
+from tests.web.work import Shop
 from watchbill import Watchbill
+from watchbill.automations.operations import triggers
+from watchbill.automations.states import Mode
 from watchbill.base.home import Home
 from watchbill.ledger import duty
 
@@ -38,7 +43,39 @@ def photograph(wb, paths, prefix, folder, wanted):
         duty.release(tx, token)
 
 
+def photograph_work(folder, wanted):
+    """Work to review, and runs that are under way, wait, or were only practice."""
+    clock = TestClock("2027-03-02T07:12:00Z")
+    with TemporaryDirectory() as scratch, ModelServer() as model, ThreadPoolExecutor() as pool:
+        home, repository = Home(Path(scratch, "home")), Path(scratch, "billing")
+        repository.mkdir()
+        with Watchbill(home.path, clock=clock) as wb:
+            shop = Shop(wb, model, repository)
+            home.config_file.write_text(shop.settings)
+            runs = {"review": shop.fix(), "unverified": shop.cheat()}
+            runs |= {"600-files": shop.touch_600_files(), "in-place": shop.run(isolate=None)}
+            paths = {name: f"/review/{run.run_id}" for name, run in runs.items()}
+            paths |= {"journal": f"/runs/{runs['review'].run_id}", "decisions": "/proposals"}
+            paths["preview"] = f"/runs/{wb.run(shop.job(), preview=True).run_id}"
+
+            wb.apply(message("queued"))
+            queued = triggers.run_now(wb._engine, "queued", Mode.PRODUCTION, None)
+            tidy = call(("shell", {"command": "rm -rf scratch/* || echo none"}), usage=(98_000, 80))
+            asked = len(model.requests)
+            pool.submit(shop.run, tidy, hold(), id="clean-up", tools=["shell"], isolate=None)
+            model.wait_for_requests(asked + 2, timeout=120)
+            paths["live"] = f"/runs/{wb.history('clean-up')[0].run_id}"
+            paths |= {"waiting": f"/runs/{queued.run_id}", "live-runs": "/runs"}
+            photograph(wb, paths, "work", folder, wanted)
+            model.release()
+            pool.shutdown()
+
+
 def main(folder, *wanted):
+    if not wanted or wanted[0] == "work":
+        photograph_work(Path(folder), wanted[1:])
+    if wanted[:1] == ("work",):
+        return
     lists = {path[1:] or "home": path for path in scene.LISTS}
     clock = TestClock("2027-03-01T01:45:00Z")
     with TemporaryDirectory() as scratch, ModelServer() as model:

@@ -56,7 +56,7 @@ def test_a_full_home_is_shown_and_every_link_and_read_of_the_api_works(
     }
 
     links = set()
-    for path in {*scene.LISTS, *paths.values()}:
+    for path in (*scene.LISTS, *paths.values()):
         page = browser.get(path)
         assert [each for each in expected.get(path, []) if each not in words(page)] == [], path
         links |= set(re.findall(r'(?:href|src)="([^"#]+)"', page.text))
@@ -103,10 +103,12 @@ def test_a_blocked_queue_and_failed_deliveries_show_wherever_they_matter(
     paths, owner = scene.make_trouble(wb, home, workspace), callers.bearer()
     (notice,) = (each for each in wb.inbox() if each.kind == "incident")
 
-    for path in ("/", "/incidents", paths["blocked-run"], page_of(notice.kind, notice.about, "")):
+    for path in ("/", "/incidents", page_of(notice.kind, notice.about, "")):
         shown = words(owner.get(path))
         assert "Work waits for the queue gpu: temporal key Put TEMPORAL_KEY=" in shown, path
         assert "Run again" not in shown
+    waiting = words(owner.get(paths["blocked-run"]))
+    assert "It waits. Work waits for the queue gpu. Put TEMPORAL_KEY=" in waiting
     for path in ("/automations", paths["blocked-automation"]):
         assert re.search("embeddings ?(message)? Incident", words(owner.get(path))), path
     assert '<a class="onward" href="/deliveries">' in owner.get("/").text

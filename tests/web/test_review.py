@@ -94,7 +94,7 @@ def test_work_in_place_can_be_read_and_undone_and_a_dry_run_only_read(wb, shop, 
 
     model.script(call(("write_file", {"path": "new.txt", "content": "fresh\n"})), say("Done."))
     dry = wb.run(shop.job(), dry_run=True)
-    assert "would have changed new.txt New +1 fresh" in words(owner.get(f"/runs/{dry.run_id}"))
+    assert "would have changed new.txt New+1 fresh" in words(owner.get(f"/runs/{dry.run_id}"))
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,13 @@
 """Reviewing work and following a run, in Chromium."""
 
 from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.automations import agent, message
+from tests.support.commands import PATIENCE
 from tests.support.model_server import call, hold, say
 from tests.web.browsing import DESKTOP, PHONE, assert_fits, press
 from tests.web.work import BROKEN, FIXED
@@ -63,7 +65,9 @@ def test_reading_600_files_asking_for_changes_and_rejecting(wb, shop, visit):
 
 def test_a_running_job_shows_its_exact_commands_as_they_come_and_its_limits(wb, shop, model, visit):
     command = "rm -rf scratch/* || echo none"
-    model.script(hold(call(("shell", {"command": command}), usage=(10_000, 0))), hold(say("Tidy.")))
+    may_end = Event()
+    first = hold(call(("shell", {"command": command}), usage=(10_000, 0)))
+    model.script(first, lambda _: may_end.wait(PATIENCE) and say("Tidy."))
     job = agent(tools=["shell"], limits={"max_tool_calls": 5, "max_cost": 0.5, "timeout": "5m"})
     with ThreadPoolExecutor() as pool:
         running = pool.submit(wb.run, job)
@@ -76,7 +80,7 @@ def test_a_running_job_shows_its_exact_commands_as_they_come_and_its_limits(wb, 
         expect(page.locator("#journal summary code")).to_have_text(command)
         expect(gauges).to_contain_text("Tool calls 1 of 5 Cost $0.030 of $0.50")
         assert_fits(page)
-        model.release()
+        may_end.set()
         running.result()
 
     expect(page.locator("#output")).to_have_text("Tidy.")
