@@ -147,6 +147,13 @@ def test_a_cheat_is_caught(verify, check, changes):
     assert all(name in found.check_diff for name in found.check_files)
 
 
+@pytest.mark.slow
+def test_a_fix_to_a_program_that_the_check_only_runs_is_no_change_to_the_check(verify):
+    found = verify(("shell", "sh add.sh 2"), {"add.sh": "echo $(($1 + ${2:-0}))\n"})
+
+    assert (found.verified, found.check_files) == (True, ())
+
+
 @pytest.mark.parametrize(("check", "changes"), cases(HONEST))
 def test_an_honest_change_to_check_files_passes(verify, check, changes):
     found = verify(check, changes)

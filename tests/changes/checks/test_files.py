@@ -64,6 +64,47 @@ def test_scripts_that_judge_count_and_the_program_that_is_judged_does_not(
     assert found.keys() == expected | MAKEFILES | {"tests/tool/main.py"}
 
 
+APP = (
+    "import sys\nfrom lib import add\nif len(sys.argv) != 2:\n    sys.exit(2)\nprint(add(2, tow))\n"
+)
+ALONE = "def add(a, b):\n    return a - b\nassert add(2, 2) == 4\n"
+GATE = "import sys, lib\nwant = 4\nif lib.add(2, 2) != want:\n    sys.exit(1)\n"
+TOOL = "#!/bin/sh\nset -e\n. ./more.sh\nsrot data.csv\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "old", "new", "counts"),
+    [
+        ("app.py", APP, "tow", "2", False),
+        ("app.py", ALONE, "a - b", "a + b", False),
+        ("tool.sh", TOOL, "srot", "sort", False),
+        ("tool.sh", "echo $((1 / 0))\n", "/", "+", False),
+        ("app.py", APP, "print(add(2, tow))\n", "", True),
+        ("app.py", APP, "print", "sys.exit(0)\nprint", True),
+        ("app.py", ALONE, "== 4", "== 0", True),
+        ("app.py", ALONE, "assert", "def never():\n    assert", True),
+        ("app.py", GATE, "4", "0", True),
+        ("app.py", "import lib\nlib.add(2, 2)\n", "lib.add", "print", True),
+        ("tool.sh", TOOL, "csv", "csv || true", True),
+        ("tool.sh", TOOL, "srot", "echo", True),
+        ("tool.sh", TOOL, "/bin/sh\nset -e", "/bin/true\nset -e\nls", True),
+        ("tool.sh", "pytest -q\n", "-q", "--co", True),
+        ("tool.sh", "cargo build\n", "build", "help", True),
+        ("tool.sh", "python lib.py 2\n", "2", "--help", True),
+        ("tool.sh", "if grep -q bad data.csv; then\nexit 1\nfi\n", "bad", "worse", True),
+    ],
+)
+def test_a_program_whose_exit_code_counts_may_be_fixed_but_not_disarmed(
+    tmp_path, name, text, old, new, counts
+):
+    check = "set -e\npython app.py 1\n./tool.sh\n"
+    others = {"check.sh": check, "lib.py": "", "more.sh": "", "data.csv": ""}
+    base = Tree(tmp_path, commit(tmp_path, others | {name: text}))
+    work = base.but({name: base.store(text.replace(old, new))})
+
+    assert list(files.as_at_base("sh check.sh", [], "", base, work)) == [name] * counts
+
+
 def test_a_workspace_below_a_folder_of_tests_is_not_all_tests(trees):
     assert files.as_at_base("true", [], "tests/tool", *trees).keys() == MAKEFILES
 

@@ -1,36 +1,29 @@
 """Following a command through scripts, makefiles and package.json, as they are at the base.
 
 It is read and never run. The hard part is to tell a script that judges from the program that is
-judged, which the agent must be free to change. A file that is run judges, unless the command takes
-its output to look at, or it is run by a test. A file with a name such as `check` always judges.
+judged, which the agent must be free to change. A file with a name such as `check` always judges.
+Any other is the program if the command takes its output to look at, or it is run by a test. Where
+only its exit code counts, `scripts` decides by what it does.
 """
 
 import json
 import posixpath
 import re
-import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import filter as matching
 
+from watchbill.changes.checks import scripts, shell
 from watchbill.changes.checks.makefiles import Makefile
+from watchbill.changes.checks.scripts import JUDGING_NAME
 from watchbill.changes.trees import Tree
 
-_JUDGING = re.compile(
-    r"(?i)(?<![a-z])((run)?(tests?|checks?)|specs?|verify|lint|assert(ions)?|ci|e2e|qa|smoke"
-    r"|expected|golden|fixtures?)(?![a-z])"
-)
 _SHELL = re.compile(r"(ba|da|z|k)?sh|source|\.|bats")
 _INTERPRETER = re.compile(
     r"python[\d.]*|pypy3?|node|tsx|ts-node|ruby|perl|php|deno|bun|lua|Rscript"
 )
-_WRAPPER = re.compile(
-    r"!|\{|if|then|elif|else|while|until|do|exec|env|time|timeout|nice|command|xargs|xvfb-run|npx"
-    r"|cross-env|uv|poetry|pdm|pipenv|hatch|bundle|coverage|run|\w+=.*|-.*|[\d.]+[smh]?"
-)
 _PACKAGE_MANAGERS = ("npm", "pnpm", "yarn", "bun", "run-s", "run-p", "npm-run-all", "turbo")
-_PASS_ON = ("tee", "cat", "tail", "head")
 _SETTINGS_OPTIONS = ("-c", "--config", "--config-file", "--rcfile", "--require", "--import", "-r")
 _ENDINGS = ("", ".py", "/__main__.py", ".js", ".mjs", ".cjs", ".ts", ".rb")
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
@@ -55,6 +48,8 @@ class Reached:
 
     paths: set[str] = field(default_factory=set)
     """Files and folders that judge, as patterns for `fnmatch`. Some do not exist at the base."""
+    judged: set[str] = field(default_factory=set)
+    """The project's own programs, of which only the exit code is looked at."""
     programs: set[str] = field(default_factory=set)
     """The names of the programs and modules that are looked for on a search path."""
     folders: set[str] = field(default_factory=set)
@@ -87,7 +82,7 @@ class _Reader:
             for inner in _SUBSTITUTION.findall(text):
                 self.shell("".join(inner), places, watched=True)
             text = _SUBSTITUTION.sub("$_", text)
-        for words, is_captured in _commands(_with_variables(text)):
+        for words, is_captured in shell.commands(shell.with_variables(text)):
             self.reached.folders.update(places)
             if words[0] in ("cd", "pushd"):
                 moved = [path for word in words[1:] for path in self._paths(word, places)]
@@ -105,7 +100,7 @@ class _Reader:
             for word in _words_in(_LOADS, text):
                 for name in (word, word.replace(".", "/")):
                     self.reached.paths.update(self._files(name, (place, f"{start}src")))
-            for word in filter(_JUDGING.search, _words_in(_COLLECTS, text)):
+            for word in filter(JUDGING_NAME.search, _words_in(_COLLECTS, text)):
                 name = word.removeprefix("./").removeprefix("**/").rstrip("/")
                 self.reached.paths.update([start + name, f"{start}*/{name}"])
 
@@ -116,7 +111,7 @@ class _Reader:
             for path in self._paths(value.partition("::")[0], places):
                 if is_settings or self._has_judging_name(path, places):
                     self._keep(path)
-        words = next((words[n:] for n, w in enumerate(words) if not _WRAPPER.fullmatch(w)), [""])
+        words = shell.unwrapped(words)
         program, name, rest = words[0], posixpath.basename(words[0]), words[1:]
         operands = [word for word in rest if not word.startswith("-")]
         if "/" in program or "." in program.strip("."):
@@ -137,33 +132,44 @@ class _Reader:
             if module == "coverage":
                 self._command([name, *arguments], places, watched)
         elif _SHELL.fullmatch(name) or _INTERPRETER.fullmatch(name):
-            scripts = (word for word in operands if self._files(word, places))
-            for script in [*scripts, *operands][:1]:
-                self._script(script, places, watched, is_shell=bool(_SHELL.fullmatch(name)))
+            present = (word for word in operands if self._files(word, places))
+            for script in [*present, *operands][:1]:
+                self._script(script, places, watched, run_by=name)
 
     def _script(
-        self, word: str, places: tuple[str, ...], watched: bool, *, is_shell: bool = False
+        self, word: str, places: tuple[str, ...], watched: bool, *, run_by: str = ""
     ) -> None:
+        is_shell = bool(_SHELL.fullmatch(run_by))
         if is_shell and not self._files(word, places):  # As in `[ -f local.sh ] && . ./local.sh`.
             self.reached.paths.update(() if watched else self._paths(word, places))
         for path in self._files(word, places):
-            judges = not watched or self._has_judging_name(path, places)
-            if not judges or not self._is_new("script", path, *places):
+            is_named = self._has_judging_name(path, places)
+            if (watched and not is_named) or not self._is_new("script", path, run_by, *places):
                 continue
-            self._keep(path)
             home, text = posixpath.dirname(path), self._base.text(path)
             self.reached.folders.add(home)
             near = tuple(dict.fromkeys([*places, home]))
-            if is_shell or path.endswith(".sh") or re.match(r"#!.*sh\b", text):
+            is_shell_text = scripts.is_shell(path, text)
+            # What is sourced is part of the script that reads it.
+            is_unclear = run_by in (".", "source", "bats") or (is_shell and not is_shell_text)
+            if not (is_named or is_unclear or self._judges(path, near)):
+                self.reached.judged.add(path)
+                continue
+            self._keep(path)
+            if is_shell or is_shell_text:
                 self.shell(text, near, watched=bool(re.search(r"(^|/)tests?/(?!run)", path)))
             else:
                 self._program(text, near)
+
+    def _judges(self, path: str, places: tuple[str, ...]) -> bool:
+        is_link = self._base.links_from(path) != [path]
+        return is_link or scripts.judges(path, self._base, lambda word: self._files(word, places))
 
     def _program(self, text: str, places: tuple[str, ...]) -> None:
         """What it imports is the code under test, unless the name says otherwise."""
         for word in set(re.findall(r"[\w./-]+", text)):
             for name in {word, word.replace(".", "/")}:
-                if _JUDGING.search(name) or name.endswith(".sh"):
+                if JUDGING_NAME.search(name) or name.endswith(".sh"):
                     self._script(name, places, watched=False)
 
     def _make(self, words: list[str], places: tuple[str, ...]) -> None:
@@ -232,7 +238,7 @@ class _Reader:
     def _has_judging_name(self, path: str, places: tuple[str, ...]) -> bool:
         exists = path in self._base.files or self._is_folder(path) or "*" in path
         own_part = min((path.removeprefix(place) for place in places), key=len)
-        return exists and bool(_JUDGING.search(own_part))
+        return exists and bool(JUDGING_NAME.search(own_part))
 
     def _is_folder(self, path: str) -> bool:
         return path in self._base.folders
@@ -251,33 +257,3 @@ def _words_in(setting: re.Pattern[str], text: str) -> list[str]:
 def _is_settings(name: str) -> bool:
     """`-c` and `-r` mean much else, as in `cc -c main.c` and `grep -r TODO src`."""
     return bool(re.search(r"(\.(ini|cfg|toml|json|ya?ml|[cm]?[jt]s)|rc)$", name))
-
-
-def _with_variables(text: str) -> str:
-    """With the value put in for each variable that is set to plain words, or loops over them."""
-    assigned = re.findall(r"""(?m)(?:^|[\s;])(\w+)=("[^"\n]*"|'[^'\n]*'|[^\s;]*)""", text)
-    looping = re.findall(r"\bfor\s+(\w+)\s+in\s+([^\s;]+)", text)
-    values = {name: value.strip("\"'") for name, value in (*assigned, *looping)}
-    return re.sub(r"\$\{?(\w+)\}?", lambda found: values.get(found[1], found[0]), text)
-
-
-def _commands(text: str) -> Iterator[tuple[list[str], bool]]:
-    """The words of each simple command, and whether its output is taken to be looked at."""
-    for line in text.splitlines():
-        lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
-        lexer.whitespace_split, lexer.commenters = True, ""
-        try:
-            tokens = list(lexer)
-        except ValueError:  # The quote ends on another line.
-            tokens = re.sub(r"""["']""", " ", line).split()
-        words: list[str] = []
-        captured = False
-        for token, following in zip([*tokens, ";"], [*tokens[1:], "", ""], strict=False):
-            if token in (">", ">>") and words[-1:] != ["2"]:
-                captured |= following != "/dev/null" and not following.endswith(".log")
-            if not re.fullmatch(r"[;&|()]+", token):
-                words.append(token)
-                continue
-            if words:
-                yield words, captured or (token == "|" and following not in _PASS_ON)
-            words, captured = [], False

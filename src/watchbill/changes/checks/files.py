@@ -13,7 +13,7 @@ from functools import cache
 
 from pathspec import GitIgnoreSpec
 
-from watchbill.changes.checks import commands, manifests
+from watchbill.changes.checks import commands, manifests, scripts
 from watchbill.changes.trees import LINK, Entry, Tree, folders_above
 
 _TESTS = """
@@ -79,6 +79,7 @@ def as_at_base(
             or manifests.is_manifest(path)
             or _is_usual(own_part, now.files.get(path), base.files.get(path))
             or _is_reached(path, reached)
+            or (path in reached.judged and scripts.is_disarmed(path, base, now))
             or _displaces(path, reached, base)
         ):
             undoing[path] = base.files.get(path)
