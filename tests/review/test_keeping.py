@@ -7,7 +7,7 @@ import pytest
 from tests.review.conftest import BROKEN, FIXED, job, writes
 from tests.support.automations import provider, write_toml
 from tests.support.commands import wait_until
-from tests.support.model_server import hold
+from tests.support.model_server import call, hold
 from tests.support.repositories import commit, contents, git, write
 from watchbill import Refused, Watchbill
 from watchbill.changes import leftovers, snapshots
@@ -29,9 +29,22 @@ def test_what_git_will_not_hold_is_kept_and_listed(wb, repo, fix, cli, tmp_path,
     kept = ("build/link", "build/report.md", "library/edited.txt", "nested/a.txt")
     assert (run.branch, run.kept.files, run.kept.too_large) == (None, kept, ("build/big",))
     assert Path(run.kept.folder, "build/report.md").read_text() == "Findings\n"
-    assert "build/report.md" in cli("result", run.run_id).out
+    assert Path(run.kept.too_large_in, "build/big").stat().st_size == 200_000
+    assert all(each in cli("result", run.run_id).out for each in ("report.md", "build/big"))
     assert "build/report.md" in wb.inbox()[0].text
     assert len(git(repo, "worktree", "list").splitlines()) == 1
+
+
+STASHING = (
+    "export EMAIL=a@localhost; echo first > notes.txt; git stash;"
+    " echo second > new; git stash -u; git checkout -b side; echo third > add.sh;"
+    " git commit -am Side; git checkout --detach HEAD^"
+)
+
+
+def stashed_by(run):
+    patch = Path(run.kept.folder, leftovers.SET_ASIDE).read_text()
+    return sorted(line[1:] for line in patch.splitlines() if line[:1] == "+" != line[1:2])
 
 
 def test_what_the_agent_stashed_or_left_on_another_branch_is_kept(repo, fix):
@@ -39,15 +52,7 @@ def test_what_the_agent_stashed_or_left_on_another_branch_is_kept(repo, fix):
     commit(repo, {"theirs": "the owner's\n"})
     git(repo, "checkout", "-q", "main")
 
-    run = fix(
-        "export EMAIL=a@localhost; echo first > notes.txt; git stash;"
-        " echo second > new; git stash -u; git checkout -b side; echo third > add.sh;"
-        " git commit -am Side; git checkout --detach HEAD^"
-    )
-
-    patch = Path(run.kept.folder, *run.kept.files).read_text()
-    assert [patch.count(f"+{word}\n") for word in ("first", "second", "third")] == [1, 1, 1]
-    assert "the owner's" not in patch
+    assert stashed_by(fix(STASHING)) == ["first", "second", "third"]
 
 
 @pytest.mark.slow
@@ -142,10 +147,11 @@ def test_the_work_of_a_killed_run_is_collected(
     wb, repo, model, processes, configure, tmp_path, cli, isolate
 ):
     configure(provider(model) + '[scheduler]\ntask_lease = "3s"\n')
-    model.script(writes({"add.sh": FIXED, "build/report.md": "Half\n"}), hold())
+    stashing = call(("shell", {"command": STASHING if isolate else "true"}))
+    model.script(stashing, writes({"add.sh": FIXED, "build/report.md": "Half\n"}), hold())
     file = write_toml(tmp_path / "job.toml", job(isolate=isolate, workspace=str(repo)))
     process = processes.start("run", file)
-    wait_until(lambda: len(model.requests) == 2, lambda: process.log)
+    wait_until(lambda: len(model.requests) == 3, lambda: process.log)
     process.finish(signal.SIGKILL)
 
     def has_ended():
@@ -159,7 +165,8 @@ def test_the_work_of_a_killed_run_is_collected(
     assert f"+{FIXED}" in cli("result --diff", run.run_id).out
     if isolate:
         assert run.branch.name in cli("result", run.run_id).out
-        assert run.kept.files == ("build/report.md",)
+        assert run.kept.files == ("build/report.md", leftovers.SET_ASIDE)
+        assert stashed_by(run) == ["first", "second", "third"]
         assert len(git(repo, "worktree", "list").splitlines()) == 1
         cli("approve --unverified", run.run_id)
     assert (repo / "add.sh").read_text() == FIXED

@@ -71,8 +71,7 @@ class WorkFolder:
         """Take the folder, and finish for a process that died. Raises `BlockingIOError`."""
         self._folder.mkdir(parents=True, exist_ok=True)
         self._lock.enter_context(locked(self._folder / "lock", wait=False))
-        with suppress(FileNotFoundError):
-            self._note = _Note.model_validate_json((self._folder / "note.json").read_bytes())
+        self._note = _note_in(self._folder)
         self._is_claimed = True
         left = self.keep("", "The run was interrupted, so this is unfinished.", until=last_seen)
         self._tidy()
@@ -161,9 +160,17 @@ def rescue(home: Home, run_id: str, job: str, last_seen: datetime) -> Left | Non
 
 def prune(home: Home, before: datetime, spared: set[str]) -> None:
     for folder in home.folder(_FOLDER).iterdir():
-        with suppress(OSError), locked(folder / "lock", wait=False):
+        with suppress(OSError, ValueError), locked(folder / "lock", wait=False):
             if folder.name not in spared and folder.stat().st_mtime < before.timestamp():
+                if (note := _note_in(folder)) and note.root:
+                    delete_folder(leftovers.overflow_of(note.root))
                 delete_folder(folder)
+
+
+def _note_in(folder: Path) -> _Note | None:
+    with suppress(FileNotFoundError):
+        return _Note.model_validate_json((folder / "note.json").read_bytes())
+    return None
 
 
 def _worktree(note: _Note) -> Worktree | None:

@@ -26,22 +26,23 @@ _MOST_NAMED = 200
 
 
 def save(worktree: Worktree, folder: Path) -> Kept | None:
-    """Move them to `folder`, the smallest first. The work must have been committed."""
-    too_large, room = [], MAX_BYTES
+    """Move them to `folder`, the smallest first. The work must have been committed.
+
+    What would take more room there stays on its own disk, beside where the worktree was.
+    """
+    room, overflow = MAX_BYTES, overflow_of(worktree.root)
     for size, path in sorted((path.lstat().st_size, path) for path in set(_find(worktree))):
-        name = path.relative_to(worktree.root)
-        if size > room:
-            too_large.append(printable(str(name)))
-            continue
         room -= size
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        target = (overflow if room < 0 else folder) / path.relative_to(worktree.root)
+        target.parent.mkdir(parents=True, exist_ok=True)
         path.parent.chmod(0o700)
-        shutil.move(path, folder / name)
+        shutil.move(path, target)
     if worktree.set_aside.exists():
         folder.mkdir(parents=True, exist_ok=True)
         shutil.move(worktree.set_aside, folder / SET_ASIDE)
     saved = [path.relative_to(folder) for path in files_below(folder)]
     names = sorted(printable(str(name)) for name in saved if ".git" not in name.parts)
+    too_large = sorted(printable(str(path.relative_to(overflow))) for path in files_below(overflow))
     if not (saved or too_large):
         return None
     return Kept(
@@ -49,7 +50,12 @@ def save(worktree: Worktree, folder: Path) -> Kept | None:
         files=tuple(names[:_MOST_NAMED]),
         total=len(names),
         too_large=tuple(too_large[:_MOST_NAMED]),
+        too_large_in=str(overflow) if too_large else None,
     )
+
+
+def overflow_of(root: Path) -> Path:
+    return root.with_name(f"{root.name}.kept")
 
 
 def files_below(path: Path) -> Iterator[Path]:

@@ -2,11 +2,14 @@
 
 It lies beside the worktree, borrows the owner's objects read-only, and starts with a copy of the
 branches and tags. While it is lent, the worktree's `.git` file leads to it. Only the commits under
-its `HEAD` come back: git packs them in the sandbox, and they are checked on the way in. Its
-stashes and other branches are kept as a patch.
+its `HEAD` come back: git packs them in the sandbox, and they are checked on the way in. All
+its other commits, such as stashes, are kept as a patch. That takes only its objects and the ids in
+its files, so it needs no sandbox, and can be done after a kill.
 """
 
+import json
 import os
+import re
 import shlex
 import shutil
 import stat
@@ -29,11 +32,12 @@ _COPIED_SETTINGS = (
     r"^(user\.(name|email)|extensions\.objectformat"
     r"|core\.(filemode|symlinks|ignorecase|autocrlf|eol|precomposeunicode))$"
 )
-_OTHER_WORK = (
-    "{ cat borrowed-tips; git rev-list --walk-reflogs refs/stash -- 2> /dev/null; } | git log"
-    " --stdin --all ^HEAD --patch --binary --diff-merges=first-parent --no-color --no-ext-diff"
-    " --invert-grep --grep='^index on ' --"
+_AS_A_PATCH = (
+    *("log", "--ignore-missing", "--stdin", "--patch", "--binary", "--diff-merges=first-parent"),
+    *("--no-color", "--no-ext-diff", "--no-textconv", "--no-show-signature"),
+    *("--invert-grep", "--grep=^index on "),
 )
+_ID = re.compile(rb"(?<![\w/])(?:[0-9a-f]{64}|[0-9a-f]{40})\b")
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,11 @@ class PrivateGit:
     def _pointer(self) -> Path:
         """What the `.git` file held before."""
         return self._folder / "pointer"
+
+    @property
+    def _borrowed(self) -> Path:
+        """The commits that it began with."""
+        return self._folder / "borrowed"
 
     @property
     def set_aside(self) -> Path:
@@ -87,23 +96,37 @@ class PrivateGit:
         """The agent's `HEAD`, if it could be packed."""
         own = shlex.quote(str(self._own))
         command = (
-            f"cd {own} || exit; {_OTHER_WORK} > other.patch 2> /dev/null; "
-            "git rev-parse --verify HEAD && "
+            f"cd {own} && git rev-parse --verify HEAD && "
             "echo HEAD | git pack-objects --revs --local --quiet --stdout > outgoing.pack"
         )
         with suppress(Failed):
             done = await sandbox.shell(command, run_id=run_id, env={"GIT_DIR": "."}, max_bytes=100)
-            with suppress(OSError):
-                if patch := self._read("other.patch"):
-                    with self.set_aside.open("ab") as kept:
-                        kept.write(patch)
             return None if done.exit_code else done.stdout.strip()
         return None
 
     def packed(self) -> bytes:
         return self._read("outgoing.pack")
 
-    def _read(self, name: str) -> bytes:
+    def set_other_work_aside(self, git_dir: Path) -> None:
+        """All that is not under the worktree's real `HEAD`."""
+        known = set(_ID.findall(self._borrowed.read_bytes()))
+        names = [self._own / name for name in ("HEAD", "packed-refs", "logs/refs/stash")]
+        for folder, _, files in os.walk(self._own / "refs"):
+            names += (Path(folder, name) for name in files)
+        tips = set()
+        for name in names:
+            with suppress(OSError):
+                tips.update(_ID.findall(self._read(name)))
+        if tips <= known:
+            return
+        wanted = b"\n".join([*(tips - known), *(b"^" + each for each in known)])
+        objects = json.dumps(str(self._own / "objects"), ensure_ascii=False)
+        places = {"GIT_DIR": str(git_dir), "GIT_ALTERNATE_OBJECT_DIRECTORIES": objects}
+        if patch := git.run(self.root, *_AS_A_PATCH, "^HEAD", "--", feed=wanted + b"\n", **places):
+            with self.set_aside.open("ab") as kept:
+                kept.write(patch)
+
+    def _read(self, name: str | Path) -> bytes:
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
         with os.fdopen(os.open(self._own / name, flags), "rb") as file:
             return file.read() if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else b""
@@ -129,10 +152,10 @@ class PrivateGit:
             sections.setdefault(section, {})[name] = value
         listing = ("--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes")
         refs = ask("for-each-ref", *listing)
-        tips = [ask("rev-parse", "HEAD"), *(line.split()[0] for line in refs.splitlines())]
+        head = ask("rev-parse", "HEAD")
+        self._borrowed.write_bytes(os.fsencode(f"{head}\n{refs}"))
         contents = {
-            "HEAD": tips[0],
-            "borrowed-tips": "\n".join(f"^{tip}" for tip in tips),
+            "HEAD": head,
             "config": repository.as_config(sections),
             "objects/info/alternates": str(self._folder / "objects"),
             "packed-refs": refs,

@@ -24,14 +24,18 @@ class Kept(Record):
     """The first few hundred, from the top of the repository."""
     total: int
     too_large: tuple[str, ...] = ()
-    """Those that were past the limit, and are gone."""
+    too_large_in: str | None = None
+    """Those that were too large to move to the home, and the folder where they are."""
 
     @property
     def words(self) -> str:
         lines = [f"{count(self.total, 'file')} that git does not hold, in {self.folder}"]
         lines += (f" {name}" for name in self.files[:_LINES_SHOWN])
         lines += [" ..."] * (self.total > _LINES_SHOWN)
-        return "\n".join([*lines, *(f" {name} (too large to keep)" for name in self.too_large)])
+        if self.too_large:
+            lines = [*(lines if self.total else ()), f"Large files, in {self.too_large_in}"]
+            lines += (f" {name}" for name in self.too_large[:_LINES_SHOWN])
+        return "\n".join(lines)
 
 
 class Edits(Record):

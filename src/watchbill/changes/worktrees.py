@@ -162,6 +162,9 @@ class Worktree:
                 git.run(self.root, *unpacking, feed=private.packed(), GIT_DIR=str(self._git_dir))
                 self.git("merge-base", "--is-ancestor", self.base, head)
                 self.git("reset", "--quiet", "--mixed", head)
+        with suppress(git.GitFailed, OSError):
+            if private.is_lent:
+                private.set_other_work_aside(self._git_dir)
         private.take_back()
 
     def remove(self) -> None:
