@@ -26,17 +26,16 @@ def kill_coding(campaign):
 
 
 def kill_shell(campaign):
-    _kill_at(campaign, _is("shell"), "run", job="build")
-    campaign.daemons.await_orphans()
+    if pid := _start_shell(campaign):
+        campaign.strike(pid)
+        campaign.daemons.await_orphans()
     _reject_the_rest(campaign)
 
 
 def freeze_shell(campaign):
     """The shell would sleep for a day. Its supervisor must end it, while the daemon cannot."""
-    campaign.daemons.holder(with_standby=True)
-    pid, event = campaign.daemons.ask("run", _is("shell"), job="build")
-    if event["what"] == "shell":
-        campaign.freeze_between_transactions(pid := event["pid"])
+    if pid := _start_shell(campaign):
+        campaign.freeze_between_transactions(pid)
         campaign.outwait_leases()
         with suppress(Stuck):
             wait("the shell to end", lambda: not _commands_below(pid))
@@ -76,6 +75,19 @@ def _kill_at(campaign, moment, errand, **arguments):
     campaign.strike(pid)
 
 
+def _start_shell(campaign):
+    """The daemon that has it. None if the run lost its lease first, as it may on a busy machine."""
+    seen = len(campaign.log.events)
+    campaign.daemons.holder(with_standby=True)
+    campaign.daemons.insist("queue", job="build", key=str(seen))
+
+    def shells():
+        return [event["pid"] for event in campaign.log.events[seen:] if event["what"] == "shell"]
+
+    wait("a shell", lambda: shells() or _have_runs_ended(campaign), pause=0.1)
+    return next(iter(shells()), None)
+
+
 def _is(what):
     return lambda event: event["what"] == what
 
@@ -94,13 +106,14 @@ def _look_at_checkout(campaign):
     campaign.log.saw("checkout", **repository.look_at_checkout(campaign.site))
 
 
-def _wait_for_runs(campaign):
-    def have_ended():
-        campaign.daemons.holder()
-        unfinished = "SELECT 1 FROM tasks WHERE automation_id IN ('fix', 'build')"
-        return not storage.query(campaign.site, unfinished)
+def _have_runs_ended(campaign):
+    campaign.daemons.holder()
+    unfinished = "SELECT 1 FROM tasks WHERE automation_id IN ('fix', 'build')"
+    return not storage.query(campaign.site, unfinished)
 
-    wait("the coding runs to end", have_ended)
+
+def _wait_for_runs(campaign):
+    wait("the coding runs to end", lambda: _have_runs_ended(campaign), pause=0.1)
 
 
 def _reject_the_rest(campaign):

@@ -95,7 +95,7 @@ class _Listener(logging.Handler):
     def emit(self, record):
         text = record.getMessage()
         if text.startswith(("Scheduling.", "Standing by")):
-            self._witness.saw("serving", text=text)
+            self._witness.saw("serving", on_duty=not text.startswith("Standing by"))
         elif text.startswith("No backup was made") and "damaged" not in text:  # The disk is full.
             self._witness.saw("no backup", text=text)
         elif record.levelno >= logging.ERROR:

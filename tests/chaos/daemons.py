@@ -14,7 +14,7 @@ from tests.support.commands import PATIENCE
 
 TRANSACTION = "write transaction"
 
-_LOOKS, _LOOKS_BEFORE_PROMPTING = 1500, 150
+_LOOKS, _LOOKS_BEFORE_PROMPTING = 1000, 100
 _CAUSES = {
     "model call": ("queue", {"job": "browse"}),
     "tool call": ("queue", {"job": "browse"}),
@@ -31,12 +31,12 @@ class Stuck(Exception):
     """The daemons did not do what they must for the campaign to go on."""
 
 
-def wait(what, condition):
+def wait(what, condition, pause=0.03):
     deadline = time.monotonic() + PATIENCE
     while not (found := condition()):
         if time.monotonic() > deadline:
             raise Stuck(f"Waited {PATIENCE} s for {what}.")
-        time.sleep(0.01)
+        time.sleep(pause)
     return found
 
 
@@ -53,17 +53,18 @@ class Daemons:
         enough = all if with_standby else any
 
         def look():
+            seen = len(self._log.events)
             for pid in self.living.copy():
                 self._has_died(pid)
             while len(self.living) < 2:
                 self.living.append(self._start(daemon.serve))
-            # The ledger is left alone until then, so that a daemon recovers SQLite's log.
-            if not enough(pid in self._log.serving for pid in self.living):
-                return None
-            holder = storage.on_duty(self._site)
-            return holder if holder in self.living and holder in self._log.serving else None
+            on_duty = self._log.on_duty
+            if enough(pid in self._log.serving for pid in self.living) and on_duty:
+                return on_duty[-1]
+            self._log.wait_for_length(seen + 1, 0.2)
+            return None
 
-        return wait("a daemon to take duty", look)
+        return wait("a daemon to take duty", look, pause=0)
 
     def aim(self, activity, clock):
         """A daemon that is stopped inside the activity or, if none gets there, the holder."""
@@ -82,7 +83,7 @@ class Daemons:
                 if is_inside(pid):
                     return pid
                 os.kill(pid, signal.SIGCONT)
-            time.sleep(0.005)
+            time.sleep(0.008)
         return self.holder()
 
     def kill(self, pid):

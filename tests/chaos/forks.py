@@ -95,7 +95,6 @@ class _Server:
             self._children.add(pid)
             return pid
         try:
-            os.setsid()
             os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
             if prelude:
                 prelude()

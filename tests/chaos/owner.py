@@ -11,7 +11,6 @@ from datetime import timedelta
 
 from tests.chaos import load
 from tests.chaos.clock import SharedClock
-from watchbill.app import decisions
 from watchbill.automations.definitions.applied import Scope
 from watchbill.automations.operations import triggers
 from watchbill.automations.operations.agent import AgentOperations
@@ -19,6 +18,7 @@ from watchbill.automations.runs import history
 from watchbill.automations.states import Mode
 from watchbill.base.errors import BadInput, Refused
 from watchbill.ledger import LedgerUnavailable
+from watchbill.policy import proposals
 
 BUSY = "busy"
 
@@ -55,7 +55,7 @@ class Owner:
                 tools=[],
             )
         with self._wb._ledger.read() as tx:
-            waiting = [each.id for each in decisions.pending(tx) if not each.run_id]
+            waiting = [each.id for each in proposals.pending(tx) if each.change.kind != "work"]
         for id in waiting:
             decide = self._dice.choices([self._wb.approve, self._wb.reject], [4, 1])[0]
             # Or another came first, or config.toml is away.
@@ -77,8 +77,8 @@ class Owner:
         with suppress(BadInput):  # config.toml is away.
             self._wb.apply(load.automation("fragile", self._site, name=name))
 
-    def queue(self, job):
-        return triggers.run_now(self._wb._engine, job, Mode.PRODUCTION, None).run_id
+    def queue(self, job, key=None):
+        return triggers.run_now(self._wb._engine, job, Mode.PRODUCTION, key).run_id
 
     def run(self, job):
         """Returns its id, if it succeeded."""

@@ -46,12 +46,6 @@ def query(site, statement, *values):
         return connection.execute(statement, values).fetchall()
 
 
-def on_duty(site):
-    """The id of the process that last took duty."""
-    ((holder,),) = query(site, "SELECT holder FROM duty")
-    return holder and int(holder.split()[1])
-
-
 @contextmanager
 def locked(site):
     with connect(site) as connection:

@@ -43,6 +43,8 @@ class OutsideLog(Witness):
         self.events = []
         self.serving = set()
         """The daemons that have got through their first tick."""
+        self.on_duty = []
+        """Those that believe they are, the latest last. One that was frozen may be wrong."""
         self._under_way = defaultdict(Counter)
         self._news = threading.Condition()
         self._marks_read = threading.Semaphore(0)
@@ -89,13 +91,17 @@ class OutsideLog(Witness):
                 elif what == "ended":
                     self._under_way[pid] -= Counter([event["activity"]])
                 else:
-                    self._note(what, pid)
+                    self._note(event)
                     copy.write(line)
                     with self._news:
                         self.events.append(event)
                         self._news.notify_all()
 
-    def _note(self, what, pid):
+    def _note(self, event):
+        what, pid = event["what"], event["pid"]
+        if what in ("serving", "gone"):
+            others = [each for each in self.on_duty if each != pid]
+            self.on_duty = [*others, pid] if event.get("on_duty") else others
         if what == "serving":
             self.serving.add(pid)
         elif what == "gone":  # Its id will be used again.
