@@ -17,6 +17,7 @@ from watchbill.web.remedies import with_code
             "Drop it: [the run&#39;s page](/runs/ab). Or not.",
         ),
         ("`watchbill deliveries retry --state dead`", "[The Deliveries page](/deliveries)"),
+        ("`watchbill promote RUN`", "<code>watchbill promote r1</code>"),
         ("Start `watchbill serve`.", "Start <code>watchbill serve</code>."),
         ("Use `watchbill run --preview`.", "Use <code>watchbill run --preview</code>."),
         ('<b> `watchbill run "><i>`', "&lt;b&gt; <code>watchbill run &#34;&gt;&lt;i&gt;</code>"),

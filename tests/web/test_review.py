@@ -20,7 +20,7 @@ def test_unverified_work_shows_its_check_first_and_lands_only_when_the_owner_say
     assert f'href="{path}"' in owner.get("/").text
     shown = words(owner.get(f"/proposals/{proposal.id}"))
     assert "Made the <b>check</b> pass again." in shown
-    assert "with the check's own files as they wereFails" in shown
+    assert "With the original check filesFails" in shown
     assert shown.index("The check depends on this file") < shown.index("<b>Hi</b>\\u202e")
     assert "watchbill " not in shown.partition("Review")[2]
     assert wb.inbox(unread_only=True) == []

@@ -68,9 +68,13 @@ def with_code(text: str, run: str | None = None, automation: str | None = None) 
             starts_sentence = bool(re.search(r"(^|[.!?] |\n)\Z", text[: found.start()][-3:]))
             parts.append(_link(page, lead, starts_sentence=starts_sentence))
         else:
-            parts.append(Markup("{}<code>{}</code>").format(lead, code))
+            parts.append(Markup("{}<code>{}</code>").format(lead, _with_id(code, run)))
         done = found.end()
     return Markup().join([*parts, text[done:]])
+
+
+def _with_id(code: str, run: str | None) -> str:
+    return re.sub(r"(?<= )RUN\b", run[:8], code) if run and code.startswith("watchbill ") else code
 
 
 def _page_for(code: str, meant: dict[str, str | None]) -> _Page | None:

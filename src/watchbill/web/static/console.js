@@ -29,7 +29,7 @@ let shown = liveMarkup(document);
 let touchedAt = 0;
 let submissions = 0;
 let toastTimer;
-let submitClickAt = null;
+let submitClickAt = 0; // The click that led to this page may have been the first of two.
 let goingTo = false;
 
 /** Show text, or an element of another page with its links. */
@@ -162,10 +162,12 @@ async function submit(form, button) {
 
 /** By the second click of a double click, the next card may have moved under the pointer. */
 function dropSecondClick(event) {
-  const isQuickTap = event.pointerType === "touch" && event.timeStamp - submitClickAt < DOUBLE_TAP_MS;
-  if (submitClickAt !== null && (event.detail > 1 || isQuickTap)) return event.preventDefault();
   const button = event.target.closest("button");
-  submitClickAt = button?.type === "submit" && button.form ? event.timeStamp : null;
+  const submits = button?.type === "submit" && button.form;
+  const isQuickTap = event.pointerType === "touch" && event.timeStamp - submitClickAt < DOUBLE_TAP_MS;
+  const isSecond = event.detail > 1 || isQuickTap;
+  if (isSecond && (submits || submitClickAt !== null)) event.preventDefault();
+  else submitClickAt = submits ? event.timeStamp : null;
 }
 
 /** If this fails, the link that stands in for the content stays. */
