@@ -10,6 +10,7 @@ from watchbill.changes.diffs import FileDiff
 from watchbill.web import patches
 
 
+@pytest.mark.slow
 def test_unverified_work_shows_its_check_first_and_lands_only_when_the_owner_says_so(
     wb, shop, callers, api
 ):
@@ -59,7 +60,7 @@ def test_an_approval_sent_twice_does_not_make_the_calls_that_a_failed_one_held_b
     assert made() == {"c"}
 
 
-@pytest.mark.parametrize("is_applied", [True, False])
+@pytest.mark.parametrize("is_applied", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_asking_for_changes_queues_one_run_that_takes_the_work_over(
     wb, shop, model, api, is_applied
 ):
@@ -81,6 +82,7 @@ def test_asking_for_changes_queues_one_run_that_takes_the_work_over(
     assert (rejected["state"], rejected["reason"]) == ("rejected", "No.")
 
 
+@pytest.mark.slow
 def test_work_in_place_can_be_read_and_undone_and_a_dry_run_only_read(wb, shop, model, callers):
     run, owner = shop.run(isolate=None), callers.bearer()
 
