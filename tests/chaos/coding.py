@@ -12,6 +12,7 @@ import psutil
 
 from tests.chaos import repository, storage
 from tests.chaos.daemons import Stuck, wait
+from tests.chaos.world import ENDLESS
 
 _GIT_COMMANDS = {"run": 30, "collect": 25, "approve": 25, "undo": 25}
 """Roughly how many each takes. A kill that is aimed past the last one comes just after the end."""
@@ -132,8 +133,9 @@ def _reject_the_rest(campaign):
 
 
 def _commands_below(pid):
+    """The shell and its supervisor have the command in their own command lines too."""
     found = []
     for process in psutil.Process(pid).children(recursive=True):
         with suppress(psutil.Error):
-            found += [" ".join(process.cmdline())] * (process.name() == "sleep")
-    return [command for command in found if command]
+            found.append(" ".join(process.cmdline()))
+    return [command[-300:] for command in found if ENDLESS in command]

@@ -19,6 +19,8 @@ from tests.chaos.load import TOKENS_PER_REPLY
 from tests.support.model_server import ModelServer, call, drop, fail, say
 from tests.support.receiver import HANG_UP, Answer, Receiver
 
+ENDLESS = "sleep 86400"
+
 
 def credentials(pid, receiver_address):
     return {
@@ -79,7 +81,7 @@ class Model(ModelServer):
             name = f"{run_id}.txt" if "shell" in request.tools else f"{run_id}.{serial}"
             return [("write_file", {"path": name, "content": "Done."})]
         if "Build it" in request.prompt and turn == 1:
-            return [("shell", {"command": f"{self._telling('shell', **known)}; sleep 86400"})]
+            return [("shell", {"command": f"{self._telling('shell', **known)}; {ENDLESS}"})]
         if "Fix it" in request.prompt and turn == 1:
             return [("shell", {"command": self._held(**known, number=n)}) for n in (1, 2)]
         return []
