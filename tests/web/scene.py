@@ -153,6 +153,9 @@ def fill(wb, home, configure, clock, model, folder, *, hours):
     project = pause_a_runbook(wb, folder / "billing")
     return {
         "automation": "/automations/log-watch",
+        "recipes": "/new",
+        "editor": "/editor?id=log-watch",
+        "search": "/search?q=log",
         "stopped-automation": "/automations/advisories",
         "run": f"/runs/{wb.history('digest')[0].run_id}",
         "failed-run": f"/runs/{wb.history('advisories')[0].run_id}",

@@ -24,7 +24,7 @@ def test_every_page_of_an_empty_home_says_what_would_be_there(callers):
     for path in scene.LISTS:
         page = browser.get(path)
         assert (page.status_code, 'class="empty"' in page.text or path == "/health") == (200, True)
-    assert "watchbill apply hello.toml" in words(browser.get("/"))
+    assert "Start from a recipe" in words(browser.get("/"))
 
 
 def test_a_list_of_runs_shows_the_part_of_a_cost_that_is_known(wb, model, configure, callers):

@@ -65,20 +65,27 @@ def examine_home() -> Health:
 
 
 def examine(assembly: Assembly) -> Health:
-    instance = assembly.instance
-    return _examine(assembly).adding(list(_damage(instance.home)) if instance.ledger.file else [])
+    return _examine(assembly).adding(of_ledger(assembly.instance))
+
+
+def of_ledger(instance: Instance) -> list[Finding]:
+    return list(_damage(instance.home)) if instance.ledger.file else []
 
 
 def _examine(assembly: Assembly) -> Health:
-    instance, home = assembly.instance, assembly.instance.home
-    with instance.ledger.read() as tx:
+    with assembly.instance.ledger.read() as tx:
         report = health.report(tx).but(ledger=growth.measure(tx))
+    return report.adding(of_setup(assembly))
+
+
+def of_setup(assembly: Assembly) -> list[Finding]:
+    instance, home = assembly.instance, assembly.instance.home
     try:
         setup = list(_setup(assembly))
     except BadInput as error:  # config.toml or secrets.env, on which the other checks depend.
         setup = [Finding(code=error.code, message=error.message, remedy=_remedy(error))]
     setup += [*plugin_health.findings(home), *console.findings(home), *_permissions(home)]
-    return report.adding([*setup, *automatic_backups.findings(home), *_unrecorded_halt(instance)])
+    return [*setup, *automatic_backups.findings(home), *_unrecorded_halt(instance)]
 
 
 def _without_ledger(home: Home) -> Health:

@@ -63,6 +63,14 @@ automations = sa.Table(
     partial_index("active_setups", "setup", "id", where="state = 'active'"),
 )
 
+applied_files = sa.Table(
+    "applied_files",
+    metadata,
+    sa.Column("automation_id", sa.Text, primary_key=True),
+    required("path", Prose),
+    required("digest", sa.Text),
+)
+
 occurrences = sa.Table(
     "occurrences",
     metadata,

@@ -62,9 +62,22 @@ def listing(
 def unsettled(tx: Tx, limit: int, *, after: str | None = None) -> list[Delivery]:
     """Those that are on their way or await the owner, newest first."""
     states = [*UNFINISHED, DeliveryState.DEAD, DeliveryState.UNKNOWN]
+    return _newest(tx, deliveries.c.state.in_(states), limit, after)
+
+
+def withheld(tx: Tx, limit: int, *, after: str | None = None) -> list[Delivery]:
+    """Those that the owner stopped or that lost their route, and that a retry would still send."""
+    can_be_sent = sa.and_(
+        deliveries.c.state == DeliveryState.SUPPRESSED,
+        deliveries.c.text.is_not(None),
+        deliveries.c.reason.in_([Reason.CANCELLED, Reason.ROUTE_GONE]),
+    )
+    return _newest(tx, can_be_sent, limit, after)
+
+
+def _newest(tx: Tx, which: sa.ColumnElement[bool], limit: int, after: str | None) -> list[Delivery]:
     # The sum keeps the planner on the index of states, and off a walk through all that arrived.
-    newest = _WITHOUT_TEXT.order_by((deliveries.c.seq + 0).desc()).limit(limit)
-    query = newest.where(deliveries.c.state.in_(states))
+    query = _WITHOUT_TEXT.where(which).order_by((deliveries.c.seq + 0).desc()).limit(limit)
     if after:
         query = query.where(deliveries.c.seq + 0 < _row(tx, after).seq)
     return [_delivery(row) for row in tx.rows(query)]
@@ -93,7 +106,7 @@ def retry(tx: Tx, config: Config, typed: str) -> Delivery:
         inbox.put(tx, [message])
         change = move(tx, DeliveryState.ACCEPTED)
     else:
-        _end_waits_ahead(tx, row)
+        _end_waits_ahead(tx, row, route.authority)
         change = move(tx, DeliveryState.PENDING, due_at=tx.now)
     afresh = change.values(authority=route.authority, attempts=0, reason=None)
     return _apply(tx, row, "retry", afresh)
@@ -143,7 +156,7 @@ def _at_rest(tx: Tx, config: Config, typed: str) -> Row:
     return row
 
 
-def _end_waits_ahead(tx: Tx, row: Row) -> None:
+def _end_waits_ahead(tx: Tx, row: Row, authority: str) -> None:
     """It goes in its turn, so to send it now is to try those before it now."""
     ahead = deliveries.update().where(
         deliveries.c.state == DeliveryState.RETRY_WAIT,
@@ -152,6 +165,14 @@ def _end_waits_ahead(tx: Tx, row: Row) -> None:
         deliveries.c.seq < row.seq,
     )
     tx.execute(ahead.values(due_at=tx.now))
+    its_earlier_revisions = deliveries.update().where(
+        deliveries.c.about == row.about,
+        deliveries.c.kind == row.kind,
+        deliveries.c.channel == row.channel,
+        deliveries.c.revision < row.revision,
+        deliveries.c.state.in_([DeliveryState.PENDING, DeliveryState.RETRY_WAIT]),
+    )
+    tx.execute(its_earlier_revisions.values(due_at=tx.now, held_under=None, authority=authority))
 
 
 def _require_text(row: Row) -> None:

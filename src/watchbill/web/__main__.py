@@ -10,6 +10,7 @@ from contextlib import closing
 import uvicorn
 
 from watchbill.app.assembly import assemble
+from watchbill.app.checkups import Checkups
 from watchbill.base.errors import WatchbillError
 from watchbill.base.unattended import require_owner
 from watchbill.instance import Instance
@@ -23,8 +24,10 @@ def main(home: str, descriptor: str) -> None:
     require_owner("serve the console")
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     with closing(assemble(Instance.open(home))) as assembly:
+        checkups = Checkups(assembly)
+        threading.Thread(target=checkups.repeat, daemon=True).start()
         settings = uvicorn.Config(
-            build(assembly),
+            build(assembly, checkups),
             log_config=None,
             log_level="error",
             access_log=False,  # A sign-in link is a secret.

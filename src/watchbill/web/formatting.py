@@ -1,5 +1,6 @@
 """Times, amounts and states as people read them. Times are in this machine's zone."""
 
+import re
 from datetime import datetime, timedelta
 
 _TONES = {
@@ -11,6 +12,11 @@ _TONES = {
     "busy": "running claimed queued executing finishing attempting waiting shadow canary",
 }
 _TONE_OF = {state: tone for tone, states in _TONES.items() for state in states.split()}
+_CODE_IN_A_SENTENCE = re.compile(
+    r"((?:circuit is \S+ after|again after|incident that is \w+:|is failing:|the queue \S+:"
+    r"|channel \S+ fails:) |delivery is \w+ \(|incident (?:of \S+|(?:still )?\w+) \("
+    r"|delivery is (?=retry_wait))([a-z0-9_-]+)"
+)
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
 
 
@@ -20,6 +26,16 @@ def tone(state: str) -> str:
 
 def words(state: str) -> str:
     return str(state).replace("_", " ").replace("-", " ")
+
+
+def without_codes(sentence: str) -> str:
+    """One of Watchbill's sentences, with the code of a failure or a state in it as words."""
+    return _CODE_IN_A_SENTENCE.sub(lambda found: found[1] + words(found[2]), sentence)
+
+
+def unmarked(fragment: str) -> str:
+    """A piece that was cut out of Markdown, and so cannot be parsed, without its plainest marks."""
+    return re.sub(r"\*\*|`+|(?<!\S)#+ |\|[-:| ]{3,}", "", fragment)
 
 
 def clock_time(moment: datetime, now: datetime) -> str:

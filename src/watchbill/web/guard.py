@@ -21,6 +21,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from watchbill.app.assembly import Assembly
+from watchbill.app.checkups import Checkups
 from watchbill.automations.events.queue import MAX_PAYLOAD_BYTES
 from watchbill.base.errors import WatchbillError
 from watchbill.ledger import LedgerUnavailable
@@ -35,7 +36,7 @@ BODY_SECONDS = 10
 
 _OPEN = re.compile(r"/healthz|/sign-in|/static/[\w.-]+")
 _WEBHOOK = re.compile(r"POST /api/v1/automations/[^/]+/webhook")
-_EVENT = re.compile(r"/api/v1/automations/[^/]+/(trigger|webhook)")
+_LARGE = re.compile(r"/api/v1/(automations/[^/]+/(trigger|webhook)|drafts/.+)|/editor")
 _ALSO_FOR = {
     Role.TRIGGER: re.compile(r"POST /api/v1/(automations|goals)/[^/]+/trigger"),
     Role.METRICS: re.compile(r"GET /metrics"),
@@ -67,7 +68,8 @@ class _KeyNeeded(Exception):
 
 
 class Guard:
-    def __init__(self, site: ASGIApp, assembly: Assembly) -> None:
+    def __init__(self, site: ASGIApp, assembly: Assembly, checkups: Checkups) -> None:
+        self._checkups = checkups
         self._site = site
         self._assembly = assembly
         self._instance = assembly.instance
@@ -97,7 +99,7 @@ class Guard:
     async def _admit(self, request: Request) -> bytes:
         public_url = self._instance.config.latest().public_url
         _check_host(request, public_url)
-        request.state.assembly = self._assembly
+        request.state.assembly, request.state.checkups = self._assembly, self._checkups
         if _WEBHOOK.fullmatch(f"{request.method} {request.scope['path']}"):
             self._check_rate(WEBHOOKS)
             return await _read(request)
@@ -168,7 +170,7 @@ def _check_role(request: Request, role: Role | None) -> None:
 
 
 async def _read(request: Request) -> bytes:
-    limit = MAX_PAYLOAD_BYTES if _EVENT.fullmatch(request.scope["path"]) else MAX_BODY_BYTES
+    limit = MAX_PAYLOAD_BYTES if _LARGE.fullmatch(request.scope["path"]) else MAX_BODY_BYTES
     body = bytearray()
     try:
         async with asyncio.timeout(BODY_SECONDS):

@@ -8,6 +8,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from watchbill.app.assembly import Assembly
+from watchbill.app.checkups import Checkups
 from watchbill.ledger import Tx
 
 
@@ -24,6 +25,7 @@ class Reading:
 
     def __init__(self, request: Request, parts: Assembly, held: ExitStack) -> None:
         self.request = request
+        self.checkups: Checkups = request.state.checkups
         self.config = parts.instance.config.latest()
         self._ledger = parts.instance.ledger
         self._held = held

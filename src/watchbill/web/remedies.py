@@ -27,6 +27,7 @@ _OF_ONE = {
     "verdict": _Page(*_RUN, "give your verdict"),
     "why": _Page(*_AUTOMATION),
     "memory": _Page(*_AUTOMATION),
+    "apply": _Page("/editor?id={}", "the editor"),
     "history": _Page("/runs?automation={}", "the list of its runs"),
     "run": _Page(*_AUTOMATION, "run it now"),
     "probe": _Page(*_AUTOMATION, "try it again"),
@@ -85,7 +86,7 @@ def _page_for(code: str, meant: dict[str, str | None]) -> _Page | None:
         return _UNHALT
     for length in (2, 1):
         command, typed = " ".join(words[:length]), "".join(words[length : length + 1])
-        subject = meant.get(typed, typed)
+        subject = meant["ID"] if command == "apply" else meant.get(typed, typed)
         if (page := _OF_ONE.get(command)) and subject and _ID.fullmatch(subject):
             return _Page(page.path.format(quote(subject)), page.name, page.deed)
         if name := _OF_ALL.get(command):

@@ -15,7 +15,6 @@ from watchbill.automations.views import timeline
 from watchbill.base.phrases import count
 from watchbill.delivery import inbox
 from watchbill.delivery.links import page_of
-from watchbill.delivery.messages import MessageKind
 from watchbill.ledger import duty
 from watchbill.policy import halt, proposals
 from watchbill.policy.halt import Halt
@@ -23,8 +22,6 @@ from watchbill.runbooks.operations import overview
 from watchbill.web import charts, formatting, patches, prose, remedies, steps
 from watchbill.web.parts import Reading
 
-NEWS = (MessageKind.RESULT, MessageKind.NOTICE)
-"""Proposals and incidents are shown from their own records, and so are not counted twice."""
 MOST_COUNTED = 100
 
 Back = Annotated[str, Form()]
@@ -41,19 +38,23 @@ _FILTERS = (
     *(prose.markdown, remedies.with_code, prose.spelt_out, prose.indented),
     *(formatting.tone, formatting.words, prose.excerpt, formatting.dollars, formatting.number),
     *(formatting.clock_time, formatting.clock_date, formatting.relative, formatting.duration),
+    *(formatting.without_codes, formatting.unmarked),
     *(charts.hour_marks, charts.lane_words, charts.length_of, incidents.queue_of),
 )
 _OWN_PAGE = re.compile(r"/(?![/\\])[!-~]*")
 _SETTLED_AT = {
     **dict.fromkeys(("circuit-open", "incident-open"), "/incidents"),
     **dict.fromkeys(("dead-letters", "deliveries-unknown", "notices-pending"), "/deliveries"),
-    "deliveries-blocked": "/deliveries",
+    **dict.fromkeys(("deliveries-blocked", "deliveries-unrouted"), "/deliveries"),
+    **dict.fromkeys(("deliveries-waiting", "channel-failing"), "/deliveries"),
     "proposals-pending": "/proposals",
 }
 """By the code of a finding, the page whose buttons answer it."""
 _DONE = {
     "approved": "Approved.",
     "rejected": "Rejected.",
+    "applied": "Applied.",
+    "saved": "Saved.",
     "undone": "Undone.",
     "judged": "Your verdict is recorded.",
     "noted": "Noted.",
@@ -88,7 +89,7 @@ def render(read: Reading, template: str, **shown: object) -> Response:
         halt=halt.current(tx),
         on_duty=duty.current(tx).is_alive(tx.now),
         waiting=len(proposals.pending(tx)) + overview.count_asking(tx),
-        unread=inbox.count_unread(tx, MOST_COUNTED, NEWS),
+        unread=inbox.count_unread(tx, MOST_COUNTED),
     )
     query = {name: value for name, value in request.query_params.items() if name != "done"}
 

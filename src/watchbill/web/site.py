@@ -8,12 +8,13 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from watchbill.app.assembly import Assembly
+from watchbill.app.checkups import Checkups
 from watchbill.web import api, monitoring, pages, problems
 from watchbill.web.guard import Guard
 
 
-def build(assembly: Assembly) -> ASGIApp:
-    return Guard(_routes(), assembly)
+def build(assembly: Assembly, checkups: Checkups | None = None) -> ASGIApp:
+    return Guard(_routes(), assembly, checkups or Checkups(assembly))
 
 
 @cache

@@ -1,7 +1,7 @@
 """`apply`: the owner's act of making files the present definitions."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cache
@@ -9,7 +9,14 @@ from pathlib import Path
 from urllib.parse import quote
 
 from watchbill.agents.resolve import CAP_CAUTION
-from watchbill.automations.definitions import applied, daily_cost, description, files, outrunning
+from watchbill.automations.definitions import (
+    applied,
+    daily_cost,
+    description,
+    file_links,
+    files,
+    outrunning,
+)
 from watchbill.automations.definitions.applied import Automation
 from watchbill.automations.definitions.definition import Definition
 from watchbill.automations.definitions.files import Written
@@ -24,7 +31,7 @@ from watchbill.automations.states import AutomationState
 from watchbill.automations.views import summaries
 from watchbill.automations.views.summaries import Summary
 from watchbill.automations.write_context import WriteContext
-from watchbill.base.errors import BadInput
+from watchbill.base.errors import BadInput, Refused
 from watchbill.base.secrets import Secrets
 from watchbill.base.userfiles import Invalid, Problem, user_path
 from watchbill.config import Config
@@ -52,11 +59,17 @@ class _TakeBack(Exception):
 
 
 def apply(
-    engine: Engine, written: Sequence[Written], *, dry_run: bool = False, prune: bool = False
+    engine: Engine,
+    written: Sequence[Written],
+    *,
+    dry_run: bool = False,
+    prune: bool = False,
+    expected: Mapping[str, str | None] | None = None,
 ) -> list[Applied]:
     """Apply all of these, or none. A folder stands for the automations that are directly in it.
 
     With `prune`, delete those that came from one of the folders and are no longer in it.
+    `expected` is an editor's: by id, the digest that it means to replace, or None for a new one.
     """
     folders = {path: _came_from(engine, path) for path in filter(None, map(_as_folder, written))}
     if prune and not folders:
@@ -65,13 +78,21 @@ def apply(
     batch = checking.to_apply(engine, _with_files(written, folders, may_be_empty=prune))
     ids = [each.sealed.definition.id for each in batch]
     existing = dict(_existing_files(engine, batch))
+    came_from = {
+        name: (str(each.parsed.file), file_links.digest_of(each.parsed))
+        for name, each in zip(ids, batch, strict=True)
+        if each.parsed.file
+    }
     with suppress(_TakeBack), engine.write() as ctx:
         settings.audit_changes(ctx.tx, ctx.config)
         before = _present(applied.by_id(ctx.tx, ids))
-        if problems := list(_of_other_workspaces(batch, before)):
+        if expected:
+            _take_over(ctx, expected, before)
+        elif problems := list(_of_other_workspaces(batch, before)):
             raise Invalid.of(problems)
         gone = _prune(ctx, list(folders), set(ids)) if prune else []
         effects = _store(ctx, batch)
+        file_links.record(ctx.tx, came_from)
         for name, found in existing.items():
             watching.take_note(ctx, name, found)
         after = applied.by_id(ctx.tx, ids + gone)
@@ -122,6 +143,19 @@ def _with_files(
 
 def _present(found: dict[str, Automation]) -> dict[str, Automation]:
     return {name: each for name, each in found.items() if each.state is not AutomationState.DELETED}
+
+
+def _take_over(
+    ctx: WriteContext, expected: Mapping[str, str | None], live: dict[str, Automation]
+) -> None:
+    """An editor may move what it saw to another workspace, and let go of a file that is gone."""
+    for name, digest in expected.items():
+        if digest != (live[name].digest if name in live else None):
+            raise Refused("version-conflict", f"{name!r} has just changed.", "Look at it again.")
+    links = file_links.look(ctx.tx, list(live.values()))
+    gone = [name for name, link in links.items() if link.state is file_links.FileState.MISSING]
+    changes.record_files(ctx, dict.fromkeys(gone))
+    file_links.forget(ctx.tx, gone)
 
 
 def _of_other_workspaces(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from watchbill.automations.definitions import applied
+from watchbill.automations.definitions import applied, file_links
 from watchbill.automations.definitions import store as definitions
 from watchbill.automations.definitions.applied import Automation
 from watchbill.automations.definitions.definition import Sealed
@@ -94,10 +94,10 @@ def apply(
     return effects
 
 
-def record_files(ctx: WriteContext, files: Mapping[str, Path]) -> None:
+def record_files(ctx: WriteContext, files: Mapping[str, Path | None]) -> None:
     """Note where each came from. A file that has only moved is no change of its automation."""
     update = automations.update().where(automations.c.id == sa.bindparam("this"))
-    ctx.tx.each(update, [{"this": name, "file": str(file)} for name, file in files.items()])
+    ctx.tx.each(update, [{"this": id, "file": file and str(file)} for id, file in files.items()])
 
 
 def require_turned_on(automation: Automation, mode: Mode) -> None:
@@ -133,6 +133,7 @@ def set_state(
         grants.revoke(tx, subject, actor)
         incidents.resolve(ctx, automation.id)
         sources.forget(tx, automation.id)
+        file_links.forget(tx, [automation.id])
 
 
 VERBS = {

@@ -97,6 +97,7 @@ class Skipped:
     last_slot: datetime
     noticed_at: datetime
     trigger: Trigger
+    id: str
 
 
 _RUNS = sa.select(t.runs, t.results.c.preview).outerjoin(
@@ -130,6 +131,8 @@ def ended(
     run_id: str | None = None,
     after: str | None = None,
     unsuccessful: bool = False,
+    with_cancelled: bool = True,
+    since: datetime | None = None,
 ) -> list[Run]:
     """Finished runs, newest first, going on after the run with the id `after`."""
     wanted = {"automation_id": automation_id, "id": run_id, **(vars(scope) if scope else {})}
@@ -141,6 +144,12 @@ def ended(
         conditions.append(t.runs.c.seq < (last or 0))
     if unsuccessful:  # As the partial index spells it.
         conditions.append(t.runs.c.status != sa.literal_column("'succeeded'"))
+    if not with_cancelled:
+        conditions.append(t.runs.c.status != RunStatus.CANCELLED)
+    if since:  # The lowest number ends the walk, which would else go through all of history.
+        lately = t.runs.c.ended_at >= since
+        first = tx.value(sa.select(sa.func.min(t.runs.c.seq + 0)).where(lately))
+        conditions += [lately, t.runs.c.seq >= first if first else sa.false()]
     rows = tx.rows(_RUNS.where(*conditions).order_by(t.runs.c.seq.desc()).limit(limit))
     deliveries = outbox.result_states(tx, (row.id for row in rows))
     found = []
@@ -223,7 +232,7 @@ def skip_reason(tx: Tx, occurrence_id: str) -> str | None:
 
 def _skipped(row: Row) -> Skipped:
     times = (row.scheduled_at, row.last_slot, row.noticed_at)
-    return Skipped(row.automation_id, row.skip_reason, row.slots, *times, row.trigger)
+    return Skipped(row.automation_id, row.skip_reason, row.slots, *times, row.trigger, row.id)
 
 
 def _named(tx: Tx, runs: list[Run]) -> list[Run]:

@@ -59,11 +59,16 @@ def unpack(tx: Tx, bodies: Sequence[str]) -> list[dict[str, Any]]:
     records: list[dict[str, Any]] = [json.loads(body) for body in bodies]
     put_away = [(record, key) for record in records for key in record if key.startswith("@")]
     wanted = {digest for record, key in put_away for digest in record[key]}
-    rows = tx.rows_for(_PIECES, texts.c.digest, wanted)
-    pieces = {row.digest: zlib.decompress(row.compressed) for row in rows}
+    pieces = _load(tx, wanted)
     for record, key in put_away:
         record[key[1:]] = json.loads(b"".join(pieces[digest] for digest in record.pop(key)))
     return records
+
+
+def unpack_field(tx: Tx, digests: Sequence[str]) -> Any:
+    """One field, from the list that stands in its place."""
+    pieces = _load(tx, set(digests))
+    return json.loads(b"".join(pieces[digest] for digest in digests))
 
 
 def prune(tx: Tx, before: datetime, limit: int) -> int:
@@ -72,6 +77,11 @@ def prune(tx: Tx, before: datetime, limit: int) -> int:
     horizon = min(tx.value(sa.select(moment)) or before for moment in oldest)
     unused = _DIGESTS.where(texts.c.used_at < min(before, horizon)).limit(limit)
     return tx.execute(texts.delete().where(texts.c.digest.in_(unused))).rowcount
+
+
+def _load(tx: Tx, digests: set[str]) -> dict[str, bytes]:
+    rows = tx.rows_for(_PIECES, texts.c.digest, digests)
+    return {row.digest: zlib.decompress(row.compressed) for row in rows}
 
 
 def _pack_one(record: Mapping[str, Any], pieces: dict[str, bytes]) -> str:

@@ -9,6 +9,8 @@ from watchbill.automations.definitions import applied
 from watchbill.automations.definitions.applied import Automation
 from watchbill.automations.incidents import circuits, incidents
 from watchbill.automations.incidents.incidents import Incident
+from watchbill.automations.runs import history
+from watchbill.automations.runs.history import Run
 from watchbill.automations.states import (
     AutomationState,
     CircuitState,
@@ -17,6 +19,7 @@ from watchbill.automations.states import (
     RunStatus,
 )
 from watchbill.base.errors import BadInput
+from watchbill.base.matching import fold
 from watchbill.ledger import Tx
 from watchbill.ledger.schema import storable
 
@@ -44,12 +47,12 @@ def automations(
     """By id. Deleted ones are left out unless they are asked for."""
     table = t.automations.c
     wanted = table.state == state if state else table.state != AutomationState.DELETED
-    query = sa.select(table.id).where(wanted).order_by(table.id).limit(limit)
+    query = sa.select(table.id).where(wanted).order_by(table.id)
     if after:
         query = query.where(table.id > storable(after))
-    if part := storable(containing.strip()):
-        query = query.where(table.id.icontains(part, autoescape=True))
-    ids = [row.id for row in tx.rows(query)]
+    part = fold(containing.strip())
+    rows = tx.rows(query if part else query.limit(limit))
+    ids = [row.id for row in rows if part in fold(row.id)][:limit]
     found = applied.by_id(tx, ids)
     return [found[each] for each in ids]
 
@@ -77,6 +80,20 @@ def pressing_incidents(tx: Tx, limit: int) -> tuple[list[Incident], int]:
     newest = t.incidents.select().where(_UNRESOLVED, ~paused).order_by(t.incidents.c.since.desc())
     total = tx.value(sa.select(sa.func.count()).where(_UNRESOLVED, ~paused))
     return [Incident(*row) for row in tx.rows(newest.limit(limit))], int(total)
+
+
+def last_failures(tx: Tx, of: Iterable[Incident]) -> dict[str, Run]:
+    """By automation, the newest run that failed in its incident."""
+    found = {}
+    for incident in (each for each in of if each.failures):
+        failed = sa.select(t.runs.c.id).where(
+            t.runs.c.automation_id == incident.automation_id,
+            t.runs.c.mode == Mode.PRODUCTION,
+            t.runs.c.status.not_in([RunStatus.SUCCEEDED, RunStatus.CANCELLED]),
+        )
+        if run_id := tx.value(failed.order_by(t.runs.c.seq.desc()).limit(1)):
+            found[incident.automation_id] = history.brief(tx, run_id)
+    return found
 
 
 def troubles(tx: Tx, automations: Iterable[Automation]) -> dict[str, Incident]:

@@ -85,17 +85,31 @@ def write(
     recipe: Recipe, folder: Path, home: Home, *, target: str | None = None, check: str | None = None
 ) -> Made:
     """`target` is what `watch` watches, and `check` takes the place of the test command."""
+    file = folder.resolve() / f"{_chosen(recipe, target, check)[0]}{recipe.suffix}"
+    if os.path.lexists(file):
+        return Made(file, is_new=False, fitted={})
+    text, made = fit(recipe, folder, home, target=target, check=check)
+    create_file(file, text)
+    return made
+
+
+def _chosen(
+    recipe: Recipe, target: str | None, check: str | None
+) -> tuple[str, str, dict[str, object]]:
+    """The job's name, its template, and the values for that."""
     if (target and recipe.name != "watch") or (check and Needs.TESTS not in recipe.needs):
         what = "--check" if check else "address or file"
         raise BadInput("usage", f"The recipe {recipe.name} takes no {what}.", "Leave it out.")
+    return _watching(target) if recipe.name == "watch" else (recipe.name, recipe.name, {})
+
+
+def fit(
+    recipe: Recipe, folder: Path, home: Home, *, target: str | None, check: str | None
+) -> tuple[str, Made]:
+    """The job's text. Only the files that it needs beside it are written."""
     folder = folder.resolve()
-    name = template = recipe.name
-    values: dict[str, object] = {}
-    if recipe.name == "watch":
-        name, template, values = _watching(target)
+    name, template, values = _chosen(recipe, target, check)
     file = folder / f"{name}{recipe.suffix}"
-    if os.path.lexists(file):
-        return Made(file, is_new=False, fitted={})
     repository = _repository(recipe, folder) if Needs.GIT in recipe.needs else None
     fitted = _fitted(recipe, repository, check) if repository else {}
     workspace = repository.folder if repository else folder
@@ -109,10 +123,12 @@ def write(
     }
     # A TOML template spells its id out, since `examples/` links to one of them as it is.
     text = _render(template + recipe.suffix, values)
-    create_file(file, text.replace(f'\nid = "{name}"\n', f'\nid = "{values["id"]}"\n', 1))
+    text = text.replace(f'\nid = "{name}"\n', f'\nid = "{values["id"]}"\n', 1)
     if Needs.COMMENTS in recipe.needs:
         create_file(folder / _GITHUB_SERVER, _render(_GITHUB_SERVER, {}))
-    return Made(file, is_new=True, fitted=fitted, notes=tuple(_notes(recipe, repository, home)))
+    return text, Made(
+        file, is_new=True, fitted=fitted, notes=tuple(_notes(recipe, repository, home))
+    )
 
 
 def _repository(recipe: Recipe, folder: Path) -> Repository:
@@ -132,7 +148,6 @@ def _fitted(recipe: Recipe, repository: Repository, check: str | None) -> dict[s
 
 
 def _watching(target: str | None) -> tuple[str, str, dict[str, object]]:
-    """The job's name, its template, and the values for that."""
     target = (target or "").strip()
     if "://" not in target:
         path = shlex.quote(os.path.expanduser(target)) if target else "*.log"  # noqa: PTH111

@@ -3,7 +3,18 @@
 from fastapi import APIRouter, Security
 from fastapi.security import HTTPBearer
 
-from watchbill.web.api import automations, briefs, learning, owner, review, runbooks, runs, triggers
+from watchbill.web.api import (
+    automations,
+    briefs,
+    editing,
+    learning,
+    owner,
+    review,
+    runbooks,
+    runs,
+    search,
+    triggers,
+)
 from watchbill.web.problems import ErrorBody
 
 PREFIX = "/api/v1"
@@ -14,5 +25,16 @@ router = APIRouter(
     dependencies=[Security(HTTPBearer(auto_error=False))],
     responses={"default": {"model": ErrorBody, "description": "A code, a cause and a remedy."}},
 )
-for _module in (automations, triggers, runs, review, owner, runbooks, briefs, learning):
+for _module in (
+    automations,
+    editing,
+    search,
+    triggers,
+    runs,
+    review,
+    owner,
+    runbooks,
+    briefs,
+    learning,
+):
     router.include_router(_module.router, tags=[_module.__name__.rpartition(".")[2]])

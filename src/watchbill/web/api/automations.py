@@ -113,7 +113,7 @@ def show_timeline(read: Read, lanes: Limit = 10) -> Timeline:
 
 @router.get("/activity")
 def show_activity(read: Read) -> Activity:
-    """Runs, tokens and cost in this hour and the 24 before it."""
+    """Runs, tokens and cost in the last 24 hours."""
     return activity.since(read.tx, read.tx.now - timeline.PAST)
 
 

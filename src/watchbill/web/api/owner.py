@@ -90,9 +90,11 @@ def mark_message_read(parts: Parts, id: str) -> InboxMessage:
 
 
 @router.get("/deliveries")
-def list_deliveries(read: Read, limit: Limit = PAGE_SIZE, after: Cursor = None) -> Page[Delivery]:
-    """Those that have not arrived, newest first."""
-    found = review.unsettled(read.tx, limit + 1, after=after)
+def list_deliveries(
+    read: Read, withheld: bool = False, limit: Limit = PAGE_SIZE, after: Cursor = None
+) -> Page[Delivery]:
+    """Those that have not arrived, newest first. `withheld` gives those that were stopped."""
+    found = (review.withheld if withheld else review.unsettled)(read.tx, limit + 1, after=after)
     return page_of(found, limit, lambda delivery: delivery.id)
 
 

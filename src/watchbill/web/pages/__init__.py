@@ -5,6 +5,7 @@ from fastapi import APIRouter
 from watchbill.web.pages import (
     automations,
     briefs,
+    editor,
     home,
     inbox,
     learning,
@@ -13,12 +14,13 @@ from watchbill.web.pages import (
     review,
     runbooks,
     runs,
+    search,
     signing_in,
 )
 
 router = APIRouter()
 for _module in (
-    *(home, proposals, review, inbox, automations, runs),
+    *(home, proposals, review, inbox, automations, editor, search, runs),
     *(runbooks, briefs, learning, oversight, signing_in),
 ):
     router.include_router(_module.router)

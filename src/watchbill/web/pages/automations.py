@@ -5,15 +5,16 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, Form, Query, Response
 
-from watchbill.automations.definitions import applied, description
+from watchbill.agents.tools import REMEMBER
+from watchbill.automations.definitions import applied, description, file_links
 from watchbill.automations.incidents import incidents
 from watchbill.automations.operations import owner, triggers
-from watchbill.automations.runs import history
+from watchbill.automations.runs import history, memory
 from watchbill.automations.states import AutomationState, Mode
-from watchbill.automations.views import browsing, spending, summaries
+from watchbill.automations.views import browsing, events, spending, summaries
 from watchbill.learning import scorecards, verdicts
 from watchbill.learning.promotion import explaining
-from watchbill.web.paging import Cursor, page_of
+from watchbill.web.paging import Cursor, Number, page_of
 from watchbill.web.parts import Parts, Read
 from watchbill.web.rendering import Back, go_to, render
 
@@ -24,6 +25,8 @@ RUNS_IN_A_ROW = 12
 RUNS_CHARTED = 40
 WEEKS_SCORED = 4
 INCIDENTS_A_PAGE = 20
+EVENTS_A_PAGE = 20
+SKIPS_SHOWN = 5
 
 
 @router.get("/automations")
@@ -41,6 +44,7 @@ def automations(
         page=page_of(listed, ROWS_A_PAGE, lambda each: each.id),
         results={each.id: browsing.last_results(read.tx, each.id, RUNS_IN_A_ROW) for each in found},
         troubles=browsing.troubles(read.tx, found),
+        links=file_links.look(read.tx, found),
         q=q,
         state=state,
     )
@@ -51,11 +55,17 @@ def open_incidents(read: Read, after: Cursor = None) -> Response:
     found = browsing.open_incidents(read.tx, INCIDENTS_A_PAGE + 1, after=after)
     page = page_of(found, INCIDENTS_A_PAGE, lambda incident: incident.automation_id)
     stopped = browsing.stopped(read.tx, (incident.automation_id for incident in found))
-    return render(read, "incidents", page=page, stopped=stopped)
+    return render(
+        read,
+        "incidents",
+        page=page,
+        stopped=stopped,
+        failures=browsing.last_failures(read.tx, found),
+    )
 
 
 @router.get("/automations/{id}")
-def automation(read: Read, id: str) -> Response:
+def automation(read: Read, id: str, after: Number = None) -> Response:
     if incidents.queue_of(id):  # Where the notice of a queue's incident leads.
         return go_to("/incidents")
     tx = read.tx
@@ -64,9 +74,15 @@ def automation(read: Read, id: str) -> Response:
     found = browsing.automation(tx, name, deleted=True)
     definitions = [found.definition] if found.definition else []
     runs = history.ended(tx, RUNS_CHARTED, automation_id=name)
+    waiting = events.waiting(tx, name, EVENTS_A_PAGE + 1, after=after or 0)
     return render(
         read,
         "automation",
+        link=file_links.look(tx, [found]).get(name),
+        events=page_of(waiting, EVENTS_A_PAGE, lambda event: event.seq),
+        skips=history.skipped(tx, name, SKIPS_SHOWN),
+        notes=memory.find(tx, name).notes,
+        remembers=any(REMEMBER in each.tools for each in definitions),
         automation=summaries.summarise(found),
         why=explaining.explain(tx, found),
         terms=[row for each in definitions for row in description.rows(each, read.config)],
@@ -91,6 +107,26 @@ def set_state(
 ) -> Response:
     owner.set_state(parts.engine, id, AutomationState(state), version)
     return go_to(back, "paused" if state == "paused" else "resumed")
+
+
+@router.post("/automations/{id}/memory")
+def set_note(
+    parts: Parts,
+    id: str,
+    name: Annotated[str, Form()],
+    text: Annotated[str, Form()] = "",
+    back: Back = "/",
+) -> Response:
+    with parts.instance.ledger.write() as tx:
+        memory.edit(tx, browsing.automation(tx, id).id, name, text.replace("\r\n", "\n"))
+    return go_to(back, "saved")
+
+
+@router.post("/automations/{id}/memory/clear")
+def clear_memory(parts: Parts, id: str, back: Back = "/") -> Response:
+    with parts.instance.ledger.write() as tx:
+        memory.clear(tx, browsing.automation(tx, id, deleted=True).id)
+    return go_to(back, "saved")
 
 
 @router.post("/automations/{id}/run")

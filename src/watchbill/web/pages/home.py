@@ -11,10 +11,12 @@ from watchbill.delivery.messages import MessageKind
 from watchbill.learning import verdicts
 from watchbill.runbooks.operations import overview
 from watchbill.web.parts import Read
-from watchbill.web.rendering import NEWS, render
+from watchbill.web.rendering import render
 
 router = APIRouter()
 
+NEWS = (MessageKind.RESULT, MessageKind.NOTICE)
+"""Proposals and incidents are shown from their own records."""
 MOST_OF_A_KIND = 5
 NEWS_SEARCHED = 30
 MOST_LANES = 10
@@ -26,7 +28,7 @@ _SHOWN_OTHERWISE = {"halted", "no-daemon", "tick-stale", "circuit-open", "incide
 @router.get("/")
 def home(read: Read) -> Response:
     tx = read.tx
-    report = health.report(tx)
+    report = health.report(tx).adding(read.checkups.latest)
     incidents, open_incidents = browsing.pressing_incidents(tx, MOST_OF_A_KIND)
     lanes = timeline.around_now(tx, MOST_LANES)
     near = applied.by_id(tx, (lane.automation_id for lane in lanes.lanes)).values()
@@ -41,6 +43,7 @@ def home(read: Read) -> Response:
         runbooks=overview.asking(tx),
         incidents=incidents,
         stopped=browsing.stopped(tx, (incident.automation_id for incident in incidents)),
+        failures=browsing.last_failures(tx, incidents),
         open_incidents=open_incidents,
         findings=[
             finding
@@ -50,7 +53,7 @@ def home(read: Read) -> Response:
         messages=messages,
         notices=notices,
         objectives=verdicts.objectives(tx, (message.about for message in messages)),
-        day=activity.since(tx, lanes.start),
+        day=activity.since(tx, tx.now - timeline.PAST),
         timeline=lanes,
         live_count=tasks.count(tx),
         budgets=budgets[:MOST_BUDGETS],

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Response
 
-from watchbill.app import doctor
+from watchbill.app import health
 from watchbill.automations.operations import halting
 from watchbill.delivery import review
 from watchbill.policy import audit
@@ -15,18 +15,22 @@ from watchbill.web.rendering import Back, go_to, render
 
 router = APIRouter()
 
+WITHHELD_SHOWN = 5
+
 
 @router.get("/health")
-def check_up(parts: Parts, read: Read) -> Response:
-    report = doctor.examine(parts)
-    return render(read, "health", report=report)
+def check_up(read: Read) -> Response:
+    found = read.checkups.take()
+    return render(read, "health", report=health.report(read.tx).adding(found))
 
 
 @router.get("/deliveries")
-def deliveries(read: Read, after: Cursor = None) -> Response:
-    found = review.unsettled(read.tx, PAGE_SIZE + 1, after=after)
-    page = page_of(found, PAGE_SIZE, lambda delivery: delivery.id)
-    return render(read, "deliveries", page=page)
+def deliveries(read: Read, withheld: bool = False, after: Cursor = None) -> Response:
+    listed = review.withheld if withheld else review.unsettled
+    page = page_of(listed(read.tx, PAGE_SIZE + 1, after=after), PAGE_SIZE, lambda each: each.id)
+    lately = [] if withheld or after else review.withheld(read.tx, WITHHELD_SHOWN + 1)
+    lately_page = page_of(lately, WITHHELD_SHOWN, lambda each: each.id)
+    return render(read, "deliveries", page=page, withheld=withheld, lately=lately_page)
 
 
 @router.post("/deliveries/{id}/retry")

@@ -10,7 +10,7 @@ from watchbill.automations.operations import owner
 from watchbill.automations.runs import history, origins, payloads, tasks
 from watchbill.automations.runs.history import FullRun
 from watchbill.automations.states import explain_skip
-from watchbill.automations.views import endings, live
+from watchbill.automations.views import endings, live, timeline
 from watchbill.delivery import inbox
 from watchbill.learning import judging, verdicts
 from watchbill.learning.preferences import owner as preferences
@@ -33,21 +33,29 @@ def runs(
     read: Read,
     automation: str = "",
     unsuccessful: bool = False,
+    last_day: bool = False,
     after: Cursor = None,
 ) -> Response:
     whose = storable(automation) or None
     found = history.ended(
-        read.tx, PAGE_SIZE + 1, automation_id=whose, after=after, unsuccessful=unsuccessful
+        read.tx,
+        PAGE_SIZE + 1,
+        automation_id=whose,
+        after=after,
+        unsuccessful=unsuccessful,
+        with_cancelled=not unsuccessful,
+        since=read.tx.now - timeline.PAST if last_day else None,
     )
     return render(
         read,
         "runs",
         page=page_of(found, PAGE_SIZE, lambda run: run.run_id),
-        live=[] if after or unsuccessful else history.live(read.tx, whose, MOST_LIVE),
+        live=[] if after or unsuccessful or last_day else history.live(read.tx, whose, MOST_LIVE),
         objectives=verdicts.objectives(read.tx, (run.run_id for run in found)),
         live_count=tasks.count(read.tx, whose),
         automation=whose,
         unsuccessful=unsuccessful,
+        last_day=last_day,
     )
 
 

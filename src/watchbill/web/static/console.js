@@ -5,6 +5,7 @@
 //   data-eager   anywhere: ask for that copy more often
 //   data-calm    anywhere: ask for it seldom, since it is large and hardly changes
 //   data-source  on a details: when it is unfolded, fetch its content from that page
+//   data-still   anywhere: never ask for it, since the page is costly to make
 //   data-keep    with an id: this element outlives a replacement, as a form with typed text does
 //   data-item    a card or row, which j and k step through
 //   data-leaves  on a form: post it as the browser would, and load the answer as a new page
@@ -59,7 +60,7 @@ function isEdited(field) {
 }
 
 function editedForms() {
-  return all("main form").filter((form) => all("input, textarea, select", form).some(isEdited));
+  return all("main form:not([data-keep] *)").filter((form) => all("input, textarea, select", form).some(isEdited));
 }
 
 /** The same form in a newer copy of the page. Forms with one action differ in their hidden fields. */
@@ -117,7 +118,7 @@ function isInUse() {
 }
 
 async function refresh() {
-  if (document.hidden || isInUse()) return;
+  if (document.hidden || isInUse() || one("[data-still]")) return;
   const before = submissions;
   try {
     const { response, page } = await load(location.href);
@@ -195,6 +196,7 @@ function press(event) {
   else if (event.key === "k") step(-1);
   else if (event.key === "?") one("#keys").togglePopover();
   else if (event.key === "/" && one("#search")) one("#search").focus();
+  else if (event.key === "/") one("#to-s").click();
   else if (event.key === "Enter" && event.target.matches("tr")) one("a", event.target).click();
   else return;
   event.preventDefault();
