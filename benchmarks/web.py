@@ -1,6 +1,6 @@
 """CPU time of each page on a small ledger and on one 100 times its size, and ticks under load.
 
-    python benchmarks/web.py [--automations 10000] [--keep FOLDER]
+    python -m benchmarks.web [--automations 10000] [--keep FOLDER]
 
 Each automation has 100 runs, one every four hours, and each run its result, delivery, message and
 audit entry. One automation in twenty has an incident. The newest quarter of the messages is unread.
@@ -21,8 +21,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import httpx2
-from web_ledger import build_ledger
 
+from benchmarks.large_ledger import build_ledger
 from watchbill import Watchbill
 from watchbill.app import console
 from watchbill.base.clock import Clock

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 from huey import SqliteHuey
 
-from benchmarks.scheduler.contestants import DISTANT, start_clock
+from benchmarks.contestants import DISTANT, start_clock
 
 WORKERS = 1
 """Its quickest setting here, since its workers queue for one connection."""

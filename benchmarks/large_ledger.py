@@ -1,4 +1,4 @@
-"""A large SQLite ledger for `web.py`: one real round of runs, repeated up to the present in SQL."""
+"""A large SQLite ledger: one real round of runs, repeated up to the present in SQL."""
 
 import sqlite3
 from contextlib import closing
@@ -37,7 +37,7 @@ class _Set(Clock):
         return self.moment
 
 
-def build_ledger(home, automations):
+def build_ledger(home, automations, tables=tuple(_COPIED)):
     clock = _Set(datetime.now(UTC) - EVERY * RUNS_EACH - timedelta(minutes=1))
     home.mkdir(parents=True)
     (home / "config.toml").write_text(_SETTINGS)
@@ -50,8 +50,8 @@ def build_ledger(home, automations):
             watchbill.pause(f"job-{number:05}")
     with closing(sqlite3.connect(home / "ledger.db")) as database, database:
         database.execute("PRAGMA cache_size = -500000")
-        for table, where in _COPIED.items():
-            _repeat(database, table, where)
+        for table in tables:
+            _repeat(database, table, _COPIED[table])
         database.execute("UPDATE inbox SET unread = 0 WHERE kind = 'incident'")
         database.execute(
             "UPDATE automations SET due_at = due_at + :by, next_slot = next_slot + :by",

@@ -1,6 +1,6 @@
 """One module for each scheduler, all on SQLite in WAL mode with `synchronous=FULL`.
 
-Each has these four functions, which get an empty folder and a process to themselves:
+They have these functions (DBOS only the first), which each get an empty folder and a process:
 
 - `burst(folder, count, work)` stores `count` jobs that are due, then starts the scheduler. It
   returns the seconds from that start until it has called `work()` for each and finished recording.
@@ -16,7 +16,6 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-NAMES = ("watchbill", "huey", "apscheduler", "dbos")
 DISTANT = datetime.now(UTC) + timedelta(days=180)
 
 

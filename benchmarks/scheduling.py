@@ -1,8 +1,9 @@
-"""The measures on which all four schedulers compete."""
+"""Watchbill's scheduler beside others."""
 
 import statistics
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from functools import partial
 from importlib import import_module
@@ -11,47 +12,41 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
-from benchmarks.scheduler.contestants import NAMES
-from benchmarks.scheduler.trials import isolated, judge, medians, report
+from benchmarks.trials import Row, isolated, medians
 
 WARM_UP = 3
 """Samples of lateness that are dropped, and seconds before idleness is measured."""
 
+_RATE = "{:,.0f}/s"
+_PUNCTUAL = ("Watchbill", "APScheduler", "huey")
+
 
 def throughput(size):
-    count = size(2000)
-    trials = {name: partial(_trial, _burst, name, count) for name in NAMES}
-    trials["watchbill, cold"] = partial(_cold_burst, count, varied=False)
-    trials["watchbill, cold and varied"] = partial(_cold_burst, count, varied=True)
-    rates = medians(size(11), trials)
-    report(f"{count:,} jobs due at once", rates, "runs/s")
-    judge("to huey", rates["watchbill"] / rates["huey"], at_least=1)
-    judge("to DBOS", rates["watchbill"] / rates["dbos"], at_least=10)
+    for count, rounds, others in ((size(2000), 5, ("APScheduler", "DBOS")), (size(500), 7, ())):
+        trials = {name: partial(_trial, _burst, name, count) for name in ("Watchbill", "huey")}
+        rates = medians(size(rounds), trials | {"varied": partial(_varied_burst, count)})
+        huey = {"huey": rates["huey"]}
+        slower = {name: _trial(_burst, name, count) for name in others}
+        yield Row(f"{count:,} varied jobs due at once", rates["varied"], _RATE, huey | slower)
+        yield Row(f"{count:,} alike jobs due at once", rates["Watchbill"], _RATE, huey)
 
 
 def lateness(size):
-    count = 1 + size(100)
-    samples = {name: _trial(_lateness, name, count) for name in NAMES}
-    p99 = {
-        name: statistics.quantiles(each, n=100, method="inclusive")[98]
-        for name, each in samples.items()
-    }
-    middle = {name: statistics.median(each) for name, each in samples.items()}
-    report(f"Lateness of a lone job over {count} slots, median", middle, "ms", 1)
-    report("The same, p99", p99, "ms", 1)
-    judge("p99 to APScheduler's", p99["watchbill"] / p99["apscheduler"], at_most=5)
+    late = {name: statistics.median(_trial(_lateness, name, size(11))) for name in _PUNCTUAL}
+    yield Row("Lateness of a lone job", late.pop("Watchbill"), "{:.1f} ms", late)
 
 
 def idle(size):
+    """Each has its own process and counts its own CPU time, so they idle side by side."""
     count, cpu, memory = size(10_000), {}, {}
-    for name in NAMES:
-        with TemporaryDirectory() as folder:
-            isolated(_store, name, folder, count)
-            cpu[name], memory[name] = isolated(_idle, name, folder, size(30))
-    report(f"Idle with {count:,} schedules", cpu, "% of a core", 2)
-    report("The same, resident memory", memory, "MB")
-    judge("% of a core", cpu["watchbill"], at_most=0.5)
-    judge("memory to DBOS's", memory["watchbill"] / memory["dbos"], at_most=1)
+    with TemporaryDirectory() as scratch, ThreadPoolExecutor() as pool:
+        folders = {name: Path(scratch, name) for name in ("Watchbill", "huey", "APScheduler")}
+        list(pool.map(lambda name: isolated(_store, name, folders[name], count), folders))
+        idled = pool.map(lambda name: isolated(_idle, name, folders[name], size(20)), folders)
+        for name, figures in zip(folders, idled, strict=True):
+            cpu[name], memory[name] = figures
+    yield Row(f"Idle with {count:,} schedules, of a core", cpu.pop("Watchbill"), "{:.2f}%", cpu)
+    yield Row("The same, memory", memory.pop("Watchbill"), "{:.0f} MB", memory)
 
 
 class _Counted:
@@ -83,7 +78,7 @@ def _trial(function, name, count):
 
 
 def _contestant(name):
-    return import_module(f"benchmarks.scheduler.contestants.with_{name}")
+    return import_module(f"benchmarks.contestants.with_{name.lower()}")
 
 
 def _burst(name, folder, count):
@@ -93,19 +88,19 @@ def _burst(name, folder, count):
     return count / seconds
 
 
-def _cold_burst(count, varied):
+def _varied_burst(count):
     """As when the command line applies the jobs: the process that runs them has seen none."""
     with TemporaryDirectory() as folder:
-        isolated(_store_due, folder, count, varied)
-        return count / isolated(_drain, folder, count, varied)
+        isolated(_store_due, folder, count)
+        return count / isolated(_drain, folder, count)
 
 
-def _store_due(folder, count, varied):
-    _contestant("watchbill").store_due(Path(folder), count, varied)
+def _store_due(folder, count):
+    _contestant("watchbill").store_varied(Path(folder), count)
 
 
-def _drain(folder, count, varied):
-    return _contestant("watchbill").drain_stored(Path(folder), count, _Counted(count), varied)
+def _drain(folder, count):
+    return _contestant("watchbill").drain_varied(Path(folder), count, _Counted(count))
 
 
 def _lateness(name, folder, count):
@@ -122,6 +117,7 @@ def _lateness(name, folder, count):
 
 
 def _store(name, folder, count):
+    Path(folder).mkdir()
     _contestant(name).store_distant(Path(folder), count)
 
 

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from benchmarks.scheduler.contestants import DISTANT, sqlite_url, start_clock
+from benchmarks.contestants import DISTANT, sqlite_url, start_clock
 
 _work = []
 """A stored job must be importable, so `call` finds the work here."""

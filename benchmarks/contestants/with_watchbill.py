@@ -1,7 +1,7 @@
 import threading
 import time
 
-from benchmarks.scheduler.contestants import DISTANT, start_clock
+from benchmarks.contestants import DISTANT, start_clock
 from watchbill import Watchbill
 
 SETTINGS = '[scheduler]\nmax_concurrency = {}\n[budgets.shared]\nruns = 1000000000\nper = "1d"\n'
@@ -25,19 +25,19 @@ def burst(folder, count, work):
         return _timed_drain(watchbill, count)
 
 
-def store_due(folder, count, varied):
-    """Varied jobs each have a schedule and a budget of their own, and an output."""
+def store_varied(folder, count):
+    """Each job has a schedule and a budget of its own, and an output."""
     due = jobs(count, every="1h")
-    for number, job in enumerate(due if varied else ()):
+    for number, job in enumerate(due):
         job |= {"schedule": {"every": f"{3600 + number}s"}, "budget": {"runs": 5, "per": "1d"}}
     with opened(folder, repr) as watchbill:
         watchbill.apply(*due)
 
 
-def drain_stored(folder, count, work, varied):
+def drain_varied(folder, count, work):
     def routine(run):
         work()
-        return run.automation_id if varied else None
+        return run.automation_id
 
     with opened(folder, routine) as watchbill:
         return _timed_drain(watchbill, count)

@@ -3,7 +3,7 @@ import time
 
 from dbos import DBOS, DBOSClient
 
-from benchmarks.scheduler.contestants import DISTANT, sqlite_url
+from benchmarks.contestants import sqlite_url
 
 CONCURRENCY = 100
 POLL_SECONDS = 0.01
@@ -14,10 +14,8 @@ def declared(folder, work):
     DBOS(config={"name": "bench", "log_level": "ERROR", **settings})
 
     @DBOS.workflow(name="work")
-    def workflow(*arguments):
-        work(*arguments[:1])
-
-    return workflow
+    def workflow():
+        work()
 
 
 def burst(folder, count, work):
@@ -34,23 +32,3 @@ def burst(folder, count, work):
     while DBOS.list_workflows(status="PENDING", limit=1):
         time.sleep(POLL_SECONDS)
     return time.perf_counter() - begun
-
-
-def each_second(folder, work):
-    workflow = declared(folder, work)
-    DBOS.launch()
-    DBOS.register_queue("quick", polling_interval_sec=POLL_SECONDS)
-    DBOS.create_schedule(
-        schedule_name="job", workflow_fn=workflow, schedule="* * * * * *", queue_name="quick"
-    )
-
-
-def store_distant(folder, count):
-    each = {"workflow_fn": declared(folder, repr), "schedule": f"0 8 1 {DISTANT.month} *"}
-    DBOS.launch()
-    DBOS.apply_schedules([{"schedule_name": f"job-{n}", **each} for n in range(count)])
-
-
-def idle(folder):
-    declared(folder, repr)
-    DBOS.launch()

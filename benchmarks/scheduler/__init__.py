@@ -1,1 +1,0 @@
-"""Watchbill beside huey, APScheduler and DBOS. `make bench` runs it; see docs/performance.md."""
