@@ -210,6 +210,16 @@ def test_ollama_can_be_told_not_to_reason_and_its_owner_is_warned_of_its_context
     assert "OLLAMA_CONTEXT_LENGTH" in bench.turn(model="ollama:qwen3:8b").agent.weaker[0]
 
 
+@both_apis
+def test_a_turn_keeps_its_connection_and_only_adds_to_what_it_sent(bench, api):
+    listing = call(("list_files", {}))
+    bench.run(listing, listing, say("ok"), provider={"api": api}, tools=["list_files"])
+
+    _, second, third = bench.server.requests
+    assert second.port == third.port
+    assert (third.tools, third.history[: len(second.history)]) == (second.tools, second.history)
+
+
 def test_anthropic_caches_a_conversation_that_can_grow(bench):
     for tools in ([], ["list_files"]):
         bench.run(say("ok"), model="anthropic:claude-sonnet-5", tools=tools)

@@ -9,10 +9,12 @@ def asked_in(prompt):
 class Request(dict):
     """A request's JSON body, with its path and its headers (whose names ignore case)."""
 
-    def __init__(self, body, path, headers):
+    def __init__(self, body, path, headers, port=None):
         super().__init__(body)
         self.path = path
         self.headers = headers
+        self.port = port
+        """The client's, which tells its connections apart."""
 
     @property
     def text(self):

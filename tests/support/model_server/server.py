@@ -107,7 +107,8 @@ class _Handler(BaseHTTPRequestHandler):
         if len(body) < length:
             reply = drop()
         elif protocol_of(path):
-            reply = self.server.model._respond(Request(json.loads(body), path, self.headers))
+            request = Request(json.loads(body), path, self.headers, self.client_address[1])
+            reply = self.server.model._respond(request)
         else:
             reply = fail(404, f"Nothing is served at {path}.")
         if reply.status is None:

@@ -1,10 +1,10 @@
 """Models that are reached through OpenAI's API, in each vendor's dialect."""
 
-from typing import get_args
+from typing import Any, get_args
 
 import httpx2
 from openai import AsyncOpenAI
-from openai.resources import chat, responses  # noqa: F401  Or the first request loads them.
+from openai.resources import chat, responses  # noqa: F401  Or the first request loads it.
 from openai.types import ChatModel, ResponsesModel
 from pydantic_ai.models import Model as LibraryModel
 from pydantic_ai.models.deepseek import DeepSeekChatModel
@@ -34,6 +34,16 @@ _UNUSED_TAGS = ("<replayed-reasoning>", "</replayed-reasoning>")
 """In place of <think>, which the library would cut out of the middle of an answer or its JSON."""
 
 
+class _Completions(chat.AsyncCompletions):
+    async def create(self, *, messages: Any, extra_body: Any = None, **rest: Any) -> Any:  # type: ignore[override]
+        """The messages are plain JSON already, which `extra_body` sends as it is.
+
+        The SDK would walk them by their types for each request: half the work of a 50-call run.
+        """
+        body = {"messages": messages, **(extra_body or {})}
+        return await super().create(messages=[], extra_body=body, **rest)
+
+
 def key_headers(key: str) -> dict[str, str]:
     return {"Authorization": f"Bearer {key}"}
 
@@ -46,6 +56,7 @@ def build(model: Model, base_url: str, http: httpx2.AsyncClient) -> LibraryModel
         max_retries=0,
         timeout=None,  # `exchange` sets it.
     )
+    client.chat.completions = _Completions(client)
     profile = OpenAIModelProfile(
         thinking_tags=_UNUSED_TAGS,
         # Or half a reply would pass for a whole one.

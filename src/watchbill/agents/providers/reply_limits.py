@@ -66,9 +66,11 @@ class _Bounded(httpx2.AsyncByteStream):
     def __init__(self, response: httpx2.Response, room: Room) -> None:
         self._response = response
         self._room = room
+        # OpenAI's SDK iterates again for what follows the last event, to keep the connection.
+        self._chunks = response.aiter_bytes()
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        async for chunk in self._response.aiter_bytes():
+        async for chunk in self._chunks:
             yield self._room.take(chunk)
 
     async def aclose(self) -> None:

@@ -14,6 +14,7 @@ import shutil
 import stat
 import zlib
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -98,8 +99,11 @@ class Workspace:
     def _listing(self) -> bytes:
         index = self._index("index")
         index.prepare()
-        wanted, indexed = git.names(self._counted()), git.names(index.run("ls-files", "-z"))
-        unsure = (wanted - indexed) | (wanted & index.touched())
+        with ThreadPoolExecutor() as pool:  # Each of these two walks the whole workspace.
+            counted, touched = pool.submit(self._counted), pool.submit(index.touched)
+            indexed = git.names(index.run("ls-files", "-z"))
+            wanted = git.names(counted.result())
+        unsure = (wanted - indexed) | (wanted & touched.result())
         files, repositories = self._sort(unsure)
         index.remove((indexed - wanted) | (indexed & unsure.difference(files)))
         index.add(files)
