@@ -49,19 +49,20 @@ def freeze_shell(campaign):
 def kill_landing(campaign):
     """Kill an approval on its way, as it moves the branch, and in a held call. Then its undo."""
     daemons, dice = campaign.daemons, campaign.dice
-    if run_id := daemons.insist("run", job="fix"):
-        if dice.random() < 0.5:
-            repository.commit_as_owner(campaign.site)
-        approval = {"run_id": run_id, "leave_out": dice.choice([[], [], [2]])}
-        for moment in (_some_git_command(campaign, "approve"), _is_the_move, _is("held call")):
-            _kill_at(campaign, moment, "approve", **approval)
+    # A busy machine can cost a run its lease.
+    run_id = wait("a coding run to succeed", lambda: daemons.insist("run", job="fix"), pause=0.2)
+    if dice.random() < 0.5:
+        repository.commit_as_owner(campaign.site)
+    approval = {"run_id": run_id, "leave_out": dice.choice([[], [], [2]])}
+    for moment in (_some_git_command(campaign, "approve"), _is_the_move, _is("held call")):
+        _kill_at(campaign, moment, "approve", **approval)
+        _look_at_checkout(campaign)
+    daemons.insist("approve", **approval)
+    if dice.random() < 0.7:
+        for moment in (_some_git_command(campaign, "undo"), _is_the_move):
+            _kill_at(campaign, moment, "undo", run_id=run_id)
             _look_at_checkout(campaign)
-        daemons.insist("approve", **approval)
-        if dice.random() < 0.7:
-            for moment in (_some_git_command(campaign, "undo"), _is_the_move):
-                _kill_at(campaign, moment, "undo", run_id=run_id)
-                _look_at_checkout(campaign)
-            daemons.insist("undo", run_id=run_id)
+        daemons.insist("undo", run_id=run_id)
     _reject_the_rest(campaign)
 
 

@@ -15,7 +15,7 @@ from watchbill.automations.definitions.applied import Scope
 from watchbill.automations.operations import triggers
 from watchbill.automations.operations.agent import AgentOperations
 from watchbill.automations.runs import history
-from watchbill.automations.states import Mode
+from watchbill.automations.states import Mode, Skip
 from watchbill.base.errors import BadInput, Refused
 from watchbill.ledger import LedgerUnavailable
 from watchbill.policy import proposals
@@ -78,16 +78,22 @@ class Owner:
             self._wb.apply(load.automation("fragile", self._site, name=name))
 
     def queue(self, job, key=None):
-        return triggers.run_now(self._wb._engine, job, Mode.PRODUCTION, key).run_id
+        """Returns the run's id, unless an earlier run is in its way."""
+        try:
+            return triggers.run_now(self._wb._engine, job, Mode.PRODUCTION, key).run_id
+        except Refused as refusal:
+            if refusal.code != Skip.OVERLAP:
+                raise
+            return None
 
     def run(self, job):
         """Returns its id, if it succeeded."""
         with self._witness.during(f"run of {job}"):
-            run_id = self.queue(job)
+            if not (run_id := self.queue(job)):
+                return None
             while (run := self._brief(run_id)).ended_at is None:
                 time.sleep(0.1)
-        self._witness.saw("ran", job=job, run_id=run.run_id, status=run.status)
-        return run.run_id if run.status == "succeeded" else None
+        return run_id if run.status == "succeeded" else None
 
     def collect(self):
         with self._witness.during("rescue of work"):
