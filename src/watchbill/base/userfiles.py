@@ -14,9 +14,10 @@ from pydantic_core import ErrorDetails
 from watchbill.base.errors import BadInput
 from watchbill.base.records import MAX_PROBLEMS
 
-MAX_TOML_DEPTH = 200
+MAX_DEPTH = 200
+"""Of lists and tables, in any file. Whatever goes through them later may then recurse."""
 _LONG_DOTTED_KEY = re.compile(
-    rf"""^[ \t\[]*+(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){{{MAX_TOML_DEPTH}}}""",
+    rf"""^[ \t\[]*+(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){{{MAX_DEPTH}}}""",
     re.M,
 )
 """Refused unparsed, since tomllib's time and memory grow with the square of a key's parts."""
@@ -178,14 +179,14 @@ def parse_toml(text: str, name: str) -> tuple[dict[str, Any], Source]:
         raise BadInput("invalid-toml", f"{name} is not valid TOML: {error}.", remedy) from error
     except RecursionError:
         raise too_deep from None
-    if _is_too_deep(data):
+    if is_too_deep(data):
         raise too_deep
     return data, Source(name, text)
 
 
-def _is_too_deep(data: object) -> bool:
+def is_too_deep(data: object) -> bool:
     level = [data]
-    for _ in range(MAX_TOML_DEPTH):
+    for _ in range(MAX_DEPTH):
         inside = (
             each.values() if isinstance(each, dict) else each
             for each in level

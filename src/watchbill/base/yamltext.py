@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from watchbill.base.errors import BadInput
-from watchbill.base.userfiles import remedy_for_line
+from watchbill.base.userfiles import MAX_DEPTH, is_too_deep, remedy_for_line
 
 MAX_NODES = 200_000
 
@@ -20,14 +20,18 @@ _ONLY_TEXT = re.compile(r"yes|no|on|off|[-+]?0[0-9]|.*:", re.IGNORECASE)
 
 
 def parse_yaml(text: str, name: str) -> Any:
+    too_deep = BadInput("invalid-file", f"{name} is nested too deeply.", "Flatten it.")
     try:
-        return yaml.load(text, _Loader)
+        data = yaml.load(text, _Loader)
     except RecursionError:
-        raise BadInput("invalid-file", f"{name} is nested too deeply.", "Flatten it.") from None
+        raise too_deep from None
     except (ValueError, TypeError, yaml.YAMLError) as error:
         problem, line = _problem_and_line(error)
         message = f"{f'{name}:{line}' if line else name} is not valid YAML: {problem}."
         raise BadInput("invalid-file", message, remedy_for_line(text, line) or _REMEDY) from None
+    if is_too_deep(data):
+        raise too_deep
+    return data
 
 
 def _problem_and_line(error: Exception) -> tuple[str, int]:
@@ -40,6 +44,11 @@ def _problem_and_line(error: Exception) -> tuple[str, int]:
 
 class _Loader(yaml.SafeLoader):
     """Aliases cannot multiply a file without limit."""
+
+    def fetch_flow_collection_start(self, TokenClass: type[yaml.Token]) -> None:  # noqa: N803
+        if self.flow_level >= MAX_DEPTH:  # The scanner's time grows with the square of this.
+            raise RecursionError
+        super().fetch_flow_collection_start(TokenClass)  # type: ignore[no-untyped-call]
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
         kind = node.tag.removeprefix("tag:yaml.org,2002:")

@@ -12,7 +12,7 @@ from typing import Any
 from watchbill.agents.tools.mcp_variables import is_written_secret, require_no_secrets
 from watchbill.base.errors import BadInput
 from watchbill.base.secrets import Secrets
-from watchbill.base.userfiles import Source, read_text, remedy_for_line
+from watchbill.base.userfiles import Source, is_too_deep, read_text, remedy_for_line
 from watchbill.config.agents import McpServer
 
 _POINTER = "${file:"
@@ -119,6 +119,8 @@ def _parse(path: Path) -> dict[str, Any]:
         raise BadInput("invalid-json", message, slip or remedy) from None
     except (RecursionError, ValueError):
         raise _invalid(f"{path} is nested too deeply, or has too long a number.") from None
+    if is_too_deep(data):
+        raise _invalid(f"{path} is nested too deeply.")
     if not isinstance(data, dict):
         raise _invalid(f"{path} is not a JSON object.")
     return data

@@ -204,7 +204,7 @@ class _Reader:
         if any(word.startswith("-") or word in ("workspace", "workspaces") for word in words):
             manifests += matching(self._base.files, "*/package.json")
         for path in manifests:
-            with suppress(ValueError, LookupError, TypeError, AttributeError):
+            with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 scripts = json.loads(self._base.text(path))["scripts"]
                 for name in {name for pattern in wanted for name in matching(scripts, pattern)}:
                     self.shell(scripts[name], (posixpath.dirname(path),))

@@ -9,7 +9,7 @@ from watchbill.base.digests import digest_bytes
 from watchbill.base.errors import BadInput
 from watchbill.base.records import Record
 from watchbill.base.secrets import Secrets
-from watchbill.base.userfiles import Source
+from watchbill.base.userfiles import Source, is_too_deep
 from watchbill.ledger.schema import storable
 from watchbill.runbooks.folder import DRAFT, Folder
 from watchbill.runbooks.model.contract import Contract
@@ -150,6 +150,8 @@ def _contract_block(text: str, name: str) -> Any:
         message = f"{name} has {len(blocks)} contract blocks, and needs exactly one."
         remedy = f"Put the contract's JSON between a line ```{TAGS[0]} and a line ```."
         raise BadInput("contract-block", message, remedy)
+    message = f"The contract in {name} is nested too deeply."
+    too_deep = BadInput("invalid-json", message, "Flatten it.")
     opening_line = (blocks[0].map or [0])[0] + 1
     try:
         value = json.loads(blocks[0].content, object_pairs_hook=_without_duplicates)
@@ -160,8 +162,9 @@ def _contract_block(text: str, name: str) -> Any:
     except ValueError as error:
         raise BadInput("invalid-json", f"{name}: {error}", "Fix the contract.") from error
     except RecursionError:
-        message = f"The contract in {name} is nested too deeply."
-        raise BadInput("invalid-json", message, "Flatten it.") from None
+        raise too_deep from None
+    if is_too_deep(value):
+        raise too_deep
     if not isinstance(value, dict):
         message = f"The contract in {name} is not a JSON object."
         raise BadInput("invalid-json", message, "Put its keys between { and }.")
