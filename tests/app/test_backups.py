@@ -11,6 +11,7 @@ from watchbill import BadInput, Refused, Watchbill
 from watchbill.app import automatic_backups
 from watchbill.app.restoring import restore
 from watchbill.base.home import Home
+from watchbill.delivery import inbox
 
 
 @pytest.fixture
@@ -185,12 +186,17 @@ def test_the_daemon_keeps_a_few_backups_and_none_of_a_damaged_ledger(instance, c
 
     instance.close()
     damage_table(home.ledger_file, "audit")
-    automatic_backups.tend(instance)
+    for _ in range(2):
+        automatic_backups.tend(instance)
+    with instance.ledger.read() as tx:
+        (notice,) = inbox.messages(tx, 10)
     instance.close()
 
     assert days() == ["02", "03", "04"]
     assert [each.code for each in automatic_backups.findings(home)] == ["ledger-damaged"]
     newest = home.automatic_backups()[-1]
+    assert (notice.title, notice.unread) == ("The ledger is damaged", True)
+    assert f"watchbill restore {newest}" in notice.text
     assert f"watchbill restore {newest}" in cli("doctor", code=1).out
     cli("restore", newest)
     cli("unhalt")

@@ -1,3 +1,5 @@
+import sqlite3
+
 import pytest
 
 from tests.support.automations import ByHand, agent, message, provider
@@ -126,3 +128,11 @@ def test_the_health_report_holds_no_content(wb, model, configure, workspace):
     assert "incident-open" in report
     assert "Private" not in report
     assert str(workspace.parent) not in report
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize(("has_bug", "words"), [(True, "has"), (False, "does not have")])
+def test_doctor_names_the_version_of_sqlite_and_its_bug(cli, monkeypatch, has_bug, words):
+    monkeypatch.setattr("watchbill.ledger.sqlite.has_wal_reset_fault", lambda: has_bug)
+
+    assert f"SQLite {sqlite3.sqlite_version} {words} the WAL-reset bug" in cli("doctor").out

@@ -12,8 +12,12 @@ from watchbill.base.errors import Refused, WatchbillError
 from watchbill.base.files import PRIVATE, write_file
 from watchbill.base.findings import Finding
 from watchbill.base.home import Home
+from watchbill.config.policy import SubjectKind
+from watchbill.delivery import outbox, routes
+from watchbill.delivery.messages import Message, MessageKind
 from watchbill.instance import Instance
 from watchbill.ledger import LedgerUnavailable
+from watchbill.policy.rules import Subject
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +44,7 @@ def tend(instance: Instance) -> None:
         problem = Finding(code=code, message=error.message, remedy=error.remedy)
         with suppress(OSError):
             write_file(folder / _PROBLEM, problem.model_dump_json(), mode=PRIVATE)
+        _tell(instance, problem)
         return
     forget_problem(instance.home)
     for old in [*reversed(earlier)][settings.keep - 1 :]:
@@ -53,6 +58,22 @@ def findings(home: Home) -> Iterator[Finding]:
 
 def forget_problem(home: Home) -> None:
     (home.backups / _PROBLEM).unlink(missing_ok=True)
+
+
+def _tell(instance: Instance, problem: Finding) -> None:
+    """Once a day while it lasts. A ledger too damaged to take this leaves the log and `doctor`."""
+    config, place = instance.config.latest(), str(instance.home.path)
+    is_damage = problem.code == backups.DAMAGED
+    with instance.ledger.write() as tx:
+        notice = Message(
+            kind=MessageKind.NOTICE,
+            about=f"backups#{problem.code}@{tx.now:%Y%m%d}",
+            sender=Subject(SubjectKind.SYSTEM, "backups", place),
+            route=routes.notice_route(tx, config, place, "default"),
+            title="The ledger is damaged" if is_damage else "No backup could be made",
+            text=f"{problem.message}\n{problem.remedy}",
+        )
+        outbox.post(tx, config, [notice])
 
 
 def _times(home: Home) -> Iterator[tuple[Path, datetime]]:

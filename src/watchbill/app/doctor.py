@@ -35,7 +35,7 @@ from watchbill.config import Config, LiveConfig
 from watchbill.fleet import checks as fleet_checks
 from watchbill.install.hosts import health as plugin_health
 from watchbill.instance import NO_LEDGER_YET, Instance
-from watchbill.ledger import Ledger, LedgerUnavailable, duty
+from watchbill.ledger import Ledger, LedgerUnavailable, duty, sqlite
 from watchbill.ledger.copies import damage
 from watchbill.ledger.migrate import migrate
 from watchbill.policy import halt, owners
@@ -75,6 +75,8 @@ def of_ledger(instance: Instance) -> list[Finding]:
 def _examine(assembly: Assembly) -> Health:
     with assembly.instance.ledger.read() as tx:
         report = health.report(tx).but(ledger=growth.measure(tx))
+    if assembly.instance.config.latest().database is None:
+        report = report.but(sqlite=sqlite.library())
     return report.adding(of_setup(assembly))
 
 

@@ -14,6 +14,7 @@ from watchbill.delivery.backlog import Backlog, backlog
 from watchbill.learning import health as learning_health
 from watchbill.learning.health import VerdictBacklog
 from watchbill.ledger import Tx
+from watchbill.ledger.sqlite import SqliteLibrary
 from watchbill.policy import halt, owners, proposals
 from watchbill.recovery import health as recovery_health
 from watchbill.recovery.health import RecoveryCounters
@@ -30,7 +31,8 @@ class Health(Record):
     recovery: RecoveryCounters
     pending_proposals: int
     ledger: LedgerSize | None = None
-    """Only `doctor` measures it."""
+    sqlite: SqliteLibrary | None = None
+    """Only `doctor` gives these two. The second is None on PostgreSQL."""
 
     def adding(self, more: list[Finding]) -> "Health":
         findings = sorted([*self.findings, *more], key=lambda finding: not finding.needs_owner)

@@ -88,6 +88,13 @@ def _print_health(report: "Health") -> None:
         daily = ledger.bytes_a_day
         growth = f", and has grown by {daily / 1e6:,.2f} MB a day on average" if daily else ""
         say(f"The ledger takes {ledger.size_bytes / 1e6:,.1f} MB{growth}.")
+    if (sqlite := report.sqlite) and sqlite.has_wal_reset_bug:
+        say(
+            f"SQLite {sqlite.version} has the WAL-reset bug (fixed in 3.51.3), which Watchbill"
+            " avoids: it checkpoints only under the write lock."
+        )
+    elif sqlite:
+        say(f"SQLite {sqlite.version} does not have the WAL-reset bug.")
     say("Nothing needs you." if report.ready else "Something needs you.")
 
 

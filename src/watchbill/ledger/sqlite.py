@@ -16,6 +16,7 @@ from tempfile import NamedTemporaryFile
 
 import sqlalchemy as sa
 
+from watchbill.base.records import Record
 from watchbill.ledger import driver
 from watchbill.ledger.copies import FILES_TABLE, open_database
 from watchbill.ledger.errors import lost, unavailable
@@ -41,6 +42,15 @@ def has_wal_reset_fault(version: tuple[int, ...] = sqlite3.sqlite_version_info) 
     """
     backport = {(3, 44): (3, 44, 6), (3, 50): (3, 50, 7)}
     return version < backport.get((version[0], version[1]), (3, 51, 3))
+
+
+class SqliteLibrary(Record):
+    version: str
+    has_wal_reset_bug: bool
+
+
+def library() -> SqliteLibrary:
+    return SqliteLibrary(version=sqlite3.sqlite_version, has_wal_reset_bug=has_wal_reset_fault())
 
 
 class SqliteFile:
