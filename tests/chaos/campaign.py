@@ -67,7 +67,7 @@ class Campaign:
         rare += [partial(fault, self) for fault in (*coding.FAULTS, *mishaps.FAULTS)]
         for fault in self._shuffled(common + rare):
             fault()
-        deck = [self.kill] * 190 + common * 4 + rare + [partial(self.freeze, anywhere=True)]
+        deck = [self.kill] * 240 + common * 4 + rare + [partial(self.freeze, anywhere=True)]
         deck += [partial(coding.kill_landing, self)]
         while True:
             progress()
