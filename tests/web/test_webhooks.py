@@ -138,3 +138,18 @@ def test_a_full_backlog_is_429_and_the_owner_can_list_it(configure, api, listen,
     assert [(each["run_id"], each["name"]) for each in first["items"] + rest["items"]] == [
         (each.json()["run_id"], "github issues.opened") for each in answers[:3]
     ]
+
+
+def test_a_delivery_waits_out_a_pause_and_a_halt(wb, listen, post):
+    payloads = listen("github")
+    wb.pause("job")
+    wb.halt("Away")
+
+    assert post(signed("github", OPENED)).status_code == 202
+    wb.unhalt()
+    wb.drain()
+    assert payloads == []
+
+    wb.resume("job")
+    wb.drain()
+    assert len(payloads) == 1

@@ -93,7 +93,7 @@ def room(ctx: WriteContext, automation_id: str) -> int:
 
 
 def require_open(ctx: WriteContext, automation: Automation) -> None:
-    """Refuse a sender, who then still has the event."""
+    """Refuse a caller, who then still has the event."""
     name = automation.id
     if automation.system_owner:
         message = f"{name} is Watchbill's own, so no event can start it."
@@ -102,6 +102,10 @@ def require_open(ctx: WriteContext, automation: Automation) -> None:
         message = f"{name} is {automation.state}, so it takes no events."
         raise Refused("paused", message, f"`watchbill why {name}` tells the owner what to do.")
     halt.require_lifted(ctx.tx)
+    require_room(ctx, name)
+
+
+def require_room(ctx: WriteContext, name: str) -> None:
     if not room(ctx, name):
         limit = ctx.config.scheduler.max_waiting_events
         message = f"{name} has as many events waiting as it may: {limit:,}."

@@ -52,7 +52,7 @@ class Ignored(Record):
 def on_event(engine: Engine, automation_id: str, payload: str, key: str | None) -> Triggered:
     """Queue a run of an active automation. The same key again queues nothing."""
     event = Event.of((checked_key(key),), "trigger", payload, engine.instance.secrets())
-    return _receive(engine, automation_id, event, must_match=True)
+    return _receive(engine, automation_id, event, from_caller=True)
 
 
 def on_webhook(
@@ -78,18 +78,21 @@ def on_webhook(
         return Ignored(automation_id=automation_id, event=queue.as_stored(sent.name))
     name = f"{webhook.kind} {sent.name or sent.other_name}".strip()
     event = Event.of((SourceKind.WEBHOOK, sent.id), name, sent.payload, secrets)
-    return _receive(engine, automation_id, event, must_match=False)
+    return _receive(engine, automation_id, event, from_caller=False)
 
 
-def _receive(engine: Engine, automation_id: str, event: Event, *, must_match: bool) -> Triggered:
+def _receive(engine: Engine, automation_id: str, event: Event, *, from_caller: bool) -> Triggered:
     with _ONE_SENDER, engine.write() as ctx:
         if earlier := queue.earlier(ctx.tx, automation_id, event):
-            if must_match and earlier.digest != event.digest:
+            if from_caller and earlier.digest != event.digest:
                 message = "That key was used for another event."
                 raise Refused("key-conflict", message, "Use a new key.")
             return _standing(ctx.tx, automation_id, earlier.run_id, replayed=True)
         automation = browsing.automation(ctx.tx, automation_id)
-        queue.require_open(ctx, automation)
+        if from_caller or automation.state is AutomationState.DELETED:
+            queue.require_open(ctx, automation)
+        else:  # GitHub never sends a refused delivery again, so it waits out a pause or a halt.
+            queue.require_room(ctx, automation.id)
         (run_id,) = queue.accept(ctx, automation, [event])
         return _standing(ctx.tx, automation_id, run_id, replayed=False)
 
