@@ -6,6 +6,7 @@ estimates, and a model's context is often unknown: the provider's refusal has th
 """
 
 import re
+from collections.abc import Callable
 
 from watchbill.agents.journal import Journal
 from watchbill.base.failures import Failure
@@ -31,8 +32,8 @@ class ContextWindow:
         """What the model now sees in place of a result, by its place among all results."""
         self.has_cut = False
         """Whether there is part of a result that the model never saw."""
-        self._size = size
-        self._full_at = size * _NEARLY_FULL if size else None
+        self.size = size
+        self._refused_at: int | None = None
         self._journal = journal
         self._results: list[str] = []
         self._newest = 0
@@ -50,19 +51,23 @@ class ContextWindow:
     def add(self, text: str) -> None:
         self._counted += tokens_in(text)
 
-    def add_results(self, results: list[str]) -> None:
+    def add_results(self, results: list[str], shown: Callable[[str], str] = str) -> None:
         self._newest = len(self._results)
         self._results += results
         self._counted += sum(map(tokens_in, results))
+        for place, text in enumerate(results, self._newest):
+            if (seen := shown(text)) != text:
+                self._replace(place, seen)
+        size = self._refused_at or self.size
         # Where old results are only a small part of it, dropping them would cost a cache each time.
-        if self._full_at and self.tokens > self._full_at and self._old() > self.tokens / 10:
+        if size and self.tokens > size * _NEARLY_FULL and self._old() > self.tokens / 10:
             self._drop_old()
 
     def measured(self, input_tokens: int) -> None:
         self._uncounted = max(0, input_tokens - self._counted)
 
     def room_for_reply(self, wanted: int) -> int:
-        room = max(self._size - self.tokens, _SHORTEST_REPLY_TOKENS) if self._size else wanted
+        room = max(self.size - self.tokens, _SHORTEST_REPLY_TOKENS) if self.size else wanted
         self._last_allowed = min(wanted, room, self._longest_reply or wanted)
         return self._last_allowed
 
@@ -74,7 +79,7 @@ class ContextWindow:
         if not (failure.code == "prompt-too-long" or _TOO_LONG.search(failure.message)):
             return False
         if self._old() > self.tokens / 10:
-            self._full_at = self.tokens * _NEARLY_FULL
+            self._refused_at = self.tokens
             return self._drop_old()
         if blames_the_reply and self._last_allowed > _SHORTEST_REPLY_TOKENS:
             self._longest_reply = max(self._last_allowed // 2, _SHORTEST_REPLY_TOKENS)

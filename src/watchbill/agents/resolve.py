@@ -182,8 +182,6 @@ def _find(kind: str, typed: str, known: Iterable[str], how: str) -> str:
 def _weaker(host: Host | None, model: Model, preset: Preset) -> Iterator[str]:
     if not model.tool_calls:
         yield "This model cannot call tools, so a run that lists any fails."
-    if model.provider == "ollama" and not model.name.endswith("cloud"):
-        yield "Ollama cuts a prompt to its context without saying so. See OLLAMA_CONTEXT_LENGTH."
     if preset.mcp_servers:
         yield UNCONFINED_SERVERS
     if host is None:

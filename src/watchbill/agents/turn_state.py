@@ -12,6 +12,7 @@ from pydantic import JsonValue
 from watchbill.agents import answers, caps
 from watchbill.agents.context_window import ContextWindow, tokens_in
 from watchbill.agents.journal import Journal, Outcome, ReplyEntry, RequestEntry
+from watchbill.agents.providers import markers, ollama
 from watchbill.agents.providers.meter import Meter
 from watchbill.agents.providers.prices import context_tokens
 from watchbill.agents.providers.provider_failures import provider_failure
@@ -52,7 +53,7 @@ class TurnState:
         self.meter = Meter(turn, journal)
         self.toolbox = Toolbox(turn, home, secrets, journal, cancel)
         self.instructions = _instructions_for(turn)
-        self.prompt = well_formed(turn.prompt)
+        self.prompt = self._as_text(well_formed(turn.prompt))
         self.window = ContextWindow(context_tokens(turn.agent.model), journal)
         self._seconds = cancel.seconds_left()
         self._warned_of: dict[str, Failed] = {}
@@ -128,6 +129,17 @@ class TurnState:
         self.window.measured(self.meter.last.input_tokens or 0)
         self.window.add(text)
 
+    async def require_whole_prompt(self, sent: int) -> None:
+        """After a reply to about so many tokens. Other servers refuse what they cannot take."""
+        model, window = self.turn.agent.model, self.window
+        if model.provider != "ollama":
+            return
+        if window.size is None:
+            window.size = await self.cancel.guard(ollama.context_in_use(model), Phase.MODEL)
+        sent = max(sent, self.meter.last.input_tokens or 0)
+        if window.size and sent >= window.size:
+            raise ollama.prompt_was_cut(model, sent, window.size)
+
     def check_calls(self, requests: Sequence[Request], said: str) -> dict[int, str]:
         """What the model is told of each call that must not be made, by its place in the reply.
 
@@ -154,7 +166,7 @@ class TurnState:
 
     def take_results(self, results: list[str]) -> str:
         """Note the results of one reply's calls. Returns words to put after the last, if any."""
-        self.window.add_results(results)
+        self.window.add_results(results, self._as_text)
         for gauge in self._gauges(0):
             if gauge.is_near and gauge.what not in self._warned_of and not self._cap_met:
                 self._warned_of[gauge.what] = gauge.failure
@@ -194,6 +206,10 @@ class TurnState:
         if self._seconds and (left := self.cancel.seconds_left()) is not None:
             gauges.append(caps.of_time(self._seconds, left))
         return gauges
+
+    def _as_text(self, text: str) -> str:
+        reads_markers = self.turn.agent.model.provider in ("local", "ollama")
+        return markers.as_text(text) if reads_markers else text
 
     def _judge_words(self) -> None:
         reason = answers.reason_for_block(self._text)

@@ -14,6 +14,8 @@ from tests.support.model_server.streams import content_type, stream
 class ModelServer:
     def __init__(self):
         self.requests = []
+        self.loaded = []
+        """As Ollama lists its models."""
         self._steps = [say("ok")]
         self._changed = threading.Condition()
         self._released = threading.Event()
@@ -100,6 +102,11 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):  # Tests kill and cancel clients on purpose.
             super().handle()
 
+    def do_GET(self):
+        if self.path != "/api/ps":
+            return self.send_error(501)
+        return self._send(raw(json.dumps({"models": self.server.model.loaded})))
+
     def do_POST(self):
         length = int(self.headers["Content-Length"])
         body = self.rfile.read(length)
@@ -111,6 +118,9 @@ class _Handler(BaseHTTPRequestHandler):
             reply = self.server.model._respond(request)
         else:
             reply = fail(404, f"Nothing is served at {path}.")
+        self._send(reply)
+
+    def _send(self, reply):
         if reply.status is None:
             self.close_connection = True
             return

@@ -30,8 +30,11 @@ async def until_answered(turn_state: TurnState, ask: Callable[[int], Awaitable[T
     while True:
         cancel.check(Phase.MODEL)
         output_tokens = await turn_state.begin_request()
+        sent = turn_state.window.tokens
         try:
-            return await cancel.guard(ask(output_tokens), Phase.MODEL)
+            answer = await cancel.guard(ask(output_tokens), Phase.MODEL)
+            await turn_state.require_whole_prompt(sent)
+            return answer
         except Failed as failed:
             failure = failed.failure
             if turn_state.window.shrink_after(failure):
