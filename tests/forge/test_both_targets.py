@@ -42,6 +42,21 @@ for (const [at, [inputs, answers]] of runs.entries()) {
 }
 return { result: { status: "succeeded", value }, checks: [] };
 """
+BOTH_PARTS = """async (given, agent) => {
+  let args;
+  try {
+    args = (() => { %s; return normalise(given); })();
+  } catch ({ failure }) {
+    return { failure, checks: [] };
+  }
+  %s
+}"""
+ADMIT_ALL = b"export const normalise = (inputs) => inputs;"
+
+
+def parts_of(bundle):
+    inputs = bundle["inputs.mjs"].decode().replace("export function", "function")
+    return inputs, bundle["workflow.js"].decode()
 
 
 def called(name, arguments):
@@ -72,11 +87,12 @@ def ran(frozen, given, answers):
 def test_one_table_gives_the_same_results_on_both_targets(new_owner):
     compiled = [with_bundle(compile_spec(written)) for written, *_ in RUNS.values()]
     table = {"calls": CALLS, "contracts": CONTRACTS, "runs": [run[1:3] for run in RUNS.values()]}
-    scripts = [f"async (args, agent) => {{{c.bundle['workflow.js'].decode()}}}" for c in compiled]
+    scripts = [BOTH_PARTS % parts_of(each.bundle) for each in compiled]
     script = linked_kernel() + TABLE % (json.dumps(json.dumps(table)), ",".join(scripts))
     carrier = with_bundle(compile_spec(from_template("action-items")))
     owner = new_owner()
-    owner.lay_in(carrier.bundle | {"workflow.js": f"await null;\n{script}".encode()})
+    laid_over = {"workflow.js": f"await null;\n{script}".encode(), "inputs.mjs": ADMIT_ALL}
+    owner.lay_in(carrier.bundle | laid_over)
 
     owner.converse(use({}))
 

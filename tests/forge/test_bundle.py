@@ -118,7 +118,7 @@ def test_it_is_tried_on_dsh_and_then_serves_a_new_dsh_with_no_watchbill(
         assert owner.records[-1]["status"] == "succeeded"
 
         converse(web, owner, "standard", [use({"materials": []})], [])
-        assert (owner.result["status"], owner.subagents) == ("failed", [])
+        assert (owner.result["status"], owner.result["engine"]) == ("failed", None)
 
         session = converse(web, owner, "standard", [use(two_notes())], [hold()] * 2, wait=False)
         wait_until(lambda: owner.subagents)

@@ -14,7 +14,11 @@ const { Run } = await import(`${plugin}/run.mjs`);
 const { Records } = await import(`${plugin}/records.mjs`);
 const caller = new AbortController();
 const at = (now) => now === moment && caller.abort();
-const workflow = { id: "sample", candidate: "c", maxCalls: 3 };
+function normalise(inputs) {
+  if (moment === "bad-input") throw { failure: { code: "no-topic" } };
+  return inputs;
+}
+const workflow = { id: "sample", candidate: "c", maxCalls: 3, normalise };
 const records = new (class extends Records {
   begin = (...given) => (at("recording"), super.begin(...given));
   saveResult(...given) {
@@ -42,6 +46,7 @@ console.log(JSON.stringify({ ...result, cap }));
     ("moment", "expected"),
     [
         ("never", {"status": "succeeded", "cap": 3, "usage": None}),
+        ("bad-input", {"status": "failed", "failure": {"code": "no-topic"}, "cap": None}),
         ("start", {"status": "cancelled", "cap": None}),
         ("recording", {"status": "cancelled", "cap": None}),
         ("disposing", {"status": "cancelled", "engine": "completed", "late_cancel": None}),

@@ -14,7 +14,7 @@ from watchbill.base.digests import digest, digest_bytes
 from watchbill.forge.adapter.names import module_name, tool_name
 from watchbill.forge.usage import examples_of, skill_for
 from watchbill.forge.wheel import Archive
-from watchbill.workflows.dsh.emit import emit
+from watchbill.workflows.dsh.emit import emit, emit_inputs
 from watchbill.workflows.dsh.subset import require_subset
 from watchbill.workflows.kernel.contracts import Json
 from watchbill.workflows.language import ir
@@ -36,6 +36,7 @@ def with_bundle(frozen: Frozen) -> Frozen:
     package = {
         **{each.name: each.read_bytes() for each in plugin if each.name.endswith(".mjs")},
         SCRIPT: emit(program).encode(),
+        "inputs.mjs": emit_inputs(program).encode(),
         "workflow.json": json_bytes(_about(spec, program)),
         "package.json": json_bytes(_package_json(spec)),
         "cordis.patch.yml": json_bytes(_patch(package_name(manifest.id))),  # JSON is YAML.

@@ -6,6 +6,7 @@
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 
+import { normalise } from "./inputs.mjs";
 import { Records } from "./records.mjs";
 import { Run } from "./run.mjs";
 import { confineSubagents } from "./subagents.mjs";
@@ -17,6 +18,7 @@ const workflow = {
   id: manifest.id,
   name: JSON.parse(read("package.json")).name,
   script: read("workflow.js"),
+  normalise,
   candidate: createHash("sha256")
     .update(JSON.stringify(manifest, Object.keys(manifest).sort()))
     .digest("hex"),

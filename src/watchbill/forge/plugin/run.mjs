@@ -1,5 +1,6 @@
 // One run, from its first record to its last: work, clean up, decide, write.
 //
+// - The engine is started only for inputs that have passed the contract and its normalisers.
 // - No model is called before a record exists, and the engine's run is always disposed of.
 // - The decision is made once, with no await between the last look at the signal and the choice.
 // - After that only a failed write changes the status, and only to `failed`.
@@ -60,7 +61,8 @@ export class Run {
     const timer = timeoutSeconds && setTimeout(byDeadline, timeoutSeconds * 1000);
     try {
       const isRecorded = await this.#written(this.#records.begin(this.#record, this.#inputs));
-      if (isRecorded && !this.#controller.signal.aborted) await this.#work(engine, parent);
+      const args = isRecorded && !this.#controller.signal.aborted && this.#admitted();
+      if (args) await this.#work(engine, parent, args);
       this.#decide();
       return await this.#finish();
     } finally {
@@ -69,14 +71,26 @@ export class Run {
     }
   }
 
-  async #work(engine, parent) {
+  /** The script's inputs, or null with the reason in the record. */
+  #admitted() {
+    try {
+      return this.#workflow.normalise(this.#inputs);
+    } catch (error) {
+      const message = `The inputs cannot be checked: ${error.message}.`;
+      const remedy = "Give smaller inputs, nested less deeply.";
+      this.#record.failure = error.failure ?? { code: "invalid-input", message, remedy };
+      return null;
+    }
+  }
+
+  async #work(engine, parent, args) {
     const { name, description, script, maxCalls } = this.#workflow;
     let run;
     try {
       run = engine.start({
         script,
         meta: { name, description },
-        args: this.#inputs,
+        args,
         parent,
         signal: this.#controller.signal,
         subagentProvider: "spawn",

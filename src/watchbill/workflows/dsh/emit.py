@@ -2,6 +2,9 @@
 
 A script can import nothing, so the kernel's modules are written into it. Every name in it is the
 compiler's or the catalog's, and an author's text gets in only as JSON.
+
+The script is given inputs that are checked and normalised already. The plugin does that with a
+module of its own, before it starts the engine.
 """
 
 import json
@@ -14,9 +17,11 @@ from watchbill.workflows.kernel.contracts import Json
 from watchbill.workflows.language import ir
 from watchbill.workflows.language.scopes import INPUTS, ITEM
 
+_FOR_INPUTS = ("text", "patterns", "contracts", "materials")
 _MODULES = (
-    *("text", "contracts", "tokens", "quotes", "sentences", "search", "transforms", "checks"),
-    *("materials", "fitting", "coverage", "runtime", "evidence"),
+    *_FOR_INPUTS,
+    *("tokens", "quotes", "sentences", "search", "transforms", "checks"),
+    *("fitting", "coverage", "runtime", "evidence"),
 )
 """Each comes after those that it imports."""
 _IMPORT = re.compile(r'^import (\{[^}]+\}) from "\./(\w+)\.mjs";$', re.MULTILINE)
@@ -33,32 +38,42 @@ def emit(program: ir.Program) -> str:
         "// Compiled by Watchbill from the spec.json beside it. Its own steps are at the end.",
         "",
         linked_kernel(),
-        f"const DEFAULTS = {_frozen(program.defaults)};",
-        f"const INPUT_CONTRACT = {_frozen(program.input_contract)};",
         f"const OUTPUT_CONTRACT = {_frozen(program.output_contract)};",
         *_tasks(program.agents),
-        "",
-        f"function normalise({INPUTS}) {{",
-        f"  {INPUTS} = kernel.contracts.admit({INPUTS}, INPUT_CONTRACT, DEFAULTS);",
-        *(f"  {INPUTS} = {_kernel_call(call)};" for call in program.normalisers),
-        f"  return {INPUTS};",
-        "}",
         "",
         f"async function run(runtime, {INPUTS}) {{",
         *_block(program.steps, _INDENT),
         "}",
         "",
-        f"const program = {_options(normalise='normalise', run='run', **settings)};",
+        f"const program = {_options(run='run', **settings)};",
         "return kernel.runtime.execute(program, args, agent);",
     ]
     return "\n".join(lines) + "\n"
 
 
+def emit_inputs(program: ir.Program) -> str:
+    """A module whose `normalise` gives the script's inputs, or throws an error with a `failure`."""
+    lines = [
+        "// Compiled by Watchbill from the spec.json beside it. Its own rules are at the end.",
+        "",
+        linked_kernel(_FOR_INPUTS),
+        f"const DEFAULTS = {_frozen(program.defaults)};",
+        f"const INPUT_CONTRACT = {_frozen(program.input_contract)};",
+        "",
+        f"export function normalise({INPUTS}) {{",
+        f"  {INPUTS} = kernel.contracts.admit({INPUTS}, INPUT_CONTRACT, DEFAULTS);",
+        *(f"  {INPUTS} = {_kernel_call(call)};" for call in program.normalisers),
+        f"  return {INPUTS};",
+        "}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
 @cache
-def linked_kernel() -> str:
+def linked_kernel(modules: tuple[str, ...] = _MODULES) -> str:
     """Statements that define `kernel`, which has each module's exports under its name."""
     parts = ["const kernel = {};\n"]
-    for name in _MODULES:
+    for name in modules:
         source = files(__package__).joinpath("kernel", f"{name}.mjs").read_text("utf-8")
         body = _EXPORT.sub("", _IMPORT.sub(r"const \1 = kernel.\2;", source))
         exported = ", ".join(_EXPORT.findall(source))

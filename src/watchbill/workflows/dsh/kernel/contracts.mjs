@@ -1,9 +1,15 @@
 // Holding JSON to a schema. Validation reports every error, and never coerces, fills or strips.
 // The compiler refuses a contract that has a keyword or a pattern which this file cannot check.
 
+import { matches } from "./patterns.mjs";
 import { counted, cut, length, shown } from "./text.mjs";
 
 const LONGEST_MESSAGE = 200;
+const SPARE_STEPS = 2_000_000;
+const STEPS_A_CHARACTER = 50;
+const STEPS_A_REFERENCE = 50;
+
+class TooCostly extends Error {}
 
 /** What ends a program without a result of its own. */
 export class Stop extends Error {
@@ -44,22 +50,30 @@ export const same = (left, right) => canonical(left) === canonical(right);
 
 /** One line for each way in which the value breaks the schema. */
 export function violations(root, value) {
-  if (/(?<!\\)(?:\\\\)*\\ud[89a-f]/.test(JSON.stringify(value))) {
-    return ["some text is not valid Unicode"];
+  const text = JSON.stringify(value);
+  if (/(?<!\\)(?:\\\\)*\\ud[89a-f]/.test(text)) return ["some text is not valid Unicode"];
+  let stepsLeft = SPARE_STEPS + STEPS_A_CHARACTER * text.length;
+  function spend(steps) {
+    if ((stepsLeft -= steps) < 0) throw new TooCostly();
   }
-  return errorsOf(root, root, value, []);
+  try {
+    return errorsOf({ root, spend }, root, value, []);
+  } catch (error) {
+    if (!(error instanceof TooCostly)) throw error;
+    return ["the contract's checks multiply on this value; simplify either"];
+  }
 }
 
-function errorsOf(root, schema, value, path) {
+function errorsOf(whole, schema, value, path) {
   const line = (message) => (path.length ? `${path.join(".")}: ` : "") + shortened(message);
   if (schema === false) return [line(`False schema does not allow ${shown(value)}`)];
   const here = {
-    root,
+    ...whole,
     schema,
     say: (message) => [line(message)],
     unless: (isSound, fault) => (isSound ? [] : [line(`${shown(value)} ${fault}`)]),
-    check: (inner, part = value, ...steps) => errorsOf(root, inner, part, [...path, ...steps]),
-    fits: (inner, part = value) => errorsOf(root, inner, part, path).length === 0,
+    check: (inner, part = value, ...steps) => errorsOf(whole, inner, part, [...path, ...steps]),
+    fits: (inner, part = value) => errorsOf(whole, inner, part, path).length === 0,
   };
   const rules = { ...RULES.any, ...RULES[kindOf(value)] };
   return Object.entries(schema).flatMap(([name, given]) => rules[name]?.(given, value, here) ?? []);
@@ -75,7 +89,10 @@ const RULES = {
     enum: (all, value, { unless }) =>
       unless(all.map(canonical).includes(canonical(value)), `is not one of ${shown(all)}`),
     const: (only, value, { say }) => (same(only, value) ? [] : say(`${shown(only)} was expected`)),
-    $ref: (pointer, _, { root, check }) => check(pointedAt(root, pointer)),
+    $ref(pointer, _, { root, spend, check }) {
+      spend(STEPS_A_REFERENCE);
+      return check(pointedAt(root, pointer));
+    },
     allOf: (all, _, { check }) => all.flatMap((each) => check(each)),
     anyOf: (all, _, { unless, fits }) =>
       unless(
@@ -104,8 +121,8 @@ const RULES = {
   string: {
     minLength: (n, text, { unless }) => unless(length(text) >= n, tooShort(n)),
     maxLength: (n, text, { say }) => atMost(n, length(text), "characters", say),
-    pattern: (pattern, text, { unless }) =>
-      unless(matches(pattern, text), `does not match ${shown(pattern)}`),
+    pattern: (pattern, text, { unless, spend }) =>
+      unless(matches(pattern, text, spend), `does not match ${shown(pattern)}`),
   },
   array: {
     minItems: (n, items, { unless }) => unless(items.length >= n, tooShort(n)),
@@ -129,16 +146,16 @@ const RULES = {
       lacking(value, names).flatMap((name) => say(`${shown(name)} is a required property`)),
     properties: (all, value, { check }) =>
       present(value, all).flatMap(([name, inner]) => check(inner, value[name], name)),
-    patternProperties: (all, value, { check }) =>
+    patternProperties: (all, value, { check, spend }) =>
       Object.entries(all).flatMap(([pattern, inner]) =>
         Object.keys(value)
-          .filter((name) => matches(pattern, name))
+          .filter((name) => matches(pattern, name, spend))
           .flatMap((name) => check(inner, value[name], name)),
       ),
-    additionalProperties(inner, value, { schema, say, check }) {
+    additionalProperties(inner, value, { schema, say, check, spend }) {
       const patterns = Object.keys(schema.patternProperties ?? {});
       const others = lacking(schema.properties ?? {}, Object.keys(value)).filter(
-        (name) => !patterns.some((pattern) => matches(pattern, name)),
+        (name) => !patterns.some((pattern) => matches(pattern, name, spend)),
       );
       if (inner !== false || !others.length) {
         return others.flatMap((name) => check(inner, value[name], name));
@@ -173,12 +190,6 @@ function kindOf(value) {
 
 function atMost(most, size, unit, say) {
   return size <= most ? [] : say(`It has ${counted(size)} ${unit}; the limit is ${counted(most)}`);
-}
-
-function matches(pattern, text) {
-  // RE2 lets any punctuation be escaped, and JavaScript only some.
-  const asCode = (escape, sign) => (sign ? `\\x${sign.charCodeAt(0).toString(16)}` : escape);
-  return new RegExp(pattern.replace(/\\(?:([ -/:-@[-`{-~])|.)/g, asCode), "u").test(text);
 }
 
 function pointedAt(root, pointer) {

@@ -20,11 +20,10 @@ export class Rejected extends Error {
 }
 
 /** A script's value: its result with its checks and coverage, or what stopped it. */
-export async function execute({ normalise, run, maxCalls, takesMaterials }, given, agent) {
+export async function execute({ run, maxCalls, takesMaterials }, inputs, agent) {
   await null; // The engine allows only five seconds before the first await.
   const runtime = new Runtime(agent, maxCalls);
   try {
-    const inputs = normalise(given);
     const result = await run(runtime, inputs).catch((error) => {
       if (!(error instanceof Rejected)) throw error;
       return { status: error.status, value: null, message: error.message };
