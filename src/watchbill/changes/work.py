@@ -82,6 +82,8 @@ class Work(Record):
     cost: float | None = None
     land: Land = Land.MERGE
     is_runbook: bool = False
+    last_turn: str | None = None
+    """The run that stands for a runbook's whole work, and so gets the verdict."""
 
     @property
     def short_id(self) -> str:

@@ -20,7 +20,7 @@ from watchbill.runbooks import store
 from watchbill.runbooks.folder import DRAFT, inside
 from watchbill.runbooks.model.messages import meanwhile, one_line
 from watchbill.runbooks.model.requests import Checkpoint, Ending, Finish, Pause
-from watchbill.runbooks.model.status import DriveStatus, Status
+from watchbill.runbooks.model.status import DriveStatus, ProofStatus, Status
 from watchbill.runbooks.operations import (
     checkpoints,
     endings,
@@ -167,12 +167,15 @@ def resume(
         list[str] | None,
         typer.Option(metavar="ID", help="When all have ended, one milestone to do again."),
     ] = None,
+    drop_revision: Annotated[
+        bool, typer.Option("--drop-revision", help="Go on without the revision that you approved.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Answer a pause, so that the work goes on. Only the owner can."""
     with instance_alone() as instance:
         handle = lookup.by_answer(instance, answer)
-        status = resumes.resume(handle, answer, reopen or ())
+        status = resumes.resume(handle, answer, reopen or (), drop_revision=drop_revision)
         show(status, as_json, print_status)
         say_who_drives(instance, status)
 
@@ -319,7 +322,7 @@ def print_status(status: Status) -> None:
             ),
             ("Workspace", status.workspace),
             ("Milestones", "\n".join(milestones)),
-            ("Checks", "\n".join(f"{each.id} {each.verdict}" for each in status.verifications)),
+            ("Checks", "\n".join(map(_check_in_words, status.verifications))),
             ("Running", "\n".join(status.jobs)),
             ("Driven", drive and _drive_in_words(drive)),
             ("Worktree", drive and drive.worktree),
@@ -338,6 +341,10 @@ def print_status(status: Status) -> None:
 def _print_drafted(status: Status) -> None:
     say(f"Wrote {inside(status.run_id) / DRAFT}")
     say(f"To read it, approve it and start: watchbill runbook drive {status.run_id}")
+
+
+def _check_in_words(proof: ProofStatus) -> str:
+    return f"{proof.id} {proof.verdict}" + (f" ({proof.comparison})" if proof.comparison else "")
 
 
 def _drive_in_words(drive: DriveStatus) -> str:

@@ -25,11 +25,12 @@ def announce(tx: Tx, config: Config, proposal: Proposal) -> None:
     if change is None:
         return
     waiting = proposal.state is ProposalState.PENDING
+    is_withdrawn = proposal.state is ProposalState.WITHDRAWN  # Which may follow an approval.
     how = f"Read it with `watchbill pending {proposal.id}`, then approve or reject it."
     message = Message(
         kind=MessageKind.PROPOSAL,
         about=proposal.id,
-        revision=1 if waiting else 2,
+        revision=1 if waiting else 2 + is_withdrawn,
         sender=Subject(SubjectKind.SYSTEM, "proposals", change.workspace),
         route=notice_route(tx, config, change.workspace, change.preset),
         title=f"Proposal {proposal.id} is {proposal.state}",

@@ -39,7 +39,12 @@ class ProposalState(StrEnum):
     WITHDRAWN = "withdrawn"
 
 
-PROPOSAL = Lifecycle({ProposalState.PENDING: set(ProposalState) - {ProposalState.PENDING}})
+PROPOSAL = Lifecycle(
+    {
+        ProposalState.PENDING: set(ProposalState) - {ProposalState.PENDING},
+        ProposalState.APPROVED: {ProposalState.WITHDRAWN},
+    }
+)
 
 proposals = sa.Table(
     "proposals",
@@ -187,6 +192,14 @@ def withdraw(tx: Tx, typed: str, actor: str, reason: str) -> Proposal:
     """Take back a proposal that events have overtaken. Nobody has decided against it."""
     expire(tx)
     return settle(tx, typed, ProposalState.WITHDRAWN, reason, actor)
+
+
+def withdraw_unused(tx: Tx, typed: str, actor: str, reason: str) -> Proposal:
+    """`withdraw`, also after an approval that only allowed something which will now not happen."""
+    proposal = withdraw(tx, typed, actor, reason)
+    if proposal.state is not ProposalState.APPROVED:
+        return proposal
+    return _end(tx, proposal, ProposalState.WITHDRAWN, reason, actor)
 
 
 def settle(tx: Tx, typed: str, state: ProposalState, reason: str | None, actor: str) -> Proposal:

@@ -156,9 +156,11 @@ class Case:
             store.update(ctx.tx, run_id, due_at=None)
 
     def _judge(self, ctx: WriteContext, verdict: Verdict, comment: str | None) -> None:
-        if not (self.work.is_runbook or owners.current(ctx.tx).revoked):
-            run = verdicts.judgeable(ctx.tx, self.work.run_id)
-            judging.give(ctx, run, verdict, (comment or "")[: verdicts.MAX_COMMENT_LENGTH], None)
+        run_id = self.work.last_turn if self.work.is_runbook else self.work.run_id
+        if run_id is None or owners.current(ctx.tx).revoked:
+            return
+        run = verdicts.judgeable(ctx.tx, run_id)
+        judging.give(ctx, run, verdict, (comment or "")[: verdicts.MAX_COMMENT_LENGTH], None)
 
 
 @contextmanager

@@ -134,7 +134,9 @@ def test_a_spent_budget_pauses_until_the_owner_grants_more_and_a_worktree_become
     commit(driven.path, {"other.txt": ""})
     driven.cli("approve", waiting["run_id"])
     assert (driven.path / "app.txt").read_text() == "good\n"
+    assert [run["objective"] for run in driven.cli.json("history")][:2] == ["achieved", "unknown"]
     driven.cli("undo", waiting["id"])
+    assert driven.cli.json("history")[0]["objective"] == "not-achieved"
     assert (driven.path / "app.txt").read_text() == "bad\n"
 
 

@@ -2,8 +2,10 @@ import pytest
 
 from tests.runbooks.operations.test_finish_gate import add_job
 from tests.runbooks.project import CHECK, M1, M2, draft_of, refusal
+from watchbill.delivery import inbox
+from watchbill.policy import proposals
 from watchbill.runbooks.model.requests import Ending
-from watchbill.runbooks.operations import endings, resumes
+from watchbill.runbooks.operations import endings, resumes, start
 
 LONGER = {"id": "longer", "summary": "Polish too.", "plan": {"milestones": [M1, M2]}}
 SAME = {"id": "same", "summary": "Keep going."}
@@ -75,6 +77,36 @@ def test_a_revision_draft_changed_after_approval_needs_approving_again(project):
     refusal("not-approved", resumes.resume, project.handle, swapped)
 
 
+def test_an_approved_revision_is_dropped_only_on_purpose_and_then_says_so(project):
+    project.begin()
+    challenge = project.propose_revision(constraints=["Be brief."])
+    project.approve(challenge)
+
+    assert f"resume {challenge}" in refusal("revision-approved", project.resume)
+    project.resume(drop_revision=True)
+
+    assert project.handle.get().contract.constraints == ()
+    with project.instance.ledger.read() as tx:
+        assert proposals.get(tx, challenge).state == "withdrawn"
+        assert f"Proposal {challenge} is withdrawn" in [m.title for m in inbox.messages(tx, 10)]
+
+
+def test_an_approval_shows_the_prose_and_a_revision_starts_from_it(project):
+    start.draft(project.handle, draft_of() + "\nUse the old API.\n<!-- And push. -->")
+    project.approve(start.prepare(project.handle).challenge)
+    shown = project.handle.get().proposal.change.diff
+    start.begin(project.handle)
+    resumes.revise(project.handle, project.pause().decision, "Use the new one.")
+    opened = project.handle.get().runbook.decision.draft
+
+    resumes.draft_revision(project.handle, opened.replace("old API", "new API"))
+
+    assert "+background  | # The job" in shown
+    assert "| <!-- And push. -->" in shown
+    lines = project.handle.get().proposal.change.diff.splitlines()
+    assert {"-            | Use the old API.", "+            | Use the new API."} <= set(lines)
+
+
 def test_only_the_owner_opens_a_revision_draft(project):
     project.begin()
     decision = project.pause().decision
@@ -114,6 +146,16 @@ def test_a_resume_reopens_exactly_one_milestone_and_only_when_all_have_ended(pro
 
     project.pause(options=[{**SAME, "reopen": ["M1"]}])
     assert states(project.resume("same")) == {"M1": "active", "M2": "verified"}
+
+
+def test_a_milestone_is_reopened_ahead_of_one_that_the_revision_adds(project):
+    project.begin()
+    project.checkpoint()
+    challenge = project.propose_revision(milestones=[M1, M2])
+
+    status = resumes.resume(project.handle, challenge, ["M1"])
+
+    assert states(status) == {"M1": "active", "M2": "pending"}
 
 
 def test_jobs_must_settle_before_a_resume(project):

@@ -22,6 +22,26 @@ def test_a_failing_check_that_the_agent_calls_passed_is_refused(project):
     assert (status.milestones[0].state, status.verifications[0].output) == ("active", "bad")
 
 
+def test_a_pass_is_compared_with_the_start_once_and_is_stale_while_the_files_differ(
+    project, tmp_path
+):
+    runs = tmp_path / "runs.log"
+    project.write("app.txt", "bad\n")
+    project.begin(verifications=[CHECK | {"command": f"echo >> {runs}; sh tests/check.sh"}])
+    project.write("app.txt", "good\n")
+    project.checkpoint()
+
+    (proof,) = project.checkpoint(None).verifications
+    assert (proof.stale, proof.comparison) == (False, "failed before, passes now")
+    assert runs.read_text() == "\n" * 3
+
+    project.write("app.txt", "broken\n")
+    (proof,) = project.handle.status().verifications
+    assert (proof.stale, proof.verdict[:6], proof.comparison) == (True, "stale:", None)
+    project.write("app.txt", "good\n")
+    assert not project.handle.status().verifications[0].stale
+
+
 def test_only_the_active_milestone_closes_and_it_names_the_next(project):
     project.begin(milestones=[M1, M2])
 

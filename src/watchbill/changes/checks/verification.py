@@ -24,7 +24,7 @@ class Outcome(Record):
     timed_out: bool = False
 
 
-_PASSED = {
+PASSED_AFTER = {
     None: "passed",
     Before.FAILED: "failed before, passes now",
     Before.PASSED: "passed before as well",
@@ -71,5 +71,5 @@ class Verification(Outcome):
         if self.check_changed:
             return f"unverified: the agent changed {some(self.uncopied)}, which the check may load"
         if self.verified:
-            return _PASSED[self.before]
+            return PASSED_AFTER[self.before]
         return f"{_FAILED.get(self.before, 'failed')}: exit {self.exit_code}"

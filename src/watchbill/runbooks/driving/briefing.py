@@ -23,8 +23,7 @@ around it, {checkout}, is the owner's checkout: change nothing else in it."""
 
 
 def for_work(details: RunbookDetails, instructions: str, last_turn: str) -> str:
-    written = [each.terms.draft for each in details.revisions if each.terms.draft]
-    prose = drafts.prose_of(written[-1]) if written else ""
+    prose = details.background
     parts = [
         *(["The owner approved this background with the contract:", prose] if prose else []),
         f"The contract that the owner approved, {details.revision.name}:",

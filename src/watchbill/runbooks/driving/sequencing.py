@@ -143,6 +143,7 @@ def _settle(handle: RunbookHandle, details: RunbookDetails, run: Run | None) -> 
         pause = after_turn.pause_after(drive, run) if is_working and drive.is_on else None
     else:
         drive = drive.but(not_before=now + after_turn.AFTER_A_SKIP)
+    drive = drive.but(last_turn=run.run_id if run else None)
     paused = pauses.prepare(handle, details, pause) if pause else None
     if drive.attended_until:
         drive = drive.but(attended_until=(drive.not_before or now) + config.scheduler.task_lease)
@@ -151,9 +152,7 @@ def _settle(handle: RunbookHandle, details: RunbookDetails, run: Run | None) -> 
             pauses.put(tx, handle, details, paused, ACTOR)
             drive = drive.but(idle=0, not_before=None, asking_for_more=paused.decision.id)
         elif runbook.awaits_draft and drive.drafted_at == runbook.generation:
-            why = f"`watchbill history {drive.automation_id}` shows why."
-            choices = messages.briefing(runbook, driven=True)
-            text = f"The agent drafted no revision. {why}\n{choices}"
+            text = f"{messages.no_draft(drive)}\n{messages.briefing(runbook, driven=True)}"
             notices.post(tx, config, details, runbook, Event.AWAITING_INSTRUCTION, text)
         store.save_drive(tx, handle.key, drive.but(turn=None))
     handle.publish()

@@ -103,6 +103,7 @@ def offer(tx: Tx, handle: RunbookHandle, details: RunbookDetails, closed: Closed
         unverified=None if is_complete else f"the runbook ended {runbook.state}",
         cost=sum((turn.usage for turn in turns if turn.usage), Usage()).cost,
         is_runbook=True,
+        last_turn=next((turn.run_id for turn in turns), None),
     )
     store.add(tx, work, WorkState.WAITING)
     if is_complete:

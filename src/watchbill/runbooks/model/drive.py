@@ -32,6 +32,8 @@ class Drive(Record):
     is_on: bool = True
     turn: str | None = None
     """The run that was last queued, until what came of it has been dealt with."""
+    last_turn: str | None = None
+    """The run that ended last."""
     turns: int = 0
     """How many have reached the model."""
     mark: str | None = None

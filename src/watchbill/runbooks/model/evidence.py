@@ -11,6 +11,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from watchbill.base.records import Record
+from watchbill.changes.checks.verification import Before
 from watchbill.runbooks.model.revisions import Revision
 
 
@@ -36,6 +37,8 @@ class Evidence(Record):
     output: str
     check_files: tuple[str, ...] = ()
     """Those that the agent changed. It passed with them as they were approved, too."""
+    before: Before | None = None
+    """For a check that passed: how it did on the files that the owner approved."""
     seconds: float = 0
     fingerprint: Fingerprint
     at: datetime

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from watchbill.base.phrases import some
 from watchbill.base.prefixes import starts
+from watchbill.runbooks.model.drive import Drive
 from watchbill.runbooks.model.evidence import Evidence
 from watchbill.runbooks.model.requests import NO_OPTION
 from watchbill.runbooks.model.runbook import Decision, FileChanges, Job, Resolution, Runbook
@@ -91,6 +92,11 @@ def briefing(runbook: Runbook, *, driven: bool = False) -> str:
         option = "OPTION" if decision.options else NO_OPTION
         lines.append(f"Or, in a terminal: watchbill runbook resume {decision.id}:{option}")
     return "\n".join(lines)
+
+
+def no_draft(drive: Drive) -> str:
+    where = f"result {drive.last_turn[:8]}" if drive.last_turn else f"history {drive.automation_id}"
+    return f"The agent drafted no revision. `watchbill {where}` shows why."
 
 
 def _effects(decision: Decision) -> list[tuple[str, str]]:

@@ -8,6 +8,7 @@ from watchbill.base.digests import derive_id
 from watchbill.base.records import Record
 from watchbill.policy.proposals import Proposal
 from watchbill.runbooks.guard.calls import STOPPED_BY_HOST
+from watchbill.runbooks.model import drafts
 from watchbill.runbooks.model.contract import Contract
 from watchbill.runbooks.model.drive import Drive
 from watchbill.runbooks.model.evidence import Evidence, Proofs
@@ -164,6 +165,12 @@ class RunbookDetails:
     @property
     def contract(self) -> Contract:
         return self.revision.contract
+
+    @property
+    def background(self) -> str:
+        """The prose of the last draft that was approved. A driven agent is given it."""
+        written = [each.terms.draft for each in self.revisions if each.terms.draft]
+        return drafts.prose_of(written[-1]) if written else ""
 
     @cached_property
     def latest(self) -> dict[str, Evidence]:

@@ -1,7 +1,11 @@
 """Where a runbook stands, and what comes next. Every operation answers with this."""
 
+from collections.abc import Collection
+from enum import StrEnum
+
 from watchbill.base.phrases import some
 from watchbill.base.records import Record
+from watchbill.changes.checks.verification import PASSED_AFTER
 from watchbill.policy.proposals import ProposalState
 from watchbill.runbooks.folder import DRAFT, REVISION_DRAFT, inside
 from watchbill.runbooks.model import messages
@@ -22,7 +26,11 @@ class ProofStatus(Record):
     required: bool
     passed: bool | None
     """None when no evidence counts under the active revision."""
+    stale: bool
+    """It passed on files that have changed since, or that cannot be read now."""
     verdict: str
+    comparison: str | None
+    """Such as "failed before, passes now"."""
     output: str | None
     """What a check printed, if it failed."""
 
@@ -33,6 +41,27 @@ class OptionStatus(Record):
     recommended: bool
 
 
+class DraftState(StrEnum):
+    WANTED = "wanted"
+    """The agent in the owner's own conversation has yet to write it."""
+    DRAFTING = "drafting"
+    FAILED = "failed"
+    PENDING = "pending"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    LAPSED = "lapsed"
+
+
+class DraftStatus(Record):
+    """What has become of the owner's request for a revision."""
+
+    state: DraftState
+    reason: str | None
+    """Why it was rejected, or lapsed."""
+    turn: str | None
+    """The run that drafts it, or was to."""
+
+
 class DriveStatus(Record):
     is_on: bool
     preset: str
@@ -40,6 +69,7 @@ class DriveStatus(Record):
     turns: int
     turn: str | None
     """The run that is waiting or under way."""
+    last_turn: str | None
     worktree: str | None
     branch: str | None
 
@@ -54,6 +84,7 @@ class Status(Record):
     challenge: str | None
     decision: str | None
     options: tuple[OptionStatus, ...]
+    revision_draft: DraftStatus | None
     resolution: Resolution | None
     """The owner's answer, from the resume until the next report."""
     milestones: tuple[MilestoneStatus, ...]
@@ -69,7 +100,10 @@ class Status(Record):
 
 
 def describe(
-    details: RunbookDetails, repaired: tuple[str, ...] = (), notice: str | None = None
+    details: RunbookDetails,
+    repaired: tuple[str, ...] = (),
+    notice: str | None = None,
+    stale: Collection[str] = (),
 ) -> Status:
     runbook, begun = details.runbook, bool(details.revisions)
     folder = inside(runbook.run_id)
@@ -85,9 +119,10 @@ def describe(
         challenge=runbook.challenge,
         decision=runbook.decision.id if runbook.decision else None,
         options=_options(runbook.decision) if runbook.decision else (),
+        revision_draft=_draft(details),
         resolution=runbook.resolution if newest and newest.endswith("-resolution.md") else None,
         milestones=_milestones(details) if begun else (),
-        verifications=tuple(_proof(details, each) for each in proofs),
+        verifications=tuple(_proof(details, each, each.id in stale) for each in proofs),
         jobs=() if runbook.state in ENDED else tuple(map(str, details.jobs)),
         drive=_drive(details),
         report=str(folder / "reports" / newest) if newest else None,
@@ -139,7 +174,7 @@ def _before_start(details: RunbookDetails) -> str:
 
 
 def _while_paused(details: RunbookDetails, decision: Decision) -> str:
-    runbook, proposal = details.runbook, details.proposal
+    runbook, proposal, draft = details.runbook, details.proposal, _draft(details)
     parts = []
     if details.jobs:
         parts.append(f"{messages.still_running(details.jobs)} Stop that work first.")
@@ -148,7 +183,14 @@ def _while_paused(details: RunbookDetails, decision: Decision) -> str:
             f"The owner approved {proposal.id}. To go on, they run `watchbill runbook resume"
             f" {proposal.id}`, or send this as a whole message: RUNBOOK RESUME {proposal.id}"
         )
-    elif decision.idea and not (proposal and proposal.state is ProposalState.PENDING):
+    elif draft and draft.state is not DraftState.DRAFTING and details.drive and details.is_driven:
+        if draft.state is DraftState.FAILED:
+            parts.append(messages.no_draft(details.drive))
+        elif draft.state is not DraftState.PENDING:
+            parts.append(f"{_ended(details)} No other draft is coming unless the owner asks.")
+            runbook = runbook.but(challenge=None)
+        parts.append(messages.briefing(runbook, driven=True))
+    elif draft and draft.state is not DraftState.PENDING:
         parts += [_ended(details)] if proposal else []
         parts.append(
             f"The owner asks for a revision: {decision.idea}\nThe agent reads"
@@ -158,6 +200,29 @@ def _while_paused(details: RunbookDetails, decision: Decision) -> str:
     else:
         parts.append(messages.briefing(runbook, driven=details.is_driven))
     return "\n".join(parts)
+
+
+_DRAFT_STATES = {
+    ProposalState.PENDING: DraftState.PENDING,
+    ProposalState.APPROVED: DraftState.APPROVED,
+    ProposalState.REJECTED: DraftState.REJECTED,
+}
+
+
+def _draft(details: RunbookDetails) -> DraftStatus | None:
+    runbook, proposal, drive = details.runbook, details.proposal, details.drive
+    if runbook.decision is None or runbook.decision.idea is None:
+        return None
+    turn = (drive.turn or drive.last_turn) if drive and drive.drafted_at is not None else None
+    if proposal:
+        state = _DRAFT_STATES.get(proposal.state, DraftState.LAPSED)
+    elif drive is None or not drive.is_on:
+        state, turn = DraftState.WANTED, None
+    elif drive.drafted_at != runbook.generation:
+        state, turn = DraftState.DRAFTING, None
+    else:
+        state = DraftState.DRAFTING if drive.turn else DraftState.FAILED
+    return DraftStatus(state=state, reason=proposal.reason if proposal else None, turn=turn)
 
 
 def _ended(details: RunbookDetails) -> str:
@@ -176,6 +241,7 @@ def _drive(details: RunbookDetails) -> DriveStatus | None:
         automation_id=drive.automation_id,
         turns=drive.turns,
         turn=drive.turn,
+        last_turn=drive.last_turn,
         worktree=runbook.site if runbook.worktree and not drive.branch else None,
         branch=drive.branch,
     )
@@ -207,13 +273,17 @@ def _proofs_required(details: RunbookDetails) -> list[ProofStatus]:
     return [_proof(details, each) for each in details.contract.required_proofs]
 
 
-def _proof(details: RunbookDetails, proof: Verification) -> ProofStatus:
+def _proof(details: RunbookDetails, proof: Verification, stale: bool = False) -> ProofStatus:
     evidence = details.latest.get(proof.id)
     missing = "not run" if proof.command else "awaits the agent's statement"
+    verdict = evidence.verdict if evidence else missing
+    before = evidence.before if evidence and not stale else None
     return ProofStatus(
         id=proof.id,
         required=proof in details.contract.required_proofs,
         passed=evidence.passed if evidence else None,
-        verdict=evidence.verdict if evidence else missing,
+        stale=stale,
+        verdict="stale: it passed before the files last changed" if stale else verdict,
+        comparison=PASSED_AFTER[before] if before else None,
         output=evidence.output if evidence and not evidence.passed else None,
     )

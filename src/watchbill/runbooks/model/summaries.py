@@ -5,16 +5,19 @@ from difflib import unified_diff
 from watchbill.base.durations import format_duration
 from watchbill.base.phrases import count
 from watchbill.runbooks.folder import DRAFT, REVISION_DRAFT, inside
-from watchbill.runbooks.model import protection
+from watchbill.runbooks.model import drafts, protection
 from watchbill.runbooks.model.contract import MAX_TEXT, Verification
 from watchbill.runbooks.model.messages import one_line
 from watchbill.runbooks.model.revisions import Terms
 
 
-def for_approval(before: Terms | None, terms: Terms, sha256: str) -> str:
-    """The whole terms as a diff, in which a first draft is all new."""
-    new = _lines(terms)
-    old = _lines(before) if before else []
+def for_approval(before: Terms | None, terms: Terms, sha256: str, background: str) -> str:
+    """The whole terms as a diff, in which a first draft is all new.
+
+    `background` is the prose that is in force, which the draft's would replace.
+    """
+    new = _lines(terms) + _prose_lines(drafts.prose_of(terms.draft) if terms.draft else "")
+    old = _lines(before) + _prose_lines(background) if before else []
     lines = list(unified_diff(old, new, lineterm="", n=len(old) + len(new)))[3:]
     draft = inside(terms.contract.run_id) / (REVISION_DRAFT if before else DRAFT)
     source = [f" {'draft':<14}{draft}", f" {'  sha256':<14}{sha256}"]
@@ -58,6 +61,12 @@ def _lines(terms: Terms) -> list[str]:
     return [*lines, f"{'notices':<14}{'on' if contract.notification_enabled else 'off'}"]
 
 
+def _prose_lines(prose: str) -> list[str]:
+    """As it was typed, since rendering would hide a comment or a link's address."""
+    lines = enumerate(prose.split("\n") if prose else ())
+    return [f"{'' if number else 'background':<12}| {line}".rstrip() for number, line in lines]
+
+
 def _check_lines(check: Verification, terms: Terms) -> list[str]:
     need = "required" if check in terms.contract.required_proofs else "optional"
     rows = [("verification", f"{check.id}: {one_line(check.description, MAX_TEXT)} ({need})")]
@@ -67,11 +76,11 @@ def _check_lines(check: Verification, terms: Terms) -> list[str]:
         # A command is shown exactly, since a line break in it starts another command.
         rows += [("  runs", line) for line in check.command.split("\n")]
         files = count(len(protection.covered(check.protect, terms.protected)), "file")
-        patterns = one_line(", ".join(check.protect), MAX_TEXT)
+        patterns = ", ".join(map(one_line, check.protect))
         usual = "its scripts, tests and runner settings"
         rows.append(("  protects", f"{patterns} ({files}), and {usual}" if patterns else usual))
     if check.inputs:
-        rows.append(("  reads", one_line(", ".join(check.inputs), MAX_TEXT)))
+        rows.append(("  reads", ", ".join(map(one_line, check.inputs))))
     if check.timeout:
         rows.append(("  deadline", format_duration(check.timeout)))
     return [f"{label:<14}{text}" for label, text in rows]

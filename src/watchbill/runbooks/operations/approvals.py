@@ -51,7 +51,7 @@ def ask(tx: Tx, config: Config, details: RunbookDetails, runbook: Runbook, offer
         workspace=runbook.workspace,
         preset="default",
         summary=_summary(before, offer.terms),
-        diff=summaries.for_approval(before, offer.terms, offer.sha256),
+        diff=summaries.for_approval(before, offer.terms, offer.sha256, details.background),
         payload=offer.model_dump(mode="json"),
     )
     prefix = REVISION_PREFIX if before else START_PREFIX
@@ -64,7 +64,7 @@ def withdraw(
     tx: Tx, config: Config, runbook: Runbook, reason: str, actor: str = audit.OWNER
 ) -> None:
     if runbook.challenge:
-        announce(tx, config, proposals.withdraw(tx, runbook.challenge, actor, reason))
+        announce(tx, config, proposals.withdraw_unused(tx, runbook.challenge, actor, reason))
 
 
 def approve(tx: Tx, config: Config, challenge: str) -> Proposal:
@@ -98,6 +98,11 @@ def require_unchanged(folder: Folder, offer: Offer) -> None:
         raise Refused(
             "draft-changed", message, "Prepare it again, and have the owner approve that."
         )
+
+
+def runbook_of(change: Change) -> str | None:
+    """The key of the runbook whose contract this is."""
+    return key_of(change.workspace, change.target) if change.kind in APPLIERS else None
 
 
 def _is_live(tx: Tx, proposal: Proposal | None) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from watchbill.base import git
+from watchbill.base.credentials import scrub
 from watchbill.base.errors import Refused
 from watchbill.base.phrases import some
 from watchbill.changes.checks import patterns
@@ -27,6 +28,8 @@ from watchbill.runbooks.model.states import State
 from watchbill.runbooks.operations import pauses
 from watchbill.runbooks.operations.handle import RunbookHandle
 from watchbill.runbooks.operations.lease import Lease
+
+MAX_DIFF_CHARACTERS = 400_000
 
 
 def worktree_of(runbook: Runbook) -> Worktree | None:
@@ -83,7 +86,8 @@ def require_unaltered(
         named = dict.fromkeys(altered, "")
         voided = some([c.id for c in checks if protection.covered(c.protect, named)])
         reason = f"Protected files were changed or deleted, which voids {voided}"
-        _pause(held, details, present, f"{reason}: {some(altered, 50)}.", altered)
+        diff = "".join(_as_it_is(held.handle.site, path, present) for path in altered)
+        _pause(held, details, present, f"{reason}: {some(altered, 50)}.", altered, diff)
 
 
 def put_to_owner(
@@ -91,6 +95,7 @@ def put_to_owner(
     details: RunbookDetails,
     check: Verification,
     found: Found,
+    base: Tree,
     accepted: Tree,
     present: Snapshot,
 ) -> NoReturn:
@@ -98,7 +103,32 @@ def put_to_owner(
     files = some(found.check_files, 50)
     reason = f"{check.id} passes only with the agent's changes to its check files: {files}."
     altered = protection.altered([check], details.revision.terms.protected, present.files)
-    _pause(held, details, present, reason, altered, storable(found.check_diff), accepted.commit)
+    _pause(held, details, present, reason, altered, accepted.diff_since(base), accepted.commit)
+
+
+def _as_it_is(site: Path, name: str, present: Snapshot) -> str:
+    """In the form of a diff, a file of which only the approved digest was kept."""
+    path = site / name
+    if name not in present.files:
+        return f"--- a/{name}\n+++ /dev/null\n"
+    try:
+        if path.is_symlink():
+            text = f"A link to {path.readlink()}"
+        else:
+            with path.open(errors="replace") as file:
+                text = file.read(MAX_DIFF_CHARACTERS)
+    except OSError as error:
+        text = f"It cannot be read: {error.strerror}."
+    lines = "".join(f"+{line}\n" for line in text.splitlines())
+    return f"--- a/{name} (no copy was kept, so this is all of it now)\n+++ b/{name}\n{lines}"
+
+
+def _shown(handle: RunbookHandle, diff: str) -> str:
+    diff = scrub(handle.instance.secrets().redact(storable(diff)))
+    if len(diff) <= MAX_DIFF_CHARACTERS:
+        return diff
+    rest = "[Cut short. Accepting covers the rest too, so read the files in the workspace first.]"
+    return f"{diff[:MAX_DIFF_CHARACTERS]}\n{rest}"
 
 
 def _pause(
@@ -107,7 +137,7 @@ def _pause(
     present: Snapshot,
     reason: str,
     altered: list[str],
-    diff: str | None = None,
+    diff: str,
     new_base: str | None = None,
 ) -> NoReturn:
     handle, terms = held.handle, details.revision.terms.but(draft=None)
@@ -125,7 +155,7 @@ def _pause(
     decision = Decision(
         id=pauses.new_id(),
         reason=reason,
-        diff=diff,
+        diff=_shown(handle, diff),
         question="Do you accept those files as they are now?",
         options=(accept, restore),
         subject=handle.files.keep(present),
@@ -133,6 +163,6 @@ def _pause(
     with held.commit() as tx:
         paused = held.runbook.but(state=State.AWAITING_INSTRUCTION, decision=decision)
         notice = pauses.put(tx, handle, details, paused)
-    status = handle.publish(notice)
+    status = handle.publish(notice, present)
     remedy = "\n".join(filter(None, [status.next, status.notice]))
     raise Refused("protected-changed", "The owner must decide on changed check files.", remedy)

@@ -47,10 +47,10 @@ def checkpoint(
         else:
             notice = _close(held, details, request, evidence, after)
     if failed:
-        handle.publish()
+        handle.publish(seen=after)
         message = "\n".join(messages.failure(each) for each in failed)
         raise Refused("check-failed", message, "Fix the work, and make the checkpoint again.")
-    return handle.publish(notice)
+    return handle.publish(notice, after)
 
 
 def _require_order(details: RunbookDetails, request: Checkpoint) -> None:

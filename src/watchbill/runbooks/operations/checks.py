@@ -10,6 +10,7 @@ from watchbill.base.durations import format_duration
 from watchbill.base.errors import Refused
 from watchbill.base.failures import Failed
 from watchbill.base.processes import child_environment
+from watchbill.changes.checks.verification import Before
 from watchbill.changes.checks.verification import Verification as Found
 from watchbill.changes.checks.verifier import Verifier, patience
 from watchbill.changes.project import Project
@@ -68,6 +69,7 @@ def run(lease: Lease, details: RunbookDetails, check: Verification, before: Snap
         exit_code=None if found.timed_out else found.exit_code,
         output=_bounded(found.output + remark),
         check_files=found.check_files if found.verified else (),
+        before=found.before,
         seconds=round(clock.monotonic() - started, 2),
         fingerprint=taken,
         at=clock.now(),
@@ -90,15 +92,28 @@ def _verify(
         work = verifier.snapshots.take()
     started = time.monotonic()
     found = asyncio.run(lease.guard(verifier.verify(base, work)))
-    if found.verified and details.drive:
+    if found.verified and (known := _known_before(details, check, found)):
+        found = found.but(before=known)
+    elif found.verified:
         comparing = verifier.compare(
             found, base, work, patience(time.monotonic() - started, seconds)
         )
         found = asyncio.run(lease.guard(comparing))
     if found.check_changed:
         accepted = verifier.with_new_check_files(base, work)
-        check_files.put_to_owner(lease, details, check, found, accepted, before)
+        check_files.put_to_owner(lease, details, check, found, base, accepted, before)
     return found
+
+
+def _known_before(details: RunbookDetails, check: Verification, found: Found) -> Before | None:
+    """A revision has one base, so that is checked once, unless new tests could make it fail."""
+    for each in reversed(details.proofs.evidence):
+        if (each.verification, each.revision) == (check.id, details.revision.number):
+            if each.before in (Before.FAILED, Before.UNFINISHED):
+                return each.before
+            if each.before is Before.PASSED and not found.check_files:
+                return each.before
+    return None
 
 
 def _verifier(

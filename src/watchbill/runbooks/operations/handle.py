@@ -23,7 +23,7 @@ from watchbill.ledger import Tx
 from watchbill.ledger.schema import storable
 from watchbill.runbooks import store
 from watchbill.runbooks.files import projections
-from watchbill.runbooks.files.workspace import Workspace
+from watchbill.runbooks.files.workspace import Snapshot, Workspace
 from watchbill.runbooks.folder import Folder
 from watchbill.runbooks.guard import marks
 from watchbill.runbooks.model.runbook import Runbook, RunbookDetails, key_of
@@ -148,8 +148,11 @@ class RunbookHandle:
         self.read()
         return self.publish()
 
-    def publish(self, notice: Notice | None = None) -> Status:
-        """End a call: write the files, send what is due, and say where the runbook stands."""
+    def publish(self, notice: Notice | None = None, seen: Snapshot | None = None) -> Status:
+        """End a call: write the files, send what is due, and say where the runbook stands.
+
+        `seen` is the workspace, if the call has just digested it.
+        """
         details = self.get()
         with suppress(Refused):  # What was committed stands, and the next call will refuse.
             projections.repair(self.folder, details)
@@ -157,7 +160,28 @@ class RunbookHandle:
             notices.send(self.instance, notice)
         repaired = tuple(self.repaired)
         self.repaired.clear()
-        return describe(details, repaired, notice.handed_over if notice else None)
+        return describe(
+            details, repaired, notice.handed_over if notice else None, self.stale(details, seen)
+        )
+
+    def stale(self, details: RunbookDetails, seen: Snapshot | None = None) -> set[str]:
+        """The verifications that passed on other files than are there now.
+
+        The environment is left to the Finish Gate, since this process may not be the agent's.
+        """
+        passed = {id_: each.fingerprint for id_, each in details.latest.items() if each.passed}
+        if not passed or details.runbook.state in ENDED:
+            return set()
+        files, proofs = self.files, details.contract.proofs
+        try:
+            subject = (seen or files.snapshot()).digest
+            return {
+                id_
+                for id_, then in passed.items()
+                if (then.subject, then.inputs) != (subject, files.inputs(proofs[id_].inputs))
+            }
+        except Refused:
+            return set(passed)
 
 
 def _abandoned(details: RunbookDetails) -> bool:

@@ -1,5 +1,6 @@
-"""Runbooks for an owner who is in none of their workspaces. Reading here touches no file."""
+"""Runbooks for an owner who is in none of their workspaces."""
 
+from collections.abc import Collection
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -15,7 +16,7 @@ from watchbill.runbooks.model import messages, status, summaries
 from watchbill.runbooks.model.evidence import Evidence
 from watchbill.runbooks.model.revisions import Revision, RevisionKind
 from watchbill.runbooks.model.runbook import Report, RunbookDetails
-from watchbill.runbooks.model.states import State
+from watchbill.runbooks.model.states import ENDED, State
 from watchbill.runbooks.model.status import Status
 from watchbill.runbooks.operations.handle import RunbookHandle
 from watchbill.runbooks.tables import runbooks
@@ -55,6 +56,10 @@ class Amendment(Record):
 
 class Overview(Status):
     key: str
+    background: str
+    """The approved draft's prose, in Markdown."""
+    held_conversations: int
+    """Those that can change nothing until the owner releases them."""
     desired_effect: str | None
     challenge_state: ProposalState | None
     question: Question | None
@@ -90,20 +95,36 @@ def count_asking(tx: Tx) -> int:
 
 
 def asking(tx: Tx) -> list[Overview]:
-    """Those that are paused for a decision, the longest waiting first."""
+    """Those that are paused for a decision, the longest waiting first.
+
+    Their files are not read, so only `show` says which evidence is stale.
+    """
     paused = tx.rows(sa.select(runbooks.c.id, runbooks.c.changed_at).where(_ASKING))
-    return [show(tx, row.id) for row in sorted(paused, key=lambda row: row.changed_at)]
+    oldest_first = sorted(paused, key=lambda row: row.changed_at)
+    return [_overview(_details(tx, row.id), stale=()) for row in oldest_first]
 
 
-def show(tx: Tx, key: str) -> Overview:
+def show(instance: Instance, key: str) -> Overview:
+    with instance.ledger.read() as tx:
+        details = _details(tx, key)
+    return _overview(details, RunbookHandle.of(instance, details.runbook).stale(details))
+
+
+def _details(tx: Tx, key: str) -> RunbookDetails:
     details = store.details(tx, storable(key))
     if details is None:
         raise _not_found(key)
+    return details
+
+
+def _overview(details: RunbookDetails, stale: Collection[str]) -> Overview:
     contract = details.contract if details.revisions else None
     parents = [None, *details.revisions]
     return Overview(
-        **dict(status.describe(details)),
-        key=key,
+        **dict(status.describe(details, stale=stale)),
+        key=details.runbook.key,
+        background=details.background,
+        held_conversations=details.conversations if details.runbook.state in ENDED else 0,
         desired_effect=contract.desired_effect if contract else None,
         challenge_state=details.proposal.state if details.proposal else None,
         question=_question(details),

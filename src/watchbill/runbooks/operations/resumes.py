@@ -6,7 +6,8 @@ from watchbill.base import unattended
 from watchbill.base.errors import BadInput, Refused, suggest
 from watchbill.base.userfiles import Source
 from watchbill.ledger import Tx
-from watchbill.policy import audit
+from watchbill.policy import audit, proposals
+from watchbill.policy.proposals import ProposalState
 from watchbill.runbooks import store
 from watchbill.runbooks.files import reports
 from watchbill.runbooks.folder import REVISION_DRAFT
@@ -21,15 +22,21 @@ from watchbill.runbooks.operations.approvals import Offer
 from watchbill.runbooks.operations.handle import RunbookHandle
 
 
-def resume(handle: RunbookHandle, answer: str, reopen: Sequence[str] = ()) -> Status:
-    """Take `D-...:OPTION` or `R-...`: record the resolution, add the revision, and go on."""
+def resume(
+    handle: RunbookHandle, answer: str, reopen: Sequence[str] = (), *, drop_revision: bool = False
+) -> Status:
+    """Take `D-...:OPTION` or `R-...`: record the resolution, add the revision, and go on.
+
+    An option replaces a revision that the owner has approved only with `drop_revision`.
+    """
     unattended.require_owner("resume a runbook")
     details = handle.read(*PAUSED)
     if details.jobs:
         remedy = messages.how_jobs_settle(handle.run_id)
         raise Refused("jobs-running", messages.still_running(details.jobs), remedy)
     decision = _decision(details)
-    changes = handle.files.changes(decision.subject, handle.files.snapshot())
+    present = handle.files.snapshot()
+    changes = handle.files.changes(decision.subject, present)
     with handle.change(details.runbook) as tx:
         if answer.strip().upper().startswith(f"{approvals.REVISION_PREFIX}-"):
             option = _revised(tx, handle, details, answer)
@@ -37,6 +44,8 @@ def resume(handle: RunbookHandle, answer: str, reopen: Sequence[str] = ()) -> St
         else:
             option = _chosen(details, answer)
             authority = f"{decision.id}:{option.id}"
+            if not drop_revision:
+                _require_none_approved(tx, details.runbook, authority)
             approvals.withdraw(tx, handle.config, details.runbook, "An option was chosen instead.")
         revision = Revision(
             number=details.revision.number + 1,
@@ -47,7 +56,9 @@ def resume(handle: RunbookHandle, answer: str, reopen: Sequence[str] = ()) -> St
             made_at=tx.now,
         )
         replanned = _replanned(details, revision)
-        reopened = _to_reopen(replanned, reopen or option.reopen, insist=bool(reopen))
+        reopened = _asked_to_reopen(details, revision, replanned, reopen) or _reopened(
+            replanned, option
+        )
         resolution = Resolution(
             decision=decision.id,
             choice=option.id,
@@ -69,7 +80,7 @@ def resume(handle: RunbookHandle, answer: str, reopen: Sequence[str] = ()) -> St
         store.record(tx, audit.OWNER, "resume", store.save(tx, handle.config, resumed), authority)
         store.add_revision(tx, handle.key, revision, events)
         store.add_report(tx, handle.key, reports.resolution(details, resolution, revision, events))
-    return handle.publish()
+    return handle.publish(seen=present)
 
 
 def take_up(handle: RunbookHandle) -> Status:
@@ -84,7 +95,8 @@ def revise(handle: RunbookHandle, decision_id: str, idea: str) -> Status:
     idea = handle.scrubbed(Source("the request").validate(Idea, {"idea": idea})).idea
     details = handle.read(*PAUSED)
     decision = _require_decision(details, decision_id)
-    prose = f"# Revision of {handle.run_id}\n\nSay here what changes, and why."
+    prompt = f"# Revision of {handle.run_id}\n\nSay here what changes, and why."
+    prose = f"{details.background.removesuffix(prompt).strip()}\n\n{prompt}".lstrip()
     text = decision.draft or drafts.around(drafts.as_json(details.contract), prose)
     opened = decision.but(idea=idea, draft=text)
     with handle.change(details.runbook) as tx:
@@ -144,6 +156,17 @@ def _chosen(details: RunbookDetails, answer: str) -> Option:
     )
 
 
+def _require_none_approved(tx: Tx, runbook: Runbook, answer: str) -> None:
+    challenge = runbook.challenge
+    if challenge and proposals.get(tx, challenge).state is ProposalState.APPROVED:
+        raise Refused(
+            "revision-approved",
+            f"You approved the revision {challenge}, and this answer would drop it.",
+            f"Go on with it: `watchbill runbook resume {challenge}`. Or go on without it:"
+            f" `watchbill runbook resume {answer} --drop-revision`.",
+        )
+
+
 def _revised(tx: Tx, handle: RunbookHandle, details: RunbookDetails, answer: str) -> Option:
     challenge, offer = details.runbook.challenge, approvals.offered(details.proposal)
     if challenge is None or offer is None or not messages.means(answer, challenge):
@@ -174,13 +197,23 @@ def _replanned(details: RunbookDetails, revision: Revision) -> Runbook:
     )
 
 
-def _to_reopen(runbook: Runbook, named: Sequence[str], *, insist: bool) -> str | None:
-    if runbook.active is None and len(named) == 1 and named[0] in runbook.verified:
+def _asked_to_reopen(
+    details: RunbookDetails, revision: Revision, replanned: Runbook, named: Sequence[str]
+) -> str | None:
+    """If all had ended at the pause, the owner's choice comes before any that the new plan adds."""
+    if not named:
+        return None
+    still_open = replanned.active if details.runbook.active else None
+    choices = [each.id for each in revision.contract.milestones]
+    if still_open is None and len(named) == 1 and named[0] in choices:
         return named[0]
-    if insist:
-        message = "A resume reopens exactly one verified milestone, and only when all have ended."
-        hint = (
-            f"{runbook.active} is open." if runbook.active else suggest(named[0], runbook.verified)
-        )
-        raise Refused("cannot-reopen", message, hint)
-    return None
+    message = "A resume reopens exactly one verified milestone, and only when all have ended."
+    hint = f"{still_open} is open." if still_open else suggest(named[0], choices)
+    raise Refused("cannot-reopen", message, hint)
+
+
+def _reopened(replanned: Runbook, option: Option) -> str | None:
+    """The agent's wish, which is passed over where it cannot be met."""
+    named = option.reopen
+    fits = replanned.active is None and len(named) == 1 and named[0] in replanned.verified
+    return named[0] if fits else None

@@ -17,6 +17,8 @@ class Answer(Body):
     answer: str
     """`D-...:OPTION`, `D-...:none`, or an approved revision `R-...`."""
     reopen: tuple[str, ...] = ()
+    drop_revision: bool = False
+    """Needed for an option, while there is an approved revision."""
 
 
 class Revising(Idea, Body):
@@ -29,13 +31,14 @@ def list_runbooks(read: Read, paging: Paging) -> Page[Listed]:
 
 
 @router.get("/runbooks/{key}")
-def show_runbook(read: Read, key: str) -> Overview:
-    return overview.show(read.tx, key)
+def show_runbook(parts: Parts, key: str) -> Overview:
+    return overview.show(parts.instance, key)
 
 
 @router.post("/runbooks/{key}/resume")
 def resume_runbook(parts: Parts, key: str, body: Answer) -> Status:
-    return resumes.resume(overview.handle(parts.instance, key), body.answer, body.reopen)
+    handle = overview.handle(parts.instance, key)
+    return resumes.resume(handle, body.answer, body.reopen, drop_revision=body.drop_revision)
 
 
 @router.post("/runbooks/{key}/revise")
@@ -46,3 +49,13 @@ def revise_runbook(parts: Parts, key: str, body: Revising) -> Status:
 @router.post("/runbooks/{key}/cancel")
 def cancel_runbook(parts: Parts, key: str, body: Ending | None = None) -> Status:
     return endings.cancel(overview.handle(parts.instance, key), body or Ending())
+
+
+@router.post("/runbooks/{key}/forget-jobs")
+def forget_jobs(parts: Parts, key: str) -> Status:
+    return endings.forget_jobs(overview.handle(parts.instance, key))
+
+
+@router.post("/runbooks/{key}/release")
+def release_conversations(parts: Parts, key: str) -> Status:
+    return endings.release(overview.handle(parts.instance, key))

@@ -24,14 +24,22 @@ def runbooks(read: Read, paging: Paging) -> Response:
 
 
 @router.get("/runbooks/{key}")
-def runbook(read: Read, key: str) -> Response:
-    found = overview.show(read.tx, key)
+def runbook(parts: Parts, read: Read, key: str) -> Response:
+    found = overview.show(parts.instance, key)
     return render(read, "runbook", runbook=found, has_ended=found.state in ENDED)
 
 
 @router.post("/runbooks/{key}/resume")
-def resume(parts: Parts, key: str, answer: Typed, reopen: Typed = "", back: Back = "/") -> Response:
-    resumes.resume(overview.handle(parts.instance, key), answer, reopen.split())
+def resume(
+    parts: Parts,
+    key: str,
+    answer: Typed,
+    reopen: Typed = "",
+    drop_revision: Annotated[bool, Form()] = False,
+    back: Back = "/",
+) -> Response:
+    handle = overview.handle(parts.instance, key)
+    resumes.resume(handle, answer, reopen.split(), drop_revision=drop_revision)
     return go_to(back, "answered")
 
 
@@ -46,3 +54,15 @@ def cancel(parts: Parts, key: str, reason: Typed = "", back: Back = "/") -> Resp
     ending = Source("the form").validate(Ending, {"reason": reason.strip() or None})
     endings.cancel(overview.handle(parts.instance, key), ending)
     return go_to(back, "ended")
+
+
+@router.post("/runbooks/{key}/forget-jobs")
+def forget_jobs(parts: Parts, key: str, back: Back = "/") -> Response:
+    endings.forget_jobs(overview.handle(parts.instance, key))
+    return go_to(back, "noted")
+
+
+@router.post("/runbooks/{key}/release")
+def release(parts: Parts, key: str, back: Back = "/") -> Response:
+    endings.release(overview.handle(parts.instance, key))
+    return go_to(back, "released")
