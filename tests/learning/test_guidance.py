@@ -203,3 +203,18 @@ def test_retiring_by_automation_says_why_that_names_no_single_rule(owner):
 
     assert "advice in 2 scopes" in owner.cli("guidance retire job", code=2).err
     assert owner.cli.json("guidance retire G-a")["state"] == "retired"
+
+
+@pytest.mark.parametrize("fate", ["deleted", "moved"])
+def test_advice_that_no_run_would_get_is_neither_offered_nor_approved(owner, tmp_path, fate):
+    owner.judge(*["not-achieved"] * 5)
+    filed = owner.cli.json("guidance advise job", "Name the host.")["id"]
+    (tmp_path / "elsewhere").mkdir()
+
+    owner.wb.delete("job") if fate == "deleted" else owner.apply(
+        agent(workspace=str(tmp_path / "elsewhere"))
+    )
+
+    assert owner.cli.json("guidance candidates") == []
+    assert owner.refusal("guidance advise job", "Be brief.") == "out-of-reach"
+    assert owner.wb.approve(filed).state == "conflicted"

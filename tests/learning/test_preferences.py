@@ -216,3 +216,18 @@ def test_a_preference_that_is_ready_says_what_it_waits_for(owner):
     assert "verbosity=concise waits for recovery's next run" in shown
     assert "coverage=problems-only waits for your approval" in shown
     assert "waits for the end of the pause" in owner.cli("preferences pause").out
+
+
+def test_rolling_back_one_value_leaves_the_others_of_its_key(owner):
+    owner.cli("preferences choose verbosity=concise")
+    for _ in range(2):
+        owner.cli("preferences feedback", owner.run(), "verbosity=detailed")
+    listed = owner.cli.json("preferences list")
+    assert [(each["support"], each["obstacle"]) for each in listed] == [
+        (1, None),
+        (2, "other-choice"),
+    ]
+
+    owner.cli("preferences rollback verbosity=detailed")
+
+    assert states(owner) == {"verbosity=concise": "active", "verbosity=detailed": "rolled-back"}

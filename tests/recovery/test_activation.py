@@ -275,10 +275,14 @@ def test_a_run_reports_in_plain_lines_what_it_did_and_which_folders_it_left_out(
     assert not [each for each in owner.wb.inbox() if "nothing to do" in each.text]
 
 
-def test_enable_says_so_when_a_job_keeps_bad_advice(owner):
-    enable(owner, retire_guidance=False)
+def test_enable_gives_an_existing_job_the_whole_catalog_unless_told_otherwise(owner):
+    kept = owner.cli("recovery enable --keep-guidance").out
+    assert "recovery enable main --retire-guidance" in kept
 
-    assert "recovery enable main --retire-guidance" in owner.cli("recovery enable").out
+    assert "retires advice that does not help" in owner.cli("recovery enable").out
+
+    (job,) = owner.cli.json("recovery status")["jobs"]
+    assert (job["state"], job["retire_guidance"], job["proven"]) == ("active", True, True)
 
 
 def test_running_it_while_it_is_off_gives_a_remedy_and_no_incident(owner):

@@ -173,7 +173,10 @@ def mark(
     support: Annotated[
         str, typer.Argument(help="supported, partly-supported, unsupported or not-reviewed.")
     ],
-    remark: Annotated[str, typer.Option("--note", help="Why, for the report's readers.")] = "",
+    remark: Annotated[
+        str | None,
+        typer.Option("--note", help="Why, for the report's readers. Default: as it was."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Say whether a finding's quotes support it. The report is written again with your mark."""

@@ -84,6 +84,7 @@ def _print_rule(rule: Rule) -> None:
     fields(
         [
             ("rule", f"{rule.id} for {rule.automation_id} is {rule.state}"),
+            ("not in use", rule.out_of_reach and f"Its automation {rule.out_of_reach.words}."),
             ("advice", rule.advice),
             ("before it", rule.baseline),
             ("with it", f"{rule.attributed}; sent in {count(rule.exposures, 'run')}"),

@@ -82,9 +82,12 @@ def explain(
 
 @commands.command()
 def rollback(
-    key: Key, workspace: Workspace = Path(), preset: Preset = "default", as_json: Json = False
+    key: Annotated[str, typer.Argument(metavar="KEY[=VALUE]", help="Such as verbosity.")],
+    workspace: Workspace = Path(),
+    preset: Preset = "default",
+    as_json: Json = False,
 ) -> None:
-    """Drop one key. Only new signals can bring it back."""
+    """Drop one value, or all of a key. Only new signals can bring it back."""
     with _in_scope("roll a preference back", workspace, preset) as (ctx, scope):
         profile = owner.roll_back(ctx.tx, scope, key)
     show(profile, as_json, _print_profile)

@@ -36,12 +36,12 @@ def enable(
         str | None, typer.Option(metavar="CHANNEL", help="For incidents. Default: inbox.")
     ] = None,
     retire_guidance: Annotated[
-        bool | None,
+        bool,
         typer.Option(
             "--retire-guidance/--keep-guidance",
             help="Whether it may retire advice that is shown not to help. Default: yes.",
         ),
-    ] = None,
+    ] = True,
     as_json: Json = False,
 ) -> None:
     """Set a job up in config.toml, preview it, and activate it."""

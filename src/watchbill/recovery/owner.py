@@ -67,12 +67,13 @@ def enable(
     preset: str | None = None,
     every: str | None = None,
     deliver_to: str | None = None,
-    retire_guidance: bool | None = None,
+    retire_guidance: bool = True,
 ) -> Receipt:
     """Set a job up, preview it and, if the receipt says that it succeeded, activate it.
 
     With no name, the job is the one for the workspace, which by default is the current folder. What
-    is not given stays as it is. A plan that is not proven gets a new nonce.
+    is not given stays as it is, except that the job gets the whole catalog unless `retire_guidance`
+    is false. A plan that is not proven gets a new nonce.
     """
     home, config = engine.instance.home, engine.instance.config.load()
     scope = resolve_scope(workspace or Path(), preset or "default", config)
@@ -84,7 +85,7 @@ def enable(
         "preset": scope.preset if preset else None,
         **(_timing(every or DEFAULT_INTERVAL) if is_new or every else {}),
         "deliver_to": deliver_to,
-        "retire_guidance": retire_guidance is not False if is_new else retire_guidance,
+        "retire_guidance": retire_guidance,
     }
     values = {key: value for key, value in asked.items() if value is not None}
     text, wanted = jobfile.edited(home, name, fresh | values)

@@ -226,6 +226,9 @@ def test_the_owner_marks_support_beside_the_model_and_can_take_it_back(scripted,
     ]
     assert marked.checks == run.checks
     assert "Owner: unsupported (Old price)" in (tmp_path / "out" / "brief.html").read_text()
+    for note, kept in ((None, "Old price"), ("", "")):
+        again = mark_support(scripted.home, run.run_id, "f1", Support.SUPPORTED, note)
+        assert again.marks[-1].note == kept
     assert mark_support(scripted.home, run.run_id, "f1", Support.NOT_REVIEWED).marks == run.marks
 
 

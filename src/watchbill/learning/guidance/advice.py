@@ -7,7 +7,7 @@ from watchbill.base.errors import Refused
 from watchbill.base.records import Record
 from watchbill.delivery import approvals
 from watchbill.learning import proofs
-from watchbill.learning.guidance import candidates, rules
+from watchbill.learning.guidance import candidates, reach, rules
 from watchbill.learning.proofs import Proof, Tally
 from watchbill.ledger import Tx
 from watchbill.ledger.schema import storable
@@ -48,6 +48,7 @@ def apply(tx: Tx, change: Change) -> None:
     if len(rules.ever_made(tx, scope, change.target)) != change.target_version:
         message = f"Other advice for {change.target} has been approved since."
         raise Refused("version-conflict", message, "See `watchbill guidance list`.")
+    reach.require(tx, scope, change.target)
     proofs.require_unchanged(tx, proposed.evidence)
     key = digest(change.model_dump(mode="json"))
     rules.add(tx, key, scope, change.target, proposed.advice, Tally.of(proposed.evidence))

@@ -10,7 +10,7 @@ from watchbill.base.errors import Refused
 from watchbill.base.records import Record
 from watchbill.learning import episodes, notices
 from watchbill.learning.episodes import Episode
-from watchbill.learning.guidance import rules
+from watchbill.learning.guidance import reach, rules
 from watchbill.learning.proofs import Proof, Tally
 from watchbill.learning.states import RuleState
 from watchbill.learning.tables import episodes as table
@@ -42,6 +42,8 @@ def lookup(tx: Tx, scope: Scope, automation_id: str) -> Candidate | None:
     recent = Tally.of(evidence)
     if RuleState.ACTIVE in made or not rules.misses_too_often(recent):
         return None
+    if reach.lost(tx, scope, automation_id):
+        return None
     return Candidate(
         automation_id=automation_id,
         scope=scope,
@@ -59,6 +61,7 @@ def require(tx: Tx, typed: str) -> Candidate:
     recent = Tally(0, 0)
     if newest:
         scope = Scope(newest.workspace, newest.preset)
+        reach.require(tx, scope, name)
         if candidate := lookup(tx, scope, name):
             return candidate
         if RuleState.ACTIVE in rules.ever_made(tx, scope, name):

@@ -20,6 +20,8 @@ from watchbill.automations.write_context import WriteContext
 from watchbill.base.errors import BadInput, Refused
 from watchbill.base.records import Record
 from watchbill.learning import episodes, notices, operations, tables
+from watchbill.learning.guidance import reach
+from watchbill.learning.guidance.reach import OutOfReach
 from watchbill.learning.operations import Done
 from watchbill.learning.proofs import Tally
 from watchbill.learning.states import RULE, RuleState
@@ -53,6 +55,8 @@ class Rule(Record):
     """The verdicts on runs whose prompt held it, as they stand now."""
     exposures: int
     unhelpful: bool
+    out_of_reach: OutOfReach | None
+    """Why no run gets it, although it is active."""
     approved_at: datetime
     retired_at: datetime | None
     retired_by: str | None
@@ -172,11 +176,13 @@ def _rule(tx: Tx, row: Row) -> Rule:
     exposed = sa.select(exposures.c.run_id).filter_by(rule_id=row.id)
     attributed = Tally.of(episodes.proven(tx, tables.episodes.c.run_id.in_(exposed)))
     baseline = Tally(row.baseline_judged, row.baseline_missed)
+    scope, is_active = Scope(row.workspace, row.preset), row.state is RuleState.ACTIVE
     return Rule(
         **fields_of(Rule, row),
-        scope=Scope(row.workspace, row.preset),
+        scope=scope,
         baseline=baseline,
         attributed=attributed,
         exposures=tx.value(exposed.with_only_columns(sa.func.count())),
+        out_of_reach=reach.lost(tx, scope, row.automation_id) if is_active else None,
         unhelpful=is_unhelpful(attributed, baseline),
     )

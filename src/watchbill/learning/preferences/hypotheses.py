@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from enum import StrEnum
 
 import sqlalchemy as sa
 
@@ -40,9 +41,24 @@ class Signal(Record):
 
 
 class Weighing(Record):
+    support: int
+    """How many signals for this very value still count."""
     confidence: float
     contradiction: float
     ready: bool
+
+
+class Obstacle(StrEnum):
+    """What keeps a preference out of prompts."""
+
+    ONLY_COUNTED = "only-counted"
+    PAUSED = "paused"
+    OTHER_CHOICE = "other-choice"
+    TOO_FEW_SIGNALS = "too-few-signals"
+    CONTRADICTED = "contradicted"
+    NO_ROOM = "no-room"
+    APPROVAL = "approval"
+    ACTIVATION = "activation"
 
 
 class Hypothesis(Weighing):
@@ -54,6 +70,8 @@ class Hypothesis(Weighing):
     sentence: str
     signals: tuple[Signal, ...]
     """All that bear on its key, for and against, oldest first."""
+    obstacle: Obstacle | None = None
+    """In a profile. One that is in force, or was rolled back, has none."""
     waits_for: str | None = None
     """In a profile: why one that is ready is not active yet."""
 
@@ -80,7 +98,9 @@ def weigh(value: str, about_its_key: Sequence[Signal]) -> Weighing:
     else:
         convincing = confidence >= MIN_CONFIDENCE and round(contradiction, 6) <= MAX_CONTRADICTION
         ready = len(supporting) >= MIN_SIGNALS and convincing
-    return Weighing(confidence=confidence, contradiction=contradiction, ready=ready)
+    return Weighing(
+        support=len(supporting), confidence=confidence, contradiction=contradiction, ready=ready
+    )
 
 
 def in_(tx: Tx, scope: Scope) -> list[Hypothesis]:

@@ -14,8 +14,8 @@ from watchbill.learning import proofs, verdicts
 from watchbill.learning.preferences import changes, hypotheses
 from watchbill.learning.preferences.catalog import Setting, Tier, parse_key
 from watchbill.learning.preferences.changes import Fence
-from watchbill.learning.preferences.hypotheses import Hypothesis
-from watchbill.learning.states import PreferenceState
+from watchbill.learning.preferences.hypotheses import Hypothesis, Obstacle
+from watchbill.learning.states import PreferenceState, SignalKind
 from watchbill.learning.tables import preferences
 from watchbill.ledger import Tx
 from watchbill.policy import audit
@@ -39,21 +39,50 @@ def profile(tx: Tx, scope: Scope, key: str | None = None) -> Profile:
     wanted = None if key is None else parse_key(key.partition("=")[0])
     fence, known = changes.fence(tx, scope), hypotheses.in_(tx, scope)
     shown = [each for each in known if wanted in (None, each.key)]
-    told = (each.but(waits_for=_awaited(each, known, fence)) for each in shown)
-    return Profile(**dict(fence), hypotheses=tuple(told))
+    told = (each.but(obstacle=_obstacle(each, known, fence)) for each in shown)
+    return Profile(
+        **dict(fence), hypotheses=tuple(each.but(waits_for=_awaited(each)) for each in told)
+    )
 
 
-def _awaited(it: Hypothesis, known: list[Hypothesis], fence: Fence) -> str | None:
-    if not it.ready or it.state is not PreferenceState.OBSERVED or it.tier is Tier.OBSERVED:
+def _obstacle(it: Hypothesis, known: list[Hypothesis], fence: Fence) -> Obstacle | None:
+    if it.state is PreferenceState.ROLLED_BACK:
         return None
+    if it.tier is Tier.OBSERVED:
+        return Obstacle.ONLY_COUNTED
     if fence.paused:
-        return "the end of the pause: `watchbill preferences resume`"
-    if not hypotheses.has_room(known, it.key):
-        return f"room, as {hypotheses.MAX_ACTIVE} are active: `watchbill preferences rollback KEY`"
+        return Obstacle.PAUSED
+    if it.state is PreferenceState.ACTIVE:
+        return None
+    if it.ready and not hypotheses.has_room(known, it.key):
+        return Obstacle.NO_ROOM
+    if it.ready:
+        return Obstacle.APPROVAL if it.tier is Tier.PROPOSED else Obstacle.ACTIVATION
+    if any(signal.weight and signal.kind is SignalKind.CHOICE for signal in it.signals):
+        return Obstacle.OTHER_CHOICE
+    is_contradicted = it.support and it.contradiction > hypotheses.MAX_CONTRADICTION
+    return Obstacle.CONTRADICTED if is_contradicted else Obstacle.TOO_FEW_SIGNALS
+
+
+def _awaited(it: Hypothesis) -> str | None:
+    if it.obstacle is None or not it.ready or it.state is not PreferenceState.OBSERVED:
+        return None
     choose = f"`watchbill preferences choose {it.setting}`"
-    if it.tier is Tier.PROPOSED:
-        return f"your approval, in `watchbill pending`. If it is not there, ask again with {choose}"
-    return f"recovery's next run here (`watchbill recovery enable`). To have it now, run {choose}"
+    return {
+        Obstacle.PAUSED: "the end of the pause: `watchbill preferences resume`",
+        Obstacle.NO_ROOM: f"room, as {hypotheses.MAX_ACTIVE} are active:"
+        " `watchbill preferences rollback KEY`",
+        Obstacle.APPROVAL: "your approval, in `watchbill pending`."
+        f" If it is not there, ask again with {choose}",
+        Obstacle.ACTIVATION: "recovery's next run here (`watchbill recovery enable`)."
+        f" To have it now, run {choose}",
+    }.get(it.obstacle)
+
+
+def is_in_force(found: Profile, typed: str) -> bool:
+    setting = Setting.parse(typed)
+    active = (each for each in found.hypotheses if each.state is PreferenceState.ACTIVE)
+    return not found.paused and any(each.setting == setting for each in active)
 
 
 def profiles(tx: Tx) -> list[Profile]:
@@ -87,10 +116,12 @@ def feedback(ctx: WriteContext, run_id: str, typed: str) -> Profile:
     return _propose_if_ready(ctx, fence, setting)
 
 
-def roll_back(tx: Tx, scope: Scope, key: str) -> Profile:
-    """Drop every value of one key, active or not."""
-    for hypothesis in profile(tx, scope, key).hypotheses:
-        changes.roll_back(tx, changes.fence(tx, scope), hypothesis, audit.OWNER)
+def roll_back(tx: Tx, scope: Scope, typed: str) -> Profile:
+    """Drop `KEY=VALUE` alone, or every value of `KEY`, active or not."""
+    only = Setting.parse(typed) if "=" in typed else None
+    for hypothesis in profile(tx, scope, typed).hypotheses:
+        if only in (None, hypothesis.setting):
+            changes.roll_back(tx, changes.fence(tx, scope), hypothesis, audit.OWNER)
     return profile(tx, scope)
 
 

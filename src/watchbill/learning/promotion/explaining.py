@@ -31,10 +31,10 @@ def _holds(promotion: Promotion, automation: Automation) -> bool:
 def _reason(tx: Tx, promotion: Promotion) -> Reason:
     at = promotion.receipts[-1].at
     if promotion.state is PromotionState.ROLLED_BACK:
-        message = f"It is paused, because its promotion was rolled back ({promotion.reason})."
+        message = f"It is paused, because its promotion was rolled back: {promotion.cause}."
         remedy = (
             "To try again, fix the cause and judge a new run achieved. Then run"
-            f" `watchbill delete {promotion.automation_id}` and `watchbill promote RUN`."
+            f" `watchbill delete {promotion.automation_id}`, and promote that run."
         )
         return Reason(code="rolled-back", message=message, remedy=remedy, at=at)
     if run := trials.awaiting_verdict(tx, promotion):

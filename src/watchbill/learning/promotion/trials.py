@@ -58,6 +58,49 @@ class Promotion:
     """Why it was rolled back."""
     receipts: tuple[Done, ...]
 
+    @property
+    def cause(self) -> str:
+        """`reason`, as a clause."""
+        subject, _, what = (self.reason or "").replace("_", " ").partition("-")
+        what = what.replace("-", " ")
+        return {
+            "verdict": "the verdict was withdrawn"
+            if what == "unknown"
+            else f"the verdict is {what}",
+            "definition": "the automation was changed",
+            "shadow": f"its preview ended as {what}",
+            "canary": f"its canary ended as {what}",
+            "restored": "the ledger was restored from a backup",
+            "expired": f"its trial did not end in {LIFETIME.days} days",
+        }.get(subject, f"{subject} {what}".strip())
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A promotion that is under way. Its automation stays paused meanwhile."""
+
+    automation_id: str
+    state: PromotionState
+    run_id: str | None
+    """Its preview or its canary, whichever came last."""
+    awaits_verdict: bool
+    expires_at: datetime
+
+
+def under_way(tx: Tx) -> dict[str, Trial]:
+    """By automation. One that the owner has just changed is left out: its trial is over."""
+    return {
+        each.automation_id: Trial(
+            each.automation_id,
+            each.state,
+            each.canary_run or each.shadow_run,
+            awaiting_verdict(tx, each) is not None,
+            each.expires_at,
+        )
+        for each in listed(tx, _ON_TRIAL)
+        if _objection(tx, each) is None
+    }
+
 
 def listed(tx: Tx, *conditions: sa.ColumnElement[bool]) -> list[Promotion]:
     """Oldest first."""

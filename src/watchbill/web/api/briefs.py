@@ -15,7 +15,8 @@ router = APIRouter()
 
 class Marking(Body):
     support: Support
-    note: str = Field("", max_length=2000)
+    note: str | None = Field(None, max_length=2000)
+    """Left out, the mark keeps the note that it had."""
 
 
 @router.get("/briefs")

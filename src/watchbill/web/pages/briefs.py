@@ -45,7 +45,9 @@ def mark(
     finding: str,
     support: Annotated[Support, Form()],
     note: Annotated[str, Form(max_length=2000)] = "",
+    note_shown: Annotated[str, Form()] = "",
     back: Back = "/",
 ) -> Response:
-    mark_support(parts.instance.home, id, finding, support, note)
+    """A note that was not edited is not sent on, so an old page cannot undo a newer one."""
+    mark_support(parts.instance.home, id, finding, support, None if note == note_shown else note)
     return go_to(back, "marked")

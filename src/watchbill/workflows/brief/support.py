@@ -11,16 +11,21 @@ from watchbill.workflows.results.store import find_folder, refusing_failed_write
 
 
 def mark_support(
-    home: Home, run_id: str, finding_id: str, support: Support, note: str = ""
+    home: Home, run_id: str, finding_id: str, support: Support, note: str | None = None
 ) -> WorkflowRun:
-    """Replace the owner's mark on one finding, and write the run's outputs again."""
+    """Replace the owner's mark on one finding, and write the run's outputs again.
+
+    With no `note`, the mark keeps the one that it had.
+    """
     folder = find_folder(home, run_id)
     finding = _known_finding(folder.run(), finding_id)
     with folder.locked():
         run = folder.stored_run()
         marks = [mark for mark in run.marks if (mark.finding, mark.by) != (finding, Judge.OWNER)]
         if support is not Support.NOT_REVIEWED:
-            note = note.encode(errors="replace").decode().strip()
+            if note is None:
+                note = next((mark.note for mark in run.marks if mark not in marks), "")
+            note = note.replace("\r\n", "\n").encode(errors="replace").decode().strip()
             marks.append(Mark(finding=finding, support=support, by=Judge.OWNER, note=note))
         run = run.but(marks=tuple(marks), out=run.out if _still_holds(run) else None)
         with refusing_failed_writes():
