@@ -211,9 +211,9 @@ def test_advice_that_no_run_would_get_is_neither_offered_nor_approved(owner, tmp
     filed = owner.cli.json("guidance advise job", "Name the host.")["id"]
     (tmp_path / "elsewhere").mkdir()
 
-    owner.wb.delete("job") if fate == "deleted" else owner.apply(
-        agent(workspace=str(tmp_path / "elsewhere"))
-    )
+    owner.wb.delete("job")
+    if fate == "moved":
+        owner.apply(agent(workspace=str(tmp_path / "elsewhere")))
 
     assert owner.cli.json("guidance candidates") == []
     assert owner.refusal("guidance advise job", "Be brief.") == "out-of-reach"

@@ -225,7 +225,7 @@ def test_why_says_what_it_waits_for_and_verdict_says_what_it_did(owner):
     assert "schedule is now active" in owner.cli("verdict", canary, "achieved").out
     assert "schedule" not in owner.cli("verdict", canary, "achieved").out
     assert "schedule is now paused" in owner.cli("verdict", canary, "partial").out
-    assert "rolled back (verdict-partial)" in why()
+    assert "rolled back: the verdict is partial" in why()
 
     better = owner.run("job", "achieved")
     owner.wb.delete("job")

@@ -30,3 +30,20 @@ def assert_fits(page):
         page.set_viewport_size(size)
         assert page.evaluate(_FAULTS) == {"overflow": 0, "unnamed": 0}, (page.url, size)
     page.set_viewport_size(before)
+
+
+def follow(within, name):
+    within.get_by_role("link", name=name).first.click()
+
+
+def shows(page, *texts, never=()):
+    """At both widths: each text is there to be seen, and the page fits."""
+    before, main = page.viewport_size, page.get_by_role("main")
+    for size in (DESKTOP, PHONE):
+        page.set_viewport_size(size)
+        for text in texts:
+            expect(main).to_contain_text(text, use_inner_text=True)
+        for text in never:
+            expect(main).not_to_contain_text(text, use_inner_text=True)
+    page.set_viewport_size(before)
+    assert_fits(page)

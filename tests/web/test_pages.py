@@ -50,7 +50,7 @@ def test_a_full_home_is_shown_and_every_link_and_read_of_the_api_works(
         paths["proposal"]: ["+prompt Draft release notes"],
         paths["runbook"]: ["M1 · verified", "run by Watchbill", "+plan Move the amounts"],
         paths["brief"]: ["“Beta is free of charge.”", "Not in its quotes: 100"],
-        "/recovery": ["Authority admission"],
+        "/recovery": ["Check that it may run"],
         "/preferences": ["Keep the answer concise."],
         "/goals": ["Renew the certificate."],
     }

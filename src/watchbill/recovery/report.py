@@ -18,6 +18,19 @@ _ACTS = {
     StepName.ROLLBACK: ("retire", "retired", "the advice {}, which does not help"),
     StepName.REVIEW: ("retry", "retried", "the stopped automation {}"),
 }
+_TITLES = {
+    StepName.ADMISSION: "Check that it may run",
+    StepName.RECONCILE: "Learn from a waiting verdict",
+    StepName.RETENTION: "Delete expired feedback",
+    StepName.EFFECTS: "Put a preference to use",
+    StepName.ROLLBACK: "Retire advice that does not help",
+    StepName.REVIEW: "Retry a stopped automation",
+    StepName.VERIFICATION: "Check that all is well",
+}
+
+
+def title(step: StepName) -> str:
+    return _TITLES[step]
 
 
 def of_run(tx: Tx, receipt: Receipt) -> str:
@@ -55,6 +68,10 @@ def place(workspace: str, preset: str) -> str:
     return workspace if preset == "default" else f"{workspace} (preset {preset})"
 
 
+def _spelt(code: str | None) -> str:
+    return (code or "").replace("-", " ")
+
+
 def _steps(receipt: Receipt) -> Iterator[str]:
     for step in receipt.steps:
         if step.step in _ACTS and step.target:
@@ -65,4 +82,4 @@ def _steps(receipt: Receipt) -> Iterator[str]:
             elif step.status is StepState.PLANNED:
                 yield f"It would {do} {what}."
             elif step.status is StepState.NOOP:
-                yield f"It did not {do} {what} ({step.code})."
+                yield f"It did not {do} {what} ({_spelt(step.code)})."

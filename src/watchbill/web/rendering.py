@@ -1,6 +1,7 @@
 """Filling in a template, inside the frame that every page has."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated
@@ -15,6 +16,8 @@ from watchbill.automations.views import timeline
 from watchbill.base.phrases import count
 from watchbill.delivery import inbox
 from watchbill.delivery.links import page_of
+from watchbill.learning.promotion import trials
+from watchbill.learning.promotion.trials import Trial
 from watchbill.ledger import duty
 from watchbill.policy import halt, proposals
 from watchbill.policy.halt import Halt
@@ -68,6 +71,10 @@ _DONE = {
     "ended": "Ended.",
     "marked": "Your mark is recorded.",
     "retired": "Retired.",
+    "in-use": "Later runs get this style.",
+    "released": "Its conversations are free.",
+    "turned-on": "Recovery is on.",
+    "previewed": "Previewed. Nothing was changed.",
     "rolled-back": "Rolled back.",
     "given-up": "It will not be sent.",
     "halted": "Halted. Running work is being cancelled.",
@@ -81,14 +88,18 @@ class Frame:
     on_duty: bool
     waiting: int
     unread: int
+    trials: Mapping[str, Trial]
 
 
 def render(read: Reading, template: str, **shown: object) -> Response:
     request, tx = read.request, read.tx
+    on_trial = trials.under_way(tx)
+    canaries = sum(trial.awaits_verdict for trial in on_trial.values())
     frame = Frame(
+        trials=on_trial,
         halt=halt.current(tx),
         on_duty=duty.current(tx).is_alive(tx.now),
-        waiting=len(proposals.pending(tx)) + overview.count_asking(tx),
+        waiting=len(proposals.pending(tx)) + overview.count_asking(tx) + canaries,
         unread=inbox.count_unread(tx, MOST_COUNTED),
     )
     query = {name: value for name, value in request.query_params.items() if name != "done"}

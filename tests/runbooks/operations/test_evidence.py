@@ -126,6 +126,7 @@ def test_in_a_workspace_too_large_to_copy_a_check_must_name_its_files(project, m
     project.write("tests/check.sh", "true\n")
 
     assert "voids V1: tests/check.sh" in refusal("protected-changed", project.checkpoint)
+    assert project.handle.get().runbook.decision.diff.endswith("+++ b/tests/check.sh\n+true\n")
 
 
 def test_a_protect_pattern_that_matches_nothing_cannot_be_approved(project):

@@ -38,10 +38,10 @@ def _reason(tx: Tx, promotion: Promotion) -> Reason:
         )
         return Reason(code="rolled-back", message=message, remedy=remedy, at=at)
     if run := trials.awaiting_verdict(tx, promotion):
-        message = "It is paused, and its promotion waits for your verdict on the canary."
+        message = "It is on trial, and its promotion waits for your verdict on the canary."
         remedy = f"Read `watchbill result {run}`, then run `watchbill verdict {run} achieved`."
         return Reason(code="awaiting-verdict", message=message, remedy=remedy, at=at)
     stage = "canary" if promotion.canary_run else "shadow"
-    message = f"It is paused, and its promotion waits for its {stage} run."
+    message = f"It is on trial, and its promotion waits for its {stage} run."
     remedy = "" if duty.current(tx).is_alive(tx.now) else START_DAEMON
     return Reason(code="on-trial", message=message, remedy=remedy, at=at)

@@ -39,6 +39,8 @@ class Question(Record):
     """The open decision. Its options are in the status."""
 
     reason: str
+    is_the_agents: bool
+    """Whether the reason is in the agent's words, which may be Markdown."""
     diff: str | None = None
     question: str | None
     idea: str | None
@@ -148,10 +150,11 @@ def _question(details: RunbookDetails) -> Question | None:
     decision = details.runbook.decision
     if decision is None:
         return None
-    now = details.revision.terms
+    now, asked_by_drive = details.revision.terms, details.drive and details.drive.asking_for_more
     changes = [summaries.plan_difference(now, option.terms) for option in decision.options] or [[]]
     return Question(
         reason=decision.reason,
+        is_the_agents=decision.diff is None and decision.id != asked_by_drive,
         diff=decision.diff,
         question=decision.question,
         idea=decision.idea,

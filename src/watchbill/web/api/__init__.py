@@ -9,6 +9,7 @@ from watchbill.web.api import (
     editing,
     learning,
     owner,
+    recovery,
     review,
     runbooks,
     runs,
@@ -36,5 +37,6 @@ for _module in (
     runbooks,
     briefs,
     learning,
+    recovery,
 ):
     router.include_router(_module.router, tags=[_module.__name__.rpartition(".")[2]])

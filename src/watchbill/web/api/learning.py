@@ -1,21 +1,24 @@
-"""Guidance, preferences, promotions, goals and recovery."""
+"""Guidance, preferences, promotions and goals."""
+
+from pathlib import Path
 
 from fastapi import APIRouter
 
 from watchbill.app import proposal_views
 from watchbill.app.proposal_views import ProposalView
 from watchbill.automations.definitions.applied import Scope
+from watchbill.automations.definitions.resolve import resolve_scope
+from watchbill.automations.scheduler.coordinator import Coordinator
 from watchbill.base.digests import derive_id
 from watchbill.learning.goals import owner as goals
 from watchbill.learning.goals.owner import GoalView
-from watchbill.learning.guidance import advice, candidates, rules
+from watchbill.learning.guidance import advice, analyst, candidates, rules
 from watchbill.learning.guidance.candidates import Candidate
 from watchbill.learning.guidance.rules import Rule
 from watchbill.learning.preferences import owner as preferences
 from watchbill.learning.preferences.owner import Profile
 from watchbill.learning.promotion import trials
-from watchbill.learning.promotion.trials import Promotion
-from watchbill.recovery import owner as recovery
+from watchbill.learning.promotion.trials import Promotion, Trial
 from watchbill.web.api.bodies import Body
 from watchbill.web.paging import Page, Paging
 from watchbill.web.parts import Parts, Read
@@ -45,8 +48,17 @@ class Pausing(InScope):
     paused: bool = True
 
 
+class Choosing(InScope, Feedback):
+    pass
+
+
 class RollingBack(InScope):
     key: str
+    """`verbosity=concise` for that value alone, or `verbosity` for all."""
+
+
+class Drafting(Body):
+    automation: str
 
 
 @router.get("/guidance")
@@ -64,6 +76,14 @@ def propose_advice(parts: Parts, body: Advice) -> ProposalView:
     filed = advice.propose(parts.engine, body.automation, body.advice)
     with parts.instance.ledger.read() as tx:
         return proposal_views.find(tx, filed.id)
+
+
+@router.post("/guidance/draft")
+def draft_advice(parts: Parts, body: Drafting) -> ProposalView:
+    """Answers when the model has."""
+    filed = analyst.draft(parts.engine, Coordinator(parts.engine), body.automation)
+    with parts.instance.ledger.read() as tx:
+        return decisions.find(tx, filed.id)
 
 
 @router.post("/guidance/{id}/retire")
@@ -84,6 +104,13 @@ def give_feedback(parts: Parts, id: str, body: Feedback) -> Profile:
         return preferences.feedback(ctx, id, body.preference)
 
 
+@router.post("/preferences/choose")
+def choose_preference(parts: Parts, body: Choosing) -> Profile:
+    with parts.engine.write() as ctx:
+        scope = resolve_scope(Path(body.workspace), body.preset, ctx.config)
+        return preferences.choose(ctx, scope, body.preference)
+
+
 @router.post("/preferences/pause")
 def pause_preferences(parts: Parts, body: Pausing) -> Profile:
     with parts.instance.ledger.write() as tx:
@@ -101,17 +128,24 @@ def list_promotions(read: Read, paging: Paging) -> Page[Promotion]:
     return paging.of(trials.listed(read.tx), lambda promotion: promotion.id)
 
 
+@router.get("/promotions/trials")
+def list_trials(read: Read, paging: Paging) -> Page[Trial]:
+    """Those under way, each with whether it awaits the owner's verdict."""
+    return paging.of(list(trials.under_way(read.tx).values()), lambda trial: trial.automation_id)
+
+
 @router.get("/goals")
 def list_goals(read: Read, paging: Paging) -> Page[GoalView]:
     return paging.of(goals.listed(read.tx), lambda goal: goal.id)
+
+
+@router.post("/goals/{id}/reject")
+def stop_responding(parts: Parts, id: str) -> GoalView:
+    with parts.engine.write() as ctx:
+        return goals.reject(ctx, id)
 
 
 @router.post("/goals/{id}/close")
 def close_goal(parts: Parts, id: str) -> GoalView:
     with parts.engine.write() as ctx:
         return goals.close(ctx, id)
-
-
-@router.get("/recovery")
-def show_recovery(parts: Parts) -> recovery.Status:
-    return recovery.status(parts.engine)

@@ -11,6 +11,7 @@ from watchbill.web.pages import (
     learning,
     oversight,
     proposals,
+    recovery,
     review,
     runbooks,
     runs,
@@ -21,6 +22,6 @@ from watchbill.web.pages import (
 router = APIRouter()
 for _module in (
     *(home, proposals, review, inbox, automations, editor, search, runs),
-    *(runbooks, briefs, learning, oversight, signing_in),
+    *(runbooks, briefs, learning, recovery, oversight, signing_in),
 ):
     router.include_router(_module.router)

@@ -1,4 +1,4 @@
-"""Health, undelivered messages, recovery, the audit and the halt."""
+"""Health, undelivered messages, the audit and the halt."""
 
 from typing import Annotated
 
@@ -8,7 +8,6 @@ from watchbill.app import health
 from watchbill.automations.operations import halting
 from watchbill.delivery import review
 from watchbill.policy import audit
-from watchbill.recovery import owner as recovery
 from watchbill.web.paging import PAGE_SIZE, Cursor, Number, page_of
 from watchbill.web.parts import Parts, Read
 from watchbill.web.rendering import Back, go_to, render
@@ -56,12 +55,6 @@ def give_up(parts: Parts, id: str, back: Back = "/") -> Response:
     with parts.instance.ledger.write() as tx:
         review.cancel(tx, config, id)
     return go_to(back, "given-up")
-
-
-@router.get("/recovery")
-def recovery_jobs(parts: Parts, read: Read) -> Response:
-    status = recovery.status(parts.engine)
-    return render(read, "recovery", status=status)
 
 
 @router.get("/audit")

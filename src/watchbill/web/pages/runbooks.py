@@ -1,11 +1,13 @@
 """Runbooks. An answer names its decision, so it cannot reach a later one."""
 
+import re
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Response
 
 from watchbill.base.userfiles import Source
 from watchbill.runbooks.model.requests import Ending
+from watchbill.runbooks.model.runbook import Report
 from watchbill.runbooks.model.states import ENDED
 from watchbill.runbooks.operations import endings, overview, resumes
 from watchbill.web.paging import Paging
@@ -15,6 +17,8 @@ from watchbill.web.rendering import Back, go_to, render
 router = APIRouter()
 
 Typed = Annotated[str, Form()]
+
+_LINK_TO_A_FILE = re.compile(r" \(\[(\S{1,200}\.md)\]\(\1\)\)$", re.MULTILINE)
 
 
 @router.get("/runbooks")
@@ -26,7 +30,12 @@ def runbooks(read: Read, paging: Paging) -> Response:
 @router.get("/runbooks/{key}")
 def runbook(parts: Parts, read: Read, key: str) -> Response:
     found = overview.show(parts.instance, key)
-    return render(read, "runbook", runbook=found, has_ended=found.state in ENDED)
+    return render(read, "runbook", runbook=found, has_ended=found.state in ENDED, body_of=_body)
+
+
+def _body(report: Report) -> str:
+    """Less its headline, and its links to the files beside it, which a page cannot follow."""
+    return _LINK_TO_A_FILE.sub("", report.text.partition("\n")[2])
 
 
 @router.post("/runbooks/{key}/resume")

@@ -111,8 +111,10 @@ def give_feedback(
     parts: Parts, id: str, preference: Annotated[str, Form()], back: Back = "/"
 ) -> Response:
     with parts.engine.write() as ctx:
-        preferences.feedback(ctx, id, preference)
-    return go_to(back, "noted")
+        profile = preferences.feedback(ctx, id, preference)
+    if preferences.is_in_force(profile, preference):
+        return go_to(back, "in-use")
+    return go_to("/preferences", "noted")  # Which says what it still takes.
 
 
 @router.post("/runs/{id}/cancel")
