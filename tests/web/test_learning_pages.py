@@ -3,9 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.automations import agent, provider
+from tests.support.automations import agent, provider, write_toml
 from tests.support.model_server import say
-from tests.support.userfiles import write_toml
 from tests.web import scene
 from tests.web.browsing import PHONE, follow, press, shows
 from watchbill.learning.goals import events

@@ -7,6 +7,7 @@ from tests.runbooks.project import Project, draft_of, refusal
 from tests.support.automations import provider
 from tests.support.model_server import call, say
 from tests.web.browsing import PHONE, assert_fits, follow, press, shows
+from watchbill.base.clock import Clock
 from watchbill.runbooks.driving import owner as driving
 from watchbill.runbooks.operations import resumes, start
 
@@ -71,6 +72,7 @@ def test_an_approved_revision_is_what_the_blue_button_applies(project, visit):
     assert project.handle.get().contract.constraints == ("Be brief.",)
 
 
+@pytest.mark.parametrize("clock", [Clock()], ids=["as-its-tool-server-has-it"])
 def test_a_revision_that_is_not_coming_says_so_and_links_to_its_turn(
     wb, configure, model, project, visit, aside
 ):

@@ -11,6 +11,7 @@ from watchbill.ledger import Tx
 from watchbill.policy import proposals
 from watchbill.policy.proposals import Proposal, ProposalState
 from watchbill.review import lookup
+from watchbill.runbooks.operations.approvals import runbook_of
 
 
 class ProposalView(Record):
@@ -33,6 +34,8 @@ class ProposalView(Record):
     diff: str = ""
     next_times: tuple[datetime, ...] = ()
     """When it would run, were it approved now."""
+    runbook: str | None = None
+    """For a contract or its revision, the key of its runbook."""
     run_id: str | None = None
     work: Work | None = None
     decision: Decision | None = None
@@ -74,6 +77,8 @@ def view(tx: Tx, proposal: Proposal) -> ProposalView:
         from watchbill.automations.operations import proposed
 
         shown["next_times"] = proposed.next_times(proposal.change, tx.now)
+    if proposal.change:
+        shown["runbook"] = runbook_of(proposal.change)
     if proposal.expires_at == proposals.NEVER:
         shown["expires_at"] = None
     return ProposalView(**shown)

@@ -83,7 +83,7 @@ def draft_advice(parts: Parts, body: Drafting) -> ProposalView:
     """Answers when the model has."""
     filed = analyst.draft(parts.engine, Coordinator(parts.engine), body.automation)
     with parts.instance.ledger.read() as tx:
-        return decisions.find(tx, filed.id)
+        return proposal_views.find(tx, filed.id)
 
 
 @router.post("/guidance/{id}/retire")
