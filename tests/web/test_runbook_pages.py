@@ -5,9 +5,7 @@ from playwright.sync_api import expect
 
 from tests.runbooks.project import Project, draft_of, refusal
 from tests.support.automations import provider
-from tests.support.model_server import call, say
 from tests.web.browsing import PHONE, assert_fits, follow, press, shows
-from watchbill.base.clock import Clock
 from watchbill.runbooks.driving import owner as driving
 from watchbill.runbooks.operations import resumes, start
 
@@ -72,33 +70,25 @@ def test_an_approved_revision_is_what_the_blue_button_applies(project, visit):
     assert project.handle.get().contract.constraints == ("Be brief.",)
 
 
-@pytest.mark.parametrize("clock", [Clock()], ids=["as-its-tool-server-has-it"])
 def test_a_revision_that_is_not_coming_says_so_and_links_to_its_turn(
-    wb, configure, model, project, visit, aside
+    wb, configure, model, project, visit
 ):
-    def drive(*answers):
-        model.script(*answers)
-        return aside(driving.Driver(wb._engine, project.handle).run)
-
-    configure(provider(model))
+    configure(f'default_model = "lab:m"\n{provider(model, "MISSING_KEY")}')
     project.begin()
     driving.order(wb._engine, project.handle, {})
     resumes.revise(project.handle, project.pause().decision, "Use tabs.")
-    failed = drive(say("I would rather not."))
-    assert "The agent drafted no revision." in failed.next
+    assert "The agent drafted no revision." in driving.Driver(wb._engine, project.handle).run().next
     page = visit("/")
 
     shows(page, "The agent drafted no revision.")
-    turn = page.get_by_role("link", name="See the turn")
-    expect(turn).to_have_attribute("href", f"/runs/{failed.revision_draft.turn}")
+    follow(page, "See the turn")
+    shows(page, "MISSING_KEY")
+    page.goto(f"/runbooks/{project.handle.key}")
     press(page, "Ask for a revision")
     shows(page, "It waits for its turn to be drafted.")
 
-    draft = {"run_id": "job", "text": draft_of(constraints=["Tabs."])}
-    drafted = drive(call(("mcp__runbooks__runbook_revision_draft", draft)), say("Here it is."))
+    drafted = resumes.draft_revision(project.handle, draft_of(constraints=["Tabs."]))
     wb.reject(drafted.challenge, reason="Too strict.")
     assert "No other draft is coming" in project.handle.status().next
-    page.goto(f"/runbooks/{project.handle.key}")
-    shows(page, "You rejected its draft.", "Too strict.")
-    follow(page, "See the turn")
-    shows(page, "Here it is.")
+    page.reload()
+    shows(page, "You rejected its draft.", "Too strict.", "See the turn")

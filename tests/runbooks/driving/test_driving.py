@@ -179,6 +179,8 @@ def test_a_turn_drafts_the_revision_that_the_owner_asks_for_and_can_change_nothi
     status = driven.drive()
 
     assert (status["decision"], status["challenge"][:2]) == (decision, "R-")
+    turn = driven.cli.json("history")[0]["run_id"]
+    assert status["revision_draft"] == {"state": "pending", "reason": None, "turn": turn}
     assert "Check it with bash." in model.requests[0].prompt
     assert [name.rpartition("__")[2] for name in sorted(model.requests[0].tool_names)] == [
         *("list_files", "runbook_revision_draft", "runbook_status", "read_file", "search_files")
