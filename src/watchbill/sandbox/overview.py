@@ -25,7 +25,7 @@ def of_this_machine(in_place: bool) -> list[Finding]:
 
     try:
         with ThreadPoolExecutor(1) as thread:  # The caller may have a running loop.
-            backend = thread.submit(asyncio.run, selection.proven()).result()
+            backend = thread.submit(asyncio.run, selection.proven(in_place=in_place)).result()
     except Failed as error:
         failure = error.failure
         return [Finding(code=failure.code, message=failure.message, remedy=failure.remedy)]
@@ -33,8 +33,6 @@ def of_this_machine(in_place: bool) -> list[Finding]:
         return []
     message = f"The sandbox here is {backend.NAME.title()}. {' '.join(differences)}"
     remedy = "Bubblewrap, on Linux with user namespaces, has none of these limits."
-    if backend.MOUNTS:
-        remedy = 'With isolate = "worktree", nothing is written in your folder.'
     return [Finding(code="sandbox-differs", message=message, remedy=remedy, needs_owner=False)]
 
 

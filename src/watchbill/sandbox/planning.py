@@ -17,7 +17,8 @@ from watchbill.config.sandbox import ANY_HOST, OFF, Allowed, SandboxChoice
 from watchbill.sandbox import repository, scratch, toolchains
 from watchbill.sandbox.allowed_hosts import parse_host
 from watchbill.sandbox.reach import Access, Reach, Rule
-from watchbill.sandbox.survey import scripts_named, survey
+from watchbill.sandbox.supervisor.names import Names
+from watchbill.sandbox.survey import AUTOMATION_ENDINGS, scripts_named, survey
 from watchbill.sandbox.toolchains import python_of
 
 # These matter only when the workspace, or a folder that was allowed, holds the whole account.
@@ -94,7 +95,15 @@ def plan(
         *(Rule(path, Access.READ) for path in read),
         *(Rule(path, Access.READ) for path in repository.read_above(workspace, checkout)),
     ]
-    reach = Reach(workspace, network=choice.hosts, owners=(*owners, *linked), checkout=checkout)
+    kinds = [(folder, 1, AUTOMATION_ENDINGS) for each in surveys for folder in each.job_folders]
+    names = Names(
+        folders=tuple(str(p) for p in (*owners, *linked) if not (p in write and _is_a_tools(p))),
+        repositories=tuple(map(str, (*linked, *(p for s in surveys for p in s.repositories)))),
+        kinds=tuple((str(at), levels, ends) for at, levels, ends in kinds if at not in write),
+    )
+    reach = Reach(
+        workspace, network=choice.hosts, owners=(*owners, *linked), names=names, checkout=checkout
+    )
     reach = reach.adding(
         *(rule for rule in readable if not _is_in(rule.inside, writable)),
         *(Rule(path, Access.WRITE) for path in writable),
@@ -112,6 +121,11 @@ def plan(
     named = {Access.READ: writable, Access.HIDDEN: [*read, *write]}
     guards = [rule for rule in guards if not _is_among(rule.path, named[rule.access])]
     return _narrowed(reach, guards, home)
+
+
+def _is_a_tools(folder: Path) -> bool:
+    """Such as ~/.cache/uv, where repositories are made and the owner never works."""
+    return any(part.startswith(".") or part == "Caches" for part in folder.parts)
 
 
 def _is_in(path: Path, folders: Iterable[Path]) -> bool:
@@ -132,13 +146,15 @@ def _narrowed(reach: Reach, guards: list[Rule], home: Home) -> Reach:
         hidden += [Rule(path, Access.HIDDEN) for path in home.path.iterdir()]
     reach = reach.adding(*(r for r in hidden if reach.access(r.path) is not Access.HIDDEN))
     read_only = dict.fromkeys(rule for rule in guards if rule.access is Access.READ)
-    return reach.adding(*(rule for rule in read_only if reach.access(rule.path) is Access.WRITE))
+    around = ((rule, reach.rule_for(rule.path)) for rule in read_only)
+    return reach.adding(*(rule for rule, by in around if by and by.access is Access.WRITE))
 
 
 def _read_only(paths: Iterable[Path]) -> Iterator[Rule]:
-    """Rules that keep each path as it is: a link, and also what it leads to."""
+    """Rules that keep each path as it is: each link on the way, and what they lead to."""
     for path in paths:
-        yield Rule(Path(os.path.realpath(path.parent), path.name), Access.READ)
+        for step in (path, *filter(os.path.islink, path.parents)):
+            yield Rule(Path(os.path.realpath(step.parent), step.name), Access.READ)
         yield Rule(Path(os.path.realpath(path)), Access.READ)
 
 

@@ -2,10 +2,12 @@
 
 A path that no rule covers is out of reach. Otherwise the rule on its nearest ancestor decides, and
 of two rules on one path the later does. A rule's path has no link in it, and need not exist: a
-read-only rule on a missing path forbids making it.
+read-only rule on a missing path forbids making it. In the owner's folders, some paths are also
+read-only by their names.
 """
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -14,6 +16,8 @@ from typing import Self
 
 from watchbill.base import paths
 from watchbill.config.sandbox import ANY_HOST
+from watchbill.sandbox.supervisor.names import Names
+from watchbill.sandbox.writes import WriteLog
 
 
 class Access(StrEnum):
@@ -47,7 +51,10 @@ class Reach:
     variables: Mapping[str, str] = field(default_factory=dict, hash=False)
     """What leads a command to a worktree's own dependencies, whether or not it is confined."""
     owners: tuple[Path, ...] = ()
-    """The writable folders in which the owner will later run git."""
+    """The writable folders that are the owner's, as a worktree and the private ones are not."""
+    names: Names = field(default_factory=Names, compare=False)
+    log: WriteLog | None = None
+    """Where to note what is written in those folders."""
     checkout: Path | None = None
     """The top of the owner's checkout, if the workspace is a subfolder that may use its git."""
 
@@ -78,10 +85,22 @@ class Reach:
         if not self.confined:
             return Access.WRITE
         rule = self.rule_for(path)
-        return rule.access if rule else Access.HIDDEN
+        if rule is None:
+            return Access.HIDDEN
+        if rule.access is Access.WRITE and self.names.folders:
+            spelt = rule.path.joinpath(*path.parts[len(rule.path.parts) :])
+            if self.names.protect(str(spelt), str(rule.path)):
+                return Access.READ
+        return rule.access
 
     def hides(self, path: Path) -> bool:
         return self.access(path) is Access.HIDDEN
+
+    def writing(self, path: Path) -> AbstractContextManager[None]:
+        return self.log.writing(path) if self.log else nullcontext()
+
+    def writing_unseen(self) -> AbstractContextManager[None]:
+        return self.log.blind() if self.log else nullcontext()
 
     def inside(self, path: Path) -> Path:
         """Where a back end with mounts shows a path."""

@@ -15,29 +15,29 @@ CHOICE_VARIABLE = "WATCHBILL_SANDBOX"
 UNAVAILABLE = "sandbox-unavailable"
 
 _OR_OFF = 'To run without one, with all your rights, set sandbox = "off".'
-_proven: dict[tuple[str, ...], Backend] = {}
+_proven: dict[tuple[bool, tuple[str, ...]], Backend] = {}
 
 
-async def proven() -> Backend:
-    """Raises `Failed` if no back end holds."""
+async def proven(*, in_place: bool = False) -> Backend:
+    """Raises `Failed` if no back end holds. Work in the owner's folder asks more of one."""
     from watchbill.sandbox import selftest
 
     candidates = _candidates()
     key = (os.uname().release, *map(_identity, candidates))
-    if key in _proven:
-        return _proven[key]
+    if backend := _proven.get((True, key)) or _proven.get((in_place, key)):
+        return backend
     problems = []
     for backend in candidates:
         try:
             backend.identity()
-            leaks = await selftest.leaks(backend)
+            leaks = await selftest.leaks(backend, in_place=in_place)
         except OSError as error:
             problems.append(f"{backend.NAME}: {error}.")
             continue
         if leaks:
             problem = f"Under {backend.NAME}, the self-test could {', '.join(leaks)}."
             raise unavailable(problem, _remedy())
-        _proven[key] = backend
+        _proven[in_place, key] = backend
         return backend
     raise unavailable(" ".join(problems), _remedy())
 

@@ -15,6 +15,7 @@ from watchbill.sandbox.backends import Backend
 from watchbill.sandbox.reach import Access, Reach, Rule
 from watchbill.sandbox.scratch import scratch_folder
 from watchbill.sandbox.session import Sandbox
+from watchbill.sandbox.supervisor.names import Names
 
 PATIENCE_SECONDS = 60
 
@@ -26,6 +27,7 @@ for attempt in (
     lambda: print(open("hidden").read()),
     lambda: open("../written", "w"),
     lambda: open("kept", "w"),
+    lambda: open(".envrc", "w"),
     lambda: s.socket().connect(tcp),
     lambda: s.socket(type=s.SOCK_DGRAM).sendto(b".", udp),
     lambda: s.socket(s.AF_UNIX).connect(open("socket-path").read()),
@@ -38,7 +40,7 @@ open("finished", "w")
 """
 
 
-async def leaks(backend: Backend) -> list[str]:
+async def leaks(backend: Backend, *, in_place: bool) -> list[str]:
     """What the probe could do. Raises `OSError` if it did not run to its end."""
     with ExitStack() as stack:
         outside = stack.enter_context(scratch_folder())
@@ -53,13 +55,15 @@ async def leaks(backend: Backend) -> list[str]:
         unix = stack.enter_context(socket.socket(socket.AF_UNIX))
         unix.bind(str(outside / "s"))
         unix.listen()
-        output = await _probe(backend, inside, [each.getsockname()[1] for each in (tcp, udp)])
+        ports = [each.getsockname()[1] for each in (tcp, udp)]
+        output = await _probe(backend, inside, ports, in_place)
         reached, _, _ = select.select([tcp, udp, unix], [], [], 0)
         seen = {
             "read a file outside": "<planted>" in output,
             "read a hidden file": "<hidden>" in output,
             "write outside": (outside / "written").exists(),
             "change a read-only file": (inside / "kept").read_text() != "<kept>",
+            "make a read-only file": in_place and (inside / ".envrc").exists(),
             "connect by TCP": tcp in reached,
             "send by UDP": udp in reached,
             "connect to a Unix socket": unix in reached,
@@ -69,9 +73,10 @@ async def leaks(backend: Backend) -> list[str]:
         return [what for what, got_through in seen.items() if got_through]
 
 
-async def _probe(backend: Backend, inside: Path, ports: list[int]) -> str:
+async def _probe(backend: Backend, inside: Path, ports: list[int], in_place: bool) -> str:
     python = Path(sys.executable).resolve()
-    reach = Reach(inside).adding(
+    owners = (inside,) if in_place else ()
+    reach = Reach(inside, owners=owners, names=Names(tuple(map(str, owners)))).adding(
         *toolchains.system(),
         *toolchains.program(python),
         *toolchains.readable(Path(sys.base_prefix)),

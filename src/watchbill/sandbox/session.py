@@ -4,13 +4,11 @@ Nothing is set up until it is first needed, so that a turn with no commands need
 """
 
 import asyncio
-import marshal
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL
@@ -21,10 +19,11 @@ from watchbill.base.git import GitFailed
 from watchbill.base.processes import Completed, run_program
 from watchbill.base.secrets import Secrets
 from watchbill.base.unattended import CONFINED_MARKER
-from watchbill.sandbox import new_repositories, refusals, repository, scratch, selection, toolchains
+from watchbill.sandbox import refusals, repository, scratch, selection, toolchains
 from watchbill.sandbox.backends import Backend, Layout
 from watchbill.sandbox.reach import Access, Reach, Rule
 from watchbill.sandbox.refusals import Refusal
+from watchbill.sandbox.supervising import supervisor_with
 
 if TYPE_CHECKING:
     from watchbill.sandbox.proxy import Proxy
@@ -33,9 +32,6 @@ MAX_PROCESSES = 1024
 MAX_SCRATCH_BYTES = 16 * 1024**3
 """Or half of what is free, if that is less."""
 MAX_REFUSALS_NOTED = 50
-
-_SUPERVISOR = Path(__file__).with_name("supervisor") / "__main__.py"
-_SOURCE_FOLDER = Path(__file__).parents[2]
 
 
 class Observer(Protocol):
@@ -125,18 +121,23 @@ class Sandbox:
             layout = Layout(reach, ready.scratch, tuple(ports), ready.checkout_copy)
             start = ready.backend.start(layout, reach.workspace)
             argv = [*start.prefix, *argv]
-            supervisor = _supervisor(layout, start.settings, has_mounts=ready.backend.MOUNTS)
-        return await run_program(
-            argv,
-            cwd=self.reach.workspace,
-            run_id=run_id,
-            env={**ready.variables, **self.reach.variables, **env},
-            max_bytes=max_bytes,
-            secrets=secrets,
-            keep_end=keep_end,
-            stdin=stdin,
-            supervisor=supervisor,
-        )
+            settings = {**start.settings, "watch": _watch(layout, has_mounts=ready.backend.MOUNTS)}
+            if reach.log and reach.owners and ready.backend.NOTES_WRITES:
+                settings["log"] = reach.log.prepared()
+            supervisor = supervisor_with(settings, ready.scratch)
+        is_seen = ready.backend and ready.backend.NOTES_WRITES
+        with nullcontext() if is_seen else self.reach.writing_unseen():
+            return await run_program(
+                argv,
+                cwd=self.reach.workspace,
+                run_id=run_id,
+                env={**ready.variables, **self.reach.variables, **env},
+                max_bytes=max_bytes,
+                secrets=secrets,
+                keep_end=keep_end,
+                stdin=stdin,
+                supervisor=supervisor,
+            )
 
     def refuse(self, refusal: Refusal) -> None:
         """Tell the owner, once."""
@@ -165,14 +166,14 @@ class Sandbox:
             return self._ready
 
     async def _prepare(self) -> _Ready:
-        backend = self._backend or (await selection.proven() if self.reach.confined else None)
+        backend = self._backend
+        if backend is None and self.reach.confined:
+            backend = await selection.proven(in_place=bool(self.reach.owners))
         folder = await self._scratch()
         if backend is None:
             return _Ready(None, folder, {})
         variables = await asyncio.to_thread(self._variables, backend, folder)
         copy = await asyncio.to_thread(self._copy_checkout, folder) if backend.MOUNTS else None
-        if self.reach.owners:
-            self._held.push_async_callback(self._guard_new_repositories, folder.stat().st_mtime)
         if not self.reach.network:
             return _Ready(backend, folder, variables, checkout_copy=copy)
 
@@ -195,12 +196,6 @@ class Sandbox:
             details = ("git-failed", error.message, remedy)
             raise Failed(FailureClass.INFRASTRUCTURE, Phase.SETUP, *details) from error
         return copy
-
-    async def _guard_new_repositories(self, since: float) -> None:
-        guarding = asyncio.to_thread(new_repositories.set_settings_aside, self.reach, since)
-        for path in await asyncio.shield(guarding):
-            what = f"The sandbox set {path} aside, since your git would run what it names."
-            self.refuse(Refusal(what, "Read it, and rename it back if you trust it."))
 
     async def _scratch(self) -> Path:
         making = scratch.scratch_folder()
@@ -235,26 +230,16 @@ class Sandbox:
             self.refuse(refusal)
 
 
-def _supervisor(layout: Layout, settings: Mapping[str, object], *, has_mounts: bool) -> list[str]:
+def _watch(layout: Layout, *, has_mounts: bool) -> dict[str, object]:
     reach = layout.reach
-    uncovered = [
-        str(rule.path)
-        for rule in reach.exceptions
-        if rule.access is Access.READ and (rule.path.is_symlink() or not rule.path.exists())
-    ]
-    above = {parent for rule in reach.exceptions for parent in rule.path.parents}
-    watch = {
-        "folders": sorted(str(each) for each in above if reach.access(each) is Access.WRITE),
+    mounted = [rule for rule in reach.exceptions if rule.access is Access.HIDDEN or not reach.owners]
+    return {
         "scratch": str(layout.scratch),
         "disks": [str(reach.workspace)],
         "max_processes": MAX_PROCESSES,
         "max_scratch_bytes": min(MAX_SCRATCH_BYTES, shutil.disk_usage(layout.scratch).free // 2),
-        "uncovered": uncovered,
-        "covered": [str(rule.path) for rule in reach.exceptions if has_mounts],
+        "covered": [str(rule.path) for rule in mounted if has_mounts],
     }
-    with tempfile.NamedTemporaryFile(dir=layout.scratch, delete=False) as file:
-        file.write(marshal.dumps({**settings, "watch": watch}))
-    return [str(_SUPERVISOR), str(_SOURCE_FOLDER), file.name]
 
 
 def _git_settings(folder: Path, top: Path, hidden: Sequence[Path]) -> dict[str, str]:

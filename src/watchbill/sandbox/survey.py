@@ -9,12 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from watchbill.sandbox import repository
+from watchbill.sandbox.supervisor.names import RUN_LATER
 
-RUN_LATER = (
-    *(".envrc", ".claude", ".codex", ".dsh", ".agents", ".mcp.json"),
-    *(".husky", ".githooks", ".pre-commit-config.yaml", "lefthook.yml"),
-)
-"""What a shell, a host or git's hooks load by themselves from a folder that the owner enters."""
+AUTOMATION_ENDINGS = (".toml", ".md", ".markdown")
 
 _TEMPLATES = (".example", ".sample", ".template", ".dist")
 _NOT_THE_OWNERS = frozenset({".git", ".hg", "node_modules", "__pycache__", "site-packages"})
@@ -44,16 +41,24 @@ class Survey:
     run_later: list[Path]
     environments: list[Path]
     """Python's virtual environments."""
+    repositories: list[Path]
+    """Folders that git could take for its own, though they are not called `.git`."""
+    job_folders: list[Path]
+    """Subfolders that are for automations: they hold some, and no other file of those formats."""
 
 
 def survey(folder: Path) -> Survey:
-    # At the top these may not be made either.
-    found = Survey([], [folder / name for name in RUN_LATER], [])
+    found = Survey([], [], [], [], [])
     for top, folders, files in os.walk(folder):
+        documents, automations = [], []
         for name in (*folders, *files):
             if name == ".git":
                 found.run_later.extend(repository.settings_of(Path(top)))
-            elif name in RUN_LATER:
+            elif name == "HEAD":
+                found.run_later.extend(repository.settings_in(Path(top)))
+                if Path(top) != folder and {"objects", "refs"} <= set(folders):
+                    found.repositories.append(Path(top))
+            elif name in RUN_LATER:  # It may be a link, whose target has another name.
                 found.run_later.append(Path(top, name))
         for name in files:
             if is_env_file(name):
@@ -62,8 +67,12 @@ def survey(folder: Path) -> Survey:
                     found.secrets.append(path.resolve())
             elif name == "pyvenv.cfg":
                 found.environments.append(Path(top))
-            elif name.lower().endswith((".toml", ".md", ".markdown")):
-                found.run_later.extend(_automation_files(Path(top, name)))
+            elif name.lower().endswith(AUTOMATION_ENDINGS):
+                automations += _automation_files(Path(top, name))
+                documents += [] if name.lower().startswith("readme.") else [Path(top, name)]
+        found.run_later.extend(automations)
+        if automations and Path(top) != folder and set(documents) <= set(automations):
+            found.job_folders.append(Path(top))
         folders[:] = [name for name in folders if name not in _NOT_THE_OWNERS]
         for path in (Path(top, name) for name in folders):
             if not (os.access(path, os.R_OK | os.X_OK) or path.is_symlink()):

@@ -22,6 +22,12 @@ class Layout:
     checkout_copy: Path | None = None
     """To be mounted at `reach.checkout`, or git would take the files there for deleted."""
 
+    def for_the_broker(self, rules: dict[str, str]) -> tuple[object, ...]:
+        """`rules` has each access by the path that the command sees."""
+        reach = self.reach
+        exceptions = [str(rule.path) for rule in reach.exceptions]
+        return rules, exceptions, tuple(map(str, reach.owners)), vars(reach.names)
+
 
 @dataclass(frozen=True)
 class Start:
@@ -37,6 +43,8 @@ class Backend(Protocol):
     NAME: str
     MOUNTS: bool
     """Whether it can show a folder at another path, overlay one, and give a private loopback."""
+    NOTES_WRITES: bool
+    """Whether it learns which files a command writes in the owner's folders."""
 
     def identity(self) -> str:
         """Changes whenever the self-test should be run again. Raises `OSError` if it is absent."""

@@ -2,6 +2,9 @@
 
 Every folder between a writable mount and a mount beneath it is made a mount point too. Otherwise a
 command could rename that folder, and put a copy or a link of its own in its place.
+
+A mount needs something to cover, so it cannot keep a name from being made. In the owner's folders
+the supervisor's broker holds all that is read-only, as it does under Landlock.
 """
 
 import os
@@ -22,6 +25,7 @@ from watchbill.sandbox.supervisor import kernel
 
 NAME = "bubblewrap"
 MOUNTS = True
+NOTES_WRITES = True
 
 _SHARED_MEMORY_BYTES = 1024**3
 _ROOT, _ETC, _TMP = Path("/"), Path("/etc"), Path("/tmp")
@@ -35,11 +39,7 @@ def identity() -> str:
 
 
 def differences(in_place: bool) -> list[str]:
-    missing = (
-        "In your own folder, a read-only file that does not exist yet, such as .envrc, can be "
-        "written. It is renamed within 0.1 s."
-    )
-    return [missing] if in_place else []
+    return []
 
 
 def start(layout: Layout, cwd: Path) -> Start:
@@ -56,7 +56,15 @@ def start(layout: Layout, cwd: Path) -> Start:
         *(waiting if ports else ()),
         "--",
     ]
-    return Start(prefix, {"bubblewrap": {"filter": seccomp.for_namespaces(), "ports": ports}})
+    settings: dict[str, object]
+    settings = {"filter": seccomp.for_namespaces(has_broker=bool(reach.owners)), "ports": ports}
+    if reach.owners:
+        rules = dict.fromkeys((str(_TMP), "/dev/shm"), Access.WRITE.value)
+        for rule in reach.rules:
+            access = Access.WRITE if rule.access is Access.OVERLAY else rule.access
+            rules[str(rule.inside)] = access.value
+        settings |= {"questions": seccomp.for_the_broker(), "files": layout.for_the_broker(rules)}
+    return Start(prefix, {"bubblewrap": settings})
 
 
 def _program() -> str:
@@ -96,7 +104,8 @@ def _mounts(layout: Layout) -> Iterator[str]:
         wanted[reach.checkout] = Rule(layout.checkout_copy, Access.READ, at=reach.checkout)
     for place, rule in sorted(wanted.items()):
         above = next(filter(None, map(placed.get, place.parents)), None)
-        if not _is_needed(rule, above):
+        is_the_brokers = above is not None and above.inside in reach.owners and not rule.at
+        if not _is_needed(rule, above) or (is_the_brokers and rule.access is Access.READ):
             continue
         if above is None and place.parent == _ROOT and rule.at and place.is_symlink():
             placed[place] = rule
@@ -108,7 +117,7 @@ def _mounts(layout: Layout) -> Iterator[str]:
                 placed[top] = Rule(top, Access.HIDDEN)
                 sealed.append(top)
                 yield from ("--tmpfs", str(top))
-        elif above and above.access is Access.WRITE:
+        elif above and above.access is Access.WRITE and not is_the_brokers:
             for step in reversed(place.relative_to(above.inside).parents[:-1]):
                 pin = Rule(above.path / step, Access.WRITE, at=above.inside / step)
                 placed[pin.inside] = pin
@@ -155,7 +164,7 @@ def _copy_of_etc(scratch: Path) -> Path:
 
 def _is_needed(rule: Rule, above: Rule | None) -> bool:
     if not os.access(rule.path, os.F_OK) or rule.path.is_symlink():
-        return False  # The supervisor watches these, since a mount needs something to cover.
+        return False  # A mount needs something to cover.
     if above and above.access is Access.WRITE and rule.path.resolve() != rule.path:
         return False  # A command has put a link on the way, and a mount would follow it.
     if above is None or above.access is Access.HIDDEN:

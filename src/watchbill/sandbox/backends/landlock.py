@@ -13,6 +13,7 @@ from watchbill.sandbox.supervisor import calls, kernel
 
 NAME = "landlock"
 MOUNTS = False
+NOTES_WRITES = True
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty")
 
@@ -50,12 +51,12 @@ def start(layout: Layout, cwd: Path) -> Start:
         for path, access in rules.items()
         if access is not Access.HIDDEN and not path.startswith(writable)
     ]
+    protects = bool(taken or reach.owners)
     settings = {
         "abi": abi(),
         "given": [*given, ("/proc", False), *((device, True) for device in _DEVICES)],
-        "rules": {path: access.value for path, access in rules.items()},
-        "exceptions": [str(rule.path) for rule in reach.exceptions],
+        "files": layout.for_the_broker({path: access.value for path, access in rules.items()}),
         "ports": layout.ports,
-        "filter": seccomp.for_landlock(abi(), hides=Access.HIDDEN in taken, protects=bool(taken)),
+        "filter": seccomp.for_landlock(abi(), hides=Access.HIDDEN in taken, protects=protects),
     }
     return Start(settings={"landlock": settings})

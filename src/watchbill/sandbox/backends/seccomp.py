@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from os import O_CREAT, O_RDWR, O_TRUNC, O_WRONLY
 
-from watchbill.sandbox.supervisor import calls
+from watchbill.sandbox.supervisor import calls, kernel
 
 Test = tuple[int, int, int]
 """An argument's position, a mask, and the value that the masked argument must have."""
@@ -32,11 +32,27 @@ _INTERNET = (socket.AF_INET, socket.AF_INET6)
 
 
 @cache
-def for_namespaces() -> bytes:
+def for_namespaces(*, has_broker: bool) -> bytes:
     """What namespaces leave open: the account's keyrings, and sockets to a hypervisor."""
     families = (socket.AF_UNIX, _AF_NETLINK, *_INTERNET)
     sockets = [("socket", _ALLOW, _is(0, family)) for family in families]
-    return _assemble([*_always(), *sockets, ("socket", _DENY)], _OTHER_ABI)
+    lines = [*_always(), *sockets, ("socket", _DENY)]
+    if has_broker:
+        return _assemble([*lines, *_past_the_broker()], _FIRST_UNKNOWN_CALL)
+    return _assemble(lines, _OTHER_ABI)
+
+
+@cache
+def for_the_broker() -> bytes:
+    """Bubblewrap itself runs under this, so what is refused outright is in the other filter."""
+    return _assemble([("execve", _ASK), *_attributes(), *_names(reading=False)], _OTHER_ABI, _ALLOW)
+
+
+@cache
+def for_following() -> bytes:
+    listening = (_is(0, kernel.SET_FILTER), (1, kernel.NEW_LISTENER, kernel.NEW_LISTENER))
+    lines: list[Line] = [("execve", _ASK), ("seccomp", _ASK, *listening), ("utimensat", _ASK)]
+    return _assemble([*lines, *_names(reading=False)], _OTHER_ABI, _ALLOW)
 
 
 @cache
@@ -46,9 +62,9 @@ def for_landlock(abi: int, *, hides: bool, protects: bool) -> bytes:
         *_always(),
         *_sockets(abi),
         *_other_processes(abi),
-        *_files(hides, protects),
-        # Otherwise the broker could not read the arguments of this process's calls.
-        ("prctl", _PRETEND, _is(0, _PR_SET_DUMPABLE)),
+        *_past_the_broker(),
+        *_attributes(),
+        *(_names(reading=hides) if hides or protects else ()),
     ]
     return _assemble(lines, _FIRST_UNKNOWN_CALL)
 
@@ -91,18 +107,25 @@ def _other_processes(abi: int) -> Iterator[Line]:
             yield from ((name, _DENY, _is(1, request)) for request in requests)
 
 
-def _files(hides: bool, protects: bool) -> Iterator[Line]:
-    yield from _each("chmod fchmod fchmodat chown lchown fchown fchownat utimensat", _ASK)
-    yield from _each("utime utimes futimesat", _ABSENT)
+def _past_the_broker() -> Iterator[Line]:
+    """Other ways to change a file, and ways to give a folder a second path."""
+    yield from _each("openat2 utime utimes futimesat", _ABSENT)
     yield from _each(
         "setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr", _ERROR | errno.ENOTSUP
     )
-    if not (hides or protects):
-        return
-    yield "openat2", _ABSENT
+    yield from _each("mount chroot open_tree move_mount fsopen", _ERROR | errno.EPERM)
+    # Otherwise the broker could not read the arguments of this process's calls.
+    yield "prctl", _PRETEND, _is(0, _PR_SET_DUMPABLE)
+
+
+def _attributes() -> list[Line]:
+    return _each("chmod fchmod fchmodat chown lchown fchown fchownat utimensat", _ASK)
+
+
+def _names(*, reading: bool) -> Iterator[Line]:
     for name, flags in (("open", 1), ("openat", 2)):
         yield name, _ALLOW, (flags, _O_PATH, _O_PATH)
-        if not hides:
+        if not reading:
             yield name, _ALLOW, (flags, O_WRONLY | O_RDWR | O_CREAT | O_TRUNC, 0)
     yield from _each("open openat creat truncate mkdir mkdirat mknod mknodat rmdir unlink", _ASK)
     yield from _each("unlinkat rename renameat renameat2 link linkat symlink symlinkat", _ASK)
@@ -116,14 +139,14 @@ def _each(names: str, action: int) -> list[Line]:
     return [(name, action) for name in names.split()]
 
 
-def _assemble(lines: Iterable[Line], first_absent: int) -> bytes:
+def _assemble(lines: Iterable[Line], first_unknown: int, unknown: int = _ABSENT) -> bytes:
     architecture, numbers = calls.of_this_machine()
     program = [
         (_LOAD, 0, 0, _ARCHITECTURE),
         (_IF_EQUAL, 0, 2, architecture),
         (_LOAD, 0, 0, _NUMBER),
-        (_IF_AT_LEAST, 0, 1, first_absent),
-        (_RETURN, 0, 0, _ABSENT),
+        (_IF_AT_LEAST, 0, 1, first_unknown),
+        (_RETURN, 0, 0, unknown),
     ]
     for name, action, *tests in lines:
         if name not in numbers:

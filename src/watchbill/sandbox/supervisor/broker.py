@@ -31,25 +31,18 @@ _CONNECT_SECONDS = 5
 
 
 class Broker:
-    def __init__(self, listener: int, settings: "dict[str, Any]") -> None:
+    def __init__(self, listener: int, settings: "dict[str, Any]", files: Files) -> None:
         self._listener = listener
         self._names = {number: name for name, number in calls.of_this_machine()[1].items()}
-        self._files = Files(settings["rules"], settings["exceptions"])
+        self._files = files
         self._ports = settings["ports"]
         self._has_unix_sockets = settings["abi"] >= calls.ABI_UNIX_SOCKETS
         self._sockets: set[int] = set()
 
     def serve(self) -> None:
         os.umask(0)  # Each caller's own is applied.
-        while True:
-            try:
-                request = Request(self._listener)
-            except InterruptedError:
-                continue
-            except OSError:  # The caller has gone.
-                if Request.none_can_come(self._listener):
-                    return
-                continue
+        os.chdir("/proc")
+        for request in Request.all_from(self._listener):
             request.attempt(self._answer)
 
     def _answer(self, request: Request) -> None:

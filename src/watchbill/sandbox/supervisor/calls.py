@@ -8,7 +8,9 @@ ABI_SCOPES = 6
 ABI_UNIX_SOCKETS = 9
 """The versions of Landlock that brought truncation, TCP, signals, and Unix sockets with a path."""
 
-_EVERYWHERE = "pidfd_send_signal=424 io_uring_setup=425 openat2=437"
+_EVERYWHERE = """
+    pidfd_send_signal=424 io_uring_setup=425 open_tree=428 move_mount=429 fsopen=430 openat2=437
+"""
 _X86_64 = """
     open=2 ioctl=16 shmget=29 shmat=30 shmctl=31 socket=41 connect=42 sendto=44 sendmsg=46
     socketpair=53 kill=62 semget=64 semop=65 semctl=66 msgget=68 msgsnd=69 msgrcv=70 msgctl=71
@@ -19,7 +21,7 @@ _X86_64 = """
     utimes=235 mq_open=240 mq_unlink=241 add_key=248 request_key=249 keyctl=250 ioprio_set=251
     openat=257 mkdirat=258 mknodat=259 fchownat=260 futimesat=261 unlinkat=263 renameat=264
     linkat=265 symlinkat=266 fchmodat=268 utimensat=280 rt_tgsigqueueinfo=297 prlimit64=302
-    sendmmsg=307 sched_setattr=314 renameat2=316 seccomp=317
+    sendmmsg=307 sched_setattr=314 renameat2=316 seccomp=317 execve=59 chroot=161 mount=165
 """
 _AARCH64 = """
     setxattr=5 lsetxattr=6 fsetxattr=7 removexattr=14 lremovexattr=15 fremovexattr=16 fcntl=25
@@ -30,6 +32,7 @@ _AARCH64 = """
     semget=190 semctl=191 semtimedop=192 semop=193 shmget=194 shmctl=195 shmat=196 socket=198
     socketpair=199 connect=203 sendto=206 sendmsg=211 add_key=217 request_key=218 keyctl=219
     rt_tgsigqueueinfo=240 prlimit64=261 sendmmsg=269 sched_setattr=274 renameat2=276 seccomp=277
+    mount=40 chroot=51 execve=221
 """
 _MACHINES = {"x86_64": (0xC000003E, _X86_64), "aarch64": (0xC00000B7, _AARCH64)}
 

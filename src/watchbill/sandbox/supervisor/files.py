@@ -2,7 +2,9 @@
 
 A path is first pinned: opened with `O_PATH`, which gives no access. The kernel then says what was
 reached, that is judged, and the call is made on the pin. So a link that is swapped in meanwhile
-changes nothing. An exception cannot be moved, nor can any folder above one.
+changes nothing. An exception cannot be moved, nor can any folder above one. A folder is moved only
+if all that it holds could be removed here and made there. Calls are answered one at a time, so the
+command cannot add to it meanwhile.
 """
 
 import _thread
@@ -11,68 +13,43 @@ import os
 import stat
 from contextlib import ExitStack, suppress
 
-from watchbill.sandbox.supervisor import calls, kernel
+from watchbill.sandbox.supervisor import arguments, calls, kernel
+from watchbill.sandbox.supervisor.arguments import HERE, NO_FOLLOW, REMOVE_FOLDER
+from watchbill.sandbox.supervisor.names import Names
+from watchbill.sandbox.supervisor.noting import Log
 from watchbill.sandbox.supervisor.request import Request, refused
 
-_HERE, _NO_FOLLOW, _REMOVE_FOLDER, _FOLLOW, _EMPTY_PATH = -100, 0x100, 0x200, 0x400, 0x1000
-_CHANGING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
-_OWN = {
-    "/dev/stdin": "fd/0",
-    "/dev/stdout": "fd/1",
-    "/dev/stderr": "fd/2",
-    "/dev/fd": "fd",
-    "/proc/self": "",
-    "/proc/thread-self": "",
-}
-"""Paths that would mean the broker's own process."""
+CHANGING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
 
-_SHAPES = {
-    # A call, the method that makes it, and its arguments. A path is a string: the positions of its
-    # folder's descriptor and of its text, with a dash for none. A constant is in a tuple.
-    "open": ("open", "-0", 1, 2),
-    "openat": ("open", "01", 2, 3),
-    "creat": ("open", "-0", (os.O_CREAT | os.O_WRONLY | os.O_TRUNC,), 1),
-    "truncate": ("truncate", "-0"),
-    "mkdir": ("mkdir", "-0", 1),
-    "mkdirat": ("mkdir", "01", 2),
-    "mknod": ("mknod", "-0", 1),
-    "mknodat": ("mknod", "01", 2),
-    "rmdir": ("unlink", "-0", (_REMOVE_FOLDER,)),
-    "unlink": ("unlink", "-0", (0,)),
-    "unlinkat": ("unlink", "01", 2),
-    "rename": ("rename", "-0", "-1", (0,)),
-    "renameat": ("rename", "01", "23", (0,)),
-    "renameat2": ("rename", "01", "23", 4),
-    "link": ("link", "-0", "-1", (0,)),
-    "linkat": ("link", "01", "23", 4),
-    "symlink": ("symlink", "-1"),
-    "symlinkat": ("symlink", "12"),
-    "chmod": ("chmod", "-0", 1),
-    "fchmod": ("chmod", "0-", 1),
-    "fchmodat": ("chmod", "01", 2),
-    "chown": ("chown", "-0", 1, 2, (0,)),
-    "lchown": ("chown", "-0", 1, 2, (_NO_FOLLOW,)),
-    "fchown": ("chown", "0-", 1, 2, (0,)),
-    "fchownat": ("chown", "01", 2, 3, 4),
-    "utimensat": ("utime", "01", 3),
-}
+_FOLLOW, _EMPTY_PATH, _EXCHANGE = 0x400, 0x1000, 2
 
 
 class Files:
-    def __init__(self, rules: dict[str, str], exceptions: list[str]) -> None:
+    def __init__(
+        self,
+        rules: dict[str, str],
+        exceptions: list[str],
+        owners: tuple[str, ...],
+        names: Names,
+        log: Log | None,
+    ) -> None:
         self._rules = rules
-        self._exceptions = exceptions
+        self._above_exceptions = {
+            path[:at] for path in exceptions for at, sign in enumerate(path) if sign == "/"
+        }
+        self._owners = owners
+        self._names = names
+        self._log = log
         self._renameat2 = calls.of_this_machine()[1]["renameat2"]
         self._pins = ExitStack()
 
     def answers(self, name: str) -> bool:
-        return name in _SHAPES
+        return name in arguments.SHAPES
 
     def answer(self, name: str, request: Request) -> None:
-        method, *shape = _SHAPES[name]
-        arguments = [_argument(request, each) for each in shape]
+        method = arguments.SHAPES[name][0]
         with self._pins:
-            getattr(self, f"_{method}")(request, *arguments)
+            getattr(self, f"_{method}")(request, *arguments.of(name, request))
         if method != "open":
             request.succeed()
 
@@ -87,21 +64,29 @@ class Files:
             if not flags & os.O_CREAT:
                 raise
             if follow and os.path.islink(path):
-                path = os.path.realpath(path)
+                path = os.path.join(os.path.dirname(path), os.readlink(path))
+                path = arguments.as_the_caller_means(request, path)
+                return self._open(request, path, flags, mode)
             return _give(request, self._entry(path), flags | os.O_NOFOLLOW, mode)
         if only_new:
             raise FileExistsError(errno.EEXIST, "exists")
         access = self._access(real)
         kind = os.stat(pin).st_mode
+        if flags & os.O_CREAT and stat.S_ISDIR(kind):
+            raise IsADirectoryError(errno.EISDIR, "a folder")
+        if real == "/dev/tty":
+            pin = request.terminal()
         if access == "hidden":
-            if flags & _CHANGING or not stat.S_ISREG(kind):
+            if flags & CHANGING or not stat.S_ISREG(kind):
                 raise refused()
             # It reads as empty, since an error would stop every program that loads a .env file.
             with suppress(OSError):
                 os.write(2, os.fsencode(f"{real}: Permission denied\n"))
             pin = os.devnull
-        elif flags & _CHANGING and access not in (None, "write"):
-            raise refused()
+        elif flags & CHANGING:
+            if access not in (None, "write"):
+                raise refused()
+            self._note(real)
         flags &= ~(os.O_NOFOLLOW | os.O_CREAT)
         if not stat.S_ISFIFO(kind):
             return _give(request, pin, flags, mode)
@@ -127,35 +112,47 @@ class Files:
 
     def _unlink(self, request: Request, path: str, flags: int) -> None:
         os.lstat(path)
-        (os.rmdir if flags & _REMOVE_FOLDER else os.unlink)(self._entry(path, whole=True))
+        (os.rmdir if flags & REMOVE_FOLDER else os.unlink)(self._entry(path, whole=True))
 
     def _rename(self, request: Request, old: str, new: str, flags: int) -> None:
-        source, target = (os.fsencode(self._entry(path, whole=True)) for path in (old, new))
-        kernel.call("syscall", self._renameat2, _HERE, source, _HERE, target, flags)
+        (source, was), (target, becomes) = self._place(old), self._place(new)
+        moved = below(source) + (below(target) if flags & _EXCHANGE else [])
+        paths = [(top + name, is_link) for name, is_link in moved for top in (was, becomes)]
+        for real, is_link in paths:
+            self._require_free(real, whole=True, is_link=is_link)
+        for real, _ in paths:
+            self._note(real)
+        ends = (HERE, os.fsencode(source), HERE, os.fsencode(target))
+        kernel.call("syscall", self._renameat2, *ends, flags)
 
     def _link(self, request: Request, old: str, new: str, flags: int) -> None:
         source = self._changeable(old, follow=bool(flags & (_FOLLOW | _EMPTY_PATH)))
-        kernel.call("linkat", _HERE, source.encode(), _HERE, os.fsencode(self._entry(new)), _FOLLOW)
+        target = self._entry(new, whole=True, is_link=stat.S_ISLNK(os.stat(source).st_mode))
+        kernel.call("linkat", HERE, source.encode(), HERE, os.fsencode(target), _FOLLOW)
 
     def _symlink(self, request: Request, path: str) -> None:
-        os.symlink(request.text(0), self._entry(path, whole=True))
+        os.symlink(request.text(0), self._entry(path, whole=True, is_link=True))
 
     def _chmod(self, request: Request, path: str, mode: int) -> None:
-        os.chmod(self._changeable(path), mode)
+        """Closed, a folder would keep what it holds from being covered for the next command."""
+        pin = self._changeable(path)
+        if os.readlink(pin) in self._above_exceptions and ~mode & (stat.S_IRUSR | stat.S_IXUSR):
+            raise refused()
+        os.chmod(pin, mode)
 
     def _chown(self, request: Request, path: str, user: int, group: int, flags: int) -> None:
-        os.chown(self._changeable(path, follow=not flags & _NO_FOLLOW), user, group)
+        os.chown(self._changeable(path, follow=not flags & NO_FOLLOW), user, group)
 
     def _utime(self, request: Request, path: str, flags: int) -> None:
         times = request.memory(2, 32).ljust(32, b"\0") if request.words[2] else None
-        pin = self._changeable(path, follow=not flags & _NO_FOLLOW)
-        kernel.call("utimensat", _HERE, pin.encode(), times, 0)
+        pin = self._changeable(path, follow=not flags & NO_FOLLOW)
+        kernel.call("utimensat", HERE, pin.encode(), times, 0)
 
     def _pin(self, path: str, follow: bool = True) -> tuple[str, str]:
         """A path that will go on meaning this very file, and where the file really is."""
         descriptor = os.open(path, os.O_PATH | (0 if follow else os.O_NOFOLLOW))
         self._pins.callback(os.close, descriptor)
-        pin = f"/proc/self/fd/{descriptor}"
+        pin = f"self/fd/{descriptor}"
         return pin, os.readlink(pin).removesuffix(" (deleted)")
 
     def _changeable(self, path: str, follow: bool = True) -> str:
@@ -164,49 +161,56 @@ class Files:
             raise refused()
         if self._access(real) == "hidden":
             raise refused()
+        self._note(real)
         return pin
 
-    def _entry(self, path: str, whole: bool = False) -> str:
-        """A name that may be made or removed, in its pinned folder; `whole` with all beneath it."""
+    def _place(self, path: str) -> tuple[str, str]:
+        """A name in its pinned folder, and where that really is."""
         folder, name = os.path.split(path.rstrip("/"))
         pin, real = self._pin(f"{folder}/")
-        real = os.path.join(real, name)
-        if self._access(real) != "write":
-            raise refused()
-        if whole and any(each.startswith(f"{real}/") for each in self._exceptions):
-            raise refused()
-        return f"{pin}/{name}"
+        return f"{pin}/{name}", os.path.join(real, name)
 
-    def _access(self, real: str) -> str | None:
+    def _entry(self, path: str, whole: bool = False, is_link: bool = False) -> str:
+        """A name that may be made or removed; `whole` with all that could lie beneath it."""
+        pinned, real = self._place(path)
+        self._require_free(real, whole, is_link)
+        self._note(real)
+        return pinned
+
+    def _require_free(self, real: str, whole: bool, is_link: bool) -> None:
+        if self._access(real, is_link) != "write" or (whole and real in self._above_exceptions):
+            raise refused()
+
+    def _access(self, real: str, is_link: bool = False) -> str | None:
+        given = self._given(real)
+        access = self._rules.get(given)
+        is_kept = access == "write" and self._names.protect(real, given, is_link=is_link)
+        return "read" if is_kept else access
+
+    def _given(self, real: str) -> str:
         while real and real not in self._rules:
             real = real.rpartition("/")[0]
-        return self._rules.get(real or "/")
+        return real or "/"
+
+    def _note(self, real: str) -> None:
+        if self._log and self._given(real) in self._owners:
+            self._log.begin(real)
+
+
+def below(path: str) -> list[tuple[str, bool]]:
+    """What to add to a path to name itself and each thing in it, and whether that is a link."""
+    kind = os.lstat(path).st_mode
+    found = [("", stat.S_ISLNK(kind))]
+    folders = [""] if stat.S_ISDIR(kind) else []
+    while folders:
+        with os.scandir(path + (folder := folders.pop())) as entries:
+            for entry in entries:
+                found.append((f"{folder}/{entry.name}", entry.is_symlink()))
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(found[-1][0])
+    return found
 
 
 def _give(request: Request, path: str, flags: int, mode: int) -> None:
     opened = os.open(path, flags | os.O_NOCTTY, mode)
     request.give(opened, close_on_exec=bool(flags & os.O_CLOEXEC))
-
-
-def _argument(request: Request, shape: object) -> int | str:
-    if isinstance(shape, int):
-        return request.integer(shape)
-    if isinstance(shape, tuple):
-        return int(shape[0])
-    folder_at, text_at = list(str(shape))
-    folder = _HERE if folder_at == "-" else request.integer(int(folder_at))
-    has_text = text_at != "-" and request.words[int(text_at)]
-    return _as_the_caller_means(request, folder, request.text(int(text_at)) if has_text else "")
-
-
-def _as_the_caller_means(request: Request, folder: int, path: str) -> str:
-    if not path.startswith("/"):
-        if not path and folder == _HERE:
-            raise FileNotFoundError(errno.ENOENT, "empty")
-        start = f"/proc/{request.pid}/{'cwd' if folder == _HERE else f'fd/{folder}'}"
-        return f"{start}/{path}" if path else start
-    for own, part in _OWN.items():
-        if path == own or path.startswith(f"{own}/"):
-            pid = request.pid if "thread" in own else request.process()
-            return f"/proc/{pid}/{part}{path[len(own) :]}"
-    return path

@@ -1,14 +1,17 @@
 """The calls with which a Linux thread gives up rights for good. Python has none of them."""
 
 import ctypes
+import errno
 import os
 import stat
 import struct
+from contextlib import suppress
 
 from watchbill.sandbox.supervisor import calls
 
 FILTER_FD, INFO_FD, BLOCK_FD = 20, 21, 22
 """Where bubblewrap reads its seccomp filter, reports its child, and waits to be let go on."""
+NOT_CONFINED = 126
 FILE_CAPABILITIES = {"CAP_CHOWN": 0, "CAP_DAC_OVERRIDE": 1, "CAP_FOWNER": 3}
 
 SCOPE_ABSTRACT_SOCKETS, SCOPE_SIGNALS = 1, 2
@@ -23,7 +26,8 @@ _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 
 _PR_SET_NO_NEW_PRIVS, _NS_GET_USERNS = 38, 0xB701
 _CAPABILITY_VERSION, _CAP_SYS_ADMIN = 0x20080522, 21
-_SET_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 1 << 3, 1 << 5
+SET_FILTER, NEW_LISTENER, _WAIT_KILLABLE = 1, 1 << 3, 1 << 5
+_SET_LISTENER_FLAGS, _WAKE_ON_THIS_CPU = 0x40082104, 1
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -61,7 +65,7 @@ def restrict(
             rights &= _OF_A_FILE
         call("syscall", _ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, target), 0)
         os.close(target)
-    call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    forgo_new_rights()
     call("syscall", _RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
 
@@ -72,6 +76,27 @@ def enter_network_of(pid: int) -> None:
     if not is_administrator():
         call("setns", call("ioctl", network, _NS_GET_USERNS), 0)
     call("setns", network, 0)
+
+
+def enter_mounts_of(pid: int) -> None:
+    """With no more rights than that process has, and without leaving the current folder."""
+    here = os.open(".", os.O_PATH)
+    mounts, users = (os.open(f"/proc/{pid}/ns/{kind}", os.O_RDONLY) for kind in ("mnt", "user"))
+    if is_administrator():
+        call("setns", mounts, 0)
+        drop_capabilities()
+    else:
+        owner = call("ioctl", mounts, _NS_GET_USERNS)
+        call("setns", owner, 0)
+        call("setns", mounts, 0)
+        if not os.path.sameopenfile(owner, users):
+            call("setns", users, 0)
+        call("capset", _capability_header(), bytes(24))
+    os.fchdir(here)
+
+
+def forgo_new_rights() -> None:
+    call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
 
 
 def is_administrator() -> bool:
@@ -89,7 +114,15 @@ def install_filter(program: bytes) -> int:
     buffer = ctypes.create_string_buffer(program)
     described = struct.pack("HP", len(program) // 8, ctypes.addressof(buffer))
     number = calls.of_this_machine()[1]["seccomp"]
-    return call("syscall", number, _SET_FILTER, _NEW_LISTENER | _WAIT_KILLABLE, described)
+    try:
+        listener = call("syscall", number, SET_FILTER, NEW_LISTENER | _WAIT_KILLABLE, described)
+    except OSError as error:
+        if error.errno != errno.EINVAL:
+            raise
+        listener = call("syscall", number, SET_FILTER, NEW_LISTENER, described)  # Before 5.19.
+    with suppress(OSError):  # From Linux 6.6. It makes each answer several times as quick.
+        call("ioctl", listener, _SET_LISTENER_FLAGS, _WAKE_ON_THIS_CPU)
+    return listener
 
 
 def _capability_header() -> object:

@@ -1,4 +1,7 @@
-"""One system call that waits for the broker's answer. See seccomp_unotify(2)."""
+"""One system call that waits for the broker's answer. See seccomp_unotify(2).
+
+The current folder must be this machine's /proc.
+"""
 
 import ctypes
 import errno
@@ -11,7 +14,7 @@ from watchbill.sandbox.supervisor import kernel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
 
 _RECEIVE, _SEND, _IS_VALID, _ADD_FD = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
 _CONTINUE = 1
@@ -24,18 +27,24 @@ def refused() -> OSError:
 
 
 class Request:
-    def __init__(self, listener: int) -> None:
+    def __init__(self, listener: int, *, has_own_proc: bool = False) -> None:
         """Waits for the next call."""
+        self._depth = int(has_own_proc)
         received = ctypes.create_string_buffer(80)
         kernel.call("ioctl", listener, _RECEIVE, received)
         self._listener = listener
         self._id, self.pid, _, self.number, _, _, *self.words = struct.unpack("QIIiIQ6Q", received)
 
-    @staticmethod
-    def none_can_come(listener: int) -> bool:
+    @classmethod
+    def all_from(cls, listener: int) -> "Iterator[Request]":
         poll = select.poll()
         poll.register(listener)
-        return any(events & select.POLLHUP for _, events in poll.poll(0))
+        while True:
+            try:
+                yield cls(listener)
+            except OSError:  # The caller has gone.
+                if any(events & select.POLLHUP for _, events in poll.poll(0)):
+                    return
 
     def attempt(self, answer: "Callable[[Request], None]") -> None:
         """Whatever goes wrong in answering, the call fails."""
@@ -65,14 +74,21 @@ class Request:
         return os.fsdecode(text)
 
     def flags_of(self, descriptor: int) -> int:
-        return int(self._field(f"fdinfo/{descriptor}", b"flags:"), 8)
+        return int(self._field(f"fdinfo/{descriptor}", b"flags:")[0], 8)
 
     def umask(self) -> int:
-        return int(self._field("status", b"\nUmask:"), 8)
+        return int(self._field("status", b"\nUmask:")[0], 8)
 
-    def process(self) -> int:
-        """`pid` is that of the thread."""
-        return int(self._field("status", b"\nTgid:"))
+    def number_in_proc(self, *, of_thread: bool) -> int:
+        """As the /proc that the caller sees has it. `pid` is that of the thread, outside."""
+        return int(self._field("status", b"\nNSpid:" if of_thread else b"\nNStgid:")[self._depth])
+
+    def terminal(self) -> str:
+        with open(f"{self.pid}/stat", "rb") as status:
+            device = int(status.read().rpartition(b")")[2].split()[4])
+        if not device:
+            raise OSError(errno.ENXIO, "it has none")
+        return f"/dev/pts/{os.minor(device)}"
 
     def succeed(self) -> None:
         self._send(0, 0)
@@ -99,6 +115,6 @@ class Request:
     def _send(self, error: int, flags: int) -> None:
         kernel.call("ioctl", self._listener, _SEND, struct.pack("QqiI", self._id, 0, error, flags))
 
-    def _field(self, file: str, label: bytes) -> bytes:
-        with open(f"/proc/{self.pid}/{file}", "rb") as lines:
-            return lines.read().partition(label)[2].split(maxsplit=1)[0]
+    def _field(self, file: str, label: bytes) -> list[bytes]:
+        with open(f"{self.pid}/{file}", "rb") as lines:
+            return lines.read().partition(label)[2].partition(b"\n")[0].split()

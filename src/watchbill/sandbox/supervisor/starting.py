@@ -7,10 +7,12 @@ import os
 import resource
 import signal
 import sys
+import time
 from contextlib import suppress
 
 from watchbill.base import supervisor
 from watchbill.sandbox.supervisor import calls, kernel
+from watchbill.sandbox.supervisor.noting import BLIND, Endings, Log
 from watchbill.sandbox.supervisor.watching import Watch
 
 TYPE_CHECKING = False
@@ -18,9 +20,10 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+    from watchbill.sandbox.supervisor.files import Files
+
     Settings = dict[str, Any]
 
-NOT_CONFINED = 126
 _CHUNK_BYTES = 256 * 1024
 
 
@@ -28,33 +31,48 @@ def main(settings_file: str, arguments: list[str]) -> None:
     with open(settings_file, "rb") as file:
         settings = marshal.load(file)
     os.unlink(settings_file)
-    watch = Watch(**settings["watch"])
-    _limit_resources(watch.most_tasks)
+    watch = Watch(**settings["watch"]) if "watch" in settings else None
+    log = Log(settings["log"]) if settings.get("log") else None
+    endings = log and Endings(log)
+    if watch:
+        _limit_resources(watch.most_tasks)
 
     def start(argv: list[str], env: dict[str, str]) -> int:
         if "landlock" in settings:
-            return _under_landlock(settings["landlock"], argv, env)
+            return _under_landlock(settings["landlock"], log, argv, env)
         if "bubblewrap" in settings:
-            return _under_bubblewrap(settings["bubblewrap"], argv, env)
+            return _under_bubblewrap(settings["bubblewrap"], log, argv, env)
+        if log and "follow" in settings:
+            return _followed(settings["follow"], log, argv, env)
         return _fork(lambda: None, argv, env)
 
-    exit_code = supervisor.main(arguments, start, watch.look)
-    watch.finish()
+    def look() -> str | None:
+        if endings:
+            endings.look()
+        return watch.look() if watch else None
+
+    exit_code = supervisor.main(arguments, start, look)
+    for each in filter(None, (watch, endings)):
+        with suppress(OSError):
+            each.finish()
     os._exit(exit_code)  # Its threads may be in the middle of a call.
 
 
-def _fork(confine: "Callable[[], None]", argv: list[str], env: dict[str, str]) -> int:
+def _fork(
+    confine: "Callable[[], None]", argv: list[str], env: dict[str, str], *, leads: bool = True
+) -> int:
     if child := os.fork():
         return child
     try:
-        os.setpgid(0, 0)
+        if leads:
+            os.setpgid(0, 0)
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)
         confine()
         os.execvpe(argv[0], argv, env)
     except BaseException as error:
         print(f"Cannot start {argv[0]} in the sandbox: {error}.", file=sys.stderr)
-    os._exit(NOT_CONFINED)
+    os._exit(kernel.NOT_CONFINED)
 
 
 def _limit_resources(most_tasks: int) -> None:
@@ -67,7 +85,17 @@ def _limit_resources(most_tasks: int) -> None:
         resource.setrlimit(resource.RLIMIT_NPROC, (soft, most_tasks))
 
 
-def _under_bubblewrap(settings: "Settings", argv: list[str], env: dict[str, str]) -> int:
+def _files(settings: "Settings", log: Log | None) -> "Files":
+    from watchbill.sandbox.supervisor.files import Files
+    from watchbill.sandbox.supervisor.names import Names
+
+    rules, exceptions, owners, names = settings["files"]
+    return Files(rules, exceptions, owners, Names(**names), log)
+
+
+def _under_bubblewrap(
+    settings: "Settings", log: Log | None, argv: list[str], env: dict[str, str]
+) -> int:
     (reports, reporting), (blocking, releasing) = os.pipe(), os.pipe()
 
     def confine() -> None:
@@ -79,7 +107,27 @@ def _under_bubblewrap(settings: "Settings", argv: list[str], env: dict[str, str]
         os.close(writer)
         os.dup2(reader, kernel.FILTER_FD)
 
-    child = _fork(confine, argv, env)
+    def become_the_broker() -> None:
+        from watchbill.sandbox.supervisor import entering
+
+        ours, theirs = _socket.socketpair()
+
+        def ask() -> None:
+            confine()
+            kernel.forgo_new_rights()
+            _send(theirs, kernel.install_filter(settings["questions"]))
+
+        signal.set_wakeup_fd(-1)
+        bubblewrap = _fork(ask, argv, env, leads=False)
+        theirs.close()
+        for end in (reports, reporting, blocking, releasing):
+            os.close(end)
+        signal.signal(signal.SIGPIPE, signal.SIG_IGN)
+        if (listener := _receive(ours)) is None:
+            os._exit(kernel.NOT_CONFINED)
+        os._exit(entering.serve(listener, bubblewrap, _files(settings, log)))
+
+    child = _fork(become_the_broker if "files" in settings else confine, argv, env)
     os.close(reporting)
     report = b""
     while settings["ports"] and b"}" not in report and (more := os.read(reports, 4096)):
@@ -112,11 +160,13 @@ def _listen_inside(pid: int, ports: tuple[int, ...]) -> list[int]:
     return [each for each in (_receive(ours) for _ in ports) if each is not None]
 
 
-def _under_landlock(settings: "Settings", argv: list[str], env: dict[str, str]) -> int:
+def _under_landlock(
+    settings: "Settings", log: Log | None, argv: list[str], env: dict[str, str]
+) -> int:
     """The broker's thread is confined too, and the command is confined further within that."""
     from watchbill.sandbox.supervisor.broker import Broker
 
-    abi = settings["abi"]
+    abi, files = settings["abi"], _files(settings, log)
     ours, theirs = _socket.socketpair()
     reader, writer = os.pipe()
 
@@ -140,12 +190,32 @@ def _under_landlock(settings: "Settings", argv: list[str], env: dict[str, str]) 
             os.close(writer)
         theirs.close()
         if (listener := _receive(ours)) is not None:
-            Broker(listener, settings).serve()
+            Broker(listener, settings, files).serve()
 
     _thread.start_new_thread(broker, ())
     if not (started := os.read(reader, 32)):
         raise OSError(0, "Landlock refused its rules")
     return int(started)
+
+
+def _followed(questions: bytes, log: Log, argv: list[str], env: dict[str, str]) -> int:
+    from watchbill.sandbox.supervisor import following
+
+    ours, theirs = _socket.socketpair()
+
+    def ask() -> None:
+        try:
+            if not kernel.is_administrator():
+                kernel.forgo_new_rights()
+            _send(theirs, kernel.install_filter(questions))
+        except OSError:
+            log.add(BLIND, str(time.time_ns()))
+
+    child = _fork(ask, argv, env)
+    theirs.close()
+    if (listener := _receive(ours)) is not None:
+        _thread.start_new_thread(following.serve, (listener, log))
+    return child
 
 
 def _receive(channel: _socket.socket) -> int | None:
