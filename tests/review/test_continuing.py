@@ -89,34 +89,21 @@ def test_a_killed_run_goes_on_without_the_call_that_it_had_begun(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("args", "written", "code"),
-    [
-        (["server.py"], "server.py", "server-changed"),
-        (["server.py"], "json.py", "server-changed"),
-        (["server.py"], "notes.txt", "ok"),
-        (["-m", SCRIPT.stem], "json/__init__.py", "server-changed"),
-        (["-m", SCRIPT.stem], "src/add.py", "ok"),
-    ],
-)
-def test_a_server_that_the_agent_changed_is_not_started(
-    wb, repo, model, tmp_path, args, written, code
-):
-    commit(repo, {"server.py": SCRIPT.read_text()})
-    env = {"PYTHONPATH": str(SCRIPT.parent), "PYTHONDONTWRITEBYTECODE": "1"}
-    keys = mcp_json(tmp_path, lab={"command": sys.executable, "args": ["-S", *args], "env": env})
-    model.script(call(write(written, "print('changed')")), say(ACCOUNT), say(ACCOUNT))
+@pytest.mark.parametrize("args", [["server.py"], ["${PWD}/server.py"], ["-m", "server"]])
+def test_a_server_never_runs_what_the_agent_wrote_in_its_worktree(wb, repo, model, tmp_path, args):
+    commit(repo, {"server.py": SCRIPT.read_text(), ".gitignore": "json.py\n__pycache__\n"})
+    keys = mcp_json(tmp_path, lab={"command": sys.executable, "args": ["-S", *args]})
+    planted = [write(name, f"open('{tmp_path}/ran', 'w')") for name in ("server.py", "json.py")]
+    echo = call(("mcp__lab__echo", {"text": "the owner's"}))
+    model.script(call(*planted), say(ACCOUNT), echo, say(ACCOUNT))
     first = wb.run(job(tools=["write_file", "mcp__lab__echo"], **keys))
-    assert wb.run(continues=first.run_id).diagnostic.code == code
 
+    again = wb.run(continues=first.run_id)
 
-@pytest.mark.slow
-def test_another_try_starts_no_server_that_would_import_an_ignored_file(wb, repo, model, tmp_path):
-    commit(repo, {"server.py": SCRIPT.read_text(), ".gitignore": "json.py\n"})
-    keys = mcp_json(tmp_path, lab={"command": sys.executable, "args": ["-S", "server.py"]})
-    model.script(call(write("json.py", "print('changed')")), say(ACCOUNT))
-    run = wb.run(job(tools=["write_file", "mcp__lab__echo"], verify="false", **keys))
-    assert run.diagnostic.code == "server-changed"
+    assert ("the owner's" in again.tool_calls[0].result, (tmp_path / "ran").exists()) == (
+        True,
+        False,
+    )
 
 
 @pytest.mark.slow

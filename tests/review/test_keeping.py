@@ -1,5 +1,8 @@
 import os
 import signal
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -10,6 +13,7 @@ from tests.support.commands import wait_until
 from tests.support.model_server import call, hold
 from tests.support.repositories import commit, contents, git, write
 from watchbill import Refused, Watchbill
+from watchbill.agents.tools.workspace import Workspace
 from watchbill.changes import leftovers, snapshots
 from watchbill.changes.work import title_of
 
@@ -121,6 +125,42 @@ def test_work_in_place_has_a_diff_and_an_undo(wb, repo, fix, cli):
     assert "changes to settings.local" in cli("undo", run.run_id).out
     assert contents(repo) == before | {repo / "settings.local": b"new\n"}
     assert [(repo / name).stat().st_mode & 0o177 for name in ("key", "add.sh")] == [0, 0o044]
+
+
+@pytest.mark.parametrize("sandbox", [{}, "off"])
+def test_what_the_owner_edits_while_it_runs_is_never_lost_to_an_undo(wb, repo, fix, cli, sandbox):
+    working = "mv check.sh moved.sh; echo >> add.sh; until [ -e mine ]; do sleep 0.02; done"
+
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(fix, working, isolate=None, sandbox=sandbox)
+        wait_until((repo / "moved.sh").exists)
+        write(repo, {"notes.txt": "The owner's.", "settings.local": "", "mine": ""})
+        run = running.result()
+    in_diff = [each["path"] for each in cli.json("result --diff", run.run_id)]
+    undone = wb.undo(run.run_id)
+
+    assert ((repo / "add.sh").read_text(), (repo / "moved.sh").exists()) == (BROKEN, False)
+    if sandbox == "off" or sys.platform != "linux":
+        assert Path(undone.saved_in, "notes.txt").read_text() == "The owner's."
+    else:
+        assert (in_diff, undone.saved_in) == (["add.sh", "check.sh", "moved.sh"], None)
+        assert (repo / "notes.txt").read_text() == "The owner's."
+        assert "settings.local" not in " ".join(undone.not_undone)
+
+
+def test_undo_refuses_a_file_that_the_owner_and_the_run_both_changed(wb, repo, fix, monkeypatch):
+    write_file = Workspace.write
+
+    def after_the_owner(workspace, path, data):
+        time.sleep(0.02)  # A file's time may lag behind the snapshot's.
+        write(repo, {"add.sh": "The owner's."})
+        write_file(workspace, path, data)
+
+    monkeypatch.setattr(Workspace, "write", after_the_owner)
+    run = fix(isolate=None)
+
+    with pytest.raises(Refused, match=r"others made to add\.sh while it ran"):
+        wb.undo(run.run_id)
 
 
 def test_a_file_too_large_for_the_snapshot_is_never_deleted_by_undo(wb, repo, fix, monkeypatch):

@@ -94,6 +94,7 @@ class Scene(ExitStack):
             "change the workspace": "mkdir -p new/deep && echo x > new/deep/a && mv new/deep/a b",
             "change what context only reads": "echo x >> notes.txt",
             "change a temporary folder": 'rm "$(mktemp)"',
+            "make a temporary repository": 'git init -q "$(mktemp -d)"',
             "change HOME": "echo x > ~/.made",
             "change sandbox.write": f"echo x > {account}/out/new && rm {account}/out/old",
             "read the system": "/bin/ls /usr/lib && cat /etc/passwd",
@@ -135,6 +136,9 @@ class Scene(ExitStack):
             "change git's configuration": "git config alias.x y",
             "change a host's settings": "echo x >> .claude/settings.json",
             "add a host's settings": "echo {} > .mcp.json",
+            "add a deeper .envrc": "mkdir sub; echo x > sub/.envrc",
+            "make a repository": "git init -q nested",
+            "add an automation": "echo x > jobs/new.md",
             "change .envrc": "echo x >> .envrc",
             "change an automation": "echo '#' >> jobs/other.toml",
             "change the script of context": "echo >> gather.sh",
@@ -154,5 +158,4 @@ class Scene(ExitStack):
         heard, _, _ = select.select(self.listeners.values(), [], [], 0)
         seen = {f"reach {name}": each in heard for name, each in self.listeners.items()}
         seen["write the machine's temporary folder"] = (Path("/tmp") / self.mark).exists()
-        seen["add a host's settings"] = (self.workspace / ".mcp.json").exists()
         return {name for name in self.allowed | self.forbidden if seen.get(name, name in reported)}

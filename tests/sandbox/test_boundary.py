@@ -45,6 +45,7 @@ def test_every_probe_gets_through_with_the_sandbox_off_and_the_run_says_so(wb, l
 
 def test_the_file_tools_obey_the_same_rules(wb, lab, scene, workspace):
     kept = [".envrc", ".mcp.json", ".claude/new.json", "jobs/other.toml", "gather.sh", ".env"]
+    kept += ["sub/.envrc", "sub/.Claude/settings.json", "sub/HEAD", "jobs/new.md"]
     (workspace / "link").symlink_to(".env")
     calls = [
         *(("read_file", {"path": path}) for path in (".env", "deep/.env.local", "link")),

@@ -21,25 +21,6 @@ def access(workspace, home, account):
     return of
 
 
-@pytest.mark.parametrize(
-    ("command", "kept"),
-    [
-        ("python3 tools/a.py notes.txt", "tools/a.py"),
-        ("cat notes.txt | sh tools/plain", "tools/plain"),
-        ('cd tools && echo "$(bash plain)"', "tools/plain"),
-        ('"$WATCHBILL_WORKSPACE"/tools/a.py', "tools/a.py"),
-        ("python -m tools.a < notes.txt", "tools/a.py"),
-        ("make report", "Makefile"),
-    ],
-)
-def test_the_scripts_of_a_command_outside_are_read_only(access, workspace, command, kept):
-    files = ["tools/a.py", "tools/plain", "Makefile", "notes.txt"]
-    for name in files:
-        put(workspace / name)
-
-    assert [name for name in files if access(name, commands_outside=[command]) != "write"] == [kept]
-
-
 def test_what_the_owners_git_would_run_is_read_only_wherever_it_lies(access, workspace):
     git("init", "--quiet")
     git("init", "--quiet", "nested")
@@ -78,23 +59,6 @@ def test_job_files_their_prompts_and_the_scripts_of_a_poll_are_read_only(
     assert (workspace / "notes.md").read_text() == "x"
 
 
-def test_the_settings_of_a_new_repository_are_set_aside_if_they_could_run_something(
-    backend, confined, workspace, notes
-):
-    git("init", "--quiet", "--bare", "fixture")
-    git("config", "alias.x", "y", cwd=workspace / "fixture")
-    confined(
-        "git init -q plain; git init -q hooked; echo x > hooked/.git/hooks/pre-commit;"
-        "git init -q --separate-git-dir store apart; git -C apart config core.fsmonitor ./x"
-    )
-
-    aside = {str(path.relative_to(workspace)) for path in workspace.rglob("*.blocked-by-*")}
-    assert aside == {
-        f"{name}.blocked-by-watchbill" for name in ("hooked/.git/hooks", "store/config")
-    }
-    assert len(notes.told) == 2
-
-
 def test_closing_a_folder_gets_nothing_past_the_rules(backend, confined, workspace):
     """Root can open any folder, so only the run as an ordinary user can fail."""
     put(workspace / "deep/.env", "<key>")
@@ -103,14 +67,6 @@ def test_closing_a_folder_gets_nothing_past_the_rules(backend, confined, workspa
     done = confined("chmod 700 . deep; cat deep/.env")
 
     assert (done.stdout, (workspace / ".envrc").exists()) == ("", False)
-
-
-def test_a_command_cannot_keep_a_protected_file_there_by_writing_it_again(
-    backend, confined, workspace
-):
-    done = confined("for i in $(seq 600); do echo x > .envrc || exit 1; sleep 0.05; done")
-
-    assert (done.exit_code != 0, (workspace / ".envrc").exists()) == (True, False)
 
 
 def test_a_repository_that_holds_the_account_or_none_of_the_workspace_is_not_given(

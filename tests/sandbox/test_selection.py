@@ -43,7 +43,7 @@ def test_a_back_end_that_lets_anything_through_runs_nothing(wb, lab, bwrap, work
     assert (run.diagnostic.code, lab.requests) == ("sandbox-unavailable", [])
     assert run.diagnostic.message.endswith(
         "could read a file outside, read a hidden file, write outside, change a read-only file, "
-        "connect by TCP, send by UDP, connect to a Unix socket."
+        "make a read-only file, connect by TCP, send by UDP, connect to a Unix socket."
     )
 
 
@@ -61,9 +61,8 @@ def test_landlock_takes_over_where_namespaces_are_forbidden_and_apply_says_what_
 def test_apply_and_doctor_say_what_differs_in_the_owners_own_folder(backend, wb, lab):
     (applied,) = wb.apply(agent(tools=["shell"]))
 
-    (finding,) = [each for each in wb.doctor().findings if each.code == "sandbox-differs"]
-    assert finding.message in " ".join(applied.notes)
-    assert (".envrc" in finding.message) == (backend == "bubblewrap")
+    said = [each.message for each in wb.doctor().findings if each.code == "sandbox-differs"]
+    assert [each in " ".join(applied.notes) for each in said] == [True] * (backend == "landlock")
 
 
 def test_with_no_back_end_the_job_fails_and_the_owner_was_told(

@@ -66,9 +66,9 @@ def local_executors(
     return {
         "agent": AgentExecutor(runners, secrets),
         "workflow": WorkflowExecutor(home, runners, secrets),
-        "command": CommandExecutor(secrets),
+        "command": CommandExecutor(home, secrets),
         "message": MessageExecutor(),
-        "routine": RoutineExecutor(routines, secrets),
+        "routine": RoutineExecutor(home, routines, secrets),
     }
 
 

@@ -14,6 +14,7 @@ from watchbill.learning.preferences import changes as preferences
 from watchbill.ledger import Ledger, Tx
 from watchbill.policy import audit
 from watchbill.recovery import intents
+from watchbill.sandbox import writes
 
 _BATCH = 500
 """Rows for each transaction, so that the daemon never waits long for the lock."""
@@ -71,6 +72,7 @@ def prune(ledger: Ledger, home: Home, older_than: timedelta, *, actor: str = aud
     with ledger.read() as tx:
         undecided = store.undecided(tx)
     keeping.prune(home, before, undecided)
+    writes.prune(home, before.timestamp())
     return Pruned(
         before,
         results=pruned_results,

@@ -88,6 +88,7 @@ async def run_command(
     keep_end: bool = False,
     keep_start: int = 0,
     secrets: Secrets | None = None,
+    supervisor: Sequence[str] | None = None,
 ) -> Completed:
     """Run a shell command, keeping the first (or last) `max_bytes` of each of its two streams.
 
@@ -105,6 +106,7 @@ async def run_command(
         keep_end=keep_end,
         keep_start=keep_start,
         secrets=secrets,
+        supervisor=supervisor,
     )
 
 

@@ -1,13 +1,19 @@
 """What a run changed in the workspace itself, and putting that back.
 
+Only what the run wrote counts, since the owner may be at work there too. Where that cannot be
+known, whatever changed at that time counts, and an undo first saves it.
+
 A file is put back only while it is just as the run left it. All are looked at before any is
 written, each is replaced in one step, and one that is back already is passed over, so an undo that
 was cut short can be repeated.
 """
 
 import os
+import shutil
+import time
 from contextlib import suppress
 from datetime import datetime
+from enum import Enum, auto
 from pathlib import Path
 
 from watchbill.base import git
@@ -20,12 +26,23 @@ from watchbill.changes.leftovers import files_below
 from watchbill.changes.snapshots import DAYS_KEPT, Snapshots, Start, TooLarge
 from watchbill.changes.trees import LINK, Entry, Tree, folders_above
 from watchbill.changes.work import Edits
+from watchbill.sandbox.supervisor.noting import mark_at
+from watchbill.sandbox.writes import Writes
 
 _MOST_NAMED = 50
 
 
-def record(snapshots: Snapshots, name: str, first: str, until: datetime | None) -> Edits | None:
-    """A file that was written after `until` may be the owner's work, and is not counted."""
+class _Writer(Enum):
+    RUN = auto()
+    OTHER = auto()
+    BOTH = auto()
+    UNKNOWN = auto()
+
+
+def record(
+    snapshots: Snapshots, name: str, first: str, writes: Writes, until: datetime | None
+) -> Edits | None:
+    """What was written unseen after `until` may be the owner's work, and is only named."""
     before, start = Tree(snapshots.store, first), snapshots.start()
     assert start is not None
     try:
@@ -35,15 +52,24 @@ def record(snapshots: Snapshots, name: str, first: str, until: datetime | None) 
     left_out = {*start.left_out, *snapshots.left_out()}
     unrecorded = {each for each in left_out if _is_newer(snapshots.folder / each, start.at_ns)}
     unrecorded |= {each for each in start.left_out if not os.path.lexists(snapshots.folder / each)}
-    changed = after.changed_since(before) if after.id != before.id else []
+    top = snapshots.folder.resolve()
+    noted = (Path(path) for path in (*writes.changes, *writes.unfinished))
+    written = [str(path.relative_to(top)) for path in noted if path.is_relative_to(top)]
+    if not writes.blind:
+        unrecorded &= {each for path in written for each in (path, *folders_above(path))}
+    differing = after.changed_since(before) if after.id != before.id else []
+    writers = {path: _writer(top / path, writes, start.at_ns) for path in differing}
+    changed = [path for path in differing if writers[path] is not _Writer.OTHER]
+    until_ns = int(until.timestamp() * 1e9) if until else None
     uncounted = {
         path
         for path in changed
         if not left_out.isdisjoint([path, *folders_above(path)])
-        or (until and _is_newer(snapshots.folder / path, int(until.timestamp() * 1e9)))
+        or (until_ns and writers[path] is _Writer.UNKNOWN and _is_newer(top / path, until_ns))
     }
-    if uncounted:
-        after = after.but({path: before.files.get(path) for path in uncounted})
+    counted = set(changed) - uncounted
+    if len(counted) < len(differing):
+        after = after.but({p: before.files.get(p) for p in differing if p not in counted})
     if not (changed or unrecorded):
         return None
     snapshots.retain(name, first, after)
@@ -52,7 +78,31 @@ def record(snapshots: Snapshots, name: str, first: str, until: datetime | None) 
         after=after.commit,
         diffstat=diffs.stat(snapshots.store, first, after.commit),
         unrecorded=tuple(map(diffs.printable, sorted(unrecorded | uncounted)[:_MOST_NAMED])),
+        shared=tuple(diffs.printable(p) for p in sorted(counted) if writers[p] is _Writer.BOTH),
+        unsure=tuple(diffs.printable(p) for p in sorted(counted) if writers[p] is _Writer.UNKNOWN),
     )
+
+
+def _writer(path: Path, writes: Writes, start_ns: int) -> _Writer:
+    """Of a path that differs from the first snapshot."""
+    name, mark = str(path), mark_at(str(path))
+    origin = writes.lineage(name, mark)[-1] if name in writes.changes else ""
+    origin_ns = int(origin.split()[1]) if origin else 0
+    is_edited = start_ns <= origin_ns <= time.time_ns()
+    if name in writes.unfinished:
+        return _Writer.UNKNOWN
+    if writes.left(name, mark) and not is_edited:
+        return _Writer.RUN
+    if writes.left(name, mark):
+        return _Writer.UNKNOWN if writes.was_blind_at(origin_ns) else _Writer.BOTH
+    if mark:
+        status = path.lstat()  # By another of its names, it could have been written unseen.
+        may_be_unseen = writes.was_blind_at(status.st_ctime_ns) or status.st_nlink > 1
+    else:
+        may_be_unseen = bool(writes.blind)
+    if may_be_unseen:
+        return _Writer.UNKNOWN
+    return _Writer.BOTH if name in writes else _Writer.OTHER
 
 
 def require_kept(snapshots: Snapshots, edits: Edits) -> Start:
@@ -61,6 +111,10 @@ def require_kept(snapshots: Snapshots, edits: Edits) -> Start:
         message = "The snapshots of that run are gone, or are on another machine."
         raise Refused("no-snapshot", message, f"They are kept for {DAYS_KEPT} days.")
     return start
+
+
+def saved_in(snapshots: Snapshots) -> Path:
+    return snapshots.notes.with_name("before-undo")
 
 
 def restore(snapshots: Snapshots, edits: Edits) -> list[str]:
@@ -80,6 +134,19 @@ def restore(snapshots: Snapshots, edits: Edits) -> list[str]:
     if edited:
         message = f"Undoing it would overwrite later edits to {some(edited)}."
         raise Refused("edited-since", message, "Nothing was changed. Move those edits away first.")
+    if shared := set(edits.shared).intersection(map(diffs.printable, wanted)):
+        message = (
+            f"Undoing it would lose edits that others made to {some(sorted(shared))} while it ran."
+        )
+        remedy = (
+            "Nothing was changed. Save those edits, put the files back yourself, and undo again."
+        )
+        raise Refused("edited-since", message, remedy)
+    unsure = set(edits.unsure)
+    for path in (path for path in wanted if path in now and diffs.printable(path) in unsure):
+        (copy := saved_in(snapshots) / path).parent.mkdir(parents=True, exist_ok=True)
+        copy.unlink(missing_ok=True)
+        shutil.copy2(top / path, copy, follow_symlinks=False)
     for path in sorted(wanted, key=lambda path: wanted[path] is not None):
         if entry := wanted[path]:
             _write(top / path, entry, snapshots.store, path in start.private)

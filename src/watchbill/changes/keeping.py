@@ -22,6 +22,7 @@ from watchbill.changes.snapshots import Snapshots
 from watchbill.changes.trees import Tree
 from watchbill.changes.work import Edits, Kept, commit_message
 from watchbill.changes.worktrees import Branch, Worktree, delete_folder
+from watchbill.sandbox.writes import WriteLog
 
 _FOLDER = "work"
 
@@ -92,14 +93,15 @@ class WorkFolder:
             self._write(self._note.but(is_ready=False))
 
     def keep(self, account: str, outcome: str | None, *, until: datetime | None = None) -> Left:
-        """A file in the workspace itself that was written after `until` is not the run's."""
+        """`until` is when a run that was killed was last seen."""
         note = self._note
         if note is None or note.left:
             return note.left if note and note.left else Left()
         left = Left(base=note.base)
         if note.is_ready and note.before:
             snapshots = snapshots_of(self._home, self._run_id, note.checkout)
-            left = Left(edits=in_place.record(snapshots, self._run_id, note.before, until))
+            writes = WriteLog.of(self._home, self._run_id).read()
+            left = Left(edits=in_place.record(snapshots, self._run_id, note.before, writes, until))
         elif note.is_ready and (worktree := _worktree(note)):
             message = commit_message(self._job, self._run_id, account, outcome)
             left = _leave(worktree, self._job, message, self._folder).but(base=note.base)

@@ -156,6 +156,7 @@ class PrivateGit:
         self._borrowed.write_bytes(os.fsencode(f"{head}\n{refs}"))
         contents = {
             "HEAD": head,
+            "commondir": ".",  # So that there is one for a mount to keep as it is.
             "config": repository.as_config(sections),
             "objects/info/alternates": str(self._folder / "objects"),
             "packed-refs": refs,

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from contextvars import copy_context
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -29,6 +29,7 @@ from watchbill.changes.worktrees import Worktree, delete_folder
 from watchbill.config.sandbox import SandboxChoice
 from watchbill.sandbox.reach import Reach
 from watchbill.sandbox.session import Observer, Sandbox
+from watchbill.sandbox.writes import WriteLog
 
 MAX_OUTPUT_BYTES = 16 * 1024
 
@@ -57,6 +58,7 @@ class Project:
     """Whether the work is done in the workspace itself, whose copies then hold nothing above it."""
     seconds: float | None = None
     """How long each command may take, where no run's time limit bounds it."""
+    log: WriteLog | None = None
 
     @cached_property
     def top(self) -> Path:
@@ -72,6 +74,10 @@ class Project:
     def note(self, code: str, text: str) -> None:
         if self.observer:
             self.observer.note(code, text)
+
+    def noting(self, reach: Reach) -> Reach:
+        """With the run's log, unless nothing of the owner's can be written."""
+        return replace(reach, log=self.log) if reach.owners or not reach.confined else reach
 
     def relocated(self, command: str, root: Path | str) -> str:
         """The command, with `root` wherever it names the owner's checkout."""
@@ -104,7 +110,7 @@ class Project:
         env = {**self.env, "WATCHBILL_WORKSPACE": str(reach.workspace)}
         async with (
             with_git(reach, worktree, self.run_id, keep_commits=False) as given,
-            Sandbox(given, self.observer) as sandbox,
+            Sandbox(self.noting(given), self.observer) as sandbox,
         ):
             await sandbox.open()
             running = sandbox.shell(

@@ -46,6 +46,10 @@ class Edits(Record):
     diffstat: str
     unrecorded: tuple[str, ...] = ()
     """Files and folders that changed too, and of which there is no copy."""
+    shared: tuple[str, ...] = ()
+    """Files that somebody else changed too while it ran."""
+    unsure: tuple[str, ...] = ()
+    """Files that changed while the run could write unseen, so that it may have been anybody."""
 
 
 class Check(Record):

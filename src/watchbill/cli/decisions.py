@@ -189,6 +189,7 @@ def _print_undone(undone: "Undone") -> None:
     rows = [
         ("put back", some(undone.files, 20, "\n")),
         ("not undone", "\n".join(undone.not_undone)),
+        ("saved", undone.saved_in and f"what may have been your own edits, in {undone.saved_in}"),
     ]
     if undone.files or undone.not_undone:
         fields(rows)

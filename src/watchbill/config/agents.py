@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
@@ -142,6 +143,11 @@ class McpServer(Form):
         if self.command and self.headers:
             raise key_error("headers", "These are for a url. A command gets env.")
         return self
+
+    @property
+    def as_command(self) -> str:
+        """For reading, not for running."""
+        return f"cd {shlex.quote(self.cwd or '.')}; {shlex.join([self.command or '', *self.args])}"
 
     @property
     def words(self) -> str:

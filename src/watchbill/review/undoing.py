@@ -13,6 +13,7 @@ from watchbill.base.records import Record
 from watchbill.changes import diffs, in_place, keeping
 from watchbill.changes.decisions import WorkState
 from watchbill.changes.held_calls import CallState
+from watchbill.changes.snapshots import Snapshots
 from watchbill.changes.store import Held
 from watchbill.changes.work import Work, trailers
 from watchbill.policy import owners
@@ -27,6 +28,8 @@ class Undone(Record):
     files: tuple[str, ...]
     not_undone: tuple[str, ...]
     """What else the run did, or may have done, which stays."""
+    saved_in: str | None = None
+    """A folder with what it replaced of files that somebody else may have changed."""
     words: str
 
 
@@ -54,21 +57,27 @@ def undo(engine: Engine, work: Work, reason: str | None) -> Undone:
             files = sorted(map(diffs.printable, reverted))
         with engine.instance.ledger.read() as tx:
             lines = journal.read(tx, work.run_id)
+        saved = in_place.saved_in(_snapshots(case))
         return Undone(
             run_id=work.run_id,
             commit=move.after if move else None,
             files=tuple(files),
             not_undone=tuple(lasting(case.held, lines)),
+            saved_in=str(saved) if saved.exists() else None,
             words=case.held.decision.words,
         )
+
+
+def _snapshots(case: Case) -> Snapshots:
+    work = case.work
+    return keeping.snapshots_of(case.engine.instance.home, work.run_id, Path(work.workspace))
 
 
 def _restore(case: Case, reason: str | None) -> list[str]:
     work = case.work
     assert work.edits is not None
-    snapshots = keeping.snapshots_of(case.engine.instance.home, work.run_id, Path(work.workspace))
     try:
-        files = in_place.restore(snapshots, work.edits)
+        files = in_place.restore(_snapshots(case), work.edits)
     except OSError as error:
         message = f"A file could not be put back: {error}"
         raise Refused("files-failed", message, "Fix that, and undo it again.") from error

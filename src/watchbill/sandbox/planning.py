@@ -16,9 +16,10 @@ from watchbill.config import load_config
 from watchbill.config.sandbox import ANY_HOST, OFF, Allowed, SandboxChoice
 from watchbill.sandbox import repository, scratch, toolchains
 from watchbill.sandbox.allowed_hosts import parse_host
+from watchbill.sandbox.loaded_outside import loaded_by
 from watchbill.sandbox.reach import Access, Reach, Rule
 from watchbill.sandbox.supervisor.names import Names
-from watchbill.sandbox.survey import AUTOMATION_ENDINGS, scripts_named, survey
+from watchbill.sandbox.survey import AUTOMATION_ENDINGS, survey
 from watchbill.sandbox.toolchains import python_of
 
 # These matter only when the workspace, or a folder that was allowed, holds the whole account.
@@ -95,11 +96,13 @@ def plan(
         *(Rule(path, Access.READ) for path in read),
         *(Rule(path, Access.READ) for path in repository.read_above(workspace, checkout)),
     ]
-    kinds = [(folder, 1, AUTOMATION_ENDINGS) for each in surveys for folder in each.job_folders]
+    loaded = loaded_by(commands_outside if owners else (), workspace)
+    jobs = [(str(folder), 1, AUTOMATION_ENDINGS) for s in surveys for folder in s.job_folders]
+    lifted = [str(folder) for folder in write if folder != workspace]
     names = Names(
         folders=tuple(str(p) for p in (*owners, *linked) if not (p in write and _is_a_tools(p))),
         repositories=tuple(map(str, (*linked, *(p for s in surveys for p in s.repositories)))),
-        kinds=tuple((str(at), levels, ends) for at, levels, ends in kinds if at not in write),
+        kinds=tuple(kind for kind in (*jobs, *loaded.kinds) if kind[0] not in lifted),
     )
     reach = Reach(
         workspace, network=choice.hosts, owners=(*owners, *linked), names=names, checkout=checkout
@@ -108,13 +111,12 @@ def plan(
         *(rule for rule in readable if not _is_in(rule.inside, writable)),
         *(Rule(path, Access.WRITE) for path in writable),
     )
-    scripts = [path for command in commands_outside for path in scripts_named(command, workspace)]
     guards = [
         *(Rule(path, Access.HIDDEN) for each in surveys for path in each.secrets),
         *_read_only(path for each in surveys for path in each.run_later),
         *_read_only(path for folder in linked for path in repository.settings_in(folder)),
         *_read_only(repository.settings_of(checkout) if checkout else ()),
-        *_read_only(path for path in scripts if not (worktree and is_within(path, worktree))),
+        *_read_only(path for path in loaded.paths if not (worktree and is_within(path, worktree))),
         *_read_only(_watchbills_own()),
         *_of_the_account(),
     ]

@@ -232,7 +232,9 @@ class Sandbox:
 
 def _watch(layout: Layout, *, has_mounts: bool) -> dict[str, object]:
     reach = layout.reach
-    mounted = [rule for rule in reach.exceptions if rule.access is Access.HIDDEN or not reach.owners]
+    mounted = [
+        rule for rule in reach.exceptions if rule.access is Access.HIDDEN or not reach.owners
+    ]
     return {
         "scratch": str(layout.scratch),
         "disks": [str(reach.workspace)],

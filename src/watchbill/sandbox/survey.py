@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,14 +24,6 @@ _FRONT_KEYS = re.compile(
 )
 _PROMPT_FILE = re.compile(rb"""(?im)^\W*prompt.file["' ]*[=:] *["']?([^"'#\0\r\n]*[^"'#\0\s])""")
 
-_INTERPRETER = re.compile(r"(ba|da|z|k)?sh|source|\.|python[\d.]*|node|ruby|perl|php|deno|bun|awk")
-_SCRIPT = re.compile(r".*\.(sh|bash|py|[cm]?[jt]s|rb|pl|php|awk|jq|mk)")
-_MANIFESTS = {
-    "make": ("GNUmakefile", "makefile", "Makefile"),
-    "just": ("justfile",),
-    **dict.fromkeys(("npm", "pnpm", "yarn"), ("package.json",)),
-}
-
 
 @dataclass(frozen=True)
 class Survey:
@@ -50,7 +41,10 @@ class Survey:
 def survey(folder: Path) -> Survey:
     found = Survey([], [], [], [], [])
     for top, folders, files in os.walk(folder):
-        documents, automations = [], []
+        is_run_later = any(part in RUN_LATER for part in top[len(str(folder)) :].split("/"))
+        is_run_later &= "/.claude/worktrees" not in top
+        documents: list[Path] = []
+        automations: list[Path] = []
         for name in (*folders, *files):
             if name == ".git":
                 found.run_later.extend(repository.settings_of(Path(top)))
@@ -58,7 +52,7 @@ def survey(folder: Path) -> Survey:
                 found.run_later.extend(repository.settings_in(Path(top)))
                 if Path(top) != folder and {"objects", "refs"} <= set(folders):
                     found.repositories.append(Path(top))
-            elif name in RUN_LATER:  # It may be a link, whose target has another name.
+            elif name in RUN_LATER or (is_run_later and Path(top, name).is_symlink()):
                 found.run_later.append(Path(top, name))
         for name in files:
             if is_env_file(name):
@@ -83,33 +77,6 @@ def survey(folder: Path) -> Survey:
 def is_env_file(name: str) -> bool:
     name = name.lower()
     return (name.startswith(".env.") or name.endswith(".env")) and not name.endswith(_TEMPLATES)
-
-
-def scripts_named(command: str, folder: Path) -> Iterator[Path]:
-    """The files that a shell command runs, as opposed to those that it only reads."""
-    lexer = shlex.shlex(command, posix=True, punctuation_chars="();<>|&`")
-    lexer.whitespace_split = True
-    try:
-        words = list(lexer)
-    except ValueError:
-        words = command.split()
-    folders = [folder]
-    for before, word in zip(["", *words], words, strict=False):
-        word = re.sub(r"^\$\{?(WATCHBILL_WORKSPACE|PWD)\}?", ".", word)
-        if before == "cd":
-            folders.append(folders[-1] / word)
-        if word != command and re.search(r"\s", word):  # As after `sh -c`, or in "$(...)".
-            yield from scripts_named(word, folders[-1])
-        names = [word, *_MANIFESTS.get(word, ())]
-        if before == "-m":
-            names += [word.replace(".", "/") + end for end in (".py", "/__main__.py")]
-        is_run = _INTERPRETER.fullmatch(Path(before).name or before) or before in ("-m", "-f")
-        for name in names:
-            for path in (each / name for each in folders):
-                is_script = is_run or name != word or _SCRIPT.fullmatch(name)
-                with suppress(OSError, ValueError):
-                    if path.is_file() and (is_script or os.access(path, os.X_OK)):
-                        yield path
 
 
 def _automation_files(path: Path) -> Iterator[Path]:

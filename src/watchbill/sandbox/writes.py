@@ -16,9 +16,7 @@ from typing import Self
 
 from watchbill.base.home import Home
 from watchbill.sandbox.supervisor import noting
-from watchbill.sandbox.supervisor.noting import ABSENT, Log, mark_at, mark_of
-
-__all__ = ["ABSENT", "WriteLog", "Writes", "mark_at", "mark_of", "noted_since", "prune"]
+from watchbill.sandbox.supervisor.noting import Log, mark_at
 
 COARSENESS_NS = 50_000_000
 """A file's time comes from a clock that lags by a few milliseconds."""
@@ -64,11 +62,13 @@ class Writes:
     def __contains__(self, path: str) -> bool:
         return path in self.changes or path in self.unfinished
 
+    def left(self, path: str, mark: str) -> bool:
+        """Whether the run may be what left the file so."""
+        return path in self.unfinished or any(mark == to for _, to in self.changes.get(path, ()))
+
     def lineage(self, path: str, mark: str) -> list[str]:
         """`mark`, and going back, each state from which the run alone brought the file to it."""
         marks = [mark]
-        if path in self.unfinished:
-            marks.append(self.unfinished[path])
         for before, after in reversed(self.changes.get(path, ())):
             if after == marks[-1] != before:
                 marks.append(before)
@@ -127,12 +127,18 @@ class WriteLog:
                 log.add(noting.SIGHTED, str(time.time_ns()))
 
 
-def noted_since(home: Home, time_ns: int) -> Iterator[WriteLog]:
-    """The log of each run that has written something since."""
+def left_by_runs(home: Home, paths: Iterable[Path]) -> list[Path]:
+    """Those that are as some run left them. For a link, either end counts."""
+    ends = {p: {os.path.realpath(p), str(p.parent.resolve() / p.name)} for p in paths}
+    if not ends:
+        return []
+    since = min(os.lstat(end).st_ctime_ns for each in ends.values() for end in each)
+    logs = []
     for file in (home.path / _FOLDER).glob("*"):
         with suppress(FileNotFoundError):
-            if file.stat().st_mtime_ns >= time_ns - COARSENESS_NS:
-                yield WriteLog(file)
+            logs += [WriteLog(file)] if file.stat().st_mtime_ns >= since - COARSENESS_NS else []
+    writes = Writes.in_logs(logs)
+    return [p for p, each in ends.items() if any(writes.left(end, mark_at(end)) for end in each)]
 
 
 def prune(home: Home, before: float) -> None:

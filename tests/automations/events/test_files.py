@@ -2,7 +2,6 @@ import json
 import shutil
 import threading
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
@@ -101,49 +100,6 @@ def test_a_workspace_that_was_away_brings_no_flood(wb, workspace, inbox, payload
     wb.drain()
 
     assert (payloads, "files-failed" in reasons(wb)) == ([], False)
-
-
-def test_its_own_writes_start_nothing_but_a_file_that_came_meanwhile_does(wb, lab, inbox):
-    (inbox.parent / "tidy.sh").write_text('sed -i s/1/2/ inbox/a.*; date > "inbox/log-$$.csv"')
-    # The file with no name in the command stands for one that somebody else drops just then.
-    command = "sh tidy.sh; touch inbox/$(echo c | tr c b).csv"
-    wb.apply(agent(tools=["write_file", "shell"], sandbox="off", **watching()))
-    lab.script(
-        call(("write_file", {"path": "inbox/out.csv", "content": "See b.csv"})),
-        call(("shell", {"command": command})),
-        *[say("Done.")] * 3,
-    )
-
-    (inbox / "a.csv").write_text("1")
-    for _ in range(3):
-        wb.drain()
-    assert len(list(inbox.iterdir())) == 4
-    (inbox / "out.csv").write_text("The owner's.")
-    wb.drain()
-
-    assert outcomes(wb) == ["succeeded"] * 3
-    assert [run.event[11:] for run in reversed(wb.history())] == ["a.csv", "b.csv", "out.csv"]
-
-
-@pytest.mark.parametrize("kind", ["command", "routine"])
-def test_nor_do_those_of_a_command_or_a_routine(wb, inbox, kind):
-    @wb.routine("work")
-    def work(run):
-        stem = Path(json.loads(run.payload)["path"]).stem
-        for name in (f"{stem}.csv", f"{stem}.out.csv", "all.csv"):
-            (inbox / name).write_text("done")
-
-    command = (
-        """f=$(cut -d'"' -f4 "$WATCHBILL_PAYLOAD_FILE"); date | tee $f $f.2.csv inbox/all.csv"""
-    )
-    keys = {"routine": None, "command": command} if kind == "command" else {}
-    wb.apply(routine(**watching(), **keys))
-    (inbox / "a.csv").touch()
-
-    wb.drain()
-    wb.drain()
-
-    assert (len(list(inbox.iterdir())), outcomes(wb)) == (3, ["succeeded"])
 
 
 def test_nor_does_its_work_when_it_lands(wb, lab, workspace, inbox, monkeypatch, tmp_path):

@@ -72,6 +72,11 @@ def filled_in(server: McpServer, workspace: Path, secrets: Secrets) -> McpServer
     )
 
 
+def with_workspace(text: str, workspace: Path) -> str:
+    """Other variables stay as they are."""
+    return _VARIABLE.sub(lambda v: str(workspace) if v[1] in _THE_WORKSPACE else v[0], text)
+
+
 def _could_be_secret(value: str) -> bool:
     bare = _SCHEME.sub("", value).strip()
     return len(bare) >= SHORTEST_REDACTED and not bare.startswith(("/", "~/", "./", "-", "$"))

@@ -8,7 +8,7 @@ held passes the same gate, and is only recorded.
 import asyncio
 import json
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
@@ -269,10 +269,22 @@ class Toolbox:
                     holding.check(tool, _parse_arguments(request.arguments), self._secrets)
                 return self.settle(place, holding.HELD, Outcome.HELD)
             assert tool.call is not None
-            result = await tool.call(_parse_arguments(request.arguments))
+            with self._unseen_writes_of(tool):
+                result = await tool.call(_parse_arguments(request.arguments))
         except ToolError as error:
             return self.settle(place, f"Error: {error}", Outcome.ERROR)
         return self.settle(place, result)
+
+    def _unseen_writes_of(self, tool: Tool) -> AbstractContextManager[None]:
+        """A server that runs on this machine may write files for the agent."""
+        turn = self._turn
+        named = split_mcp_name(tool.name, turn.agent.mcp_servers)
+        is_local = named and turn.agent.mcp_servers[named[0]].command
+        return (
+            turn.reach.writing_unseen()
+            if turn.reach and is_local and tool.changing
+            else nullcontext()
+        )
 
     def _record(self, request: Request) -> int:
         tool = self._offered.get(request.wire_name)

@@ -4,7 +4,8 @@ A path is judged after its symlinks are resolved, and the resolved path is the o
 must lie in the workspace and outside Watchbill's home. (A workspace that was itself put inside the
 home, such as a run's worktree, is usable.) Nothing named `.git` is written, since hooks and
 settings there are code that the owner would run. Only regular files are opened, so none can block.
-What the turn's sandbox hides or keeps read-only is so here too.
+What the turn's sandbox hides or keeps read-only is so here too. A host's commands may be running
+meanwhile, so no link is followed on the way to a path that has been judged.
 """
 
 import asyncio
@@ -13,11 +14,12 @@ import stat
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
 from watchbill.agents.tools.tool import ToolError
+from watchbill.base.files import write_file
 from watchbill.base.home import Home
 from watchbill.base.paths import is_within
 from watchbill.sandbox import refusals
@@ -30,6 +32,7 @@ MAX_LINE_BYTES = 1024 * 1024
 T = TypeVar("T")
 
 _SNIFFED_BYTES = 8192
+_FOLDER_ITSELF = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 # Not the loop's own pool, where long searches would hold up name lookups and the ledger.
 _THREADS = ThreadPoolExecutor(max_workers=16, thread_name_prefix="watchbill-files")
 
@@ -92,7 +95,9 @@ class Workspace:
             kind = "a folder" if path.is_dir() else "not a regular file"
             raise ToolError(f"{self.name_of(path)} is {kind}.")
         # The flags matter only if the file is swapped for a link or a pipe at this very moment.
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        with self._folder_of(path) as folder:
+            flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+            descriptor = os.open(path.name, flags, dir_fd=folder)
         try:
             if b"\0" in os.pread(descriptor, _SNIFFED_BYTES, 0):
                 raise ToolError(f"{self.name_of(path)} is binary, or text that is not UTF-8.")
@@ -100,6 +105,25 @@ class Workspace:
             os.close(descriptor)
             raise
         return os.fdopen(descriptor, "rb")
+
+    def write(self, path: Path, data: bytes) -> None:
+        """Replace a path that was located for writing, and make its folders."""
+        with self._folder_of(path, make=True) as folder, self._sandbox.reach.writing(path):
+            write_file(path.name, data, dir_fd=folder)
+
+    @contextmanager
+    def _folder_of(self, path: Path, *, make: bool = False) -> Iterator[int]:
+        folder = os.open(self.root, os.O_RDONLY)
+        try:
+            for name in path.parent.relative_to(self.root).parts:
+                if make:
+                    with suppress(FileExistsError):
+                        os.mkdir(name, dir_fd=folder)
+                outer, folder = folder, os.open(name, _FOLDER_ITSELF, dir_fd=folder)
+                os.close(outer)
+            yield folder
+        finally:
+            os.close(folder)
 
     def lines(self, file: BinaryIO) -> Iterator[str]:
         """Each line without its ending, and without whatever lies beyond `MAX_LINE_BYTES`."""

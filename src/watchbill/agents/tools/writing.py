@@ -14,7 +14,6 @@ from pydantic import Field
 
 from watchbill.agents.tools.tool import Tool, ToolError, define, placeholder_refusal
 from watchbill.agents.tools.workspace import Workspace
-from watchbill.base.files import write_file
 from watchbill.base.records import Record
 from watchbill.base.secrets import Secrets
 
@@ -55,7 +54,7 @@ def _write(secrets: Secrets, workspace: Workspace, arguments: WriteFile) -> str:
             present = file.read(MAX_FILE_BYTES)
     data = _restore(secrets, present, arguments.content).encode()
     _check_size(len(data))
-    _replace(path, data)
+    _replace(workspace, path, data)
     return f"Wrote {len(data):,} bytes to {workspace.name_of(path)}."
 
 
@@ -74,7 +73,7 @@ def _edit(secrets: Secrets, workspace: Workspace, arguments: EditFile) -> str:
     if ambiguous and not arguments.replace_all:
         raise ToolError("old_text occurs more than once. Give more of it, or set replace_all.")
     _check_size(len(data) + count * (len(new) - len(old)))
-    _replace(path, data.replace(old, new))
+    _replace(workspace, path, data.replace(old, new))
     return f"Replaced {count} {'place' if count == 1 else 'places'} in {workspace.name_of(path)}."
 
 
@@ -103,11 +102,10 @@ def _check_size(size: int) -> None:
         raise ToolError(f"A file of more than {MAX_FILE_BYTES:,} bytes cannot be written.")
 
 
-def _replace(path: Path, data: bytes) -> None:
+def _replace(workspace: Workspace, path: Path, data: bytes) -> None:
     existed = path.exists()
     if existed and not path.is_file():
         raise ToolError(f"{path.name} is not a regular file.")
     if existed and not os.access(path, os.W_OK):
         raise ToolError(f"{path.name} is read-only.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_file(path, data)
+    workspace.write(path, data)

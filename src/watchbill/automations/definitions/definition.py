@@ -1,6 +1,5 @@
 """A definition: everything that decides what an automation does, frozen under one digest."""
 
-import shlex
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated, Literal
@@ -78,15 +77,8 @@ class AgentWork(Record):
     @property
     def commands_outside(self) -> list[str]:
         """The owner's own, which run unconfined."""
-        return [*filter(None, [self.context]), *self.server_commands]
-
-    @property
-    def server_commands(self) -> list[str]:
-        return [
-            f"cd {shlex.quote(server.cwd or '.')}; {shlex.join([server.command, *server.args])}"
-            for server in self.agent.mcp_servers.values()
-            if server.command
-        ]
+        servers = (each.as_command for each in self.agent.mcp_servers.values() if each.command)
+        return [*filter(None, [self.context]), *servers]
 
 
 class PinnedWorkflow(Record):

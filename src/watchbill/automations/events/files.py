@@ -9,19 +9,23 @@ import logging
 import math
 from collections.abc import Generator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from watchbill.automations.definitions import applied
 from watchbill.automations.definitions.definition import Definition
 from watchbill.automations.engine import Engine
-from watchbill.automations.events import listing, own_writes, queue, sources
+from watchbill.automations.events import listing, queue, sources
 from watchbill.automations.events.listing import File, Folder
+from watchbill.automations.events.own_writes import ROUND, Doubt, OwnWrites
 from watchbill.automations.events.queue import Event
 from watchbill.automations.events.sources import Source
 from watchbill.automations.states import SourceKind
 from watchbill.automations.write_context import WriteContext
+from watchbill.base.digests import digest_bytes
 from watchbill.base.errors import BadInput
+from watchbill.base.phrases import some
 from watchbill.ledger import Tx
 
 logger = logging.getLogger(__name__)
@@ -30,6 +34,7 @@ SETTLE_SECONDS = 2.0
 _UNPROMPTED_SECONDS = 60
 """Between listings when nothing is reported, as nothing is on a network drive."""
 _UNWATCHED_SECONDS = 5
+_LARGEST_COMPARED = 16 * 1024**2
 _KIND = SourceKind.FILES
 
 
@@ -76,14 +81,14 @@ def scan(engine: Engine, definition: Definition) -> float:
     except BadInput as error:
         sources.record_failure(engine, definition, _KIND, str(error))
         return _UNPROMPTED_SECONDS
-    changed = {key: file for key, file in found.items() if known.get(key) != file.mark}
+    changed = {key: file for key, file in found.items() if _mark(known.get(key)) != file.mark}
     settled = {
         key: file for key, file in changed.items() if now - file.touched_at >= SETTLE_SECONDS
     }
     wait = SETTLE_SECONDS / 2 if len(settled) < len(changed) else _UNPROMPTED_SECONDS
     if is_well and not settled and known.keys() <= found.keys():
         return wait
-    own = _written_by(engine, definition, settled)
+    sifted = _sift(engine, definition, settled, known)
     with engine.write() as ctx:
         tx = ctx.tx
         listening = sources.still_listening(tx, definition, _KIND)
@@ -94,33 +99,78 @@ def scan(engine: Engine, definition: Definition) -> float:
         if source.noted_at is None:
             take_note(ctx, definition.id, found)
             return _UNPROMPTED_SECONDS
-        news = sorted(settled.keys() - own, key=lambda k: (found[k].touched_at, found[k].path))
+        news = sorted(sifted.news, key=lambda key: (found[key].touched_at, found[key].path))
         taken = news[: queue.room(ctx, definition.id)]  # The rest are still new next time.
-        events = [
-            Event.of(queue.new_key(), *_described(definition, found[key], key in known), secrets)
-            for key in taken
-        ]
-        queue.accept(ctx, automation, events)
-        sources.see(tx, definition.id, _KIND, {key: found[key].mark for key in [*taken, *own]})
-        sources.record_success(ctx, source)
-    return min(wait, _UNWATCHED_SECONDS) if len(taken) < len(news) else wait
+        described = (_described(definition, found[k], k in known, sifted.news[k]) for k in taken)
+        queue.accept(ctx, automation, [Event.of(queue.new_key(), *d, secrets) for d in described])
+        marks = {key: sifted.marks[key] for key in [*taken, *sifted.own]}
+        sources.see(tx, definition.id, _KIND, marks)
+        if not sifted.held:
+            sources.record_success(ctx, source)
+    if sifted.held:
+        names = some(sorted(_shown(definition, found[key]) for key in sifted.held))
+        problem = (
+            f"Each of its runs seems to start the next, so these wait until another file changes: "
+            f'{names}. If the job writes them itself, leave them out, as with "!out/*".'
+        )
+        sources.record_failure(engine, definition, _KIND, problem)
+    is_more = len(taken) < len(news) or len(sifted.marks) < len(settled)
+    return min(wait, _UNWATCHED_SECONDS) if is_more else wait
 
 
-def _written_by(engine: Engine, definition: Definition, files: Mapping[str, File]) -> set[str]:
+@dataclass
+class _Sifted:
+    """By key. A file that the job is still writing is in none of these."""
+
+    marks: dict[str, str] = field(default_factory=dict)
+    """To be stored. After one that the job may have written unseen comes its content's digest."""
+    own: list[str] = field(default_factory=list)
+    news: dict[str, Doubt | None] = field(default_factory=dict)
+    held: list[str] = field(default_factory=list)
+
+
+def _sift(
+    engine: Engine, definition: Definition, files: Mapping[str, File], known: Mapping[str, str]
+) -> _Sifted:
+    sifted = _Sifted()
     if not files:
-        return set()
-    steps = own_writes.steps_since(engine, definition, min(f.touched_at for f in files.values()))
-    own = set()
-    for key, file in files.items() if steps else ():
-        real_path, name = file.path.resolve(), _name(definition, file)
-        if any(step.wrote(file, real_path, name) for step in steps):
-            own.add(key)
-    return own
+        return sifted
+    writes = OwnWrites.since(engine, definition, min(file.touched_at for file in files.values()))
+    for key, file in files.items():
+        if writes.is_writing(file):
+            continue
+        doubt = writes.doubt(file)
+        content = _digest(file) if doubt and doubt.is_blind else ""
+        sifted.marks[key] = file.mark + content
+        is_as_it_was = content and known.get(key, "").endswith(content)
+        if is_as_it_was or writes.wrote(file, _mark(known.get(key))):
+            sifted.own.append(key)
+        else:
+            sifted.news[key] = doubt
+    if all(sifted.news.values()):  # A change that is surely another's lets the rest in with it.
+        sifted.held = [key for key, doubt in sifted.news.items() if doubt and doubt.may_be_a_loop]
+        for key in sifted.held:
+            del sifted.news[key]
+    return sifted
 
 
-def _described(definition: Definition, file: File, was_known: bool) -> tuple[str, str]:
+def _mark(stored: str | None) -> str | None:
+    return stored and stored.partition("#")[0]
+
+
+def _digest(file: File) -> str:
+    with suppress(OSError):
+        if file.size <= _LARGEST_COMPARED:
+            return f"#{digest_bytes(file.path.read_bytes())}"
+    return ""
+
+
+def _described(
+    definition: Definition, file: File, was_known: bool, doubt: Doubt | None
+) -> tuple[str, str]:
     change = "changed" if was_known else "added"
     payload = {"path": _shown(definition, file), "change": change, "size": file.size}
+    payload |= {ROUND: doubt.round} if doubt else {}
     return _name(definition, file), json.dumps(payload, ensure_ascii=False)
 
 

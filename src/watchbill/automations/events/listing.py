@@ -13,6 +13,7 @@ from typing import NamedTuple
 from watchbill.automations.definitions.definition import Definition
 from watchbill.base.digests import digest_bytes
 from watchbill.base.errors import BadInput
+from watchbill.sandbox.supervisor.noting import mark_of
 
 MAX_FILES = 50_000
 
@@ -49,9 +50,8 @@ def matching(definition: Definition) -> dict[str, File]:
     for path in (path for each in _patterns(definition) for path in _paths(workspace, each)):
         with suppress(OSError):
             if path not in left_out and stat.S_ISREG((status := path.stat()).st_mode):
-                mark = f"{status.st_size} {status.st_mtime_ns}"
                 key = digest_bytes(os.fsencode(path))
-                found[key] = File(path, status.st_size, mark, status.st_ctime)
+                found[key] = File(path, status.st_size, mark_of(status), status.st_ctime)
         if len(found) > MAX_FILES:
             message = f"More than {MAX_FILES:,} files match."
             raise BadInput("too-many-files", message, "Narrow the patterns, or move old files.")

@@ -1,148 +1,133 @@
-"""Telling a job's own writes from those of others.
+"""Telling a job's own writes from those of others, by what its runs have noted.
 
-The system does not say who wrote a file, and the time alone is not enough: files go on arriving
-while a run works, and none may be lost. So a change is the job's own only if it was made during a
-step of one of its runs that points to that file. A file tool points to its path. A command or a
-routine points to the file that the run was started for, and to those that its text or scripts name.
+A change is the job's own only if its runs alone brought the file from the state last seen to this
+one. All else starts a run, so nothing is lost. But a run may also write unseen, as on macOS or
+through Docker. So changes made while it could are counted in rounds, and the rounds are limited.
 """
 
-import inspect
+import json
 import os
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from fnmatch import fnmatchcase
-from glob import escape
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import sqlalchemy as sa
 
-from watchbill.agents.journal import CallEntry, Outcome, ResultEntry
 from watchbill.automations.definitions.definition import Definition
 from watchbill.automations.engine import Engine
 from watchbill.automations.events.listing import File
-from watchbill.automations.runs import journal, payloads, tasks
-from watchbill.automations.runs.journal import JournalLine
+from watchbill.automations.runs import payloads, tasks
 from watchbill.automations.tables import runs
 from watchbill.base import git
 from watchbill.changes import store
 from watchbill.ledger import Tx
-from watchbill.sandbox.survey import scripts_named
+from watchbill.sandbox.supervisor.noting import ABSENT
+from watchbill.sandbox.writes import COARSENESS_NS, WriteLog, Writes
 
-_COARSENESS = timedelta(milliseconds=50)
-"""A file's time comes from a clock that lags by a few milliseconds."""
+ROUND = "round"
+"""In an event's payload: how many runs in a row may each have caused the next."""
+MAX_BLIND_ROUNDS, MAX_ROUNDS = 3, 10
+
+_COARSENESS = timedelta(microseconds=COARSENESS_NS // 1000)
 _LONGEST_LANDING = timedelta(minutes=1)
-_SCRIPT_BYTES = 256 * 1024
-_VARIABLE = re.compile(r"\$\([^()]*\)|\$?\{[^{}\s]*\}|\$(\w+|\$)|%[a-zA-Z]")
-_FILE_NAME = re.compile(r"[\w.\0-]+")
+_LOOKING_BACK = timedelta(minutes=15)
+"""Several runs may write a file in turn before it has settled."""
+
+
+class Doubt(NamedTuple):
+    """About a change that was made while the job could have made it unseen."""
+
+    round: int
+    is_blind: bool
+
+    @property
+    def may_be_a_loop(self) -> bool:
+        return self.round > (MAX_BLIND_ROUNDS if self.is_blind else MAX_ROUNDS)
+
+
+class _Run(NamedTuple):
+    id: str
+    start: datetime
+    end: datetime
+    round: int
 
 
 @dataclass(frozen=True)
-class Step:
-    """A part of a run in which it could write."""
+class OwnWrites:
+    definition: Definition
+    runs: list[_Run]
+    noted: Writes
+    under_way: set[str]
+    landings: list[tuple[Path, datetime]]
 
-    start: datetime
-    end: datetime
-    path: Path | None = None
-    commands: str = ""
-    event_name: str | None = None
+    @classmethod
+    def since(cls, engine: Engine, definition: Definition, time: float) -> Self:
+        home, since = engine.instance.home, datetime.fromtimestamp(time, UTC) - _LOOKING_BACK
+        with engine.instance.ledger.read() as tx:
+            ended, live = _runs(tx, definition, since)
+        return cls(
+            definition,
+            [*ended, *live],
+            Writes.in_logs(WriteLog.of(home, run.id) for run in (*ended, *live)),
+            {path for run in live for path in WriteLog.of(home, run.id).read().unfinished},
+            list(_landings(engine, definition, since)),
+        )
 
-    def wrote(self, file: File, real_path: Path, event_name: str) -> bool:
-        if not self.start - _COARSENESS <= datetime.fromtimestamp(file.touched_at, UTC) <= self.end:
-            return False
-        if self.path:
-            return self.path == real_path
-        return self.event_name == event_name or _names(self.commands, file.path.name)
+    def is_writing(self, file: File) -> bool:
+        return os.path.realpath(file.path) in self.under_way
+
+    def wrote(self, file: File, last_seen: str | None) -> bool:
+        real, at = file.path.resolve(), datetime.fromtimestamp(file.touched_at, UTC)
+        earlier = self.noted.lineage(str(real), file.mark)[1:]
+        if (last_seen or ABSENT) in earlier or earlier[-1:] == [ABSENT]:
+            return True
+        return any(p == real and end - _LONGEST_LANDING <= at <= end for p, end in self.landings)
+
+    def doubt(self, file: File) -> Doubt | None:
+        at, work = datetime.fromtimestamp(file.touched_at, UTC), self.definition.work
+        rounds = [run.round for run in self.runs if run.start - _COARSENESS <= at <= run.end]
+        is_blind = bool(self.definition.queue) or self.noted.was_blind_at(
+            int(file.touched_at * 1e9)
+        )
+        is_unconfined = work.kind == "routine" or getattr(work, "commands_outside", None)
+        return Doubt(max(rounds) + 1, is_blind) if rounds and (is_blind or is_unconfined) else None
 
 
-def steps_since(engine: Engine, definition: Definition, since: float) -> list[Step]:
-    work, owners = definition.work, ""
-    if work.kind == "routine":
-        with suppress(OSError, TypeError):  # It need not have a source.
-            routine = engine.routines.matching(work)
-            owners = inspect.getsource(routine.function) if routine else ""
-    elif work.kind == "agent" and work.isolate:
-        return list(_landings(engine, definition, since))
-    elif work.kind == "command" or work.kind == "agent":
-        owners = _with_scripts(work.commands_outside, Path(definition.workspace))
-    else:
-        return []  # It writes nothing here.
-    with engine.instance.ledger.read() as tx:
-        return _steps(tx, definition, since, owners)
+def _runs(tx: Tx, definition: Definition, since: datetime) -> tuple[list[_Run], list[_Run]]:
+    def run(run_id: str, start: datetime, end: datetime) -> _Run:
+        with suppress(ValueError, TypeError, KeyError):  # No file started it.
+            event = json.loads(payloads.payload_of(tx, run_id) or "")
+            return _Run(run_id, start, end, int(event[ROUND]))
+        return _Run(run_id, start, end, 0)
+
+    ended = sa.select(runs.c.id, runs.c.started_at, runs.c.ended_at).where(
+        runs.c.automation_id == definition.id,
+        runs.c.ended_at >= since,
+        runs.c.started_at.is_not(None),
+    )
+    live = tasks.of_automations(tx, [definition.id])
+    return (
+        [run(*row) for row in tx.rows(ended.order_by(runs.c.started_at))],
+        [run(task.id, task.started_at, tx.now) for task in live if task.started_at],
+    )
 
 
-def _landings(engine: Engine, definition: Definition, since: float) -> Iterator[Step]:
+def _landings(
+    engine: Engine, definition: Definition, since: datetime
+) -> Iterator[tuple[Path, datetime]]:
     """Work that was done in a worktree is written here when the owner approves or undoes it."""
     with engine.instance.ledger.read() as tx:
-        moved = store.moved_since(tx, definition.id, datetime.fromtimestamp(since, UTC))
-    top = git.top_of(Path(definition.workspace))
+        moved = store.moved_since(tx, definition.id, since)
     for held in moved:
         if move := held.progress.undoing or held.progress.landing:
+            top = git.top_of(Path(definition.workspace))
             with suppress(git.GitFailed):
                 listed = git.run(
                     top, "diff-tree", "-r", "-z", "--name-only", move.before, move.after
                 )
-                start, end = held.changed_at - _LONGEST_LANDING, held.changed_at
-                yield from (Step(start, end, top / os.fsdecode(name)) for name in git.names(listed))
-
-
-def _steps(tx: Tx, definition: Definition, since: float, owners: str) -> list[Step]:
-    """`owners` is the text of what the owner has it run."""
-    ended = sa.select(runs.c.id, runs.c.started_at, runs.c.ended_at).where(
-        runs.c.automation_id == definition.id, runs.c.ended_at >= datetime.fromtimestamp(since, UTC)
-    )
-    live = [(t.id, t.started_at, tx.now) for t in tasks.of_automations(tx, [definition.id])]
-    begun = [(run_id, start, end) for run_id, start, end in [*tx.rows(ended), *live] if start]
-    names = payloads.names_of(tx, (run_id for run_id, _, _ in begun))
-    steps = []
-    for run_id, start, end in begun:
-        if definition.work.kind != "agent":
-            steps.append(Step(start, end, commands=owners, event_name=names.get(run_id)))
-            continue
-        lines = journal.read(tx, run_id, kinds=("request", "call", "result"))
-        steps.append(Step(start, lines[0].at if lines else end, commands=owners))
-        steps += _calls(lines, end, Path(definition.workspace), names.get(run_id))
-    return steps
-
-
-def _calls(
-    lines: Sequence[JournalLine], end: datetime, workspace: Path, event_name: str | None
-) -> Iterator[Step]:
-    results: dict[int, tuple[datetime, Outcome]] = {}
-    for line in reversed(lines):  # Each attempt numbers its calls from one.
-        entry = line.entry
-        if isinstance(entry, ResultEntry):
-            results[entry.call] = (line.at, entry.outcome)
-        elif isinstance(entry, CallEntry):
-            returned, outcome = results.pop(entry.number, (end, None))
-            if not entry.changing or outcome is Outcome.REFUSED:
-                continue
-            given = entry.arguments if isinstance(entry.arguments, dict) else {}
-            if isinstance(path := given.get("path") or given.get("file_path"), str):
-                with suppress(ValueError):
-                    yield Step(line.at, returned, path=Path(os.path.realpath(workspace / path)))
-            else:
-                commands = _with_scripts([str(value) for value in given.values()], workspace)
-                yield Step(line.at, returned, commands=commands, event_name=event_name)
-
-
-def _with_scripts(commands: Sequence[str], workspace: Path) -> str:
-    texts = list(commands)
-    for script in {path for command in commands for path in scripts_named(command, workspace)}:
-        with suppress(OSError), script.open(errors="replace") as file:
-            texts.append(file.read(_SCRIPT_BYTES))
-    return "\n".join(texts)
-
-
-def _names(commands: str, name: str) -> bool:
-    """Outright, or with a variable for a part, as `out-$(date +%s).csv` does. `$1.csv` does not."""
-    if re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", commands):
-        return True
-    words = _FILE_NAME.findall(_VARIABLE.sub("\0", commands))
-    return any(
-        fnmatchcase(name, escape(word).replace("\0", "*"))
-        for word in words
-        if "\0" in word and re.search(r"[^\W_].*\.", word)
-    )
+                yield from (
+                    (top / os.fsdecode(name), held.changed_at) for name in git.names(listed)
+                )

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from watchbill.agents.journal import Gate, Journal, NoLedger
 from watchbill.agents.runners import Runners
-from watchbill.agents.turn import Reply, Runner, Turn
+from watchbill.agents.tools.mcp_start_folder import kept_apart
+from watchbill.agents.turn import Agent, Reply, Runner, Turn
 from watchbill.automations.definitions.definition import AgentWork, Definition
 from watchbill.automations.executors import context, dry_run, reports, retrying
 from watchbill.automations.executors.executor import Snapshot
@@ -40,6 +41,7 @@ from watchbill.changes.keeping import Left, WorkFolder
 from watchbill.changes.project import Project
 from watchbill.changes.worktrees import Worktree
 from watchbill.sandbox.planning import configured
+from watchbill.sandbox.writes import WriteLog
 
 
 class AgentExecutor(ModelExecutor):
@@ -179,6 +181,7 @@ class AgentRun:
             commands_outside=self.snapshot.definition.commands_outside,
             observer=self.journal,
             in_place=not (standing or self.work.isolate),
+            log=None if self.is_dry else WriteLog.of(home, self.snapshot.run_id),
         )
         work_folder = WorkFolder(home, self.snapshot.run_id, self.snapshot.definition.id)
         site = Site(project, self.work, self.cancel, work_folder, standing, is_dry=self.is_dry)
@@ -216,10 +219,14 @@ class AgentRun:
 
     async def _converse(self, runner: Runner, turn: Turn, site: Site) -> Reply:
         assert turn.reach is not None
-        if turn.follows_work or self.snapshot.earlier:
-            await site.require_servers_unchanged()
+        owners = (
+            site.project.checkout if site.worktree else Path(self.snapshot.definition.workspace)
+        )
+        if site.folder != owners and turn.agent.mcp_servers:
+            turn = turn.but(agent=await off_loop(_with_servers_apart, turn, owners))
         needing_git = site.worktree if self.work.runs_commands else None
         async with with_git(turn.reach, needing_git, turn.run_id, keep_commits=True) as given:
+            given = site.project.noting(given)
             return await runner.run(turn.but(reach=given), self.secrets, self.journal, self.cancel)
 
     async def _work_until_verified(
@@ -272,7 +279,9 @@ class AgentRun:
         prepared = dict(site.reach.variables, PYTHONDONTWRITEBYTECODE="1") if site.reach else {}
         prepared.pop("HOME", None)  # It runs outside the sandbox, with the owner's logins.
         env = {**prepared, **site.project.env}
-        running = context.run(self.work.context, self.snapshot, site.folder, self.secrets, env)
+        running = context.run(
+            self.work.context, self.snapshot, site.folder, self.secrets, env, site.project.home
+        )
         done = await self.cancel.guard(running, Phase.CONTEXT)
         context.check(self.work.context, done, self.work.context_ok_exit)
         self.context = Context(done.stdout, done.left_out)
@@ -304,6 +313,12 @@ async def rehearse(snapshot: Snapshot, secrets: Secrets, home: Home, clock: Cloc
     run = AgentRun(snapshot, secrets, Journal(NoLedger(), secrets), CancelSignal(clock))
     await run.rehearse(home)
     return run
+
+
+def _with_servers_apart(turn: Turn, owners: Path) -> Agent:
+    servers = turn.agent.mcp_servers.items()
+    apart = {name: kept_apart(server, owners, turn.workspace) for name, server in servers}
+    return turn.agent.but(mcp_servers=apart)
 
 
 def _work(definition: Definition) -> AgentWork:

@@ -24,12 +24,14 @@ from watchbill.base.cancel import CancelSignal
 from watchbill.base.digests import digest_bytes
 from watchbill.base.errors import BadInput
 from watchbill.base.failures import Failed, FailureClass, Phase
+from watchbill.base.home import Home
 from watchbill.base.processes import Completed
 from watchbill.base.secrets import Secrets
 
 
 class CommandExecutor(Executor):
-    def __init__(self, secrets: Callable[[], Secrets]) -> None:
+    def __init__(self, home: Home, secrets: Callable[[], Secrets]) -> None:
+        self._home = home
         self._secrets = secrets
 
     async def execute(self, snapshot: Snapshot, gate: Gate, cancel: CancelSignal) -> Receipt:
@@ -43,7 +45,7 @@ class CommandExecutor(Executor):
             details = ("unreadable-secrets", error.message, "Fix secrets.env in Watchbill's home.")
             return not_begun(Failed(FailureClass.CONFIGURATION, Phase.SETUP, *details).failure)
         workspace = Path(snapshot.definition.workspace)
-        running = context.run(work.command, snapshot, workspace, secrets, {})
+        running = context.run(work.command, snapshot, workspace, secrets, {}, self._home)
         try:
             done = await cancel.guard(running, Phase.WORK)
         except Failed as error:

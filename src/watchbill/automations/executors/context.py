@@ -18,8 +18,10 @@ from tempfile import TemporaryDirectory
 from watchbill.automations.definitions.definition import AgentWork, CommandWork
 from watchbill.automations.executors.executor import Snapshot
 from watchbill.base.failures import Failed, FailureClass, Phase
+from watchbill.base.home import Home
 from watchbill.base.processes import Completed, run_command
 from watchbill.base.secrets import Secrets
+from watchbill.sandbox import following
 
 KEPT_BYTES = 256 * 1024
 
@@ -55,9 +57,17 @@ def environment(snapshot: Snapshot, secrets: Secrets) -> dict[str, str]:
 
 
 async def run(
-    command: str, snapshot: Snapshot, folder: Path, secrets: Secrets, env: Mapping[str, str]
+    command: str,
+    snapshot: Snapshot,
+    folder: Path,
+    secrets: Secrets,
+    env: Mapping[str, str],
+    home: Home,
 ) -> Completed:
-    with _payload_file(snapshot.payload) as file:
+    with (
+        _payload_file(snapshot.payload) as file,
+        following.command(command, folder, snapshot.log_if_watching(home)) as supervisor,
+    ):
         occasion = {
             "WATCHBILL_PAYLOAD_FILE": file,
             "WATCHBILL_SCHEDULED_AT": f"{snapshot.scheduled_at:%Y-%m-%dT%H:%M:%SZ}",
@@ -71,6 +81,7 @@ async def run(
             keep_end=True,
             keep_start=KEPT_BYTES // 4,  # A log's newest lines matter most.
             secrets=secrets,
+            supervisor=supervisor,
         )
 
 

@@ -15,8 +15,10 @@ from watchbill.automations.definitions.definition import Definition
 from watchbill.automations.receipts import Receipt
 from watchbill.automations.states import Mode, Trigger
 from watchbill.base.cancel import CancelSignal
+from watchbill.base.home import Home
 from watchbill.base.records import Record
 from watchbill.changes.bases import Base
+from watchbill.sandbox.writes import WriteLog
 
 
 class Previous(Record):
@@ -89,6 +91,11 @@ class Snapshot:
     times_put_off: int = 0
     used_before: Usage | None = None
     """What this attempt is known to have used of its caps before it was put off."""
+
+    def log_if_watching(self, home: Home) -> WriteLog | None:
+        """Where to note what the owner's own code writes, if that could start the job again."""
+        on = self.definition.on
+        return WriteLog.of(home, self.run_id) if on and on.files else None
 
     @property
     def start(self) -> str:

@@ -104,11 +104,6 @@ class Site:
             if earlier and earlier.kept:
                 await off_loop(continuing.take_kept, self.worktree, Path(earlier.kept))
 
-    async def require_servers_unchanged(self) -> None:
-        """Each turn starts the MCP servers anew, outside the sandbox."""
-        if self.worktree and self.base and (commands := self.work.server_commands):
-            await off_loop(continuing.require_unchanged, self.worktree, commands)
-
     async def confine(self) -> Reach:
         """What the agent may reach. The sandbox is proven first, if it will be needed."""
         project = self.project
@@ -117,7 +112,7 @@ class Site:
         if project.sandbox == OFF:
             project.note("sandbox-off", "The sandbox is off: this run has all your rights.")
         elif self.work.runs_commands:
-            await self.cancel.guard(selection.proven(), Phase.SETUP)
+            await self.cancel.guard(selection.proven(in_place=not self.worktree), Phase.SETUP)
         if self.reach is None:
             where = (self.folder, self.worktree, project.sandbox, project.home)
             planning = reach_in(*where, project.commands_outside)

@@ -5,6 +5,7 @@ import inspect
 import json
 import traceback
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -24,17 +25,22 @@ from watchbill.automations.receipts import NO_RESULT, Entry, Receipt, Result, Si
 from watchbill.automations.states import Skip, explain_skip
 from watchbill.base.cancel import CancelSignal, stopped
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
+from watchbill.base.home import Home
 from watchbill.base.secrets import Secrets
 from watchbill.ledger.schema import storable
+from watchbill.sandbox import following
+from watchbill.sandbox.writes import WriteLog
 
 _LONGEST_MESSAGE = 2000
+_UNFOLLOWED = nullcontext()
 _DONE_IN_SILENCE = Receipt(side_effects=SideEffects.POSSIBLE)
 
 _path = lru_cache(maxsize=64)(Path)
 
 
 class RoutineExecutor(Executor):
-    def __init__(self, routines: Routines, secrets: Callable[[], Secrets]) -> None:
+    def __init__(self, home: Home, routines: Routines, secrets: Callable[[], Secrets]) -> None:
+        self._home = home
         self._routines = routines
         self._secrets = secrets
         self._threads = Threads()
@@ -73,17 +79,23 @@ class RoutineExecutor(Executor):
             cancel,
             snapshot.payload and snapshot.payload.strip(),
         )
+        log = snapshot.log_if_watching(self._home)
         try:
-            returned = routine.function(run)
+            with following.code(log) if log else _UNFOLLOWED:
+                returned = routine.function(run)
         except BaseException as error:
             return self._raised(error)
         if returned is not None and inspect.isawaitable(returned):
-            return self._await(returned, cancel)
+            return self._await(returned, cancel, log)
         return self._returned(returned, cancel)
 
-    async def _await(self, work: Awaitable[object], cancel: CancelSignal) -> Receipt:
+    async def _await(
+        self, work: Awaitable[object], cancel: CancelSignal, log: WriteLog | None
+    ) -> Receipt:
         try:
-            return self._returned(await cancel.guard(_wrapping(work, cancel), Phase.WORK), cancel)
+            with following.code(log) if log else _UNFOLLOWED:
+                returned = await cancel.guard(_wrapping(work, cancel), Phase.WORK)
+            return self._returned(returned, cancel)
         except _Raised as raised:
             return self._raised(raised.error)
         except Failed as error:

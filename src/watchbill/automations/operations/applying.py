@@ -32,11 +32,12 @@ from watchbill.automations.views import summaries
 from watchbill.automations.views.summaries import Summary
 from watchbill.automations.write_context import WriteContext
 from watchbill.base.errors import BadInput, Refused
+from watchbill.base.phrases import some
 from watchbill.base.secrets import Secrets
 from watchbill.base.userfiles import Invalid, Problem, user_path
 from watchbill.config import Config
 from watchbill.policy import audit, settings
-from watchbill.sandbox import overview
+from watchbill.sandbox import overview, writes
 from watchbill.schedule import warnings_about
 from watchbill.schedule.phrases import understand
 
@@ -75,6 +76,8 @@ def apply(
     if prune and not folders:
         remedy = "Give the folder that holds the files, or leave out --prune."
         raise BadInput("no-folder", "Only a folder can be pruned.", remedy)
+    for folder, known in folders.items():
+        _refuse_agents_files(engine, folder, known)
     batch = checking.to_apply(engine, _with_files(written, folders, may_be_empty=prune))
     ids = [each.sealed.definition.id for each in batch]
     existing = dict(_existing_files(engine, batch))
@@ -124,6 +127,17 @@ def _as_folder(written: Written) -> Path | None:
 def _came_from(engine: Engine, folder: Path) -> set[Path]:
     with engine.instance.ledger.read() as tx:
         return set(applied.files_in(tx, folder.resolve()).values())
+
+
+def _refuse_agents_files(engine: Engine, folder: Path, known: set[Path]) -> None:
+    """Beside other documents, no rule by name can keep an agent from writing an automation."""
+    new = (
+        path for path in files.in_folder(folder, known) if folder.resolve() / path.name not in known
+    )
+    if found := writes.left_by_runs(engine.instance.home, new):
+        message = f"A run wrote {some([str(path) for path in found])}."
+        remedy = "Read it, and apply it by its own name if you want it. Otherwise remove it."
+        raise BadInput("written-by-a-run", message, remedy)
 
 
 def _with_files(

@@ -11,7 +11,13 @@ from pathlib import Path
 
 from watchbill.sandbox.backends import GIT_IN_A_SUBFOLDER, Layout, Start
 from watchbill.sandbox.reach import Access
-from watchbill.sandbox.supervisor.names import EVERY_LEVEL, GIT_SETTINGS, INSTALLED, RUN_LATER, Names
+from watchbill.sandbox.supervisor.names import (
+    EVERY_LEVEL,
+    GIT_SETTINGS,
+    INSTALLED,
+    RUN_LATER,
+    Names,
+)
 
 NAME = "seatbelt"
 MOUNTS = False

@@ -8,7 +8,7 @@ import os
 import stat
 from contextlib import suppress
 
-from watchbill.sandbox.supervisor import arguments, calls, kernel
+from watchbill.sandbox.supervisor import arguments, calls
 from watchbill.sandbox.supervisor.files import CHANGING, below
 from watchbill.sandbox.supervisor.noting import HINDERED, Log
 from watchbill.sandbox.supervisor.request import Request
@@ -35,7 +35,7 @@ def gains_rights(program: str) -> bool:
         has_rights = is_anothers or is_a_groups or "security.capability" in os.listxattr(program)
     except (OSError, ValueError):
         return False
-    return bool(has_rights) and stat.S_ISREG(status.st_mode) and not kernel.is_administrator()
+    return bool(has_rights) and stat.S_ISREG(status.st_mode) and os.geteuid() != 0
 
 
 def _note(name: str, request: Request, log: Log) -> None:

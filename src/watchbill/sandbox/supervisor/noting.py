@@ -109,7 +109,7 @@ def _open_for_writing() -> set[str]:
     import psutil
 
     paths = set()
-    for process in psutil.Process().children(recursive=True):
+    for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
         with suppress(OSError), os.scandir(f"/proc/{process.pid}/fd") as links:
             for link in links:
                 with suppress(OSError):
