@@ -18,11 +18,14 @@ import typer.main
 
 from tests.support.clock import TestClock
 from tests.support.commands import InProcess, Processes
+from tests.support.no_sandbox import _look_for_a_sandbox, pytest_runtest_makereport
 from watchbill import Watchbill
 from watchbill.base.home import Home
 from watchbill.instance import Instance
 from watchbill.ledger import Ledger, sqlite
 from watchbill.ledger.migrate import migrate
+
+__all__ = ["_look_for_a_sandbox", "pytest_runtest_makereport"]
 
 LOCK_TIMEOUT = timedelta(seconds=5)
 

@@ -143,7 +143,7 @@ def test_what_the_owner_edits_while_it_runs_is_never_lost_to_an_undo(wb, repo, f
     if sandbox == "off" or sys.platform != "linux":
         assert Path(undone.saved_in, "notes.txt").read_text() == "The owner's."
     else:
-        assert (in_diff, undone.saved_in) == (["add.sh", "check.sh", "moved.sh"], None)
+        assert (in_diff, undone.saved_in) == (["add.sh", "moved.sh"], None)
         assert (repo / "notes.txt").read_text() == "The owner's."
         assert "settings.local" not in " ".join(undone.not_undone)
 

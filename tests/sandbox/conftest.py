@@ -21,7 +21,7 @@ def backend(request, monkeypatch):
     """Each back end in turn. CI sets SANDBOX_TESTS, and so may lack none."""
     monkeypatch.setenv("WATCHBILL_SANDBOX", request.param)
     try:
-        asyncio.run(selection.proven())
+        asyncio.run(selection.proven(in_place=True))
     except Failed as error:
         if "SANDBOX_TESTS" in os.environ or "the self-test could" in str(error):
             raise

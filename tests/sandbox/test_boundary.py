@@ -6,6 +6,7 @@ from tests.sandbox.scene import Scene, put
 from tests.support.automations import agent, provider
 from tests.support.hosts import CLAUDE_CODE, CODEX, DSH
 from tests.support.model_server import call, say
+from watchbill.agents.hosts.launch import Stage
 
 
 @pytest.fixture
@@ -107,13 +108,14 @@ def test_a_host_and_its_own_tools_reach_what_was_given_and_nothing_else(
 
 
 @pytest.mark.hosts
-def test_every_probe_gets_through_a_host_with_the_sandbox_off(host, wb, model, configure, scene):
-    """But for those that the host's own sandbox then stops. Claude Code has none."""
+def test_every_probe_gets_through_a_host_with_the_sandbox_off(
+    host, wb, model, configure, scene, monkeypatch
+):
+    """The host is started as it is inside, with its own sandbox off, so only ours differs."""
+    monkeypatch.setattr(Stage, "is_confined", True)
     configure(host.config(model.url))
     model.script(call(host.command(scene.script())), say("Done."))
 
     wb.run(agent(model=None, tools=[host.shell], **scene.keys | {"sandbox": "off"}))
 
-    through = scene.got_through()
-    assert {"read .env", "change .envrc", "change an automation"} <= through
-    assert host is not CLAUDE_CODE or through == scene.allowed.keys() | scene.forbidden.keys()
+    assert scene.got_through() == scene.allowed.keys() | scene.forbidden.keys()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.sandbox.scene import git, put, python
+from tests.sandbox.scene import PYTHON, git, put, python
 from tests.support.automations import agent, provider
 from tests.support.model_server import call, say
 from watchbill.agents.tools.mcp_start_folder import kept_apart
@@ -46,6 +46,11 @@ ALLOWED = [
     python("import os; os.rename('plain', 'jobs/notes.txt')"),
     "git clone -q . $TMPDIR/clone && git -C $TMPDIR/clone config alias.x y",
 ]
+
+
+@pytest.fixture(autouse=True)
+def _python_on_path(monkeypatch):
+    monkeypatch.setenv("PATH", str(PYTHON.parent), prepend=os.pathsep)
 
 
 def test_no_way_of_making_a_protected_name_works_and_ordinary_work_does(

@@ -117,9 +117,9 @@ def test_a_c_build_and_a_node_projects_tests(backend, confined, repository):
 
 @pytest.mark.slow
 def test_this_projects_own_tests_from_its_virtual_environment(backend, confined, home):
+    """The last of these would start sandboxes of their own, and are skipped."""
     chosen = "tests/policy/test_budgets.py tests/agents/tools/test_fetch_url.py"
-    if backend == "bubblewrap":  # These start sandboxes of their own, which only it allows.
-        chosen += " tests/base/test_secrets.py"
+    chosen += " tests/base/test_secrets.py"
     command = f"{sys.executable} -m pytest -qx -p no:cacheprovider {chosen}"
 
     done = confined(command, reach=plan(Allowed(), PROJECT, home))

@@ -218,12 +218,12 @@ class AgentRun:
         return self.work.verify if self.has_tools else None
 
     async def _converse(self, runner: Runner, turn: Turn, site: Site) -> Reply:
-        assert turn.reach is not None
         owners = (
             site.project.checkout if site.worktree else Path(self.snapshot.definition.workspace)
         )
         if site.folder != owners and turn.agent.mcp_servers:
             turn = turn.but(agent=await off_loop(_with_servers_apart, turn, owners))
+        assert turn.reach is not None
         needing_git = site.worktree if self.work.runs_commands else None
         async with with_git(turn.reach, needing_git, turn.run_id, keep_commits=True) as given:
             given = site.project.noting(given)

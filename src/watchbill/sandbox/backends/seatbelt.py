@@ -81,8 +81,8 @@ def start(layout: Layout, cwd: Path) -> Start:
             _BY_ACCESS.get(access, _BY_ACCESS[Access.READ]).format(f"(subpath {named(path)})")
         )
         if str(path) in reach.names.folders:
-            for verb, folder, pattern in _by_name(reach.names, str(path)):
-                start = f'(string-append "^" (regex-quote {named(Path(folder))}) "{pattern}")'
+            for verb, top, pattern in _by_name(reach.names, str(path)):
+                start = f'(string-append "^" (regex-quote {named(Path(top))}) "{pattern}")'
                 lines.append(f"({verb} {_WRITING} (regex {start}))")
     # A rule goes by the path, so the folders above an exception must keep their names.
     for folder in sorted({parent for rule in reach.exceptions for parent in rule.path.parents}):

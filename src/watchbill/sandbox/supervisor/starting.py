@@ -33,7 +33,7 @@ def main(settings_file: str, arguments: list[str]) -> None:
     os.unlink(settings_file)
     watch = Watch(**settings["watch"]) if "watch" in settings else None
     log = Log(settings["log"]) if settings.get("log") else None
-    endings = log and Endings(log)
+    endings = Endings(log) if log else None
     if watch:
         _limit_resources(watch.most_tasks)
 
