@@ -53,7 +53,7 @@ def start(layout: Layout, cwd: Path) -> Start:
         *("--seccomp", str(kernel.FILTER_FD)),
         *_mounts(layout),
         *("--chdir", str(reach.inside(cwd))),
-        *(waiting if ports else ()),
+        *(waiting if ports or reach.owners else ()),
         "--",
     ]
     settings: dict[str, object]

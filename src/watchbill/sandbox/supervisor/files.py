@@ -40,6 +40,7 @@ class Files:
         self._owners = owners
         self._names = names
         self._log = log
+        self._user, self._group = os.getuid(), os.getgid()
         self._renameat2 = calls.of_this_machine()[1]["renameat2"]
         self._pins = ExitStack()
 
@@ -141,6 +142,9 @@ class Files:
         os.chmod(pin, mode)
 
     def _chown(self, request: Request, path: str, user: int, group: int, flags: int) -> None:
+        # In the user namespace that the broker may since have joined, it has other numbers.
+        user = os.getuid() if user == self._user else user
+        group = os.getgid() if group == self._group else group
         os.chown(self._changeable(path, follow=not flags & NO_FOLLOW), user, group)
 
     def _utime(self, request: Request, path: str, flags: int) -> None:

@@ -11,7 +11,6 @@ from watchbill.sandbox.supervisor import calls
 
 FILTER_FD, INFO_FD, BLOCK_FD = 20, 21, 22
 """Where bubblewrap reads its seccomp filter, reports its child, and waits to be let go on."""
-NOT_CONFINED = 126
 FILE_CAPABILITIES = {"CAP_CHOWN": 0, "CAP_DAC_OVERRIDE": 1, "CAP_FOWNER": 3}
 
 SCOPE_ABSTRACT_SOCKETS, SCOPE_SIGNALS = 1, 2
@@ -25,6 +24,7 @@ _OF_A_FILE = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 
 _PR_SET_NO_NEW_PRIVS, _NS_GET_USERNS = 38, 0xB701
+_CLONE_FS = 0x200
 _CAPABILITY_VERSION, _CAP_SYS_ADMIN = 0x20080522, 21
 SET_FILTER, NEW_LISTENER, _WAIT_KILLABLE = 1, 1 << 3, 1 << 5
 _SET_LISTENER_FLAGS, _WAKE_ON_THIS_CPU = 0x40082104, 1
@@ -70,29 +70,22 @@ def restrict(
     os.close(ruleset)
 
 
+def join_owner_of_namespaces(pid: int) -> None:
+    """So that threads may enter them. It must be done while this process has only one."""
+    call("setns", call("ioctl", os.open(f"/proc/{pid}/ns/net", os.O_RDONLY), _NS_GET_USERNS), 0)
+
+
 def enter_network_of(pid: int) -> None:
-    """For a process with one thread, since it may have to join the owning user namespace first."""
-    network = os.open(f"/proc/{pid}/ns/net", os.O_RDONLY)
-    if not is_administrator():
-        call("setns", call("ioctl", network, _NS_GET_USERNS), 0)
-    call("setns", network, 0)
+    """For this thread alone."""
+    call("setns", os.open(f"/proc/{pid}/ns/net", os.O_RDONLY), 0)
 
 
 def enter_mounts_of(pid: int) -> None:
-    """With no more rights than that process has, and without leaving the current folder."""
-    here = os.open(".", os.O_PATH)
-    mounts, users = (os.open(f"/proc/{pid}/ns/{kind}", os.O_RDONLY) for kind in ("mnt", "user"))
-    if is_administrator():
-        call("setns", mounts, 0)
-        drop_capabilities()
-    else:
-        owner = call("ioctl", mounts, _NS_GET_USERNS)
-        call("setns", owner, 0)
-        call("setns", mounts, 0)
-        if not os.path.sameopenfile(owner, users):
-            call("setns", users, 0)
-        call("capset", _capability_header(), bytes(24))
-    os.fchdir(here)
+    """For this thread alone, whose current folder becomes the /proc that it leaves behind."""
+    proc, mounts = os.open("/proc", os.O_PATH), os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY)
+    call("unshare", _CLONE_FS)
+    call("setns", mounts, 0)
+    os.fchdir(proc)
 
 
 def forgo_new_rights() -> None:
@@ -103,9 +96,10 @@ def is_administrator() -> bool:
     return bool(_capabilities()[0] >> _CAP_SYS_ADMIN & 1)
 
 
-def drop_capabilities() -> None:
+def drop_capabilities(*, keep_those_over_files: bool = True) -> None:
     """Root keeps only its rights over other users' files."""
     kept = _capabilities()[0] & sum(1 << bit for bit in FILE_CAPABILITIES.values())
+    kept = kept if keep_those_over_files else 0
     call("capset", _capability_header(), struct.pack("6I", kept, kept, 0, 0, 0, 0))
 
 

@@ -36,12 +36,12 @@ class Request:
         self._id, self.pid, _, self.number, _, _, *self.words = struct.unpack("QIIiIQ6Q", received)
 
     @classmethod
-    def all_from(cls, listener: int) -> "Iterator[Request]":
+    def all_from(cls, listener: int, *, has_own_proc: bool = False) -> "Iterator[Request]":
         poll = select.poll()
         poll.register(listener)
         while True:
             try:
-                yield cls(listener)
+                yield cls(listener, has_own_proc=has_own_proc)
             except OSError:  # The caller has gone.
                 if any(events & select.POLLHUP for _, events in poll.poll(0)):
                     return

@@ -5,6 +5,7 @@ import _thread
 import marshal
 import os
 import resource
+import select
 import signal
 import sys
 import time
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
     Settings = dict[str, Any]
 
+NOT_CONFINED = 126
 _CHUNK_BYTES = 256 * 1024
 
 
@@ -58,21 +60,18 @@ def main(settings_file: str, arguments: list[str]) -> None:
     os._exit(exit_code)  # Its threads may be in the middle of a call.
 
 
-def _fork(
-    confine: "Callable[[], None]", argv: list[str], env: dict[str, str], *, leads: bool = True
-) -> int:
+def _fork(confine: "Callable[[], None]", argv: list[str], env: dict[str, str]) -> int:
     if child := os.fork():
         return child
     try:
-        if leads:
-            os.setpgid(0, 0)
+        os.setpgid(0, 0)
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)
         confine()
         os.execvpe(argv[0], argv, env)
     except BaseException as error:
         print(f"Cannot start {argv[0]} in the sandbox: {error}.", file=sys.stderr)
-    os._exit(kernel.NOT_CONFINED)
+    os._exit(NOT_CONFINED)
 
 
 def _limit_resources(most_tasks: int) -> None:
@@ -97,67 +96,81 @@ def _under_bubblewrap(
     settings: "Settings", log: Log | None, argv: list[str], env: dict[str, str]
 ) -> int:
     (reports, reporting), (blocking, releasing) = os.pipe(), os.pipe()
+    ours, theirs = _socket.socketpair()
+    has_broker = "files" in settings
+    waits = has_broker or settings["ports"]
 
     def confine() -> None:
-        if settings["ports"]:
+        if waits:
             os.dup2(reporting, kernel.INFO_FD)
             os.dup2(blocking, kernel.BLOCK_FD)
         reader, writer = os.pipe()
         os.write(writer, settings["filter"])
         os.close(writer)
         os.dup2(reader, kernel.FILTER_FD)
-
-    def become_the_broker() -> None:
-        from watchbill.sandbox.supervisor import entering
-
-        ours, theirs = _socket.socketpair()
-
-        def ask() -> None:
-            confine()
+        if has_broker:
             kernel.forgo_new_rights()
             _send(theirs, kernel.install_filter(settings["questions"]))
 
-        signal.set_wakeup_fd(-1)
-        bubblewrap = _fork(ask, argv, env, leads=False)
-        theirs.close()
-        for end in (reports, reporting, blocking, releasing):
-            os.close(end)
-        signal.signal(signal.SIGPIPE, signal.SIG_IGN)
-        if (listener := _receive(ours)) is None:
-            os._exit(kernel.NOT_CONFINED)
-        os._exit(entering.serve(listener, bubblewrap, _files(settings, log)))
-
-    child = _fork(become_the_broker if "files" in settings else confine, argv, env)
+    child = _fork(confine, argv, env)
     os.close(reporting)
-    report = b""
-    while settings["ports"] and b"}" not in report and (more := os.read(reports, 4096)):
-        report += more
-    if report:
-        pid = int(report.partition(b'"child-pid":')[2].split()[0].rstrip(b","))
-        for listener in _listen_inside(pid, settings["ports"]):
-            _thread.start_new_thread(_forward, (listener,))
+    theirs.close()
+    files = _files(settings, log) if has_broker else None
+    listener = _receive(ours) if has_broker else None
+    if waits and (pid := _first_inside(reports, listener)):
+        is_administrator = kernel.is_administrator()
+        if not is_administrator:
+            with suppress(FileNotFoundError, ProcessLookupError):  # It has failed, and says why.
+                kernel.join_owner_of_namespaces(pid)
+        if files and listener is not None:
+            from watchbill.sandbox.supervisor.entering import serve
+
+            options = {"is_administrator": is_administrator}
+            _thread.start_new_thread(serve, (listener, files), options)
+        for port in _listen_inside(pid, settings["ports"]) if settings["ports"] else ():
+            _thread.start_new_thread(_forward, (port,))
     for end in (reports, blocking, releasing):
         os.close(end)
     return child
 
 
+def _first_inside(reports: int, listener: int | None) -> int | None:
+    """The process that bubblewrap makes. It starts no command yet, so its calls are let through."""
+    report = b""
+    while b"}" not in report:
+        if listener is not None and reports not in select.select([reports, listener], [], [])[0]:
+            from watchbill.sandbox.supervisor.request import Request
+
+            with suppress(OSError):
+                Request(listener).let_through()
+        elif more := os.read(reports, 4096):
+            report += more
+        else:
+            return None
+    return int(report.partition(b'"child-pid":')[2].split()[0].rstrip(b","))
+
+
 def _listen_inside(pid: int, ports: tuple[int, ...]) -> list[int]:
     """Listeners in that process's network namespace, which has only a loopback."""
-    ours, theirs = _socket.socketpair()
-    if not os.fork():
+    listeners, working = [], _thread.allocate_lock()
+
+    def listen() -> None:
         try:
             kernel.enter_network_of(pid)
             for port in ports:
                 listener = _socket.socket()
                 listener.bind(("", port))
                 listener.listen(128)
-                _send(theirs, listener.fileno())
+                listeners.append(listener.detach())
         except OSError as error:
             supervisor.say(f"Cannot open the sandbox's ports: {error}.")
         finally:
-            os._exit(0)
-    theirs.close()
-    return [each for each in (_receive(ours) for _ in ports) if each is not None]
+            working.release()
+
+    working.acquire()
+    _thread.start_new_thread(listen, ())
+    with working:
+        return listeners
 
 
 def _under_landlock(
