@@ -158,6 +158,7 @@ PROBED = f"""
         ("npx -y some-server .", f"{OF_NODE} .npmrc"),
         ("uv run server", ".venv/lib/x.pth uv.lock"),
         (".venv/bin/server", ".venv/lib/x.pth"),
+        ("wc -l tools/a.py", "tools/a.py"),
         ("make report", "Makefile"),
         ("git log | grep -c go", ""),
     ],

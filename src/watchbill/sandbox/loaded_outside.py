@@ -51,6 +51,7 @@ _LAUNCHERS = {
     "cargo": (".cargo", "Cargo.toml", "build.rs"),
     "go|dotnet|mvn|gradle": (),
 }
+_READING = r"\b(cat|head|tail|e?grep|rg|wc|git|diff|ls) [^;|&\n]*"
 _LOOKS_HERE_FIRST = re.compile(r"\bpython[\d.]*\s+(-\w+\s+)*-[cm]?(\s|$)")
 _PYTHON_IMPORT = re.compile(r"(?:^|[\s;'\"])(?:from|import|-m)\s+(\w[\w, ]*)")
 _RELATIVE_IMPORT = re.compile(r"""\b(?:from|import|require\w*)[ (]*['"](\.\.?/[^'"\0]+)""")
@@ -71,7 +72,8 @@ def loaded_by(commands: Iterable[str], top: Path) -> Loaded:
         for script, text in _scripts(command, top).items():
             found.paths.append(script)
             real = Path(os.path.realpath(script))
-            if endings := _language_of(real, text):
+            is_only_read = re.search(_READING + re.escape(script.name), command)
+            if not is_only_read and (endings := _language_of(real, text)):
                 _add_beside(found, real.parent, endings, text, top)
             if _is_commands(real, text):
                 _add_starting(found, text, top)

@@ -42,6 +42,9 @@ def of_reading(path: Path) -> Refusal:
 
 def of_writing(path: Path) -> Refusal:
     what = f"The sandbox allows no change to {path}."
+    if path.name == ".git" and not os.path.lexists(path):
+        what += " A new repository can be made in $TMPDIR."
+        return Refusal(what, 'To allow one in the workspace, set isolate = "worktree".')
     return Refusal(what, "To allow it, add it to sandbox.write.")
 
 
