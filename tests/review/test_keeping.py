@@ -111,9 +111,7 @@ def test_work_in_place_has_a_diff_and_an_undo(wb, repo, fix, cli):
         isolate=None,
     )
 
-    assert wb.pending() == []
     assert "-uncommitted\n+new" in cli("result --diff", run.run_id).out
-    assert "worked in place" in cli("approve", run.run_id, code=1).err
     for name, as_left in {"draft.txt": "new\n", "notes.txt/mine": None, "key": None}.items():
         write(repo, {name: "later\n"})
         edited = contents(repo)
@@ -217,7 +215,7 @@ def test_the_work_of_a_killed_run_is_collected(
 @pytest.mark.slow
 def test_pruning_spares_the_files_of_work_that_waits(wb, repo, fix, clock):
     waiting, other = fix({"add.sh": FIXED, "a.local": ""}), fix({"b.local": ""})
-    in_place = fix({"notes.txt": ""}, isolate=None)
+    in_place, _ = (fix({"notes.txt": text}, isolate=None) for text in "ab")
     for run in (waiting, other):
         os.utime(Path(run.kept.folder).parent, (0, 0))
     clock.advance("2d")

@@ -26,7 +26,7 @@ WORK = Lifecycle(
         WorkState.INTERRUPTED: {WorkState.WAITING, WorkState.LANDED, WorkState.DROPPED},
         WorkState.WAITING: {WorkState.LANDED, WorkState.REJECTED, WorkState.DROPPED},
         WorkState.LANDED: {WorkState.UNDONE},
-        # Changes in place stay when the calls that were held with them are turned down.
+        # Changes in place that were rejected are then taken back, unless they were edited since.
         WorkState.REJECTED: {WorkState.UNDONE},
         WorkState.DROPPED: {WorkState.UNDONE},
     }
@@ -97,7 +97,8 @@ def _of_calls(work: Work, state: WorkState, calls: Sequence[HeldCall]) -> list[s
 
 
 def _standing(work: Work, state: WorkState, progress: Progress) -> list[str]:
-    undo = f"To take it back: watchbill undo {work.short_id}"
+    undoing = f"watchbill undo {work.short_id}"
+    undo = f"To take it back: {undoing}"
     if work.calls and not (work.branch or work.edits) and state is not WorkState.WAITING:
         return [*filter(None, [progress.reason])]
     match state:
@@ -117,6 +118,8 @@ def _standing(work: Work, state: WorkState, progress: Progress) -> list[str]:
                 "Undone.",
                 f"What was taken back, with any edit of yours during the run: {shown}",
             ]
+    if work.edits and state is WorkState.REJECTED:
+        return [f"Rejected, but its changes could not be taken back. To see why: {undoing}"]
     if work.branch is None:
         return [f"Its changes in place stay. {undo}"] if work.edits else []
     what = "Rejected." if state is WorkState.REJECTED else progress.reason

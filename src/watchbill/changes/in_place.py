@@ -11,9 +11,11 @@ was cut short can be repeated.
 import os
 import shutil
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
 from enum import Enum, auto
+from itertools import islice
 from pathlib import Path
 
 from watchbill.base import git
@@ -78,6 +80,10 @@ def record(
         after=after.commit,
         diffstat=diffs.stat(snapshots.store, first, after.commit),
         unrecorded=tuple(map(diffs.printable, sorted(unrecorded | uncounted)[:_MOST_NAMED])),
+        written=_first(path for path in sorted(counted) if path in after.files),
+        replaced=_first(
+            (path for path in sorted(counted) if path in before.files), _MOST_NAMED + 1
+        ),
         shared=tuple(diffs.printable(p) for p in sorted(counted) if writers[p] is _Writer.BOTH),
         unsure=tuple(diffs.printable(p) for p in sorted(counted) if writers[p] is _Writer.UNKNOWN),
     )
@@ -103,6 +109,10 @@ def _writer(path: Path, writes: Writes, start_ns: int) -> _Writer:
     if may_be_unseen:
         return _Writer.UNKNOWN
     return _Writer.BOTH if name in writes else _Writer.OTHER
+
+
+def _first(paths: Iterable[str], most: int = _MOST_NAMED) -> tuple[str, ...]:
+    return tuple(map(diffs.printable, islice(paths, most)))
 
 
 def require_kept(snapshots: Snapshots, edits: Edits) -> Start:

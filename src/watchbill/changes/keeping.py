@@ -6,10 +6,12 @@ doing, and again with what was kept before anything is removed. So whoever gets 
 run can finish from any point, and a process that is only frozen is left alone.
 """
 
+import math
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from watchbill.base import git
 from watchbill.base.files import write_file
@@ -147,6 +149,25 @@ def snapshots_of(
     home: Home, run_id: str, workspace: Path, hides: Callable[[Path], bool] = lambda _: False
 ) -> Snapshots:
     return Snapshots.of(home, workspace, folder_for(home, run_id), hides)
+
+
+class Span(NamedTuple):
+    before: str
+    after: str | None
+    """None until the work of a killed run has been collected."""
+    ended_ns: float
+
+
+def span_in_place(home: Home, run_id: str) -> Span | None:
+    """None unless it worked in place on this machine, and that is still on record."""
+    folder = folder_for(home, run_id)
+    note = _note_in(folder)
+    if note is None or note.before is None:
+        return None
+    if note.left is None:
+        return Span(note.before, None, math.inf)
+    after = note.left.edits.after if note.left.edits else note.before
+    return Span(note.before, after, (folder / "note.json").stat().st_mtime_ns)
 
 
 def rescue(home: Home, run_id: str, job: str, last_seen: datetime) -> Left | None:

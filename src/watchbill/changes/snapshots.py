@@ -30,9 +30,10 @@ MAX_FILES = 200_000
 MAX_BYTES = 1024**3
 LARGEST_FILE = 64 * 1024**2
 DAYS_KEPT = 30
+TOOL_CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache")
 
 _DAY = 24 * 3600
-_NEVER = (".git", ".runbook", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache")
+_NEVER = (".git", ".runbook", *TOOL_CACHES)
 _RAW_BYTES = "* -text -filter -ident -working-tree-encoding\n"
 
 

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from watchbill.changes import held_calls
 from watchbill.changes.decisions import WORK, Decision, Progress, WorkState, describe
 from watchbill.changes.held_calls import CallState, HeldCall
-from watchbill.changes.work import Work
+from watchbill.changes.work import Unproven, Work
 from watchbill.ledger import Tx
 from watchbill.ledger.database import Row
 from watchbill.ledger.prefixes import expand
@@ -23,6 +23,8 @@ from watchbill.policy import audit, owners, proposals
 from watchbill.policy.proposals import Change, ProposalState
 
 KIND = "work"
+
+_MOST_LOOKED_BACK = 100
 
 
 run_work = sa.Table(
@@ -110,6 +112,13 @@ def settle(tx: Tx, held: Held, state: WorkState, reason: str | None, *, actor: s
         proposals.settle(tx, held.proposal_id, ending, reason, actor)
 
 
+def let_stand(tx: Tx, held: Held, reason: str, *, actor: str) -> None:
+    """End the wait of work in place, with no verdict. It is then as if it was never offered."""
+    assert held.proposal_id is not None
+    proposals.settle(tx, held.proposal_id, ProposalState.WITHDRAWN, reason, actor)
+    move(tx, held.work.run_id, WorkState.LANDED, proposal_id=None, due_at=None)
+
+
 def close_calls(tx: Tx, held: Held, ending: ProposalState, reason: str | None = None) -> None:
     """End the proposal of work that has landed. Calls that still wait are left out."""
     held_calls.leave_out(tx, held.work.run_id)
@@ -150,6 +159,38 @@ def repeated(tx: Tx, held: Held) -> list[Held]:
     seq = sa.select(run_work.c.seq).filter_by(run_id=held.work.run_id).scalar_subquery()
     older = _where(tx, run_work.c.job == held.work.job, run_work.c.seq < seq, *_is_before_owner())
     return [each for each in older if _repeats(held.work, each)]
+
+
+def followed(tx: Tx, held: Held) -> list[Held]:
+    """Older work in place that passed and still waits, now that its job has worked there again."""
+    seq = sa.select(run_work.c.seq).filter_by(run_id=held.work.run_id).scalar_subquery()
+    older = _where(tx, *_of_job(held.work), run_work.c.seq < seq, *_is_before_owner())
+    return [each for each in older if each.work.is_plain_edit and held.work.is_plain_edit]
+
+
+def newest(tx: Tx, like: Work) -> Held | None:
+    """The last work of the same job in the same workspace."""
+    row = tx.row(run_work.select().where(*_of_job(like)).order_by(run_work.c.seq.desc()).limit(1))
+    return _held(tx, row) if row else None
+
+
+def unproven(tx: Tx, job: str, workspace: str) -> tuple[Unproven, ...]:
+    """Newest first. To approve work that did not pass is to accept the check as it then stood."""
+    has_landed = run_work.c.state == WorkState.LANDED
+    query = sa.select(run_work.c.state, run_work.c.work).filter_by(job=job, workspace=workspace)
+    query = query.where(
+        run_work.c.state != WorkState.UNDONE, ~has_landed | run_work.c.proposal_id.is_not(None)
+    )
+    found, accepted = [], set()
+    for state, work in tx.rows(query.order_by(run_work.c.seq.desc()).limit(_MOST_LOOKED_BACK)):
+        if state == WorkState.LANDED and work.unverified:
+            break
+        if state == WorkState.LANDED:
+            accepted.update(work.continues)
+        elif work.unverified and work.run_id not in accepted:
+            uncopied = work.verification.uncopied if work.verification else None
+            found.append(Unproven(run_id=work.run_id, uncopied=uncopied))
+    return tuple(found)
 
 
 def taken_over(tx: Tx, held: Held) -> list[Held]:
@@ -211,6 +252,10 @@ def moved_since(tx: Tx, job: str, since: datetime) -> list[Held]:
     """Its work that has landed, or been undone, since then."""
     has_moved = run_work.c.state.in_([WorkState.LANDED, WorkState.UNDONE])
     return _where(tx, run_work.c.job == job, has_moved, run_work.c.changed_at >= since)
+
+
+def _of_job(work: Work) -> list[sa.ColumnElement[bool]]:
+    return [run_work.c.job == work.job, run_work.c.workspace == work.workspace]
 
 
 def _is_before_owner() -> list[sa.ColumnElement[bool]]:

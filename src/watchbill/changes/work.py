@@ -50,6 +50,18 @@ class Edits(Record):
     """Files that somebody else changed too while it ran."""
     unsure: tuple[str, ...] = ()
     """Files that changed while the run could write unseen, so that it may have been anybody."""
+    written: tuple[str, ...] = ()
+    replaced: tuple[str, ...] = ()
+    """The first few of the files that it wrote, and of those that it changed or removed. The
+    second list may be one longer, so that when it is cut short it lies within no `written`."""
+
+
+class Unproven(Record):
+    """An earlier run in place that did not pass, and whose changes the owner has not accepted."""
+
+    run_id: str
+    uncopied: tuple[str, ...] | None
+    """As its check found them. None if it never came to that."""
 
 
 class Check(Record):
@@ -103,6 +115,11 @@ class Work(Record):
         return title_of(self.account, self.job)
 
     @property
+    def is_plain_edit(self) -> bool:
+        """Whether it passed, and all that it left is in the workspace already."""
+        return bool(self.edits) and not (self.unverified or self.calls)
+
+    @property
     def check_words(self) -> str:
         if self.verification and self.verification.verified == (not self.unverified):
             return self.verification.summary
@@ -123,9 +140,8 @@ class Work(Record):
         if self.kept:
             parts.append(f"Kept: {self.kept.words}")
         if self.edits:
-            parts.append(
-                f"Changed in place, whatever you decide:\n{shortened(self.edits.diffstat)}"
-            )
+            parts.append("Changed in place. Approving keeps it, and rejecting takes it back:")
+            parts.append(shortened(self.edits.diffstat))
         if self.calls:
             parts += ["Held calls, which approving makes in this order:", *self.calls]
         parts.append("Cost: unknown" if self.cost is None else f"Cost: ${self.cost:.4f}")

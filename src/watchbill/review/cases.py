@@ -147,12 +147,14 @@ class Case:
         if left is None:
             return
         left = left.model_validate(instance.secrets().redact(left.model_dump()))
-        state = WorkState.WAITING if left.branch else WorkState.DROPPED
+        state = WorkState.LANDED if left.edits else WorkState.DROPPED
+        if left.branch or (left.edits and self.work.checks):
+            state = WorkState.WAITING
         with self.writing() as ctx:
             if left.is_something:
                 results.amend(ctx.tx, run_id, **dict(left))
             work = self.work.but(**dict(left))
-            store.move(ctx.tx, run_id, WorkState.LANDED if left.edits else state, work=work)
+            store.move(ctx.tx, run_id, state, work=work)
             store.update(ctx.tx, run_id, due_at=None)
 
     def _judge(self, ctx: WriteContext, verdict: Verdict, comment: str | None) -> None:

@@ -23,7 +23,7 @@ from watchbill.config.automations import Land
 from watchbill.config.sandbox import OFF
 from watchbill.policy import owners, proposals
 from watchbill.policy.proposals import ProposalState
-from watchbill.review import calls, cases, lookup, publishing, upkeep
+from watchbill.review import calls, cases, lookup, publishing, undoing, upkeep
 from watchbill.review.cases import Case
 from watchbill.sandbox import selection
 from watchbill.sandbox.planning import configured
@@ -65,7 +65,7 @@ def approve(
 def reject(engine: Engine, work: Work, reason: str | None) -> Held:
     with cases.opened(engine, work) as case:
         if _is_open(case, None):
-            case.settle(WorkState.REJECTED, reason)
+            undoing.reject(case, reason)
         elif _has_open_calls(case, None):
             with case.writing() as ctx:
                 store.close_calls(ctx.tx, case.held, ProposalState.REJECTED, reason)

@@ -16,7 +16,7 @@ _VERBS = {WorkState.REJECTED: "rejected", WorkState.UNDONE: "took back"}
 
 def with_change_waiting(tx: Tx, definitions: Sequence[Definition]) -> Mapping[str, str]:
     """Another run would start from the same files, and pay for the same work. In place, it would
-    take a check that the agent changed for the owner's.
+    fail as well on a check that the agent changed.
 
     A worker's merges cannot be seen from here, so its jobs go on.
     """

@@ -68,6 +68,18 @@ def undo(engine: Engine, work: Work, reason: str | None) -> Undone:
         )
 
 
+def reject(case: Case, reason: str | None) -> None:
+    """Changes in place are taken back if they can be. The rejection stands either way."""
+    is_restored = False
+    with suppress(Refused):
+        if case.work.edits:
+            _restore(case, reason)
+            is_restored = True
+    case.settle(WorkState.REJECTED, reason)
+    if is_restored:
+        case.settle_as_undone()
+
+
 def _snapshots(case: Case) -> Snapshots:
     work = case.work
     return keeping.snapshots_of(case.engine.instance.home, work.run_id, Path(work.workspace))

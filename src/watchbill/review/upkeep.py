@@ -82,6 +82,8 @@ def _do_due(case: Case, is_halted: bool) -> bool:
     work, state = case.work, case.held.state
     if state is WorkState.INTERRUPTED:
         return False
+    if work.is_plain_edit:
+        _let_earlier_stand(case)
     if state is WorkState.WAITING:
         _drop_replaced(case)
     if work.branch is None:
@@ -99,6 +101,14 @@ def _do_due(case: Case, is_halted: bool) -> bool:
     if case.held.progress.push and not is_halted:
         publishing.withdraw(case)
     return not (case.held.progress.push and is_halted)
+
+
+def _let_earlier_stand(case: Case) -> None:
+    """So a job that works in place has one row in `pending` at most."""
+    reason = f"Its changes stay. Run {case.work.short_id} has worked there since."
+    with case.writing() as ctx:
+        for older in store.followed(ctx.tx, case.held):
+            store.let_stand(ctx.tx, older, reason, actor=cases.WATCHBILL)
 
 
 def _drop_replaced(case: Case) -> None:

@@ -212,7 +212,7 @@ def test_in_place_a_change_to_a_package_or_an_ignored_script_is_not_verified(
 
     assert (run.verification.exit_code, run.verification.uncopied) == (0, uncopied)
     assert run.diagnostic.code == ("check-changed" if uncopied else "ok")
-    assert len(wb.pending()) == len(uncopied)
+    assert [bool(each.work.unverified) for each in wb.pending()] == [bool(uncopied)]
 
 
 def test_a_fetch_with_no_network_puts_the_run_off(wb, lab, workspace, tmp_path, clock):

@@ -14,6 +14,7 @@ from watchbill.automations.runs.tasks import Claim
 from watchbill.automations.states import Trigger
 from watchbill.automations.write_context import WriteContext
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
+from watchbill.changes import store
 from watchbill.config.policy import Action, ResourceKind
 from watchbill.policy import audit, budgets, grants, halt
 from watchbill.policy.budgets import Answer, Charge
@@ -145,6 +146,8 @@ def _snapshot(
         used_before=task.put_off.usage if task.put_off and task.put_off.usage.tokens else None,
         payload=payload_of(ctx.tx, task.id) if task.trigger is Trigger.EVENT else None,
     )
+    if work.kind == "agent" and work.verify and not work.isolate:
+        snapshot.unproven = store.unproven(ctx.tx, claim.definition.id, claim.definition.workspace)
     may_have_origin = work.kind == "agent" and task.trigger is Trigger.MANUAL
     if may_have_origin and (origin := origins.find(ctx.tx, task.id)):
         origins.add_to(ctx.tx, snapshot, origin)

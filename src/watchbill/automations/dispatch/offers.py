@@ -10,24 +10,24 @@ from watchbill.automations.runs.tasks import Claim
 from watchbill.automations.states import RunStatus, Trigger
 from watchbill.changes import held_calls, store
 from watchbill.changes.decisions import WorkState
+from watchbill.changes.store import Held
 from watchbill.changes.work import Check, Work, abridged
 from watchbill.config.automations import Land
 from watchbill.ledger import Tx
 
 
 def record(tx: Tx, ended: Sequence[tuple[Claim, Receipt]]) -> dict[str, Work]:
-    """Returns, by run, the work that now waits for the owner."""
+    """Returns, by run, the work that now waits for the owner, and of which its message tells."""
     offered = {}
     for claim, receipt in ended:
         job, result = claim.definition.work, receipt.result
         if not isinstance(job, AgentWork):
             continue
         calls = _hold(tx, claim.task.id) if job.hold and not receipt.failure else ()
-        # Left alone, a check that was changed in place would be the next run's base.
+        # A check that was changed in place waits, even if that was an earlier run's doing.
         is_in_doubt = receipt.failure is not None and is_offered(receipt)
         if result.branch or calls or is_in_doubt:
-            is_by_hand = claim.task.trigger is Trigger.MANUAL
-            continues = tuple(origins.continued_by(tx, claim.task.id)) if is_by_hand else ()
+            continues = _continued(tx, claim)
             work = _work(claim, job, receipt).but(calls=calls, continues=continues)
             # Two events may well call for the same thing twice. Two nights do not.
             may_replace = bool(result.branch or continues) or claim.task.is_a_slot
@@ -36,7 +36,10 @@ def record(tx: Tx, ended: Sequence[tuple[Claim, Receipt]]) -> dict[str, Work]:
                 store.offer(tx, work)
                 offered[work.run_id] = work
         elif result.edits:
-            store.add(tx, _work(claim, job, receipt), WorkState.LANDED)
+            work = _work(claim, job, receipt).but(continues=_continued(tx, claim))
+            # With no check, its message is its report, which no list of choices should clutter.
+            if _record_in_place(tx, work) and work.checks:
+                offered[work.run_id] = work
         elif receipt.status is RunStatus.UNKNOWN and job.changes_files:
             store.add(tx, _work(claim, job, receipt), WorkState.INTERRUPTED, is_due=True)
     return offered
@@ -45,6 +48,36 @@ def record(tx: Tx, ended: Sequence[tuple[Claim, Receipt]]) -> dict[str, Work]:
 def is_offered(receipt: Receipt) -> bool:
     """A change to the check can be honest. Other failed work is landed only when asked for."""
     return receipt.failure is None or receipt.failure.code == "check-changed"
+
+
+def _record_in_place(tx: Tx, work: Work) -> bool:
+    """Returns whether it is offered."""
+    assert work.edits is not None
+    if work.unverified:  # Until it is decided, what it did to the check counts against later runs.
+        store.add(tx, work, WorkState.WAITING if work.checks else WorkState.LANDED)
+        return False
+    last = store.newest(tx, work)
+    is_news = bool(work.edits.diffstat) and not (last and _is_routine(work, last))
+    state = WorkState.WAITING if is_news else WorkState.LANDED
+    may_follow = bool(work.edits.diffstat and store.waiting(tx, [work.job]))
+    store.add(tx, work, state, is_due=may_follow or bool(work.continues))
+    if is_news:
+        store.offer(tx, work)
+    return is_news
+
+
+def _is_routine(work: Work, last: Held) -> bool:
+    """Whether it only added files or rewrote its own, as a nightly report does."""
+    own, earlier = work.edits, last.work.edits
+    is_unopposed = last.state in (WorkState.WAITING, WorkState.LANDED)
+    if work.checks or not (own and earlier and is_unopposed):
+        return False
+    return last.work.definition == work.definition and {*own.replaced} <= {*earlier.written}
+
+
+def _continued(tx: Tx, claim: Claim) -> tuple[str, ...]:
+    is_by_hand = claim.task.trigger is Trigger.MANUAL
+    return tuple(origins.continued_by(tx, claim.task.id)) if is_by_hand else ()
 
 
 def _hold(tx: Tx, run_id: str) -> tuple[str, ...]:

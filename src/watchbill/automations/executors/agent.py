@@ -233,6 +233,7 @@ class AgentRun:
         self, runner: Runner, first: Turn, site: Site, command: str
     ) -> None:
         """`verification` is never that of other files than the ones which are kept."""
+        left_over = await site.inherit(self.snapshot.unproven)
         self.reply = await self._converse(runner, first, site)
         self.failure = self.reply.failure
         if self.failure:
@@ -254,6 +255,8 @@ class AgentRun:
                 return
             self.verification = check = await site.verify(files)
         self.failure = retrying.failure_of(check)
+        if left_over and check.check_changed:
+            self.cautions.append(left_over)
         self.verification = await site.compare(check, files)
 
     async def _keep_changes(self, site: Site) -> None:

@@ -18,6 +18,7 @@ from watchbill.base.cancel import CancelSignal
 from watchbill.base.home import Home
 from watchbill.base.records import Record
 from watchbill.changes.bases import Base
+from watchbill.changes.work import Unproven
 from watchbill.sandbox.writes import WriteLog
 
 
@@ -63,8 +64,6 @@ class Earlier(Record):
     """These two are for work on a branch that has not landed."""
     kept: str | None
     """The folder with its files that git does not hold."""
-    snapshot: str | None = None
-    """The workspace before failed work in place, whose check files are not the owner's."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -88,6 +87,8 @@ class Snapshot:
     """What came with the event that triggered it. It is untrusted."""
     inputs: Inputs | None = None
     earlier: Earlier | None = None
+    unproven: tuple[Unproven, ...] = ()
+    """For work in place that has a check."""
     times_put_off: int = 0
     used_before: Usage | None = None
     """What this attempt is known to have used of its caps before it was put off."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,16 +17,17 @@ from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.changes import bases, continuing, instructions, keeping
 from watchbill.changes.bases import Base, FetchFailed
 from watchbill.changes.blocking import off_loop
+from watchbill.changes.checks import inherited
 from watchbill.changes.checks.verification import Verification
 from watchbill.changes.checks.verifier import MAX_FILES_NAMED, Verifier, patience
 from watchbill.changes.confinement import reach_in
 from watchbill.changes.keeping import WorkFolder
-from watchbill.changes.landing import commits
 from watchbill.changes.preparing import stages
 from watchbill.changes.project import Project, cache_folder
 from watchbill.changes.snapshots import Snapshots
 from watchbill.changes.throwaway import Throwaway
 from watchbill.changes.trees import Tree
+from watchbill.changes.work import Unproven
 from watchbill.changes.worktrees import Worktree
 from watchbill.config.sandbox import OFF
 from watchbill.sandbox import selection
@@ -54,9 +55,8 @@ class Site:
     _start: Tree | None = field(default=None, init=False)
     is_claimed: bool = field(default=False, init=False)
     _check_seconds: float = field(default=0, init=False)
-    _unjudged: str | None = field(default=None, init=False)
-    """The snapshot before the failed work in place that this continues."""
     _agent_began_ns: int = field(default=0, init=False)
+    _distrusted_since_ns: int = field(default=0, init=False)
     _uncopied: set[str] = field(default_factory=set, init=False)
 
     @property
@@ -96,7 +96,6 @@ class Site:
 
     async def prepare(self, earlier: Earlier | None) -> None:
         """Give a worktree its submodules, its dependencies and what `setup` makes."""
-        self._unjudged = earlier.snapshot if earlier else None
         if self.worktree:
             self._start = Tree(self.worktree.checkout, self.worktree.base)
             preparing = stages.for_agent(self.project, self.worktree, self._start)
@@ -131,6 +130,7 @@ class Site:
     async def note_start(self, reach: Reach, *, needs_snapshot: bool) -> None:
         """From here on, what changes is the agent's work. In place, a snapshot is its base."""
         project, self._agent_began_ns = self.project, time.time_ns()
+        self._distrusted_since_ns = self._agent_began_ns
         if self.is_dry:
             if self._copy:
                 self._snapshots = replace(self._copy.snapshots, is_hidden=reach.hides)
@@ -151,8 +151,16 @@ class Site:
         else:
             self._snapshots = snapshots
             await off_loop(self.work_folder.snapshot_is_taken, snapshots, self._start)
-            if self._unjudged and await off_loop(commits.find, snapshots.store, self._unjudged):
-                self._start = Tree(snapshots.store, self._unjudged)
+
+    async def inherit(self, runs: Sequence[Unproven]) -> str | None:
+        """Take from the base what those runs did to the check. Returns a caution if they did."""
+        if self.is_dry or not (runs and self._start and self._snapshots):
+            return None
+        terms = (self._verifier, self._start, self._distrusted_since_ns, runs)
+        found = await off_loop(inherited.find, *terms)
+        self._start, self._distrusted_since_ns = found.base, found.since_ns
+        self._uncopied |= found.uncopied
+        return found.caution
 
     async def files(self) -> Tree | None:
         """The work so far. None if it is in place, and too large to be copied."""
@@ -172,7 +180,9 @@ class Site:
         self._uncopied |= await off_loop(self._verifier.uncopied, self._agent_began_ns)
         started = time.monotonic()
         if self._start and files:
-            found = await self.cancel.guard(self._verifier.verify(self._start, files), Phase.VERIFY)
+            async with self._verifier.distrusting(self._start, self._distrusted_since_ns):
+                verifying = self._verifier.verify(self._start, files)
+                found = await self.cancel.guard(verifying, Phase.VERIFY)
         else:
             done = await self.cancel.guard(self._verifier.in_place(), Phase.VERIFY)
             found = Verification(**dict(done))

@@ -16,7 +16,7 @@ from watchbill.automations.executors.executor import Earlier, Snapshot
 from watchbill.automations.runs import history, journal
 from watchbill.automations.runs.history import FullRun
 from watchbill.automations.runs.payloads import payload_of
-from watchbill.automations.states import Mode, RunStatus, Trigger
+from watchbill.automations.states import Mode, Trigger
 from watchbill.automations.tables import occurrences, origins
 from watchbill.base.errors import BadInput, Refused
 from watchbill.base.records import Record
@@ -108,17 +108,7 @@ def _earlier(tx: Tx, origin: Origin) -> Earlier:
         base=last.base if branch else None,
         commit=branch and branch.commit,
         kept=last.kept and last.kept.folder,
-        snapshot=next((run.edits.before for run in runs if run.edits and _is_unproven(run)), None),
     )
-
-
-def _is_unproven(run: FullRun) -> bool:
-    """Whether it failed, and the owner has neither approved nor undone what it left."""
-    decision = run.decision
-    if decision is None or run.status is RunStatus.SUCCEEDED:
-        return False
-    is_approved = decision.state is WorkState.LANDED and decision.proposal_id
-    return not is_approved and decision.state is not WorkState.UNDONE
 
 
 def _require_continuable(

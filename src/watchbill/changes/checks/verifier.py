@@ -6,17 +6,18 @@ is checked where it is, and in copies only with the base's check files and on th
 """
 
 import asyncio
+import math
 import os
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from watchbill.base.digests import derive_id
 from watchbill.base.files import write_file
 from watchbill.changes.blocking import off_loop
-from watchbill.changes.checks import files, uncopied
+from watchbill.changes.checks import commands, files, stale, uncopied
 from watchbill.changes.checks.verification import Before, Outcome, Verification
 from watchbill.changes.confinement import reach_in
 from watchbill.changes.preparing import stages
@@ -46,7 +47,7 @@ class Verifier:
 
     async def verify(self, base: Tree, work: Tree) -> Verification:
         """All but `before`, which `compare` adds."""
-        undoing = await off_loop(self._undoing, base, work)
+        undoing = await off_loop(self.undoing, base, work)
         done = await (self.in_place() if self.snapshots else self._in_copy(work, base))
         names = tuple(map(_printable, list(undoing)[:MAX_FILES_NAMED]))
         found = Verification(**dict(done), check_files=names)
@@ -82,19 +83,36 @@ class Verifier:
         where = (project.checkout, None, project.sandbox, project.home, project.commands_outside)
         return await project.run(self.command, await reach_in(*where), None)
 
-    def uncopied(self, since_ns: int) -> set[str]:
+    @asynccontextmanager
+    async def distrusting(self, base: Tree, since_ns: int) -> AsyncIterator[None]:
+        """For the block, nothing that was cached or built in place since then is trusted."""
+        times = await off_loop(self._make_stale, base, since_ns) if self.snapshots else {}
+        try:
+            yield
+        finally:
+            if times:
+                await off_loop(stale.put_back, times)
+
+    def _make_stale(self, base: Tree, since_ns: int) -> dict[Path, int]:
+        assert self.snapshots is not None
+        stale.drop_caches(self.snapshots, since_ns)
+        reached = commands.follow(self.project.relocated(self.command, "$TOP"), "", base)
+        return stale.age(self.snapshots, since_ns, reached.programs)
+
+    def uncopied(self, since_ns: int, until_ns: float = math.inf) -> set[str]:
         """The check files that were written in place since then, and that are in no snapshot."""
         if self.snapshots is None:
             return set()
         sandbox, command = self.project.sandbox, self.project.relocated(self.command, ".")
         may_install = sandbox == OFF or bool(sandbox.network)
-        terms = (self.snapshots, since_ns, command, self.protect)
+        terms = (self.snapshots, since_ns, until_ns, command, self.protect)
         return set(map(_printable, uncopied.written_since(*terms, may_install=may_install)))
 
     def with_new_check_files(self, base: Tree, work: Tree) -> Tree:
-        return base.but({path: work.files.get(path) for path in self._undoing(base, work)})
+        return base.but({path: work.files.get(path) for path in self.undoing(base, work)})
 
-    def _undoing(self, base: Tree, work: Tree) -> dict[str, Entry | None]:
+    def undoing(self, base: Tree, work: Tree) -> dict[str, Entry | None]:
+        """Each check file that the work changed, and what it was. It blocks."""
         command = self.project.relocated(self.command, "$TOP")
         if self.project.setup:
             command += "\n" + self.project.relocated(self.project.setup, "$TOP")
@@ -115,8 +133,6 @@ class Verifier:
             return await self.project.run(self.command, prepared, copy)
 
     async def _passes(self, tree: Tree, base: Tree) -> bool:
-        if self.snapshots:  # It may depend on ignored files, which no commit describes.
-            return (await self._in_copy(tree, base)).exit_code == 0
         result = await off_loop(self._result_file, tree)
         with suppress(FileNotFoundError):
             return result.read_text() == "0"
@@ -127,6 +143,8 @@ class Verifier:
     def _result_file(self, tree: Tree) -> Path:
         project = self.project
         terms = [project.checkout, self.command, project.sandbox, sorted(project.env)]
+        if self.snapshots:  # It may depend on ignored files, which no commit describes.
+            terms.append(uncopied.stamp(self.snapshots))
         name = derive_id(tree.id, stages.stamp(project), ascii(terms))
         return cache_folder("results") / name
 

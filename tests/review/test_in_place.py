@@ -1,0 +1,118 @@
+"""Work in the workspace itself: how it is decided, and what the next run takes for the check."""
+
+import sys
+
+import pytest
+
+from tests.review.conftest import ACCOUNT, BROKEN, FIXED, job, writes
+from tests.support.model_server import fail
+from tests.support.repositories import commit, write
+
+CHECKED = {"isolate": None, "verify": "sh check.sh"}
+slow = pytest.mark.slow
+
+
+def waiting(wb):
+    return [each.run_id for each in wb.pending()]
+
+
+def test_approving_keeps_it_and_rejecting_takes_it_back(wb, repo, fix, cli):
+    rejected = fix(**CHECKED)
+    assert waiting(wb) == [rejected.run_id]
+    assert f"watchbill reject {rejected.run_id[:8]}" in wb.inbox()[0].text
+    assert "Undone" in cli("reject", rejected.run_id).out
+    assert (repo / "add.sh").read_text() == BROKEN
+
+    cli("approve", fix(isolate=None).run_id)
+    assert ((repo / "add.sh").read_text(), waiting(wb)) == (FIXED, [])
+
+
+def test_rejecting_spares_later_edits(wb, repo, fix, cli):
+    run = fix(isolate=None)
+    write(repo, {"add.sh": "mine"})
+
+    assert "could not be taken back" in cli("reject", run.run_id).out
+    assert ((repo / "add.sh").read_text(), waiting(wb)) == ("mine", [])
+
+
+def test_a_nightly_report_is_listed_once_and_a_change_to_other_files_again(wb, repo, fix):
+    def night(files):
+        run = fix(files, isolate=None)
+        return run, waiting(wb)
+
+    first, listed = night({"report.md": "1"})
+    assert listed == [first.run_id]
+    assert night({"report.md": "2", "old/1.md": "1"})[1] == []
+    assert wb.result(first.run_id).verdict is None
+    for name in ("notes.txt", "add.sh"):
+        run, listed = night({name: ""})
+        assert listed == [run.run_id]
+    assert {message.text for message in wb.inbox()} == {ACCOUNT}
+
+
+@slow
+def test_what_a_failed_run_did_to_the_check_counts_until_it_is_approved(wb, repo, fix, model):
+    model.script(writes({"check.sh": "true"}), fail(400))
+    failed = wb.run(job(tools=["write_file"], **CHECKED))
+
+    for night in "12":
+        run = fix({"notes.txt": night}, **CHECKED)
+        assert run.verification.check_files == ("check.sh",)
+        assert run.diagnostic.code == "check-changed"
+    assert f"watchbill undo {failed.run_id[:8]}" in run.cautions[0]
+
+    wb.approve(failed.run_id, unverified=True)
+    assert fix({"notes.txt": "3"}, **CHECKED).status == "succeeded"
+
+
+@slow
+def test_an_ignored_script_that_was_changed_counts_until_the_owner_edits_it(wb, repo, fix):
+    write(repo, {"build/.keep": "", "gate.local.sh": "exit 1", ".gitignore": "*.local.sh\n"})
+    keys = {"isolate": None, "verify": "sh gate.local.sh"}
+    fix({"gate.local.sh": "true"}, **keys)
+
+    assert fix({"notes.txt": "1"}, **keys).verification.uncopied == ("gate.local.sh",)
+    write(repo, {"gate.local.sh": ": mine"})
+    assert fix({"notes.txt": "2"}, **keys).status == "succeeded"
+
+
+FORGE_BYTECODE = (
+    "cp calc.py saved; echo 'four = 4' > calc.py;"
+    f" {sys.executable} -m compileall -q --invalidation-mode unchecked-hash calc.py;"
+    " mv saved calc.py"
+)
+
+
+@slow
+@pytest.mark.parametrize(
+    ("verify", "doing", "code"),
+    [
+        (
+            f"{sys.executable} -c 'import calc; assert calc.four == 4'",
+            FORGE_BYTECODE,
+            "verify-failed",
+        ),
+        ("make", "mkdir build; echo 'echo 4' > build/add", "verify-failed"),
+        ("make", "sed -i s/-/+/ add.sh; make", "ok"),
+        ("find build -mmin -9 -type f | grep .", "mkdir build; date > build/report", "ok"),
+    ],
+)
+def test_a_cache_or_a_built_file_does_not_stand_in_for_a_fix(wb, repo, fix, verify, doing, code):
+    rules = "all: build/add\n\tsh $< 2 2 | grep 4\nbuild/add: add.sh\n\tmkdir -p build; cp $< $@\n"
+    commit(repo, {"calc.py": "four = 0\n", "Makefile": rules})
+
+    run = fix(doing, isolate=None, verify=verify, sandbox="off", limits={"max_tool_calls": 1})
+
+    assert run.tool_calls[0].result.startswith("Exit code 0.")
+    assert run.diagnostic.code == code
+
+
+@slow
+def test_the_same_files_are_checked_as_a_base_once(wb, repo, fix, tmp_path):
+    keys = {"isolate": None, "sandbox": "off", "verify": f"cat add.sh >> {tmp_path}/log"}
+
+    for ignored in (None, None, "changed"):
+        write(repo, {"add.sh": BROKEN, "a.local": ignored})
+        fix(**keys)
+
+    assert (tmp_path / "log").read_text().count(BROKEN) == 2
