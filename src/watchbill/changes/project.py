@@ -33,6 +33,8 @@ from watchbill.sandbox.writes import WriteLog
 
 MAX_OUTPUT_BYTES = 16 * 1024
 
+_SETS_PYTHON_PATH = re.compile(r"\bPYTHONPATH=(?=[^\s;])")
+
 
 def cache_folder(*names: str) -> Path:
     """Outside the home, which the file tools refuse to enter."""
@@ -106,7 +108,9 @@ class Project:
     async def run(self, command: str, reach: Reach, worktree: Worktree | None) -> Outcome:
         """One of the owner's commands, in a sandbox that nothing else has used."""
         if worktree:
+            ours = f"{shlex.quote(str(worktree.for_python))}:"
             command = self.relocated(command, worktree.root)
+            command = _SETS_PYTHON_PATH.sub(lambda found: found[0] + ours, command)
         env = {**self.env, "WATCHBILL_WORKSPACE": str(reach.workspace)}
         async with (
             with_git(reach, worktree, self.run_id, keep_commits=False) as given,

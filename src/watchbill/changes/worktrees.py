@@ -123,6 +123,11 @@ class Worktree:
         return self.root.with_name(f"{self.root.name}.support")
 
     @property
+    def for_python(self) -> Path:
+        """Holds what sends Python's imports from the checkout to here."""
+        return self.beside / "python"
+
+    @property
     def set_aside(self) -> Path:
         return PrivateGit(self.root.resolve()).set_aside
 

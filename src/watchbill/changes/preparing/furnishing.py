@@ -7,17 +7,16 @@ the owner named. An agent may have made the commit, so nothing is written throug
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from watchbill.base import git
-from watchbill.changes.preparing import dependencies, sitecustomize, submodules
+from watchbill.changes.preparing import dependencies, redirects, submodules
 from watchbill.changes.preparing.dependencies import Loan
 from watchbill.changes.preparing.setups import Kept
 from watchbill.changes.project import Project
 from watchbill.changes.snapshots import Snapshots
-from watchbill.changes.trees import LINK, folders_above
+from watchbill.changes.trees import folders_above
 from watchbill.changes.worktrees import Worktree
 from watchbill.config.sandbox import OFF
 from watchbill.sandbox import toolchains
@@ -65,6 +64,9 @@ def furnish(
     for loan in loans:
         loan.make()
     variables = _variables(project, worktree, loans, for_setup)
+    if not for_setup:
+        environments = [loan.target for loan in loans if dependencies.is_environment(loan.target)]
+        variables |= redirects.whatever_the_path(worktree, environments, project.sandbox == OFF)
     readable = [worktree.beside / name for name in ("python", "environment")]
     readable += [loan.real for loan in loans]
     rules = [rule for loan in loans for rule in toolchains.python_of(loan.real)]
@@ -76,17 +78,6 @@ def furnish(
     reach = _apart_from_checkout(project, worktree)
     reach = reach.adding(*rules, *(Rule(path, Access.READ) for path in readable if path.exists()))
     return replace(reach, variables=variables)
-
-
-def redirect_links(project: Project, worktree: Worktree) -> None:
-    """A committed link into the checkout will, once it lands, lead to the work's own file."""
-    for line in worktree.git("ls-files", "-z", "--stage").split("\0"):
-        if line.startswith(LINK):
-            link = worktree.root / line.partition("\t")[2]
-            with suppress(OSError, ValueError):
-                inside = Path(os.path.realpath(link)).relative_to(project.top)
-                link.unlink()
-                link.symlink_to(worktree.root / inside)
 
 
 def add_left_out(snapshots: Snapshots, worktree: Worktree, reach: Reach) -> Reach:
@@ -162,10 +153,7 @@ def _apart_from_checkout(project: Project, worktree: Worktree) -> Reach:
 def _variables(
     project: Project, worktree: Worktree, loans: list[Loan], for_setup: bool
 ) -> dict[str, str]:
-    root, python = worktree.root, worktree.beside / "python"
-    python.mkdir()
-    shutil.copyfile(sitecustomize.__file__, python / "sitecustomize.py")
-    (python / "places").write_bytes(os.fsencode(f"{project.top}\0{root}"))
+    root, python = worktree.root, redirects.for_python(project, worktree)
     lent = [loan.target for loan in loans]
     near = [path for path in lent if worktree.workspace.is_relative_to(path.parent)]
     near.sort(key=lambda path: (-len(path.parts), path.name != ".venv"))

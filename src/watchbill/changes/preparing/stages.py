@@ -10,8 +10,8 @@ from watchbill.base.digests import derive_id
 from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.changes.blocking import off_loop
 from watchbill.changes.checks.verification import Outcome
-from watchbill.changes.preparing import dependencies, setups
-from watchbill.changes.preparing.furnishing import furnish, owners_dependencies, redirect_links
+from watchbill.changes.preparing import dependencies, redirects, setups
+from watchbill.changes.preparing.furnishing import furnish, owners_dependencies
 from watchbill.changes.preparing.setups import Kept, Watch
 from watchbill.changes.project import Project, cache_folder
 from watchbill.changes.trees import Tree
@@ -29,7 +29,9 @@ async def for_agent(project: Project, worktree: Worktree, base: Tree) -> Reach:
 
 async def for_check(project: Project, worktree: Worktree, base: Tree) -> Reach | Outcome:
     """An outcome is that of a `setup` which the commit made necessary, and which failed."""
-    await off_loop(redirect_links, project, worktree)
+    await off_loop(redirects.in_links, project, worktree)
+    if project.sandbox == OFF:
+        await off_loop(redirects.in_files, project, worktree)
     kept = await _set_up(project, base)
     is_offline = project.sandbox != OFF and not project.sandbox.network
     if (
