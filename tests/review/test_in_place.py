@@ -43,7 +43,7 @@ def test_a_nightly_report_is_listed_once_and_a_change_to_other_files_again(wb, r
     first, listed = night({"report.md": "1"})
     assert listed == [first.run_id]
     assert night({"report.md": "2", "old/1.md": "1"})[1] == []
-    assert wb.result(first.run_id).verdict is None
+    assert wb.result(first.run_id).objective == "unknown"
     for name in ("notes.txt", "add.sh"):
         run, listed = night({name: ""})
         assert listed == [run.run_id]

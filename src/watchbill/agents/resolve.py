@@ -52,6 +52,7 @@ def resolve_agent(config: Config, *, preset: str = "default", model: str | None 
         runner=runner,
         model=resolved,
         instructions="\n\n".join(filter(None, told)),
+        skill_files=skills.freeze(settings.skills) or None,
         thinking=settings.thinking,
         mcp_servers=settings.mcp_servers,
         command=settings.command,

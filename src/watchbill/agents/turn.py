@@ -52,6 +52,14 @@ class Model(Record):
         return f"{self.provider}:{self.name}"
 
 
+class SkillFile(Record):
+    path: str
+    """It begins with the skill's name."""
+    packed: str
+    """Its content, compressed and in base64."""
+    runs: bool
+
+
 class Agent(Record):
     """A preset as it was resolved at one moment. Later changes of configuration leave it alone."""
 
@@ -59,6 +67,7 @@ class Agent(Record):
     runner: str
     model: Model
     instructions: str = ""
+    skill_files: tuple[SkillFile, ...] | None = None
     thinking: bool | None = None
     """Whether a model that can reason before it answers should. None leaves it to the runner."""
     mcp_servers: dict[str, McpServer] = {}

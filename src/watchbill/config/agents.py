@@ -173,8 +173,8 @@ class Preset(Form):
     instructions: str = ""
     """The system prompt. A host gets it after its own."""
     skills: tuple[Annotated[str, Field(pattern=r"^[^\x00]*\S[^\x00]*$", max_length=200)], ...] = ()
-    """Folders with a `SKILL.md`, added to the instructions: paths, or names under the home's
-    `skills/`."""
+    """Folders with a `SKILL.md`, frozen by `apply` with their scripts and files (up to 1 MB
+    compressed): paths, or names under the home's `skills/`."""
     thinking: bool | None = None
     """Whether a model that can reason first does so. Off by default for DeepSeek and Claude Code.
     A chat-completions server of your own is not told."""

@@ -16,6 +16,7 @@ from watchbill.agents.turn import Turn
 from watchbill.automations.definitions.definition import AgentWork, Definition
 from watchbill.automations.dispatch.admission import denial
 from watchbill.automations.dispatch.gate import with_arguments
+from watchbill.automations.executors import skill_files
 from watchbill.base.cancel import CancelReason, CancelSignal
 from watchbill.base.errors import BadInput, Refused
 from watchbill.base.failures import Failed, FailureClass, Phase
@@ -124,12 +125,14 @@ class _Making:
         assert isinstance(work, AgentWork)
         folder = Path(self.definition.workspace)
         choice = work.sandbox or configured(home, folder)
+        reach = await reach_in(folder, None, choice, home, work.commands_outside)
+        _, reach = await skill_files.provide(work, reach)
         return Turn(
             run_id=self.run_id,
             agent=work.agent,
             prompt="",
             workspace=folder,
-            reach=await reach_in(folder, None, choice, home, work.commands_outside),
+            reach=reach,
             tools=tuple({call.tool for call in calls}),
             fetch_hosts=work.fetch_hosts,
             pass_env=work.pass_env,

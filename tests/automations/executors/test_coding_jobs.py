@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -111,6 +113,31 @@ def test_an_editable_install_in_an_environment_elsewhere_leads_to_the_work(
     run = wb.run(job(verify=f"PYTHONPATH=. {ADDS} && {tmp_path}/env/bin/{ADDS}", sandbox=sandbox))
 
     assert run.verification.summary == "failed before, passes now"
+
+
+@slow
+def test_with_no_sandbox_nothing_that_names_the_checkout_leads_to_it(
+    wb, lab, workspace, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    plain = Path(sys.base_prefix, "bin/python3")
+    asked = subprocess.check_output([plain, "-m", "site", "--user-site"], text=True)
+    write(Path(asked.strip()), {"calc.pth": f"{workspace}/src\n"})
+    scripts = {
+        "installed.sh": f"PYTHONPATH=. {ADDS.replace('python', str(plain))}",
+        "full-path.sh": f"cd {workspace}/src && {ADDS}",
+        "worked-out.sh": f"PYTHONPATH={tmp_path}/$(echo {workspace.name})/src {ADDS}",
+    }
+    commit(workspace, PYTHON | scripts | {SOURCE: FIXED})
+    for environment in (workspace / ".venv", tmp_path / "env"):
+        install(environment, workspace / "src")
+    ways = [*(f"sh {name}" for name in scripts), f"PYTHONPATH=. {tmp_path}/env/bin/{ADDS}"]
+    lab.script(writes({SOURCE: BROKEN}), say("Done."))
+
+    run = wb.run(job(verify=" || ".join(ways), sandbox="off"))
+
+    assert run.verification.output.count("AssertionError") == len(ways)
+    assert run.verification.summary == "passed before, fails now: exit 1"
 
 
 @slow
@@ -410,3 +437,29 @@ def test_a_presets_skills_are_frozen_with_it(wb, lab, home, configure):
     assert all(words in sent(lab.requests[0]) for words in ("Tag it.", "Sign it."))
     with pytest.raises(BadInput, match=r"release/SKILL\.md"):
         wb.apply(agent("other"))
+
+
+def test_a_skills_scripts_and_files_are_frozen_too(wb, lab, home, configure):
+    skill = home.path / "skills/release"
+    files = {"SKILL.md": "Run tag.sh.", "form.txt": "Dear all", ".env": "A=hidden"}
+    write(skill, files | {"tag.sh": '#!/bin/sh\ncat "${0%/*}/form.txt"; ls -A "${0%/*}"'})
+    configure(f'{provider(lab)}[presets.default]\nskills = ["release"]')
+    wb.apply(agent(tools=["shell"]), agent("reader"))
+    shutil.rmtree(skill)
+
+    wb.run("reader")
+    wb.run("job")
+    script = re.search(r"release in (/\S+/release)", sent(lab.requests[1]))[1] + "/tag.sh"
+    lab.script(shell(f"{script} && ! echo >> {script}"), say("Done."))
+    result = wb.run("job").tool_calls[0].result
+
+    assert "Dear all" in sent(lab.requests[0])
+    assert result.startswith("Exit code 0.")
+    assert ("Dear all" in result, ".env" in result) == (True, False)
+
+
+def test_a_hosts_own_tool_cannot_be_held(wb, configure):
+    configure('[presets.default]\nrunner = "claude-code"\nmodel = "anthropic:claude-sonnet-4-5"')
+
+    with pytest.raises(BadInput, match="hold shell, write_file or edit_file in its place"):
+        wb.apply(agent(model=None, tools=["Bash"], hold=["Bash"]))

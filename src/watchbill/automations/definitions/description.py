@@ -3,6 +3,7 @@
 import json
 from difflib import unified_diff
 
+from watchbill.agents import skills
 from watchbill.agents.hosts.catalog import HOSTS
 from watchbill.automations.definitions.definition import (
     AgentWork,
@@ -15,6 +16,7 @@ from watchbill.automations.definitions.definition import (
 )
 from watchbill.automations.states import Mode
 from watchbill.base.durations import format_duration
+from watchbill.base.phrases import some
 from watchbill.config import Config
 from watchbill.config.automations import PREVIEW_BUDGET
 from watchbill.config.sandbox import OFF, SandboxChoice
@@ -155,6 +157,9 @@ def _work(definition: Definition) -> Rows:
         ("preset", f"{agent.preset} (runner {agent.runner})"),
         ("instructions", agent.instructions),
     ]
+    if files := agent.skill_files:
+        names = some([file.path for file in files])
+        who.append(("skill files", f"{names} (version {skills.version_of(files)[:12]})"))
     if isinstance(work, WorkflowWork):
         return [*_workflow(work.workflow), *who]
     return [

@@ -1,7 +1,7 @@
 """What a run's agent is given: its prompt, tools, reach and limits."""
 
 from watchbill.agents.turn import Turn
-from watchbill.automations.executors import dry_run
+from watchbill.automations.executors import dry_run, skill_files
 from watchbill.automations.executors.executor import Snapshot
 from watchbill.automations.executors.isolation import Site
 from watchbill.automations.states import Mode
@@ -13,17 +13,17 @@ STRAY_CALLS = 3
 async def first_turn(snapshot: Snapshot, site: Site, prompt: str) -> Turn:
     work, limits = site.work, snapshot.definition.limits
     is_one_request = snapshot.mode is Mode.DIRECT
-    agent = work.agent
-    if work.tools and work.repo_instructions is not False:
-        told = filter(None, [await site.instructions(), agent.instructions])
-        agent = agent.but(instructions="\n\n".join(told))
+    reads_repository = work.tools and work.repo_instructions is not False
+    told = [await site.instructions() if reads_repository else "", work.agent.instructions]
+    of_skills, reach = await skill_files.provide(work, await site.confine())
+    agent = work.agent.but(instructions="\n\n".join(filter(None, [*told, *of_skills])))
     outward, earlier = dry_run.outward_tools(work, site.project.sandbox), snapshot.earlier
     return Turn(
         run_id=snapshot.run_id,
         agent=agent,
         prompt=prompt,
         workspace=site.folder,
-        reach=await site.confine(),
+        reach=reach,
         tools=work.tools if snapshot.mode.has_tools else (),
         hold=(*(work.hold or ()), *(outward if site.is_dry else ())),
         made_before=frozenset(earlier.made if earlier else ()),
