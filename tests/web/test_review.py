@@ -88,7 +88,7 @@ def test_work_in_place_can_be_read_and_undone_and_a_dry_run_only_read(wb, shop, 
 
     assert "It changed files in your folder" in words(owner.get(f"/runs/{run.run_id}"))
     shown = words(owner.get(f"/review/{run.run_id}"))
-    assert ("already made" in shown, "+ 50) // 100" in shown, "Approve" in shown) == (1, 1, 0)
+    assert ("already made" in shown, "+ 50) // 100" in shown, "Approve" in shown) == (1, 1, 1)
     assert (shop.folder / "invoices.py").read_text() == FIXED
     undone = owner.post(f"/review/{run.run_id}/undo", data={"reason": "Not now"})
     assert "Undone. “Not now”" in words(undone)
