@@ -86,7 +86,7 @@ def test_asking_for_changes_queues_one_run_that_takes_the_work_over(
 def test_work_in_place_can_be_read_and_undone_and_a_dry_run_only_read(wb, shop, model, callers):
     run, owner = shop.run(isolate=None), callers.bearer()
 
-    assert "It changed files in your folder" in words(owner.get(f"/runs/{run.run_id}"))
+    assert "Its work waits for your decision" in words(owner.get(f"/runs/{run.run_id}"))
     shown = words(owner.get(f"/review/{run.run_id}"))
     assert ("already made" in shown, "+ 50) // 100" in shown, "Approve" in shown) == (1, 1, 1)
     assert (shop.folder / "invoices.py").read_text() == FIXED
