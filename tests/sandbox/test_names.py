@@ -159,6 +159,7 @@ PROBED = f"""
         ("uv run server", ".venv/lib/x.pth uv.lock"),
         (".venv/bin/server", ".venv/lib/x.pth"),
         ("wc -l tools/a.py", "tools/a.py"),
+        ("python3 -P -m installed", ""),
         ("make report", "Makefile"),
         ("git log | grep -c go", ""),
     ],

@@ -52,7 +52,8 @@ _LAUNCHERS = {
     "go|dotnet|mvn|gradle": (),
 }
 _READING = r"\b(cat|head|tail|e?grep|rg|wc|git|diff|ls) [^;|&\n]*"
-_LOOKS_HERE_FIRST = re.compile(r"\bpython[\d.]*\s+(-\w+\s+)*-[cm]?(\s|$)")
+_LOOKS_HERE_FIRST = re.compile(r"\bpython[\d.]*\s+(-[^\WIP]+\s+)*-[cm]?(\s|$)")
+"""Python does, for a module or for code that it is handed, unless it has `-I` or `-P`."""
 _PYTHON_IMPORT = re.compile(r"(?:^|[\s;'\"])(?:from|import|-m)\s+(\w[\w, ]*)")
 _RELATIVE_IMPORT = re.compile(r"""\b(?:from|import|require\w*)[ (]*['"](\.\.?/[^'"\0]+)""")
 

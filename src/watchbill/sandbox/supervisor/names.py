@@ -59,9 +59,10 @@ class Names:
 
     def _is_of_a_kind(self, path: str, is_link: bool) -> bool:
         """A link could bring in a whole folder of such files from further down."""
-        return any(
-            path.startswith(f"{folder.lower()}/")
-            and path.count("/") - folder.count("/") <= levels
-            and (path.endswith(endings) or (is_link and path.count("/") == folder.count("/") + 1))
-            for folder, levels, endings in self.kinds
-        )
+        for folder, levels, endings in self.kinds:
+            level = path.count("/") - folder.count("/")
+            leads_in = is_link and (level == 1 or levels == EVERY_LEVEL)
+            is_meant = path.startswith(f"{folder.lower()}/") and level <= levels
+            if is_meant and (leads_in or path.endswith(endings)):
+                return True
+        return False
