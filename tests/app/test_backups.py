@@ -1,3 +1,4 @@
+import shutil
 import sqlite3
 import stat
 from contextlib import closing
@@ -8,7 +9,7 @@ from tests.support.automations import ByHand, Held, message, outcomes, reasons, 
 from tests.support.mishaps import damage_table
 from tests.support.receiver import Receiver
 from watchbill import BadInput, Refused, Watchbill
-from watchbill.app import automatic_backups
+from watchbill.app import automatic_backups, backup_files
 from watchbill.app.restoring import restore
 from watchbill.base.home import Home
 from watchbill.delivery import inbox
@@ -106,6 +107,18 @@ def test_a_backup_overwrites_nothing_by_accident(wb, home, file):
 
     assert file.read_text() == "precious"
     assert wb.backup(file.parent).name == "watchbill-20270301T060000Z.db"
+
+
+def test_a_backup_removes_what_a_killed_one_left_and_nothing_else(wb, file):
+    with backup_files.draft_folder(file.parent) as in_use:
+        (in_use / "ledger.db").touch()
+        shutil.copytree(in_use, file.with_name(".watchbill-killed"))
+        (old_home := file.with_name(".watchbill-old")).mkdir()
+        (old_home / "ledger.db").touch()
+
+        wb.backup(file)
+
+        assert set(file.parent.glob(".watchbill-*")) == {in_use, old_home}
 
 
 def test_a_backup_is_the_whole_home_but_for_caches_and_secrets(wb, home, configure, file, tmp_path):

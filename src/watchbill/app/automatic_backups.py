@@ -31,8 +31,7 @@ def tend(instance: Instance) -> None:
     if not settings.keep or any(abs(now - at) < settings.every for at in earlier.values()):
         return
     folder = instance.home.folder(instance.home.backups.name)
-    for draft in folder.glob(f"{backup_files.DRAFT_PREFIX}*"):  # Left by a crash.
-        shutil.rmtree(draft, ignore_errors=True)
+    backup_files.remove_drafts(folder)  # They take room.
     try:
         _require_room(instance, [*earlier])
         backups.write(instance, folder / f"{now:{_NAME}}", secrets=False)

@@ -5,31 +5,56 @@ one without that table is a backup too, and `sqlite3 FILE -Ax` gets the files ou
 """
 
 import os
+import shutil
 import stat
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from fnmatch import fnmatch
 from hashlib import sha256
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from watchbill.agents.local.names import CACHE_VARIABLE
 from watchbill.base.errors import BadInput
 from watchbill.base.files import write_file
 from watchbill.base.home import Home
+from watchbill.base.locks import locked
 from watchbill.base.userfiles import user_path
 from watchbill.instance import Instance
 from watchbill.ledger.copies import FILES_TABLE, open_database
 
-DRAFT_PREFIX = ".watchbill-"
+_DRAFT_PREFIX = ".watchbill-"
+_DRAFT_LOCK = "unfinished-copy.lock"
 
 _LEFT_OUT = (
     *("cache", "logs", "runbook-marks", "runbooks", "service.log*", "turns"),  # Caches and logs.
     *("snapshots", "work", "locks"),  # Copies of workspaces, which can be large and hold secrets.
     *("backups", "before-restore-*", "ledger[-.]*", "*watchbill-*Z.db", "*.last-good.toml"),
-    *("console/serving-*", "halt-requested", f"*{DRAFT_PREFIX}*"),  # True only of this moment.
+    *("console/serving-*", "halt-requested", f"*{_DRAFT_PREFIX}*"),  # True only of this moment.
 )
 _SECRETS = ("*secrets.env*", "console")
+
+
+def remove_drafts(parent: Path) -> None:
+    """Those that killed processes left. Each is as large as a backup, and may hold secrets."""
+    for lock in parent.glob(f"{_DRAFT_PREFIX}*/{_DRAFT_LOCK}"):
+        with suppress(OSError):
+            # Its maker writes nothing before it has the lock.
+            if lock.with_name("ledger.db").exists():
+                with locked(lock, wait=False):
+                    shutil.rmtree(lock.parent)
+
+
+@contextmanager
+def draft_folder(parent: Path) -> Iterator[Path]:
+    """Where a copy of the ledger is worked on."""
+    remove_drafts(parent)
+    with (
+        TemporaryDirectory(dir=parent, prefix=_DRAFT_PREFIX) as folder,
+        locked(Path(folder, _DRAFT_LOCK)),
+    ):
+        yield Path(folder)
 
 
 def chosen(instance: Instance, target: Path, *, secrets: bool) -> dict[str, Path]:

@@ -4,7 +4,6 @@ import sqlite3
 from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from watchbill.app import backup_files
 from watchbill.base.errors import BadInput, WatchbillError
@@ -43,8 +42,8 @@ def backup(instance: Instance, path: str, *, overwrite: bool, secrets: bool) -> 
 
 def write(instance: Instance, target: Path, *, secrets: bool) -> None:
     try:
-        with TemporaryDirectory(dir=target.parent, prefix=backup_files.DRAFT_PREFIX) as folder:
-            draft = Path(folder, "ledger.db")
+        with backup_files.draft_folder(target.parent) as folder:
+            draft = folder / "ledger.db"
             copy_ledger(instance.ledger, draft)  # First, so that every file it names is there.
             # The copy has the ledger's own pages, so this checks both.
             if fault := damage(draft, thorough=True):

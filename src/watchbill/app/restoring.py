@@ -15,7 +15,6 @@ import zlib
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from watchbill.app import automatic_backups, backup_files, backups
 from watchbill.app.assembly import assemble
@@ -66,8 +65,8 @@ def restore(home: Home, path: Path, clock: Clock | None = None) -> Restored:
     def opened(where: Path | str) -> closing[Ledger]:
         return closing(Ledger(where, lock_timeout=patience, clock=clock))
 
-    with TemporaryDirectory(dir=home.path, prefix=backup_files.DRAFT_PREFIX) as folder:
-        draft, files = Path(folder, "ledger.db"), Path(folder, "files")
+    with backup_files.draft_folder(home.path) as folder:
+        draft, files = folder / "ledger.db", folder / "files"
         _unpack(source, draft, files)
         was_on_server = _name_database(files / home.config_file.name, database)
         token = 0
