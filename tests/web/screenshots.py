@@ -57,8 +57,15 @@ def photograph_work(folder, wanted):
             paths = {name: f"/review/{run.run_id}" for name, run in runs.items()}
             paths |= {"journal": f"/runs/{runs['review'].run_id}", "decisions": "/proposals"}
             paths["preview"] = f"/runs/{wb.run(shop.job(), preview=True).run_id}"
+            paths["one-file"] = f"{paths['review']}/files/1"
+            paths["failed"] = f"/runs/{runs['unverified'].run_id}"
+            paths["a-proposal"] = f"/proposals/{scene.propose(wb, repository).id}"
 
             wb.apply(message("queued"))
+            skipped = triggers.run_now(wb._engine, "queued", Mode.PRODUCTION, None)
+            paths["skipped"] = f"/runs/{skipped.run_id}"
+            wb.halt()
+            wb.unhalt()
             queued = triggers.run_now(wb._engine, "queued", Mode.PRODUCTION, None)
             tidy = call(("shell", {"command": "rm -rf scratch/* || echo none"}), usage=(98_000, 80))
             asked = len(model.requests)

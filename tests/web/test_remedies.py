@@ -18,6 +18,10 @@ from watchbill.web.remedies import with_code
         ),
         ("`watchbill deliveries retry --state dead`", "[The Deliveries page](/deliveries)"),
         ("`watchbill promote RUN`", "<code>watchbill promote r1</code>"),
+        (
+            "Or: watchbill approve ab --unverified",
+            "Or: [approve it unverified](/review/ab#approve-unverified)",
+        ),
         ("Start `watchbill serve`.", "Start <code>watchbill serve</code>."),
         ("Use `watchbill run --preview`.", "Use <code>watchbill run --preview</code>."),
         ('<b> `watchbill run "><i>`', "&lt;b&gt; <code>watchbill run &#34;&gt;&lt;i&gt;</code>"),

@@ -54,7 +54,11 @@ def test_an_approval_sent_twice_does_not_make_the_calls_that_a_failed_one_held_b
     for _ in range(2):
         form = {"waiting_calls": 4, "leave_out": ["1"]}
         shown = words(owner.post(f"/review/{run.run_id}/approve", data=form))
-        assert (made(), "Failed" in shown, shown.count("Leave out ")) == (set(), True, 3)
+        assert (made(), "A held call did not succeed" in shown, shown.count("Leave out ")) == (
+            set(),
+            True,
+            3,
+        )
     api.post(f"runs/{run.run_id}/approve", json={"waiting_calls": 2, "leave_out": [4]})
 
     assert made() == {"c"}
@@ -78,6 +82,7 @@ def test_asking_for_changes_queues_one_run_that_takes_the_work_over(
     assert "Add it to NEWS." in model.requests[-1].prompt
     assert [each.run_id for each in wb.pending()] == [later]
     assert [each.path for each in wb.diff(later)] == ["NEWS", "invoices.py"]
+    assert api.get(f"runs/{later}/review").json()["cost"] > run.usage.cost
     rejected = api.post(f"runs/{later}/reject", json={"reason": "No."}).json()
     assert (rejected["state"], rejected["reason"]) == ("rejected", "No.")
 

@@ -7,6 +7,7 @@ from datetime import datetime
 from urllib.parse import urlsplit
 
 from watchbill.agents.journal import CallEntry, Outcome
+from watchbill.agents.turn import Usage
 from watchbill.automations.definitions import store as definitions
 from watchbill.automations.runs import history, journal, origins
 from watchbill.automations.runs.history import Run
@@ -47,6 +48,8 @@ class Review(Record):
     """That of its proposal, while one is pending."""
     runs: tuple[Run, ...]
     """Those that did the work, oldest first: for a runbook, its turns."""
+    cost: float | None
+    """Of all those runs."""
     follow_ups: tuple[FollowUp, ...]
     reached: Reached | None
     """None once the journals have been pruned."""
@@ -71,6 +74,7 @@ def of(tx: Tx, typed: str) -> Review:
         changed_at=held.changed_at,
         digest=_digest(tx, held),
         runs=tuple(runs),
+        cost=sum((r.usage for r in runs if r.usage), Usage()).cost if work.continues else work.cost,
         follow_ups=tuple(
             FollowUp(run=history.brief(tx, run_id), said=said) for run_id, said in followers
         ),

@@ -20,7 +20,7 @@ class _Page:
 
 
 _RUN, _AUTOMATION = ("/runs/{}", "the run's page"), ("/automations/{}", "the automation's page")
-_REVIEW, _RUNBOOK = ("/proposals/{}", "its page"), ("/runbooks/{}", "the runbook's page")
+_REVIEW, _RUNBOOK = ("/proposals/{}", "the proposal's page"), ("/runbooks/{}", "the runbook's page")
 _OF_ONE = {
     "result": _Page(*_RUN),
     "cancel": _Page(*_RUN, "cancel the run"),
@@ -84,6 +84,8 @@ def _page_for(code: str, meant: dict[str, str | None]) -> _Page | None:
         return None
     if words == ["unhalt"]:
         return _UNHALT
+    if words[::2] == ["approve", "--unverified"] and _ID.fullmatch(words[1]):
+        return _Page(f"/review/{words[1]}#approve-unverified", "approve it unverified")
     for length in (2, 1):
         command, typed = " ".join(words[:length]), "".join(words[length : length + 1])
         subject = meant["ID"] if command == "apply" else meant.get(typed, typed)

@@ -58,6 +58,7 @@ _DONE = {
     "rejected": "Rejected.",
     "applied": "Applied.",
     "saved": "Saved.",
+    "call-failed": "A held call did not succeed. The list of calls says how each went.",
     "undone": "Undone.",
     "judged": "Your verdict is recorded.",
     "noted": "Noted.",

@@ -76,9 +76,10 @@ def approve(
         waiting_calls=waiting_calls,
     )
     calls = decided.decision.calls if decided.decision else ()
-    went_well = all(call.state in (CallState.MADE, CallState.LEFT_OUT) for call in calls)
-    is_done = went_well and decided.state is ProposalState.APPROVED
-    return go_to(f"/review/{decided.run_id}", "approved" if is_done else None)
+    done = "approved" if decided.state is ProposalState.APPROVED else None
+    if any(call.state in (CallState.FAILED, CallState.UNKNOWN) for call in calls):
+        done = "call-failed"
+    return go_to(f"/review/{decided.run_id}", done)
 
 
 @router.post("/review/{id}/reject")
