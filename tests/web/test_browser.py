@@ -74,7 +74,7 @@ def test_halting_and_a_refusal_and_lifting_the_halt(wb, visit):
     press(page, "Lift the halt")
     expect(page.get_by_role("status")).to_have_text("The halt is lifted.")
     press(page, "Run now")
-    expect(page.get_by_text("It waits for its turn")).to_be_visible()
+    expect(page.get_by_text("It has not begun")).to_be_visible()
     wb.drain()
     expect(page.locator("#output")).to_have_text("Hello.")
 

@@ -64,7 +64,7 @@ def test_a_full_home_is_shown_and_every_link_and_read_of_the_api_works(
     for link in links - {*scene.LISTS, *paths.values()}:
         assert browser.get(unescape(link)).status_code == 200, link
 
-    ids = {path.split("/")[1]: path.split("/")[2] for path in paths.values()}
+    ids = dict(path.split("/")[1:3] for path in paths.values() if path.count("/") > 1)
     for route, methods in api.get("openapi.json").json()["paths"].items():
         path = route.removeprefix("/api/v1/")
         if "get" in methods:

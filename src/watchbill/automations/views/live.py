@@ -85,14 +85,15 @@ def _why_queued(tx: Tx, task: Task, definition: Definition | None) -> Wait:
     name = task.automation_id
     if halt.current(tx):
         return _in_words(Wait(code=Skip.HALTED), name)
-    if task.not_before > tx.now:
-        if task.put_off:
-            message = f"It is put off. {task.put_off.failure.message}"
-            return Wait(code="put-off", message=message, until=task.not_before)
-        message = "Its last attempt failed, and it waits to be tried again."
-        return Wait(code="retry-wait", message=message, until=task.not_before)
     if blocked := _queue_blocked(tx, definition):
         return blocked
+    if task.not_before > tx.now:
+        code, message = "queue", "Its queue cannot take it yet."
+        if task.put_off:
+            code, message = "put-off", f"It is put off. {task.put_off.failure.message}"
+        elif task.attempts:
+            code, message = "retry-wait", "Its last attempt failed, and it will be tried again."
+        return Wait(code=code, message=message, until=task.not_before)
     if not (task.requester or duty.current(tx).is_alive(tx.now)):
         return Wait(code="no-daemon", message="No scheduler is running.", remedy=START_DAEMON)
     if task.is_an_event and (wait := events.waiting(tx, name, 1)[0].waits_for):
