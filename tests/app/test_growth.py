@@ -1,10 +1,14 @@
 """The ledger's size, and pruning by the daemon."""
 
+import random
+
 import pytest
 
 from tests.support.automations import message
 from tests.support.commands import wait_until
+from tests.support.receiver import Receiver
 from watchbill.app.pruning import DailyPruning
+from watchbill.delivery import inbox
 
 
 def prunings(wb):
@@ -20,6 +24,30 @@ def test_doctor_gives_the_size_and_after_a_day_the_growth(wb, clock):
 
     assert ledger.size_bytes > 100_000
     assert ledger.bytes_a_day == pytest.approx(ledger.size_bytes / 4, rel=0.01)
+
+
+def test_a_long_result_that_is_repeated_is_stored_once(wb, clock, configure):
+    def size():
+        return wb.doctor().ledger.size_bytes
+
+    text = f"结果 {random.Random(1).randbytes(30_000).hex()}"
+    with Receiver() as receiver:
+        configure(f'[channels.ops]\nwebhook = "{receiver.url}"')
+        wb.apply(message(message=text, deliver_to="ops"))
+        wb.run("job")
+        before = size()
+        for _ in range(6):
+            wb.run("job")
+
+    assert size() - before < 3 * len(text)
+    assert [each.text for each in wb.inbox()] == [text] * 7
+    kept = wb.run(message("unread", message=text[::-1]))
+    clock.advance("2d")
+    assert wb.prune("1d").messages == 7
+    (left,) = wb.inbox()
+    assert (left.about, wb.read_message(left.id).text) == (kept.run_id, text[::-1])
+    with wb._ledger.read() as tx:
+        assert len(tx.rows(inbox.long_texts.select())) == 1
 
 
 def test_old_results_go_only_when_asked_and_then_daily(wb, instance, clock, configure):

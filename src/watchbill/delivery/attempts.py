@@ -125,7 +125,8 @@ def record(tx: Tx, attempt: Attempt, failure: Failure | None) -> None:
         repeatable, age = bool(attempt.settings.webhook), tx.now - attempt.letter.posted_at
         _fail(tx, delivery_id, attempt.token, attempt.number, age, failure, repeatable=repeatable)
     else:
-        accept = move(tx, DeliveryState.ACCEPTED, reason=None)
+        # It is never sent again, and the inbox has its text.
+        accept = move(tx, DeliveryState.ACCEPTED, reason=None, text="")
         tx.execute(
             accept.where(deliveries.c.id == delivery_id, deliveries.c.token == attempt.token)
         )

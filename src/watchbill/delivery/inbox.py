@@ -1,6 +1,10 @@
-"""The local inbox. It is in the ledger, so a message arrives in the transaction that posts it."""
+"""The local inbox. It is in the ledger, so a message arrives in the transaction that posts it.
+
+A job may report the same long text every minute, so such a text is stored once, compressed.
+"""
 
 import threading
+import zlib
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,10 +12,11 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from watchbill.base.digests import derive_id
+from watchbill.base.digests import derive_id, digest_bytes
 from watchbill.delivery.messages import Message, MessageKind
 from watchbill.instance import Instance
 from watchbill.ledger import LedgerUnavailable, Tx
+from watchbill.ledger.database import Row, fields_of
 from watchbill.ledger.prefixes import expand
 from watchbill.ledger.schema import Moment, Prose, choice, metadata, required, storable
 
@@ -27,14 +32,26 @@ inbox = sa.Table(
     required("revision", sa.Integer),
     required("updated_at", Moment),
     required("unread", sa.Boolean),
+    sa.Column("text_digest", sa.Text),  # With one, `text` is empty.
     sa.Index(None, "unread", "updated_at"),
     sa.Index(None, "updated_at"),
 )
+long_texts = sa.Table(
+    "inbox_texts",
+    metadata,
+    sa.Column("digest", sa.Text, primary_key=True),
+    required("compressed", sa.LargeBinary),
+)
+_LONG_FROM_CHARACTERS = 2048
 _BATCH = 500
 _PAUSE_SECONDS = 0.02
 
 _UNREAD = inbox.c.unread == sa.true()
 _REVISIONS = sa.select(inbox.c.id, inbox.c.revision)
+_DIGESTS = sa.select(long_texts.c.digest)
+_WITH_TEXTS = sa.select(inbox, long_texts.c.compressed).outerjoin(
+    long_texts, long_texts.c.digest == inbox.c.text_digest
+)
 _REMOVE = inbox.delete().where(inbox.c.id == sa.bindparam("this"))
 
 
@@ -62,7 +79,7 @@ def put(tx: Tx, messages: Sequence[Message]) -> None:
     }
     replaced = [{"this": message_id} for message_id in newest if message_id in stored]
     tx.each(_REMOVE, replaced)
-    tx.insert(inbox, [_row(message, tx.now) for message in newest.values()])
+    tx.insert(inbox, [_row(tx, message) for message in newest.values()])
 
 
 def messages(
@@ -74,7 +91,7 @@ def messages(
     kinds: Collection[MessageKind] = (),
 ) -> list[InboxMessage]:
     """Newest first, going on after the message with the id `after`."""
-    query = inbox.select().order_by(inbox.c.updated_at.desc(), inbox.c.id).limit(limit)
+    query = _WITH_TEXTS.order_by(inbox.c.updated_at.desc(), inbox.c.id).limit(limit)
     if after:
         last = storable(after)
         moment = tx.value(sa.select(inbox.c.updated_at).filter_by(id=last))
@@ -87,7 +104,7 @@ def messages(
         query = query.where(_UNREAD)
     if kinds:
         query = query.where(inbox.c.kind.in_(kinds))
-    return [InboxMessage(*row) for row in tx.rows(query)]
+    return [_message(row) for row in tx.rows(query)]
 
 
 def count_unread(tx: Tx, at_most: int, kinds: Collection[MessageKind] = ()) -> int:
@@ -130,7 +147,7 @@ def read(tx: Tx, typed: str) -> InboxMessage:
     """One message, which is marked as read."""
     message_id = expand(tx, inbox.c.id, typed.lower(), "message", "`watchbill inbox` lists them.")
     tx.execute(inbox.update().where(inbox.c.id == message_id).values(unread=False))
-    return InboxMessage(*tx.rows(inbox.select().where(inbox.c.id == message_id))[0])
+    return _message(tx.rows(_WITH_TEXTS.where(inbox.c.id == message_id))[0])
 
 
 def mark_all_read(tx: Tx) -> int:
@@ -140,18 +157,38 @@ def mark_all_read(tx: Tx) -> int:
 def prune(tx: Tx, before: datetime, limit: int) -> int:
     """Delete up to `limit` old messages that have been read."""
     old = sa.select(inbox.c.id).where(inbox.c.unread == sa.false(), inbox.c.updated_at < before)
-    return tx.execute(inbox.delete().where(inbox.c.id.in_(old.limit(limit)))).rowcount
+    deleted = tx.execute(inbox.delete().where(inbox.c.id.in_(old.limit(limit)))).rowcount
+    if deleted < limit:
+        in_use = sa.select(inbox.c.text_digest).where(inbox.c.text_digest.is_not(None))
+        tx.execute(long_texts.delete().where(long_texts.c.digest.in_(_DIGESTS.except_(in_use))))
+    return deleted
 
 
-def _row(message: Message, now: datetime) -> dict[str, object]:
+def _message(row: Row) -> InboxMessage:
+    text = zlib.decompress(row.compressed).decode() if row.text_digest else row.text
+    return InboxMessage(**fields_of(InboxMessage, row) | {"text": text})
+
+
+def _put_away(tx: Tx, text: str) -> str:
+    data = storable(text).encode()
+    digest = digest_bytes(data)
+    if not tx.value(_DIGESTS.filter_by(digest=digest)):
+        tx.insert(long_texts, [{"digest": digest, "compressed": zlib.compress(data)}])
+    return digest
+
+
+def _row(tx: Tx, message: Message) -> dict[str, object]:
+    text = message.bounded_text
+    digest = _put_away(tx, text) if len(text) >= _LONG_FROM_CHARACTERS else None
     return {
         "id": message.inbox_id,
         "kind": message.kind,
         "about": message.about,
         "sender": message.sender.id,
         "title": message.title,
-        "text": message.bounded_text,
+        "text": "" if digest else text,
+        "text_digest": digest,
         "revision": message.revision,
-        "updated_at": now,
+        "updated_at": tx.now,
         "unread": True,
     }

@@ -1,0 +1,16 @@
+"""The inbox's long texts, each stored once."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0019"
+down_revision = "0018"
+
+
+def upgrade() -> None:
+    op.create_table(
+        "inbox_texts",
+        sa.Column("digest", sa.Text, primary_key=True),
+        sa.Column("compressed", sa.LargeBinary, nullable=False),
+    )
+    op.execute("ALTER TABLE inbox ADD COLUMN text_digest TEXT")
