@@ -99,8 +99,8 @@ class Runbooks:
     @step(in_state("awaiting_instruction"), accept=[False, True])
     def answer(self, accept):
         if not self.project.handle.get().runbook.decision.options:
-            self.project.resume()
-        elif self.project.resume("accept" if accept else "restore") and accept:
+            self.project.resume(drop_revision=True)
+        elif self.project.resume("accept" if accept else "restore", drop_revision=True) and accept:
             self.accepted_test = self.test_at_pause
 
     @step(in_state("awaiting_instruction"), word=WORDS, approved=[False, True])
