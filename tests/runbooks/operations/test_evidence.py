@@ -3,6 +3,7 @@ import sqlalchemy as sa
 
 from tests.runbooks.project import CHECK, M1, M2, refusal
 from watchbill.changes import snapshots
+from watchbill.changes.preparing import furnishing
 from watchbill.runbooks import tables
 
 STATEMENT = {"id": "V2", "description": "It looks right."}
@@ -40,6 +41,17 @@ def test_a_pass_is_compared_with_the_start_once_and_is_stale_while_the_files_dif
     assert (proof.stale, proof.verdict[:6], proof.comparison) == (True, "stale:", None)
     project.write("app.txt", "good\n")
     assert not project.handle.status().verifications[0].stale
+
+
+def test_the_start_is_not_checked_where_that_would_overwrite_the_works_build(project, monkeypatch):
+    monkeypatch.setattr(furnishing, "MAX_COPIED_BYTES", 0)
+    project.write(".gitignore", "build/\n")
+    project.write("build/app.txt", "")
+    project.begin(verifications=[CHECK | {"command": "cp app.txt build/"}])
+    project.write("app.txt", "better\n")
+
+    assert project.checkpoint().verifications[0].comparison is None
+    assert (project.path / "build/app.txt").read_text() == "better\n"
 
 
 def test_only_the_active_milestone_closes_and_it_names_the_next(project):

@@ -21,7 +21,7 @@ from watchbill.changes.checks import commands, files, stale, uncopied
 from watchbill.changes.checks.verification import Before, Outcome, Verification
 from watchbill.changes.confinement import reach_in
 from watchbill.changes.preparing import stages
-from watchbill.changes.preparing.furnishing import add_left_out
+from watchbill.changes.preparing.furnishing import add_left_out, would_write_through
 from watchbill.changes.project import Project, cache_folder
 from watchbill.changes.snapshots import Snapshots
 from watchbill.changes.trees import Entry, Tree
@@ -68,6 +68,8 @@ class Verifier:
         if await off_loop(lambda: base.id == work.id):
             same = Before.FAILED if found.exit_code else Before.PASSED
             return found if self.snapshots else found.but(before=same)
+        if await off_loop(would_write_through, self.project, self.snapshots):
+            return found  # The base's build would replace the work's.
         before = Before.UNFINISHED
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):

@@ -89,7 +89,7 @@ def add_left_out(snapshots: Snapshots, worktree: Worktree, reach: Reach) -> Reac
             target.parent.mkdir(parents=True, exist_ok=True)
         if not _is_free(target):
             continue
-        paths = [source, *(source.rglob("*") if not source.is_symlink() else ())]
+        paths = _all_of(source)
         if (size := sum(path.lstat().st_size for path in paths)) <= room:
             room -= size
             copy(source, target, snapshots.is_hidden)
@@ -98,6 +98,19 @@ def add_left_out(snapshots: Snapshots, worktree: Worktree, reach: Reach) -> Reac
             hidden = (Rule(path, Access.HIDDEN) for path in paths if snapshots.is_hidden(path))
             reach = reach.adding(Rule(source, Access.READ), *hidden)
     return reach
+
+
+def would_write_through(project: Project, snapshots: Snapshots | None) -> bool:
+    """Whether a copy would get links to ignored files, which no sandbox keeps read-only."""
+    if snapshots is None or project.sandbox != OFF:
+        return False
+    names = set(snapshots.left_out()).difference(owners_dependencies(project))
+    paths = (path for name in names for path in _all_of(snapshots.folder / name))
+    return sum(path.lstat().st_size for path in paths) > MAX_COPIED_BYTES
+
+
+def _all_of(path: Path) -> list[Path]:
+    return [path, *(path.rglob("*") if not path.is_symlink() else ())]
 
 
 def _is_free(path: Path) -> bool:
