@@ -34,7 +34,8 @@ PAGES = """/ /proposals /inbox /inbox?unread=true /automations /automations?q=jo
 /automations?state=paused /automations/job-00001 /runs /runs?unsuccessful=true
 /runs?automation=job-00001 /runs?after={run} /runs/{run} /incidents /runbooks /briefs /guidance
 /preferences /goals /health /deliveries /recovery /audit /metrics /healthz /api/v1/automations
-/api/v1/runs /api/v1/timeline /api/v1/budgets""".split()  # noqa: SIM905
+/api/v1/runs /api/v1/timeline /api/v1/budgets /search?q=job /search?q=nowhere
+/runs?last_day=true&unsuccessful=true""".split()  # noqa: SIM905
 REPEATS = 11
 TICK_SECONDS = 20
 
