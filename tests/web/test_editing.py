@@ -126,6 +126,17 @@ def test_a_recipe_is_tried_applied_and_copied_with_no_file_written(
     assert refusal(api.post("drafts/dry-run", json=draft | {"text": "id ="})) == "no-front-matter"
 
 
+def test_an_automation_whose_workspace_is_gone_can_be_given_another(wb, api, workspace):
+    for name in ("old", "new"):
+        (workspace / name).mkdir()
+    wb.apply(message(workspace=str(workspace / "old")))
+    (workspace / "old").rmdir()
+
+    api.post("drafts/apply", json=edited(api, '/old"', '/new"')).raise_for_status()
+
+    assert wb.list()[0].definition.workspace == str(workspace / "new")
+
+
 def test_memory_is_read_edited_and_cleared(wb, api):
     wb.apply(message())
 

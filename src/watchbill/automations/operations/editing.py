@@ -120,7 +120,9 @@ def _present(engine: Engine, tx: Tx, automation: Automation) -> Draft:
         draft = Draft(text=read_text(file), folder=str(file.parent), name=file.name, file=link.path)
     else:
         text = export.as_file(automation.readable_definition(), engine.instance.config.load())
-        draft = Draft(text=text, folder=automation.workspace, name=automation.id)
+        is_there = os.path.isdir(automation.workspace)  # noqa: PTH112
+        folder = automation.workspace if is_there else str(Path.home())
+        draft = Draft(text=text, folder=folder, name=automation.id)
     return draft.but(edits=automation.id, seen=derive_id(automation.digest, draft.text))
 
 

@@ -16,7 +16,7 @@ Words = Annotated[str, Query(max_length=200)]
 
 @router.get("/search/automations")
 def search_automations(
-    read: Read, q: Words, limit: Limit = PAGE_SIZE, after: Cursor = None
+    read: Read, q: Words = "", limit: Limit = PAGE_SIZE, after: Cursor = None
 ) -> Page[FoundAutomation]:
     """In ids, names and prompts."""
     found = search.automations(read.tx, q, limit + 1, after=after or "")
@@ -24,6 +24,8 @@ def search_automations(
 
 
 @router.get("/search/runs")
-def search_runs(read: Read, q: Words, limit: Limit = PAGE_SIZE, after: Number = None) -> FoundRuns:
+def search_runs(
+    read: Read, q: Words = "", limit: Limit = PAGE_SIZE, after: Number = None
+) -> FoundRuns:
     """In outputs, newest first."""
     return search.outputs(read.tx, q, limit, after=after)
