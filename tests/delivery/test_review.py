@@ -156,6 +156,7 @@ def test_pruning_drops_old_settled_text_and_keeps_outcomes(office, receiver, clo
 
     assert [office.do(outbox.prune, before, 2) for _ in range(3)] == [2, 1, 0]
 
+    assert [each.about for each in office.do(review.listing) if each.title] == ["new", "dead"]
     stored = office.stored()
-    assert [text for text in ("Needed.", "Stale.", "Fresh.") if text not in stored] == ["Stale."]
+    assert [text for text in ("Needed.", "Stale.", "Fresh.") if text in stored] == ["Needed."]
     assert office.do(outbox.result_states, ["a"]) == {"a": ("accepted", None)}
