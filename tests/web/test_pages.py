@@ -70,7 +70,8 @@ def test_a_full_home_is_shown_and_every_link_and_read_of_the_api_works(
         if "get" in methods:
             filled = re.sub(r"{\w+}", ids.get(path.partition("/")[0], ""), path)
             has_no_work = path == "runs/{id}/review"
-            assert api.get(filled).status_code == (409 if has_no_work else 200), route
+            answer = api.get(filled, params={"q": "log"})
+            assert answer.status_code == (409 if has_no_work else 200), route
 
     mark = {"csrf": browser.csrf, "support": "unsupported", "back": paths["brief"]}
     assert "Owner: unsupported" in words(
