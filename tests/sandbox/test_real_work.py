@@ -36,6 +36,10 @@ def test_git_works_in_place_and_passes_over_what_is_hidden(backend, confined, re
     assert git("ls-files") == "answer"
 
 
+def test_git_works_with_a_clean_environment(backend, confined, repository):
+    assert confined('env -i PATH="$PATH" git log --format=%s').stdout == "Start\n"
+
+
 def test_git_works_in_a_subfolder_and_what_lies_beside_it_stays_out_of_reach(
     backend, confined, repository, home
 ):

@@ -8,6 +8,7 @@ import json
 import subprocess
 import sys
 import tarfile
+import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -45,6 +46,10 @@ def printed(request, servers, zone, monkeypatch):
 
 @pytest.fixture
 def servers():
+    try:
+        tempfile.TemporaryFile(dir=place.ROOT.parent).close()
+    except PermissionError:
+        pytest.skip("These homes were made in /tmp, which some sandboxes do not have.")
     with place.occupied() as servers:
         yield servers
 

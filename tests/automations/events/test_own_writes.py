@@ -1,5 +1,6 @@
 """A job's own writes do not start it, and nobody else's change is lost."""
 
+import asyncio
 import json
 import os
 import sys
@@ -13,11 +14,19 @@ from tests.automations.events.test_files import clock, inbox, watching
 from tests.support.automations import agent, reasons, routine
 from tests.support.commands import wait_until
 from tests.support.model_server import call, say
+from watchbill.sandbox import selection
 from watchbill.sandbox.writes import WriteLog
 
 __all__ = ["clock", "inbox"]
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere, writes are not seen.")
+
+
+@pytest.fixture
+def unwatched():
+    """Inside a sandbox no command can be followed, and the test is then skipped."""
+    asyncio.run(selection.proven(in_place=True))
+
 
 # No file's name is in its text. It works only once, and waits for somebody else in the middle.
 WORK = """
@@ -36,7 +45,7 @@ def drain(wb, times):
 
 
 @pytest.mark.parametrize("kind", ["shell", "command", "routine"])
-def test_only_what_others_change_during_a_run_starts_another(wb, lab, home, inbox, kind):
+def test_only_what_others_change_during_a_run_starts_another(wb, lab, home, inbox, kind, unwatched):
     begun, changed = inbox.parent / "begun", inbox.parent / "changed"
 
     @wb.routine("work")
@@ -118,7 +127,7 @@ def test_unseen_writes_that_change_nothing_end_by_themselves(wb, inbox):
 
 
 @pytest.mark.skipif(os.geteuid() == 0, reason="Root has no rights to gain.")
-def test_a_command_that_gains_rights_is_not_watched_or_says_that_it_was(wb, inbox):
+def test_a_command_that_gains_rights_is_not_watched_or_says_that_it_was(wb, inbox, unwatched):
     if not Path("/usr/bin/passwd").exists():
         pytest.skip("It needs a set-user-ID program.")
     shown = "--help > /dev/null; grep NoNewPrivs /proc/self/status"

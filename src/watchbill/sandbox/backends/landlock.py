@@ -4,7 +4,9 @@ Landlock can only give: a right on a folder holds for all beneath it. It knows p
 addresses, and nothing of modes, owners or times. The supervisor's broker holds the rest.
 """
 
+import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from watchbill.sandbox.backends import GIT_IN_A_SUBFOLDER, Layout, Start, seccomp
@@ -16,6 +18,8 @@ MOUNTS = False
 NOTES_WRITES = True
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty")
+_GIT_SETTINGS = Path("/etc/gitconfig")
+_MAY_HOLD_A_LOGIN = re.compile(rb"(?i)://[^/\s]*@|header|pass|token|secret|\w{24}")
 
 
 def abi() -> int:
@@ -40,6 +44,14 @@ def differences(in_place: bool) -> list[str]:
     ]
 
 
+def _git_settings() -> list[tuple[str, bool]]:
+    """Git that is started with a clean environment stops if this exists and cannot be read."""
+    with suppress(OSError):
+        if not _MAY_HOLD_A_LOGIN.search(_GIT_SETTINGS.read_bytes()):
+            return [(str(_GIT_SETTINGS.resolve()), False)]
+    return []
+
+
 def start(layout: Layout, cwd: Path) -> Start:
     reach = layout.reach
     rules = {str(rule.path): rule.access for rule in reach.rules}
@@ -54,7 +66,12 @@ def start(layout: Layout, cwd: Path) -> Start:
     protects = bool(taken or reach.owners)
     settings = {
         "abi": abi(),
-        "given": [*given, ("/proc", False), *((device, True) for device in _DEVICES)],
+        "given": [
+            *given,
+            *_git_settings(),
+            ("/proc", False),
+            *((device, True) for device in _DEVICES),
+        ],
         "files": layout.for_the_broker({path: access.value for path, access in rules.items()}),
         "ports": layout.ports,
         "filter": seccomp.for_landlock(abi(), hides=Access.HIDDEN in taken, protects=protects),
