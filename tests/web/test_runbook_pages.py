@@ -71,11 +71,13 @@ def test_an_approved_revision_is_what_the_blue_button_applies(project, visit):
 
 
 def test_a_revision_that_is_not_coming_says_so_and_links_to_its_turn(
-    wb, configure, model, project, visit
+    wb, configure, model, project, visit, monkeypatch
 ):
     configure(f'default_model = "lab:m"\n{provider(model, "MISSING_KEY")}')
     project.begin()
+    monkeypatch.setenv("MISSING_KEY", "not-missing-yet")
     driving.order(wb._engine, project.handle, {})
+    monkeypatch.delenv("MISSING_KEY")
     resumes.revise(project.handle, project.pause().decision, "Use tabs.")
     assert "The agent drafted no revision." in driving.Driver(wb._engine, project.handle).run().next
     page = visit("/")
