@@ -4,6 +4,7 @@ import asyncio
 import statistics
 import subprocess
 import time
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,12 +13,14 @@ from watchbill.base.home import Home
 from watchbill.config.sandbox import OFF, Allowed
 from watchbill.sandbox.planning import plan
 from watchbill.sandbox.session import Sandbox
+from watchbill.sandbox.writes import WriteLog
 
 
 def sandbox(size):
     """`WATCHBILL_SANDBOX` chooses another back end."""
     with TemporaryDirectory() as scratch:
         workspace, home = Path(scratch, "workspace"), Home(Path(scratch, "home"))
+        home.create()
         subprocess.run(["git", "init", "--quiet", workspace], check=True)
         (workspace / ".env").write_text("NAME=value\n")
         on, off = asyncio.run(_compare(workspace, home, size(40)))
@@ -26,7 +29,7 @@ def sandbox(size):
 
 async def _compare(workspace, home, rounds):
     async with (
-        Sandbox(plan(Allowed(), workspace, home)) as on,
+        Sandbox(replace(plan(Allowed(), workspace, home), log=WriteLog.of(home, "run"))) as on,
         Sandbox(plan(OFF, workspace, home)) as off,
     ):
         taken = [(await _milliseconds(on), await _milliseconds(off)) for _ in range(rounds)]

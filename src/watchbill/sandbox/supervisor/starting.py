@@ -54,9 +54,11 @@ def main(settings_file: str, arguments: list[str]) -> None:
         return watch.look() if watch else None
 
     exit_code = supervisor.main(arguments, start, look)
-    for each in filter(None, (watch, endings)):
+    if watch:
+        watch.finish()
+    if endings:
         with suppress(OSError):
-            each.finish()
+            endings.finish()
     os._exit(exit_code)  # Its threads may be in the middle of a call.
 
 
