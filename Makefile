@@ -31,8 +31,7 @@ lint: .venv/for-lint
 	$(BIN)/lint-imports --no-logo
 
 bench: .venv/for-bench
-	$(BIN)/python -m benchmarks.scheduler
-	$(BIN)/python -m benchmarks.sandbox
+	$(BIN)/python -m benchmarks
 	.ci/install-temporal
 	$(BIN)/python -m benchmarks.fleet
 
@@ -61,5 +60,5 @@ $(BIN)/uv:
 	@touch $@
 
 .venv/for-bench: $(PINS)
-	$(INSTALL) --editable '.[postgres,temporal]' --group bench
+	$(INSTALL) --editable '.[postgres,temporal]' --group test --group bench
 	@touch $@

@@ -39,7 +39,8 @@ def _begin_runbook(home, workspace):
     def watchbill(*arguments):
         return json.loads(output_of([BIN / "watchbill", *arguments, "--json"], home, cwd=workspace))
 
-    workspace.mkdir()
+    (workspace / "tests").mkdir(parents=True)
+    (workspace / "tests/test_app.py").touch()
     watchbill("runbook", "new", "add-export")
     shutil.copy(DRAFT, workspace / ".runbook/runs/add-export")
     watchbill("approve", watchbill("runbook", "prepare", "add-export")["challenge"])

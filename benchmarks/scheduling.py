@@ -18,21 +18,21 @@ WARM_UP = 3
 """Samples of lateness that are dropped, and seconds before idleness is measured."""
 
 _RATE = "{:,.0f}/s"
-_PUNCTUAL = ("Watchbill", "APScheduler", "huey")
 
 
 def throughput(size):
-    for count, rounds, others in ((size(2000), 5, ("APScheduler", "DBOS")), (size(500), 7, ())):
+    for count, rounds, others in ((size(2000), 5, ()), (size(500), 3, ("APScheduler", "DBOS"))):
         trials = {name: partial(_trial, _burst, name, count) for name in ("Watchbill", "huey")}
         rates = medians(size(rounds), trials | {"varied": partial(_varied_burst, count)})
         huey = {"huey": rates["huey"]}
         slower = {name: _trial(_burst, name, count) for name in others}
-        yield Row(f"{count:,} varied jobs due at once", rates["varied"], _RATE, huey | slower)
-        yield Row(f"{count:,} alike jobs due at once", rates["Watchbill"], _RATE, huey)
+        yield Row(f"{count:,} varied jobs due at once", rates["varied"], _RATE, huey)
+        yield Row(f"{count:,} alike jobs due at once", rates["Watchbill"], _RATE, huey | slower)
 
 
 def lateness(size):
-    late = {name: statistics.median(_trial(_lateness, name, size(11))) for name in _PUNCTUAL}
+    names = ("Watchbill", "APScheduler", "huey")
+    late = {name: statistics.median(_trial(_lateness, name, size(9))) for name in names}
     yield Row("Lateness of a lone job", late.pop("Watchbill"), "{:.1f} ms", late)
 
 
@@ -42,7 +42,7 @@ def idle(size):
     with TemporaryDirectory() as scratch, ThreadPoolExecutor() as pool:
         folders = {name: Path(scratch, name) for name in ("Watchbill", "huey", "APScheduler")}
         list(pool.map(lambda name: isolated(_store, name, folders[name], count), folders))
-        idled = pool.map(lambda name: isolated(_idle, name, folders[name], size(20)), folders)
+        idled = pool.map(lambda name: isolated(_idle, name, folders[name], size(15)), folders)
         for name, figures in zip(folders, idled, strict=True):
             cpu[name], memory[name] = figures
     yield Row(f"Idle with {count:,} schedules, of a core", cpu.pop("Watchbill"), "{:.2f}%", cpu)

@@ -14,7 +14,7 @@ LINE = "Each file has this one line.\n"
 
 
 def tool_calls(size):
-    lengths = {10: size(5), size(50): size(5), size(500): 1}
+    lengths = {size(10): size(5), size(50): size(5), size(500): 1}
     with ModelServer() as server, TemporaryDirectory() as workspace:
         for number in range(max(lengths)):
             Path(workspace, f"{number}.txt").write_text(LINE)
