@@ -15,7 +15,9 @@ import psutil
 from benchmarks.trials import Row, isolated, medians
 
 WARM_UP = 3
-"""Samples of lateness that are dropped, and seconds before idleness is measured."""
+"""Samples of lateness that are dropped."""
+SETTLING_SECONDS = 8
+"""Before idleness is measured. A new daemon first checks its ledger and backs it up."""
 
 _RATE = "{:,.0f}/s"
 
@@ -123,7 +125,7 @@ def _store(name, folder, count):
 
 def _idle(name, folder, seconds):
     _contestant(name).idle(Path(folder))
-    time.sleep(WARM_UP)
+    time.sleep(SETTLING_SECONDS)
     before = time.process_time()
     time.sleep(seconds)
     return 100 * (time.process_time() - before) / seconds, psutil.Process().memory_info().rss / 1e6

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.automations import agent, provider
 from tests.support.model_server import say
+from watchbill.base.home import Home
 from watchbill.base.secrets import Secrets
 
 SECRET = "Zq8vN2xK7mB4tR9wL1cY6hJ3dF5gS0pA"
@@ -59,6 +60,19 @@ def test_what_may_be_a_secret_is_masked(name, value):
 def test_any_word_is_ordinary_under_the_name_of_a_setting():
     secrets = Secrets({}, {"APP_NAME": "billing", "GH_REPO": "octo/shop", "MODE": "read-only"})
     assert secrets.redact("billing octo/shop read-only") == "billing octo/shop read-only"
+
+
+def test_each_load_sees_the_latest_secrets_and_nothing_that_another_was_told(tmp_path, monkeypatch):
+    home, words = Home(tmp_path), "first-1 other-2 third-3 found-4"
+    home.secrets_file.write_text("A_KEY=first-1")
+    Secrets.load(home).hide("FOUND", "found-4")
+    assert Secrets.load(home).redact(words) == "[redacted A_KEY] other-2 third-3 found-4"
+
+    home.secrets_file.write_text("A_KEY=other-2")
+    assert Secrets.load(home).redact(words) == "first-1 [redacted A_KEY] third-3 found-4"
+
+    monkeypatch.setenv("B_KEY", "third-3")
+    assert "[redacted B_KEY]" in Secrets.load(home).redact(words)
 
 
 def test_one_line_of_a_key_is_masked_too():

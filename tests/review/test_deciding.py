@@ -259,13 +259,13 @@ def test_the_same_change_again_replaces_the_one_that_waits(wb, repo, fix):
 
 
 @pytest.mark.parametrize("way", [pytest.param("--no-ff", marks=pytest.mark.slow), "--squash"])
-def test_a_merge_by_hand_counts_as_approved(wb, repo, fix, way):
+def test_a_merge_by_hand_counts_as_approved(wb, repo, fix, cli, way):
     run = fix()
     git(repo, "merge", "--quiet", "--no-commit", way, run.branch.name)
     assert len(wb.pending()) == 1
     commit(repo, {"more": ""})
 
-    assert wb.pending() == []
+    assert cli.json("pending") == []
     assert wb.result(run.run_id).objective == "achieved"
     assert wb.undo(run.run_id).files == ("add.sh",)
 

@@ -102,7 +102,7 @@ def scorecards(
 ) -> list[Scorecard]:
     """One card for each automation and scope that had a run. Periods follow the machine's zone."""
     windows = _windows(tx.now, per, periods)
-    chosen = [runs.c.mode.not_in([Mode.PREVIEW, Mode.DRY_RUN])]
+    chosen: list[sa.ColumnElement[bool]] = [runs.c.mode.not_in([Mode.PREVIEW, Mode.DRY_RUN])]
     if typed is not None:
         chosen.append(runs.c.automation_id == history.whose(tx, typed))
     scores = [dict(_scores(tx, window, chosen)) for window in windows]

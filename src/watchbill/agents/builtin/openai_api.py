@@ -35,7 +35,7 @@ _UNUSED_TAGS = ("<replayed-reasoning>", "</replayed-reasoning>")
 
 
 class _Completions(chat.AsyncCompletions):
-    async def create(self, *, messages: Any, extra_body: Any = None, **rest: Any) -> Any:  # type: ignore[override]
+    async def create(self, *, messages: Any, extra_body: Any = None, **rest: Any) -> Any:
         """The messages are plain JSON already, which `extra_body` sends as it is.
 
         The SDK would walk them by their types for each request: half the work of a 50-call run.
@@ -56,7 +56,7 @@ def build(model: Model, base_url: str, http: httpx2.AsyncClient) -> LibraryModel
         max_retries=0,
         timeout=None,  # `exchange` sets it.
     )
-    client.chat.completions = _Completions(client)
+    client.chat.completions = _Completions(client)  # type: ignore[misc]  # A cached_property.
     profile = OpenAIModelProfile(
         thinking_tags=_UNUSED_TAGS,
         # Or half a reply would pass for a whole one.
