@@ -116,7 +116,7 @@ class Campaign:
             self.pause(1.5 * load.LOCK_TIMEOUT_SECONDS)
             self.counts["freezes with the write lock held"] += 1
         else:
-            wait("a standby to take over", lambda: self.daemons.holder() != holder)
+            wait("a standby to take over", lambda: self.daemons.others_on_duty(holder))
             self.pause(0.3)
             self.counts["freezes with a takeover"] += 1
         os.kill(holder, signal.SIGCONT)

@@ -31,7 +31,7 @@ def set_up(site, *, receiver, seed, sends):
     os.environ.update(credentials(os.getpid(), receiver))
     with Watchbill(site.home, clock=TestClock(START.isoformat())) as wb:
         _register_routines(wb, Witness(site), random.Random(seed), failure_rate=0)
-        wb.apply(*(load.automation(id, site) for id in load.AUTOMATIONS))
+        wb.apply(*(load.automation(id, site, receiver) for id in load.AUTOMATIONS))
         for id in () if sends else load.SENDERS:
             wb.pause(id)
         every = f"{load.RECOVERY_SECONDS}s"

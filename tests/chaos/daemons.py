@@ -20,6 +20,7 @@ _CAUSES = {
     "tool call": ("queue", {"job": "browse"}),
     "send": ("queue", {"job": "greet"}),
     "approval": ("settle_a_proposal", {}),
+    "backup": ("back_up", {}),
     "event": ("send_an_event", {}),
 }
 """The errand that leads to each activity, so that nobody waits for it to come by itself."""
@@ -65,6 +66,10 @@ class Daemons:
             return None
 
         return wait("a daemon to take duty", look, pause=0)
+
+    def others_on_duty(self, pid):
+        self.holder()
+        return set(self._log.on_duty) - {pid}
 
     def aim(self, activity, clock):
         """A daemon that is stopped inside the activity or, if none gets there, the holder."""

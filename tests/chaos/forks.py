@@ -156,7 +156,7 @@ def _rehearse():
         with Watchbill(home) as wb:
             calls = ("shell", {"command": "true"}), ("fetch_url", {"url": receiver.url})
             model.script(call(*calls), say("Done."))
-            keys = {"tools": ["shell", "fetch_url"], "fetch_hosts": ["127.0.0.1"]}
+            keys = {"tools": ["shell", "fetch_url"], "fetch_hosts": [receiver.address]}
             wb.apply(
                 agent("agent", **keys, deliver_to="hook", workspace=str(workspace)),
                 message("message", deliver_to="chat", workspace=str(workspace)),

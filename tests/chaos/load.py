@@ -34,7 +34,7 @@ AUTOMATIONS = {
     "sync-slowly": (7, {"routine": "repeatable-slow", **_IDEMPOTENT}),
     "sync-rationed": (13, {"routine": "repeatable", "budget": "few-runs", **_IDEMPOTENT}),
     "write": (127, _agent("Write a file.", tools=["write_file"], deliver_to="hook", **_RETRIES)),
-    "browse": (29, _agent("Browse.", tools=["fetch_url"], fetch_hosts=["127.0.0.1"], **_RETRIES)),
+    "browse": (29, _agent("Browse.", tools=["fetch_url"], **_RETRIES)),
     "report": (
         23,
         _agent(
@@ -54,12 +54,14 @@ AUTOMATIONS = {
 SENDERS = [id for id, (_, keys) in AUTOMATIONS.items() if "deliver_to" in keys]
 
 
-def automation(id, site, **changes):
+def automation(id, site, receiver=None, **changes):
     seconds, keys = AUTOMATIONS[id]
     schedule = {"every": f"{seconds}s", "anchor": START.isoformat(), "timezone": "UTC"}
     shared = {"id": id, "schedule": schedule, "workspace": str(site.workspace), "budget": "plenty"}
     if seconds is None:
         shared["schedule"] = {"at": "2100-01-01T00:00:00", "timezone": "UTC"}
+    if "fetch_url" in keys.get("tools", ()):
+        shared["fetch_hosts"] = [receiver]
     if "isolate" in keys:
         shared |= {"workspace": str(site.repository), "sandbox": {"write": [str(site.pipe.parent)]}}
     return shared | keys | changes

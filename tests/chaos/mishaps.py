@@ -68,10 +68,14 @@ def kill_backup(campaign):
     began = time.monotonic()
     daemons.insist("back_up")
     seconds = time.monotonic() - began
-    for _ in range(2):
+
+    def at_any_point():
         pid, _ = daemons.ask("back_up", lambda event: event["what"] == "backing up")
         campaign.pause(seconds)
-        campaign.strike(pid)
+        return pid
+
+    for aim in (lambda: daemons.aim("backup", campaign.clock), at_any_point):
+        campaign.strike(aim())
         log.saw("backup", **_look_at_backup(campaign.site.backup, accepted))
 
 
