@@ -105,8 +105,8 @@ def keys(name):
 def usage(parameter):
     if parameter.param_type_name == "option":
         return max(parameter.opts, key=len)
-    name = (parameter.metavar or parameter.name).upper().strip("[]")
-    return name if parameter.required else f"[{name}]"
+    name = (parameter.metavar or parameter.name).upper()
+    return name if parameter.required or name.startswith("[") else f"[{name}]"
 
 
 def walk(command, *path):
