@@ -22,7 +22,7 @@ def without_reasoning(text: str) -> str:
     if opened := _REASONING.match(text):
         return text[opened.end() :]
     closed = _END_OF_REASONING.search(text)
-    if closed is None or "<think>" in text[: closed.start()] or _parsed(text) is not None:
+    if closed is None or "<think>" in text[: closed.start()] or json_or_none(text) is not None:
         return text
     return text[closed.end() :]
 
@@ -35,7 +35,7 @@ def reason_for_block(text: str) -> str | None:
 
 def reason_for_block_in_json(text: str) -> str | None:
     """The same for a field at the top, or the only text. One among many deeper down is data."""
-    value = _parsed(_unfenced(text))
+    value = json_or_none(_unfenced(text))
     fields = value.values() if isinstance(value, dict) else ()
     texts = [each for each in fields if isinstance(each, str)]
     if len(everywhere := list(islice(_texts_in(value), 2))) == 1:
@@ -48,7 +48,7 @@ def reason_for_block_in_json(text: str) -> str | None:
 def is_call_as_text(text: str, tools: Container[str]) -> bool:
     """A report may quote a call as code. An answer that is nothing else quotes nothing."""
     text = _unfenced(text)
-    value = _parsed(text)
+    value = json_or_none(text)
     call = value[0] if isinstance(value, list) and value else value
     if isinstance(call, dict):
         return str(call.get("name")) in tools and bool(call.keys() & {"arguments", "parameters"})
@@ -72,7 +72,7 @@ def _texts_in(value: object) -> Iterator[str]:
                 left += part
 
 
-def _parsed(text: str) -> object:
+def json_or_none(text: str) -> object:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):

@@ -7,12 +7,12 @@ A call that is refused or held reaches the host under a name that no tool has. T
 it has no such tool, and the model is shown the reason in place of that.
 """
 
-import json
 import re
 from collections.abc import Sequence
 
 from pydantic import JsonValue
 
+from watchbill.agents.answers import json_or_none
 from watchbill.agents.hosts.catalog import HOSTS
 from watchbill.agents.hosts.wires import Answer, Call, Json, Result, Wire
 from watchbill.agents.journal import Outcome
@@ -72,7 +72,7 @@ class Batch:
         waiting = [n for n in self._unclaimed if self._calls[n].name == wire_name]
         if not waiting:
             return _NOT_ASKED_FOR
-        alike = (n for n in waiting if _parsed(self._requests[n].arguments) == arguments)
+        alike = (n for n in waiting if json_or_none(self._requests[n].arguments) == arguments)
         number = next(alike, waiting[0])
         self._unclaimed.remove(number)
         (self._performed[number],) = await self._toolbox.perform([self._requests[number]])
@@ -107,10 +107,3 @@ class Batch:
 
     def abandon(self, why: Failed) -> None:
         self._toolbox.refuse([self._requests[number] for number in self._unclaimed], why)
-
-
-def _parsed(text: str) -> object:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return None

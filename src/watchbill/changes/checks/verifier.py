@@ -7,7 +7,6 @@ is checked where it is, and in copies only with the base's check files and on th
 
 import asyncio
 import math
-import os
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -20,6 +19,7 @@ from watchbill.changes.blocking import off_loop
 from watchbill.changes.checks import commands, files, stale, uncopied
 from watchbill.changes.checks.verification import Before, Outcome, Verification
 from watchbill.changes.confinement import reach_in
+from watchbill.changes.diffs import printable
 from watchbill.changes.preparing import stages
 from watchbill.changes.preparing.furnishing import add_left_out, would_write_through
 from watchbill.changes.project import Project, cache_folder
@@ -49,7 +49,7 @@ class Verifier:
         """All but `before`, which `compare` adds."""
         undoing = await off_loop(self.undoing, base, work)
         done = await (self.in_place() if self.snapshots else self._in_copy(work, base))
-        names = tuple(map(_printable, list(undoing)[:MAX_FILES_NAMED]))
+        names = tuple(map(printable, list(undoing)[:MAX_FILES_NAMED]))
         found = Verification(**dict(done), check_files=names)
         if done.exit_code or not undoing:
             return found
@@ -108,7 +108,7 @@ class Verifier:
         sandbox, command = self.project.sandbox, self.project.relocated(self.command, ".")
         may_install = sandbox == OFF or bool(sandbox.network)
         terms = (self.snapshots, since_ns, until_ns, command, self.protect)
-        return set(map(_printable, uncopied.written_since(*terms, may_install=may_install)))
+        return set(map(printable, uncopied.written_since(*terms, may_install=may_install)))
 
     def with_new_check_files(self, base: Tree, work: Tree) -> Tree:
         return base.but({path: work.files.get(path) for path in self.undoing(base, work)})
@@ -163,7 +163,3 @@ def _remember(result: Path, exit_code: int) -> None:
         with suppress(FileNotFoundError):
             if each.stat().st_mtime < time.time() - _RESULTS_KEPT_SECONDS:
                 each.unlink()
-
-
-def _printable(path: str) -> str:
-    return os.fsencode(path).decode(errors="backslashreplace")
