@@ -47,7 +47,7 @@ class Schedule(Form):
     every: Duration | None = None
     """A fixed interval of `1s` or more. `1d` is always 24 hours; `cron` keeps the local time."""
     anchor: datetime | None = None
-    """The first slot of `every`. Left out, it runs as soon as it is applied."""
+    """The first slot of `every`. Left out, a new job runs as soon as it is applied."""
     starts: datetime | None = None
     """No slot falls before this time."""
     ends: datetime | None = None
