@@ -111,6 +111,9 @@ class Campaign:
             self.forks.freeze(holder)
         else:
             self.freeze_between_transactions(holder)
+        self.thaw_after_takeover(holder)
+
+    def thaw_after_takeover(self, holder):
         self.outwait_leases()
         if storage.writer(self.site) == holder:  # Nobody can take over, until it goes on.
             self.pause(1.5 * load.LOCK_TIMEOUT_SECONDS)

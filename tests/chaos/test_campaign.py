@@ -21,20 +21,98 @@ pytestmark = [
 MOST_ROUNDS = 20
 
 
-@pytest.fixture(scope="module")
-def short_campaign(tmp_path_factory):
-    """Its report and its evidence."""
+@pytest.fixture(scope="module", autouse=True)
+def under_way(tmp_path_factory):
+    """The short campaign, which often waits, and so runs while the first tests do."""
     folder = tmp_path_factory.mktemp("chaos")
-    done = subprocess.run(
+    with subprocess.Popen(
         [sys.executable, "-m", "tests.chaos", "--kills", "1", "--seed", "1", "--json", "--keep"],
         cwd=Path(__file__).parents[2],
         env=os.environ | {"TMPDIR": str(folder)},
-        capture_output=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
         text=True,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
+    ) as process:
+        yield process, folder
+        process.kill()  # Its fork server then ends the daemons.
+
+
+@pytest.fixture(scope="module")
+def short_campaign(under_way):
+    """Its report and its evidence."""
+    process, folder = under_way
+    out, err = process.communicate()
+    assert process.returncode == 0, out + err
     (kept,) = folder.glob("watchbill-chaos-*")
-    return json.loads(done.stdout), gather(Site(kept))
+    return json.loads(out), gather(Site(kept))
+
+
+@pytest.fixture(scope="module")
+def forks():
+    with Forks() as server:
+        yield server
+
+
+def torment(forks, folder, planted, fault, expected):
+    """Repeat a fault until each expected breach was seen, and return those that were not."""
+    site, missing = Site(folder), expected
+    with Campaign(site, forks, storage.SizeLimit(site), seed=1, prelude=planted) as campaign:
+        for _ in range(MOST_ROUNDS):
+            fault(campaign)
+            evidence = campaign.settle()
+            missing = {
+                check: words
+                for check, words in missing.items()
+                if not any(words in breach for breach in check(evidence))
+            }
+            if not missing:
+                break
+    return missing
+
+
+def just_after_the_effect(campaign, job):
+    """The daemon that is about to commit it."""
+    seen = len(campaign.log.events)
+    campaign.daemons.insist("queue", job=job)
+    effects = (each for each in campaign.log.follow(seen) if each["what"] == "effect")
+    return next(each["pid"] for each in effects if each["job"] == job)
+
+
+def test_a_broken_fence_is_caught(forks, tmp_path):
+    expected = {checks.no_superseded_attempt_commits: "attempt"}
+
+    def freeze_at_work(campaign):
+        campaign.daemons.holder(with_standby=True)
+        pid = just_after_the_effect(campaign, "sync-slowly")
+        campaign.freeze_between_transactions(pid)
+        campaign.thaw_after_takeover(pid)
+
+    assert not torment(forks, tmp_path, sabotage.ignore_the_fencing_token, freeze_at_work, expected)
+
+
+def test_a_daemon_that_breaks_other_promises_is_caught_on_each(forks, tmp_path):
+    expected = {
+        checks.every_slot_is_accounted_for: "goes on at",
+        checks.no_effect_is_repeated: "had its effect",
+        checks.every_success_had_its_effect: "never gave it",
+        checks.no_budget_is_exceeded: "of the budget",
+        checks.every_result_is_delivered: "is accepted, and never arrived",
+        checks.every_decision_holds: "was approved to run once",
+        work_checks.every_call_is_journalled_and_made_once: "its journal has that 0 times",
+        mishap_checks.the_deny_rule_holds: "forbidden job ran",
+    }
+
+    def kill_at_work(campaign):
+        for _ in range(5):
+            campaign.daemons.insist("run", job="pay-rationed")
+        campaign.strike(just_after_the_effect(campaign, "pay"))
+        campaign.daemons.insist("settle_a_proposal")
+        campaign.clock.jump(10)
+        campaign.strike(campaign.daemons.aim("tool call", campaign.clock))
+        campaign.daemons.insist("settle_a_proposal")
+        mishaps.lose_configuration(campaign)
+
+    assert not torment(forks, tmp_path, sabotage.break_other_promises, kill_at_work, expected)
 
 
 def test_a_short_campaign_meets_every_kind_of_fault_and_finds_no_breach(short_campaign):
@@ -212,57 +290,3 @@ def test_falsified_evidence_is_caught(short_campaign, check):
         falsify(evidence)
 
         assert any(words in breach for breach in check(evidence)), words
-
-
-@pytest.fixture(scope="module")
-def forks():
-    with Forks() as server:
-        yield server
-
-
-def torment(forks, folder, planted, fault, expected):
-    """Repeat a fault until each expected breach was seen, and return those that were not."""
-    site, missing = Site(folder), expected
-    with Campaign(site, forks, storage.SizeLimit(site), seed=1, prelude=planted) as campaign:
-        for _ in range(MOST_ROUNDS):
-            fault(campaign)
-            evidence = campaign.settle()
-            missing = {
-                check: words
-                for check, words in missing.items()
-                if not any(words in breach for breach in check(evidence))
-            }
-            if not missing:
-                break
-    return missing
-
-
-def test_a_broken_fence_is_caught(forks, tmp_path):
-    expected = {checks.no_superseded_attempt_commits: "attempt"}
-
-    def freeze_at_work(campaign):
-        for _ in range(3):
-            campaign.freeze()
-
-    assert not torment(forks, tmp_path, sabotage.ignore_the_fencing_token, freeze_at_work, expected)
-
-
-def test_a_daemon_that_breaks_other_promises_is_caught_on_each(forks, tmp_path):
-    expected = {
-        checks.every_slot_is_accounted_for: "goes on at",
-        checks.no_effect_is_repeated: "had its effect",
-        checks.every_success_had_its_effect: "never gave it",
-        checks.no_budget_is_exceeded: "of the budget",
-        checks.every_result_is_delivered: "is accepted, and never arrived",
-        checks.every_decision_holds: "was approved to run once",
-        work_checks.every_call_is_journalled_and_made_once: "its journal has that 0 times",
-        mishap_checks.the_deny_rule_holds: "forbidden job ran",
-    }
-
-    def kill_at_work(campaign):
-        for aim in ("routine", "tool call", "routine"):
-            campaign.kill(aim)
-        campaign.daemons.insist("settle_a_proposal")
-        mishaps.lose_configuration(campaign)
-
-    assert not torment(forks, tmp_path, sabotage.break_other_promises, kill_at_work, expected)
