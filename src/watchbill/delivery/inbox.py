@@ -166,7 +166,7 @@ def prune(tx: Tx, before: datetime, limit: int) -> int:
 
 def _message(row: Row) -> InboxMessage:
     text = zlib.decompress(row.compressed).decode() if row.text_digest else row.text
-    return InboxMessage(**fields_of(InboxMessage, row) | {"text": text})
+    return InboxMessage.model_validate(fields_of(InboxMessage, row) | {"text": text})
 
 
 def _put_away(tx: Tx, text: str) -> str:
