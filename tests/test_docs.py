@@ -184,5 +184,6 @@ def test_a_reader_can_follow_the_overnight_fix(follow, model, workspace):
 
     printed = follow(DOCS / "start/overnight-fix.md")
 
+    assert "a worktree, not your checkout" in " ".join(printed["apply"].split())
     assert "failed before, passes now" in printed["pending"]
     assert (workspace / "add.sh").read_text() == fix["content"]

@@ -97,10 +97,14 @@ def sandbox_of(definition: Definition, config: Config) -> SandboxChoice | None:
 
 
 def sandbox_words(definition: Definition, config: Config) -> str:
-    if isinstance(definition.work, CommandWork):
+    work = definition.work
+    if isinstance(work, CommandWork):
         return "none: your own command can reach all that you can"
     choice = sandbox_of(definition, config)
-    return overview.in_words(choice) if choice else ""
+    words = overview.in_words(choice) if choice else ""
+    if words and choice != OFF and work.kind == "agent" and work.isolate:
+        return f"{words}; its workspace is a worktree, not your checkout"
+    return words
 
 
 def works_in_place(definition: Definition, config: Config) -> bool:
