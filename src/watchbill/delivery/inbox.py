@@ -165,8 +165,10 @@ def prune(tx: Tx, before: datetime, limit: int) -> int:
 
 
 def _message(row: Row) -> InboxMessage:
-    text = zlib.decompress(row.compressed).decode() if row.text_digest else row.text
-    return InboxMessage.model_validate(fields_of(InboxMessage, row) | {"text": text})
+    fields = fields_of(InboxMessage, row)
+    if row.text_digest:
+        fields["text"] = zlib.decompress(row.compressed).decode()
+    return InboxMessage(**fields)
 
 
 def _put_away(tx: Tx, text: str) -> str:
