@@ -10,3 +10,7 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
 def some(items: Sequence[str], limit: int = 10, between: str = ", ") -> str:
     more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
     return between.join(items[:limit]) + more
+
+
+def dollars(cost: float) -> str:
+    return "under $0.0001" if 0 < cost < 0.0001 else f"${cost:.4f}"

@@ -3,7 +3,7 @@
 import re
 from datetime import timedelta
 
-from watchbill.base.phrases import count
+from watchbill.base.phrases import count, dollars
 from watchbill.base.records import Record
 from watchbill.changes.bases import Base
 from watchbill.changes.checks.verification import Verification
@@ -144,7 +144,7 @@ class Work(Record):
             parts.append(shortened(self.edits.diffstat))
         if self.calls:
             parts += ["Held calls, which approving makes in this order:", *self.calls]
-        parts.append("Cost: unknown" if self.cost is None else f"Cost: ${self.cost:.4f}")
+        parts.append("Cost: unknown" if self.cost is None else f"Cost: {dollars(self.cost)}")
         return "\n".join(parts)
 
     @property

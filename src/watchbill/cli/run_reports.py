@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from watchbill.base.phrases import dollars
 from watchbill.cli.output import fields, local, note, one_line, say, table
 
 if TYPE_CHECKING:
@@ -176,13 +177,8 @@ def _usage(usage: "Usage | None") -> str | None:
         return None
     if usage.tokens is None:
         return "unknown"
-    return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out, {_cost(usage.cost)}"
-
-
-def _cost(dollars: float | None) -> str:
-    if dollars is None:
-        return "cost unknown"
-    return "under $0.0001" if 0 < dollars < 0.0001 else f"${dollars:.4f}"
+    cost = "cost unknown" if usage.cost is None else dollars(usage.cost)
+    return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out, {cost}"
 
 
 def _call(call: "ToolCall") -> str:

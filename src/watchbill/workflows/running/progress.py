@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from enum import StrEnum
 
-from watchbill.base.phrases import count
+from watchbill.base.phrases import count, dollars
 from watchbill.base.records import Record
 from watchbill.workflows.results.records import WorkflowRun
 
@@ -57,7 +57,7 @@ def usage_words(run: WorkflowRun) -> str:
         return "unknown"
     calls = count(len(run.calls), "call")
     tokens = "unknown" if run.usage.tokens is None else f"{run.usage.tokens:,}"
-    cost = "unknown cost" if run.usage.cost is None else f"${run.usage.cost:.4f}"
+    cost = "unknown cost" if run.usage.cost is None else dollars(run.usage.cost)
     reused = f"; {count(run.reused, 'answer')} reused" if run.reused else ""
     return f"{calls}, {tokens} tokens, {cost}{reused}"
 
