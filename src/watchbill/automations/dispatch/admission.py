@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from watchbill.agents.turn import Ceiling
-from watchbill.automations.dispatch import claims, outcomes
+from watchbill.automations.dispatch import claims, outcomes, permissions
 from watchbill.automations.dispatch.outcomes import Ending
 from watchbill.automations.executors.executor import Addition, Snapshot
 from watchbill.automations.incidents import incidents
@@ -16,7 +16,7 @@ from watchbill.automations.write_context import WriteContext
 from watchbill.base.failures import Failed, Failure, FailureClass, Phase
 from watchbill.changes import store
 from watchbill.config.policy import Action, ResourceKind
-from watchbill.policy import audit, budgets, grants, halt
+from watchbill.policy import audit, budgets, halt
 from watchbill.policy.budgets import Answer, Charge
 from watchbill.policy.rules import Decision, Permission, Request, decide_granted
 
@@ -59,7 +59,8 @@ def _authorise(ctx: WriteContext, ready: Sequence[Claim]) -> dict[str, Failure]:
     """Audit what policy decides for each, and return the failures of those denied, by task."""
     direct = {each.task.id: each.definition.request for each in ready if each.definition.request}
     others = [claim for claim in ready if claim.task.id not in direct]
-    decisions = grants.check(ctx.tx, ctx.config, [request_to_run(claim) for claim in others])
+    asked = [(claim.task, request_to_run(claim)) for claim in others]
+    decisions = permissions.check(ctx.tx, ctx.config, asked)
     by_task = dict(zip((claim.task.id for claim in others), decisions, strict=True))
     for task_id, request in direct.items():
         halted = halt.current(ctx.tx) is not None

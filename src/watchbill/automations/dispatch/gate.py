@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from watchbill.agents.journal import CallEntry, Step
+from watchbill.automations.dispatch import permissions
 from watchbill.automations.dispatch.admission import denial
 from watchbill.automations.runs import journal, tasks
 from watchbill.automations.runs.tasks import Claim
@@ -18,7 +19,7 @@ from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.config.policy import Action, ResourceKind
 from watchbill.instance import Instance
 from watchbill.ledger import LedgerLost, LedgerUnavailable, Tx
-from watchbill.policy import audit, grants, halt
+from watchbill.policy import audit, halt
 from watchbill.policy.rules import Decision, Ground, Permission, Request
 
 MAX_AUDITED_CHARACTERS = 300
@@ -85,7 +86,9 @@ class LedgerGate:
             audit.record(tx, [with_arguments(event, call)])
             return stopped(reason, Phase.TOOL)
         if tool in definition.tools and claimed.mode.has_tools:
-            (decision,) = grants.check(tx, self._instance.config.latest(), [request])
+            (decision,) = permissions.check(
+                tx, self._instance.config.latest(), [(claimed, request)]
+            )
         else:
             decision = Decision(request, Ground.NO_GRANT)  # No rule can widen the allowlist.
         audit.record(tx, [with_arguments(decision.event(f"run {claimed.id}"), call)])

@@ -117,8 +117,6 @@ def queue_continuation(engine: Engine, typed: str, say: str, key: str | None) ->
         is_of_a_file = previous.is_trial(tx, earlier.run_id) and not is_applied
         if is_of_a_file and earlier.definition and earlier.digest:
             definition, digest = earlier.definition, earlier.digest
-            # Nothing else can queue work under an id that is not applied.
-            grants.give(tx, [definition.grant(Initiator.BACKGROUND)], audit.OWNER)
         else:
             automation = applied.find(tx, earlier.automation_id)
             changes.require_turned_on(automation, Mode.PRODUCTION)
@@ -137,6 +135,7 @@ def queue_continuation(engine: Engine, typed: str, say: str, key: str | None) ->
             origins.attach(tx, run_id, origin)
             if is_of_a_file:
                 previous.mark_trial(tx, run_id)
+                audit.record(tx, [audit.Event(audit.OWNER, "grant", f"run:{run_id}", "done")])
         # A skip raises and is not recorded, so the same request can be made again later.
         return requests.outcome(tx, run_id, definition.id)
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 
+from watchbill.automations.dispatch import permissions
 from watchbill.automations.dispatch.admission import request_to_run
 from watchbill.automations.dispatch.gate import with_arguments
 from watchbill.automations.executors.executor import Snapshot
@@ -22,7 +23,7 @@ from watchbill.base.cancel import CancelReason
 from watchbill.config.policy import Action, ResourceKind
 from watchbill.ledger import Tx
 from watchbill.ledger.schema import metadata, required
-from watchbill.policy import audit, grants
+from watchbill.policy import audit
 from watchbill.policy.rules import Permission, Request
 
 handovers = sa.Table(
@@ -46,9 +47,9 @@ def make(ctx: WriteContext, claim: Claim, snapshot: Snapshot, service: Service) 
     definition, scheduler = claim.definition, ctx.config.scheduler
     assert definition.queue is not None
     tools = definition.tools if claim.task.mode.has_tools else ()
-    permissions = [Permission(Action.CALL, ResourceKind.TOOL, tool) for tool in tools]
-    requests = [Request(definition.subject, each, claim.task.initiator) for each in permissions]
-    decisions = grants.check(ctx.tx, ctx.config, requests)
+    calls = [Permission(Action.CALL, ResourceKind.TOOL, tool) for tool in tools]
+    requests = [Request(definition.subject, each, claim.task.initiator) for each in calls]
+    decisions = permissions.check(ctx.tx, ctx.config, [(claim.task, each) for each in requests])
     handover = Handover(
         snapshot=snapshot,
         queue=definition.queue,
@@ -96,7 +97,7 @@ def cancel_revoked(ctx: WriteContext, running: Sequence[tuple[Claim, Handover]])
         frozen = map(handover.decision, handover.rulings)
         allowed = [request_to_run(claim), *(each.request for each in frozen if each.allowed)]
         asked += [(claim.task, request) for request in allowed]
-    decisions = grants.check(ctx.tx, ctx.config, [request for _, request in asked])
+    decisions = permissions.check(ctx.tx, ctx.config, asked)
     revoked = [task for (task, _), now in zip(asked, decisions, strict=True) if not now.allowed]
     tasks.request_cancel(ctx.tx, revoked, CancelReason.REVOKED)
 
