@@ -45,7 +45,7 @@ def test_unverified_work_shows_its_check_first_and_lands_only_when_the_owner_say
 
 
 def test_an_approval_sent_twice_does_not_make_the_calls_that_a_failed_one_held_back(
-    shop, callers, api
+    wb, shop, callers, api
 ):
     files = dict.fromkeys(("a", "invoices.py/impossible", "c", "d"), "x")
     run = shop.run(writes(files), isolate=None, hold=["write_file"])
@@ -59,6 +59,10 @@ def test_an_approval_sent_twice_does_not_make_the_calls_that_a_failed_one_held_b
             True,
             3,
         )
+    (proposal,) = wb.pending()
+    for repeat in (f"runs/{run.run_id}/approve", f"proposals/{proposal.id}/approve"):
+        api.post(repeat, json={"digest": proposal.digest}).raise_for_status()
+        assert made() == set()
     api.post(f"runs/{run.run_id}/approve", json={"waiting_calls": 2, "leave_out": [4]})
 
     assert made() == {"c"}
@@ -85,6 +89,8 @@ def test_asking_for_changes_queues_one_run_that_takes_the_work_over(
     assert api.get(f"runs/{later}/review").json()["cost"] > run.usage.cost
     rejected = api.post(f"runs/{later}/reject", json={"reason": "No."}).json()
     assert (rejected["state"], rejected["reason"]) == ("rejected", "No.")
+    granted = [each.detail for each in wb.audit() if each.action == "grant"]
+    assert any("background" in each for each in granted) == is_applied
 
 
 @pytest.mark.slow

@@ -26,6 +26,7 @@ def approve(
     unverified: bool = False,
     leave_out: Collection[int] = (),
     waiting_calls: int | None = None,
+    past_failure: bool = True,
 ) -> ProposalView:
     config = assembly.instance.config.load()
     with assembly.instance.ledger.write() as tx:
@@ -42,6 +43,7 @@ def approve(
         unverified=unverified,
         leave_out=leave_out,
         waiting_calls=waiting_calls,
+        past_failure=past_failure,
     )
     return _view_of(assembly, held)
 

@@ -13,6 +13,7 @@ from watchbill.base.failures import Failed
 from watchbill.changes import store
 from watchbill.changes.checks.verifier import Verifier
 from watchbill.changes.decisions import WorkState
+from watchbill.changes.held_calls import CallState
 from watchbill.changes.landing import branches, commits
 from watchbill.changes.landing.branches import Move, Moved
 from watchbill.changes.project import Project
@@ -40,13 +41,17 @@ def approve(
     unverified: bool,
     leave_out: Collection[int] = (),
     waiting_calls: int | None = None,
+    past_failure: bool = True,
 ) -> Held:
     """`waiting_calls` is how many the owner saw waiting. A call that fails holds back those after
-    it, and the same request sent twice must not release them.
+    it, and the same request sent twice must not release them. So a request that may be a repeat
+    goes `past_failure` only with that count.
     """
     with cases.opened(engine, work) as case:
         calls.require_known(case, leave_out)
         if waiting_calls not in (None, len(case.held.waiting_calls)):
+            return case.held
+        if waiting_calls is None and not past_failure and _has_failed_call(case.held):
             return case.held
         if _is_open(case, digest):
             if case.work.unverified and not unverified:
@@ -80,6 +85,10 @@ def _is_open(case: Case, digest: str | None) -> bool:
         with suppress(Refused):
             publishing.ask_remote(case)
     return case.held.state is WorkState.WAITING and _is_as_shown(case, digest)
+
+
+def _has_failed_call(held: Held) -> bool:
+    return any(call.state in (CallState.FAILED, CallState.UNKNOWN) for call in held.calls)
 
 
 def _has_open_calls(case: Case, digest: str | None) -> bool:

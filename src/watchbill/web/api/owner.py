@@ -61,7 +61,12 @@ def show_proposal(read: Read, id: str) -> ProposalView:
 def approve_proposal(parts: Parts, id: str, body: Approval) -> ProposalView:
     """Look at `state`: a proposal that no longer fits ends `conflicted`."""
     return decisions.approve(
-        parts, id, body.digest, unverified=body.unverified, leave_out=body.leave_out
+        parts,
+        id,
+        body.digest,
+        unverified=body.unverified,
+        leave_out=body.leave_out,
+        past_failure=False,
     )
 
 

@@ -25,7 +25,7 @@ class Landing(Body):
     leave_out: tuple[int, ...] = ()
     """The numbers of held calls that are not to be made."""
     waiting_calls: int | None = None
-    """How many calls you saw waiting. With it, a repeated request makes no further call."""
+    """How many calls you saw waiting. Those behind a call that failed are made only with it."""
 
 
 class Changes(Body):
@@ -45,7 +45,7 @@ def show_diff(parts: Parts, id: str) -> list[FileDiff]:
 
 @router.post("/runs/{id}/approve")
 def approve_work(parts: Parts, id: str, body: Landing | None = None) -> ProposalView:
-    terms = dict(body or Landing())
+    terms = dict(body or Landing(), past_failure=False)
     return decisions.approve(parts, decisions.run_of(parts, id), terms.pop("digest"), **terms)
 
 

@@ -34,7 +34,7 @@ def proposal(read: Read, id: str) -> Response:
 
 @router.post("/proposals/{id}/approve")
 def approve(parts: Parts, id: str, digest: Annotated[str, Form()], back: Back = "/") -> Response:
-    decided = decisions.approve(parts, id, digest)
+    decided = decisions.approve(parts, id, digest, past_failure=False)
     return _outcome(decided, ProposalState.APPROVED, back)
 
 
