@@ -5,6 +5,7 @@ import pytest
 from tests.support.automations import agent, message, provider, write_toml
 from tests.support.commands import wait_until
 from tests.support.model_server import say
+from watchbill.app import doctor
 from watchbill.automations.operations import applying
 
 JOB = "---\n# Mine.\nschedule: daily at 8:00 UTC\nbudget: shared\nmessage: Hello.\n---\n"
@@ -23,6 +24,11 @@ def refusal(response):
 def file_state(api):
     link = api.get("automations/job/file").json()
     return link and link["state"]
+
+
+def doctor_on_files(wb):
+    found = doctor.of_setup(wb._assembly)
+    return {each.subject: each.message for each in found if each.code == "file-differs"}
 
 
 @pytest.fixture
@@ -80,8 +86,9 @@ def test_a_file_and_its_automation_never_drift_apart_unseen(wb, api, file, works
     assert file_state(api) == "same"
     file.write_text(JOB.replace("Hello", "Goodbye"))
     assert file_state(api) == "changed"
+    assert "has been edited since" in doctor_on_files(wb)["job"]
     api.post("drafts/apply", json=edited(api, "Goodbye", "Goodbye")).raise_for_status()
-    assert file_state(api) == "same"
+    assert (file_state(api), doctor_on_files(wb)) == ("same", {})
 
     file.unlink()
     assert file_state(api) == "missing"
@@ -92,6 +99,7 @@ def test_a_file_and_its_automation_never_drift_apart_unseen(wb, api, file, works
     wb.apply(file)
     wb.apply(message(workspace=str(workspace)))
     assert file_state(api) == "outdated"
+    assert "would undo" in doctor_on_files(wb)["job"]
 
 
 def test_a_changed_prompt_file_counts_as_a_changed_file(wb, api, workspace, model, configure):

@@ -4,7 +4,7 @@ import os
 import shlex
 from collections.abc import Iterator, Set
 from contextlib import closing
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,15 +19,16 @@ from watchbill.app import (
 )
 from watchbill.app.assembly import Assembly, assemble
 from watchbill.app.health import Health
-from watchbill.automations.definitions import applied
+from watchbill.automations.definitions import applied, file_links
 from watchbill.automations.definitions.definition import Definition
+from watchbill.automations.definitions.file_links import FileState
 from watchbill.automations.definitions.funding import funding_for
 from watchbill.automations.definitions.resolve import has_drifted, routes_are_live
 from watchbill.automations.operations import heartbeat
 from watchbill.base.clock import Clock
 from watchbill.base.errors import BadInput, Refused, WatchbillError
 from watchbill.base.failures import Failed
-from watchbill.base.findings import Finding
+from watchbill.base.findings import MAX_OF_A_KIND, Finding
 from watchbill.base.home import SQLITE, Home
 from watchbill.base.phrases import count
 from watchbill.base.secrets import Secrets, names_in_file
@@ -44,6 +45,11 @@ from watchbill.policy.owners import Owner
 _QUICK_CHECK_FROM_BYTES = 256 * 1024 * 1024
 """A larger ledger gets its thorough check from the daemon, with each backup."""
 _APPLY_AGAIN = "Apply it again (`watchbill apply FILE`), or have it proposed again."
+_FILES_COMPARED = 200
+_FILE_DRIFTS = {
+    FileState.CHANGED: "has been edited since it was applied. The automation still runs as it was",
+    FileState.OUTDATED: "lacks a later change to the automation, which applying it would undo",
+}
 
 
 def examine_home() -> Health:
@@ -153,10 +159,26 @@ def _setup(assembly: Assembly) -> Iterator[Finding]:
         if variable := channel.secret_env or channel.apprise_env:
             users.setdefault(variable, f"the channel {name}")
     yield from _keys(users, instance.home, held.variables if held.is_alive(tx.now) else None)
+    yield from islice(_drifted_files(instance.ledger), MAX_OF_A_KIND)
     yield from _heartbeat(assembly)
     yield from pinned_workflows.findings(instance)
     yield from sandbox_checks.examine(instance, config)
     yield from fleet_checks.examine(instance)
+
+
+def _drifted_files(ledger: Ledger) -> Iterator[Finding]:
+    with ledger.read() as tx:
+        links = file_links.of_newest_files(tx, _FILES_COMPARED)
+    for name, link in sorted(links.items()):
+        if problem := _FILE_DRIFTS.get(link.state):
+            command = f"watchbill apply {shlex.quote(link.path)} --dry-run"
+            yield Finding(
+                code="file-differs",
+                subject=name,
+                message=f"{name}: its file, {link.path}, {problem}.",
+                remedy=f"Run `{command}` to see the difference.",
+                needs_owner=False,
+            )
 
 
 def _with_those_alike(ledger: Ledger, automation: applied.Automation) -> str:

@@ -6,10 +6,11 @@ What counts is the file's keys and its `prompt_file`, so a comment or another li
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
+from pathlib import Path
 
 import sqlalchemy as sa
 
-from watchbill.automations.definitions import files
+from watchbill.automations.definitions import applied, files
 from watchbill.automations.definitions.applied import Automation
 from watchbill.automations.definitions.files import Parsed
 from watchbill.automations.tables import applied_files
@@ -41,10 +42,10 @@ def digest_of(parsed: Parsed) -> str:
     return digest_bytes(ascii(said).encode())
 
 
-def record(tx: Tx, applied: Mapping[str, tuple[str, str]]) -> None:
+def record(tx: Tx, came_from: Mapping[str, tuple[str, str]]) -> None:
     """By automation, its file's path and `digest_of`."""
-    forget(tx, applied)
-    rows = [{"automation_id": id, "path": p, "digest": d} for id, (p, d) in applied.items()]
+    forget(tx, came_from)
+    rows = [{"automation_id": id, "path": p, "digest": d} for id, (p, d) in came_from.items()]
     tx.insert(applied_files, rows)
 
 
@@ -64,6 +65,20 @@ def look(tx: Tx, automations: Sequence[Automation]) -> dict[str, FileLink]:
         elif is_there:
             links[row.automation_id] = FileLink(path=row.path, state=FileState.OUTDATED)
     return links
+
+
+def of_newest_files(tx: Tx, limit: int) -> dict[str, FileLink]:
+    """`look`, for the files that were written last. Parsing thousands would take seconds."""
+    rows = sorted(tx.rows(applied_files.select()), key=lambda row: -_written_at(row.path))
+    found = applied.by_id(tx, [row.automation_id for row in rows[:limit]])
+    return look(tx, list(found.values()))
+
+
+def _written_at(path: str) -> float:
+    try:
+        return Path(path).stat().st_mtime
+    except OSError:
+        return 0
 
 
 def _compared(path: str, digest: str) -> FileState:
