@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from starlette.testclient import TestClient
 
+from tests.support.commands import PATIENCE
 from tests.web.browsing import DESKTOP
 from tests.web.serving import chromium, serving, sign_in
 from tests.web.work import Shop
@@ -76,6 +77,7 @@ def visit(wb, workspace, one_chromium):
     def visit(path="/", viewport=DESKTOP, **options):
         asyncio._set_running_loop(loop)
         page = browser.new_page(base_url=address, viewport=viewport, **options)
+        page.context.set_default_timeout(1000 * PATIENCE)
         page.on("pageerror", lambda error: complaints.append(error))
         page.on("console", hear)
         page.goto(f"/sign-in?ticket={Credentials.current(wb._assembly.instance).ticket()}")

@@ -31,6 +31,7 @@ def photograph(wb, paths, prefix, folder, wanted):
         for scheme, width in LOOKS:
             with serving(wb) as (address, link):
                 page = browser.new_page(viewport={"width": width, "height": 600})
+                page.set_default_timeout(0)
                 page.emulate_media(color_scheme=scheme)
                 page.goto(link)
                 for name, path in paths.items():
@@ -57,6 +58,7 @@ def photograph_work(folder, wanted):
             paths = {name: f"/review/{run.run_id}" for name, run in runs.items()}
             paths |= {"journal": f"/runs/{runs['review'].run_id}", "decisions": "/proposals"}
             paths["preview"] = f"/runs/{wb.run(shop.job(), preview=True).run_id}"
+            paths["runbook-review"] = f"/review/{shop.finish_a_runbook()}"
             paths["one-file"] = f"{paths['review']}/files/1"
             paths["failed"] = f"/runs/{runs['unverified'].run_id}"
             paths["a-proposal"] = f"/proposals/{scene.propose(wb, repository).id}"
@@ -73,9 +75,11 @@ def photograph_work(folder, wanted):
             model.wait_for_requests(asked + 2, timeout=120)
             paths["live"] = f"/runs/{wb.history('clean-up')[0].run_id}"
             paths |= {"waiting": f"/runs/{queued.run_id}", "live-runs": "/runs"}
-            photograph(wb, paths, "work", folder, wanted)
-            model.release()
-            pool.shutdown()
+            try:
+                photograph(wb, paths, "work", folder, wanted)
+            finally:
+                model.release()
+                pool.shutdown()
 
 
 def main(folder, *wanted):

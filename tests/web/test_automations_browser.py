@@ -6,13 +6,9 @@ from playwright.sync_api import expect
 from tests.support.automations import agent, message, provider
 from tests.support.model_server import say
 from tests.support.receiver import Receiver
-from tests.web.browsing import PHONE, assert_fits, press
+from tests.web.browsing import PHONE, assert_fits, follow, press, shows
 
 pytestmark = pytest.mark.slow
-
-
-def follow(page, name):
-    page.get_by_role("link", name=name).first.click()
 
 
 def test_from_a_recipe_through_errors_and_a_dry_run_to_an_applied_job(
@@ -123,3 +119,34 @@ def test_a_message_is_stopped_and_sent_after_all_and_today_shows_what_doctor_fou
     follow(page, "Ran in 24 hours")
     expect(page.locator("tbody tr")).to_have_count(2)
     assert_fits(page)
+
+
+def test_todays_counts_and_badges_agree_with_the_lists_and_an_incident_leads_to_its_run(
+    wb, api, clock, visit
+):
+    wb.apply(message(), message("log-watch", message=None, command="exit 3"))
+    wb.run("job")
+    clock.advance("20m")
+    failed, read = wb.run("log-watch"), wb.run("job")
+    cancelled = wb.cancel(api.post("automations/job/run").json()["run_id"])
+    clock.advance("1430m")
+    page = visit(viewport=PHONE)
+    badge = page.locator("#to-i .count")
+
+    shows(page, "1 went wrong", never=[failed.diagnostic.code, "watchbill why"])
+    expect(page.get_by_role("link", name="Ran in 24 hours").locator("b")).to_have_text("3")
+    follow(page, "The last failed run")
+    expect(page).to_have_url(f"/runs/{failed.run_id}")
+    for tile, rows in (("Ran in 24 hours", 1), ("Cost in 24 hours", 3)):
+        page.goto("/")
+        follow(page, tile)
+        expect(page.locator("tbody tr")).to_have_count(rows)
+
+    unread = int(badge.inner_text())
+    page.goto(f"/runs/{read.run_id}")
+    expect(badge).to_have_text(str(unread - 1))
+    page.goto("/inbox?unread=true")
+    expect(page.get_by_role("article")).to_have_count(unread - 1)
+
+    page.goto(f"/runs/{cancelled.run_id}")
+    shows(page, "Why it stopped", never=["wrong"])

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from tests.support.automations import agent, message
 from tests.support.commands import PATIENCE
 from tests.support.model_server import call, hold, say
-from tests.web.browsing import DESKTOP, PHONE, assert_fits, press
+from tests.web.browsing import DESKTOP, PHONE, assert_fits, follow, press, shows
 from tests.web.work import BROKEN, FIXED
 
 pytestmark = pytest.mark.slow
@@ -60,7 +60,25 @@ def test_reading_600_files_asking_for_changes_and_rejecting(wb, shop, visit):
     press(page, "Reject it")
     expect(page.locator("#standing")).to_contain_text("Rejected. “Too many.”")
     page.goto(f"/review/{run.run_id}/files/599")
-    assert_fits(page)
+    shows(page, "web/part_99.py", "value = 99")
+
+
+def test_work_in_place_is_taken_back_and_a_runbooks_work_is_merged(shop, visit):
+    key, run = shop.finish_a_runbook(), shop.run(isolate=None)
+    page = visit(f"/review/{run.run_id}", viewport=PHONE)
+
+    shows(page, "It worked in your folder", "+ 50) // 100")
+    press(page, "Reject")
+    press(page, "Reject it")
+    expect(page.locator("#standing")).not_to_contain_text("already made")
+    assert (shop.folder / "invoices.py").read_text() == BROKEN
+
+    page.goto(f"/runbooks/{key}")
+    follow(page, "Review the work")
+    shows(page, "The runbook job", "sh tests/check.sh", "app.txt", never=["Ask for changes"])
+    press(page, "Approve")
+    shows(page, "Merged into")
+    assert (shop.folder.with_name("app") / "app.txt").read_text() == "good\n"
 
 
 def test_a_running_job_shows_its_exact_commands_as_they_come_and_its_limits(wb, shop, model, visit):
@@ -79,7 +97,7 @@ def test_a_running_job_shows_its_exact_commands_as_they_come_and_its_limits(wb, 
         model.release()
         expect(page.locator("#journal summary code")).to_have_text(command)
         expect(gauges).to_contain_text("Tool calls 1 of 5 Cost $0.030 of $0.50")
-        assert_fits(page)
+        shows(page, command)
         may_end.set()
         running.result()
 
@@ -95,6 +113,8 @@ def test_16_live_runs_halting_from_a_queued_one_and_a_preview(wb, shop, model, a
     page = visit("/runs")
     expect(page.get_by_text("Queued")).to_have_count(16)
     assert_fits(page)
+    page.goto(f"/runs/{ids[0]}")
+    shows(page, "It waits. No scheduler is running.")
 
     for size, run_id in ((DESKTOP, ids[0]), (PHONE, None)):
         page.set_viewport_size(size)

@@ -1,8 +1,12 @@
 """Runs that leave work to review, in a small repository."""
 
+from pathlib import Path
+
+from tests.runbooks.project import Project
 from tests.support.automations import agent, provider
 from tests.support.model_server import call, say
 from tests.support.repositories import commit
+from watchbill.runbooks.driving import owner as driving
 
 BROKEN = '''\
 """Totals of invoices, in cents."""
@@ -42,7 +46,7 @@ def writes(files, **how):
 class Shop:
     def __init__(self, wb, model, folder):
         self.wb, self.model, self.folder = wb, model, folder
-        self.settings = provider(model) + PRICES
+        self.settings = 'default_model = "lab:m"\n' + provider(model) + PRICES
         commit(folder, {"invoices.py": BROKEN, "check.sh": "grep -q '+ 50' invoices.py\n"})
 
     def job(self, **keys):
@@ -74,6 +78,18 @@ class Shop:
         files = {"about.txt": "<b>Hi</b>\u202e\n", "check.sh": "true\n"}
         account = "Made the <b>check</b> pass again."
         return self.run(writes(files), account=account, id="tidy", verify="sh check.sh")
+
+    def finish_a_runbook(self):
+        """In a worktree, with the agent's steps taken here. Returns the runbook's key."""
+        project = Project(self.wb._assembly.instance, self.folder.with_name("app"))
+        commit(project.path, {"app.txt": "bad\n", "tests/check.sh": "grep -q good app.txt\n"})
+        project.approve(project.prepare())
+        driving.order(self.wb._engine, project.handle, {}, in_worktree=True)
+        Path(project.handle.get().runbook.site, "app.txt").write_text("good\n")
+        project.checkpoint()
+        project.finish()
+        driving.Driver(self.wb._engine, project.handle).run()
+        return project.handle.key
 
     def touch_600_files(self):
         command = (
