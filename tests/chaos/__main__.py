@@ -60,7 +60,7 @@ def _conduct(site, disk, options):
     began = time.monotonic()
     with (
         Forks() as forks,
-        Campaign(site, forks, disk, options.seed, sends=options.sends) as campaign,
+        Campaign(site, forks, disk, options.seed) as campaign,
     ):
 
         def progress():
@@ -86,12 +86,6 @@ def _parse():
     )
     parser.add_argument("--kills", type=int, default=1000, help="at least this many (1000)")
     parser.add_argument("--seed", type=int, default=1, help="for the faults and their timing (1)")
-    parser.add_argument(
-        "--no-sends",
-        dest="sends",
-        action="store_false",
-        help="leave out deliveries and approvals, since a failing channel holds recovery back",
-    )
     parser.add_argument("--keep", action="store_true", help="keep the files, even after a pass")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.add_argument(

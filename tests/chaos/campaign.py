@@ -16,8 +16,7 @@ from tests.chaos.daemons import TRANSACTION, Daemons, wait
 from tests.chaos.witness import OutsideLog
 from tests.chaos.world import Destination, Model
 
-_WITHOUT_SENDS = (TRANSACTION, "model call", "tool call", "routine", "event")
-ACTIVITIES = (*_WITHOUT_SENDS, "send", "approval")
+ACTIVITIES = (TRANSACTION, "model call", "tool call", "routine", "event", "send", "approval")
 
 _EVENTS_PER_LIFE = 5
 _LONGEST_WAIT_SECONDS = 0.3
@@ -26,11 +25,11 @@ _DRAINS = 12
 
 
 class Campaign:
-    def __init__(self, site, forks, disk, seed, *, sends=True, prelude=None):
+    def __init__(self, site, forks, disk, seed, *, prelude=None):
         """`prelude` is called in each daemon before it opens its home."""
         self.counts = Counter()
         self.site, self.forks, self.dice = site, forks, random.Random(seed)
-        self._disk, self._seed, self._sends, self._prelude = disk, seed, sends, prelude
+        self._disk, self._seed, self._prelude = disk, seed, prelude
         self._cut_short = False
         self._calm = threading.Event()
         self._exits = ExitStack()
@@ -60,8 +59,7 @@ class Campaign:
 
     def run(self, kills, progress=lambda: None):
         """Deal one fault of each kind, and then from a shuffled deck until there are `kills`."""
-        aims = ACTIVITIES if self._sends else _WITHOUT_SENDS
-        common = [partial(self.kill, aim) for aim in aims]
+        common = [partial(self.kill, aim) for aim in ACTIVITIES]
         common += [self.kill_during_takeover, self.kill_both, self.freeze]
         rare = [self.jump_forward, self.jump_back, self.lock, self.fill_disk]
         rare += [partial(fault, self) for fault in (*coding.FAULTS, *mishaps.FAULTS)]
@@ -198,7 +196,7 @@ class Campaign:
 
     def _start(self, function, **arguments):
         seed = self.dice.getrandbits(64)
-        arguments |= {"receiver": self.receiver.address, "seed": seed, "sends": self._sends}
+        arguments |= {"receiver": self.receiver.address, "seed": seed}
         return self.forks.start(function, self.site, self._prelude, **arguments)
 
     # Ending

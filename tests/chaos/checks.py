@@ -4,7 +4,7 @@ from collections import Counter
 
 from tests.chaos.clock import START
 from tests.chaos.evidence import SECOND, by, distinct, grouped, moment
-from tests.chaos.load import AUTOMATIONS, BUDGETS, RECOVERY, RECOVERY_SECONDS, SENDERS
+from tests.chaos.load import AUTOMATIONS, BUDGETS, RECOVERY, RECOVERY_SECONDS
 
 RECOVERY_STEPS = 7
 
@@ -13,9 +13,6 @@ def every_slot_is_accounted_for(evidence):
     ledger = evidence.ledger
     by_automation = grouped(ledger["occurrences"], "automation_id")
     intervals = {id: seconds for id, (seconds, _) in AUTOMATIONS.items() if seconds}
-    for row in ledger["automations"]:
-        if row["id"] in SENDERS and row["state"] == "paused":
-            del intervals[row["id"]]
     for id, seconds in (intervals | {RECOVERY: RECOVERY_SECONDS}).items():
         scheduled = [row for row in by_automation[id] if row["trigger"] == "schedule"]
         yield from _slots_are_covered(id, scheduled, seconds * SECOND, evidence.drained_at)

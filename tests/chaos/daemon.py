@@ -27,26 +27,24 @@ LEDGER_LOST, LEDGER_UNAVAILABLE, CONFIGURATION_LOST = 74, 75, 78
 COULD_NOT_START = (LEDGER_UNAVAILABLE, CONFIGURATION_LOST)
 
 
-def set_up(site, *, receiver, seed, sends):
+def set_up(site, *, receiver, seed):
     os.environ.update(credentials(os.getpid(), receiver))
     with Watchbill(site.home, clock=TestClock(START.isoformat())) as wb:
         _register_routines(wb, Witness(site), random.Random(seed), failure_rate=0)
         wb.apply(*(load.automation(id, site, receiver) for id in load.AUTOMATIONS))
-        for id in () if sends else load.SENDERS:
-            wb.pause(id)
         every = f"{load.RECOVERY_SECONDS}s"
         receipt = recovery.enable(wb._engine, workspace=site.workspace, every=every)
         assert receipt.status == "succeeded", receipt
     shutil.copy(site.ledger, site.first_ledger)
 
 
-def serve(site, *, receiver, seed, sends):
+def serve(site, *, receiver, seed):
     with _opened(site, receiver, seed, failure_rate=0.1) as (wb, witness):
-        Owner(wb, site, witness, random.Random(f"owner {seed}")).start(proposing=sends)
+        Owner(wb, site, witness, random.Random(f"owner {seed}")).start()
         wb.serve()
 
 
-def drain(site, *, receiver, seed, sends):
+def drain(site, *, receiver, seed):
     with _opened(site, receiver, seed, failure_rate=0) as (wb, _):
         wb.drain()
 

@@ -51,8 +51,6 @@ AUTOMATIONS = {
 }
 """By id: the seconds between slots, if it has a schedule, and the rest of the definition."""
 
-SENDERS = [id for id, (_, keys) in AUTOMATIONS.items() if "deliver_to" in keys]
-
 
 def automation(id, site, receiver=None, **changes):
     seconds, keys = AUTOMATIONS[id]

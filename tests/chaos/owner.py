@@ -39,8 +39,8 @@ class Owner:
         self._line = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self._line.bind(address(os.getpid()))
 
-    def start(self, *, proposing):
-        threading.Thread(target=self._act_unasked, args=[proposing], daemon=True).start()
+    def start(self):
+        threading.Thread(target=self._act_unasked, daemon=True).start()
         threading.Thread(target=self._take_errands, daemon=True).start()
 
     def settle_a_proposal(self):
@@ -128,10 +128,10 @@ class Owner:
         with self._wb._ledger.read() as tx:
             return history.brief(tx, run_id)
 
-    def _act_unasked(self, proposing):
+    def _act_unasked(self):
         """Only a few times, so that a daemon on a slow machine is given no more to do."""
         habits = [self.settle_a_proposal, self.send_an_event, self.edit]
-        for habit in self._dice.choices(habits, [5 * proposing, 14, 1], k=2):
+        for habit in self._dice.choices(habits, [5, 14, 1], k=2):
             time.sleep(self._dice.uniform(0.05, 1))
             with suppress(LedgerUnavailable):
                 habit()
