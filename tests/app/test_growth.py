@@ -3,12 +3,13 @@
 import random
 
 import pytest
+import sqlalchemy as sa
 
 from tests.support.automations import message
 from tests.support.commands import wait_until
 from tests.support.receiver import Receiver
 from watchbill.app.pruning import DailyPruning
-from watchbill.delivery import inbox
+from watchbill.delivery import inbox, outbox
 
 
 def prunings(wb):
@@ -27,23 +28,25 @@ def test_doctor_gives_the_size_and_after_a_day_the_growth(wb, clock):
 
 
 def test_a_long_result_that_is_repeated_is_stored_once(wb, clock, configure):
-    def size():
-        return wb.doctor().ledger.size_bytes
+    def stored():
+        columns = (inbox.inbox.c.text, inbox.long_texts.c.compressed, outbox.deliveries.c.text)
+        with wb._ledger.read() as tx:
+            return sum(
+                len(value or "") for each in columns for (value,) in tx.rows(sa.select(each))
+            )
 
     text = f"结果 {random.Random(1).randbytes(30_000).hex()}"
     with Receiver() as receiver:
         configure(f'[channels.ops]\nwebhook = "{receiver.url}"')
         wb.apply(message(message=text, deliver_to="ops"))
-        wb.run("job")
-        before = size()
-        for _ in range(6):
+        for _ in range(3):
             wb.run("job")
 
-    assert size() - before < 3 * len(text)
-    assert [each.text for each in wb.inbox()] == [text] * 7
+    assert 0 < stored() < len(text)
+    assert [each.text for each in wb.inbox()] == [text] * 3
     kept = wb.run(message("unread", message=text[::-1]))
     clock.advance("2d")
-    assert wb.prune("1d").messages == 7
+    assert wb.prune("1d").messages == 3
     (left,) = wb.inbox()
     assert (left.about, wb.read_message(left.id).text) == (kept.run_id, text[::-1])
     with wb._ledger.read() as tx:
