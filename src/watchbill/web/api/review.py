@@ -45,8 +45,8 @@ def show_diff(parts: Parts, id: str) -> list[FileDiff]:
 
 @router.post("/runs/{id}/approve")
 def approve_work(parts: Parts, id: str, body: Landing | None = None) -> ProposalView:
-    terms = dict(body or Landing(), past_failure=False)
-    return decisions.approve(parts, decisions.run_of(parts, id), terms.pop("digest"), **terms)
+    terms, run_id = dict(body or Landing()), decisions.run_of(parts, id)
+    return decisions.approve(parts, run_id, terms.pop("digest"), past_failure=False, **terms)
 
 
 @router.post("/runs/{id}/reject")
