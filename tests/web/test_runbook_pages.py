@@ -43,6 +43,8 @@ def test_from_the_contract_to_a_stale_check_and_a_changed_check_file(project, vi
     aside(refusal, "protected-changed", project.checkpoint, None)
     page.goto("/")
     shows(page, "-cat app.txt; grep -q good app.txt", f"+echo '<b>{LONG_LINE}</b>'")
+    page.goto("/inbox")
+    shows(page, "Open its page", never=["RUNBOOK RESUME"])
 
 
 def test_an_approved_revision_is_what_the_blue_button_applies(project, visit):
