@@ -1,6 +1,8 @@
 # Everything is installed into .venv, at the versions in constraints.txt.
 
 PYTHON ?= python3
+# One more than the cores, since tests also wait.
+WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
@@ -19,7 +21,7 @@ else
 endif
 
 test: .venv/for-test
-	$(BIN)/pytest --numprocesses auto --dist worksteal
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
 
 chaos: .venv/for-test
 	$(BIN)/python -m tests.chaos --kills $(or $(KILLS),1000) --seed $(or $(SEED),1)

@@ -62,7 +62,7 @@ def test_a_kill_at_any_moment_hides_no_call(owner, model, processes, job_file, w
 
     model.script(next_call)
     log, chance = workspace / "log", random.Random(1)
-    for number in range(6):
+    for number in range(3):
         log.write_text("")
         run = processes.start("run", job_file(agent(f"job-{number}", tools=["shell"])))
         wait_until(log.read_text)

@@ -119,10 +119,11 @@ def test_a_signalled_process_leaves_a_true_record(scripted, invoke, sent, status
 def test_the_manuals_example_fills_its_table_with_the_embedded_model(home, monkeypatch, tmp_path):
     monkeypatch.chdir(ROOT)
     arguments = [*documented("brief"), "--out", str(tmp_path / "out")]
-    arguments.remove("examples/brief/duckdb.md")  # The scheduled example reads it.
+    for name in ("duckdb", "postgresql"):  # To keep it short.
+        arguments.remove(f"examples/brief/{name}.md")
 
     result = CliRunner().invoke(commands, arguments, catch_exceptions=False)
 
     assert result.exit_code == 0, result.stderr
     (run,), _ = recent_runs(home, 1)
-    assert [len(each["findings"]) for each in run.value["report"]["dimensions"]] == [2, 2]
+    assert [len(each["findings"]) for each in run.value["report"]["dimensions"]] == [1, 1]

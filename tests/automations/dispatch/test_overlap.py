@@ -80,7 +80,7 @@ def test_a_manual_run_obeys_the_overlap_rule(wb, daemon, held):
     wb.apply(routine())
     daemon.until(lambda: held.calls)
 
-    with pytest.raises(Refused, match="still running"):
+    with pytest.raises(Refused, match="still going"):
         wb.run("job")
 
     assert len(held.calls) == 1
