@@ -155,7 +155,9 @@ def _past(tx: Tx, automation: Automation) -> Iterator[Reason]:
         which = f"{run.run_id[:8]} ({kind})" if kind else run.run_id[:8]
         message = f"Its last run, {which}, {_ENDINGS.get(run.status, run.status)}."
         message = f"{message} {outcome_words(run)}".strip()
-        if run.delivery and run.delivery != "accepted":
+        if run.delivery_reason == "suppress-exact":
+            message += " It had nothing to report, so nothing was sent."
+        elif run.delivery and run.delivery != "accepted":
             reason = f" ({run.delivery_reason})" if run.delivery_reason else ""
             message += f" Its delivery is {run.delivery}{reason}."
         code, remedy = run.diagnostic.code, remedy_words(run)
