@@ -102,6 +102,7 @@ def test_a_second_daemon_takes_over_and_the_first_can_no_longer_commit(owner, mo
     assert (owner.result(owner.history("job")[0].run_id).output, len(model.requests)) == ("", 1)
 
 
+@pytest.mark.slow
 def test_sigterm_lets_running_work_finish(owner, model, processes):
     model.script(hold(say("Just in time.")))
     owner.apply(*(agent(name, tools=["write_file"]) for name in ("first", "second")))
@@ -117,6 +118,7 @@ def test_sigterm_lets_running_work_finish(owner, model, processes):
     assert not owner.health().scheduler.daemon_alive
 
 
+@pytest.mark.slow
 def test_a_second_ctrl_c_cancels_a_manual_run_and_reports_it(model, processes, job_file):
     model.script(hold())
     run = processes.start("run --json", job_file(agent()))

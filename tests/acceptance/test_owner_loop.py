@@ -2,6 +2,7 @@ import asyncio
 import base64
 import os
 
+import pytest
 from mcp import Client, StdioServerParameters
 from standardwebhooks import Webhook
 
@@ -23,6 +24,7 @@ def propose(workspace, **arguments):
     return asyncio.run(session()).structured_content
 
 
+@pytest.mark.slow
 def test_from_an_agents_proposal_to_a_signed_delivery(
     cli, model, settings, home, workspace, processes
 ):

@@ -123,6 +123,7 @@ def test_a_narrow_terminal_cuts_no_id_or_status(cli, workspace, monkeypatch):
     assert {run["run_id"][:8], name, "succeeded", "Hello."} <= set(cli("history").out.split())
 
 
+@pytest.mark.slow
 def test_reading_loads_no_engine_and_applying_no_model_library(cli, workspace):
     job = write_toml(workspace / "job.toml", message("hello"))
     reading = [["list"], ["pending"], ["scorecard"], ["result", cli.json("run", job)["run_id"]]]

@@ -128,6 +128,7 @@ def test_what_cannot_be_continued_is_refused(wb, fix):
         wb.run(continues=empty.run_id)
 
 
+@pytest.mark.slow
 def test_a_held_call_is_made_once_if_its_run_is_approved_while_it_is_continued(wb, repo, model):
     written = job(tools=["shell"], hold=["shell"])
     send, other = (("shell", {"command": f"echo {word} >> sent"}) for word in ("once", "other"))
@@ -146,6 +147,7 @@ def test_a_held_call_is_made_once_if_its_run_is_approved_while_it_is_continued(w
     assert first.run_id[:8] in wb.result(running.result().run_id).decision.words
 
 
+@pytest.mark.slow
 def test_a_check_that_was_changed_in_place_waits_and_is_no_base_to_go_on_from(wb, repo, model):
     written = job(tools=["write_file"], isolate=None, verify="sh check.sh")
     wb.apply(written)

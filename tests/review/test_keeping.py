@@ -126,6 +126,7 @@ def test_work_in_place_has_a_diff_and_an_undo(wb, repo, fix, cli):
 
 
 @pytest.mark.parametrize("sandbox", [{}, "off"])
+@pytest.mark.slow
 def test_what_the_owner_edits_while_it_runs_is_never_lost_to_an_undo(wb, repo, fix, cli, sandbox):
     working = "mv check.sh moved.sh; echo >> add.sh; until [ -e mine ]; do sleep 0.02; done"
 

@@ -93,6 +93,7 @@ def losses(then, now, where):
         yield f"{where}: was {then!r:.200}, is {now!r:.200}"
 
 
+@pytest.mark.slow
 def test_everything_that_the_release_showed_is_still_shown(printed, cli):
     lost = [loss for line, then in printed.items() for loss in losses(then, cli.json(line), line)]
 
@@ -165,6 +166,7 @@ def test_its_proposal_can_be_approved_and_its_runbook_finished(printed, cli):
     assert cli.json("runbook status open-shop")["state"] == "completed"
 
 
+@pytest.mark.slow
 def test_its_candidate_and_its_package_run(printed, cli):
     (candidate,) = {
         line.split()[-1]
@@ -185,6 +187,7 @@ def test_its_candidate_and_its_package_run(printed, cli):
     assert "Payments are down." in package.stdout
 
 
+@pytest.mark.slow
 def test_the_readers_that_it_froze_still_read(printed, cli, tmp_path):
     from docx import Document
 

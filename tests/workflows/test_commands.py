@@ -67,6 +67,7 @@ def test_a_brief_that_falls_short_exits_with_1_and_one_json_value(scripted, invo
         ["--model", "nobody:x"],
     ],
 )
+@pytest.mark.slow
 def test_bad_arguments_cost_no_call_and_leave_no_run(scripted, invoke, more):
     Path("brief.md").write_text("The owner's own notes.")
 

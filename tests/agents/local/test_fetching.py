@@ -28,6 +28,7 @@ def give_up_halfway(models, hub):
     asyncio.run(give_up())
 
 
+@pytest.mark.slow
 def test_callers_share_one_download_with_progress_on_standard_error(
     models, hub, model_cache, capfd
 ):

@@ -179,6 +179,7 @@ def test_in_a_monorepo_links_lead_to_the_work_and_packages_stay_as_they_are(
     assert contents(workspace) == before
 
 
+@pytest.mark.slow
 def test_the_agent_gets_a_failing_checks_output_and_tries_again(wb, lab, workspace):
     base = commit(workspace, SHELL)
     lab.script(writes({"add.sh": "echo 5\n"}), say("First."), writes(SHELL_FIX), say("Second."))

@@ -52,6 +52,7 @@ def test_a_scheduled_job_leaves_a_branch_and_a_diffstat(wb, lab, repository):
     assert run.branch.name in wb.inbox()[0].text
 
 
+@pytest.mark.slow
 def test_a_failing_verify_fails_the_run_whatever_the_agent_says(wb, lab, repository):
     lab.script(call(FIX), say("All tests pass."))
 

@@ -94,6 +94,7 @@ TOOL = "#!/bin/sh\nset -e\n. ./more.sh\nsrot data.csv\n"
         ("tool.sh", "if grep -q bad data.csv; then\nexit 1\nfi\n", "bad", "worse", True),
     ],
 )
+@pytest.mark.slow
 def test_a_program_whose_exit_code_counts_may_be_fixed_but_not_disarmed(
     tmp_path, name, text, old, new, counts
 ):

@@ -13,6 +13,7 @@ def writes(files):
     return call(*(("write_file", {"path": p, "content": text}) for p, text in files.items()))
 
 
+@pytest.mark.slow
 def test_fix_tests_leaves_a_verified_branch_and_calls_no_model_while_they_pass(
     cli, wb, model, workspace, after
 ):

@@ -39,6 +39,7 @@ NOW = datetime(2027, 3, 1, tzinfo=UTC)
         ("--stop --detach", "no other option"),
     ],
 )
+@pytest.mark.slow
 def test_bad_orders_are_named_and_begin_nothing(driven, options, words):
     assert words in driven.cli(f"runbook drive job {options}", code=2).err
     assert driven.state == "defining"

@@ -109,6 +109,7 @@ def test_every_kind_of_change_is_seen(project, files):
 
 
 @pytest.mark.parametrize("empty_folder", ["other", ".git", "../.git"])
+@pytest.mark.slow
 def test_a_workspace_need_not_be_a_repository(project, empty_folder):
     shutil.rmtree(project.path / ".git")
     (project.path / empty_folder).mkdir()

@@ -72,6 +72,7 @@ def test_a_milestones_own_checks_cannot_be_swapped_for_easier_ones(project):
 
 
 @pytest.mark.parametrize("protect", [["tests/**"], []])
+@pytest.mark.slow
 def test_a_check_edited_to_pass_is_put_to_the_owner_with_the_diff(project, protect):
     project.begin(verifications=[{**CHECK, "protect": protect}])
     project.write("app.txt", "bad\n")
@@ -87,6 +88,7 @@ def test_a_check_edited_to_pass_is_put_to_the_owner_with_the_diff(project, prote
     refusal("protected-changed", project.checkpoint)
 
 
+@pytest.mark.slow
 def test_an_accepted_change_is_protected_in_its_turn(project):
     project.begin()
     project.checkpoint()
@@ -213,6 +215,7 @@ def test_a_check_gets_a_minimal_environment_and_its_output_is_bounded_and_scrubb
     assert "hunter2" not in project.report("checkpoint")
 
 
+@pytest.mark.slow
 def test_evidence_is_carried_invalidated_and_revalidated_but_never_rewritten(project):
     project.begin()
     project.checkpoint()

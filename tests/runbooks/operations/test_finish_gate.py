@@ -60,6 +60,7 @@ def test_finishing_gives_every_reason_at_once(project):
     ]
 
 
+@pytest.mark.slow
 def test_a_check_runs_again_only_if_its_subject_has_changed(project):
     project.begin()
     project.checkpoint()
@@ -75,6 +76,7 @@ def test_a_check_runs_again_only_if_its_subject_has_changed(project):
 
 
 @pytest.mark.parametrize("change", ["input", "environment"])
+@pytest.mark.slow
 def test_a_check_also_runs_again_for_its_inputs_and_environment(project, monkeypatch, change):
     project.write(".gitignore", "data/\n")
     project.write("data/rows.csv", "1")
@@ -98,6 +100,7 @@ def test_a_statement_from_before_a_change_must_be_made_again(project):
     assert project.finish().finished
 
 
+@pytest.mark.slow
 def test_a_check_may_leave_a_file_but_not_keep_changing_one(project):
     project.begin(verifications=[{**CHECK, "command": "cat app.txt >> log; touch cache"}])
     project.checkpoint()
@@ -175,6 +178,7 @@ def test_a_callers_cancel_signal_stops_the_checks(project, slow_check):
         assert (verdict.result().finished, verdict.result().state) == (False, "executing")
 
 
+@pytest.mark.slow
 def test_a_check_that_failed_at_the_gate_runs_again_once_the_files_are_fixed(project):
     project.begin()
     project.checkpoint()

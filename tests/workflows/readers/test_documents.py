@@ -11,6 +11,7 @@ from watchbill.workflows.kernel.contracts import InvalidInput
 from watchbill.workflows.programs.registry import find_workflow
 
 
+@pytest.mark.slow
 def test_a_citation_gives_the_page_slide_or_sheet_and_what_was_not_read_is_listed(scripted):
     from openpyxl import Workbook
     from pptx import Presentation
