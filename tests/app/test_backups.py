@@ -2,6 +2,7 @@ import shutil
 import sqlite3
 import stat
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -192,15 +193,16 @@ def test_the_daemon_keeps_a_few_backups_and_none_of_a_damaged_ledger(instance, c
     def days():
         return [file.name[16:18] for file in home.automatic_backups()]
 
+    tend = automatic_backups.AutomaticBackups(instance).tend
     for _ in range(8):
-        automatic_backups.tend(instance)
+        tend()
         clock.advance("12h")
     assert days() == ["02", "03", "04"]
 
     instance.close()
     damage_table(home.ledger_file, "audit")
     for _ in range(2):
-        automatic_backups.tend(instance)
+        tend()
     with instance.ledger.read() as tx:
         (notice,) = inbox.messages(tx, 10)
     instance.close()
@@ -214,6 +216,27 @@ def test_the_daemon_keeps_a_few_backups_and_none_of_a_damaged_ledger(instance, c
     cli("restore", newest)
     cli("unhalt")
     cli("doctor")
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize(("keep", "at_first"), [(0, []), (3, ["backup-failed"])])
+def test_the_daemon_checks_the_ledger_also_when_it_makes_no_backup(
+    instance, home, clock, configure, monkeypatch, keep, at_first
+):
+    def found():
+        tend()
+        instance.close()
+        return [each.code for each in automatic_backups.findings(home)]
+
+    configure(f"[backups]\nkeep = {keep}")
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+    tend = automatic_backups.AutomaticBackups(instance).tend
+    assert found() == at_first
+
+    damage_table(home.ledger_file, "audit")
+    clock.advance("1d")
+
+    assert (found(), home.automatic_backups()) == (["ledger-damaged"], [])
 
 
 def test_pruning_drops_old_text_and_keeps_outcomes_and_unread_messages(wb, clock, workspace):

@@ -1,4 +1,7 @@
-"""The daemon's own backups. Each is also a check of the ledger, and only a good one evicts any."""
+"""The daemon's own backups. Only a good one evicts any.
+
+Each is also a check of the ledger. When none is made, the ledger is checked where it lies.
+"""
 
 import logging
 import shutil
@@ -8,7 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from watchbill.app import backup_files, backups
-from watchbill.base.errors import Refused, WatchbillError
+from watchbill.base.errors import BadInput, Refused, WatchbillError
 from watchbill.base.files import PRIVATE, write_file
 from watchbill.base.findings import Finding
 from watchbill.base.home import Home
@@ -17,6 +20,7 @@ from watchbill.delivery import outbox, routes
 from watchbill.delivery.messages import Message, MessageKind
 from watchbill.instance import Instance
 from watchbill.ledger import LedgerUnavailable
+from watchbill.ledger.copies import damage
 from watchbill.policy.rules import Subject
 
 logger = logging.getLogger(__name__)
@@ -25,29 +29,52 @@ _NAME = f"automatic-{backups.TIME_IN_NAMES}.db"
 _PROBLEM = "problem.json"
 
 
-def tend(instance: Instance) -> None:
-    settings, now = instance.config.latest().backups, instance.clock.now()
-    earlier = dict(_times(instance.home))
-    if not settings.keep or any(abs(now - at) < settings.every for at in earlier.values()):
-        return
-    folder = instance.home.folder(instance.home.backups.name)
-    backup_files.remove_drafts(folder)  # They take room.
-    try:
-        _require_room(instance, [*earlier])
-        backups.write(instance, folder / f"{now:{_NAME}}", secrets=False)
-    except LedgerUnavailable:
-        raise
-    except WatchbillError as error:
-        logger.error("No backup was made. %s", error)
-        code = error.code if error.code == backups.DAMAGED else "backup-failed"
-        problem = Finding(code=code, message=error.message, remedy=error.remedy)
-        with suppress(OSError):
-            write_file(folder / _PROBLEM, problem.model_dump_json(), mode=PRIVATE)
-        _tell(instance, problem)
-        return
-    forget_problem(instance.home)
-    for old in [*reversed(earlier)][settings.keep - 1 :]:
-        old.unlink(missing_ok=True)
+class AutomaticBackups:
+    def __init__(self, instance: Instance) -> None:
+        self._instance = instance
+        self._sound_at: datetime | None = None
+        """When a check with no backup last found no damage."""
+
+    def tend(self) -> None:
+        instance = self._instance
+        settings, now = instance.config.latest().backups, instance.clock.now()
+        earlier = dict(_times(instance.home))
+        if any(abs(now - at) < settings.every for at in earlier.values()):
+            return
+        try:
+            if settings.keep:
+                self._back_up([*earlier], settings.keep)
+            else:
+                self._check()
+        except LedgerUnavailable:
+            raise
+        except WatchbillError as error:
+            _report(instance, error)
+        else:
+            forget_problem(instance.home)
+
+    def _back_up(self, earlier: list[Path], keep: int) -> None:
+        instance = self._instance
+        folder = instance.home.folder(instance.home.backups.name)
+        backup_files.remove_drafts(folder)  # They take room.
+        try:
+            _require_room(instance, earlier)
+            backups.write(instance, folder / f"{instance.clock.now():{_NAME}}", secrets=False)
+        except (BadInput, Refused):  # The backup failed before it could show any damage.
+            self._check()
+            raise
+        for old in earlier[::-1][keep - 1 :]:
+            old.unlink(missing_ok=True)
+
+    def _check(self) -> None:
+        instance = self._instance
+        now, every = instance.clock.now(), instance.config.latest().backups.every
+        if instance.ledger.file and not (self._sound_at and abs(now - self._sound_at) < every):
+            with instance.ledger.read():  # One that is away, or gone, is not damaged.
+                fault = damage(instance.ledger.file, thorough=True)
+            if fault:
+                raise backups.damaged(instance.home, fault)
+            self._sound_at = now
 
 
 def findings(home: Home) -> Iterator[Finding]:
@@ -57,6 +84,16 @@ def findings(home: Home) -> Iterator[Finding]:
 
 def forget_problem(home: Home) -> None:
     (home.backups / _PROBLEM).unlink(missing_ok=True)
+
+
+def _report(instance: Instance, error: WatchbillError) -> None:
+    logger.error("No backup was made. %s", error)
+    code = error.code if error.code == backups.DAMAGED else "backup-failed"
+    problem = Finding(code=code, message=error.message, remedy=error.remedy)
+    with suppress(OSError):
+        folder = instance.home.folder(instance.home.backups.name)
+        write_file(folder / _PROBLEM, problem.model_dump_json(), mode=PRIVATE)
+    _tell(instance, problem)
 
 
 def _tell(instance: Instance, problem: Finding) -> None:

@@ -7,8 +7,9 @@ from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from shlex import quote
 
-from watchbill.app import automatic_backups, backups
+from watchbill.app import backups
 from watchbill.app.assembly import Assembly
+from watchbill.app.automatic_backups import AutomaticBackups
 from watchbill.app.console import Console
 from watchbill.app.maintenance import Chore, Maintenance
 from watchbill.app.pruning import DailyPruning
@@ -47,7 +48,7 @@ class Daemon:
                 *assembly.chores,
                 Chore("polls", _TEND_EVENTS_EVERY, self._polls.start_due),
                 Chore("watched files", _TEND_EVENTS_EVERY, self._files.tend),
-                Chore("backups", _CHECK_BACKUPS_EVERY, lambda: automatic_backups.tend(instance)),
+                Chore("backups", _CHECK_BACKUPS_EVERY, AutomaticBackups(instance).tend),
                 Chore("pruning", timedelta(minutes=1), DailyPruning(instance).tend),
                 # With the duty token in the file itself, a copy over that file is noticed.
                 Chore("the ledger's file", timedelta(minutes=1), instance.ledger.checkpoint),

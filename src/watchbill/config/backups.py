@@ -21,6 +21,6 @@ Retention = Annotated[Duration, AfterValidator(_at_least_a_day)]
 
 class Backups(Form):
     every: Duration = timedelta(days=1)
-    """How often the daemon makes a backup."""
+    """How often the daemon checks the ledger and makes a backup."""
     keep: int = Field(3, ge=0, le=1000)
-    """How many it keeps. 0 turns them off."""
+    """How many it keeps. With 0 it only checks."""
