@@ -303,12 +303,14 @@ def test_payloads_stay_within_the_servers_limit(fleet, model, workspace, tmp_pat
             return fleet.owner.run(agent(queue=fleet.queue, **keys))
 
         read = run(prompt="Read.", tools=["read_file"])
-        codes = [run(prompt=prompt).diagnostic.code for prompt in ("Talk.", "长" * 20_000)]
+        talked, unsent = run(prompt="Talk."), run(prompt="长" * 20_000)
         fleet.close()
 
     assert (read.status, read.output) == ("succeeded", "Short.")
     assert read.tool_calls[0].result == "长" * 20_000
-    assert codes == ["artifact-write-failed", "too-large-to-send"]
+    assert (talked.status, talked.output[-5000:]) == ("succeeded", "长" * 5000)
+    assert "middle of its output is left out" in talked.cautions[0]
+    assert unsent.diagnostic.code == "too-large-to-send"
 
 
 def test_a_worker_confines_the_shell(fleet, model, workspace):

@@ -153,7 +153,7 @@ def lost(code: str, message: str, phase: Phase = Phase.WORK) -> Receipt:
 
 def unstored(receipt: Receipt) -> Receipt:
     """The receipt for work that ended, and whose result cannot be kept."""
-    message = "The work ended, but its result is over 1 MiB or could not be written."
+    message = "The work ended, but its result could not be written."
     known = {"prompt_sent": receipt.prompt_sent, "usage": receipt.usage, "steps": receipt.steps}
     return lost("artifact-write-failed", message, Phase.RECORD).model_copy(update=known)
 

@@ -170,19 +170,21 @@ def test_an_installed_package_offers_routines_by_entry_point(wb, tmp_path, monke
     assert (run.output, run.definition.work.version) == ("swept", 3)
 
 
-def test_a_result_too_large_to_store_ends_only_its_own_run_unknown(wb, configure):
+def test_a_result_too_large_to_store_keeps_both_ends_and_says_so(wb, configure):
     configure("[scheduler]\nmax_concurrency = 3")
-    texts = {"big": "x" * MAX_RESULT_BYTES, "odd": "nul \0 and \ud800", "small": "fine"}
+    texts = {"big": f"Start{'长' * MAX_RESULT_BYTES}End", "odd": "nul \0 and \ud800"}
+    texts["data"] = ["x" * MAX_RESULT_BYTES]
     wb.routine("work")(lambda run: texts[run.automation_id])
     wb.apply(*map(routine, texts))
 
     wb.drain()
 
-    assert [outcomes(wb, name) for name in texts] == [
-        ["unknown artifact-write-failed"],
-        ["succeeded"],
-        ["succeeded"],
-    ]
+    assert outcomes(wb) == ["succeeded"] * 3
+    big, odd, data = (wb.result(wb.history(name)[0].run_id) for name in texts)
+    gap = f"[{MAX_RESULT_BYTES - big.output.count('长'):,} characters are left out here]"
+    assert big.output.replace("长", "") == f"Start\n{gap}\nEnd"
+    assert ("middle of its output" in big.cautions[0], odd.cautions) == (True, ())
+    assert (data.data, "Its data" in data.cautions[0]) == (None, True)
 
 
 def test_a_long_transcript_is_trimmed_and_marked(wb):

@@ -21,6 +21,7 @@ from watchbill.automations.receipts import (
     NO_USAGE,
     Diagnostic,
     Receipt,
+    Result,
     Settlement,
     SideEffects,
     diagnose,
@@ -224,13 +225,16 @@ def _retry(ctx: WriteContext, ending: Ending, settlement: Settlement) -> Task:
 
 
 def _store_results(ctx: WriteContext, endings: Sequence[Ending]) -> list[Ending]:
-    """The same endings, with `unknown` for each whose result could not be stored."""
-    left_out = results.store(ctx.tx, {each.task.id: each.receipt.result for each in endings})
-    return [_unstored(ending) if ending.task.id in left_out else ending for ending in endings]
+    """The same endings, each with its result as it was stored, or else as `unknown`."""
+    stored = results.store(ctx.tx, {each.task.id: each.receipt.result for each in endings})
+    return [_as_stored(ending, stored.get(ending.task.id)) for ending in endings]
 
 
-def _unstored(ending: Ending) -> Ending:
-    return ending._replace(receipt=unstored(ending.receipt))
+def _as_stored(ending: Ending, result: Result | None) -> Ending:
+    receipt = ending.receipt
+    if result is receipt.result:
+        return ending
+    return ending._replace(receipt=receipt.but(result=result) if result else unstored(receipt))
 
 
 def _settlement(ending: Ending, retrying: bool) -> Settlement:

@@ -19,12 +19,12 @@ _MOST_BYTES = 6
 """That JSON takes for one character."""
 
 
-def store(tx: Tx, by_run: Mapping[str, Result]) -> set[str]:
-    """Store results, and return the runs whose result could not be stored."""
+def store(tx: Tx, by_run: Mapping[str, Result]) -> dict[str, Result]:
+    """Store results, and return them as they were stored. Any that could not be is missing."""
     fitting = {run_id: kept for run_id, result in by_run.items() if (kept := fit(result))}
     if fitting and not _try_insert(tx, fitting):
         fitting = {id: kept for id, kept in fitting.items() if _try_insert(tx, {id: kept})}
-    return by_run.keys() - fitting.keys()
+    return fitting
 
 
 def load(tx: Tx, run_id: str) -> Result | None:
@@ -45,7 +45,7 @@ def prune(tx: Tx, before: datetime, limit: int) -> int:
 
 
 def fit(result: Result, limit: int = MAX_RESULT_BYTES) -> Result | None:
-    """The result within the limit. A routine's traceback gives way, and the output never."""
+    """The result within the limit. The transcript gives way first, then data, then the output."""
     if result is NO_RESULT or _is_a_short_text(result, limit) or _size(result) <= limit:
         return result
     transcript = tuple(
@@ -53,7 +53,22 @@ def fit(result: Result, limit: int = MAX_RESULT_BYTES) -> Result | None:
         for entry in result.transcript
     )
     trimmed = result.model_copy(update={"transcript": transcript, "trimmed": True})
-    return trimmed if _size(trimmed) <= limit else None
+    return trimmed if _size(trimmed) <= limit else _cut(trimmed, limit)
+
+
+def _cut(result: Result, limit: int) -> Result | None:
+    output, lost = result.output, "The middle of its output is"
+    if result.data is not None and _size(result.but(output="")) > limit // 2:
+        result, lost = result.but(data=None), "Its data, and the middle of a long output, are"
+    caution = f"The result was over {limit:,} bytes. {lost} left out."
+    result = result.but(cautions=(*result.cautions, caution))
+    kept = min(len(output), limit) // 2
+    while _size(result) > limit:
+        if not (kept := kept * 3 // 4):
+            return None
+        gap = f"[{len(output) - 2 * kept:,} characters are left out here]"
+        result = result.but(output=f"{output[:kept]}\n{gap}\n{output[-kept:]}")
+    return result
 
 
 def _try_insert(tx: Tx, by_run: Mapping[str, Result]) -> bool:
