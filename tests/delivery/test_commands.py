@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from watchbill.cli.main import app
-from watchbill.delivery import inbox
+from watchbill.delivery import inbox, outbox
 from watchbill.policy import halt
 
 MANUAL = (Path(__file__).parents[2] / "docs/reference/runs.md").read_text()
@@ -56,16 +56,22 @@ def test_all_dead_letters_can_be_retried_and_the_rest_cancelled(office, receiver
     assert office.backlog().dead == 0
 
 
-def test_one_command_sends_what_was_held_to_the_new_address_in_order(office, receiver):
+def test_one_command_sends_held_and_later_messages_to_the_new_address(office, receiver):
     for name in "abc":
         office.post(name)
+    later, last = office.message("d"), office.message("e")
     office.configure(url=f"{receiver.url}/new")
     office.courier.flush()
 
     answer("deliveries retry --channel ops")
+    for message, path in ((later, "new"), (last, "unconfirmed")):
+        office.configure(url=f"{receiver.url}/{path}")
+        office.do(outbox.post, office.instance.config.latest(), [message])
+        office.courier.flush()
 
+    assert office.fate(last.delivery_id) == ("pending", "channel-changed", 0)
     arrived = [(each.path, each.json["data"]["about"]) for each in receiver.requests]
-    assert arrived == [("/hook/new", name) for name in "abc"]
+    assert arrived == [("/hook/new", name) for name in "abcd"]
 
 
 def test_channels_are_listed_without_their_secrets(office, receiver):

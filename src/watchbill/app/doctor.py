@@ -23,7 +23,7 @@ from watchbill.automations.definitions import applied, file_links
 from watchbill.automations.definitions.definition import Definition
 from watchbill.automations.definitions.file_links import FileState
 from watchbill.automations.definitions.funding import funding_for
-from watchbill.automations.definitions.resolve import has_drifted, routes_are_live
+from watchbill.automations.definitions.resolve import has_drifted
 from watchbill.automations.operations import heartbeat
 from watchbill.base.clock import Clock
 from watchbill.base.errors import BadInput, Refused, WatchbillError
@@ -33,6 +33,7 @@ from watchbill.base.home import SQLITE, Home
 from watchbill.base.phrases import count
 from watchbill.base.secrets import Secrets, names_in_file
 from watchbill.config import Config, LiveConfig
+from watchbill.delivery import routes
 from watchbill.fleet import checks as fleet_checks
 from watchbill.install.hosts import health as plugin_health
 from watchbill.instance import NO_LEDGER_YET, Instance
@@ -40,7 +41,6 @@ from watchbill.ledger import Ledger, LedgerUnavailable, duty, sqlite
 from watchbill.ledger.copies import damage
 from watchbill.ledger.migrate import migrate
 from watchbill.policy import halt, owners
-from watchbill.policy.owners import Owner
 
 _QUICK_CHECK_FROM_BYTES = 256 * 1024 * 1024
 """A larger ledger gets its thorough check from the daemon, with each backup."""
@@ -144,12 +144,12 @@ def _setup(assembly: Assembly) -> Iterator[Finding]:
     instance = assembly.instance
     config = instance.config.load()
     with instance.ledger.read() as tx:
-        owner, held = owners.current(tx), duty.current(tx)
+        held = duty.current(tx)
         setups = applied.one_of_each_setup(tx)
     users: dict[str, str] = {}
     for automation in setups:
         if definition := automation.definition:
-            for code, problem, remedy in _faults(definition, config, owner):
+            for code, problem, remedy in _faults(definition, config, instance.ledger):
                 message = f"{_with_those_alike(instance.ledger, automation)}: {problem}"
                 yield Finding(code=code, subject=definition.id, message=message, remedy=remedy)
             agent = None if definition.queue else definition.agent  # Workers hold their own keys.
@@ -187,14 +187,25 @@ def _with_those_alike(ledger: Ledger, automation: applied.Automation) -> str:
     return f"{automation.id} and {count(others, 'other')}" if others > 0 else automation.id
 
 
-def _faults(definition: Definition, config: Config, owner: Owner) -> Iterator[tuple[str, str, str]]:
+def _faults(
+    definition: Definition, config: Config, ledger: Ledger
+) -> Iterator[tuple[str, str, str]]:
     """The code, the problem and the remedy of each."""
     if has_drifted(definition, config):
         problem = "its preset or model has changed since it was applied. It still runs as it was."
         yield "drift", problem, _APPLY_AGAIN
-    if not routes_are_live(definition, config, owner):
-        problem = "its owner or channel has changed, so its messages are not sent."
-        yield "route-gone", problem, _APPLY_AGAIN
+    with ledger.read() as tx:
+        owner, both = owners.current(tx), (definition.route, definition.notice_route)
+        gone = [each for each in both if not routes.is_usable(tx, each, config, owner)]
+    if gone:
+        name, remedy = gone[0].channel, _APPLY_AGAIN
+        if name in config.channels and not routes.is_for_former_owner(gone[0], config, owner):
+            remedy = f"To use the new address: watchbill deliveries retry --channel {name}"
+        yield (
+            "route-gone",
+            "its owner or channel has changed, so its messages are not sent.",
+            remedy,
+        )
     if not os.path.isdir(definition.workspace):  # noqa: PTH112 - Path's raises when denied.
         problem = f"its workspace, {definition.workspace}, is gone."
         yield "missing-workspace", problem, "Put it back, or apply it with another."

@@ -52,17 +52,24 @@ def retry(
 ) -> None:
     """Send deliveries again now, to their channels as they are now."""
     unattended.require_owner("retry a delivery")
+    moving = None if states else channel
     with instance_alone() as instance:
         config = instance.config.load()
         with instance.ledger.write() as tx:
             chosen = _choose(tx, ids, states, channel)
-            queued = review.retry_each(tx, config, chosen, skip_refused=not ids)
+            if moving:
+                queued = review.send_on(tx, config, moving)
+            else:
+                queued = review.retry_each(tx, config, chosen, skip_refused=not ids)
         if skipped := len(chosen) - len(queued):
             note(f"{skipped} cannot be retried. Retry one by its id to see why.")
         Courier(instance).flush({delivery.about for delivery in queued})
         with instance.ledger.read() as tx:
             after = [review.find(tx, delivery.id) for delivery in queued]
-    show(after, as_json, _print_deliveries)
+    if after or as_json or not moving:
+        show(after, as_json, _print_deliveries)
+    if moving:
+        note(f"Messages to {moving} go to its present address from now on.")
     if any(each.state is DeliveryState.PENDING and not each.reason for each in after):
         note("Those that are pending wait for an earlier message to their channel.")
     if any(delivery.reason for delivery in after):

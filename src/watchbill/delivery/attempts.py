@@ -156,7 +156,7 @@ def _admit(tx: Tx, config: Config, row: Row) -> Attempt | None:
     if routes.is_for_former_owner(route, config, owner):
         become(DeliveryState.SUPPRESSED, reason=Reason.ROUTE_GONE)
         return None
-    if not routes.is_live(route, config, owner):
+    if not routes.is_usable(tx, route, config, owner):
         become(DeliveryState.PENDING, reason=Reason.CHANNEL_CHANGED, held_under=_policy(tx, config))
         _tell_of_change(tx, config, route)
         return None
@@ -169,6 +169,7 @@ def _admit(tx: Tx, config: Config, row: Row) -> Attempt | None:
     attempt = Attempt(letter, row.channel, settings, row.attempts + 1, uuid.uuid4().hex)
     become(
         DeliveryState.ATTEMPTING,
+        authority=routes.route_to(row.channel, config, owner, row.workspace, row.preset).authority,
         attempts=attempt.number,
         token=attempt.token,
         due_at=tx.now + settings.timeout + config.scheduler.task_lease,
@@ -186,9 +187,8 @@ def _tell_of_change(tx: Tx, config: Config, old: routes.Route) -> None:
         sender=Subject(SubjectKind.SYSTEM, "deliveries", old.workspace),
         route=routes.route_to(INBOX, config, owners.current(tx), old.workspace, old.preset),
         title=f"Messages to {name} are held",
-        text=f"The address of the channel {name} has changed. To send them to the new one, run"
-        f" `watchbill deliveries retry --channel {name}`. Apply its automations again, so that"
-        " later ones are not held.",
+        text=f"The address of the channel {name} has changed. To send them, and later ones,"
+        f" to the new address, run `watchbill deliveries retry --channel {name}`.",
     )
     inbox.put(tx, [notice])
 

@@ -105,7 +105,7 @@ _REMEDIES: dict[str, str] = {
     Reason.DENIED_BY_RULE: "A rule in config.toml denies the send. Change or remove that rule.",
     Reason.CHANNEL_MISSING: "config.toml has no such channel. Put it back, or cancel the messages.",
     Reason.CHANNEL_CHANGED: "The channel's address has changed. `watchbill deliveries retry"
-    " --channel NAME` sends its messages to the new one. Then apply its automations again.",
+    " --channel NAME` sends its messages to the new one from then on.",
     Reason.ROUTE_GONE: "The owner or the channel's destination has changed. Retry it to send it to"
     " the channel as it is now, and apply its automation again.",
 }

@@ -126,6 +126,12 @@ def retry_each(
     return queued
 
 
+def send_on(tx: Tx, config: Config, channel: str) -> list[Delivery]:
+    """Have all that waits for a channel, and all that is to come, go to the address it has now."""
+    routes.confirm_address(tx, config, channel)
+    return retry_each(tx, config, waiting_for(tx, channel), skip_refused=True)
+
+
 def cancel(tx: Tx, config: Config, typed: str) -> Delivery:
     """Give up on a delivery. Its text is kept, so a retry can undo this."""
     row = _at_rest(tx, config, typed)

@@ -11,7 +11,7 @@ from watchbill.automations.write_context import WriteContext
 from watchbill.base.errors import Refused
 from watchbill.base.records import Record
 from watchbill.config.goals import Goals
-from watchbill.delivery.routes import is_live
+from watchbill.delivery.routes import is_usable
 from watchbill.learning.goals import goal as store
 from watchbill.learning.goals.goal import Goal, Response
 from watchbill.learning.states import GoalState, ResponseState
@@ -67,7 +67,8 @@ def obstacle(ctx: WriteContext, goal: Goal) -> str | None:
         return "closed"
     if ctx.tx.now >= goal.deadline:
         return "deadline-passed"
-    return None if is_live(goal.route, ctx.config, owners.current(ctx.tx)) else "route-gone"
+    owner = owners.current(ctx.tx)
+    return None if is_usable(ctx.tx, goal.route, ctx.config, owner) else "route-gone"
 
 
 def after_quiet(moment: datetime, settings: Goals) -> datetime:

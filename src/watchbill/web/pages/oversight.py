@@ -44,8 +44,7 @@ def retry(parts: Parts, id: str, back: Back = "/") -> Response:
 def retry_channel(parts: Parts, id: str, back: Back = "/") -> Response:
     config = parts.instance.config.load()
     with parts.instance.ledger.write() as tx:
-        waiting = review.waiting_for(tx, review.find(tx, id).channel)
-        review.retry_each(tx, config, waiting, skip_refused=True)
+        review.send_on(tx, config, review.find(tx, id).channel)
     return go_to(back, "queued")
 
 

@@ -1,4 +1,4 @@
-"""The inbox's long texts, each stored once."""
+"""The inbox's long texts, each stored once, and the addresses that the owner has confirmed."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -14,3 +14,8 @@ def upgrade() -> None:
         sa.Column("compressed", sa.LargeBinary, nullable=False),
     )
     op.execute("ALTER TABLE inbox ADD COLUMN text_digest TEXT")
+    op.create_table(
+        "confirmed_addresses",
+        sa.Column("channel", sa.Text, primary_key=True),
+        sa.Column("digest", sa.Text, nullable=False),
+    )
