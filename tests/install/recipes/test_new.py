@@ -66,6 +66,12 @@ def test_what_cannot_be_fitted_is_refused_with_the_remedy(cli, wb, workspace):
     assert "Did you mean 'fix-tests'" in cli("new fx-tests", code=2).err
     assert "not the address" in cli("new watch ftp://example.com", code=2).err
 
+    git(workspace, "remote", "add", "origin", "https://me:PRIVATE@gitlab.com/me/github-tools")
+    git(workspace, "remote", "add", "mirror", "git@codeberg.org:me/tools.git")
+    refusal = cli("new review-pr", code=2).err
+    assert all(text in refusal for text in ("only with GitHub", "codeberg.org", "gitlab.com"))
+    assert ("PRIVATE" in refusal, (workspace / "review-pr.md").exists()) == (False, False)
+
     check = 'grep -q "a: #\'{{ 文 }}" a.txt &&\n true'
     cli("new Fix_Tests --check", check)
 

@@ -16,6 +16,7 @@ from watchbill.agents.resolve import resolve_agent
 from watchbill.base.errors import BadInput, suggest
 from watchbill.base.files import create_file
 from watchbill.base.home import Home
+from watchbill.base.phrases import some
 from watchbill.base.secrets import Secrets
 from watchbill.config import load_config
 from watchbill.install import ids
@@ -132,10 +133,21 @@ def fit(
 
 
 def _repository(recipe: Recipe, folder: Path) -> Repository:
-    if found := examine(folder):
-        return found
-    message = f"The recipe {recipe.name} is for a git repository with a commit, and this is none."
-    raise BadInput("no-repository", message, "Go to one, or make the first commit.")
+    found = examine(folder)
+    if found is None:
+        message = (
+            f"The recipe {recipe.name} is for a git repository with a commit, and this is none."
+        )
+        raise BadInput("no-repository", message, "Go to one, or make the first commit.")
+    if Needs.GITHUB in recipe.needs and found.is_elsewhere_than_github:
+        raise BadInput(
+            "not-on-github",
+            f"The recipe {recipe.name} works only with GitHub, and this repository is on"
+            f" {some(found.remote_hosts)}.",
+            "For GitLab or Gitea, write a job with on.webhook or on.poll. If GitHub has a mirror,"
+            " add it as a remote.",
+        )
+    return found
 
 
 def _fitted(recipe: Recipe, repository: Repository, check: str | None) -> dict[str, str]:
@@ -185,8 +197,8 @@ def _notes(recipe: Recipe, repository: Repository | None, home: Home) -> Iterato
     if repository and recipe.name == "update-dependencies" and not repository.manager:
         yield "No package manager was recognised. Add setup, so that verify gets the new versions."
     if repository and Needs.GITHUB in recipe.needs:
-        if not repository.is_on_github:
-            yield "This recipe is for GitHub, and no remote of this repository is there."
+        if not any("github" in host for host in repository.remote_hosts):
+            yield "This recipe works only with GitHub, and no remote of this repository is there."
         if not shutil.which("gh"):
             yield "It needs GitHub's command, gh. Install that."
         if not Secrets.load(home).get("GH_TOKEN"):

@@ -21,6 +21,8 @@ _TESTS_BY_FILE = {
     "phpunit.xml": "vendor/bin/phpunit",
     "phpunit.xml.dist": "vendor/bin/phpunit",
 }
+_HOST = re.compile(r"\t(?:\w+://|(?=[^\s/]+:))(?:[^\s/]*@)?([\w.-]+)")
+"""In a line of `git remote -v`. A folder has none."""
 _NEW_ENVIRONMENT = "python3 -m venv .venv && .venv/bin/pip install"
 
 
@@ -61,11 +63,18 @@ class Repository:
     """The top, or the project below it that the owner is in."""
     base: str
     """The default branch: the remote's, where one has been fetched."""
-    is_on_github: bool
+    remote_hosts: tuple[str, ...]
     test_command: str | None
     manager: PackageManager | None
     setup: str | None
     """What the tests need first, unless the checkout has it to lend."""
+
+    @property
+    def is_elsewhere_than_github(self) -> bool:
+        """A name with no dot may be an alias of SSH's, which says nothing."""
+        return bool(self.remote_hosts) and all(
+            "." in host and "github" not in host for host in self.remote_hosts
+        )
 
 
 def examine(inside: Path) -> Repository | None:
@@ -83,7 +92,7 @@ def examine(inside: Path) -> Repository | None:
     return Repository(
         folder=folder,
         base=_default_branch(top),
-        is_on_github="github" in _ask(top, "remote", "-v").lower(),
+        remote_hosts=tuple(sorted({*_HOST.findall(_ask(top, "remote", "-v").lower())})),
         test_command=_test_command(folder),
         manager=manager,
         setup=manager.install if manager and needs_setup else None,
