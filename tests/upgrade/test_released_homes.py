@@ -203,9 +203,13 @@ def test_the_readers_that_it_froze_still_read(printed, cli, tmp_path):
 
 
 def test_its_definitions_shown_as_files_apply_back(printed, cli, tmp_path):
-    """Work with a model gains the default cap on cost, which no file can leave out."""
-    effects = {"reminder": "unchanged", "digest": "updated", "plans": "updated"}
-    for name, effect in effects.items():
-        file = tmp_path / f"{name}.toml"
-        file.write_text(cli("show --file", name).out)
-        assert [each["effect"] for each in cli.json("apply", file)] == [effect]
+    names = ["digest", "reader", "indexer", "reminder", "rotate", "plans", "tried", "packaged"]
+    for name in names:
+        (tmp_path / f"{name}.toml").write_text(cli("show --file", name).out)
+
+    applied = cli.json("apply", *tmp_path.glob("*.toml"))
+
+    assert {each["id"]: each["effect"] for each in applied} == dict.fromkeys(names, "unchanged")
+    plans = tmp_path / "plans.toml"
+    plans.write_text(plans.read_text().replace('workflow_version = "', 'workflow_version = "0'))
+    assert "Remove workflow_version" in cli("apply", plans, code=2).err

@@ -43,6 +43,6 @@ def _examine(subject: str, name: str, pinned_hash: str, home: Home) -> Iterator[
         code="old-workflow",
         subject=subject,
         message=f"{subject} was applied with an earlier {name}. {state}",
-        remedy="To pin the present one, apply it again: watchbill apply FILE",
+        remedy="To pin the present one, apply its file again, with no workflow_version.",
         needs_owner=runs in (None, pinned_hash),
     )

@@ -33,10 +33,10 @@ def examine(instance: Instance, config: Config) -> Iterator[Finding]:
             remedy='Remove sandbox = "off", give each what it needs under [sandbox], and apply.',
             needs_owner=False,
         )
-    if config.sandbox != OFF and (older := list(filter(_predates_the_sandbox, definitions))):
+    if config.sandbox != OFF and (others := list(filter(_has_none_of_its_own, definitions))):
         yield Finding(
             code="sandbox-new",
-            message=f"These were applied without a sandbox, and now run in one: {_ids(older)}.",
+            message=f"These run in whatever sandbox config.toml has: {_ids(others)}.",
             remedy="Give each what it needs under [sandbox] in its file, and apply it again.",
             needs_owner=False,
         )
@@ -50,7 +50,7 @@ def _is_remarkable(automation: applied.Automation, config: Config) -> bool:
     return is_older or description.sandbox_of(definition, config) == OFF
 
 
-def _predates_the_sandbox(definition: Definition) -> bool:
+def _has_none_of_its_own(definition: Definition) -> bool:
     work = definition.work
     return isinstance(work, AgentWork) and work.needs_sandbox and work.sandbox is None
 

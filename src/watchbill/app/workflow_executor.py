@@ -21,7 +21,7 @@ from watchbill.automations.executors.prompts import situation
 from watchbill.automations.receipts import Receipt, Result, not_begun
 from watchbill.base.cancel import CancelSignal
 from watchbill.base.digests import derive_id
-from watchbill.base.errors import WatchbillError
+from watchbill.base.errors import BadInput, WatchbillError
 from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.base.home import Home
 from watchbill.base.secrets import Secrets
@@ -38,7 +38,11 @@ _RECORD_KEYS = {"run_id", "candidate", "input_hash", "business_status", "coverag
 
 
 def pin_workflow(
-    instance: Instance, name: str, inputs: Mapping[str, JsonValue], workspace: Path
+    instance: Instance,
+    name: str,
+    version: str | None,
+    inputs: Mapping[str, JsonValue],
+    workspace: Path,
 ) -> PinnedWorkflow:
     from watchbill.workflows.inputs import urls
     from watchbill.workflows.inputs.files import NoFileMatches
@@ -47,12 +51,18 @@ def pin_workflow(
     from watchbill.workflows.programs import registry
 
     name, workflow = registry.pin(name, instance.home)
+    version = (version or workflow.hash).lower()
+    if version != workflow.hash:
+        workflow, expected = registry.find_pinned(name, version, instance.home)
+        if workflow.hash != expected:
+            remedy = "Remove workflow_version, to use the present one."
+            raise BadInput("unknown-workflow", f"That version of {name} is not here.", remedy)
     reader = Reader(workflow, fetch=urls.only_check)
     with suppress(NoFileMatches):  # Files may well arrive before the first run.
         load_inputs(workflow, inputs, workspace, instance.secrets(), instance.home, reader)
     return PinnedWorkflow(
         name=name,
-        hash=workflow.hash,
+        hash=version,
         max_calls=workflow.max_calls,
         inputs=with_contract_keys(inputs, workflow.input_contract),
     )

@@ -43,6 +43,8 @@ class Limits(Form):
     """For the whole run. Default: 2,000,000 for a free or unpriced model."""
     max_cost: float | None = Field(None, gt=0, le=10**6)
     """For the whole run, in US dollars. Default: 2, where the price is known."""
+    default_caps: bool = True
+    """`false` gives it neither of those two defaults."""
 
 
 def _budget_kind(value: Any) -> str:

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
 from watchbill.base.records import Form
 
 OFF: Final = "off"
+AS_CONFIGURED: Final = "config"
 OPEN: Final = "open"
 ANY_HOST: Final = "*"
 """In a list, what "open" is by itself: every host but this machine."""
@@ -18,10 +19,10 @@ def _check_entry(text: str) -> str:
     return text.strip()
 
 
-def _only(word: str, otherwise: str) -> BeforeValidator:
+def _only(*words: str, otherwise: str) -> BeforeValidator:
     def check(value: Any) -> str:
-        if str(value).strip().lower() != word:
-            raise ValueError(f'Write "{word}", or {otherwise}.')
+        if (word := str(value).strip().lower()) not in words:
+            raise ValueError(f'Write "{words[0]}", or {otherwise}.')
         return word
 
     return BeforeValidator(check)
@@ -36,7 +37,9 @@ Entries = Annotated[
     Field(max_length=200),
 ]
 Network = Annotated[
-    Annotated[Literal["open"], _only(OPEN, 'a list such as ["example.com"]'), Tag("<word>")]
+    Annotated[
+        Literal["open"], _only(OPEN, otherwise='a list such as ["example.com"]'), Tag("<word>")
+    ]
     | Annotated[Entries, Tag("<more>")],
     Discriminator(_shape),
 ]
@@ -57,8 +60,17 @@ class Allowed(Form):
         return (ANY_HOST,) if self.network == OPEN else self.network
 
 
+_A_TABLE = "a table with network, read or write"
 SandboxChoice = Annotated[
-    Annotated[Literal["off"], _only(OFF, "a table with network, read or write"), Tag("<word>")]
+    Annotated[Literal["off"], _only(OFF, otherwise=_A_TABLE), Tag("<word>")]
     | Annotated[Allowed, Tag("<more>")],
     Discriminator(_shape),
 ]
+WrittenSandbox = Annotated[
+    Annotated[
+        Literal["off", "config"], _only(OFF, AS_CONFIGURED, otherwise=_A_TABLE), Tag("<word>")
+    ]
+    | Annotated[Allowed, Tag("<more>")],
+    Discriminator(_shape),
+]
+"""An automation's file may also leave the choice to `config.toml` at each run."""

@@ -85,6 +85,9 @@ def test_apply_says_the_most_that_a_day_can_cost(wb, priced):
             "e", every="1d", model="lab:x"
         ),
         "nothing, since ollama:x is free": agent("f", model="ollama:x"),
+        "no limit, in 1 run a day with no cap": agent(
+            "h", every="1d", limits={"default_caps": False}
+        ),
         None: message("g"),
     }
 

@@ -85,7 +85,12 @@ class Automation(NamedTuple):
         """
         if self.definition is None or self.digest == sealed.digest:
             return self.definition is not None
-        return self.definition == sealed.definition and seal(self.definition) == sealed
+        stored, new = self.definition, sealed.definition
+        if stored.work.kind == "workflow":  # Its spec limits each reply, so this has no effect.
+            stored = stored.but(
+                limits=stored.limits.but(max_output_tokens=new.limits.max_output_tokens)
+            )
+        return stored == new and seal(stored) == sealed
 
     def readable_definition(self) -> Definition:
         if self.definition is None:

@@ -34,9 +34,12 @@ def in_words(definition: Definition, config: Config) -> str | None:
         return "no limit, since it has no budget and no schedule"
     tokens = min(all_tokens, attempts and attempts * tokens)
     runs = f"in {attempts:,.0f} run{'' if attempts == 1 else 's'}"
+    cost = min(all_cost, attempts and attempts * cost)
+    if min(tokens, math.inf if None in dearest else cost) == math.inf:
+        return f"no limit, {runs} a day with no cap"
     if None in dearest:
         return f"at most {tokens:,.0f} tokens a day, {runs}; the price of {model} is not known"
-    cost = min(all_cost, attempts and attempts * cost, tokens * max(filter(None, dearest)))
+    cost = min(cost, tokens * max(filter(None, dearest)))
     return f"at most ${math.ceil(round(cost * 100, 6)) / 100:,.2f} a day, {runs}"
 
 

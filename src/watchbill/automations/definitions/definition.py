@@ -53,7 +53,7 @@ class AgentWork(Record):
     repo_instructions: Literal[False] | None = None
     """Only turning them off is stored."""
     sandbox: SandboxChoice | None = None
-    """None when nothing needs one, or it was stored before there were any: config.toml decides."""
+    """None when nothing needs one, or config.toml decides at each run."""
     runbook: str | None = None
     """Stored for the feature that drives this work. Nothing else reads it."""
 

@@ -18,6 +18,7 @@ from watchbill.automations.definitions.form import AutomationForm
 from watchbill.automations.definitions.resolve import DEFAULT_REPLAY_LIMIT, limits_for
 from watchbill.config import Config
 from watchbill.config.automations import Limits
+from watchbill.config.sandbox import AS_CONFIGURED
 
 
 def as_file(definition: Definition, config: Config) -> str:
@@ -73,9 +74,17 @@ def _of_work(definition: Definition, config: Config) -> dict[str, Any]:
         case RoutineWork():
             return {"routine_version": work.version}
         case WorkflowWork(workflow=pinned):
-            return {"workflow": pinned.name, "inputs": pinned.inputs, "model": work.requested_model}
-        case AgentWork() if work.needs_sandbox and work.sandbox == config.sandbox:
-            return {"model": work.requested_model, "sandbox": None}
+            return {
+                "workflow": pinned.name,
+                "workflow_version": None if pinned.hash in pinned.name else pinned.hash,
+                "inputs": pinned.inputs,
+                "model": work.requested_model,
+            }
+        case AgentWork() if work.needs_sandbox and work.sandbox in (config.sandbox, None):
+            return {
+                "model": work.requested_model,
+                "sandbox": None if work.sandbox else AS_CONFIGURED,
+            }
         case AgentWork():
             return {"model": work.requested_model}
     return {}
@@ -85,11 +94,13 @@ def _limits(definition: Definition, stored: dict[str, Any]) -> dict[str, Any]:
     usual = limits_for(definition.work, Limits())
     if isinstance(definition.work, WorkflowWork):  # Its spec decides, and a file may not.
         usual = usual.but(max_output_tokens=definition.limits.max_output_tokens)
-    return {
-        key: stored[key]
-        for key in Limits.model_fields
-        if getattr(definition.limits, key) != getattr(usual, key)
+    keys = {
+        key: value
+        for key, value in stored.items()
+        if key != "ceiling" and getattr(definition.limits, key) != getattr(usual, key)
     }
+    lacks_ceiling = limits_for(definition.work, Limits(**keys)).ceiling != definition.limits.ceiling
+    return keys | {"default_caps": False} if lacks_ceiling else keys
 
 
 def _unless(value: object, default: object) -> object:

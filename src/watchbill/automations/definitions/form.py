@@ -11,7 +11,7 @@ from watchbill.base.records import Choice, Form, Name, VariableName, key_error
 from watchbill.changes.checks.patterns import Pattern
 from watchbill.config.automations import BudgetChoice, Land, Limits, Overlap, RetrySafety
 from watchbill.config.delivery import INBOX
-from watchbill.config.sandbox import Allowed, SandboxChoice
+from watchbill.config.sandbox import Allowed, WrittenSandbox
 from watchbill.schedule import Misfire, Schedule, WrittenSchedule
 
 
@@ -55,7 +55,7 @@ _KEYS_BY_WORK = {
         "sandbox",
     },
     "command": {"ok_exit", "pass_env", "only_on_change"},
-    "workflow": {"model", "inputs"},
+    "workflow": {"model", "inputs", "workflow_version"},
     "routine": {"routine_version"},
     "message": set[str](),
 }
@@ -136,10 +136,13 @@ class AutomationForm(Form):
     """`merge` (the default), `push` or `pull-request`."""
     repo_instructions: bool = True
     """Give an agent that has tools the repository's `AGENTS.md` and `CLAUDE.md`."""
-    sandbox: SandboxChoice | None = None
-    """A table of what it may reach, or `"off"`. It replaces that of `config.toml`."""
+    sandbox: WrittenSandbox | None = None
+    """A table of what it may reach, or `"off"`. Default: what `config.toml` has at `apply`.
+    `"config"` is what it has at each run."""
     inputs: dict[str, JsonValue] = {}
     """A workflow's inputs."""
+    workflow_version: Line | None = None
+    """The hash that `show` gives, to stay with that version. The present one if left out."""
     routine_version: int | None = Field(None, ge=1, le=10**9)
     """The newest if left out. State it if only the daemon's process has the routine."""
 

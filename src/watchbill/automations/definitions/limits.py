@@ -46,7 +46,7 @@ def freeze(
         max_output_tokens=given.max_output_tokens or reply,
         max_total_tokens=given.max_total_tokens,
         max_cost=given.max_cost,
-        ceiling=_ceiling(given, model) if model else None,
+        ceiling=_ceiling(given, model) if model and given.default_caps else None,
     )
 
 

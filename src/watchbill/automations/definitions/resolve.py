@@ -35,14 +35,15 @@ from watchbill.changes import bases
 from watchbill.changes.checks import patterns
 from watchbill.config import Config
 from watchbill.config.automations import BudgetChoice, Limits, Overlap
+from watchbill.config.sandbox import AS_CONFIGURED
 from watchbill.delivery.routes import is_live, route_to
 from watchbill.policy.owners import Owner
 from watchbill.sandbox.planning import settle
 
 DEFAULT_REPLAY_LIMIT = 10
 
-WorkflowPinner = Callable[[str, Mapping[str, Any], Path], PinnedWorkflow]
-"""Finds a workflow by name, and checks these inputs against it in this workspace."""
+WorkflowPinner = Callable[[str, str | None, Mapping[str, Any], Path], PinnedWorkflow]
+"""Finds a workflow by name and version, and checks these inputs against it in this workspace."""
 
 
 class _Prompt(Record):
@@ -208,12 +209,14 @@ def _work(draft: Draft, workspace: str, preset: str, config: Config, routines: R
     if form.workflow is not None:
         assert draft.pin_workflow is not None
         with draft.blaming("workflow"):
-            pinned = draft.pin_workflow(form.workflow, form.inputs, Path(workspace))
+            pinned = draft.pin_workflow(
+                form.workflow, form.workflow_version, form.inputs, Path(workspace)
+            )
         return WorkflowWork(workflow=pinned, agent=agent, requested_model=model)
     work = _with_tools(draft, _agent_work(draft, agent, model), Path(workspace), config)
     if not (form.queue or agent.queue):  # Otherwise the workspace is another machine's.
         _check_repository(draft, Path(workspace))
-    if form.sandbox is None and not work.needs_sandbox:
+    if form.sandbox == AS_CONFIGURED or (form.sandbox is None and not work.needs_sandbox):
         return work
     with draft.blaming("sandbox"):
         sandbox = settle(
