@@ -14,6 +14,7 @@ MAX_ACCOUNT_CHARACTERS = 4000
 
 _TITLE_WIDTH = 72
 _LINES_SHOWN = 20
+_LINES_IN_A_FOOTNOTE = 5
 
 
 class Kept(Record):
@@ -60,8 +61,10 @@ class Unproven(Record):
     """An earlier run in place that did not pass, and whose changes the owner has not accepted."""
 
     run_id: str
-    uncopied: tuple[str, ...] | None
-    """As its check found them. None if it never came to that."""
+    written: tuple[str, ...] | None
+    """The check files and ignored files, as its check found them. None if that is not known."""
+    is_undone: bool = False
+    """Then only what no snapshot holds is left of it."""
 
 
 class Check(Record):
@@ -144,8 +147,24 @@ class Work(Record):
             parts.append(shortened(self.edits.diffstat))
         if self.calls:
             parts += ["Held calls, which approving makes in this order:", *self.calls]
-        parts.append("Cost: unknown" if self.cost is None else f"Cost: {dollars(self.cost)}")
+        parts.append(self._cost_words)
         return "\n".join(parts)
+
+    @property
+    def offer(self) -> str:
+        return f"{self.facts}\n\n{self.choices}"
+
+    @property
+    def footnote(self) -> str:
+        """For work in place with no check, whose answer may be a report that is read every day."""
+        assert self.edits is not None
+        diffstat, run = shortened(self.edits.diffstat, _LINES_IN_A_FOOTNOTE), self.short_id
+        commands = f"watchbill result {run} --diff\nwatchbill undo {run}"
+        return f"Changed in place, with no check. {self._cost_words}\n{diffstat}\n{commands}"
+
+    @property
+    def _cost_words(self) -> str:
+        return "Cost: unknown" if self.cost is None else f"Cost: {dollars(self.cost)}"
 
     @property
     def choices(self) -> str:
@@ -163,11 +182,11 @@ def abridged(account: str) -> str:
     return f"{account[:MAX_ACCOUNT_CHARACTERS]} [...]" if is_long else account
 
 
-def shortened(diffstat: str) -> str:
+def shortened(diffstat: str, most: int = _LINES_SHOWN) -> str:
     """Its first files, and its total."""
     *files, total = diffstat.split("\n")
-    more = [" ..."] * (len(files) > _LINES_SHOWN)
-    return "\n".join([*files[:_LINES_SHOWN], *more, total])
+    more = [" ..."] * (len(files) > most)
+    return "\n".join([*files[:most], *more, total])
 
 
 def title_of(account: str, job: str) -> str:

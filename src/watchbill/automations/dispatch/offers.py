@@ -16,9 +16,9 @@ from watchbill.config.automations import Land
 from watchbill.ledger import Tx
 
 
-def record(tx: Tx, ended: Sequence[tuple[Claim, Receipt]]) -> dict[str, Work]:
-    """Returns, by run, the work that now waits for the owner, and of which its message tells."""
-    offered = {}
+def record(tx: Tx, ended: Sequence[tuple[Claim, Receipt]]) -> dict[str, str]:
+    """Returns, by run, what its message is to say of the work that it left."""
+    reports = {}
     for claim, receipt in ended:
         job, result = claim.definition.work, receipt.result
         if not isinstance(job, AgentWork):
@@ -34,15 +34,15 @@ def record(tx: Tx, ended: Sequence[tuple[Claim, Receipt]]) -> dict[str, Work]:
             store.add(tx, work, WorkState.WAITING, is_due=may_replace and is_offered(receipt))
             if is_offered(receipt):
                 store.offer(tx, work)
-                offered[work.run_id] = work
+                reports[work.run_id] = work.offer
         elif result.edits:
             work = _work(claim, job, receipt).but(continues=_continued(tx, claim))
-            # With no check, its message is its report, which no list of choices should clutter.
-            if _record_in_place(tx, work) and work.checks:
-                offered[work.run_id] = work
+            _record_in_place(tx, work)
+            if result.edits.diffstat and not work.unverified:
+                reports[work.run_id] = work.offer if work.checks else work.footnote
         elif receipt.status is RunStatus.UNKNOWN and job.changes_files:
             store.add(tx, _work(claim, job, receipt), WorkState.INTERRUPTED, is_due=True)
-    return offered
+    return reports
 
 
 def is_offered(receipt: Receipt) -> bool:
@@ -50,12 +50,11 @@ def is_offered(receipt: Receipt) -> bool:
     return receipt.failure is None or receipt.failure.code == "check-changed"
 
 
-def _record_in_place(tx: Tx, work: Work) -> bool:
-    """Returns whether it is offered."""
+def _record_in_place(tx: Tx, work: Work) -> None:
     assert work.edits is not None
     if work.unverified:  # Until it is decided, what it did to the check counts against later runs.
         store.add(tx, work, WorkState.WAITING if work.checks else WorkState.LANDED)
-        return False
+        return
     last = store.newest(tx, work)
     is_news = bool(work.edits.diffstat) and not (last and _is_routine(work, last))
     state = WorkState.WAITING if is_news else WorkState.LANDED
@@ -63,7 +62,6 @@ def _record_in_place(tx: Tx, work: Work) -> bool:
     store.add(tx, work, state, is_due=may_follow or bool(work.continues))
     if is_news:
         store.offer(tx, work)
-    return is_news
 
 
 def _is_routine(work: Work, last: Held) -> bool:

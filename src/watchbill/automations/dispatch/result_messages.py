@@ -4,7 +4,7 @@ from watchbill.automations.definitions.definition import AgentWork, Definition
 from watchbill.automations.receipts import REPEATED, Receipt
 from watchbill.automations.runs.tasks import Claim
 from watchbill.base.cancel import CancelReason
-from watchbill.changes.work import Work, shortened
+from watchbill.changes.work import shortened
 from watchbill.delivery.messages import Message, MessageKind
 
 _HAVE_AN_ACCOUNT = {
@@ -21,7 +21,8 @@ _ROOM_FOR_ACCOUNT = 1500
 """A channel may cut a longer message, so what is to be decided then comes first."""
 
 
-def result_message(claim: Claim, receipt: Receipt, offered: Work | None) -> Message | None:
+def result_message(claim: Claim, receipt: Receipt, offered: str | None) -> Message | None:
+    """`offered` tells of the work that the run left. Then the message is never kept back."""
     task, definition, _ = claim
     failure, result = receipt.failure, receipt.result
     is_silent = failure and not (offered or _has_account(definition, receipt))
@@ -32,10 +33,13 @@ def result_message(claim: Claim, receipt: Receipt, offered: Work | None) -> Mess
         parts.insert(0, f"[This run failed: {_HAVE_AN_ACCOUNT[failure.code]}.]")
     if offered:
         is_long = len(result.output) > _ROOM_FOR_ACCOUNT
-        parts.insert(0 if is_long else len(parts), f"{offered.facts}\n\n{offered.choices}")
+        parts.insert(0 if is_long else len(parts), offered)
     else:
         if result.branch:
             parts.append(f"Branch {result.branch.name}\n{shortened(result.branch.diffstat)}")
+        if result.edits and result.edits.diffstat:
+            changed = shortened(result.edits.diffstat)
+            parts.append(f"Changed in place:\n{changed}\nwatchbill undo {task.id[:8]}")
         if result.kept and not definition.is_silence_marker(result.output):
             parts.append(f"Kept: {result.kept.words}")
     text = "\n\n".join(part for part in parts if part.strip())
