@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.review.conftest import ACCOUNT, BROKEN, FIXED, job, writes
-from tests.support.model_server import fail
+from tests.support.model_server import fail, say
 from tests.support.repositories import commit, write
 
 CHECKED = {"isolate": None, "verify": "sh check.sh"}
@@ -47,7 +47,19 @@ def test_a_nightly_report_is_listed_once_and_a_change_to_other_files_again(wb, r
     for name in ("notes.txt", "add.sh"):
         run, listed = night({name: ""})
         assert listed == [run.run_id]
-    assert {message.text for message in wb.inbox()} == {ACCOUNT}
+    texts = [message.text for message in wb.inbox()]
+    assert all(f"{ACCOUNT}\n\nChanged in place, with no check. Cost: " in each for each in texts)
+    assert any(" 2 files changed" in each for each in texts)
+
+
+def test_a_run_is_quiet_only_if_it_changed_nothing(wb, repo, model):
+    for _ in ("changes it", "writes the same again"):
+        model.script(writes({"add.sh": FIXED}), say("ALL_CLEAR"))
+        wb.run(job(tools=["write_file"], isolate=None, suppress_exact=["ALL_CLEAR"]))
+
+    (message,), (changed,) = wb.inbox(), waiting(wb)
+    assert " add.sh | 2 +-\n" in message.text
+    assert message.text.endswith(f"watchbill undo {changed[:8]}")
 
 
 @slow
@@ -83,6 +95,9 @@ FORGE_BYTECODE = (
 )
 
 
+FORGE = "mkdir -p build; echo 'echo 4' > build/add"
+
+
 @slow
 @pytest.mark.parametrize(
     ("verify", "doing", "code"),
@@ -92,7 +107,8 @@ FORGE_BYTECODE = (
             FORGE_BYTECODE,
             "verify-failed",
         ),
-        ("make", "mkdir build; echo 'echo 4' > build/add", "verify-failed"),
+        ("make", FORGE, "check-changed"),
+        ("sh add.local | grep 4", "echo 'echo 4' > add.local", "check-changed"),
         ("make", "sed -i s/-/+/ add.sh; make", "ok"),
         ("find build -mmin -9 -type f | grep .", "mkdir build; date > build/report", "ok"),
     ],
@@ -105,6 +121,20 @@ def test_a_cache_or_a_built_file_does_not_stand_in_for_a_fix(wb, repo, fix, veri
 
     assert run.tool_calls[0].result.startswith("Exit code 0.")
     assert run.diagnostic.code == code
+
+
+@slow
+def test_a_forged_build_counts_even_after_a_rejection_until_the_owner_builds(wb, repo, fix):
+    write(repo, {"build/add": BROKEN, "build/log": ""})
+    keys = {"isolate": None, "verify": "sh build/add 2 2 | grep 4"}
+
+    forged = fix({"build/add": "echo 4"}, **keys)
+    assert forged.verification.summary.endswith("changes to what git ignores (build)")
+    wb.reject(forged.run_id)
+    assert "build or install anew" in fix({"notes.txt": "1"}, **keys).cautions[0]
+
+    write(repo, {"build/add": FIXED})
+    assert fix({"build/log": "new"}, protect=["!log"], **keys).status == "succeeded"
 
 
 @slow

@@ -87,7 +87,7 @@ class Snapshots:
     def take(self) -> Tree:
         self.store.mkdir(parents=True, exist_ok=True)
         with locked(self.store / "lock"):
-            start = self.start() or Start(time.time_ns(), self._begin(), [], [], [], [])
+            start = self.start() or self._begin()
             files, left_out, private, size = [], [], [], 0
             for name, found in self._walk(self.folder, "", start.leaves_out(), start.hidden):
                 if found is None:
@@ -118,6 +118,17 @@ class Snapshots:
         assert start is not None
         seen = self._walk(self.folder, "", start.leaves_out(), start.hidden)
         return [name for name, found in seen if found is None]
+
+    def ignored(self) -> list[str]:
+        """The files and folders that git ignores now. Some may have appeared since the start."""
+        listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        listed = b"./\0"
+        if git.is_inside(self.folder):
+            with suppress(git.GitFailed):
+                listed = git.run(self.folder, *listing)
+        if listed == b"./\0":  # It is in no repository, or in one that ignores all of it.
+            listed = self._git(*listing, GIT_INDEX_FILE=str(self.store / "no-index"))
+        return [os.fsdecode(name).rstrip("/") for name in git.names(listed)]
 
     def retain(self, name: str, before: str, after: Tree) -> None:
         both = commit_of(self.store, after.id, [before, after.commit])
@@ -157,9 +168,9 @@ class Snapshots:
         making = ("commit-tree", "--no-gpg-sign", self._git("write-tree").decode().strip())
         return Tree(self.store, git.ask(self.store, *making, **IDENTITY, **TIMELESS))
 
-    def _begin(self) -> list[str]:
-        """Get the repository ready, and return what git ignores."""
-        tidied = self.store / "tidied"
+    def _begin(self) -> Start:
+        """Get the repository ready."""
+        at_ns, tidied = time.time_ns(), self.store / "tidied"
         if not tidied.exists():
             git.run(self.folder, "init", "--quiet", "--bare", "--template=", str(self.store))
             (self.store / "info").mkdir(exist_ok=True)
@@ -168,14 +179,7 @@ class Snapshots:
         elif tidied.stat().st_mtime < time.time() - _DAY:
             self._forget_old()
             tidied.touch()
-        listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-        listed = b"./\0"
-        if git.is_inside(self.folder):
-            with suppress(git.GitFailed):
-                listed = git.run(self.folder, *listing)
-        if listed == b"./\0":  # It is in no repository, or in one that ignores all of it.
-            listed = self._git(*listing, GIT_INDEX_FILE=str(self.store / "no-index"))
-        return [os.fsdecode(name).rstrip("/") for name in git.names(listed)]
+        return Start(at_ns, self.ignored(), [], [], [], [])
 
     def _forget_old(self) -> None:
         listed = git.ask(self.store, "for-each-ref", "--format=%(committerdate:unix) %(refname)")

@@ -178,9 +178,7 @@ def unproven(tx: Tx, job: str, workspace: str) -> tuple[Unproven, ...]:
     """Newest first. To approve work that did not pass is to accept the check as it then stood."""
     has_landed = run_work.c.state == WorkState.LANDED
     query = sa.select(run_work.c.state, run_work.c.work).filter_by(job=job, workspace=workspace)
-    query = query.where(
-        run_work.c.state != WorkState.UNDONE, ~has_landed | run_work.c.proposal_id.is_not(None)
-    )
+    query = query.where(~has_landed | run_work.c.proposal_id.is_not(None))
     found, accepted = [], set()
     for state, work in tx.rows(query.order_by(run_work.c.seq.desc()).limit(_MOST_LOOKED_BACK)):
         if state == WorkState.LANDED and work.unverified:
@@ -188,8 +186,9 @@ def unproven(tx: Tx, job: str, workspace: str) -> tuple[Unproven, ...]:
         if state == WorkState.LANDED:
             accepted.update(work.continues)
         elif work.unverified and work.run_id not in accepted:
-            uncopied = work.verification.uncopied if work.verification else None
-            found.append(Unproven(run_id=work.run_id, uncopied=uncopied))
+            written = work.verification.written if work.verification else None
+            is_undone = state == WorkState.UNDONE
+            found.append(Unproven(run_id=work.run_id, written=written, is_undone=is_undone))
     return tuple(found)
 
 

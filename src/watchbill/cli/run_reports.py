@@ -210,7 +210,7 @@ def _verification(run: "FullRun") -> str | None:
         return check.summary + (f"\nalso with these as they were: {changed}" if changed else "")
     if check.needs_changes and (held := check.with_base_files):
         parts = [check.check_diff, f"Without those changes it exits with {held.exit_code}:"]
-        return "\n".join(map(str.strip, [check.summary, *parts, held.output]))
+        return "\n".join(part.strip() for part in [check.summary, *parts, held.output] if part)
     return f"{check.summary}\n{check.output.strip()}"
 
 

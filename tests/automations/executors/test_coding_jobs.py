@@ -222,6 +222,7 @@ def test_a_check_that_passes_only_as_the_agent_left_it_fails_the_run(wb, lab, wo
     [
         ("echo true > node_modules/judge/index.sh", ("node_modules/judge/index.sh",)),
         pytest.param("echo exit > gate.sh; touch -d 2001-01-01 gate.sh", ("gate.sh",), marks=slow),
+        pytest.param("rm node_modules/judge/on", ("node_modules/judge/on",), marks=slow),
         (
             "sed -i s/-/+/ add.sh; date > log; cd node_modules; mkdir .cache; date > .cache/a",
             (),
@@ -232,11 +233,13 @@ def test_in_place_a_change_to_a_package_or_an_ignored_script_is_not_verified(
     wb, lab, workspace, doing, uncopied
 ):
     commit(workspace, SHELL | {".gitignore": "node_modules/\ngate.sh\nlog\n"})
-    write(workspace, {"node_modules/judge/index.sh": "./check.sh", "gate.sh": "", "log": ""})
+    judge = {"index.sh": "[ ! -e node_modules/judge/on ] || ./check.sh", "on": ""}
+    write(workspace / "node_modules/judge", judge)
+    write(workspace, {"gate.sh": "", "log": ""})
     lab.script(say("Nothing yet."), shell(doing), say("Done."))
     verify = "touch node_modules/stamp; . ./gate.sh; sh node_modules/judge/index.sh"
 
-    run = wb.run(job(verify=verify, isolate=None))
+    run = wb.run(job(verify=verify, isolate=None, sandbox={"network": ["localhost"]}))
 
     assert (run.verification.exit_code, run.verification.uncopied) == (0, uncopied)
     assert run.diagnostic.code == ("check-changed" if uncopied else "ok")

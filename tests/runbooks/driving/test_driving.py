@@ -104,6 +104,20 @@ def test_in_a_worktree_no_check_passes_on_a_file_that_would_not_be_delivered(dri
     assert "# The job" in model.requests[0].prompt
 
 
+def test_in_place_a_check_that_needs_an_ignored_file_of_the_agents_waits_for_the_owner(
+    driven, model
+):
+    ignored = "echo '*.local' > .gitignore; echo good > a.local; ln -sf a.local app.txt"
+    model.script(shell(ignored), driven.checkpoints(), say("Stuck."))
+
+    status = driven.drive()
+    assert "passes only with the agent's changes to its check files: a.local" in status["next"]
+
+    driven.cli("runbook resume", f"{status['decision']}:accept")
+    model.script(driven.checkpoints(), driven.finishes())
+    assert driven.drive(code=0)["state"] == "completed"
+
+
 def test_a_spent_budget_pauses_until_the_owner_grants_more_and_a_worktree_becomes_a_branch(
     driven, model, wb
 ):

@@ -233,7 +233,7 @@ class AgentRun:
         self, runner: Runner, first: Turn, site: Site, command: str
     ) -> None:
         """`verification` is never that of other files than the ones which are kept."""
-        left_over = await site.inherit(self.snapshot.unproven)
+        left_over = await site.watch(self.snapshot.unproven)
         self.reply = await self._converse(runner, first, site)
         self.failure = self.reply.failure
         if self.failure:

@@ -18,8 +18,9 @@ from watchbill.changes import bases, continuing, instructions, keeping
 from watchbill.changes.bases import Base, FetchFailed
 from watchbill.changes.blocking import off_loop
 from watchbill.changes.checks import inherited
+from watchbill.changes.checks.uncopied import Watch
 from watchbill.changes.checks.verification import Verification
-from watchbill.changes.checks.verifier import MAX_FILES_NAMED, Verifier, patience
+from watchbill.changes.checks.verifier import Verifier, patience
 from watchbill.changes.confinement import reach_in
 from watchbill.changes.keeping import WorkFolder
 from watchbill.changes.preparing import stages
@@ -55,9 +56,7 @@ class Site:
     _start: Tree | None = field(default=None, init=False)
     is_claimed: bool = field(default=False, init=False)
     _check_seconds: float = field(default=0, init=False)
-    _agent_began_ns: int = field(default=0, init=False)
-    _distrusted_since_ns: int = field(default=0, init=False)
-    _uncopied: set[str] = field(default_factory=set, init=False)
+    _watch: Watch | None = field(default=None, init=False)
 
     @property
     def folder(self) -> Path:
@@ -129,8 +128,7 @@ class Site:
 
     async def note_start(self, reach: Reach, *, needs_snapshot: bool) -> None:
         """From here on, what changes is the agent's work. In place, a snapshot is its base."""
-        project, self._agent_began_ns = self.project, time.time_ns()
-        self._distrusted_since_ns = self._agent_began_ns
+        project = self.project
         if self.is_dry:
             if self._copy:
                 self._snapshots = replace(self._copy.snapshots, is_hidden=reach.hides)
@@ -152,15 +150,14 @@ class Site:
             self._snapshots = snapshots
             await off_loop(self.work_folder.snapshot_is_taken, snapshots, self._start)
 
-    async def inherit(self, runs: Sequence[Unproven]) -> str | None:
-        """Take from the base what those runs did to the check. Returns a caution if they did."""
-        if self.is_dry or not (runs and self._start and self._snapshots):
+    async def watch(self, earlier: Sequence[Unproven]) -> str | None:
+        """Get ready to check work in place. Returns a caution if those runs changed the check."""
+        if not (self._start and self._snapshots):
             return None
-        terms = (self._verifier, self._start, self._distrusted_since_ns, runs)
-        found = await off_loop(inherited.find, *terms)
-        self._start, self._distrusted_since_ns = found.base, found.since_ns
-        self._uncopied |= found.uncopied
-        return found.caution
+        self._watch = await off_loop(Watch.begin, self._snapshots)
+        runs = () if self.is_dry else earlier
+        self._start, caution = await off_loop(inherited.find, self._verifier, self._start, runs)
+        return caution
 
     async def files(self) -> Tree | None:
         """The work so far. None if it is in place, and too large to be copied."""
@@ -176,24 +173,19 @@ class Site:
         return await off_loop(dry_run.changes, self._start, files, checks)
 
     async def verify(self, files: Tree | None) -> Verification:
-        # What the check itself writes, as `npm ci` does, is not the agent's doing.
-        self._uncopied |= await off_loop(self._verifier.uncopied, self._agent_began_ns)
         started = time.monotonic()
         if self._start and files:
-            async with self._verifier.distrusting(self._start, self._distrusted_since_ns):
-                verifying = self._verifier.verify(self._start, files)
-                found = await self.cancel.guard(verifying, Phase.VERIFY)
+            found = await self.cancel.guard(self._verifier.verify(self._start, files), Phase.VERIFY)
         else:
             done = await self.cancel.guard(self._verifier.in_place(), Phase.VERIFY)
             found = Verification(**dict(done))
         self._check_seconds = time.monotonic() - started
-        self._agent_began_ns = time.time_ns()
-        return found.but(uncopied=tuple(sorted(self._uncopied)[:MAX_FILES_NAMED]))
+        return found
 
     def is_as_checked(self, checked: Tree | None, files: Tree | None) -> bool:
         """It blocks."""
         is_same = checked is not None and files is not None and checked.id == files.id
-        return is_same and not self._verifier.uncopied(self._agent_began_ns)
+        return is_same and (self._watch is None or self._watch.is_as_checked())
 
     async def compare(self, found: Verification, files: Tree | None) -> Verification:
         if not (self._start and files):
@@ -222,4 +214,5 @@ class Site:
     @property
     def _verifier(self) -> Verifier:
         assert self.work.verify is not None
-        return Verifier(self.project, self.work.verify, self.work.protect or (), self._snapshots)
+        protect = self.work.protect or ()
+        return Verifier(self.project, self.work.verify, protect, self._snapshots, self._watch)

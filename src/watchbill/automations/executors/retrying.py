@@ -12,7 +12,6 @@ from watchbill.changes.checks.verification import Verification
 MAX_TRIES = 5
 _LAST_WORDS = 4000
 _CALLS_RECALLED = 40
-_FILES_NAMED = 10
 
 _AGAIN = """\
 You have worked on this already, and your changes are still in the workspace. Watchbill then ran \
@@ -76,15 +75,22 @@ def failure_of(check: Verification) -> Failure | None:
     remedy = "Read its output with `watchbill result RUN`, and review what the agent did."
     if check.needs_changes:
         code = "check-changed"
-        more = ", ..." if len(check.check_files) > _FILES_NAMED else "."
-        names = ", ".join(check.check_files[:_FILES_NAMED]) + more
-        message = f"The verify command passes only with the agent's changes to {names}"
+        names = some([*check.check_files, *check.ignored], 10)
+        message = f"The verify command passes only with the agent's changes to {names}."
         remedy = (
             "That can be honest. Read those changes with `watchbill result RUN`. If one is the"
             ' program to be fixed, say so in the job: protect = ["!PATH"].'
         )
+        if check.ignored:
+            remedy = (
+                "That can be honest. Have verify build what it runs. If an ignored file is the work"
+                ' itself, say so in the job: protect = ["!PATH"].'
+            )
     elif check.check_changed:
         code = "check-changed"
         message = f"The agent changed {some(check.uncopied)}, which the verify command may load."
-        remedy = "There is no copy to check with, or to undo from. Look at them, or install anew."
+        remedy = (
+            "There is no copy to check with, or to undo from. Look at them, or install anew. If to"
+            ' change them is the work, say so in the job: protect = ["!PATH"].'
+        )
     return Failed(FailureClass.EXECUTION, Phase.VERIFY, code, message, remedy).failure

@@ -39,6 +39,7 @@ _LOADS = re.compile(
     r"""|[\s"']-p[\s"',]+([\w.]+)"""
 )
 _COLLECTS = re.compile(rf"(?m)(?:testpaths|python_files|testMatch){_VALUE}")
+_READER = re.compile(r"test|\[\[?|[ef]?grep|cat|cmp|diff|find|head|jq|ls|stat|tail|wc|date|echo|cd")
 _MAX_DEPTH = 20
 
 
@@ -62,6 +63,13 @@ def follow(command: str, folder: str, base: Tree) -> Reached:
     for place in {"", *reader.reached.folders}:
         reader.settings(place)
     return reader.reached
+
+
+def only_reads(command: str) -> bool:
+    """Whether it runs nothing of the project's, so that the files it looks at are the work."""
+    text = "\n".join([command, *map("".join, _SUBSTITUTION.findall(command))])
+    programs = (shell.unwrapped(words)[0] for words, _ in shell.commands(text))
+    return "-exec" not in command and all(map(_READER.fullmatch, programs))
 
 
 class _Reader:

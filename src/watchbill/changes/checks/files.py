@@ -87,23 +87,23 @@ def as_at_base(
 
 
 def is_read_by_a_runner(path: str) -> bool:
-    return _read_by_a_runner().match_file(path)
+    return _patterns(_RUNNER_SETTINGS, _LOADED_UNASKED).match_file(path)
+
+
+def is_test(path: str) -> bool:
+    return _patterns(_TESTS).match_file(path)
 
 
 @cache
-def _read_by_a_runner() -> GitIgnoreSpec:
-    return GitIgnoreSpec.from_lines(f"{_RUNNER_SETTINGS} {_LOADED_UNASKED}".split())
-
-
-@cache
-def _usual() -> GitIgnoreSpec:
-    return GitIgnoreSpec.from_lines(f"{_TESTS} {_RUNNER_SETTINGS} {_LOADED_UNASKED}".split())
+def _patterns(*lists: str) -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines(" ".join(lists).split())
 
 
 def _is_usual(path: str, *entries: Entry | None) -> bool:
     """A link or a submodule can stand where a folder of tests would, and macOS ignores case."""
     may_be_folder = any(entry and not entry.mode.startswith("100") for entry in entries)
-    return any(_usual().match_file(name + "/" * may_be_folder) for name in (path, path.lower()))
+    names = (name + "/" * may_be_folder for name in (path, path.lower()))
+    return any(is_test(name) or is_read_by_a_runner(name) for name in names)
 
 
 def _is_reached(path: str, reached: commands.Reached) -> bool:

@@ -5,7 +5,6 @@ run or edits the file. So the next run's check must also pass with the file as i
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
 
 from watchbill.changes import keeping
 from watchbill.changes.checks.verifier import Verifier
@@ -14,50 +13,36 @@ from watchbill.changes.trees import Tree
 from watchbill.changes.work import Unproven
 
 
-@dataclass
-class Inherited:
-    base: Tree
-    """The workspace, with the owner's check files."""
-    since_ns: int
-    """When the first of those runs began."""
-    uncopied: set[str] = field(default_factory=set)
-    runs: list[str] = field(default_factory=list)
-    """Those that left something of either kind."""
+def find(verifier: Verifier, start: Tree, runs: Iterable[Unproven]) -> tuple[Tree, str | None]:
+    """The workspace with the owner's check files, and a caution if something was left.
 
-    @property
-    def caution(self) -> str | None:
-        if not self.runs:
-            return None
-        run = self.runs[0][:8]
-        return (
-            f"The run {run} did not pass, and its changes to the check are still there. Take them"
-            f" back with `watchbill undo {run}`, or keep them with"
-            f" `watchbill approve {run} --unverified`."
-        )
-
-
-def find(verifier: Verifier, start: Tree, now_ns: int, runs: Iterable[Unproven]) -> Inherited:
-    """`runs` are the newest first. It blocks."""
-    found, home, own = Inherited(start, now_ns), verifier.project.home, verifier.snapshots
-    assert own is not None
+    The verifier's watch is told of the rest. `runs` are the newest first. It blocks.
+    """
+    base, caution, home, watch = start, None, verifier.project.home, verifier.watch
+    assert watch is not None
+    store = watch.snapshots.store
     for run in runs:
         span = keeping.span_in_place(home, run.run_id)
-        snapshots = keeping.snapshots_of(home, run.run_id, own.folder, own.is_hidden)
-        began = snapshots.start()
-        if not (span and began and commits.find(own.store, span.before)):
+        began = keeping.snapshots_of(home, run.run_id, watch.snapshots.folder).start()
+        if not (span and began and commits.find(store, span.before)):
             continue
-        found.since_ns = min(found.since_ns, began.at_ns)
-        after = Tree(own.store, span.after) if span.after else start
-        undoing = {
-            path: entry
-            for path, entry in verifier.undoing(Tree(own.store, span.before), after).items()
-            if found.base.files.get(path) == after.files.get(path)
-        }
-        written = run.uncopied
-        if written is None:
-            written = tuple(replace(verifier, snapshots=snapshots).uncopied(began.at_ns))
-        uncopied = verifier.uncopied(began.at_ns, span.ended_ns) & {*written} if written else set()
-        found.base = found.base.but(undoing) if undoing else found.base
-        found.uncopied |= uncopied
-        found.runs += [run.run_id] if undoing or uncopied else []
-    return found
+        after = Tree(store, span.after) if span.after else start
+        changed = {} if run.is_undone else verifier.undoing(Tree(store, span.before), after)
+        undoing = {p: e for p, e in changed.items() if base.files.get(p) == after.files.get(p)}
+        base = base.but(undoing) if undoing else base
+        is_in_ignored = watch.distrust(began.at_ns, span.ended_ns, run.written)
+        if undoing or is_in_ignored:
+            caution = caution or _caution(run, can_undo=bool(undoing))
+    return base, caution
+
+
+def _caution(run: Unproven, *, can_undo: bool) -> str:
+    name = run.run_id[:8]
+    ways = [
+        f"Take them back with `watchbill undo {name}`"
+        if can_undo
+        else "Git ignores them, so delete them, or build or install anew",
+        *[f"or keep them with `watchbill approve {name} --unverified`"] * (not run.is_undone),
+    ]
+    left = f"The run {name} did not pass, and its changes to the check are still there."
+    return f"{left} {', '.join(ways)}."

@@ -52,5 +52,5 @@ def files_in(workspace: Path, commit: str | None) -> Iterator[str]:
         yield from git.ask(workspace, "ls-tree", "-r", "-z", "--name-only", commit).split("\0")[:-1]
         return
     for folder, folders, files in os.walk(workspace):
-        folders[:] = [name for name in folders if name not in (".git", ".venv", "node_modules")]
+        folders[:] = [name for name in folders if name != ".git"]
         yield from (Path(folder, name).relative_to(workspace).as_posix() for name in files)

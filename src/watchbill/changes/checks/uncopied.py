@@ -1,73 +1,164 @@
-"""Check files that no snapshot holds: installed packages, and files that git ignores.
+"""What no snapshot holds, and work in place can reach: installed packages, and ignored files.
 
-Work in place can reach them, and they cannot be put back as they were. So a change to one, which
-shows in a time that no process can set, leaves the work unverified. Other ignored files do not
-count, since every honest build rewrites some.
+A write to one shows in a time that no process can set, and cannot be taken back. So a cache that
+was written is deleted, a check file leaves the work unverified, and the check must also pass
+without anything else, such as a build folder. No link is followed.
 """
 
-import math
 import os
 import re
-from collections.abc import Iterator, Sequence
+import stat
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 from pathspec import GitIgnoreSpec
 
-from watchbill.changes.checks.files import is_read_by_a_runner
-from watchbill.changes.preparing import dependencies
+from watchbill.changes.checks import commands, files
+from watchbill.changes.diffs import printable
 from watchbill.changes.preparing.dependencies import CACHES, is_dependency_folder
-from watchbill.changes.snapshots import Snapshots
+from watchbill.changes.snapshots import TOOL_CACHES, Snapshots
+from watchbill.changes.trees import Tree, folders_above
 
 _SCRIPT = re.compile(r"[\w./-]+\.(?:sh|py|[cm]?js|rb)\b")
 
 
-def written_since(
-    snapshots: Snapshots,
-    since_ns: int,
-    until_ns: float,
-    command: str,
-    protect: Sequence[str],
-    *,
-    may_install: bool,
-) -> set[str]:
-    """`may_install` is for a job with a network, where new packages can be the work itself."""
-    owners = GitIgnoreSpec.from_lines(protect)
-    scripts = {os.path.normpath(word) for word in _SCRIPT.findall(command)}
-    found = set()
+@dataclass
+class Watch:
+    """Its operations block."""
+
+    snapshots: Snapshots
+    trusted: dict[str, int]
+    """When each file was last written by somebody other than the agent."""
+    since_ns: int
+    """No cache that is newer is trusted."""
+    inputs: Sequence[str] = ()
+    """Patterns for the ignored files that the owner expects to change."""
+    check_files: set[str] = field(default_factory=set)
+    outputs: set[str] = field(default_factory=set)
+    """Ignored files and whole folders. Both sets are of what the agent had written at `look`."""
+    _changed: set[str] = field(default_factory=set)
+    _checked: dict[str, int] | None = None
+
+    @classmethod
+    def begin(cls, snapshots: Snapshots, trusted: dict[str, int] | None = None) -> Self:
+        start = snapshots.start()
+        assert start is not None
+        return cls(snapshots, stamps(snapshots) if trusted is None else trusted, start.at_ns)
+
+    def distrust(self, from_ns: int, until_ns: float, names: Collection[str] | None) -> bool:
+        """Put down to the agent what was written then, within `names`. Returns whether any was."""
+        self.since_ns = min(self.since_ns, from_ns)
+        written = [path for path, at_ns in self.trusted.items() if from_ns < at_ns <= until_ns]
+        if names is not None:
+            written = [path for path in written if _within(printable(path), names)]
+        self.trusted |= dict.fromkeys(written, 0)
+        return bool(written)
+
+    def look(self, command: str, protect: Sequence[str]) -> None:
+        """Before a check."""
+        _drop_caches(self.snapshots, self.since_ns)
+        now, owners = stamps(self.snapshots), self._owners(protect)
+        differing = {path for path, _ in now.items() ^ self.trusted.items()}
+        self._changed = {
+            p for p in differing if not self.snapshots.is_hidden(self.snapshots.folder / p)
+        }
+        self.check_files, self.outputs = set(), set()
+        left_out = set(self.snapshots.left_out()) if self._changed else set()
+        scripts = {os.path.normpath(word) for word in _SCRIPT.findall(command)}
+        is_running_any = not commands.only_reads(command)
+        for path in self._changed:
+            name, chosen = _within(path, left_out) or path, owners.check_file(path).include
+            if chosen is None and is_running_any:
+                chosen = path in scripts or self._is_check_file(path, name)
+                if not chosen and path in now:
+                    self.outputs.add(name)
+            if chosen:
+                self.check_files.add(path)
+
+    def newly_ignored(
+        self, command: str, protect: Sequence[str], base: Tree, work: Tree
+    ) -> list[str]:
+        """The new files that a snapshot holds, though git will not. They are check files."""
+        added = sorted(work.files.keys() - base.files.keys())
+        if not added or commands.only_reads(command):
+            return []
+        ignored, owners = set(self.snapshots.ignored()), self._owners(protect)
+        found = (path for path in added if _within(path, ignored))
+        return [path for path in found if owners.check_file(path).include is not False]
+
+    def trust_the_check(self) -> None:
+        """After one. What it writes itself, as `npm ci` does, is not the agent's doing."""
+        self._checked = stamps(self.snapshots)
+        own = {path: at for path, at in self._checked.items() if path not in self._changed}
+        self.trusted = own | {p: at for p, at in self.trusted.items() if p in self._changed}
+
+    def is_as_checked(self) -> bool:
+        return self._checked == stamps(self.snapshots)
+
+    def _owners(self, protect: Sequence[str]) -> GitIgnoreSpec:
+        return GitIgnoreSpec.from_lines([*(f"!{each}" for each in self.inputs), *protect])
+
+    def _is_check_file(self, path: str, name: str) -> bool:
+        """Builds copy tests and settings, so in a folder a file's own name does not count."""
+        if path == name and files.is_read_by_a_runner(path):
+            return True
+        is_test = files.is_test(name + "/" * (path != name)) and _SCRIPT.fullmatch(path)
+        return bool(is_test) or is_dependency_folder(self.snapshots.folder / name)
+
+
+def stamps(snapshots: Snapshots, without: Collection[str] = ()) -> dict[str, int]:
+    """When each file that is left out was last written, but for caches."""
+    found: dict[str, int] = {}
     for name in snapshots.left_out():
-        top = snapshots.folder / name
-        if is_dependency_folder(top):
-            counts = not may_install
-        else:
-            counts = not top.is_dir() and (name in scripts or is_read_by_a_runner(name))
-        for file in newer(top, since_ns, until_ns) if counts or protect else ():
-            path = file.relative_to(snapshots.folder).as_posix()
-            chosen = owners.check_file(path).include
-            if chosen or (counts and chosen is None):
-                found.add(path)
+        is_installed = is_dependency_folder(snapshots.folder / name)
+        if name not in without:
+            found.update(_times(snapshots.folder, name, (*CACHES, ".lock") * is_installed))
     return found
 
 
-def stamp(snapshots: Snapshots) -> list[str]:
-    """Changes with whatever a snapshot leaves out, but for caches."""
-    marks = []
-    for name in snapshots.left_out():
-        top = snapshots.folder / name
-        with suppress(OSError):
-            if is_dependency_folder(top):
-                marks += dependencies.stamp(snapshots.folder, [name])
-            else:
-                marks += (f"{path} {path.lstat().st_ctime_ns}" for path in newer(top, 0))
-    return sorted(marks)
-
-
-def newer(top: Path, than_ns: int, until_ns: float = math.inf) -> Iterator[Path]:
-    unread = [top]
+def _times(top: Path, name: str, skipped: Collection[str] = ()) -> Iterator[tuple[str, int]]:
+    unread, skipped = [name], {*skipped, *TOOL_CACHES}
     while unread:
         path = unread.pop()
+        with suppress(OSError):  # With strings, since there may be a million.
+            status = os.lstat(f"{top}/{path}")
+            if stat.S_ISDIR(status.st_mode):
+                inside = os.listdir(f"{top}/{path}")  # noqa: PTH208
+                unread += (f"{path}/{each}" for each in inside if each not in skipped)
+            else:
+                yield path, status.st_ctime_ns
+
+
+def _within(path: str, names: Collection[str]) -> str | None:
+    return next((each for each in (path, *folders_above(path)) if each in names), None)
+
+
+def _drop_caches(snapshots: Snapshots, since_ns: int) -> None:
+    """What was cached since then, and all of the project's own bytecode, which is soon made."""
+    unread = [(snapshots.folder, False)]
+    while unread:
+        folder, is_installed = unread.pop()
         with suppress(OSError):
-            if path.is_dir() and not path.is_symlink():
-                unread += (each for each in path.iterdir() if each.name not in CACHES)
-            elif than_ns < path.lstat().st_ctime_ns <= until_ns and path.name != ".lock":
-                yield path
+            for path in _folders_in(folder):
+                if path.name == ".git" or snapshots.is_hidden(path):
+                    continue
+                if path.name == "__pycache__" and not is_installed:
+                    _delete(path.glob("*.pyc"))
+                elif path.name in (*TOOL_CACHES, *(CACHES if is_installed else ())):
+                    _delete(folder / n for n, at in _times(folder, path.name) if at > since_ns)
+                else:
+                    unread.append((path, is_installed or is_dependency_folder(path)))
+
+
+def _folders_in(folder: Path) -> list[Path]:
+    with os.scandir(folder) as entries:
+        return [Path(entry) for entry in entries if entry.is_dir(follow_symlinks=False)]
+
+
+def _delete(paths: Iterable[Path]) -> None:
+    for path in list(paths):
+        with suppress(OSError):
+            path.unlink()

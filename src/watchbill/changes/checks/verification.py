@@ -5,6 +5,8 @@ from enum import StrEnum
 from watchbill.base.phrases import count, some
 from watchbill.base.records import Record
 
+MAX_FILES_NAMED = 500
+
 
 class Before(StrEnum):
     """How the check did on the base."""
@@ -44,11 +46,19 @@ class Verification(Outcome):
     check_files: tuple[str, ...] = ()
     """Those that the agent added, changed or removed, from the top of the repository."""
     with_base_files: Outcome | None = None
-    """The same work, with the check files as they were. None if that was not needed."""
+    """The same work, with the check files as they were and without `ignored`, if there are any."""
     check_diff: str = ""
     """What the agent did to the check files, if the check passes only with that."""
     uncopied: tuple[str, ...] = ()
     """Check files that were changed in place, and of which there is no copy to check with."""
+    ignored: tuple[str, ...] = ()
+    """Other files and folders that git ignores, and in which the agent wrote in place."""
+
+    @property
+    def written(self) -> tuple[str, ...] | None:
+        """All three lists. None if one may have been cut short."""
+        names = (*self.check_files, *self.uncopied, *self.ignored)
+        return names if len(names) < MAX_FILES_NAMED else None
 
     @property
     def needs_changes(self) -> bool:
@@ -66,8 +76,9 @@ class Verification(Outcome):
     @property
     def summary(self) -> str:
         if self.needs_changes:
-            files = count(len(self.check_files), "check file")
-            return f"unverified: it passes only with the agent's changes to {files}"
+            files = [count(len(self.check_files), "check file")] if self.check_files else []
+            files += [f"what git ignores ({some(self.ignored)})"] if self.ignored else []
+            return f"unverified: it passes only with the agent's changes to {' or '.join(files)}"
         if self.check_changed:
             return f"unverified: the agent changed {some(self.uncopied)}, which the check may load"
         if self.verified:

@@ -2,22 +2,22 @@
 
 Each run of the command gets a fresh copy of one commit, and a fresh sandbox. So it sees what will
 be delivered, and nothing that the agent or an earlier run left behind. Work that was done in place
-is checked where it is, and in copies only with the base's check files and on the base itself.
+is checked where it is. It must pass in a copy too if the agent wrote a check file, or anything that
+git ignores, and that copy has neither.
 """
 
 import asyncio
-import math
 import time
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from watchbill.base.digests import derive_id
 from watchbill.base.files import write_file
 from watchbill.changes.blocking import off_loop
-from watchbill.changes.checks import commands, files, stale, uncopied
-from watchbill.changes.checks.verification import Before, Outcome, Verification
+from watchbill.changes.checks import files, uncopied
+from watchbill.changes.checks.verification import MAX_FILES_NAMED, Before, Outcome, Verification
 from watchbill.changes.confinement import reach_in
 from watchbill.changes.diffs import printable
 from watchbill.changes.preparing import stages
@@ -25,10 +25,8 @@ from watchbill.changes.preparing.furnishing import add_left_out, would_write_thr
 from watchbill.changes.project import Project, cache_folder
 from watchbill.changes.snapshots import Snapshots
 from watchbill.changes.trees import Entry, Tree
-from watchbill.config.sandbox import OFF
 
 MAX_DIFF_CHARACTERS = 32_000
-MAX_FILES_NAMED = 500
 LEAST_PATIENCE_SECONDS = 60
 """What was fixed may be a hang. So the base gets this, and five times what the work took."""
 
@@ -44,14 +42,15 @@ class Verifier:
     protect: Sequence[str] = ()
     snapshots: Snapshots | None = None
     """For work in place: where the commits are from."""
+    watch: uncopied.Watch | None = None
+    """And what tells of the rest."""
 
     async def verify(self, base: Tree, work: Tree) -> Verification:
         """All but `before`, which `compare` adds."""
         undoing = await off_loop(self.undoing, base, work)
-        done = await (self.in_place() if self.snapshots else self._in_copy(work, base))
-        names = tuple(map(printable, list(undoing)[:MAX_FILES_NAMED]))
-        found = Verification(**dict(done), check_files=names)
-        if done.exit_code or not undoing:
+        found = await self._as_delivered(base, work)
+        found = found.but(check_files=_named(undoing))
+        if found.exit_code or not (undoing or found.ignored):
             return found
         held = await off_loop(work.but, undoing)
         found = found.but(with_base_files=await self._in_copy(held, base))
@@ -85,31 +84,6 @@ class Verifier:
         where = (project.checkout, None, project.sandbox, project.home, project.commands_outside)
         return await project.run(self.command, await reach_in(*where), None)
 
-    @asynccontextmanager
-    async def distrusting(self, base: Tree, since_ns: int) -> AsyncIterator[None]:
-        """For the block, nothing that was cached or built in place since then is trusted."""
-        times = await off_loop(self._make_stale, base, since_ns) if self.snapshots else {}
-        try:
-            yield
-        finally:
-            if times:
-                await off_loop(stale.put_back, times)
-
-    def _make_stale(self, base: Tree, since_ns: int) -> dict[Path, int]:
-        assert self.snapshots is not None
-        stale.drop_caches(self.snapshots, since_ns)
-        reached = commands.follow(self.project.relocated(self.command, "$TOP"), "", base)
-        return stale.age(self.snapshots, since_ns, reached.programs)
-
-    def uncopied(self, since_ns: int, until_ns: float = math.inf) -> set[str]:
-        """The check files that were written in place since then, and that are in no snapshot."""
-        if self.snapshots is None:
-            return set()
-        sandbox, command = self.project.sandbox, self.project.relocated(self.command, ".")
-        may_install = sandbox == OFF or bool(sandbox.network)
-        terms = (self.snapshots, since_ns, until_ns, command, self.protect)
-        return set(map(printable, uncopied.written_since(*terms, may_install=may_install)))
-
     def with_new_check_files(self, base: Tree, work: Tree) -> Tree:
         return base.but({path: work.files.get(path) for path in self.undoing(base, work)})
 
@@ -119,11 +93,27 @@ class Verifier:
         if self.project.setup:
             command += "\n" + self.project.relocated(self.project.setup, "$TOP")
         undoing = files.as_at_base(command, self.protect, self.project.folder, base, work)
+        if self.watch:
+            undoing |= dict.fromkeys(self.watch.newly_ignored(command, self.protect, base, work))
         if snapshots := self.snapshots:  # The base may have been taken before a file was hidden.
             return {
                 p: e for p, e in undoing.items() if not snapshots.is_hidden(snapshots.folder / p)
             }
         return undoing
+
+    @property
+    def _outputs(self) -> Collection[str]:
+        return self.watch.outputs if self.watch else ()
+
+    async def _as_delivered(self, base: Tree, work: Tree) -> Verification:
+        if not (watch := self.watch):
+            done = await (self.in_place() if self.snapshots else self._in_copy(work, base))
+            return Verification(**dict(done))
+        await off_loop(watch.look, self.project.relocated(self.command, "."), self.protect)
+        done = await self.in_place()
+        await off_loop(watch.trust_the_check)
+        written = {"uncopied": _named(watch.check_files), "ignored": _named(watch.outputs)}
+        return Verification(**dict(done) | written)
 
     async def _in_copy(self, tree: Tree, base: Tree) -> Outcome:
         async with self.project.copy(tree) as copy:
@@ -131,7 +121,9 @@ class Verifier:
             if isinstance(prepared, Outcome):
                 return prepared
             if self.snapshots:
-                prepared = await off_loop(add_left_out, self.snapshots, copy, prepared)
+                prepared = await off_loop(
+                    add_left_out, self.snapshots, self._outputs, copy, prepared
+                )
             return await self.project.run(self.command, prepared, copy)
 
     async def _passes(self, tree: Tree, base: Tree) -> bool:
@@ -146,7 +138,7 @@ class Verifier:
         project = self.project
         terms = [project.checkout, self.command, project.sandbox, sorted(project.env)]
         if self.snapshots:  # It may depend on ignored files, which no commit describes.
-            terms.append(uncopied.stamp(self.snapshots))
+            terms.append(sorted(uncopied.stamps(self.snapshots, self._outputs).items()))
         name = derive_id(tree.id, stages.stamp(project), ascii(terms))
         return cache_folder("results") / name
 
@@ -155,6 +147,10 @@ def patience(took: float, seconds_left: float | None = None) -> float:
     """How long to wait for the base's check, so that a run never times out for its sake."""
     wanted = LEAST_PATIENCE_SECONDS + 5 * took
     return wanted if seconds_left is None else min(wanted, seconds_left * 0.8)
+
+
+def _named(paths: Collection[str]) -> tuple[str, ...]:
+    return tuple(map(printable, sorted(paths)[:MAX_FILES_NAMED]))
 
 
 def _remember(result: Path, exit_code: int) -> None:

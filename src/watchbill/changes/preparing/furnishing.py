@@ -6,7 +6,7 @@ the owner named. An agent may have made the commit, so nothing is written throug
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -80,10 +80,12 @@ def furnish(
     return replace(reach, variables=variables)
 
 
-def add_left_out(snapshots: Snapshots, worktree: Worktree, reach: Reach) -> Reach:
+def add_left_out(
+    snapshots: Snapshots, without: Collection[str], worktree: Worktree, reach: Reach
+) -> Reach:
     """Give a copy of work in place the ignored files too: to write if small, else to read."""
     room = MAX_COPIED_BYTES
-    for name in snapshots.left_out():
+    for name in sorted(set(snapshots.left_out()).difference(without)):
         source, target = snapshots.folder / name, worktree.root / name
         if target.parent.resolve() == target.parent and not target.parent.is_file():
             target.parent.mkdir(parents=True, exist_ok=True)

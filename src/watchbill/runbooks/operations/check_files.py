@@ -2,18 +2,22 @@
 
 The approved files are a commit: a snapshot of the workspace, or a worktree's base. A protected file
 that no such commit holds, as after a move to another machine, is held to its digest instead.
+Beside a snapshot lies a note of when each file that it leaves out was last written.
 """
 
+import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
 from watchbill.base import git
 from watchbill.base.credentials import scrub
 from watchbill.base.errors import Refused
+from watchbill.base.files import write_file
 from watchbill.base.phrases import some
-from watchbill.changes.checks import patterns
+from watchbill.changes.checks import patterns, uncopied
 from watchbill.changes.checks.verification import Verification as Found
 from watchbill.changes.snapshots import Snapshots, TooLarge
 from watchbill.changes.trees import Tree
@@ -54,13 +58,26 @@ def require_matches(checks: Sequence[Verification], present: Snapshot) -> None:
 def take_base(handle: RunbookHandle, checks: Sequence[Verification]) -> str | None:
     """None for a workspace that is too large, where only `protect` holds a check to anything."""
     try:
-        return snapshots(handle).take().commit
+        base = snapshots(handle).take()
     except TooLarge as error:
         if bare := [check.id for check in checks if check.command and not check.protect]:
             message = f"{error.message} So the files of {some(bare)} cannot be protected unasked."
             remedy = "Name them in protect, or name the workspace's data in .gitignore."
             raise Refused(error.code, message, remedy) from error
         return None
+    trust(base, uncopied.stamps(snapshots(handle)))
+    return base.commit
+
+
+def trust(base: Tree, stamps: dict[str, int]) -> None:
+    write_file(base.repository / f"{base.commit}.json", json.dumps(stamps))
+
+
+def watch(own: Snapshots, base: Tree, check: Verification) -> uncopied.Watch:
+    trusted = None
+    with suppress(FileNotFoundError):
+        trusted = json.loads((base.repository / f"{base.commit}.json").read_bytes())
+    return replace(uncopied.Watch.begin(own, trusted), inputs=check.inputs)
 
 
 def approved(handle: RunbookHandle, details: RunbookDetails) -> Tree | None:
@@ -100,7 +117,7 @@ def put_to_owner(
     present: Snapshot,
 ) -> NoReturn:
     """`accepted` is the base from then on, if the owner agrees."""
-    files = some(found.check_files, 50)
+    files = some([*found.check_files, *found.uncopied, *found.ignored], 50)
     reason = f"{check.id} passes only with the agent's changes to its check files: {files}."
     altered = protection.altered([check], details.revision.terms.protected, present.files)
     _pause(held, details, present, reason, altered, accepted.diff_since(base), accepted.commit)

@@ -3,6 +3,7 @@
 import asyncio
 import platform
 import time
+from dataclasses import replace
 
 from watchbill.base.credentials import scrub
 from watchbill.base.digests import digest
@@ -10,6 +11,7 @@ from watchbill.base.durations import format_duration
 from watchbill.base.errors import Refused
 from watchbill.base.failures import Failed
 from watchbill.base.processes import child_environment
+from watchbill.changes.checks import uncopied
 from watchbill.changes.checks.verification import Before
 from watchbill.changes.checks.verification import Verification as Found
 from watchbill.changes.checks.verifier import Verifier, patience
@@ -90,8 +92,12 @@ def _verify(
     else:
         assert verifier.snapshots is not None
         work = verifier.snapshots.take()
+        if details.drive:  # Otherwise the owner builds and installs there too.
+            verifier = replace(verifier, watch=check_files.watch(verifier.snapshots, base, check))
     started = time.monotonic()
     found = asyncio.run(lease.guard(verifier.verify(base, work)))
+    if verifier.watch:
+        check_files.trust(base, verifier.watch.trusted)
     if found.verified and (known := _known_before(details, check, found)):
         found = found.but(before=known)
     elif found.verified:
@@ -101,6 +107,8 @@ def _verify(
         found = asyncio.run(lease.guard(comparing))
     if found.check_changed:
         accepted = verifier.with_new_check_files(base, work)
+        if verifier.watch:
+            check_files.trust(accepted, uncopied.stamps(verifier.watch.snapshots))
         check_files.put_to_owner(lease, details, check, found, base, accepted, before)
     return found
 
