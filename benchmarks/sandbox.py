@@ -2,13 +2,14 @@
 
 import asyncio
 import statistics
-import subprocess
 import time
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.trials import Row
+from tests.support.repositories import git, write
 from watchbill.base.home import Home
 from watchbill.config.sandbox import OFF, Allowed
 from watchbill.sandbox.planning import plan
@@ -20,19 +21,28 @@ def sandbox(size):
     """`WATCHBILL_SANDBOX` chooses another back end."""
     with TemporaryDirectory() as scratch:
         workspace, home = Path(scratch, "workspace"), Home(Path(scratch, "home"))
+        worktree = Path(scratch, "worktree")
         home.create()
-        subprocess.run(["git", "init", "--quiet", workspace], check=True)
+        write(workspace, {"README": ""})
+        git(workspace, "init")
+        git(workspace, "add", ".")
+        git(workspace, "commit", "-m", "First")
+        git(workspace, "worktree", "add", worktree)
         (workspace / ".env").write_text("NAME=value\n")
-        on, off = asyncio.run(_compare(workspace, home, size(40)))
-    yield Row("A command in the sandbox", on, "{:.0f} ms", {"sandbox off": off})
+        reaches = (
+            plan(Allowed(), worktree, home, worktree=worktree),
+            replace(plan(Allowed(), workspace, home), log=WriteLog.of(home, "run")),
+            plan(OFF, workspace, home),
+        )
+        held, in_place, off = asyncio.run(_compare(reaches, size(100)))
+    yield Row("A command in the sandbox, in a worktree", held, "{:.0f} ms", {"sandbox off": off})
+    yield Row("The same, in your own folder", in_place, "{:.0f} ms", {"sandbox off": off})
 
 
-async def _compare(workspace, home, rounds):
-    async with (
-        Sandbox(replace(plan(Allowed(), workspace, home), log=WriteLog.of(home, "run"))) as on,
-        Sandbox(plan(OFF, workspace, home)) as off,
-    ):
-        taken = [(await _milliseconds(on), await _milliseconds(off)) for _ in range(rounds)]
+async def _compare(reaches, rounds):
+    async with AsyncExitStack() as held:
+        sandboxes = [await held.enter_async_context(Sandbox(reach)) for reach in reaches]
+        taken = [[await _milliseconds(each) for each in sandboxes] for _ in range(rounds)]
     return map(statistics.median, zip(*taken, strict=True))
 
 

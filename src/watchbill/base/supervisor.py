@@ -16,14 +16,16 @@ Every command pays for this program's start, so it imports almost nothing.
 import _socket
 import os
 import select
-import signal
 import sys
 import time
 from contextlib import suppress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import signal
     from collections.abc import Callable
+else:
+    import _signal as signal  # The same without its enums, which are a fifth of the start.
 
 TREE_TAG = "WATCHBILL_TREE"
 PARENT_CHECK_SECONDS = 0.1
@@ -33,6 +35,7 @@ RENEWAL = signal.SIGURG
 
 _DYING_SECONDS = 0.05
 _PR_SET_CHILD_SUBREAPER = 36
+_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 
 
@@ -64,8 +67,14 @@ def _start(argv: list[str], env: dict[str, str]) -> int:
         argv,
         env,
         setpgroup=0,  # So that a script's `kill 0` spares the supervisor.
-        setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these.
+        setsigdef=_IGNORED_BY_PYTHON,
     )
+
+
+def restore_signals() -> None:
+    """For a child that is about to become the command."""
+    for number in _IGNORED_BY_PYTHON:
+        signal.signal(number, signal.SIG_DFL)
 
 
 def _adopt_orphans() -> bool:

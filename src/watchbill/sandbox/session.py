@@ -10,6 +10,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack, nullcontext
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from subprocess import DEVNULL
 from typing import IO, TYPE_CHECKING, Protocol, Self
@@ -110,11 +111,8 @@ class Sandbox:
         ready = await self._prepared()
         supervisor = None
         if ready.backend:
-            private = ["private"] if ready.backend.MOUNTS else ["private", "tmp"]
             added = [rule for rule in rules if self.reach.rule_for(rule.inside) is None]
-            reach = self.reach.adding(
-                *added, *(Rule(ready.scratch / name, Access.WRITE) for name in private)
-            )
+            reach = _with_private(self.reach.adding(*added), ready.scratch, ready.backend.MOUNTS)
             if ready.proxy:
                 ready.proxy.own_ports.update(ports)
                 ports = [*ports, ready.proxy.port]
@@ -228,6 +226,12 @@ class Sandbox:
             refusal = refusals.of_connecting(host, port)
             self._untold[refusal] = None
             self.refuse(refusal)
+
+
+@lru_cache(maxsize=16)  # A reach works out its exceptions only once.
+def _with_private(reach: Reach, scratch: Path, has_mounts: bool) -> Reach:
+    names = ["private"] if has_mounts else ["private", "tmp"]
+    return reach.adding(*(Rule(scratch / name, Access.WRITE) for name in names))
 
 
 def _watch(layout: Layout, *, has_mounts: bool) -> dict[str, object]:

@@ -6,7 +6,6 @@ import marshal
 import os
 import resource
 import select
-import signal
 import sys
 import time
 from contextlib import suppress
@@ -67,8 +66,7 @@ def _fork(confine: "Callable[[], None]", argv: list[str], env: dict[str, str]) -
         return child
     try:
         os.setpgid(0, 0)
-        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-            signal.signal(ignored_by_python, signal.SIG_DFL)
+        supervisor.restore_signals()
         confine()
         os.execvpe(argv[0], argv, env)
     except BaseException as error:
@@ -117,8 +115,9 @@ def _under_bubblewrap(
     child = _fork(confine, argv, env)
     os.close(reporting)
     theirs.close()
-    files = _files(settings, log) if has_broker else None
     listener = _receive(ours) if has_broker else None
+    _let_one_through(reports, listener)  # Its `execve`, so that it loads while the broker does.
+    files = _files(settings, log) if has_broker else None
     if waits and (pid := _first_inside(reports, listener)):
         is_administrator = kernel.is_administrator()
         if not is_administrator:
@@ -140,16 +139,23 @@ def _first_inside(reports: int, listener: int | None) -> int | None:
     """The process that bubblewrap makes. It starts no command yet, so its calls are let through."""
     report = b""
     while b"}" not in report:
-        if listener is not None and reports not in select.select([reports, listener], [], [])[0]:
-            from watchbill.sandbox.supervisor.request import Request
-
-            with suppress(OSError):
-                Request(listener).let_through()
-        elif more := os.read(reports, 4096):
-            report += more
-        else:
+        if _let_one_through(reports, listener):
+            continue
+        if not (more := os.read(reports, 4096)):
             return None
+        report += more
     return int(report.partition(b'"child-pid":')[2].split()[0].rstrip(b","))
+
+
+def _let_one_through(reports: int, listener: int | None) -> bool:
+    """Wait for a call of bubblewrap's own. False if there is a report to read first."""
+    if listener is None or reports in select.select([reports, listener], [], [])[0]:
+        return False
+    from watchbill.sandbox.supervisor.request import Request
+
+    with suppress(OSError):
+        Request(listener).let_through()
+    return True
 
 
 def _listen_inside(pid: int, ports: tuple[int, ...]) -> list[int]:
