@@ -35,7 +35,7 @@ from watchbill.cli.groups import group
 from watchbill.cli.logs import logging_to_stderr
 from watchbill.cli.output import note, print_json, say
 
-_OBJECTS_OF_IMPORTS = 300_000
+_OBJECTS_OF_THE_START = 400_000
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 _RUNBOOKS = "Govern a long task: an approved plan, checked evidence, a pause that holds."
@@ -107,6 +107,7 @@ def _options(
 
 def main() -> None:
     _collect_garbage_seldom()
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # It would search every package for any.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -116,9 +117,15 @@ def main() -> None:
 
 
 def _collect_garbage_seldom() -> None:
-    """Imports make many objects and no garbage. Searching them took a quarter of `list`'s time."""
-    gc.set_threshold(_OBJECTS_OF_IMPORTS)
-    gc.callbacks.append(lambda *_: gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS))
+    """Starting makes many objects and next to no garbage, so those are never searched."""
+
+    def leave_the_start_behind(*_: object) -> None:
+        gc.callbacks.remove(leave_the_start_behind)
+        gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+
+    gc.set_threshold(_OBJECTS_OF_THE_START)
+    gc.callbacks.append(leave_the_start_behind)
     atexit.register(gc.freeze)
 
 

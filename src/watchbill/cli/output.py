@@ -66,16 +66,16 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: s
     """A table whose last column gives way when the terminal is narrow. No cell is ever cut."""
     from rich.cells import cell_len
 
-    cells = [list(map(str, row)) for row in rows]
-    if not cells:
+    *fixed, last = (list(map(str, column)) for column in zip(headings, *rows, strict=True))
+    if len(last) == 1:
         say(empty)
         return
-    *fixed, last = zip(headings, *cells, strict=True)
     columns = [_aligned(column) for column in fixed]
     indent = sum(cell_len(column[0]) for column in columns)
     room = shutil.get_terminal_size().columns if sys.stdout.isatty() else _WIDTH_OF_A_FILE
     folded = {cell: _folded(inert(cell), max(room - indent, _LAST_COLUMN)) for cell in set(last)}
-    columns.append([f"\n{' ' * indent}".join(folded[cell]) for cell in last])
+    joined = {cell: f"\n{' ' * indent}".join(lines) for cell, lines in folded.items()}
+    columns.append([joined[cell] for cell in last])
     print("\n".join("".join(row).rstrip() for row in zip(*columns, strict=True)), flush=True)
 
 
@@ -83,7 +83,7 @@ def _aligned(column: Sequence[str]) -> list[str]:
     """Its cells at one width, with the gap to the next column. Rich's tables take 1 ms a row."""
     from rich.cells import cell_len, set_cell_size
 
-    lines = {cell: re.sub(r"[\n\t]", " ", inert(cell)) for cell in set(column)}
+    lines = {cell: inert(cell).replace("\n", " ").replace("\t", " ") for cell in set(column)}
     width = max(map(cell_len, lines.values())) + 2
     padded = {cell: set_cell_size(line, width) for cell, line in lines.items()}
     return [padded[cell] for cell in column]

@@ -1,5 +1,7 @@
 """Commands for saying whether work was good, and for seeing how each automation is doing."""
 
+from functools import cache
+from operator import itemgetter
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,6 +15,8 @@ if TYPE_CHECKING:
     from watchbill.learning.verdicts import Standing
 
 commands = typer.Typer()
+
+_verdicts = itemgetter("achieved", "partial", "not-achieved")
 
 
 @commands.command()
@@ -82,8 +86,9 @@ def _print_standing(standing: "Standing") -> None:
 
 
 def _print_cards(cards: "list[Scorecard]") -> None:
+    day_of = cache(lambda start: str(start.astimezone().date()))
     rows = [
-        (card.automation_id, score.start.astimezone().date(), *_cells(score))
+        (card.automation_id, day_of(score.start), *_cells(score))
         for card in cards
         for score in card.periods
         if score.runs
@@ -91,7 +96,7 @@ def _print_cards(cards: "list[Scorecard]") -> None:
     verdicts = ("ACHIEVED", "PARTIAL", "NOT ACHIEVED")
     headings = ("AUTOMATION", "FROM", "RUNS", "SUCCEEDED", "FAILED", *verdicts, "TOKENS", "COST")
     table(headings, rows, empty="No production run ended in that time.")
-    if any(str(cell).endswith("+") for row in rows for cell in row[-2:]):
+    if any("+" in f"{row[-2]}{row[-1]}" for row in rows):
         say("\n+ marks a sum that leaves out runs whose usage or price is unknown.")
 
 
@@ -100,7 +105,7 @@ def _cells(score: "Score") -> tuple[object, ...]:
         score.runs,
         score.successes,
         score.failures,
-        *(number for objective, number in score.verdicts.items() if objective != "unknown"),
+        *_verdicts(score.verdicts),
         _sum(score.tokens, "{:,}", score.unknown_tokens),
         _sum(score.cost, "${:.4f}", score.unknown_cost),
     )
