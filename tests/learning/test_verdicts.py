@@ -4,6 +4,7 @@ from sqlalchemy.exc import IntegrityError
 from tests.support.automations import agent, message, routine
 from tests.support.commands import wait_until
 from tests.support.model_server import fail, say
+from watchbill.automations.runs import sums
 from watchbill.learning import proofs
 
 
@@ -171,6 +172,33 @@ def test_a_scorecard_shows_results_verdicts_usage_and_cost_over_time(owner):
     assert set(card["total"]["verdicts"].values()) == {1}
     assert "$0.0400" in owner.cli("scorecard --per day").out
     assert owner.refusal("scorecard --per year", code=2) == "invalid-period"
+
+
+def test_sums_that_were_kept_never_change_what_a_scorecard_says(owner, home, monkeypatch):
+    def totals(**options):
+        (card,) = owner.wb.scorecards(**options)
+        assert [card] == owner.wb.scorecards("job", **options)  # This one keeps nothing.
+        return [(score.runs, score.tokens) for score in card.periods]
+
+    monkeypatch.setattr(sums, "WORTH_KEEPING", 2)
+    owner.apply(agent())
+    owner.model.script(lambda request: say("a"))
+    owner.judge("achieved", None)
+    assert totals(periods=2) == [(0, 0), (2, 30)]
+    (kept,) = (home.path / "cache").iterdir()
+
+    owner.run()
+    assert totals(periods=2) == [(0, 0), (3, 45)]
+    kept.write_text(kept.read_text().replace(",2,30", ",2,90"))
+    assert owner.wb.scorecards(periods=2)[0].total.tokens == 105  # So those two were not read.
+
+    kept.write_text(kept.read_text().replace('"last_id":"', '"last_id":"of another ledger'))
+    assert totals(periods=2) == [(0, 0), (3, 45)]
+    owner.clock.advance("7d")
+    owner.run()
+    assert totals(periods=2) == [(3, 45), (1, 15)]
+    kept.write_text(kept.read_text()[:-9])
+    assert totals(periods=3) == [(0, 0), (3, 45), (1, 15)]
 
 
 def test_result_and_history_show_the_objective_of_a_judged_run(owner, run):

@@ -21,6 +21,7 @@ from watchbill.automations.scheduler.coordinator import Coordinator
 from watchbill.automations.scheduler.tick import Commit
 from watchbill.delivery import approvals
 from watchbill.delivery.deadman import DeadMan
+from watchbill.learning import scorecards
 from watchbill.ledger import LedgerLost, LedgerUnavailable
 from watchbill.ledger.errors import lost
 from watchbill.policy import halt
@@ -49,6 +50,7 @@ class Daemon:
                 Chore("polls", _TEND_EVENTS_EVERY, self._polls.start_due),
                 Chore("watched files", _TEND_EVENTS_EVERY, self._files.tend),
                 Chore("backups", _CHECK_BACKUPS_EVERY, AutomaticBackups(instance).tend),
+                Chore("scorecards", timedelta(minutes=10), lambda: scorecards.keep_ready(instance)),
                 Chore("pruning", timedelta(minutes=1), DailyPruning(instance).tend),
                 # With the duty token in the file itself, a copy over that file is noticed.
                 Chore("the ledger's file", timedelta(minutes=1), instance.ledger.checkpoint),

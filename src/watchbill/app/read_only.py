@@ -140,7 +140,9 @@ class ReadOnlyWatchbill:
         from watchbill.learning import scorecards
 
         with self._ledger.read() as tx:
-            return scorecards.scorecards(tx, id, per=per, periods=periods)
+            if id is None:
+                return scorecards.of_all(tx, self._instance.home, per=per, periods=periods)
+            return scorecards.of_one(tx, id, per=per, periods=periods)
 
     def pending(self) -> builtins.list[ProposalView]:
         """What waits for you. Work that you have merged by hand no longer does."""

@@ -1,22 +1,26 @@
 """Scorecards: each automation's production runs, verdicts, usage and cost, period by period."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from itertools import chain
+from pathlib import Path
 
 import sqlalchemy as sa
 
-from watchbill.automations.runs import history
-from watchbill.automations.states import Mode, RunStatus
+from watchbill.automations.runs import history, sums
+from watchbill.automations.runs.sums import Period, Sum
+from watchbill.automations.states import RunStatus
 from watchbill.automations.tables import runs
 from watchbill.base.errors import BadInput
-from watchbill.base.records import Record
+from watchbill.base.home import Home
 from watchbill.config.policy import MONTH
+from watchbill.instance import Instance
 from watchbill.learning.states import Objective
 from watchbill.learning.tables import judgements
 from watchbill.ledger import Tx
-from watchbill.ledger.schema import StoredNumber
 from watchbill.policy.windows import Window, window_at
 from watchbill.schedule.zones import load_zone, machine_zone
 
@@ -25,7 +29,8 @@ MAX_PERIODS = 120
 _LENGTHS = {"day": "1d", "week": "1w", "month": MONTH}
 
 
-class Score(Record):
+@dataclass(frozen=True, slots=True)  # A `Record` takes several times as long to make.
+class Score:
     start: datetime
     end: datetime
     runs: int
@@ -48,7 +53,8 @@ class Score(Record):
         return self.results[RunStatus.FAILED] + self.results[RunStatus.TIMED_OUT]
 
 
-class Scorecard(Record):
+@dataclass(frozen=True, slots=True)
+class Scorecard:
     automation_id: str
     workspace: str
     preset: str
@@ -57,38 +63,12 @@ class Scorecard(Record):
     """Oldest first, with none left out."""
 
 
-class _Whose(NamedTuple):
-    automation_id: str
-    workspace: str
-    preset: str
-
-
-class _Tally(NamedTuple):
-    status: RunStatus
-    runs: int
-    tokens: float
-    cost: float
-    unknown_tokens: int
-    unknown_cost: int
-
-
-def _tokens(usage: sa.ColumnElement[Any]) -> sa.ColumnElement[float]:
-    return StoredNumber(usage, "input_tokens") + StoredNumber(usage, "output_tokens")
-
+_Whose = tuple[str, str, str]
+_Judged = tuple[Objective, int]
 
 _NO_RESULTS = dict.fromkeys(RunStatus, 0)
 _NO_VERDICTS = dict.fromkeys(Objective, 0)
-_WHOSE = runs.c[_Whose._fields]
-_KNOWN_USAGE = sa.func.coalesce(runs.c.reported_usage, runs.c.usage)
-_BY_STATUS = sa.select(
-    *_WHOSE,
-    runs.c.status,
-    sa.func.count(),
-    sa.func.coalesce(sa.func.sum(_tokens(_KNOWN_USAGE)), 0),
-    sa.func.coalesce(sa.func.sum(StoredNumber(_KNOWN_USAGE, "cost")), 0),
-    sa.func.count() - sa.func.count(_tokens(runs.c.usage)),
-    sa.func.count() - sa.func.count(StoredNumber(runs.c.usage, "cost")),
-).group_by(*_WHOSE, runs.c.status)
+_WHOSE = runs.c["automation_id", "workspace", "preset"]
 _BY_OBJECTIVE = (
     sa.select(*_WHOSE, judgements.c.objective, sa.func.count())
     .join(judgements, judgements.c.run_id == runs.c.id)
@@ -97,29 +77,39 @@ _BY_OBJECTIVE = (
 )
 
 
-def scorecards(
-    tx: Tx, typed: str | None = None, *, per: str = "week", periods: int = 4
-) -> list[Scorecard]:
-    """One card for each automation and scope that had a run. Periods follow the machine's zone."""
-    windows = _windows(tx.now, per, periods)
-    chosen: list[sa.ColumnElement[bool]] = [runs.c.mode.not_in([Mode.PREVIEW, Mode.DRY_RUN])]
-    if typed is not None:
-        chosen.append(runs.c.automation_id == history.whose(tx, typed))
-    scores = [dict(_scores(tx, window, chosen)) for window in windows]
-    blanks = [_score(window, (), ()) for window in windows]
-    cards = []
-    for whose in sorted(set().union(*scores)):
-        own = tuple(each.get(whose, blank) for each, blank in zip(scores, blanks, strict=True))
-        cards.append(Scorecard(**whose._asdict(), total=_total(own), periods=own))
-    return cards
+def of_one(tx: Tx, typed: str, *, per: str = "week", periods: int = 4) -> list[Scorecard]:
+    """One card for each scope in which it had a run. Periods follow the machine's zone."""
+    windows = _windows(tx.now, _length(per, periods), periods)
+    automation_id = history.whose(tx, typed)
+    return _cards(tx, windows, sums.of_one(tx, _periods(windows), automation_id), automation_id)
 
 
-def _windows(now: datetime, per: str, count: int) -> list[Window]:
+def of_all(tx: Tx, home: Home, *, per: str = "week", periods: int = 4) -> list[Scorecard]:
+    length = _length(per, periods)
+    windows = _windows(tx.now, length, periods)
+    return _cards(tx, windows, sums.of_all(tx, _periods(windows), _cache(home, length)))
+
+
+def keep_ready(instance: Instance) -> None:
+    """So that the usual scorecard has few runs left to add up."""
+    with instance.ledger.read() as tx, suppress(BadInput):  # The machine's zone may have no name.
+        sums.of_all(tx, _periods(_windows(tx.now, "1w", 4)), _cache(instance.home, "1w"))
+
+
+def _cache(home: Home, length: str) -> Path:
+    return home.path / "cache" / f"sums-{length}.json"
+
+
+def _length(per: str, count: int) -> str:
     length = _LENGTHS.get(per.strip().lower())
     if length is None or not 1 <= count <= MAX_PERIODS:
         message = f"Cannot score {count} periods of {per[:20]!r}."
         remedy = f"Ask for 1 to {MAX_PERIODS} periods, each a day, week or month."
         raise BadInput("invalid-period", message, remedy)
+    return length
+
+
+def _windows(now: datetime, length: str, count: int) -> list[Window]:
     zone = load_zone(machine_zone())
     windows = [window_at(now, length, zone)]
     while len(windows) < count:
@@ -127,48 +117,46 @@ def _windows(now: datetime, per: str, count: int) -> list[Window]:
     return windows
 
 
-def _scores(
-    tx: Tx, window: Window, chosen: Sequence[sa.ColumnElement[bool]]
-) -> Iterator[tuple[_Whose, Score]]:
-    """The database does the adding. The last period has no end, since a clock can be set back."""
-    chosen = [*chosen, runs.c.ended_at >= window.start]
-    if window.end <= tx.now:
-        chosen.append(runs.c.ended_at < window.end)
-    tallies, judged = defaultdict(list), defaultdict(list)
-    for row in tx.rows(_BY_STATUS.where(*chosen)):
-        tallies[row[:3]].append(_Tally._make(row[3:]))
-    for row in tx.rows(_BY_OBJECTIVE.where(*chosen)):
-        judged[row[:3]].append(row[3:])
-    for whose, own in tallies.items():
-        yield _Whose._make(whose), _score(window, own, judged.get(whose, ()))
+def _periods(windows: Sequence[Window]) -> list[Period]:
+    """The last has no end, since a clock can be set back."""
+    return [*map(Period._make, windows[:-1]), Period(windows[-1].start, None)]
 
 
-def _score(
-    window: Window, tallies: Sequence[_Tally], judged: Sequence[tuple[Objective, int]]
-) -> Score:
-    results = _NO_RESULTS | {each.status: each.runs for each in tallies}
-    verdicts = _NO_VERDICTS | dict(judged)
-    verdicts[Objective.UNKNOWN] += sum(results.values()) - sum(verdicts.values())
+def _cards(
+    tx: Tx, windows: Sequence[Window], summed: Sequence[Iterable[Sum]], only: str | None = None
+) -> list[Scorecard]:
+    ran: dict[_Whose, list[list[Sum]]] = defaultdict(lambda: [[] for _ in windows])
+    judged: dict[_Whose, list[list[_Judged]]] = defaultdict(lambda: [[] for _ in windows])
+    for number, period in enumerate(_periods(windows)):
+        for each in summed[number]:
+            ran[each[:3]][number].append(each)
+        for row in tx.rows(_BY_OBJECTIVE.where(sums.counted_in(period, only))):
+            judged[row[:3]][number].append(row[3:])
+    whole = Window(windows[0].start, windows[-1].end)
+    return [
+        Scorecard(
+            *whose,
+            total=_score(whole, chain(*ran[whose]), chain(*judged[whose])),
+            periods=tuple(map(_score, windows, ran[whose], judged[whose])),
+        )
+        for whose in sorted(ran)
+    ]
+
+
+def _score(window: Window, summed: Iterable[Sum], judged: Iterable[_Judged]) -> Score:
+    results, verdicts = _NO_RESULTS.copy(), _NO_VERDICTS.copy()
+    count = unknown_tokens = unknown_cost = 0
+    tokens = cost = 0.0
+    for each in summed:
+        results[each.status] += each.runs
+        count += each.runs
+        tokens += each.tokens
+        cost += each.cost
+        unknown_tokens += each.unknown_tokens
+        unknown_cost += each.unknown_cost
+    for objective, number in judged:
+        verdicts[objective] += number
+    verdicts[Objective.UNKNOWN] += count - sum(verdicts.values())
     return Score(
-        start=window.start, end=window.end, results=results, verdicts=verdicts, **_sums(tallies)
+        *window, count, results, verdicts, int(tokens), round(cost, 6), unknown_tokens, unknown_cost
     )
-
-
-def _total(scores: Sequence[Score]) -> Score:
-    return Score(
-        start=scores[0].start,
-        end=scores[-1].end,
-        results={key: sum(each.results[key] for each in scores) for key in _NO_RESULTS},
-        verdicts={key: sum(each.verdicts[key] for each in scores) for key in _NO_VERDICTS},
-        **_sums(scores),
-    )
-
-
-def _sums(parts: Sequence[_Tally] | Sequence[Score]) -> dict[str, Any]:
-    return {
-        "runs": sum(each.runs for each in parts),
-        "tokens": sum(each.tokens for each in parts),
-        "cost": round(sum(each.cost for each in parts), 6),
-        "unknown_tokens": sum(each.unknown_tokens for each in parts),
-        "unknown_cost": sum(each.unknown_cost for each in parts),
-    }

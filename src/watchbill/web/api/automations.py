@@ -72,7 +72,7 @@ def list_waiting_events(
 def score_automation(read: Read, id: str, per: str = "week", periods: int = 4) -> list[Scorecard]:
     """One for each scope in which it has run."""
     found = browsing.automation(read.tx, id, deleted=True)
-    return scorecards.scorecards(read.tx, found.id, per=per, periods=periods)
+    return scorecards.of_one(read.tx, found.id, per=per, periods=periods)
 
 
 @router.get("/automations/{id}/budget")

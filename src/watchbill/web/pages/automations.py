@@ -93,7 +93,7 @@ def automation(read: Read, id: str, after: Number = None) -> Response:
         troubles=browsing.troubles(tx, [found]),
         stopped=name in browsing.stopped(tx, [name]),
         places=RUNS_CHARTED,
-        scorecards=scorecards.scorecards(tx, name, periods=WEEKS_SCORED),
+        scorecards=scorecards.of_one(tx, name, periods=WEEKS_SCORED),
     )
 
 
