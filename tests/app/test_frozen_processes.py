@@ -111,6 +111,7 @@ def test_a_halt_ends_the_commands_of_a_daemon_that_froze_with_the_lock(
     wait_for_the_end_of(sleeper)
     daemon.send_signal(signal.SIGCONT)
     wait_until(lambda: cli.json("history")[0]["ended_at"])
+    assert cli.json("history")[0]["status"] == "cancelled"
     assert "halted" in cli("health", code=1).out
     assert model.requests == []
 

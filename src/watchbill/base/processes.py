@@ -18,10 +18,11 @@ from typing import IO
 
 import psutil
 
-from watchbill.base.cancel import stopped
+from watchbill.base.cancel import CancelReason, stopped
 from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.base.lifetime import LIFETIME, Lifetime
 from watchbill.base.secrets import Secrets
+from watchbill.base.supervisor import HALT
 from watchbill.base.unattended import RUN_MARKER
 
 INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "TZ", "TMPDIR")
@@ -149,6 +150,8 @@ async def run_program(
             await asyncio.shield(starting)
             await watcher.finished.wait()
         raise
+    if transport.get_returncode() == -HALT:
+        raise stopped(CancelReason.HALT, Phase.TOOL)
     done = watcher.completed()
     if done.exit_code == 128 + signal.SIGKILL and (reason := lifetime.ran_out(began)):
         raise stopped(reason, Phase.TOOL)
@@ -235,10 +238,10 @@ class _Watcher(asyncio.SubprocessProtocol):
 
 
 def stop_commands_of(pid: int) -> None:
-    """End every supervised tree of another process, which is in no state to do so itself."""
+    """Halt every supervised tree of another process, which is in no state to do so itself."""
     with suppress(psutil.Error):
         for child in psutil.Process(pid).children():
             with suppress(psutil.Error):
                 words = child.cmdline()
                 if words[1:3] == ["-I", "-S"] and "watchbill" in Path(words[3]).parts:
-                    child.terminate()
+                    child.send_signal(HALT)

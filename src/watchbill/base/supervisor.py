@@ -32,6 +32,8 @@ PARENT_CHECK_SECONDS = 0.1
 SWEEP_SECONDS = 3
 RENEWAL = signal.SIGURG
 """It does nothing by default, so one that comes too early is harmless."""
+HALT = signal.SIGUSR1
+"""From the owner's halt. The supervisor then dies of it, which no command's exit can resemble."""
 
 _DYING_SECONDS = 0.05
 _PR_SET_CHILD_SUBREAPER = 36
@@ -59,6 +61,14 @@ def main(
         return _wait(child, int(parent), terms, signals, look)
     finally:
         _kill_tree(child, None if adopts else tag)
+
+
+def leave(code: int) -> None:
+    """End this process with what `main` returned, and wait for no thread."""
+    if code == -HALT:
+        signal.signal(HALT, signal.SIG_DFL)
+        signal.raise_signal(HALT)
+    os._exit(code)
 
 
 def _start(argv: list[str], env: dict[str, str]) -> int:
@@ -93,19 +103,22 @@ def _signal_pipe() -> int:
     reader, writer = (end.detach() for end in _socket.socketpair())
     os.set_blocking(writer, False)
     signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
-    for number in (signal.SIGCHLD, RENEWAL, *_STOP_SIGNALS):
+    for number in (signal.SIGCHLD, RENEWAL, HALT, *_STOP_SIGNALS):
         signal.signal(number, lambda *_: None)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])  # The parent's mask is inherited.
     return reader
 
 
 def _wait(
     child: int, parent: int, terms: str, signals: int, look: "Callable[[], str | None]"
 ) -> int:
-    """The command's exit code, as a shell would give it."""
+    """The command's exit code, as a shell would give it, or `-HALT`."""
     deadline, lease_ends, lease = map(float, terms.split(","))
     while os.getppid() == parent:
         ready, _, _ = select.select([signals], [], [], PARENT_CHECK_SECONDS)
         received = os.read(signals, 4096) if ready else b""
+        if HALT in received:
+            return -HALT
         if _STOP_SIGNALS.intersection(received):
             break
         ended, _ = _reap()
@@ -177,4 +190,4 @@ def _kill_strays(tag: str | None) -> bool:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    leave(main(sys.argv[1:]))

@@ -58,7 +58,7 @@ def main(settings_file: str, arguments: list[str]) -> None:
     if endings:
         with suppress(OSError):
             endings.finish()
-    os._exit(exit_code)  # Its threads may be in the middle of a call.
+    supervisor.leave(exit_code)  # Its threads may be in the middle of a call.
 
 
 def _fork(confine: "Callable[[], None]", argv: list[str], env: dict[str, str]) -> int:
