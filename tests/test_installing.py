@@ -24,17 +24,13 @@ def wheel(folder):
     return built
 
 
-def git_url(folder):
-    return f"git+{ROOT.as_uri()}"
-
-
 @pytest.mark.sqlite
-@pytest.mark.parametrize("source", [wheel, git_url])
-def test_it_installs_and_runs_an_agent(source, tmp_path, workspace, configure, model):
+def test_it_installs_and_runs_an_agent(tmp_path, workspace, configure, model):
+    """From git and from a wheel, into one environment, whose libraries are then compiled once."""
     programs = tmp_path / "environment/bin"
     subprocess.run([UV, "venv", "--quiet", "--python", sys.executable, programs.parent], check=True)
     install = [UV, "pip", "install", "--quiet", "--python", programs / "python"]
-    subprocess.run([*install, "-c", ROOT / "constraints.txt", source(tmp_path)], check=True)
+    install += ["-c", ROOT / "constraints.txt", "--exact", "--reinstall-package", "watchbill"]
     configure(provider(model))
 
     def watchbill(*arguments):
@@ -42,7 +38,10 @@ def test_it_installs_and_runs_an_agent(source, tmp_path, workspace, configure, m
         assert b"Traceback" not in done.stderr
         return json.loads(done.stdout)
 
-    assert watchbill("run", write_toml(workspace / "job.toml", agent()))["status"] == "succeeded"
+    job = write_toml(workspace / "job.toml", agent())
+    for source in (f"git+{ROOT.as_uri()}", wheel(tmp_path)):
+        subprocess.run([*install, source], check=True)
+        assert watchbill("run", job)["status"] == "succeeded"
     start = watchbill("init")
     assert "[local]" in watchbill("run", start["automation"])["diagnostic"]["remedy"]
     assert watchbill("doctor")["ready"]

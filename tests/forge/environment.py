@@ -3,7 +3,6 @@
 import json
 import shutil
 import subprocess
-import sys
 import sysconfig
 import venv
 from pathlib import Path
@@ -22,7 +21,7 @@ class Environment:
         (self.site / "libraries.pth").write_text(sysconfig.get_path("purelib"))
 
     def install(self, wheel):
-        pip = [sys.executable, "-m", "pip", "--python", self.bin / "python"]
+        pip = [self.bin / "python", "-m", "pip"]
         options = ["--quiet", "--no-index", "--no-compile", "--disable-pip-version-check"]
         subprocess.run([*pip, "install", *options, wheel], check=True)
 

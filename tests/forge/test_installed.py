@@ -27,7 +27,9 @@ async def call_tool(server, arguments):
         return [await client.call_tool(tool.name, each) for each in arguments]
 
 
-def test_a_package_runs_by_its_command_and_its_tool_with_no_forge(forge, cli, tmp_path):
+def test_a_package_runs_with_no_forge_by_its_command_its_tool_and_a_job_that_pins_it(
+    forge, cli, tmp_path
+):
     report = build(forge)
     new = Environment(tmp_path / "venv", without=FORGE)
     new.install(report["wheel"])
@@ -55,25 +57,19 @@ def test_a_package_runs_by_its_command_and_its_tool_with_no_forge(forge, cli, tm
     assert bad.structured_content["error"]["code"] == "invalid-input"
     assert spent.structured_content["error"]["code"] == "budget-spent"
 
-    with next(new.site.glob("watchbill_workflow_*/kernel/checks.py")).open("a") as file:
-        file.write("\n")
-    assert new.json(COMMAND, "run", "new.md", code=1)["error"]["code"] == "tampered"
-
-
-def test_an_automation_runs_an_installed_package_only_as_it_was_pinned(forge, tmp_path):
-    new = Environment(tmp_path / "venv", without=FORGE)
-    new.install(build(forge)["wheel"])
-    Path("notes.md").write_text("Cy will test.")
+    forge.configure()
     job = {"id": "todo", "workflow": "package:action-items", "budget": PLENTY}
     job |= {"inputs": {"materials": ["*.md"]}, "schedule": {"every": "1h"}}
     new.watchbill("apply", write_toml(Path("job.toml"), job))
+    assert "Cy will test today." in new.watchbill("run", "todo")["output"]
 
-    first = new.watchbill("run", "todo")
     assets = from_template("action-items")["assets"]
     assets["prompts"]["find"] += " Be brief."
     new.install(build(forge, assets=assets)["wheel"])
     calls = len(forge.model.requests)
-    second = new.watchbill("run", "todo", code=1)
+    refused = new.watchbill("run", "todo", code=1)["diagnostic"]
+    assert (refused["code"], len(forge.model.requests)) == ("workflow-changed", calls)
 
-    assert "Cy will test." in first["output"]
-    assert (second["diagnostic"]["code"], len(forge.model.requests)) == ("workflow-changed", calls)
+    with next(new.site.glob("watchbill_workflow_*/kernel/checks.py")).open("a") as file:
+        file.write("\n")
+    assert new.json(COMMAND, "run", "new.md", code=1)["error"]["code"] == "tampered"
