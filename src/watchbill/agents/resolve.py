@@ -74,7 +74,7 @@ def check_tools(agent: Agent, tools: Sequence[str], fetch_hosts: Sequence[str]) 
                 "unknown-tool",
                 f"There is no tool named {name[:100]!r} under the {agent.runner} runner.",
                 f"{suggest(name, known)} An MCP server's tool is named mcp__SERVER__TOOL "
-                f"(servers of preset {agent.preset!r}: {servers}).",
+                f"(servers of preset {agent.preset!r}: {servers}). For others, set mcp_config.",
             )
     if "fetch_url" in tools and not fetch_hosts:
         raise BadInput(

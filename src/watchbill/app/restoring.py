@@ -82,6 +82,7 @@ def restore(home: Home, path: Path, clock: Clock | None = None) -> Restored:
             replace_database(draft, home.ledger_file, keep_as=kept)
         home.note_location(database)
         automatic_backups.forget_problem(home)
+        halt.forget_request(home)  # The restored ledger is halted.
         replaced = backup_files.install(files, home, keep_in=home.path / label)
     with opened(database or home.ledger_file) as ledger, ledger.write() as tx:
         runbooks.mark(tx, home)

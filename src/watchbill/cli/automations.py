@@ -43,7 +43,7 @@ def apply(
             print_json(applied)
         else:
             for each in applied:
-                _print_applied(each, dry_run)
+                _print_applied(each, dry_run, alone=len(applied) == 1)
         if dry_run:
             note("This was a dry run, so nothing was changed.")
         elif applied:
@@ -136,13 +136,15 @@ def _times(summary: "Summary") -> list[str]:
     return lines
 
 
-def _print_applied(applied: "Applied", dry_run: bool) -> None:
+def _print_applied(applied: "Applied", dry_run: bool, *, alone: bool) -> None:
     effect = f"would be {applied.effect}" if dry_run else applied.effect
     if applied.effect == "deleted":
         say(f"{applied.id}: {effect}, since it is gone from {Path(applied.file or '').parent}")
         return
     paused = ", paused" if applied.state == "paused" else ""
     say(f"{applied.id}: {effect} (version {applied.version}{paused})")
+    if dry_run and applied.effect == "unchanged" and not alone:  # It would bury the difference.
+        return
     for line in applied.diff.splitlines():
         say(f"  {line}")
     say(f"  {applied.schedule}")

@@ -130,5 +130,5 @@ def _print_deliveries(found: list[Delivery]) -> None:
     ]
     headings = ("DELIVERY", "POSTED", "CHANNEL", "STATE", "ATTEMPTS", "ABOUT")
     table(headings, rows, empty="There are no such deliveries.")
-    for reason, remedy in {one.reason: one.remedy for one in found if one.remedy}.items():
+    for reason, remedy in dict.fromkeys((one.reason, one.remedy) for one in found if one.remedy):
         say(f"\n{reason}: {remedy}")

@@ -105,15 +105,16 @@ _REMEDIES: dict[str, str] = {
     Reason.DENIED_BY_RULE: "A rule in config.toml denies the send. Change or remove that rule.",
     Reason.CHANNEL_MISSING: "config.toml has no such channel. Put it back, or cancel the messages.",
     Reason.CHANNEL_CHANGED: "The channel's address has changed. `watchbill deliveries retry"
-    " --channel NAME` sends its messages to the new one from then on.",
+    " --channel {channel}` sends its messages to the new one from then on.",
     Reason.ROUTE_GONE: "The owner or the channel's destination has changed. Retry it to send it to"
     " the channel as it is now, and apply its automation again.",
 }
 
 
-def remedy_for(reason: str | None) -> str | None:
+def remedy_for(reason: str | None, channel: str = "NAME") -> str | None:
     """What the owner can do, or None for a reason that needs nothing, such as `cancelled`."""
-    return _REMEDIES.get(reason or "")
+    remedy = _REMEDIES.get(reason or "")
+    return remedy and remedy.format(channel=channel)
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -217,5 +217,5 @@ def _apply(tx: Tx, row: Row, action: str, change: sa.Update) -> Delivery:
 
 
 def _delivery(row: Row) -> Delivery:
-    due_at, remedy = None if row.token else row.due_at, remedy_for(row.reason)
+    due_at, remedy = None if row.token else row.due_at, remedy_for(row.reason, row.channel)
     return Delivery(**fields_of(Delivery, row), next_attempt_at=due_at, remedy=remedy)

@@ -47,6 +47,7 @@ def test_a_file_that_is_broken_is_an_error_and_not_gone(wb, jobs):
 
 
 def test_a_dry_run_shows_the_difference_and_changes_nothing(wb, cli, jobs):
+    write_toml(jobs / "same.toml", message("same"))
     wb.apply(jobs)
     before = wb.list(), wb.audit()
     write_toml(jobs / "a.toml", message("a", message="Goodbye."))
@@ -58,6 +59,7 @@ def test_a_dry_run_shows_the_difference_and_changes_nothing(wb, cli, jobs):
     assert "-message       Hello.\n  +message       Goodbye." in shown
     for line in ("a: would be updated", "new: would be created", "b: would be deleted"):
         assert line in shown
+    assert "same: would be unchanged (version 1)\nb: " in shown
     assert (wb.list(), wb.audit()) == before
 
 
