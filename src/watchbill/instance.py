@@ -60,8 +60,7 @@ class Instance:
 
 
 def how_to_restore(home: Home) -> str:
-    found = [*home.automatic_backups(), *home.path.glob("ledger-rescued-*.db")]
-    newest = max(found, key=lambda file: file.stat().st_mtime, default="FILE")
+    newest = home.newest_copy() or "FILE"
     return f"Go back to a backup: watchbill restore {shlex.quote(str(newest))}"
 
 

@@ -4,10 +4,11 @@ import shutil
 
 import pytest
 
-from tests.support.automations import message, provider, write_toml
+from tests.support.automations import message, outcomes, provider, write_toml
 from tests.support.commands import InProcess, wait_until
 from tests.support.mishaps import sleeper_of, sleeping_job, wait_for_the_end_of
 from watchbill import Watchbill
+from watchbill.app.restoring import restore
 from watchbill.ledger import LedgerLost
 
 pytestmark = pytest.mark.sqlite
@@ -42,7 +43,27 @@ def test_a_daemon_that_loses_its_ledger_stops_its_work_and_says_why(
         (rescued,) = home.path.glob("ledger-rescued-*.db")
         assert f"watchbill restore {rescued}" in ended.err
         cli("restore", rescued)
-        assert [run["status"] for run in cli.json("history")] == ["unknown"]
+        left_as = "running" if mishap == "deleted" else "unknown"  # Until its lease ends.
+        assert [run["status"] for run in cli.json("history")] == [left_as]
+
+
+def test_what_waited_in_a_rescued_ledger_runs_and_is_never_repeated(wb, home, clock):
+    def restored(file):
+        restore(home, file, clock)
+        with Watchbill(home.path, clock=clock) as again:
+            again.unhalt()
+            again.drain()
+            return outcomes(again, "second")
+
+    wb.apply(message("first"), message("second", schedule=None, on={"after": "first"}))
+    wb.run("first")
+    home.ledger_file.unlink()
+    assert wb._ledger.rescue(home.path / "ledger-rescued-1.db")
+    wb.close()
+
+    assert restored(home.path / "ledger-rescued-1.db") == ["succeeded"]
+    home.ledger_file.unlink()
+    assert "succeeded" not in restored(home.path / "ledger-earlier-1.db")
 
 
 @pytest.mark.parametrize("name", ["ledger.db", "ledger.db-wal"])

@@ -2,7 +2,8 @@
 
 Between a backup and its restoring, anything may have happened, and the backup knows none of it. So
 the copy is made safe before it becomes the ledger: halted, with every slot, task, send and proposal
-that was open in it closed as possibly done.
+that was open in it closed as possibly done. A ledger that a daemon rescued is different while no
+other has taken its place: nothing has happened since, so what waits in it goes on waiting.
 
 The ledger goes where this home keeps its own, whatever the backup's configuration says. So trying a
 backup out in a new home cannot touch the database that it came from.
@@ -70,16 +71,24 @@ def restore(home: Home, path: Path, clock: Clock | None = None) -> Restored:
         _unpack(source, draft, files)
         was_on_server = _name_database(files / home.config_file.name, database)
         token = 0
-        if database or (home.ledger_file.exists() and home.ledger_file.stat().st_size):
+        has_ledger = bool(
+            database or (home.ledger_file.exists() and home.ledger_file.stat().st_size)
+        )
+        if has_ledger:
             with opened(database or home.ledger_file) as old:
                 token = _require_idle(old)
         with opened(draft) as ledger:
-            _make_safe(Instance(home, config, ledger, clock or Clock()), source, token)
+            copy = Instance(home, config, ledger, clock or Clock())
+            _make_safe(
+                copy, source, token, is_stale=has_ledger or not _is_last_rescued(home, source)
+            )
         if database:
             with opened(draft) as ledger, opened(database) as old:
                 _replace_on_server(ledger, old, keep_as=kept)
         else:
             replace_database(draft, home.ledger_file, keep_as=kept)
+        for rescued in home.rescued_ledgers():  # From here on they are backups like any other.
+            rescued.rename(rescued.with_name(rescued.name.replace("rescued", "earlier")))
         home.note_location(database)
         automatic_backups.forget_problem(home)
         halt.forget_request(home)  # The restored ledger is halted.
@@ -145,7 +154,12 @@ def _require_idle(ledger: Ledger) -> int:
     return 0
 
 
-def _make_safe(copy: Instance, source: Path, token: int) -> None:
+def _is_last_rescued(home: Home, source: Path) -> bool:
+    newest = home.newest_copy()
+    return newest is not None and newest in home.rescued_ledgers() and newest.resolve() == source
+
+
+def _make_safe(copy: Instance, source: Path, token: int, *, is_stale: bool) -> None:
     with copy.ledger.write() as tx:
         if stored_revision(tx) is None:
             raise BadInput("not-a-ledger", f"{source} is empty.", _GIVE_A_BACKUP)
@@ -154,10 +168,11 @@ def _make_safe(copy: Instance, source: Path, token: int) -> None:
     migrate(copy.ledger)
     with assemble(copy).engine.write() as ctx:
         halt.engage(ctx.tx, _RESTORED)
-        outbox.forget_unsent(ctx.tx)
-        approvals.void_pending(ctx.tx, ctx.config, _RESTORED)
-        held_calls.doubt_all(ctx.tx)
-        upkeep.close_the_past(ctx)
-        intents.forget_running(ctx.tx)
-        reaping.close_the_past(ctx)
+        if is_stale:
+            outbox.forget_unsent(ctx.tx)
+            approvals.void_pending(ctx.tx, ctx.config, _RESTORED)
+            held_calls.doubt_all(ctx.tx)
+            upkeep.close_the_past(ctx)
+            intents.forget_running(ctx.tx)
+            reaping.close_the_past(ctx)
         audit.record(ctx.tx, [audit.Event(audit.OWNER, "restore", "ledger", "done", source.name)])

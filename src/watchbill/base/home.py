@@ -63,6 +63,14 @@ class Home:
         """Oldest first."""
         return sorted(self.backups.glob("automatic-*.db"))
 
+    def rescued_ledgers(self) -> list[Path]:
+        return sorted(self.path.glob("ledger-rescued-*.db"))
+
+    def newest_copy(self) -> Path | None:
+        """Of the ledger, among those that a daemon made."""
+        found = [*self.automatic_backups(), *self.rescued_ledgers()]
+        return max(found, key=lambda file: file.stat().st_mtime, default=None)
+
     def has_had_a_ledger(self) -> bool:
         """Besides `location_file`, this knows the traces that the first release left."""
         is_cut_off = self.ledger_file.exists() and not self.ledger_file.stat().st_size
