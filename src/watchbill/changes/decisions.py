@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from enum import StrEnum
 
+from watchbill.base.phrases import some
 from watchbill.base.records import Record
 from watchbill.changes.held_calls import CallState, HeldCall
 from watchbill.changes.landing.branches import Move
@@ -113,17 +114,22 @@ def _standing(work: Work, state: WorkState, progress: Progress) -> list[str]:
         case WorkState.UNDONE if progress.undoing:
             return _moved(work, progress, "Undone on", progress.undoing)
         case WorkState.UNDONE:
-            shown = f"watchbill result {work.short_id} --diff"
-            return [
-                "Undone.",
-                f"What was taken back, with any edit of yours during the run: {shown}",
-            ]
+            return _undone_in_place(work)
     if work.edits and state is WorkState.REJECTED:
         return [f"Rejected, but its changes could not be taken back. To see why: {undoing}"]
     if work.branch is None:
         return [f"Its changes in place stay. {undo}"] if work.edits else []
     what = "Rejected." if state is WorkState.REJECTED else progress.reason
     return [f"{what} To get the branch back: git branch {work.branch.name} {work.ref}"]
+
+
+def _undone_in_place(work: Work) -> list[str]:
+    left, unsure = (work.edits.unrecorded, work.edits.unsure) if work.edits else ((), ())
+    lines = [f"Undone, but for {some(left)}, of which there is no copy." if left else "Undone."]
+    if work.diffstat:
+        what = "What was taken back" + ", with any edit of yours during the run" * bool(unsure)
+        lines.append(f"{what}: watchbill result {work.short_id} --diff")
+    return lines
 
 
 def _moved(work: Work, progress: Progress, verb: str, move: Move) -> list[str]:

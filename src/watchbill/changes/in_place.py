@@ -24,9 +24,8 @@ from watchbill.base.files import write_file
 from watchbill.base.phrases import some
 from watchbill.changes import diffs
 from watchbill.changes.landing import commits
-from watchbill.changes.leftovers import files_below
 from watchbill.changes.snapshots import DAYS_KEPT, Snapshots, Start, TooLarge
-from watchbill.changes.trees import LINK, Entry, Tree, folders_above
+from watchbill.changes.trees import LINK, Entry, Tree, folders_above, within
 from watchbill.changes.work import Edits
 from watchbill.sandbox.supervisor.noting import mark_at
 from watchbill.sandbox.writes import Writes
@@ -52,13 +51,7 @@ def record(
     except TooLarge:
         return Edits(before=first, after=first, diffstat="", unrecorded=("the whole workspace",))
     left_out = {*start.left_out, *snapshots.left_out()}
-    unrecorded = {each for each in left_out if _is_newer(snapshots.folder / each, start.at_ns)}
-    unrecorded |= {each for each in start.left_out if not os.path.lexists(snapshots.folder / each)}
-    top = snapshots.folder.resolve()
-    noted = (Path(path) for path in (*writes.changes, *writes.unfinished))
-    written = [str(path.relative_to(top)) for path in noted if path.is_relative_to(top)]
-    if not writes.blind:
-        unrecorded &= {each for path in written for each in (path, *folders_above(path))}
+    unrecorded, top = _unrecorded(snapshots, start, left_out, writes), snapshots.folder.resolve()
     differing = after.changed_since(before) if after.id != before.id else []
     writers = {path: _writer(top / path, writes, start.at_ns) for path in differing}
     changed = [path for path in differing if writers[path] is not _Writer.OTHER]
@@ -66,8 +59,8 @@ def record(
     uncounted = {
         path
         for path in changed
-        if not left_out.isdisjoint([path, *folders_above(path)])
-        or (until_ns and writers[path] is _Writer.UNKNOWN and _is_newer(top / path, until_ns))
+        if within(path, left_out)
+        or (until_ns and writers[path] is _Writer.UNKNOWN and _is_newer(snapshots, path, until_ns))
     }
     counted = set(changed) - uncounted
     if len(counted) < len(differing):
@@ -87,6 +80,21 @@ def record(
         shared=tuple(diffs.printable(p) for p in sorted(counted) if writers[p] is _Writer.BOTH),
         unsure=tuple(diffs.printable(p) for p in sorted(counted) if writers[p] is _Writer.UNKNOWN),
     )
+
+
+def _unrecorded(snapshots: Snapshots, start: Start, left_out: set[str], writes: Writes) -> set[str]:
+    """Those of the files and folders that no snapshot holds which the run changed, or may have."""
+    top = snapshots.folder.resolve()
+
+    def holding(paths: Iterable[str]) -> set[str]:
+        inside = (path.removeprefix(f"{top}/") for path in paths if path.startswith(f"{top}/"))
+        return {name for path in inside if (name := within(path, left_out))}
+
+    reached = left_out if writes.blind else holding([*writes.changes, *writes.unfinished])
+    found = {name for name in reached if _is_newer(snapshots, name, start.at_ns)}
+    found |= {name for name in reached & {*start.left_out} if not os.path.lexists(top / name)}
+    had_files = (path for path, marks in writes.changes.items() if marks[0][0])
+    return found | holding(path for path in had_files if not os.path.lexists(path))
 
 
 def _writer(path: Path, writes: Writes, start_ns: int) -> _Writer:
@@ -169,10 +177,8 @@ def restore(snapshots: Snapshots, edits: Edits) -> list[str]:
     return list(map(diffs.printable, changed))
 
 
-def _is_newer(path: Path, than_ns: int) -> bool:
-    with suppress(FileNotFoundError):
-        return any(each.lstat().st_ctime_ns > than_ns for each in files_below(path))
-    return True
+def _is_newer(snapshots: Snapshots, name: str, than_ns: int) -> bool:
+    return any(at_ns > than_ns for _, at_ns in snapshots.times(name))
 
 
 def _is_taken(top: Path, name: str, going: set[Path]) -> bool:

@@ -8,6 +8,7 @@ in one folder share the repository, so only what has changed since the last is r
 
 import json
 import os
+import stat
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -23,7 +24,7 @@ from watchbill.base.errors import Refused
 from watchbill.base.files import write_file
 from watchbill.base.home import Home
 from watchbill.base.locks import locked
-from watchbill.changes.preparing.dependencies import is_environment
+from watchbill.changes.preparing.dependencies import CACHES, is_dependency_folder, is_environment
 from watchbill.changes.trees import IDENTITY, TIMELESS, Tree, commit_of, folders_above
 
 MAX_FILES = 200_000
@@ -129,6 +130,23 @@ class Snapshots:
         if listed == b"./\0":  # It is in no repository, or in one that ignores all of it.
             listed = self._git(*listing, GIT_INDEX_FILE=str(self.store / "no-index"))
         return [os.fsdecode(name).rstrip("/") for name in git.names(listed)]
+
+    def times(self, name: str) -> Iterator[tuple[str, int]]:
+        """When that file, or each in that folder, was last written. Caches in it are passed over.
+
+        No process can set those times. No link is followed.
+        """
+        installed = (*CACHES, ".lock") if is_dependency_folder(self.folder / name) else ()
+        unread, skipped = [name], {*TOOL_CACHES, *installed}
+        while unread:
+            path = unread.pop()
+            with suppress(OSError):  # With strings, since there may be a million.
+                status = os.lstat(f"{self.folder}/{path}")
+                if stat.S_ISDIR(status.st_mode):
+                    inside = os.listdir(f"{self.folder}/{path}")  # noqa: PTH208
+                    unread += (f"{path}/{each}" for each in inside if each not in skipped)
+                else:
+                    yield path, status.st_ctime_ns
 
     def retain(self, name: str, before: str, after: Tree) -> None:
         both = commit_of(self.store, after.id, [before, after.commit])

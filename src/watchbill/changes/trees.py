@@ -3,7 +3,7 @@
 import os
 import posixpath
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -106,6 +106,11 @@ def commit_of(
     making = ("commit-tree", "--no-gpg-sign", *options, files)
     feed = message.replace("\0", "").encode(errors="replace")
     return git.run(repository, *making, feed=feed, **IDENTITY).decode().strip()
+
+
+def within(path: str, names: Container[str]) -> str | None:
+    """The one of `names` that is that path, or a folder above it."""
+    return next((each for each in (path, *folders_above(path)) if each in names), None)
 
 
 def folders_above(path: str) -> Iterable[str]:

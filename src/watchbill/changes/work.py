@@ -3,7 +3,7 @@
 import re
 from datetime import timedelta
 
-from watchbill.base.phrases import count, dollars
+from watchbill.base.phrases import count, dollars, some
 from watchbill.base.records import Record
 from watchbill.changes.bases import Base
 from watchbill.changes.checks.verification import Verification
@@ -118,6 +118,11 @@ class Work(Record):
         return title_of(self.account, self.job)
 
     @property
+    def diffstat(self) -> str:
+        changed = self.branch or self.edits
+        return changed.diffstat if changed else ""
+
+    @property
     def is_plain_edit(self) -> bool:
         """Whether it passed, and all that it left is in the workspace already."""
         return bool(self.edits) and not (self.unverified or self.calls)
@@ -142,9 +147,11 @@ class Work(Record):
             parts.append(shortened(self.branch.diffstat))
         if self.kept:
             parts.append(f"Kept: {self.kept.words}")
-        if self.edits:
+        if self.edits and self.diffstat:
             parts.append("Changed in place. Approving keeps it, and rejecting takes it back:")
             parts.append(shortened(self.edits.diffstat))
+        if self.edits and self.edits.unrecorded:
+            parts.append(f"Changed, with no copy to put back: {some(self.edits.unrecorded)}")
         if self.calls:
             parts += ["Held calls, which approving makes in this order:", *self.calls]
         parts.append(self._cost_words)
@@ -157,8 +164,7 @@ class Work(Record):
     @property
     def footnote(self) -> str:
         """For work in place with no check, whose answer may be a report that is read every day."""
-        assert self.edits is not None
-        diffstat, run = shortened(self.edits.diffstat, _LINES_IN_A_FOOTNOTE), self.short_id
+        diffstat, run = shortened(self.diffstat, _LINES_IN_A_FOOTNOTE), self.short_id
         commands = f"watchbill result {run} --diff\nwatchbill undo {run}"
         return f"Changed in place, with no check. {self._cost_words}\n{diffstat}\n{commands}"
 
@@ -170,7 +176,7 @@ class Work(Record):
     def choices(self) -> str:
         flag = " --unverified" if self.unverified else ""
         flag += " [--leave-out N]" if self.calls else ""
-        commands = [f"result {self.short_id} --diff"] if self.branch or self.edits else []
+        commands = [f"result {self.short_id} --diff"] if self.diffstat else []
         commands += [f"approve {self.short_id}{flag}", f"reject {self.short_id} --reason TEXT"]
         commands += [] if self.is_runbook else [f"run --continue {self.short_id} [--say TEXT]"]
         return "\n".join(f"watchbill {command}" for command in commands)

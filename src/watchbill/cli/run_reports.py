@@ -211,7 +211,7 @@ def _verification(run: "FullRun") -> str | None:
     if check.needs_changes and (held := check.with_base_files):
         parts = [check.check_diff, f"Without those changes it exits with {held.exit_code}:"]
         return "\n".join(part.strip() for part in [check.summary, *parts, held.output] if part)
-    return f"{check.summary}\n{check.output.strip()}"
+    return f"{check.summary}\n{check.output.strip()}".strip()
 
 
 def _edits(edits: "Edits") -> str:

@@ -46,8 +46,7 @@ def _rejection(tx: Tx, definition: Definition) -> Addition | None:
     if last is None or last.state not in _VERBS:
         return None
     work, reason = last.work, last.progress.reason
-    changed = work.branch or work.edits
-    summary = f"{work.title}\n{shortened(changed.diffstat) if changed else ''}"
+    summary = f"{work.title}\n{shortened(work.diffstat)}"
     summary += "".join(f"\n{call[:300]}" for call in work.calls[:20])
     why = f"The reason: {reason}" if reason else "No reason was given."
     text = f"The owner {_VERBS[last.state]} that change, so do not make it again as it was. {why}"

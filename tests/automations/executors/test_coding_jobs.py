@@ -244,6 +244,9 @@ def test_in_place_a_change_to_a_package_or_an_ignored_script_is_not_verified(
     assert (run.verification.exit_code, run.verification.uncopied) == (0, uncopied)
     assert run.diagnostic.code == ("check-changed" if uncopied else "ok")
     assert [bool(each.work.unverified) for each in wb.pending()] == [bool(uncopied)]
+    if uncopied:  # No rejection can take that back, so the next run answers for it.
+        assert uncopied[0].partition("/")[0] in wb.reject(run.run_id).decision.words
+        assert wb.run(job(verify=verify, isolate=None)).verification.uncopied == uncopied
 
 
 def test_a_fetch_with_no_network_puts_the_run_off(wb, lab, workspace, tmp_path, clock):

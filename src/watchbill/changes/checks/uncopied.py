@@ -7,8 +7,7 @@ without anything else, such as a build folder. No link is followed.
 
 import os
 import re
-import stat
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,7 +19,7 @@ from watchbill.changes.checks import commands, files
 from watchbill.changes.diffs import printable
 from watchbill.changes.preparing.dependencies import CACHES, is_dependency_folder
 from watchbill.changes.snapshots import TOOL_CACHES, Snapshots
-from watchbill.changes.trees import Tree, folders_above
+from watchbill.changes.trees import Tree, folders_above, within
 
 _SCRIPT = re.compile(r"[\w./-]+\.(?:sh|py|[cm]?js|rb)\b")
 
@@ -53,7 +52,8 @@ class Watch:
         self.since_ns = min(self.since_ns, from_ns)
         written = [path for path, at_ns in self.trusted.items() if from_ns < at_ns <= until_ns]
         if names is not None:
-            written = [path for path in written if _within(printable(path), names)]
+            written = [path for path in written if within(printable(path), names)]
+            written += [name for name in names if self._is_still_uninstalled(name, until_ns)]
         self.trusted |= dict.fromkeys(written, 0)
         return bool(written)
 
@@ -70,7 +70,7 @@ class Watch:
         scripts = {os.path.normpath(word) for word in _SCRIPT.findall(command)}
         is_running_any = not commands.only_reads(command)
         for path in self._changed:
-            name, chosen = _within(path, left_out) or path, owners.check_file(path).include
+            name, chosen = within(path, left_out) or path, owners.check_file(path).include
             if chosen is None and is_running_any:
                 chosen = path in scripts or self._is_check_file(path, name)
                 if not chosen and path in now:
@@ -86,7 +86,7 @@ class Watch:
         if not added or commands.only_reads(command):
             return []
         ignored, owners = set(self.snapshots.ignored()), self._owners(protect)
-        found = (path for path in added if _within(path, ignored))
+        found = (path for path in added if within(path, ignored))
         return [path for path in found if owners.check_file(path).include is not False]
 
     def trust_the_check(self) -> None:
@@ -97,6 +97,13 @@ class Watch:
 
     def is_as_checked(self) -> bool:
         return self._checked == stamps(self.snapshots)
+
+    def _is_still_uninstalled(self, name: str, until_ns: float) -> bool:
+        """Whether it is gone from among the packages, and its place has been left alone since."""
+        above = [self.snapshots.folder / each for each in folders_above(name)]
+        if name in self.trusted or not any(map(is_dependency_folder, above)):
+            return False
+        return next(filter(Path.exists, above)).stat().st_ctime_ns <= until_ns
 
     def _owners(self, protect: Sequence[str]) -> GitIgnoreSpec:
         return GitIgnoreSpec.from_lines([*(f"!{each}" for each in self.inputs), *protect])
@@ -111,29 +118,8 @@ class Watch:
 
 def stamps(snapshots: Snapshots, without: Collection[str] = ()) -> dict[str, int]:
     """When each file that is left out was last written, but for caches."""
-    found: dict[str, int] = {}
-    for name in snapshots.left_out():
-        is_installed = is_dependency_folder(snapshots.folder / name)
-        if name not in without:
-            found.update(_times(snapshots.folder, name, (*CACHES, ".lock") * is_installed))
-    return found
-
-
-def _times(top: Path, name: str, skipped: Collection[str] = ()) -> Iterator[tuple[str, int]]:
-    unread, skipped = [name], {*skipped, *TOOL_CACHES}
-    while unread:
-        path = unread.pop()
-        with suppress(OSError):  # With strings, since there may be a million.
-            status = os.lstat(f"{top}/{path}")
-            if stat.S_ISDIR(status.st_mode):
-                inside = os.listdir(f"{top}/{path}")  # noqa: PTH208
-                unread += (f"{path}/{each}" for each in inside if each not in skipped)
-            else:
-                yield path, status.st_ctime_ns
-
-
-def _within(path: str, names: Collection[str]) -> str | None:
-    return next((each for each in (path, *folders_above(path)) if each in names), None)
+    names = set(snapshots.left_out()).difference(without)
+    return {path: at_ns for name in names for path, at_ns in snapshots.times(name)}
 
 
 def _drop_caches(snapshots: Snapshots, since_ns: int) -> None:
@@ -148,7 +134,8 @@ def _drop_caches(snapshots: Snapshots, since_ns: int) -> None:
                 if path.name == "__pycache__" and not is_installed:
                     _delete(path.glob("*.pyc"))
                 elif path.name in (*TOOL_CACHES, *(CACHES if is_installed else ())):
-                    _delete(folder / n for n, at in _times(folder, path.name) if at > since_ns)
+                    cached = snapshots.times(str(path.relative_to(snapshots.folder)))
+                    _delete(snapshots.folder / name for name, at in cached if at > since_ns)
                 else:
                     unread.append((path, is_installed or is_dependency_folder(path)))
 

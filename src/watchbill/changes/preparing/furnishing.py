@@ -171,6 +171,7 @@ def _variables(
     root, python = worktree.root, redirects.for_python(project, worktree)
     lent = [loan.target for loan in loans]
     near = [path for path in lent if worktree.workspace.is_relative_to(path.parent)]
+    near = [] if project.in_place else near  # Its check in place had only the owner's PATH.
     near.sort(key=lambda path: (-len(path.parts), path.name != ".venv"))
     elsewhere = [path for path in lent if not path.is_relative_to(root)]
     environment = next(filter(dependencies.is_environment, [*near, *elsewhere]), None)
@@ -179,8 +180,8 @@ def _variables(
     if environment:
         programs.insert(0, environment / "bin")
         variables["VIRTUAL_ENV"] = str(environment)
-        if not for_setup:
-            variables["UV_NO_SYNC"] = "1"  # `uv run` would build the project again, and go online.
+    if not for_setup and any(map(dependencies.is_environment, lent)):
+        variables["UV_NO_SYNC"] = "1"  # `uv run` would build the project again, and go online.
     search_path = dict.fromkeys(map(str, [*programs, *_search_path(project.top, root)]))
     return variables | {"PATH": os.pathsep.join(search_path)}
 
