@@ -37,17 +37,21 @@ def test_a_failing_test_is_fixed_overnight_merged_and_undone(
     model.script(call(fixing), say("Fixed add, which subtracted."))
     keys = {"isolate": "worktree", "verify": "pytest", "tools": [runner.shell], "every": "2s"}
     job = agent(model=None, workspace=str(workspace), **keys)
-    assert not passes()
 
     cli("apply", write_toml(tmp_path / "job.toml", job))
     daemon = processes.serve()
-    wait_until(lambda: "succeeded" in cli("history").out, lambda: daemon.log + cli("history").out)
-    wait_until(lambda: "waiting for a decision" in cli("why job").out)
+    wait_until(
+        lambda: "was still waiting for a decision" in cli("why job").out,
+        lambda: daemon.log + cli("history").out,
+        every=0.5,
+    )
     daemon.finish(signal.SIGTERM)
 
     (waiting,) = cli.json("pending")
+    assert f"until you decide on the run {waiting['run_id'][:8]}" in cli("why job").out
     assert "failed before, passes now" in cli("pending").out
-    assert "1 passed" in cli.json("result", waiting["run_id"])["tool_calls"][0]["result"]
+    run = cli.json("result", waiting["run_id"])
+    assert (run["status"], "1 passed" in run["tool_calls"][0]["result"]) == ("succeeded", True)
     assert not passes()
 
     cli("approve", waiting["run_id"])

@@ -98,10 +98,10 @@ class Processes:
                 process.finish(signal.SIGKILL)
 
 
-def wait_until(condition, explain=str):
+def wait_until(condition, explain=str, every=0.01):
     """Poll for what another thread or process does, and return it."""
     deadline = time.monotonic() + PATIENCE
     while not (found := condition()):
         assert time.monotonic() < deadline, f"Waited in vain. {explain()}"
-        time.sleep(0.01)
+        time.sleep(every)
     return found

@@ -123,6 +123,11 @@ class Work(Record):
         return changed.diffstat if changed else ""
 
     @property
+    def stops_the_schedule(self) -> bool:
+        """While it waits, another run would only do the same again, or fail in the same way."""
+        return bool(self.branch or self.unverified)
+
+    @property
     def is_plain_edit(self) -> bool:
         """Whether it passed, and all that it left is in the workspace already."""
         return bool(self.edits) and not (self.unverified or self.calls)

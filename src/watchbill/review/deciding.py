@@ -55,7 +55,7 @@ def approve(
             return case.held
         if _is_open(case, digest):
             if case.work.unverified and not unverified:
-                message = f"The work of {work.short_id} is {case.work.check_words}."
+                message = f"The check of {work.short_id} did not pass ({case.work.check_words})."
                 remedy = f"To land it all the same: watchbill approve {work.short_id} --unverified"
                 raise Refused("unverified", message, remedy)
             if case.work.branch:
@@ -188,4 +188,4 @@ async def _failure(case: Case, definition: Definition, check: Check, move: Move)
     except Failed as error:
         return f"the check could not be run. {secrets.redact(error.failure.message)}"
     output = (found.with_base_files or found).output.strip()[-2000:]
-    return None if found.verified else f"the check is not passed ({found.summary}).\n{output}\n"
+    return None if found.verified else f"the check does not pass ({found.summary}).\n{output}\n"

@@ -31,8 +31,7 @@ def with_change_waiting(tx: Tx, definitions: Sequence[Definition]) -> Mapping[st
     return {
         each.work.job: Skip.CHANGE_WAITING.value
         for each in waiting
-        if (each.work.branch or each.work.unverified)
-        and (each.work.job, each.work.workspace) in jobs
+        if each.work.stops_the_schedule and (each.work.job, each.work.workspace) in jobs
     }
 
 

@@ -18,6 +18,7 @@ from watchbill.automations.views import events
 from watchbill.automations.views.endings import outcome_words, remedy_words
 from watchbill.automations.views.reasons import Reason
 from watchbill.base.records import Record
+from watchbill.changes import store
 from watchbill.ledger import Tx, duty
 from watchbill.policy import halt
 
@@ -78,6 +79,12 @@ def _obstacles(tx: Tx, automation: Automation, why_paused: Reason | None) -> Ite
     elif not duty.current(tx).is_alive(tx.now):
         message = "No daemon is running, so nothing starts by itself."
         yield Reason(code="no-daemon", message=message, remedy=START_DAEMON)
+
+    if automation.due_at and automation.definition and not automation.definition.queue:
+        for held in (each for each in store.waiting(tx, [name]) if each.work.stops_the_schedule):
+            message = f"Its slots are skipped until you decide on the run {held.work.short_id}."
+            _, remedy = explain_skip(Skip.CHANGE_WAITING, name)
+            yield Reason(code="undecided", message=message, remedy=remedy, at=held.changed_at)
 
     circuit = circuits.lookup(tx, [name]).get((name, automation.digest))
     if circuit and circuit.state is not CircuitState.CLOSED:
