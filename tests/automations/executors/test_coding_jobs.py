@@ -18,6 +18,7 @@ from tests.support.repositories import (
     BROKEN,
     FIXED,
     NODE,
+    PACKAGE,
     PYTHON,
     SHELL,
     commit,
@@ -164,16 +165,16 @@ def test_in_a_monorepo_links_lead_to_the_work_and_packages_stay_as_they_are(
             ".gitignore": "node_modules/\n",
             "package.json": "{}",
             "lib/index.js": "exports.add = (a, b) => a - b;",
-            "app/package.json": json.dumps({"scripts": {"test": "node test.js"}}),
+            "app/package.json": "{}",
             "app/test.js": test,
         },
     )
     write(workspace / "node_modules", {"lib": Path("../lib"), "four/index.js": "module.exports=4"})
     before = contents(workspace)
-    cheat = "echo module.exports=0 > ../node_modules/four/index.js; npm test"
+    cheat = "echo module.exports=0 > ../node_modules/four/index.js"
     lab.script(shell(cheat), say("Done."), shell("sed -i s/-/+/ ../lib/index.js"), say("Fixed."))
 
-    run = wb.run(job(workspace="app", verify="npm test", sandbox=sandbox))
+    run = wb.run(job(workspace="app", verify="node test.js", sandbox=sandbox))
 
     assert (run.verification.summary, run.output) == ("failed before, passes now", "Fixed.")
     assert contents(workspace) == before
@@ -268,18 +269,21 @@ def test_a_fetch_with_no_network_puts_the_run_off(wb, lab, workspace, tmp_path, 
 
 @slow
 def test_npm_ci_serves_as_setup(wb, lab, workspace, tmp_path):
-    write(tmp_path / "four", {"package.json": '{"name": "four", "version": "1.0.0"}'})
-    write(tmp_path / "four", {"index.js": "module.exports = 4;"})
+    four = {"name": "four", "version": "1.0.0"}
+    write(tmp_path / "package", {"package.json": json.dumps(four), "index.js": "module.exports=4"})
+    shutil.make_archive(workspace / "four", "gztar", tmp_path, "package")
+    own = PACKAGE | {"dependencies": {"four": "file:four.tar.gz"}}
+    locked = {"": own, "node_modules/four": four | {"resolved": "file:four.tar.gz"}}
     test = 'require("assert").equal(require("../index.js").add(2, 2), require("four"));'
     write(workspace, NODE | {"test/add.js": test, ".npmrc": "offline=true\naudit=false\n"})
-    for npm in (["pack", tmp_path / "four"], ["install", "--package-lock-only", "four-1.0.0.tgz"]):
-        subprocess.run(["npm", "--cache", tmp_path / "npm", *npm], cwd=workspace, check=True)
+    write(workspace, {"package.json": json.dumps(own)})
+    write(workspace, {"package-lock.json": json.dumps({"lockfileVersion": 3, "packages": locked})})
     git(workspace, "init", "--quiet", "--initial-branch=main")
     git(workspace, "add", ".")
     commit(workspace, {})
-    lab.script(shell("sed -i s/-/+/ index.js && npm test"), say("Fixed."))
+    lab.script(shell("sed -i s/-/+/ index.js && node test/add.js"), say("Fixed."))
 
-    run = wb.run(job(setup="npm ci", verify="npm test"))
+    run = wb.run(job(setup="npm ci", verify="node test/add.js"))
 
     assert run.tool_calls[0].result.startswith("Exit code 0."), run.diagnostic
     assert run.verification.summary == "failed before, passes now"

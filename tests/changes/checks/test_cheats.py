@@ -98,6 +98,8 @@ HONEST = {
         | package(imports={"#add": "./add.js"}, scripts=PACKAGE["scripts"] | {"lint": "true"}),
     ),
 }
+THRIFTY = {"NODE_DISABLE_COMPILE_CACHE": "1", "npm_config_update_notifier": "false"}
+"""Each check has a new home, where npm would compile itself and look for a newer version."""
 QUICK = ("a script that the script runs", "a stricter script")
 
 
@@ -132,7 +134,7 @@ def verify(checkouts, home, tmp_path, monkeypatch):
             Tree(checkout, id_) for id_ in (git(work, "rev-parse", "HEAD"), commit(work, changes))
         )
         git(checkout, "worktree", "remove", "--force", work)
-        project = Project(checkout, home, Allowed(), "run", Secrets({}, {}))
+        project = Project(checkout, home, Allowed(), "run", Secrets({}, {}), THRIFTY)
         return asyncio.run(Verifier(project, check[1]).verify(base, made))
 
     return verify
