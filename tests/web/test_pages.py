@@ -159,9 +159,9 @@ def test_a_changed_address_is_told_and_one_button_sends_on(wb, configure, caller
         assert "Send all to the new address" in words(owner.get("/deliveries"))
 
         owner.post(f"/deliveries/{held[0]['id']}/retry-channel")
-        wb.drain()
+        wb.drain()  # Its slot comes too, and that result is not held.
 
-    assert [request.path for request in receiver.requests] == ["/hook/new"] * 2
+    assert [request.path for request in receiver.requests] == ["/hook/new"] * 3
 
 
 def test_a_dead_letter_is_sent_again_from_its_page(wb, configure, callers, api):
