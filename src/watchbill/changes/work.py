@@ -103,6 +103,8 @@ class Work(Record):
     is_runbook: bool = False
     last_turn: str | None = None
     """The run that stands for a runbook's whole work, and so gets the verdict."""
+    goes_on_as: str | None = None
+    """For a runbook: the digest of the job that makes the changes which the owner asks for."""
 
     @property
     def short_id(self) -> str:
@@ -183,7 +185,7 @@ class Work(Record):
         flag += " [--leave-out N]" if self.calls else ""
         commands = [f"result {self.short_id} --diff"] if self.diffstat else []
         commands += [f"approve {self.short_id}{flag}", f"reject {self.short_id} --reason TEXT"]
-        commands += [] if self.is_runbook else [f"run --continue {self.short_id} [--say TEXT]"]
+        commands.append(f"run --continue {self.short_id} [--say TEXT]")
         return "\n".join(f"watchbill {command}" for command in commands)
 
 

@@ -93,10 +93,13 @@ def _digest(tx: Tx, held: Held) -> str | None:
 
 
 def _runs(tx: Tx, work: Work) -> list[Run]:
-    if not work.is_runbook:
-        ids = (*work.continues, work.run_id)
-        return [run for each in ids for run in history.ended(tx, 1, run_id=each)]
-    driver = definitions.load(tx, [work.definition]).get(work.definition)
+    return [run for each in (*work.continues, work.run_id) for run in _runs_of(tx, each)]
+
+
+def _runs_of(tx: Tx, run_id: str) -> list[Run]:
+    if not (runbook := origins.left_by_runbook(tx, run_id)):
+        return history.ended(tx, 1, run_id=run_id)
+    driver = definitions.load(tx, [runbook.work.definition]).get(runbook.work.definition)
     return history.ended(tx, None, automation_id=driver.id)[::-1] if driver else []
 
 

@@ -144,7 +144,7 @@ def test_a_spent_budget_pauses_until_the_owner_grants_more_and_a_worktree_become
     assert "+good" in driven.cli("result --diff", waiting["run_id"][:8]).out
     page = words(Callers(wb).bearer().get(f"/proposals/{waiting['id']}"))
     assert [x for x in ("The runbook job", "app.txt +1 −1", "shell ×1") if x not in page] == []
-    assert ("Approve" in page, "Ask for changes" in page) == (True, False)
+    assert "Check Passesit failed before" in page
     commit(driven.path, {"other.txt": ""})
     driven.cli("approve", waiting["run_id"])
     assert (driven.path / "app.txt").read_text() == "good\n"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from watchbill.automations.definitions import applied
 from watchbill.automations.definitions import store as definitions
-from watchbill.automations.definitions.definition import AgentWork, Sealed, seal
+from watchbill.automations.definitions.definition import AgentWork, Definition, Sealed, seal
 from watchbill.automations.definitions.files import SUFFIXES, Written
 from watchbill.automations.dispatch import requests
 from watchbill.automations.engine import Engine
@@ -26,6 +26,7 @@ from watchbill.automations.write_context import WriteContext
 from watchbill.base.digests import derive_id
 from watchbill.base.errors import BadInput, Refused
 from watchbill.config.policy import Initiator
+from watchbill.ledger import Tx
 from watchbill.ledger.schema import storable
 from watchbill.policy import audit, grants
 
@@ -70,7 +71,7 @@ def origin_of(
     said = engine.instance.secrets().redact(storable(say or "").strip()) or None
     with engine.write() as ctx:
         reaping.reap_if_no_daemon(ctx)
-        earlier_id = history.expand_id(ctx.tx, typed)
+        earlier_id = (origins.expand_id if continues else history.expand_id)(ctx.tx, typed)
     return Origin(earlier_id=earlier_id, continues=bool(continues), said=said)
 
 
@@ -111,16 +112,8 @@ def queue_continuation(engine: Engine, typed: str, say: str, key: str | None) ->
     origin = origin_of(engine, None, typed, say)
     assert origin is not None
     with engine.write() as ctx:
-        tx, earlier = ctx.tx, history.full(ctx.tx, origin.earlier_id)
-        automation = applied.by_id(tx, [earlier.automation_id]).get(earlier.automation_id)
-        is_applied = automation and automation.state is not AutomationState.DELETED
-        is_of_a_file = previous.is_trial(tx, earlier.run_id) and not is_applied
-        if is_of_a_file and earlier.definition and earlier.digest:
-            definition, digest = earlier.definition, earlier.digest
-        else:
-            automation = applied.find(tx, earlier.automation_id)
-            changes.require_turned_on(automation, Mode.PRODUCTION)
-            definition, digest = automation.readable_definition(), automation.digest
+        tx = ctx.tx
+        definition, digest, is_of_a_file = _job_to_queue(tx, origin.earlier_id)
         origins.require_usable(tx, origin, definition, engine.wiring.driven)
         run_id = requests.submit(
             ctx,
@@ -129,7 +122,7 @@ def queue_continuation(engine: Engine, typed: str, say: str, key: str | None) ->
             trigger=Trigger.MANUAL,
             mode=Mode.PRODUCTION,
             requester=None,
-            key=derive_id(earlier.run_id, origin.said or "", triggers.checked_key(key)),
+            key=derive_id(origin.earlier_id, origin.said or "", triggers.checked_key(key)),
         )
         if origins.find(tx, run_id) is None:
             origins.attach(tx, run_id, origin)
@@ -138,6 +131,21 @@ def queue_continuation(engine: Engine, typed: str, say: str, key: str | None) ->
                 audit.record(tx, [audit.Event(audit.OWNER, "grant", f"run:{run_id}", "done")])
         # A skip raises and is not recorded, so the same request can be made again later.
         return requests.outcome(tx, run_id, definition.id)
+
+
+def _job_to_queue(tx: Tx, earlier_id: str) -> tuple[Definition, str, bool]:
+    """What goes on from that work, its digest, and whether it is a job that was never applied."""
+    if job := origins.job_after_runbook(tx, earlier_id):
+        return job, seal(job).digest, True
+    earlier = history.full(tx, earlier_id)
+    automation = applied.by_id(tx, [earlier.automation_id]).get(earlier.automation_id)
+    is_applied = automation and automation.state is not AutomationState.DELETED
+    is_of_a_file = previous.is_trial(tx, earlier_id) and not is_applied
+    if is_of_a_file and earlier.definition and earlier.digest:
+        return earlier.definition, earlier.digest, True
+    automation = applied.find(tx, earlier.automation_id)
+    changes.require_turned_on(automation, Mode.PRODUCTION)
+    return automation.readable_definition(), automation.digest, False
 
 
 def probe(engine: Engine, coordinator: Coordinator, typed: str) -> FullRun:
@@ -215,6 +223,8 @@ def _meant(engine: Engine, target: Written | None, origin: Origin | None) -> tup
 def _job_of(engine: Engine, run_id: str) -> tuple[Sealed, bool]:
     """The automation as it is applied now, or else the file as it was when it was run."""
     with engine.instance.ledger.read() as tx:
+        if job := origins.job_after_runbook(tx, run_id):
+            return seal(job), False
         run = history.full(tx, run_id)
         is_of_a_file = previous.is_trial(tx, run_id)
     if run.definition and is_of_a_file:

@@ -2,14 +2,17 @@
 
 A run that continues another is a fresh agent that is told the journal, so it works on every runner.
 Watchbill replays no call. Calls that were only held are never made once a later run takes over, so
-the agent asks again for those that still fit.
+the agent asks again for those that still fit. The work that a runbook left is continued as a run's
+is, under the runbook's key.
 """
 
 import json
 from collections.abc import Container, Iterator, Sequence
+from contextlib import suppress
 
 from watchbill.agents.journal import CallEntry, Outcome, ReplyEntry, ResultEntry
 from watchbill.agents.tools.holding import fingerprint
+from watchbill.automations.definitions import store as definitions
 from watchbill.automations.definitions.definition import AgentWork, Definition
 from watchbill.automations.executors import prompts
 from watchbill.automations.executors.executor import Earlier, Snapshot
@@ -20,8 +23,11 @@ from watchbill.automations.states import Mode, Trigger
 from watchbill.automations.tables import occurrences, origins
 from watchbill.base.errors import BadInput, Refused
 from watchbill.base.records import Record
-from watchbill.changes.decisions import WorkState
+from watchbill.changes import store
+from watchbill.changes.decisions import Decision, WorkState
 from watchbill.changes.held_calls import CallState
+from watchbill.changes.store import Held
+from watchbill.changes.work import Work, shortened
 from watchbill.ledger import Tx
 
 MAX_ACCOUNT_CHARACTERS = 60_000
@@ -36,6 +42,29 @@ class Origin(Record):
     continues: bool = False
     """Otherwise only its input is taken."""
     said: str | None = None
+
+
+def expand_id(tx: Tx, typed: str) -> str:
+    """The id of a run, or else the key of a runbook that left work."""
+    try:
+        return history.expand_id(tx, typed)
+    except BadInput as error:
+        if error.code != "ambiguous-id":
+            with suppress(BadInput):
+                return store.expand_id(tx, typed)
+        raise
+
+
+def left_by_runbook(tx: Tx, earlier_id: str) -> Held | None:
+    held = store.find(tx, earlier_id)
+    return held if held and held.work.is_runbook else None
+
+
+def job_after_runbook(tx: Tx, earlier_id: str) -> Definition | None:
+    """What goes on from a runbook's work. None for the id of a run."""
+    held = left_by_runbook(tx, earlier_id)
+    digest = held and held.work.goes_on_as
+    return definitions.load(tx, [digest]).get(digest) if digest else None
 
 
 def attach(tx: Tx, run_id: str, origin: Origin) -> None:
@@ -70,8 +99,14 @@ def continuations_of(tx: Tx, run_id: str) -> list[tuple[str, str | None]]:
 def require_usable(
     tx: Tx, origin: Origin, definition: Definition, driven: Container[Trigger]
 ) -> None:
+    short = origin.earlier_id[:8]
+    if len(origin.said or "") > MAX_SAID_CHARACTERS:
+        message = f"--say takes at most {MAX_SAID_CHARACTERS:,} characters."
+        raise BadInput("invalid-input", message, "Shorten it.")
+    if job := job_after_runbook(tx, origin.earlier_id):
+        _require_same_place(job, definition, short)
+        return
     run = history.full(tx, origin.earlier_id)
-    short = run.run_id[:8]
     if not isinstance(definition.work, AgentWork):
         message = f"{definition.id} is a {definition.work.kind}, which has no prompt of its own."
         raise BadInput("no-prompt", message, "Leave out --like and --continue.")
@@ -83,26 +118,33 @@ def require_usable(
         message = f"No prompt of the run {short} is on record: it sent none, or it has been pruned."
         raise Refused("nothing-to-start-from", message, "Name another run, or run the job afresh.")
     if origin.continues:
-        _require_continuable(run, origin, definition, driven)
+        _require_continuable(run, definition, driven)
 
 
 def add_to(tx: Tx, snapshot: Snapshot, origin: Origin) -> None:
-    given = prompts.inputs_in(_prompt_of(history.full(tx, origin.earlier_id)) or "")
-    snapshot.inputs = given.but(payload=None)
-    snapshot.payload = payload_of(tx, origin.earlier_id) or given.payload
+    if not left_by_runbook(tx, origin.earlier_id):
+        given = prompts.inputs_in(_prompt_of(history.full(tx, origin.earlier_id)) or "")
+        snapshot.inputs = given.but(payload=None)
+        snapshot.payload = payload_of(tx, origin.earlier_id) or given.payload
     snapshot.earlier = _earlier(tx, origin) if origin.continues else None
 
 
 def _earlier(tx: Tx, origin: Origin) -> Earlier:
     chain = [*continued_by(tx, origin.earlier_id), origin.earlier_id]
-    runs = [history.full(tx, run_id) for run_id in chain]
-    last = runs[-1]
-    is_merged = last.decision and last.decision.state in (WorkState.LANDED, WorkState.UNDONE)
+    runbook = left_by_runbook(tx, chain[0])
+    runs = [history.full(tx, run_id) for run_id in chain[1 if runbook else 0 :]]
+    last: FullRun | Work
+    decision: Decision | None
+    if runbook and not runs:
+        last, decision = runbook.work, runbook.decision
+    else:
+        last, decision = runs[-1], runs[-1].decision
+    is_merged = decision and decision.state in (WorkState.LANDED, WorkState.UNDONE)
     branch = None if is_merged else last.branch
     said = [each.said for each in (*(find(tx, run_id) for run_id in chain), origin) if each]
     return Earlier(
         run_id=last.run_id,
-        account=_fitted([step for run in runs for step in _steps(run)]),
+        account=_fitted([*_left(runbook), *(step for run in runs for step in _steps(run))]),
         said=tuple(filter(None, said)),
         made=tuple({call for run in runs for call in _made(run)}),
         base=last.base if branch else None,
@@ -111,20 +153,19 @@ def _earlier(tx: Tx, origin: Origin) -> Earlier:
     )
 
 
-def _require_continuable(
-    run: FullRun, origin: Origin, definition: Definition, driven: Container[Trigger]
-) -> None:
-    then, short = run.definition, run.run_id[:8]
+def _require_continuable(run: FullRun, definition: Definition, driven: Container[Trigger]) -> None:
+    short = run.run_id[:8]
     if run.mode is not Mode.PRODUCTION or run.trigger in driven or not run.journal:
         message = f"The run {short} left no work of its own to go on with."
         remedy = f"To use its input again: watchbill run --like {short}"
         raise Refused("cannot-continue", message, remedy)
+    _require_same_place(run.definition, definition, short)
+
+
+def _require_same_place(then: Definition | None, definition: Definition, short: str) -> None:
     if then is None or _place(then) != _place(definition):
         message = f"The run {short} had another id, workspace, queue or isolate than this job."
         raise Refused("cannot-continue", message, "Continue it with the job that it ran.")
-    if len(origin.said or "") > MAX_SAID_CHARACTERS:
-        message = f"--say takes at most {MAX_SAID_CHARACTERS:,} characters."
-        raise BadInput("invalid-input", message, "Shorten it.")
 
 
 def _place(definition: Definition) -> tuple[object, ...]:
@@ -153,6 +194,14 @@ def _made(run: FullRun) -> Iterator[str]:
 def _still_waits(run: FullRun, state: CallState) -> bool:
     """Work that has landed is not taken over, and keeps its calls."""
     return state is CallState.HELD and bool(run.decision and run.decision.state is WorkState.LANDED)
+
+
+def _left(runbook: Held | None) -> Iterator[tuple[str, str]]:
+    if runbook and (branch := runbook.work.branch):
+        yield "The runbook's work:", f"{runbook.work.account}\n{shortened(branch.diffstat)}"
+        yield f"The owner's check: {runbook.work.check_words}.", ""
+        if runbook.state is not WorkState.WAITING:
+            yield f"That work is {runbook.state}.", runbook.progress.reason or ""
 
 
 def _steps(run: FullRun) -> Iterator[tuple[str, str]]:

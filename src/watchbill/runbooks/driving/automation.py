@@ -1,5 +1,6 @@
 """The system-owned automation whose runs are a drive's turns."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from watchbill.agents.resolve import is_priced, resolve_agent
 from watchbill.agents.turn import Agent
 from watchbill.automations.definitions import applied
 from watchbill.automations.definitions.definition import AgentWork, Definition, Sealed, seal
-from watchbill.automations.definitions.form import AutomationForm
+from watchbill.automations.definitions.form import AutomationForm, Isolation
 from watchbill.automations.definitions.funding import funding_for
 from watchbill.automations.definitions.resolve import Draft
 from watchbill.automations.engine import Engine
@@ -18,11 +19,13 @@ from watchbill.automations.write_context import WriteContext
 from watchbill.base.durations import LONGEST, format_duration
 from watchbill.base.errors import BadInput
 from watchbill.base.userfiles import Source
+from watchbill.changes.work import Check
 from watchbill.config import Config
 from watchbill.config.policy import Budget
 from watchbill.policy import budgets
+from watchbill.runbooks.driving import briefing
 from watchbill.runbooks.model.drive import Drive, Orders
-from watchbill.runbooks.model.runbook import Runbook
+from watchbill.runbooks.model.runbook import Runbook, RunbookDetails
 
 SYSTEM_OWNER = SystemOwner("runbooks")
 SERVER = "runbooks"
@@ -110,6 +113,32 @@ def fund(ctx: WriteContext, drive: Drive, runbook: Runbook) -> Sealed:
     return install(ctx, definition, runbook)
 
 
+def for_changes(
+    turn: Definition, details: RunbookDetails, config: Config, checks: Sequence[Check]
+) -> Definition:
+    """An ordinary job with the drive's orders and the runbook's checks, for after its end."""
+    runbook, drive = details.runbook, details.drive
+    assert drive is not None
+    assert isinstance(turn.work, AgentWork)
+    budget = _budget(drive.orders, 1, config)
+    work = turn.work.but(
+        prompt=briefing.for_changes(details),
+        tools=tuple(tool for tool in turn.tools if not tool.startswith(f"mcp__{SERVER}__")),
+        runbook=None,
+        isolate=Isolation.WORKTREE,
+        verify=_all_of([check.command for check in checks]) or None,
+        protect=tuple({pattern: None for check in checks for pattern in check.protect}) or None,
+    )
+    return turn.but(
+        id=f"revise-{turn.id.removeprefix('drive-')}",
+        name=f"Changes to the work of the runbook {runbook.run_id}",
+        workspace=runbook.workspace,
+        work=work,
+        budget=drive.orders.budget or budget,
+        limits=turn.limits.but(**_caps(budget, budget, budgets.Amount())),
+    )
+
+
 def retire(ctx: WriteContext, drive: Drive) -> None:
     """Delete it, which cancels a turn that is under way. Its history stays."""
     automation = applied.find(ctx.tx, drive.automation_id)
@@ -127,6 +156,12 @@ def budget_in_words(orders: Orders, allowances: int = 1) -> str:
     if orders.max_cost:
         totals.append(f"${orders.max_cost * allowances:,.2f}")
     return ", ".join(totals)
+
+
+def _all_of(commands: Sequence[str]) -> str:
+    """Each in a shell of its own. A comment or a here-document needs its line to end."""
+    apart = (f"({each}\n)" if "#" in each or "\n" in each else f"({each})" for each in commands)
+    return commands[0] if len(commands) == 1 else " && ".join(apart)
 
 
 def _require_able(agent: Agent, orders: Orders) -> None:

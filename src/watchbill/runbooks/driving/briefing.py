@@ -15,6 +15,11 @@ The runbook {run_id} is paused, and its owner asks for a revision:
 Revise the draft above to that end, and give its whole new text to runbook_revision_draft. Then \
 stop: the owner decides on it. You can read the workspace, and change nothing in it."""
 
+_CHANGING = """\
+Other agents have worked on the runbook {run_id} under that contract, and it has ended. Its owner \
+has read their work, and sends it back. Do what the owner says below, and otherwise keep to the \
+contract. Nobody will answer a question in your reply."""
+
 # The tools' results name the checkout as the workspace, and the instructions close .runbook/.
 _WORKTREE = """\
 - You are in a git worktree, {site}, which is yours to change although it lies in .runbook/. The \
@@ -23,13 +28,7 @@ around it, {checkout}, is the owner's checkout: change nothing else in it."""
 
 
 def for_work(details: RunbookDetails, instructions: str, last_turn: str) -> str:
-    prose = details.background
-    parts = [
-        *(["The owner approved this background with the contract:", prose] if prose else []),
-        f"The contract that the owner approved, {details.revision.name}:",
-        drafts.as_json(details.contract),
-        untrusted("What has happened so far", _so_far(details)),
-    ]
+    parts = [*_approved(details), untrusted("What has happened so far", _so_far(details))]
     failed = [each for each in details.latest.values() if not each.passed]
     for evidence in failed:
         what = f"The last run of {evidence.verification} {evidence.verdict}. Its output"
@@ -45,6 +44,19 @@ def for_revision(details: RunbookDetails) -> str:
     why = untrusted("Why it was paused", f"{decision.reason}\n{decision.question or ''}")
     task = _DRAFTING.format(run_id=details.runbook.run_id, idea=decision.idea)
     return "\n\n".join([why, "The draft of the revision:", decision.draft or "", task])
+
+
+def for_changes(details: RunbookDetails) -> str:
+    return "\n\n".join([*_approved(details), _CHANGING.format(run_id=details.runbook.run_id)])
+
+
+def _approved(details: RunbookDetails) -> list[str]:
+    prose = details.background
+    return [
+        *(["The owner approved this background with the contract:", prose] if prose else []),
+        f"The contract that the owner approved, {details.revision.name}:",
+        drafts.as_json(details.contract),
+    ]
 
 
 def _so_far(details: RunbookDetails) -> str:

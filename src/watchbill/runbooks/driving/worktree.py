@@ -10,22 +10,33 @@ from pathlib import Path
 
 from watchbill.agents.turn import Usage
 from watchbill.automations.definitions import applied
+from watchbill.automations.definitions import store as definitions
+from watchbill.automations.definitions.definition import seal
 from watchbill.automations.runs import history
 from watchbill.base.errors import Refused
 from watchbill.base.phrases import some
 from watchbill.changes import bases, store
 from watchbill.changes.bases import Base
+from watchbill.changes.checks.verification import Before, Outcome, Verification
 from watchbill.changes.decisions import WorkState
 from watchbill.changes.keeping import Left, WorkFolder
 from watchbill.changes.work import Check, Work, abridged
 from watchbill.changes.worktrees import Worktree, last_commit, uncommitted
 from watchbill.ledger import Tx
+from watchbill.runbooks.driving import automation
 from watchbill.runbooks.folder import ROOT
 from watchbill.runbooks.model.runbook import RunbookDetails, WorktreePlace
 from watchbill.runbooks.model.states import State
 from watchbill.runbooks.operations.handle import RunbookHandle
 
 _PLACE = ".internal/worktree"
+_MOST_TELLING_FIRST = (
+    Before.FAILED,
+    Before.FAILED_NEW_TESTS,
+    Before.UNFINISHED,
+    None,
+    Before.PASSED,
+)
 
 
 @dataclass(frozen=True)
@@ -86,6 +97,13 @@ def offer(tx: Tx, handle: RunbookHandle, details: RunbookDetails, closed: Closed
     job = applied.find(tx, details.drive.automation_id)
     turns = history.ended(tx, None, automation_id=job.id)
     usual = handle.config.runbooks.check_timeout
+    checks = tuple(
+        Check(command=each.command, protect=each.protect, timeout=each.timeout or usual)
+        for each in details.contract.required_proofs
+        if each.command
+    )
+    later = seal(automation.for_changes(job.readable_definition(), details, handle.config, checks))
+    definitions.save(tx, [later])
     is_complete = runbook.state is State.COMPLETED
     work = Work(
         **dict(left),
@@ -95,23 +113,37 @@ def offer(tx: Tx, handle: RunbookHandle, details: RunbookDetails, closed: Closed
         preset=details.drive.orders.preset,
         definition=job.digest,
         account=_account(details),
-        checks=tuple(
-            Check(command=each.command, protect=each.protect, timeout=each.timeout or usual)
-            for each in details.contract.required_proofs
-            if each.command
-        ),
+        checks=checks,
+        verification=_verification(details) if is_complete and checks else None,
         unverified=None if is_complete else f"the runbook ended {runbook.state}",
         cost=sum((turn.usage for turn in turns if turn.usage), Usage()).cost,
         is_runbook=True,
         last_turn=next((turn.run_id for turn in turns), None),
+        goes_on_as=later.digest,
     )
     store.add(tx, work, WorkState.WAITING)
     if is_complete:
         store.offer(tx, work)
-    return f"{work.facts}\n\n{work.choices}"
+    return work.offer
+
+
+def _verification(details: RunbookDetails) -> Verification:
+    """The checks that a completed runbook passed, as one: it failed before if any of them did."""
+    passed = [details.latest[each.id] for each in details.contract.required_proofs if each.command]
+    befores = {each.before for each in passed}
+    check_files = tuple(sorted({path for each in passed for path in each.check_files}))
+    return Verification(
+        exit_code=0,
+        output="\n\n".join(f"$ {each.command}\n{each.output}" for each in passed),
+        before=next(each for each in _MOST_TELLING_FIRST if each in befores),
+        check_files=check_files,
+        with_base_files=Outcome(exit_code=0, output="") if check_files else None,
+    )
 
 
 def _account(details: RunbookDetails) -> str:
     contract, verified = details.contract, details.runbook.verified
     done = "\n".join(f"- {each.title}" for each in contract.milestones if each.id in verified)
-    return abridged(f"{contract.title}\n\n{contract.desired_effect}\n\n{done}")
+    is_its_title = contract.desired_effect.rstrip(".") == contract.title
+    purpose = [] if is_its_title else [contract.desired_effect]
+    return abridged("\n\n".join([contract.title, *purpose, done]))

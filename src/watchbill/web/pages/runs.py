@@ -62,7 +62,9 @@ def runs(
 @router.get("/runs/{id}")
 def run(parts: Parts, read: Read, id: str, all_steps: bool = False) -> Response:
     with parts.instance.ledger.read() as tx:
-        id = history.expand_id(tx, id)
+        id = origins.expand_id(tx, id)
+        if origins.left_by_runbook(tx, id):
+            return go_to(f"/review/{id}")
     inbox.note_opened(parts.instance, id)
     tx = read.tx
     payload = payloads.payload_of(tx, id)
