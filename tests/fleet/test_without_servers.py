@@ -88,13 +88,13 @@ def test_the_incident_of_a_queue_is_repeated_daily_and_ends_when_nothing_waits(
         wb.drain()
         return [notice.title for notice in wb.inbox()]
 
-    assert notices() == ["queue:gpu: incident open (temporal-key)"]
+    assert notices() == ["queue:gpu: incident open (temporal key)"]
     assert outcomes(wb) == ["queued", "queued"]
     clock.advance("1d")
-    assert notices() == ["queue:gpu: incident still open (temporal-key)"]
+    assert notices() == ["queue:gpu: incident still open (temporal key)"]
     wb.pause("a")
     wb.delete("b")
-    assert notices() == ["queue:gpu: incident resolved (temporal-key)"]
+    assert notices() == ["queue:gpu: incident resolved (temporal key)"]
 
 
 def test_work_runs_once_when_the_answer_to_its_commit_is_lost(wb, workspace, monkeypatch):

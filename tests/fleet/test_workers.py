@@ -215,7 +215,7 @@ def test_without_a_worker_work_waits_unspent_under_one_incident_and_holds_up_no_
     fleet.owner.apply(message("local"))
     fleet.until("succeeded", id="local")
 
-    assert fleet.incidents() == [f"queue:{fleet.queue}: incident open (no-worker)"]
+    assert fleet.incidents() == [f"queue:{fleet.queue}: incident open (no worker)"]
     assert fleet.execution("first") is None
     why = reasons(fleet.owner, "second")
     assert fleet.queue in why["no-worker"].remedy
@@ -224,7 +224,7 @@ def test_without_a_worker_work_waits_unspent_under_one_incident_and_holds_up_no_
 
     fleet.worker()
     fleet.until("succeeded", "succeeded", "succeeded")
-    assert fleet.incidents() == [f"queue:{fleet.queue}: incident resolved (no-worker)"]
+    assert fleet.incidents() == [f"queue:{fleet.queue}: incident resolved (no worker)"]
     assert {run.attempts for run in fleet.owner.history()} == {1}
 
 
@@ -254,7 +254,7 @@ def test_work_waits_while_temporal_is_down_and_outlasts_its_restart(fleet, model
     fleet.worker()
     fleet.daemon()
     wait_until(fleet.incidents)
-    assert fleet.incidents() == [f"queue:{fleet.queue}: incident open (temporal-unreachable)"]
+    assert fleet.incidents() == [f"queue:{fleet.queue}: incident open (temporal unreachable)"]
     assert "temporal-unreachable" in [each.code for each in fleet.owner.doctor().findings]
 
     with server:

@@ -74,7 +74,7 @@ def test_a_changed_plan_is_refused_until_it_is_previewed_again(owner, receiver, 
     owner.later("1h")
 
     assert (owner.wb.show(JOB).state, latest(owner)) == ("paused", None)
-    assert f"{JOB}: incident open (refused-plan-changed)" in owner.titles()
+    assert f"{JOB}: incident open (refused plan changed)" in owner.titles()
     assert "recovery-refused" in owner.findings()
     assert outcomes(owner.wb, "other") == ["succeeded"]
     assert owner.refusal("recovery preview") == "plan-changed"

@@ -113,7 +113,7 @@ def test_what_no_longer_matches_its_digest_is_not_executed(owner, intended, chan
     resume(owner)
 
     assert (ending(owner), active(owner)) == ((StepName.EFFECTS, "failed", code), [])
-    assert f"{JOB}: incident open ({code})" in owner.titles()
+    assert f"{JOB}: incident open ({code.replace('-', ' ')})" in owner.titles()
 
 
 @pytest.mark.parametrize(

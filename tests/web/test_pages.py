@@ -12,6 +12,8 @@ from watchbill.delivery.links import page_of
 from watchbill.ledger import duty
 from watchbill.web import prose
 
+JARGON = re.compile(r"\b(circuit|occurrence|duty|fence|hash|missing-key|RUN|ID)\b")
+
 
 def words(response):
     assert response.status_code == 200, response.text
@@ -44,12 +46,13 @@ def test_a_full_home_is_shown_and_every_link_and_read_of_the_api_works(
     expected = {
         "/": ["3 things need you", "May the old column go", "missing key", "Two pull requests"],
         paths["automation"]: ["Why it did or did not run", "Scorecard", "3 of 30 runs"],
-        paths["stopped-automation"]: ["Its circuit is open", "Probe now"],
+        paths["stopped-automation"]: ["It is stopped after a failure (missing key)", "Try again"],
         paths["run"]: ["read_file", "news.md", "Two pull requests are open."],
         paths["failed-run"]: ["What went wrong", "PAID_KEY"],
         paths["proposal"]: ["+prompt Draft release notes"],
         paths["runbook"]: ["M1 · verified", "run by Watchbill", "+plan Move the amounts"],
         paths["brief"]: ["“Beta is free of charge.”", "Not in its quotes: 100"],
+        "/audit": ["Judge a run Achieved by you", "Call read_file Allowed by digest", "news.md"],
         "/recovery": ["Check that it may run"],
         "/preferences": ["Keep the answer concise."],
         "/goals": ["Renew the certificate."],
@@ -59,7 +62,10 @@ def test_a_full_home_is_shown_and_every_link_and_read_of_the_api_works(
     for path in (*scene.LISTS, *paths.values()):
         page = browser.get(path)
         assert [each for each in expected.get(path, []) if each not in words(page)] == [], path
+        assert not JARGON.search(words(page)), path
+        assert f'<a href="{path}">' not in page.text.partition("<main")[2], path
         links |= set(re.findall(r'(?:href|src)="([^"#]+)"', page.text))
+    assert not re.search(r"[0-9a-f]{12}|[a-z]:[a-z]|[{_]\"|granted", words(browser.get("/audit")))
     assert all(link.startswith("/") for link in links)
     for link in links - {*scene.LISTS, *paths.values()}:
         assert browser.get(unescape(link)).status_code == 200, link
@@ -93,7 +99,7 @@ def test_an_incident_stops_asking_for_the_owner_once_its_automation_is_paused(wb
         duty.take(tx, timedelta(minutes=1))
 
     assert "1 thing needs you" in words(owner.get("/"))
-    paused = owner.post("/automations/job/state", data={"state": "paused", "version": 1})
+    paused = owner.post("/automations/job/pause", data={"version": 1})
     assert "Nothing needs you" in words(paused)
     assert "job: routine raised" in words(owner.get("/incidents"))
 

@@ -1,7 +1,9 @@
 import re
+from pathlib import Path
 
 import pytest
 
+import watchbill
 from watchbill.web.remedies import with_code
 
 
@@ -17,7 +19,10 @@ from watchbill.web.remedies import with_code
             "Drop it: [the run&#39;s page](/runs/ab). Or not.",
         ),
         ("`watchbill deliveries retry --state dead`", "[The Deliveries page](/deliveries)"),
-        ("`watchbill promote RUN`", "<code>watchbill promote r1</code>"),
+        (
+            "To do so: watchbill promote r1 --cron x",
+            "To do so: [choose a schedule](/runs/r1#promote)",
+        ),
         (
             "Or: watchbill approve ab --unverified",
             "Or: [approve it unverified](/review/ab#approve-unverified)",
@@ -29,3 +34,27 @@ from watchbill.web.remedies import with_code
 )
 def test_a_command_becomes_a_link_to_the_page_that_does_it(said, shown):
     assert with_code(said, run="r1") == re.sub(r"\[(.*)]\((.*)\)", r'<a href="\2">\1</a>', shown)
+
+
+@pytest.mark.parametrize(
+    ("said", "shown"),
+    [
+        ("Then run `watchbill probe a`.", "Then [try it again](/automations/a/probe)."),
+        ("Run `watchbill channel test ops`.", "[Test the channel](/channels/ops/test)."),
+        ("Use `watchbill run a --dry-run`.", "See this page."),
+        ("`watchbill why a` says why.", "This page says why."),
+    ],
+)
+def test_a_remedy_has_a_button_for_a_deed_and_no_link_to_its_own_page(said, shown):
+    button = r'<button form="deed" formaction="\2">\1</button>'
+    made = with_code(said, here="/automations/a", acts=True)
+    assert made == re.sub(r"\[(.*)]\((.*)\)", button, shown)
+
+
+def test_no_command_that_watchbill_names_keeps_a_literal_run_or_id():
+    files = Path(watchbill.__file__).parent.rglob("*.py")
+    source = "".join(each.read_text() for each in files if each.parent.name != "cli")
+    named = re.findall(r"(?:`|: )(watchbill [^`\"\n]*?\b(?:RUN|ID)\b[^`\".\n]*)", source)
+
+    assert named
+    assert [each for each in named if re.search(r"\b(RUN|ID)\b", with_code(f"`{each}`"))] == []

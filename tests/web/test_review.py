@@ -94,6 +94,29 @@ def test_asking_for_changes_queues_one_run_that_takes_the_work_over(
 
 
 @pytest.mark.slow
+@pytest.mark.slow
+def test_a_runbooks_work_is_sent_back_and_still_held_to_its_checks(wb, shop, model, api, callers):
+    key = shop.finish_a_runbook()
+    inbox = words(callers.bearer().get("/inbox"))
+    assert ("Review its work" in inbox, "watchbill approve" in inbox) == (True, False)
+    model.script(writes({"app.txt": "bad again\n"}), say("Changed it."))
+    failed = api.post(f"runs/{key}/continue", json={"message": "Reword it."}).json()["run_id"]
+    wb.drain()
+
+    assert wb.result(failed).diagnostic.code == "verify-failed"
+    assert all(x in model.requests[0].prompt for x in ("app.txt says good.", "Reword it."))
+    assert [each.run_id for each in wb.pending()] == [key]
+
+    model.script(writes({"NEWS": "It is good.\n"}), say("Added the news."))
+    later = wb.run(continues=key[:8], say="Add it to NEWS.")
+
+    assert later.verification.summary == "failed before, passes now"
+    assert [each.run_id for each in wb.pending()] == [later.run_id]
+    wb.approve(later.run_id)
+    app = shop.folder.with_name("app")
+    assert [(app / name).read_text() for name in ("app.txt", "NEWS")] == ["good\n", "It is good.\n"]
+
+
 def test_work_in_place_can_be_read_and_undone_and_a_dry_run_only_read(wb, shop, model, callers):
     run, owner = shop.run(isolate=None), callers.bearer()
 

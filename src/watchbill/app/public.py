@@ -171,8 +171,8 @@ class Watchbill(ReadOnlyWatchbill):
         return owner.show_prompt(self._engine, target, owner.origin_of(self._engine, like))
 
     def probe(self, id: str) -> JudgedFullRun:
-        """Test an open circuit with one run, whose success closes it."""
-        require_owner("probe a circuit")
+        """Try a stopped automation with one run, whose success lets it go on."""
+        require_owner("probe an automation")
         with self._working(Coordinator(self._engine)) as coordinator:
             return self._delivered(owner.probe(self._engine, coordinator, id))
 
@@ -182,7 +182,7 @@ class Watchbill(ReadOnlyWatchbill):
         return self.result(owner.cancel(self._engine, run_id).run_id)
 
     def drain(self) -> None:
-        """Take duty, run all that is due now, attempt each delivery once, and return."""
+        """Run all that is due now, attempt each delivery once, and return."""
         require_owner("run the scheduler")
         with self._working(Daemon(self._assembly)) as daemon:
             daemon.drain()

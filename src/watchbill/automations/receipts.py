@@ -10,6 +10,7 @@ from watchbill.agents.journal import Step
 from watchbill.agents.turn import ToolCall, Usage
 from watchbill.automations.states import RunStatus
 from watchbill.base.failures import Failure, FailureClass, Phase
+from watchbill.base.phrases import words
 from watchbill.base.records import Record
 from watchbill.changes.bases import Base
 from watchbill.changes.checks.verification import Verification
@@ -107,7 +108,14 @@ class Receipt(Record):
         return _STATUS_BY_CLASS.get(self.failure.failure_class, RunStatus.FAILED)
 
     @property
+    def ending(self) -> str:
+        """How it ended, for a sentence."""
+        cause = f" ({words(self.failure.code)})" if self.failure else ""
+        return words(self.status) + cause
+
+    @property
     def summary(self) -> str:
+        """For the log."""
         code = self.failure.code if self.failure else self.code
         return self.status if code == "ok" else f"{self.status} ({code})"
 

@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 
+from watchbill.base.phrases import words
 from watchbill.ledger.lifecycle import Lifecycle
 
 
@@ -156,7 +157,7 @@ _SKIP_WORDS = {
     Skip.ABANDONED: ("The process that asked for it ended before it started.", "Run it again."),
     Skip.BACKFILLED: ("A backfill ran it first.", ""),
     Skip.CIRCUIT_OPEN: (
-        "Its circuit was open after a failure that needs the owner.",
+        "The automation was stopped by a failure that needs the owner.",
         "Fix the cause that `watchbill why {id}` names, then run `watchbill probe {id}`.",
     ),
     Skip.UNAVAILABLE: (
@@ -174,6 +175,6 @@ _SKIP_WORDS = {
 def explain_skip(reason: str, automation_id: str) -> tuple[str, str]:
     """The cause in words, and the remedy where there is one."""
     if reason not in _SKIP_WORDS:
-        return f"It was held back: {reason.replace('-', ' ')}.", ""
+        return f"It was held back: {words(reason)}.", ""
     cause, remedy = _SKIP_WORDS[Skip(reason)]
     return cause, remedy.format(id=automation_id)

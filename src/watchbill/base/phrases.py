@@ -1,6 +1,27 @@
-"""Numbers and lists as a message says them."""
+"""Numbers, lists and codes as a message says them."""
 
 from collections.abc import Sequence
+
+_PLAINER = {
+    "circuit-open": "stopped after a failure",
+    "coalesced": "replaced by a newer run",
+    "cost-cap": "cost limit reached",
+    "deadline": "out of time",
+    "lease-expired": "its process died or froze",
+    "lease-lost": "taken over by another process",
+    "misfire": "no daemon was awake",
+    "overlap": "an earlier run was still going",
+    "retry_wait": "waiting to be tried again",
+    "suppress-exact": "nothing to report",
+    "token-cap": "token limit reached",
+    "tool-cap": "too many tool calls",
+    "verify-failed": "check failed",
+}
+
+
+def words(code: str) -> str:
+    """The code of a failure, a reason or a state. Records keep the code, and sentences get this."""
+    return _PLAINER.get(code) or str(code).replace("_", " ").replace("-", " ")
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:

@@ -57,7 +57,7 @@ def audit(limit: Limit = 100, as_json: Json = False) -> None:
 
 @commands.command()
 def doctor(as_json: Json = False) -> None:
-    """Check the daemon, keys, circuits, deliveries and set-up, and name each remedy."""
+    """Check the daemon, keys, automations, deliveries and set-up, and name each remedy."""
     from watchbill.app.doctor import examine_home
 
     _conclude(examine_home(), as_json)

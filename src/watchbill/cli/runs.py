@@ -97,7 +97,7 @@ def probe(automation: AutomationId, as_json: Json = False) -> None:
     """Try a stopped automation again, after fixing the cause."""
     _run_in_foreground(lambda watchbill: watchbill.probe(automation), as_json)
     if not as_json:
-        say("The circuit is closed.")
+        say("It works again, and is no longer stopped.")
 
 
 @commands.command()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from watchbill.base.findings import Finding
-from watchbill.base.phrases import count
+from watchbill.base.phrases import count, words
 from watchbill.delivery.backlog import Backlog
 
 CODES = frozenset(
@@ -23,8 +23,8 @@ def findings(backlog: Backlog, *, daemon_alive: bool) -> Iterator[Finding]:
         yield Finding(
             code="channel-failing",
             subject=trouble.channel,
-            message=f"Sending to the channel {trouble.channel} fails: {trouble.error}.",
-            remedy=f"{trouble.remedy} To check: watchbill channel test {trouble.channel}",
+            message=f"Sending to the channel {trouble.channel} fails: {words(trouble.error)}.",
+            remedy=f"{trouble.remedy} Then run `watchbill channel test {trouble.channel}`.",
         )
     if backlog.incident_notices:
         yield Finding(

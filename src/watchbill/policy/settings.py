@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from watchbill.base.digests import digest
+from watchbill.base.phrases import count
 from watchbill.config import Config
 from watchbill.ledger import Tx
 from watchbill.ledger.schema import metadata
@@ -27,8 +28,8 @@ def audit_changes(tx: Tx, config: Config, keys: Sequence[str] = ()) -> None:
         return
     tx.execute(audited_settings.delete())
     tx.insert(audited_settings, [{"digest": in_force}])
-    budgets = "; ".join(f"{name}: {budget}" for name, budget in sorted(config.budgets.items()))
-    detail = f"digest {in_force[:12]}; {len(config.rules)} rules; {budgets}"
+    budgets = (f"{name}: {budget}" for name, budget in sorted(config.budgets.items()))
+    detail = "; ".join([f"hash {in_force[:12]}", count(len(config.rules), "rule"), *budgets])
     if keys:
         detail = f"changed {', '.join(keys)}; {detail}"
     audit.record(tx, [audit.Event(audit.OWNER, "configure", "config.toml", "done", detail)])

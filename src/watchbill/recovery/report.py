@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from watchbill.automations.definitions import applied
 from watchbill.automations.definitions.applied import Scope
 from watchbill.automations.states import AutomationState
-from watchbill.base.phrases import some
+from watchbill.base.phrases import some, words
 from watchbill.ledger import Tx
 from watchbill.recovery.intents import Receipt
 from watchbill.recovery.plans import SYSTEM_OWNER
@@ -45,7 +45,7 @@ def of_run(tx: Tx, receipt: Receipt) -> str:
 def deeds(receipt: Receipt) -> list[str]:
     lines = list(_steps(receipt))
     if receipt.status is not RunState.SUCCEEDED:
-        return [*lines, f"It did not finish ({receipt.code or receipt.status})."]
+        return [*lines, f"It did not finish ({words(receipt.code or receipt.status)})."]
     return lines or ["There was nothing to do."]
 
 

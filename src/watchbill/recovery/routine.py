@@ -17,6 +17,7 @@ from watchbill.base.cancel import CancelReason, stopped
 from watchbill.base.digests import digest
 from watchbill.base.errors import Refused, WatchbillError
 from watchbill.base.failures import Failed, FailureClass, Phase
+from watchbill.base.phrases import words
 from watchbill.config import policy
 from watchbill.config.recovery import JobState
 from watchbill.ledger import LedgerUnavailable
@@ -200,6 +201,6 @@ def _failure(receipt: Receipt) -> Failed:
         FailureClass.UNKNOWN if unknown else FailureClass.EXECUTION,
         Phase.WORK,
         code,
-        f"Recovery stopped{where}: {code}.",
+        f"Recovery stopped{where}: {words(code)}.",
         remedy_for(code, receipt.job_id),
     )

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from watchbill.automations.runs.history import Run
 from watchbill.automations.views.timeline import CELL, Lane, Timeline
-from watchbill.web.formatting import words
+from watchbill.base.phrases import words
 
 _LABEL_EVERY_HOURS = 6
 _ROOM_FOR_A_LABEL = timedelta(hours=3.5)

@@ -12,25 +12,11 @@ _TONES = {
     "busy": "running claimed queued executing finishing attempting waiting shadow canary",
 }
 _TONE_OF = {state: tone for tone, states in _TONES.items() for state in states.split()}
-_CODE_IN_A_SENTENCE = re.compile(
-    r"((?:circuit is \S+ after|again after|incident that is \w+:|is failing:|the queue \S+:"
-    r"|channel \S+ fails:) |delivery is \w+ \(|incident (?:of \S+|(?:still )?\w+) \("
-    r"|delivery is (?=retry_wait))([a-z0-9_-]+)"
-)
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
 
 
 def tone(state: str) -> str:
     return _TONE_OF.get(str(state), "quiet")
-
-
-def words(state: str) -> str:
-    return str(state).replace("_", " ").replace("-", " ")
-
-
-def without_codes(sentence: str) -> str:
-    """One of Watchbill's sentences, with the code of a failure or a state in it as words."""
-    return _CODE_IN_A_SENTENCE.sub(lambda found: found[1] + words(found[2]), sentence)
 
 
 def unmarked(fragment: str) -> str:
@@ -92,8 +78,7 @@ def seconds(amount: float) -> str:
 
 
 def requester(subject: str) -> str:
-    """Who filed a proposal."""
+    """Who filed a proposal, or did what the audit records."""
     kind, _, name = subject.partition(":")
-    return {"owner": "you", "agent": "an agent", "learning": "your feedback"}.get(
-        kind, name or kind
-    )
+    known = {"owner": "you", "agent": "an agent", "learning": "your feedback"}
+    return known.get(kind) or (name if name and kind != "system" else "Watchbill")

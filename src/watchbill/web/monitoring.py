@@ -58,7 +58,7 @@ class _Reading(Collector):
             "next_due_timestamp_seconds": (_seconds(scheduler.next_due_at), "The next slot"),
             "runs_queued": (scheduler.queued, "Runs that wait to start"),
             "runs_active": (scheduler.active, "Runs under way"),
-            "open_circuits": (scheduler.open_circuits, "Circuits that stop an automation"),
+            "open_circuits": (scheduler.open_circuits, "Automations that a failure has stopped"),
             "open_incidents": (scheduler.open_incidents, "Incidents that are not resolved"),
             "pending_proposals": (report.pending_proposals, "Proposals that wait for the owner"),
         }

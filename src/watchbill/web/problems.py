@@ -58,7 +58,8 @@ def respond(request: Request, raised: Exception) -> Response:
     headers = _HEADERS_BY_CODE.get(error.code) or _HEADERS.get(status)
     if request.scope["path"].startswith(_FOR_PROGRAMS):
         return JSONResponse(ErrorBody(error=problem).model_dump(), status, headers)
-    page = templates().get_template("problem.html").render(problem=problem, status=status)
+    shown = {"problem": problem, "status": status, "is_toast": request.method == "POST"}
+    page = templates().get_template("problem.html").render(shown)
     return HTMLResponse(page, status, headers)
 
 

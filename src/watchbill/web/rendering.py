@@ -1,19 +1,21 @@
 """Filling in a template, inside the frame that every page has."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated
 from urllib.parse import quote, urlencode
 
 from fastapi import Form
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
+from markupsafe import Markup
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from watchbill.automations.incidents import incidents
 from watchbill.automations.views import timeline
-from watchbill.base.phrases import count
+from watchbill.base.phrases import count, words
 from watchbill.delivery import inbox
 from watchbill.delivery.links import page_of
 from watchbill.learning.promotion import trials
@@ -22,7 +24,7 @@ from watchbill.ledger import duty
 from watchbill.policy import halt, proposals
 from watchbill.policy.halt import Halt
 from watchbill.runbooks.operations import overview
-from watchbill.web import charts, formatting, patches, prose, remedies, steps
+from watchbill.web import assets, audit_lines, charts, formatting, patches, prose, remedies, steps
 from watchbill.web.parts import Reading
 
 MOST_COUNTED = 100
@@ -31,18 +33,12 @@ Back = Annotated[str, Form()]
 """The page that a form was on."""
 
 _FILTERS = (
-    *(
-        patches.grouped,
-        patches.patch_lines,
-        steps.call_summary,
-        formatting.requester,
-        formatting.seconds,
-    ),
-    *(prose.markdown, remedies.with_code, prose.spelt_out, prose.indented),
-    *(formatting.tone, formatting.words, prose.excerpt, formatting.dollars, formatting.number),
+    *(audit_lines.audit_line, patches.grouped, patches.patch_lines, steps.call_summary),
+    *(prose.markdown, prose.spelt_out, prose.indented, prose.excerpt, formatting.unmarked),
+    *(formatting.tone, words, formatting.dollars, formatting.number, formatting.requester),
     *(formatting.clock_time, formatting.clock_date, formatting.relative, formatting.duration),
-    *(formatting.without_codes, formatting.unmarked),
-    *(charts.hour_marks, charts.lane_words, charts.length_of, incidents.queue_of),
+    *(formatting.seconds, charts.hour_marks, charts.lane_words, charts.length_of),
+    incidents.queue_of,
 )
 _OWN_PAGE = re.compile(r"/(?![/\\])[!-~]*")
 _SETTLED_AT = {
@@ -50,7 +46,6 @@ _SETTLED_AT = {
     **dict.fromkeys(("dead-letters", "deliveries-unknown", "notices-pending"), "/deliveries"),
     **dict.fromkeys(("deliveries-blocked", "deliveries-unrouted"), "/deliveries"),
     **dict.fromkeys(("deliveries-waiting", "channel-failing"), "/deliveries"),
-    "proposals-pending": "/proposals",
 }
 """By the code of a finding, the page whose buttons answer it."""
 _DONE = {
@@ -78,6 +73,7 @@ _DONE = {
     "previewed": "Previewed. Nothing was changed.",
     "rolled-back": "Rolled back.",
     "given-up": "It will not be sent.",
+    "tested": "The channel took the test message.",
     "halted": "Halted. Running work is being cancelled.",
     "unhalted": "The halt is lifted.",
 }
@@ -127,6 +123,15 @@ def go_to(page: str, done: str | None = None) -> Response:
     return RedirectResponse(page + note, 303)
 
 
+def _sentence(*, acts: bool) -> Callable[..., Markup]:
+    @pass_context
+    def show(page: Context, text: str, run: str = "", automation: str = "") -> Markup:
+        here = page["here"]() if "here" in page else ""
+        return remedies.with_code(text, run, automation, here=here, acts=acts)
+
+    return show
+
+
 @cache
 def templates() -> Environment:
     environment = Environment(
@@ -138,7 +143,9 @@ def templates() -> Environment:
         auto_reload=False,
     )
     environment.filters |= {each.__name__: each for each in _FILTERS} | {"counted": count}
+    environment.filters |= {"with_code": _sentence(acts=False), "remedy": _sentence(acts=True)}
     environment.globals |= {
+        "asset": assets.asset,
         "page_of": page_of,
         "CELL": timeline.CELL,
         "MOST_COUNTED": MOST_COUNTED,

@@ -4,12 +4,12 @@ from functools import cache
 from importlib.metadata import version
 
 from fastapi import FastAPI
-from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from watchbill.app.assembly import Assembly
 from watchbill.app.checkups import Checkups
 from watchbill.web import api, monitoring, pages, problems
+from watchbill.web.assets import Assets
 from watchbill.web.guard import Guard
 
 
@@ -33,7 +33,7 @@ def _routes() -> FastAPI:
     site.include_router(api.router)
     site.include_router(monitoring.router, include_in_schema=False)
     site.include_router(pages.router, include_in_schema=False)
-    site.mount("/static", StaticFiles(packages=[("watchbill.web", "static")]))
+    site.mount("/static", Assets())
     for kind in problems.HANDLED:
         site.add_exception_handler(kind, problems.respond)
     return site

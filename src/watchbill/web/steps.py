@@ -33,8 +33,14 @@ def call_summary(arguments: JsonValue) -> str:
     """What a call acts on, character for character, or else all of its arguments."""
     named = arguments if isinstance(arguments, dict) and "pattern" not in arguments else {}
     subject = next((named[key] for key in _SUBJECTS if key in named), arguments or "")
-    text = subject if isinstance(subject, str) else json.dumps(subject, ensure_ascii=False)
+    if isinstance(subject, dict):
+        subject = ", ".join(f"{name}: {_as_text(value)}" for name, value in subject.items())
+    text = _as_text(subject)
     return text if len(text) <= _LONGEST_SUMMARY else f"{text[:_LONGEST_SUMMARY]} […]"
+
+
+def _as_text(value: JsonValue) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _is_told(line: JournalLine) -> bool:

@@ -87,7 +87,7 @@ def test_a_spent_budget_heals_when_it_renews_or_is_raised(wb, clock, configure):
 
     spent = "failed budget-spent"
     assert outcomes(wb) == ["succeeded", spent, "succeeded", spent, "succeeded"]
-    assert [each.title for each in notices(wb)] == ["job: incident resolved (budget-spent)"] * 2
+    assert [each.title for each in notices(wb)] == ["job: incident resolved (budget spent)"] * 2
 
 
 def test_a_late_run_is_charged_to_the_window_of_its_slot(wb, clock):
@@ -119,7 +119,7 @@ def test_a_probe_that_fails_reopens_the_circuit(wb, keyless):
     assert wb.probe("job").diagnostic.code == "missing-key"
 
     assert circuit(wb).state == "open"
-    assert [each.title for each in notices(wb)] == ["job: incident open (missing-key)"]
+    assert [each.title for each in notices(wb)] == ["job: incident open (missing key)"]
 
 
 def test_racing_probes_admit_one(wb, model, home, keyless):

@@ -72,7 +72,7 @@ def test_an_empty_or_oversized_checklist_pauses_it_until_it_is_fixed(wb, checkli
     assert wb.show("heartbeat").state == "paused"
     assert ("heartbeat" in {finding.code for finding in wb.doctor().findings}) == reported
     wb.drain()
-    assert sum("heartbeat-paused" in each.text for each in wb.inbox()) == reported
+    assert sum("heartbeat paused" in each.text for each in wb.inbox()) == reported
 
     checklist.write_text("- Anything new?\n" * 4000)
     wb.drain()

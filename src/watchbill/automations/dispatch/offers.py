@@ -102,7 +102,7 @@ def _work(claim: Claim, job: AgentWork, receipt: Receipt) -> Work:
         kept=result.kept,
         checks=tuple(checks),
         verification=result.verification,
-        unverified=receipt.failure and f"the run ended {receipt.summary}",
+        unverified=receipt.failure and f"the run ended {receipt.ending}",
         cost=receipt.usage.cost,
         land=job.land or Land.MERGE,
     )

@@ -18,6 +18,7 @@ from watchbill.base.digests import derive_id
 from watchbill.base.errors import Refused
 from watchbill.base.failures import Phase
 from watchbill.base.home import Home
+from watchbill.base.phrases import words
 from watchbill.ledger import Tx
 from watchbill.policy import audit, halt
 
@@ -89,7 +90,7 @@ def arm_probe(
     circuits.reopen_lapsed(ctx)
     circuit = circuits.lookup(tx, [automation.id]).get((automation.id, automation.digest))
     if circuit is None or circuit.state is CircuitState.CLOSED:
-        message = f"The circuit of {automation.id} is closed, so there is nothing to probe."
+        message = f"No failure has stopped {automation.id}, so there is nothing to probe."
         raise Refused("circuit-closed", message, f"To run it now: watchbill run {automation.id}")
     if circuit.state is not CircuitState.OPEN or circuit_version not in (None, circuit.version):
         message = f"Another probe of {automation.id} came first."
@@ -115,7 +116,7 @@ def cancel(ctx: WriteContext, run_id: str, actor: str = audit.OWNER) -> None:
     task = tasks.by_id(ctx.tx, [run_id]).get(run_id)
     if task is None:
         status = history.full(ctx.tx, run_id).status
-        message = f"The run {run_id} has already ended: {status}."
+        message = f"The run {run_id} has already ended: {words(status)}."
         raise Refused("already-ended", message, f"See it with: watchbill result {run_id[:8]}")
     audit.record(ctx.tx, [audit.Event(actor, "cancel", f"run:{run_id}", "done")])
     if task.is_active:

@@ -22,6 +22,7 @@ from watchbill.automations.states import CIRCUIT, AutomationState, CircuitState,
 from watchbill.automations.tables import automations, circuits, tasks
 from watchbill.automations.write_context import WriteContext
 from watchbill.base.failures import Failure, FailureClass
+from watchbill.base.phrases import words
 from watchbill.ledger import Query, Tx
 from watchbill.policy import audit
 
@@ -59,10 +60,16 @@ class Circuit:
         return self.code in _BUDGET_CODES or self.fingerprint is not None
 
     @property
+    def standing(self) -> str:
+        """For one that is not closed: a sentence about its automation, less the subject."""
+        how = "stopped" if self.state is CircuitState.OPEN else "being tried again"
+        return f"is {how} after a failure ({words(self.code)})"
+
+    @property
     def way_out(self) -> str:
         probe = f"watchbill probe {self.automation_id}"
         if self.heals_by_itself:
-            return f"{self.remedy} The next slot then tries again; to try now: {probe}"
+            return f"{self.remedy} Then wait for the next slot, or run `{probe}`."
         return f"{self.remedy} Then run `{probe}`, or apply it again if its model's set-up changed."
 
 

@@ -2,7 +2,7 @@
 
 An automation has one incident at a time, and each generation of it is one message in the inbox. It
 reads `recovering` only when there is a reason to hope (a probe, or an edited definition), so the
-same failure at every slot causes no notices. A notice names the automation, a code and a remedy,
+same failure at every slot causes no notices. A notice names the automation, a cause and a remedy,
 and never a prompt, an output or a path.
 """
 
@@ -30,6 +30,7 @@ from watchbill.automations.states import (
 from watchbill.automations.tables import incidents, occurrences
 from watchbill.automations.write_context import WriteContext
 from watchbill.base.failures import Phase
+from watchbill.base.phrases import words
 from watchbill.config.policy import SubjectKind
 from watchbill.delivery import outbox
 from watchbill.delivery.messages import Message, MessageKind
@@ -250,15 +251,15 @@ def _tell(ctx: WriteContext, incident: Incident, *, reminder: bool = False) -> N
     """Store the next revision, and post its notice."""
     revised = replace(incident, revision=incident.revision + 1, remind_at=ctx.tx.now + REMIND_EVERY)
     _save(ctx.tx, revised)
-    name = incident.automation_id
+    name, still = incident.automation_id, "still " if reminder else ""
     notice = Message(
         kind=MessageKind.INCIDENT,
         about=_topic(name, incident.generation),
         revision=revised.revision,
         sender=Subject(SubjectKind.AUTOMATION, name, incident.route.workspace),
         route=incident.route,
-        title=f"{name}: incident {'still ' if reminder else ''}{incident.state} ({incident.code})",
-        text=_words(incident),
+        title=f"{name}: incident {still}{incident.state} ({words(incident.code)})",
+        text=_notice(incident),
     )
     outbox.post(ctx.tx, ctx.config, [notice])
 
@@ -267,18 +268,18 @@ def _topic(automation_id: str, generation: int) -> str:
     return f"{automation_id}#{generation}"
 
 
-def _words(incident: Incident) -> str:
-    name = incident.automation_id
+def _notice(incident: Incident) -> str:
+    name, cause = incident.automation_id, words(incident.code)
     if queue := queue_of(name):
         if incident.state is IncidentState.RESOLVED:
             return f"The queue {queue} no longer holds up any work."
-        return f"Work is waiting for the queue {queue}: {incident.code}.\n{incident.remedy}"
+        return f"Work is waiting for the queue {queue}: {cause}.\n{incident.remedy}"
     if incident.state is IncidentState.OPEN:
-        return f"{name} is failing: {incident.code}.\n{incident.remedy}\nMore: watchbill why {name}"
+        return f"{name} is failing: {cause}.\n{incident.remedy}\nMore: watchbill why {name}"
     if incident.state is IncidentState.RECOVERING:
-        return f"{name} is recovering: it is being tried again after {incident.code}."
+        return f"{name} is recovering: it is being tried again after {cause}."
     return (
-        f"The incident of {name} ({incident.code}) is resolved."
+        f"The incident of {name} ({cause}) is resolved."
         f" Failed runs: {incident.failures}. Slots missed: {incident.missed_slots}."
     )
 

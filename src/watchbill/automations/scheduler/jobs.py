@@ -21,6 +21,7 @@ from watchbill.automations.runs.tasks import Claim, Task
 from watchbill.base.cancel import CancelReason, CancelSignal
 from watchbill.base.failures import Failed, Phase
 from watchbill.base.lifetime import LIFETIME, Lifetime
+from watchbill.base.phrases import words
 
 logger = logging.getLogger(__name__)
 
@@ -268,7 +269,8 @@ class Jobs(Mapping[str, Job | RemoteJob]):
 
 def ignored_cancel(reason: CancelReason | None) -> Receipt:
     """It may still be acting, so not even idempotent work is to be started beside it."""
-    return lost("ignored-cancel", f"It was told to stop ({reason}) and did not.")
+    why = f" ({words(reason)})" if reason else ""
+    return lost("ignored-cancel", f"It was told to stop{why} and did not.")
 
 
 def crashed(error: BaseException) -> Receipt:

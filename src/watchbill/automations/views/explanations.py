@@ -17,6 +17,7 @@ from watchbill.automations.states import (
 from watchbill.automations.views import events
 from watchbill.automations.views.endings import outcome_words, remedy_words
 from watchbill.automations.views.reasons import Reason
+from watchbill.base.phrases import words
 from watchbill.base.records import Record
 from watchbill.changes import store
 from watchbill.ledger import Tx, duty
@@ -49,6 +50,8 @@ def explain(tx: Tx, automation: Automation, why_paused: Reason | None = None) ->
     obstacles = _obstacles(tx, automation, why_paused)
     reasons = [*obstacles, *blockages, *live, *events.explain(tx, automation)]
     for past in _past(tx, automation):
+        if past.code == "never-ran" and any(each.code == "running" for each in reasons):
+            continue
         told = any(past.remedy in earlier.remedy for earlier in reasons)
         reasons.append(past.model_copy(update={"remedy": ""}) if told else past)
     return Explanation(id=automation.id, reasons=tuple(reasons), next_at=automation.due_at)
@@ -90,12 +93,12 @@ def _obstacles(tx: Tx, automation: Automation, why_paused: Reason | None) -> Ite
     if circuit and circuit.state is not CircuitState.CLOSED:
         has_events = automation.definition and automation.definition.on
         effect = "nothing starts" if has_events else "slots are skipped"
-        message = f"Its circuit is {circuit.state} after {circuit.code}, so {effect}."
+        message = f"It {circuit.standing}, so {effect}."
         yield Reason(
             code="circuit-open", message=message, remedy=circuit.way_out, at=circuit.opened_at
         )
     elif incident := incidents.unresolved(tx, [name]).get(name):
-        message = f"It has an incident that is {incident.state}: {incident.code}."
+        message = f"It has an incident that is {incident.state}: {words(incident.code)}."
         yield Reason(code="incident", message=message, remedy=incident.remedy, at=incident.since)
 
 
@@ -165,8 +168,8 @@ def _past(tx: Tx, automation: Automation) -> Iterator[Reason]:
         if run.delivery_reason == "suppress-exact":
             message += " It had nothing to report, so nothing was sent."
         elif run.delivery and run.delivery != "accepted":
-            reason = f" ({run.delivery_reason})" if run.delivery_reason else ""
-            message += f" Its delivery is {run.delivery}{reason}."
+            reason = f" ({words(run.delivery_reason)})" if run.delivery_reason else ""
+            message += f" Its delivery is {words(run.delivery)}{reason}."
         code, remedy = run.diagnostic.code, remedy_words(run)
         yield Reason(code=code, message=message, remedy=remedy, at=run.scheduled_at)
     for reason in dict.fromkeys(skip.reason for skip in skips):

@@ -16,7 +16,7 @@ from watchbill.automations.tables import incidents as incident_table
 from watchbill.automations.views import events
 from watchbill.automations.views.explanations import START_DAEMON
 from watchbill.base.findings import MAX_OF_A_KIND, Finding
-from watchbill.base.phrases import count
+from watchbill.base.phrases import count, words
 from watchbill.base.records import Record
 from watchbill.ledger import Tx, duty
 
@@ -107,7 +107,7 @@ def _daemon(tx: Tx, counters: SchedulerCounters, *, stopped_in_order: bool) -> I
     else:
         yield Finding(
             code="tick-stale",
-            message="The daemon has stopped ticking: it crashed, was killed or is frozen.",
+            message="The daemon has stopped working: it crashed, was killed or is frozen.",
             remedy=f"End it if it is still there. {START_DAEMON}",
             needs_owner=needed,
         )
@@ -135,7 +135,7 @@ def _circuit(circuit: circuits.Circuit) -> Finding:
     return Finding(
         code="circuit-open",
         subject=name,
-        message=f"{name} has an incident: its circuit is {circuit.state} after {circuit.code}.",
+        message=f"{name} {circuit.standing}.",
         remedy=circuit.way_out,
     )
 
@@ -143,11 +143,11 @@ def _circuit(circuit: circuits.Circuit) -> Finding:
 def _incident(incident: incidents.Incident) -> Finding:
     name = incident.automation_id
     if queue := incidents.queue_of(name):
-        message = f"Work is waiting for the queue {queue}: {incident.code}."
+        message = f"Work is waiting for the queue {queue}: {words(incident.code)}."
         return Finding(code="incident-open", subject=name, message=message, remedy=incident.remedy)
     return Finding(
         code="incident-open",
         subject=name,
-        message=f"{name} has an incident that is {incident.state}: {incident.code}.",
+        message=f"{name} has an incident that is {incident.state}: {words(incident.code)}.",
         remedy=f"{incident.remedy} Its next success resolves this. More: watchbill why {name}",
     )

@@ -16,7 +16,7 @@ from watchbill.automations.runs.tasks import Claim
 from watchbill.automations.states import RunStatus, Trigger
 from watchbill.automations.write_context import WriteContext
 from watchbill.base.errors import BadInput
-from watchbill.base.phrases import count
+from watchbill.base.phrases import count, words
 from watchbill.config.automations import Limits
 from watchbill.config.goals import Preparation
 from watchbill.config.policy import Action, Initiator, ResourceKind
@@ -180,7 +180,7 @@ def _give_up(
 ) -> None:
     """End without a draft. The owner still hears of the event."""
     store.end(ctx, response, state, code, started_at=response.started_at or ctx.tx.now, **values)
-    _remind(ctx, goal, response, f"\n\nThere is no draft: {state} ({code}).")
+    _remind(ctx, goal, response, f"\n\nThere is no draft: {words(state)} ({words(code)}).")
 
 
 def _remind(ctx: WriteContext, goal: Goal, response: Response, ending: str) -> None:

@@ -8,6 +8,7 @@ from watchbill.automations.definitions.applied import Scope
 from watchbill.automations.write_context import WriteContext
 from watchbill.base.digests import digest
 from watchbill.base.errors import Refused
+from watchbill.base.phrases import words
 from watchbill.base.records import Record
 from watchbill.delivery import approvals
 from watchbill.learning import proofs, verdicts
@@ -109,7 +110,9 @@ def feedback(ctx: WriteContext, run_id: str, typed: str) -> Profile:
     setting = Setting.parse(typed)
     run = verdicts.judgeable(ctx.tx, run_id)
     if run.status not in proofs.EVIDENCE or run.definition is None:
-        message = f"Nothing is learnt from the run {run.run_id[:8]}, which ended {run.status}."
+        message = (
+            f"Nothing is learnt from the run {run.run_id[:8]}, which ended {words(run.status)}."
+        )
         raise Refused("not-evidence", message, "Give feedback on another run.")
     fence = changes.fence(ctx.tx, Scope(run.definition.workspace, run.definition.preset))
     changes.signal(ctx.tx, fence, setting, run.run_id)

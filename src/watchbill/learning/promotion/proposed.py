@@ -21,14 +21,14 @@ from watchbill.learning.states import Objective
 from watchbill.ledger import Tx
 from watchbill.policy import audit, owners
 from watchbill.policy.proposals import Change, Proposal
-from watchbill.schedule import Schedule, warnings_about
+from watchbill.schedule import WrittenSchedule, warnings_about
 
 KIND = "promotion"
 
 
 class _Wish(Form):
     id: Name | None
-    schedule: Schedule
+    schedule: WrittenSchedule
 
 
 class _Proposed(Record):
@@ -37,9 +37,12 @@ class _Proposed(Record):
 
 
 def propose(
-    ctx: WriteContext, run_id: str, schedule: Mapping[str, object], automation_id: str | None = None
+    ctx: WriteContext,
+    run_id: str,
+    schedule: str | Mapping[str, object],
+    automation_id: str | None = None,
 ) -> Proposal:
-    """`schedule` is an automation's `[schedule]` table."""
+    """`schedule` is as in an automation's file: words, or a table."""
     tx = ctx.tx
     wish = Source("promote").validate(_Wish, {"id": automation_id, "schedule": schedule})
     run = verdicts.judgeable(tx, run_id)

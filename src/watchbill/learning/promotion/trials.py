@@ -9,7 +9,7 @@ verdict and the pause that it causes therefore commit together, and no slot can 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -259,7 +259,8 @@ def _roll_back(ctx: WriteContext, promotion: Promotion, reason: str) -> None:
     state = _automation(ctx.tx, promotion.automation_id).state
     yours = ", as you left it" if state is not AutomationState.PAUSED else ""
     text = f"The automation is {state}{yours}. More: watchbill promotions"
-    _tell(ctx, promotion, f"its promotion was rolled back ({reason})", text)
+    cause = replace(promotion, reason=reason).cause
+    _tell(ctx, promotion, f"its promotion was rolled back, because {cause}", text)
 
 
 def _take(

@@ -6,6 +6,7 @@ from watchbill.automations.receipts import Diagnostic
 from watchbill.automations.runs.history import Run
 from watchbill.base.cancel import CancelReason
 from watchbill.base.failures import FailureClass
+from watchbill.base.phrases import words
 from watchbill.runbooks.driving.automation import budget_in_words
 from watchbill.runbooks.model import messages
 from watchbill.runbooks.model.drive import Drive
@@ -62,9 +63,9 @@ def pause_after(drive: Drive, run: Run) -> Pause | None:
             question="Look at the files and at `watchbill audit`. Shall a fresh agent go on from"
             " the files as they are then?",
         )
-    # A notice leaves the machine, so it has the code and the remedy, and not what a provider said.
+    # A notice leaves the machine, so it has the kind and the remedy, and not what a provider said.
     if diagnostic.failure_class in _FOR_THE_OWNER or diagnostic.code == _NO_CREDIT:
-        reason = f"The last turn failed with {diagnostic.code}. {diagnostic.remedy} {see}"
+        reason = f"The last turn failed: {words(diagnostic.code)}. {diagnostic.remedy} {see}"
         again = "If you change the preset, run `watchbill runbook drive` again before you resume."
         return Pause(reason=reason, question=again, blocked=True)
     if diagnostic.code == "blocked":
@@ -72,10 +73,10 @@ def pause_after(drive: Drive, run: Run) -> Pause | None:
     if diagnostic.code in _TOLD_TO_STOP:
         return Pause(reason=f"The last turn was stopped. {cause}")
     if _is_passing(diagnostic) and run.ended_at and run.ended_at - run.scheduled_at > OUTAGE:
-        reason = f"The last turn waited for its provider in vain ({diagnostic.code}). {see}"
+        reason = f"The last turn waited for its provider in vain ({words(diagnostic.code)}). {see}"
         return Pause(reason=reason, blocked=True)
     if drive.idle >= MAX_IDLE_TURNS:
-        failed = f"with {diagnostic.code}. {_advice(diagnostic)}"
+        failed = f"in failure: {words(diagnostic.code)}. {_advice(diagnostic)}"
         ending = "by itself." if diagnostic.failure_class is None else failed
         reason = (
             f"{MAX_IDLE_TURNS} turns in a row made no progress: no checkpoint, and no changed file."

@@ -20,18 +20,8 @@ from watchbill.web.parts import Parts, Read
 router = APIRouter()
 
 
-class Written(Body):
+class Written(Draft, Body):
     """A draft, as the routes that open one give it."""
-
-    text: str
-    folder: str
-    name: str = "job"
-    edits: str | None = None
-    seen: str | None = None
-    file: str | None = None
-
-    def draft(self) -> Draft:
-        return Draft(**dict(self))
 
 
 class Fitting(Body):
@@ -72,12 +62,12 @@ def compare_with_file(read: Read, id: str) -> FileLink | None:
 @router.post("/drafts/check")
 def check_draft(parts: Parts, body: Written) -> Applied:
     """What applying it would do. Nothing is changed."""
-    return editing.check(parts.engine, body.draft())
+    return editing.check(parts.engine, body)
 
 
 @router.post("/drafts/dry-run", status_code=202)
 def dry_run_draft(parts: Parts, body: Written) -> FullRun:
-    run_id = editing.start_dry_run(parts.engine, body.draft())
+    run_id = editing.start_dry_run(parts.engine, body)
     with parts.instance.ledger.read() as tx:
         return history.full(tx, run_id)
 
@@ -85,7 +75,7 @@ def dry_run_draft(parts: Parts, body: Written) -> FullRun:
 @router.post("/drafts/apply")
 def apply_draft(parts: Parts, body: Written) -> Applied:
     """If it came from a file, that file is saved too."""
-    return editing.apply(parts.engine, body.draft())
+    return editing.apply(parts.engine, body)
 
 
 @router.get("/automations/{id}/memory")

@@ -17,7 +17,7 @@ from watchbill.learning.guidance.candidates import Candidate
 from watchbill.learning.guidance.rules import Rule
 from watchbill.learning.preferences import owner as preferences
 from watchbill.learning.preferences.owner import Profile
-from watchbill.learning.promotion import trials
+from watchbill.learning.promotion import proposed, trials
 from watchbill.learning.promotion.trials import Promotion, Trial
 from watchbill.web.api.bodies import Body
 from watchbill.web.paging import Page, Paging
@@ -55,6 +55,13 @@ class Choosing(InScope, Feedback):
 class RollingBack(InScope):
     key: str
     """`verbosity=concise` for that value alone, or `verbosity` for all."""
+
+
+class Promoting(Body):
+    schedule: str
+    """In words, such as `weekdays at 8:00`."""
+    id: str | None = None
+    """That of the new automation."""
 
 
 class Drafting(Body):
@@ -121,6 +128,13 @@ def pause_preferences(parts: Parts, body: Pausing) -> Profile:
 def roll_preference_back(parts: Parts, body: RollingBack) -> Profile:
     with parts.instance.ledger.write() as tx:
         return preferences.roll_back(tx, body.scope(), body.key)
+
+
+@router.post("/runs/{id}/promote")
+def promote_run(parts: Parts, id: str, body: Promoting) -> ProposalView:
+    """Propose that a run which you judged achieved becomes a recurring automation."""
+    with parts.engine.write() as ctx:
+        return proposal_views.find(ctx.tx, proposed.propose(ctx, id, body.schedule, body.id).id)
 
 
 @router.get("/promotions")

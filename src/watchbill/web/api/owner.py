@@ -8,7 +8,8 @@ from watchbill.app.health import Health
 from watchbill.app.proposal_views import ProposalView
 from watchbill.automations.operations import halting
 from watchbill.base.records import Record
-from watchbill.delivery import inbox, review
+from watchbill.delivery import checks, inbox, review
+from watchbill.delivery.checks import ChannelTest
 from watchbill.delivery.inbox import InboxMessage
 from watchbill.delivery.review import Delivery
 from watchbill.policy import audit, halt
@@ -115,6 +116,12 @@ def cancel_delivery(parts: Parts, id: str) -> Delivery:
     config = parts.instance.config.load()
     with parts.instance.ledger.write() as tx:
         return review.cancel(tx, config, id)
+
+
+@router.post("/channels/{name}/test")
+def test_channel(parts: Parts, name: str) -> ChannelTest:
+    """Send one test message now. Look at `accepted`."""
+    return checks.try_channel(parts.instance, name)
 
 
 @router.get("/halt")

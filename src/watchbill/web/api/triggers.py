@@ -85,5 +85,5 @@ def run_automation(
 
 @router.post("/automations/{id}/probe", status_code=202)
 def probe_automation(parts: Parts, id: str, key: Key = None) -> FullRun:
-    """Queue the one run that tests an open circuit."""
+    """Queue the one run that tries a stopped automation again."""
     return triggers.probe_now(parts.engine, id, key)

@@ -1,6 +1,6 @@
 """The list of automations, and the page of each."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Form, Query, Response
@@ -27,6 +27,8 @@ WEEKS_SCORED = 4
 INCIDENTS_A_PAGE = 20
 EVENTS_A_PAGE = 20
 SKIPS_SHOWN = 5
+
+Version = Annotated[int | None, Form()]
 
 
 @router.get("/automations")
@@ -97,16 +99,16 @@ def automation(read: Read, id: str, after: Number = None) -> Response:
     )
 
 
-@router.post("/automations/{id}/state")
-def set_state(
-    parts: Parts,
-    id: str,
-    state: Annotated[Literal["active", "paused"], Form()],
-    version: Annotated[int, Form()],
-    back: Back = "/",
-) -> Response:
-    owner.set_state(parts.engine, id, AutomationState(state), version)
-    return go_to(back, "paused" if state == "paused" else "resumed")
+@router.post("/automations/{id}/pause")
+def pause(parts: Parts, id: str, version: Version = None, back: Back = "/") -> Response:
+    owner.set_state(parts.engine, id, AutomationState.PAUSED, version)
+    return go_to(back, "paused")
+
+
+@router.post("/automations/{id}/resume")
+def resume(parts: Parts, id: str, version: Version = None, back: Back = "/") -> Response:
+    owner.set_state(parts.engine, id, AutomationState.ACTIVE, version)
+    return go_to(back, "resumed")
 
 
 @router.post("/automations/{id}/memory")

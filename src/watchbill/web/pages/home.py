@@ -8,8 +8,8 @@ from watchbill.automations.runs import activity, tasks
 from watchbill.automations.views import browsing, spending, timeline
 from watchbill.delivery import inbox
 from watchbill.delivery.messages import MessageKind
-from watchbill.learning import verdicts
 from watchbill.runbooks.operations import overview
+from watchbill.web.cards import cards
 from watchbill.web.parts import Read
 from watchbill.web.rendering import render
 
@@ -50,9 +50,8 @@ def home(read: Read) -> Response:
             for finding in report.findings
             if finding.needs_owner and finding.code not in _SHOWN_OTHERWISE
         ],
-        messages=messages,
+        messages=cards(tx, messages),
         notices=notices,
-        objectives=verdicts.objectives(tx, (message.about for message in messages)),
         day=activity.since(tx, tx.now - timeline.PAST),
         timeline=lanes,
         live_count=tasks.count(tx),

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Form, Response
 from pydantic import AwareDatetime
 
 from watchbill.delivery import inbox
-from watchbill.learning import verdicts
+from watchbill.web.cards import cards
 from watchbill.web.paging import Cursor, page_of
 from watchbill.web.parts import Parts, Read
 from watchbill.web.rendering import Back, go_to, render
@@ -19,9 +19,8 @@ MESSAGES_A_PAGE = 20
 @router.get("/inbox")
 def messages(read: Read, unread: bool = False, after: Cursor = None) -> Response:
     found = inbox.messages(read.tx, MESSAGES_A_PAGE + 1, after=after, unread_only=unread)
-    objectives = verdicts.objectives(read.tx, (message.about for message in found))
     page = page_of(found, MESSAGES_A_PAGE, lambda message: message.id)
-    return render(read, "inbox", page=page, unread=unread, objectives=objectives)
+    return render(read, "inbox", page=page, unread=unread, cards=cards(read.tx, page.items))
 
 
 @router.post("/inbox/read")

@@ -13,7 +13,7 @@ from watchbill.learning.goals import owner as goals
 from watchbill.learning.guidance import advice, analyst, candidates, rules
 from watchbill.learning.preferences import owner as preferences
 from watchbill.learning.preferences.hypotheses import MAX_ACTIVE
-from watchbill.learning.promotion import trials
+from watchbill.learning.promotion import proposed, trials
 from watchbill.recovery import owner as recovery
 from watchbill.web.parts import Parts, Read
 from watchbill.web.rendering import go_to, render
@@ -50,6 +50,12 @@ def retire(parts: Parts, id: str) -> Response:
     with parts.instance.ledger.write() as tx:
         rules.retire(tx, id)
     return go_to("/guidance", "retired")
+
+
+@router.post("/runs/{id}/promote")
+def promote(parts: Parts, id: str, schedule: Typed) -> Response:
+    with parts.engine.write() as ctx:
+        return go_to(f"/proposals/{proposed.propose(ctx, id, schedule).id}")
 
 
 @router.get("/preferences")

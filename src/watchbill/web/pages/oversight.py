@@ -6,7 +6,9 @@ from fastapi import APIRouter, Form, Response
 
 from watchbill.app import health
 from watchbill.automations.operations import halting
-from watchbill.delivery import review
+from watchbill.base.errors import Refused
+from watchbill.base.phrases import words
+from watchbill.delivery import checks, review
 from watchbill.policy import audit
 from watchbill.web.paging import PAGE_SIZE, Cursor, Number, page_of
 from watchbill.web.parts import Parts, Read
@@ -54,6 +56,15 @@ def give_up(parts: Parts, id: str, back: Back = "/") -> Response:
     with parts.instance.ledger.write() as tx:
         review.cancel(tx, config, id)
     return go_to(back, "given-up")
+
+
+@router.post("/channels/{name}/test")
+def try_channel(parts: Parts, name: str, back: Back = "/") -> Response:
+    tried = checks.try_channel(parts.instance, name)
+    if tried.error:
+        message = f"The test message failed: {words(tried.error)}."
+        raise Refused(tried.error, message, tried.remedy or "")
+    return go_to(back, "tested")
 
 
 @router.get("/audit")

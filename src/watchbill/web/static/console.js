@@ -139,6 +139,14 @@ function keepRefreshing() {
   setTimeout(() => refresh().finally(keepRefreshing), delay);
 }
 
+/** The server does not know on which page its refusal will be shown. */
+function problemOf(page) {
+  for (const link of all("#problem a", page)) {
+    if (link.getAttribute("href") === location.pathname) link.replaceWith(...link.childNodes);
+  }
+  return one("#problem", page);
+}
+
 async function submit(form, button) {
   const body = new URLSearchParams(new FormData(form, button));
   const action = button?.getAttribute("formaction") ?? form.getAttribute("action") ?? "";
@@ -147,7 +155,7 @@ async function submit(form, button) {
   const waiting = setTimeout(() => say("Working on it…", { stay: true }), SLOW_MS);
   try {
     const { response, page } = await load(action, { method: "POST", body });
-    if (!response.ok) return say(one("#problem", page) ?? response.statusText, { bad: true });
+    if (!response.ok) return say(problemOf(page) ?? response.statusText, { bad: true });
     if (new URL(response.url).pathname !== location.pathname) return location.assign(response.url);
     form.reset();
     form.closest("[popover]")?.hidePopover();
