@@ -1,12 +1,12 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from starlette.testclient import TestClient
 
-from tests.support.commands import PATIENCE
-from tests.web.browsing import DESKTOP
-from tests.web.serving import chromium, serving, sign_in
+from tests.web.browsing import SCREENS, Browser
+from tests.web.serving import Server, chromium, sign_in
 from tests.web.work import Shop
 from watchbill.web.credentials import Credentials, Role
 from watchbill.web.site import build
@@ -49,48 +49,43 @@ def api(callers):
     return client
 
 
-@pytest.fixture(scope="session")
-def one_chromium():
-    """With the event loop that Playwright leaves running in this thread, for `visit` to lend.
+@pytest.fixture(scope="package")
+def _browser():
+    """With the event loop that Playwright leaves running in this thread, for `console` to lend.
 
-    Were it left there, no later test could start a loop of its own.
+    Were it left there, no other test could start a loop of its own.
     """
-    with chromium() as browser:
+    with chromium() as launched, Server() as server:
         loop = asyncio.get_running_loop()
         asyncio._set_running_loop(None)
-        yield browser, loop
+        yield Browser(launched, server), loop
         asyncio._set_running_loop(loop)
 
 
 @pytest.fixture
-def visit(wb, workspace, one_chromium):
-    """Sign in and open a page. A script's error or a breach of the page's policy fails the test.
+def console(wb, workspace, _browser):
+    """Open a page, signed in. A script's error or a breach of the page's policy fails the test.
 
     After the first visit, run agents and checks through `aside`.
     """
-    (browser, loop), complaints = one_chromium, []
+    browser, loop = _browser
+    browser.server.show(wb)
 
-    def hear(said):
-        if "Content Security Policy" in said.text:
-            complaints.append(said.text)
-
-    def visit(path="/", viewport=DESKTOP, **options):
+    def visit(path="/", **how):
         asyncio._set_running_loop(loop)
-        page = browser.new_page(base_url=address, viewport=viewport, **options)
-        page.context.set_default_timeout(1000 * PATIENCE)
-        page.on("pageerror", lambda error: complaints.append(error))
-        page.on("console", hear)
-        page.goto(f"/sign-in?ticket={Credentials.current(wb._assembly.instance).ticket()}")
-        if path != "/":
-            page.goto(path)
-        return page
+        return browser.visit(path, **how)
 
-    with serving(wb) as (address, _):
-        yield visit
-        for context in browser.contexts:
-            context.close()
-        asyncio._set_running_loop(None)
+    yield visit
+    asyncio._set_running_loop(loop)
+    complaints = browser.leave()
+    asyncio._set_running_loop(None)
     assert complaints == []
+
+
+@pytest.fixture(params=SCREENS)
+def visit(request, console):
+    """The whole test, once at a desk and once on a phone."""
+    return partial(console, screen=request.param)
 
 
 @pytest.fixture

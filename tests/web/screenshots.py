@@ -12,7 +12,7 @@ from tests.support.automations import message
 from tests.support.clock import TestClock
 from tests.support.model_server import ModelServer, call, hold
 from tests.web import scene
-from tests.web.serving import chromium, serving
+from tests.web.serving import Server, chromium
 from tests.web.work import Shop
 from watchbill import Watchbill
 from watchbill.automations.operations import triggers
@@ -27,19 +27,18 @@ TROUBLED = ("home", "automations", "health", "incidents", "deliveries")
 def photograph(wb, paths, prefix, folder, wanted):
     with wb._ledger.write() as tx:
         token = duty.take(tx, wb._assembly.instance.config.latest().scheduler.duty_lease)
-    with chromium() as browser:
+    with chromium() as browser, Server() as server:
         for scheme, width in LOOKS:
-            with serving(wb) as (address, link):
-                page = browser.new_page(viewport={"width": width, "height": 600})
-                page.set_default_timeout(0)
-                page.emulate_media(color_scheme=scheme)
-                page.goto(link)
-                for name, path in paths.items():
-                    if not wanted or name in wanted:
-                        page.goto(address + path)
-                        file = folder / f"{prefix}-{name}-{scheme}-{width}.png"
-                        page.screenshot(path=file, full_page=True)
-                page.close()
+            server.show(wb)
+            page = browser.new_page(viewport={"width": width, "height": 600}, color_scheme=scheme)
+            page.set_default_timeout(0)
+            page.goto(server.link())
+            for name, path in paths.items():
+                if not wanted or name in wanted:
+                    page.goto(server.address + path)
+                    file = folder / f"{prefix}-{name}-{scheme}-{width}.png"
+                    page.screenshot(path=file, full_page=True)
+            page.close()
     with wb._ledger.write() as tx:
         duty.release(tx, token)
 

@@ -11,20 +11,31 @@ from watchbill.web.credentials import Credentials
 from watchbill.web.site import build
 
 
-@contextmanager
-def serving(wb):
-    """Yields the address, and a link that signs in."""
-    server = uvicorn.Server(uvicorn.Config(build(wb._assembly), log_config=None, lifespan="off"))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        thread = threading.Thread(target=server.run, args=[[listener]])
-        thread.start()
-        try:
-            ticket = Credentials.current(wb._assembly.instance).ticket()
-            yield address, f"{address}/sign-in?ticket={ticket}"
-        finally:
-            server.should_exit = True
-            thread.join()
+class Server:
+    """One address, for one home after another."""
+
+    def __enter__(self):
+        config = uvicorn.Config(self._answer, interface="asgi3", log_config=None, lifespan="off")
+        listener = socket.create_server(("127.0.0.1", 0))
+        self.address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        self._server = uvicorn.Server(config)
+        self._thread = threading.Thread(target=self._server.run, args=[[listener]])
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.should_exit = True
+        self._thread.join()
+
+    def show(self, wb):
+        self._instance, self._site = wb._assembly.instance, build(wb._assembly)
+
+    def link(self):
+        """One that signs in."""
+        return f"{self.address}/sign-in?ticket={Credentials.current(self._instance).ticket()}"
+
+    async def _answer(self, scope, receive, send):
+        await self._site(scope, receive, send)
 
 
 def sign_in(client, link):
@@ -38,4 +49,4 @@ def chromium():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium-headless-shell"))

@@ -4,9 +4,10 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.automations import agent, message, provider
+from tests.support.commands import wait_until
 from tests.support.model_server import say
 from tests.support.receiver import Receiver
-from tests.web.browsing import PHONE, assert_fits, follow, press, shows
+from tests.web.browsing import assert_fits, follow, press, shows
 
 pytestmark = pytest.mark.slow
 
@@ -17,7 +18,7 @@ def test_from_a_recipe_through_errors_and_a_dry_run_to_an_applied_job(
     configure('default_model = "lab:m"\n' + provider(model))
     model.script(say("One crash."))
     (workspace / "app.log").write_text("It crashed.\n")
-    page = visit(viewport=PHONE)
+    page = visit()
 
     follow(page, "Start from a recipe")
     page.get_by_text("Watch a web page or a log").click()
@@ -33,6 +34,8 @@ def test_from_a_recipe_through_errors_and_a_dry_run_to_an_applied_job(
 
     editor.fill(text.replace("hourly", "daily at 7:15"))
     press(page, "Try a dry run")
+    expect(page.get_by_role("link", name="Watch it")).to_be_visible()
+    wait_until(lambda: wb.history()[0].ended_at)
     with page.context.expect_page() as opened:
         follow(page, "Watch it")
     expect(opened.value.locator("#output")).to_have_text("One crash.")
@@ -93,11 +96,16 @@ def test_a_message_is_stopped_and_sent_after_all_and_today_shows_what_doctor_fou
     wb, workspace, configure, visit, aside
 ):
     with Receiver() as receiver:
-        receiver.script(503)
+        receiver.script(503, 503)
         configure(f'[channels.ops]\nwebhook = "{receiver.url}"')
         for name in ("older", "newer"):
             wb.run(message(name, deliver_to="ops"))
-        page = visit("/deliveries", viewport=PHONE)
+        page = visit("/health")
+        press(page, "test the channel")
+        expect(page.get_by_role("status")).to_contain_text("The test message failed: server error.")
+        press(page, "test the channel")
+        expect(page.get_by_role("status")).to_have_text("The channel took the test message.")
+        follow(page, "Open Deliveries")
         newer = page.get_by_role("article").filter(has_text="newer")
 
         press(newer, "Do not send")
@@ -130,7 +138,7 @@ def test_todays_counts_and_badges_agree_with_the_lists_and_an_incident_leads_to_
     failed, read = wb.run("log-watch"), wb.run("job")
     cancelled = wb.cancel(api.post("automations/job/run").json()["run_id"])
     clock.advance("1430m")
-    page = visit(viewport=PHONE)
+    page = visit()
     badge = page.locator("#to-i .count")
 
     shows(page, "1 went wrong", never=[failed.diagnostic.code, "watchbill why"])

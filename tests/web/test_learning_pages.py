@@ -6,11 +6,10 @@ from playwright.sync_api import expect
 from tests.support.automations import agent, provider, write_toml
 from tests.support.model_server import say
 from tests.web import scene
-from tests.web.browsing import PHONE, follow, press, shows
+from tests.web.browsing import follow, press, shows
 from watchbill.learning.goals import events
 from watchbill.learning.goals import owner as goals
 from watchbill.learning.preferences import owner as preferences
-from watchbill.learning.promotion import proposed
 from watchbill.workflows.brief.support import mark_support
 from watchbill.workflows.results.records import Support
 from watchbill.workflows.results.store import find_folder
@@ -47,7 +46,6 @@ def test_feedback_says_what_it_takes_and_one_row_is_rolled_back(wb, runs, visit,
     assert "Keep the answer concise." in aside(wb.prompt, "job").prompt
 
     give_feedback(wb, runs[0], "verbosity=detailed")
-    page.set_viewport_size(PHONE)
     page.reload()
     shows(page, "You asked for it once.", "feedback does not outweigh a choice")
     press(page.get_by_role("listitem").filter(has_text="detailed"), "Roll back")
@@ -81,19 +79,21 @@ def test_advice_is_offered_and_called_active_only_while_a_run_would_get_it(wb, r
 
 @pytest.mark.slow
 def test_an_automation_on_trial_awaits_a_verdict_and_offers_no_resume(
-    wb, workspace, configure, model, visit, api
+    wb, workspace, configure, model, visit, api, aside
 ):
     configure(provider(model))
     good = wb.run(write_toml(workspace / "job.toml", agent())).run_id
     wb.verdict(good, "achieved")
-    with wb._engine.write() as ctx:
-        proposal = proposed.propose(ctx, good, {"cron": "0 8 * * *", "timezone": "UTC"}, None)
-    wb.approve(proposal.id)
-    wb.drain()
+    page = visit(f"/runs/{good}#promote")
+    page.get_by_label("When it should run").fill("weekdays at 8:00")
+    press(page, "Propose that")
+    press(page, "Approve")
+    shows(page, "Approved")
+    aside(wb.drain)
     assert [each["awaits_verdict"] for each in api.get("promotions/trials").json()["items"]] == [
         True
     ]
-    page = visit("/automations/job")
+    page.goto("/automations/job")
 
     shows(page, "On trial", "awaits your verdict", never=["Paused", "Resume"])
     page.goto("/guidance")
@@ -122,7 +122,6 @@ def test_a_findings_note_outlives_a_new_mark_and_can_be_edited(home, configure, 
     shows(page, "Owner: partly supported (Old price")
     assert marked() == [("partly-supported", "Old price,\nfrom May")]
 
-    page.set_viewport_size(PHONE)
     finding.get_by_text("Edit your note").click()
     finding.get_by_role("textbox").fill("<i>June</i>")
     press(finding, "Save the note")

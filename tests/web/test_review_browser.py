@@ -9,16 +9,17 @@ from playwright.sync_api import expect
 from tests.support.automations import agent, message
 from tests.support.commands import PATIENCE
 from tests.support.model_server import call, hold, say
-from tests.web.browsing import DESKTOP, PHONE, assert_fits, follow, press, shows
+from tests.web.browsing import assert_fits, catch_up, follow, press, shows
 from tests.web.work import BROKEN, FIXED
 
 pytestmark = pytest.mark.slow
 
 
-def test_reviewing_approving_and_undoing_on_a_phone(wb, shop, visit):
+def test_reviewing_approving_and_undoing(wb, shop, visit):
     run = shop.fix()
-    page = visit(viewport=PHONE)
+    page = visit()
 
+    shows(page, "Fixed the rounding", "Review its work", never=["watchbill approve", "Achieved"])
     page.get_by_role("link", name="Review", exact=True).click()
     expect(page.locator("#check")).to_contain_text("Before the changeFailed")
     expect(page.locator("#calls")).to_contain_text("gh issue comment 412")
@@ -54,7 +55,6 @@ def test_reading_600_files_asking_for_changes_and_rejecting(wb, shop, visit):
     expect(page.locator("main")).to_contain_text("You saidFewer files, please.")
     page.goto(f"/review/{run.run_id}")
     expect(page.get_by_role("link", name="Follow that run")).to_be_visible()
-    page.set_viewport_size(PHONE)
     press(page, "Reject")
     page.get_by_label("Reason, which").fill("Too many.")
     press(page, "Reject it")
@@ -65,7 +65,7 @@ def test_reading_600_files_asking_for_changes_and_rejecting(wb, shop, visit):
 
 def test_work_in_place_is_taken_back_and_a_runbooks_work_is_merged(shop, visit):
     key, run = shop.finish_a_runbook(), shop.run(isolate=None)
-    page = visit(f"/review/{run.run_id}", viewport=PHONE)
+    page = visit(f"/review/{run.run_id}")
 
     shows(page, "It worked in your folder", "+ 50) // 100")
     press(page, "Reject")
@@ -75,7 +75,8 @@ def test_work_in_place_is_taken_back_and_a_runbooks_work_is_merged(shop, visit):
 
     page.goto(f"/runbooks/{key}")
     follow(page, "Review the work")
-    shows(page, "The runbook job", "sh tests/check.sh", "app.txt", never=["Ask for changes"])
+    shows(page, "The runbook job", "sh tests/check.sh", "app.txt", "Ask for changes")
+    expect(page.locator("#check")).to_contain_text("Before the changeFailed")
     press(page, "Approve")
     shows(page, "Merged into")
     assert (shop.folder.with_name("app") / "app.txt").read_text() == "good\n"
@@ -95,12 +96,16 @@ def test_a_running_job_shows_its_exact_commands_as_they_come_and_its_limits(wb, 
         expect(gauges).to_contain_text("of 5 min Tool calls 0 of 5 Cost $0.00 of $0.50")
 
         model.release()
+        model.wait_for_requests(2)
+        expect(page.locator("[data-eager]")).to_have_count(1)
+        catch_up(page)
         expect(page.locator("#journal summary code")).to_have_text(command)
         expect(gauges).to_contain_text("Tool calls 1 of 5 Cost $0.030 of $0.50")
         shows(page, command)
         may_end.set()
         running.result()
 
+    catch_up(page)
     expect(page.locator("#output")).to_have_text("Tidy.")
     expect(gauges).to_have_count(0)
 
@@ -116,15 +121,10 @@ def test_16_live_runs_halting_from_a_queued_one_and_a_preview(wb, shop, model, a
     page.goto(f"/runs/{ids[0]}")
     shows(page, "It waits. No scheduler is running.")
 
-    for size, run_id in ((DESKTOP, ids[0]), (PHONE, None)):
-        page.set_viewport_size(size)
-        page.goto(f"/runs/{run_id or api.post('automations/job-0/run').json()['run_id']}")
-        press(page, "Halt")
-        press(page, "Halt now")
-        expect(page.locator("#top")).to_contain_text("Halted")
-        expect(page.get_by_role("heading", name="It did not run")).to_be_visible()
-        assert_fits(page)
-        wb.unhalt()
+    press(page, "Halt")
+    press(page, "Halt now")
+    expect(page.locator("#top")).to_contain_text("Halted")
+    shows(page, "It did not run")
 
     page.goto(f"/runs/{preview.run_id}")
     expect(page.locator("main")).to_contain_text("Toolsnone")

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from tests.runbooks.project import Project, draft_of, refusal
 from tests.support.automations import provider
-from tests.web.browsing import PHONE, assert_fits, follow, press, shows
+from tests.web.browsing import assert_fits, follow, press, shows
 from watchbill.runbooks.driving import owner as driving
 from watchbill.runbooks.operations import resumes, start
 
@@ -61,7 +61,6 @@ def test_an_approved_revision_is_what_the_blue_button_applies(project, visit):
 
     dropped = project.propose_revision(constraints=["Be wordy."])
     project.approve(dropped)
-    page.set_viewport_size(PHONE)
     page.reload()
     page.get_by_text("Go on without the revision").click()
     assert_fits(page)

@@ -12,11 +12,11 @@ from tests.web.browsing import press
 pytestmark = pytest.mark.slow
 
 
-def test_another_server_on_loopback_gets_the_cookie_and_can_do_nothing_with_it(wb, visit):
+def test_another_server_on_loopback_gets_the_cookie_and_can_do_nothing_with_it(wb, console):
     wb.run(message(message="The private result"))
-    page = visit("/inbox#main")
+    page = console("/inbox#main", apart=True)
     expect(page.get_by_text("The private result")).to_be_visible()
-    console = page.url.removesuffix("/inbox#main")
+    address = page.url.removesuffix("/inbox#main")
 
     with Receiver() as other:
         other.script(Answer(200, {"Content-Type": "text/html"}, b"<p>Another program"))
@@ -25,7 +25,7 @@ def test_another_server_on_loopback_gets_the_cookie_and_can_do_nothing_with_it(w
     sent = {name: text for name, text in other.requests[0].headers.items() if name != "host"}
     assert "watchbill-" in sent["cookie"]
 
-    with httpx2.Client(base_url=console, timeout=PATIENCE, trust_env=False) as replay:
+    with httpx2.Client(base_url=address, timeout=PATIENCE, trust_env=False) as replay:
         only_cookie = {"cookie": sent["cookie"]}
         for path in ("/", "/inbox", "/api/v1/inbox", "/metrics"):
             assert replay.get(path, headers=only_cookie).status_code == 401

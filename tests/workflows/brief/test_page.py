@@ -17,7 +17,9 @@ def test_a_citation_opens_its_highlighted_passage_offline_at_any_width(scripted,
     address = scripted.run().run.outputs[2].as_uri()
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium-headless-shell")
+        )
         page = browser.new_page(viewport={"width": width, "height": 700}, offline=True)
         requested = []
         page.on("request", lambda request: requested.append(request.url))
