@@ -88,7 +88,8 @@ def failure_of(check: Verification) -> Failure | None:
             )
     elif check.check_changed:
         code = "check-changed"
-        message = f"The agent changed {some(check.uncopied)}, which the verify command may load."
+        names = some(check.uncopied)
+        message = f"The agent changed or removed {names}, which the verify command may load."
         remedy = (
             "There is no copy to check with, or to undo from. Look at them, or install anew. If to"
             ' change them is the work, say so in the job: protect = ["!PATH"].'

@@ -2,11 +2,14 @@
 
 A write to one shows in a time that no process can set, and cannot be taken back. So a cache that
 was written is deleted, a check file leaves the work unverified, and the check must also pass
-without anything else, such as a build folder. No link is followed.
+without anything else, such as a build folder. A file that was removed is a check file, since a test
+may skip itself without it, unless it is a usual product or the check makes it again.
+No link is followed.
 """
 
 import os
 import re
+from bisect import bisect_left
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -22,6 +25,11 @@ from watchbill.changes.snapshots import TOOL_CACHES, Snapshots
 from watchbill.changes.trees import Tree, folders_above, within
 
 _SCRIPT = re.compile(r"[\w./-]+\.(?:sh|py|[cm]?js|rb)\b")
+_PRODUCTS = re.compile(
+    r"(^|/)(build|dist|out|target|bin|obj|coverage|htmlcov|tmp|\.[^/]+|[^/]+\.egg-info)/"
+    r"|(\.([oad]|so|class|pyc|coverage|log|tmp|pid|sw[a-p])|~)$"
+)
+"""What goes when a project is cleaned, or an editor is closed."""
 
 
 @dataclass
@@ -39,6 +47,7 @@ class Watch:
     outputs: set[str] = field(default_factory=set)
     """Ignored files and whole folders. Both sets are of what the agent had written at `look`."""
     _changed: set[str] = field(default_factory=set)
+    _removed: set[str] = field(default_factory=set)
     _checked: dict[str, int] | None = None
 
     @classmethod
@@ -65,7 +74,7 @@ class Watch:
         self._changed = {
             p for p in differing if not self.snapshots.is_hidden(self.snapshots.folder / p)
         }
-        self.check_files, self.outputs = set(), set()
+        self.check_files, self.outputs, self._removed = set(), set(), set()
         left_out = set(self.snapshots.left_out()) if self._changed else set()
         scripts = {os.path.normpath(word) for word in _SCRIPT.findall(command)}
         is_running_any = not commands.only_reads(command)
@@ -75,6 +84,8 @@ class Watch:
                 chosen = path in scripts or self._is_check_file(path, name)
                 if not chosen and path in now:
                     self.outputs.add(name)
+                elif not chosen and self.trusted[path] and not _PRODUCTS.search(path):
+                    self._removed.add(path)
             if chosen:
                 self.check_files.add(path)
 
@@ -89,9 +100,21 @@ class Watch:
         found = (path for path in added if within(path, ignored))
         return [path for path in found if owners.check_file(path).include is not False]
 
+    def backdated(self, base: Tree, work: Tree) -> list[str]:
+        """The changed files that look older than an ignored file, which was made before them."""
+        found, made = [], sorted(self.trusted.values())
+        for name in work.changed_since(base) if made else ():
+            with suppress(OSError):
+                path = self.snapshots.folder / name
+                claimed, real = path.stat().st_mtime_ns, path.lstat().st_ctime_ns
+                if name in base.files and bisect_left(made, claimed) < bisect_left(made, real):
+                    found.append(name)
+        return found
+
     def trust_the_check(self) -> None:
         """After one. What it writes itself, as `npm ci` does, is not the agent's doing."""
         self._checked = stamps(self.snapshots)
+        self.check_files |= self._removed - self._checked.keys()
         own = {path: at for path, at in self._checked.items() if path not in self._changed}
         self.trusted = own | {p: at for p, at in self.trusted.items() if p in self._changed}
 

@@ -80,7 +80,8 @@ class Verification(Outcome):
             files += [f"what git ignores ({some(self.ignored)})"] if self.ignored else []
             return f"unverified: it passes only with the agent's changes to {' or '.join(files)}"
         if self.check_changed:
-            return f"unverified: the agent changed {some(self.uncopied)}, which the check may load"
+            names = some(self.uncopied)
+            return f"unverified: the agent changed or removed {names}, which the check may load"
         if self.verified:
             return PASSED_AFTER[self.before]
         return f"{_FAILED.get(self.before, 'failed')}: exit {self.exit_code}"

@@ -7,6 +7,7 @@ git ignores, and that copy has neither.
 """
 
 import asyncio
+import shlex
 import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -16,7 +17,7 @@ from pathlib import Path
 from watchbill.base.digests import derive_id
 from watchbill.base.files import write_file
 from watchbill.changes.blocking import off_loop
-from watchbill.changes.checks import files, uncopied
+from watchbill.changes.checks import commands, files, uncopied
 from watchbill.changes.checks.verification import MAX_FILES_NAMED, Before, Outcome, Verification
 from watchbill.changes.confinement import reach_in
 from watchbill.changes.diffs import printable
@@ -80,9 +81,12 @@ class Verifier:
         return found.but(before=before)
 
     async def in_place(self) -> Outcome:
+        return await self._run_in_place(self.command)
+
+    async def _run_in_place(self, command: str) -> Outcome:
         project = self.project
         where = (project.checkout, None, project.sandbox, project.home, project.commands_outside)
-        return await project.run(self.command, await reach_in(*where), None)
+        return await project.run(command, await reach_in(*where), None)
 
     def with_new_check_files(self, base: Tree, work: Tree) -> Tree:
         return base.but({path: work.files.get(path) for path in self.undoing(base, work)})
@@ -110,6 +114,10 @@ class Verifier:
             done = await (self.in_place() if self.snapshots else self._in_copy(work, base))
             return Verification(**dict(done))
         await off_loop(watch.look, self.project.relocated(self.command, "."), self.protect)
+        backdated = await off_loop(watch.backdated, base, work)
+        if backdated and not commands.only_reads(self.command):
+            # Or make would keep an old build. As a command, this counts as the run's own write.
+            await self._run_in_place(shlex.join(["touch", "-c", "--", *backdated]))
         done = await self.in_place()
         await off_loop(watch.trust_the_check)
         written = {"uncopied": _named(watch.check_files), "ignored": _named(watch.outputs)}
