@@ -6,7 +6,7 @@ import pytest
 
 from tests.review.conftest import ACCOUNT, BROKEN, FIXED, job, writes
 from tests.support.model_server import fail, say
-from tests.support.repositories import commit, write
+from tests.support.repositories import commit, git, write
 
 CHECKED = {"isolate": None, "verify": "sh check.sh"}
 slow = pytest.mark.slow
@@ -16,11 +16,15 @@ def waiting(wb):
     return [each.run_id for each in wb.pending()]
 
 
-def test_approving_keeps_it_and_rejecting_takes_it_back(wb, repo, fix, cli):
-    rejected = fix(**CHECKED)
+def test_approving_keeps_it_and_rejecting_takes_back_all_but_commits(wb, repo, fix, cli):
+    before, git_as_agent = git(repo, "rev-parse", "HEAD"), "git -c user.name=a -c user.email=a@b"
+    rejected = fix(f"sed -i s/-/+/ add.sh; {git_as_agent} commit -am a", **CHECKED)
+    moved = f"git log {before[:12]}..{git(repo, 'rev-parse', 'HEAD')[:12]}"
+    assert moved in wb.inbox()[0].text
     assert waiting(wb) == [rejected.run_id]
     assert f"watchbill reject {rejected.run_id[:8]}" in wb.inbox()[0].text
-    assert "Undone" in cli("reject", rejected.run_id).out
+    said = cli("reject", rejected.run_id).out
+    assert [each for each in ("Undone", moved, "outside the workspace") if each not in said] == []
     assert (repo / "add.sh").read_text() == BROKEN
 
     cli("approve", fix(isolate=None).run_id)
@@ -121,6 +125,30 @@ def test_a_cache_or_a_built_file_does_not_stand_in_for_a_fix(wb, repo, fix, veri
 
     assert run.tool_calls[0].result.startswith("Exit code 0.")
     assert run.diagnostic.code == code
+
+
+@slow
+def test_a_backdated_file_is_built_again_and_can_be_taken_back(wb, repo, fix):
+    rules = "all: build/add\n\tsh $< 2 2 | grep 4\nbuild/add: add.sh\n\tcp $< $@\n"
+    write(repo, {"Makefile": rules, "add.sh": FIXED, "build/add": FIXED})
+    doing = "echo 'echo 5' > add.sh; touch -d 2001-01-01 add.sh"
+
+    run = fix(doing, isolate=None, verify="make", limits={"max_tool_calls": 1})
+
+    assert run.diagnostic.code == "verify-failed"
+    wb.undo(run.run_id)
+    assert (repo / "add.sh").read_text() == FIXED
+
+
+@slow
+def test_removing_ignored_data_is_not_verified_but_cleaning_a_build_is(wb, repo, fix):
+    write(repo, {"data.local": "", "made.local": "", "build/old": ""})
+    verify = "touch made.local; [ ! -e data.local ] || sh check.sh"
+
+    run = fix("rm -r *.local build", isolate=None, verify=verify)
+
+    assert (run.diagnostic.code, run.verification.uncopied) == ("check-changed", ("data.local",))
+    assert "no copy to put back: build, data.local" in wb.pending()[0].diff
 
 
 @slow

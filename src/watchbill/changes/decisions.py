@@ -65,6 +65,8 @@ class Progress(Record):
     undoing: Move | None = None
     reason: str | None = None
     """Why it ended as it did."""
+    not_undone: tuple[str, ...] = ()
+    """What else rejected work in place did, or may have done, which stays."""
 
 
 class Decision(Progress):
@@ -129,7 +131,7 @@ def _undone_in_place(work: Work) -> list[str]:
     if work.diffstat:
         what = "What was taken back" + ", with any edit of yours during the run" * bool(unsure)
         lines.append(f"{what}: watchbill result {work.short_id} --diff")
-    return lines
+    return lines + (work.edits.commit_words if work.edits else [])
 
 
 def _moved(work: Work, progress: Progress, verb: str, move: Move) -> list[str]:

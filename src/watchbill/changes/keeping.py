@@ -20,6 +20,7 @@ from watchbill.base.locks import locked
 from watchbill.base.records import Record
 from watchbill.changes import in_place, leftovers
 from watchbill.changes.bases import Base
+from watchbill.changes.landing import commits
 from watchbill.changes.snapshots import Snapshots
 from watchbill.changes.trees import Tree
 from watchbill.changes.work import Edits, Kept, commit_message
@@ -47,6 +48,8 @@ class _Note(Record):
     base: Base | None = None
     before: str | None = None
     """The snapshot, for work in place."""
+    head: str | None = None
+    """The checkout's commit at that time."""
     is_ready: bool = False
     left: Left | None = None
 
@@ -88,7 +91,8 @@ class WorkFolder:
         self._write(self._note.but(is_ready=True))
 
     def snapshot_is_taken(self, snapshots: Snapshots, before: Tree) -> None:
-        self._write(_Note(checkout=snapshots.folder, before=before.commit, is_ready=True))
+        folder = snapshots.folder
+        self._write(_Note(checkout=folder, before=before.commit, head=_head(folder), is_ready=True))
 
     def nothing_was_done(self) -> None:
         if self._note:
@@ -103,7 +107,10 @@ class WorkFolder:
         if note.is_ready and note.before:
             snapshots = snapshots_of(self._home, self._run_id, note.checkout)
             writes = WriteLog.of(self._home, self._run_id).read()
-            left = Left(edits=in_place.record(snapshots, self._run_id, note.before, writes, until))
+            edits = in_place.record(snapshots, self._run_id, note.before, writes, until)
+            if edits and (head := _head(note.checkout)) not in (None, note.head):
+                edits = edits.but(commits="..".join(filter(None, [note.head, head])))
+            left = Left(edits=edits)
         elif note.is_ready and (worktree := _worktree(note)):
             message = commit_message(self._job, self._run_id, account, outcome)
             left = _leave(worktree, self._job, message, self._folder).but(base=note.base)
@@ -132,6 +139,11 @@ class WorkFolder:
     def _write(self, note: _Note) -> None:
         write_file(self._folder / "note.json", note.model_dump_json())
         self._note = note
+
+
+def _head(folder: Path) -> str | None:
+    commit = commits.find(folder, "HEAD") if git.is_inside(folder) else None
+    return commit and commit[:12]
 
 
 def _leave(worktree: Worktree, job: str, message: str, folder: Path) -> Left:

@@ -55,6 +55,13 @@ class Edits(Record):
     replaced: tuple[str, ...] = ()
     """The first few of the files that it wrote, and of those that it changed or removed. The
     second list may be one longer, so that when it is cut short it lies within no `written`."""
+    commits: str | None = None
+    """Those by which the checkout's `HEAD` moved while it ran, as `git log` takes them."""
+
+    @property
+    def commit_words(self) -> list[str]:
+        stay = f"Commits made while it ran are not taken back: git log {self.commits}"
+        return [stay] if self.commits else []
 
 
 class Unproven(Record):
@@ -158,7 +165,10 @@ class Work(Record):
             parts.append("Changed in place. Approving keeps it, and rejecting takes it back:")
             parts.append(shortened(self.edits.diffstat))
         if self.edits and self.edits.unrecorded:
-            parts.append(f"Changed, with no copy to put back: {some(self.edits.unrecorded)}")
+            parts.append(
+                f"Changed or removed, with no copy to put back: {some(self.edits.unrecorded)}"
+            )
+        parts += self.edits.commit_words if self.edits else []
         if self.calls:
             parts += ["Held calls, which approving makes in this order:", *self.calls]
         parts.append(self._cost_words)

@@ -173,6 +173,8 @@ def _print_decision(proposal: "ProposalView", wanted: str) -> None:
         if proposal.state not in (wanted, "pending"):
             say("Nothing was changed." if proposal.state != "conflicted" else proposal.reason or "")
         say(proposal.decision.words)
+        if stays := proposal.decision.not_undone:
+            fields([("not undone", "\n".join(stays))])
     elif proposal.state in ("conflicted", "expired", "withdrawn"):
         cause = proposal.reason or f"Its time ran out at {local(proposal.expires_at)}."
         say(f"{cause} Nothing was changed. If it is still wanted, have it proposed again.")

@@ -55,14 +55,12 @@ def undo(engine: Engine, work: Work, reason: str | None) -> Undone:
         if move := case.held.progress.undoing:
             reverted = diffs.paths(case.repository, move.before, move.after)
             files = sorted(map(diffs.printable, reverted))
-        with engine.instance.ledger.read() as tx:
-            lines = journal.read(tx, work.run_id)
         saved = in_place.saved_in(_snapshots(case))
         return Undone(
             run_id=work.run_id,
             commit=move.after if move else None,
             files=tuple(files),
-            not_undone=tuple(lasting(case.held, lines)),
+            not_undone=_not_undone(case),
             saved_in=str(saved) if saved.exists() else None,
             words=case.held.decision.words,
         )
@@ -77,7 +75,13 @@ def reject(case: Case, reason: str | None) -> None:
             is_restored = True
     case.settle(WorkState.REJECTED, reason)
     if is_restored:
+        case.note(not_undone=_not_undone(case))
         case.settle_as_undone()
+
+
+def _not_undone(case: Case) -> tuple[str, ...]:
+    with case.engine.instance.ledger.read() as tx:
+        return tuple(lasting(case.held, journal.read(tx, case.work.run_id)))
 
 
 def _snapshots(case: Case) -> Snapshots:
