@@ -185,10 +185,11 @@ def test_gitea_gets_one_pull_request_across_a_crash_and_approving_merges_it(
     wb, repo, project, fix, home, monkeypatch, clock
 ):
     git(repo, "remote", "add", "origin", project.url)
+    assert "GITEA_TOKEN" in fix(base="origin/main", **BY_REQUEST).diagnostic.remedy
     home.secrets_file.write_text(f"GITEA_TOKEN={project.server.token}\n")
     crash_after(monkeypatch, Gitea, "open")
     with pytest.raises(Crash):
-        fix(**BY_REQUEST)
+        fix(base="origin/main", **BY_REQUEST)
     later(wb, clock)
 
     (request,), (waiting,) = requests(project), wb.pending()
@@ -200,7 +201,7 @@ def test_gitea_gets_one_pull_request_across_a_crash_and_approving_merges_it(
     with pytest.raises(Refused, match="has moved"):
         wb.approve(waiting.id)
     project.api("DELETE", "contents/forbidden", sha=added["content"]["sha"])
-    assert wb.approve(waiting.id).state == "approved"
+    assert "was merged" in wb.approve(waiting.id).decision.words
 
     assert requests(project)[0]["merged"]
     assert (repo / "add.sh").read_text() == FIXED

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,6 +10,9 @@ from watchbill.base import git
 from watchbill.base.errors import BadInput, Refused, suggest
 from watchbill.base.records import Record
 from watchbill.changes.worktrees import last_commit
+
+Fetch = Callable[[str, str], None]
+"""By the names of a remote and its branch."""
 
 _TRIES = 3
 _NO_NETWORK = re.compile(
@@ -31,13 +35,13 @@ class Base(Record):
 
 
 class FetchFailed(Refused):
-    def __init__(self, name: str, cause: str) -> None:
-        remedy = "Check that `git fetch` works without a prompt, where Watchbill runs."
-        super().__init__("fetch-failed", f"{name} could not be fetched. {cause}", remedy)
-        self.is_passing = bool(_NO_NETWORK.search(cause))
+    def __init__(self, name: str, cause: Refused) -> None:
+        message = f"{name} could not be fetched. {cause.message}"
+        super().__init__("fetch-failed", message, cause.remedy)
+        self.is_passing = bool(_NO_NETWORK.search(cause.message))
 
 
-def resolve(checkout: Path, named: str | None, *, fetch: bool = True) -> Base:
+def resolve(checkout: Path, named: str | None, fetch: Fetch | None = None) -> Base:
     """`named` is the job's `base`. With none, it is whatever is checked out."""
     last_commit(checkout, "Commit the workspace to git, or remove isolate.")
     name = named or "HEAD"
@@ -47,7 +51,7 @@ def resolve(checkout: Path, named: str | None, *, fetch: bool = True) -> Base:
         if full.startswith(prefix := f"refs/remotes/{remote}/"):
             branch = full.removeprefix(prefix)
             if fetch:
-                _fetch(checkout, remote, branch)
+                _fetch(fetch, remote, branch)
             return Base(commit=_commit(checkout, full), branch=branch, remote=remote)
     is_branch = full.startswith("refs/heads/")
     local = full.removeprefix("refs/heads/") if is_branch else None
@@ -57,7 +61,7 @@ def resolve(checkout: Path, named: str | None, *, fetch: bool = True) -> Base:
 def as_last_fetched(checkout: Path, named: str | None) -> str:
     """The commit to hold a definition against. A remote's branch may never have been fetched."""
     try:
-        return resolve(checkout, named, fetch=False).commit
+        return resolve(checkout, named).commit
     except Refused as error:
         remote = (named or "").partition("/")[0]
         if error.code == "unknown-base" and remote in git.ask(checkout, "remote").splitlines():
@@ -82,14 +86,13 @@ def _commit(checkout: Path, name: str) -> str:
         raise Refused("unknown-base", message, f"Change base. {hint}") from error
 
 
-def _fetch(checkout: Path, remote: str, branch: str) -> None:
-    wanted = f"+refs/heads/{branch}:refs/remotes/{remote}/{branch}"
+def _fetch(fetch: Fetch, remote: str, branch: str) -> None:
     for tries_left in reversed(range(_TRIES)):
         try:
-            git.fetch(checkout, remote, wanted)
+            fetch(remote, branch)
             return
-        except git.GitFailed as error:
+        except Refused as error:
             # Two jobs with one slot fetch at once, and one of them finds the branch locked.
             if not (tries_left and re.search(r"\block\b", error.message)):
-                raise FetchFailed(f"{remote}/{branch}", error.message) from error
+                raise FetchFailed(f"{remote}/{branch}", error) from error
             time.sleep(1)

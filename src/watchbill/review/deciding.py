@@ -60,7 +60,8 @@ def approve(
                 raise Refused("unverified", message, remedy)
             if case.work.branch:
                 _land(case, case.work.branch.name, checking=not unverified)
-            case.settle(WorkState.LANDED)
+            is_on_host = case.held.progress.pull_request is not None
+            case.settle(WorkState.LANDED, publishing.MERGED if is_on_host else None)
         upkeep.attend(case)
         if _has_open_calls(case, digest):
             calls.make(case, leave_out)

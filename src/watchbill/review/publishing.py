@@ -25,6 +25,8 @@ from watchbill.delivery.messages import Message, MessageKind
 from watchbill.policy import audit
 from watchbill.review.cases import WATCHBILL, Case
 
+MERGED = "Its pull request was merged."
+
 _NOT_WANTED = (WorkState.REJECTED, WorkState.DROPPED)
 _LFS_POINTER = re.compile(r"^\+oid sha256:[0-9a-f]{64}$", re.MULTILINE)
 
@@ -47,7 +49,7 @@ def ask_remote(case: Case) -> None:
     if request := case.held.progress.pull_request:
         state = _host(case).get(request.number).state
         if state is RequestState.MERGED:
-            case.settle(WorkState.LANDED, "Its pull request was merged.")
+            case.settle(WorkState.LANDED, MERGED)
         elif state is RequestState.CLOSED:
             case.settle(WorkState.REJECTED, "Its pull request was closed.")
     elif case.work.branch and case.target.remote:

@@ -13,6 +13,7 @@ from watchbill.automations.executors.executor import Earlier
 from watchbill.automations.receipts import DryChanges
 from watchbill.base import git
 from watchbill.base.cancel import CancelSignal
+from watchbill.base.errors import BadInput
 from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.changes import bases, continuing, instructions, keeping
 from watchbill.changes.bases import Base, FetchFailed
@@ -23,6 +24,7 @@ from watchbill.changes.checks.verification import Verification
 from watchbill.changes.checks.verifier import Verifier, patience
 from watchbill.changes.confinement import reach_in
 from watchbill.changes.keeping import WorkFolder
+from watchbill.changes.landing.remotes import Remote
 from watchbill.changes.preparing import stages
 from watchbill.changes.project import Project, cache_folder
 from watchbill.changes.snapshots import Snapshots
@@ -30,6 +32,7 @@ from watchbill.changes.throwaway import Throwaway
 from watchbill.changes.trees import Tree
 from watchbill.changes.work import Unproven
 from watchbill.changes.worktrees import Worktree
+from watchbill.config import load_config
 from watchbill.config.sandbox import OFF
 from watchbill.sandbox import selection
 from watchbill.sandbox.reach import Reach
@@ -75,13 +78,20 @@ class Site:
             await off_loop(continuing.take_files, self.worktree, earlier.commit)
 
     async def _find_base(self, fetch: bool) -> Base:
+        fetching = self._fetch if fetch else None
         try:
-            return await off_loop(bases.resolve, self.project.checkout, self.work.base, fetch=fetch)
+            return await off_loop(bases.resolve, self.project.checkout, self.work.base, fetching)
         except Failed as failed:
             if isinstance(error := failed.__cause__, FetchFailed) and error.is_passing:
                 details = (FailureClass.INFRASTRUCTURE, Phase.SETUP, error.code, error.message)
                 raise Failed(*details, error.remedy, retryable=True, retry_after=0) from error
             raise
+
+    def _fetch(self, remote: str, branch: str) -> None:
+        project, hosts = self.project, {}
+        with suppress(BadInput):  # A job that is applied runs on while config.toml is broken.
+            hosts = dict(load_config(project.home).code_hosts)
+        Remote(project.checkout, remote, hosts, project.secrets).fetch(branch)
 
     async def move_to_copy(self) -> None:
         """From here on, a copy of the workspace stands for it."""

@@ -110,7 +110,7 @@ class Remote:
         if self._settings.url:
             return self._settings.url.rstrip("/")
         if address.scheme in ("http", "https"):
-            return f"{address.scheme}://{address.netloc.rpartition('@')[2]}"
+            return f"{address.scheme}://{address.netloc.rpartition('@')[2].lower()}"
         if address.hostname:
             return f"https://{address.hostname}"
         message = f"The remote {self.name} is a folder, which takes no pull requests."
@@ -161,13 +161,23 @@ class Remote:
             try:
                 return git.with_remote(self.repository, *arguments)
             except git.GitFailed as error:
-                if not (_NEEDS_LOGIN.search(error.message) and (token := self._token())):
+                if not (_NEEDS_LOGIN.search(error.message) and (header := self._header())):
                     raise
-                basic = base64.b64encode(f"oauth2:{token}".encode()).decode()
-                header = f"'http.{self._site}/.extraHeader=Authorization: Basic {basic}'"
                 return git.with_remote(self.repository, *arguments, GIT_CONFIG_PARAMETERS=header)
         except git.GitFailed as error:
-            remedy = (
-                f"Check that `git push {self.name}` works without a prompt where Watchbill runs."
-            )
-            raise Refused("remote-failed", error.message, remedy) from None
+            raise Refused("remote-failed", error.message, self._remedy(arguments, error)) from None
+
+    def _header(self) -> str | None:
+        with suppress(Refused):  # A plain git server has no token, and git's own error says more.
+            if token := self._token():
+                basic = base64.b64encode(f"oauth2:{token}".encode()).decode()
+                return f"'http.{self._site}/.extraHeader=Authorization: Basic {basic}'"
+        return None
+
+    def _remedy(self, arguments: tuple[str, ...], error: git.GitFailed) -> str:
+        command = f"git {'push' if 'push' in arguments[:2] else 'fetch'} {self.name}"
+        remedy = f"Check that `{command}` works without a prompt where Watchbill runs."
+        with suppress(Refused):
+            if _NEEDS_LOGIN.search(error.message):
+                return f"{remedy} Or put a valid {self._variables[0]} in secrets.env."
+        return remedy
