@@ -141,6 +141,8 @@ def test_a_spent_budget_pauses_until_the_owner_grants_more_and_a_worktree_become
     assert "failed before, passes now" in driven.report("final")
 
     (waiting,) = driven.cli.json("pending")
+    named = driven.status["next"].partition(": watchbill ")[2]
+    assert "Check: failed before, passes now" in driven.cli(named).out
     assert "+good" in driven.cli("result --diff", waiting["run_id"][:8]).out
     page = words(Callers(wb).bearer().get(f"/proposals/{waiting['id']}"))
     assert [x for x in ("The runbook job", "app.txt +1 −1", "shell ×1") if x not in page] == []

@@ -146,4 +146,5 @@ def _account(details: RunbookDetails) -> str:
     done = "\n".join(f"- {each.title}" for each in contract.milestones if each.id in verified)
     is_its_title = contract.desired_effect.rstrip(".") == contract.title
     purpose = [] if is_its_title else [contract.desired_effect]
-    return abridged("\n\n".join([contract.title, *purpose, done]))
+    steps = [done] if len(contract.milestones) > 1 else []
+    return abridged("\n\n".join([contract.title, *purpose, *steps]))

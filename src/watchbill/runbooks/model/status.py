@@ -159,6 +159,8 @@ def _left_to_do(details: RunbookDetails) -> str:
             "The work is still in the worktree. The daemon, or"
             f" `watchbill runbook drive {runbook.run_id}`, puts it on a branch."
         )
+    if drive and drive.branch and runbook.state is State.COMPLETED:
+        return f"For the decision on its branch: watchbill pending {runbook.key[:8]}"
     return "Nothing is left to do."
 
 
