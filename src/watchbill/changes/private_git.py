@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 
 _COPIED = ("shallow", "info/exclude", "info/attributes")
 _COPIED_SETTINGS = (
-    r"^(user\.(name|email)|extensions\.objectformat"
-    r"|core\.(filemode|symlinks|ignorecase|autocrlf|eol|precomposeunicode))$"
+    *("user.name", "user.email", "extensions.objectformat", "core.filemode", "core.symlinks"),
+    *("core.ignorecase", "core.autocrlf", "core.eol", "core.precomposeunicode"),
 )
 _AS_A_PATCH = (
     *("log", "--ignore-missing", "--stdin", "--patch", "--binary", "--diff-merges=first-parent"),
@@ -146,10 +146,11 @@ class PrivateGit:
             (own / name).mkdir(parents=True)
         (self._folder / "objects").symlink_to(common / "objects")
         sections = {"core": {"repositoryformatversion": "1", "bare": "false"}}
-        for entry in ask("config", "-z", "--get-regexp", _COPIED_SETTINGS).split("\0")[:-1]:
-            key, _, value = entry.partition("\n")
-            section, _, name = key.partition(".")
-            sections.setdefault(section, {})[name] = value
+        for entry in ask("config", "-z", "--list").split("\0"):
+            key, has_value, value = entry.partition("\n")
+            if key in _COPIED_SETTINGS:
+                section, _, name = key.partition(".")
+                sections.setdefault(section, {})[name] = value if has_value else "true"
         listing = ("--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes")
         refs = ask("for-each-ref", *listing)
         head = ask("rev-parse", "HEAD")
