@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from watchbill.agents.journal import Journal
+from watchbill.agents.local import LocalModels
 from watchbill.agents.providers.catalog import EXTRAS
 from watchbill.agents.providers.provider_failures import read_key
 from watchbill.agents.turn import Agent, Model, Reply, Turn
@@ -16,7 +17,6 @@ from watchbill.base.secrets import Secrets
 
 if TYPE_CHECKING:
     from watchbill.agents.builtin.connections import Connections
-    from watchbill.agents.local import LocalModels
 
 API_MODULES = {
     "anthropic": "builtin.anthropic_api",
@@ -33,12 +33,12 @@ class BuiltinRunner:
         self._loading = asyncio.Lock()
         self._loaded: set[str] = set()
         self._connections: Connections | None = None
-        self._local_models: LocalModels | None = None
+        self._local_models = LocalModels(home)
 
     async def prepare(self, agent: Agent) -> None:
         await self._load_libraries(agent)
         if agent.model.embedded:
-            await self._local().endpoint(agent.model.name)
+            await self._local_models.endpoint(agent.model.name)
 
     async def run(
         self, turn: Turn, secrets: Secrets, journal: Journal, cancel: CancelSignal
@@ -48,7 +48,7 @@ class BuiltinRunner:
             cancel.check(Phase.SETUP)
             connections = await cancel.guard(self._load_libraries(turn.agent), Phase.SETUP)
             if model.base_url is None:
-                endpoint = await cancel.guard(self._local().endpoint(model.name), Phase.SETUP)
+                endpoint = await cancel.guard(self._local_models.endpoint(model.name), Phase.SETUP)
                 address, key = endpoint.base_url, endpoint.api_key or None
             else:
                 address, key = model.base_url, read_key(model, secrets)
@@ -65,10 +65,8 @@ class BuiltinRunner:
 
     async def close(self) -> None:
         connections, self._connections = self._connections, None
-        local_models, self._local_models = self._local_models, None
         try:
-            if local_models is not None:
-                await local_models.close()
+            await self._local_models.close()
         finally:
             if connections is not None:
                 await connections.close()
@@ -78,8 +76,6 @@ class BuiltinRunner:
         modules = ["builtin.conversation", API_MODULES[agent.model.api]]
         if agent.mcp_servers:
             modules.append("tools.mcp_servers")
-        if agent.model.embedded:
-            modules.append("local")
         if self._connections is not None and self._loaded.issuperset(modules):
             return self._connections
         async with self._loading:
@@ -92,13 +88,6 @@ class BuiltinRunner:
 
                 self._connections = await asyncio.to_thread(Connections)
             return self._connections
-
-    def _local(self) -> "LocalModels":
-        if self._local_models is None:
-            from watchbill.agents.local import LocalModels
-
-            self._local_models = LocalModels(self._home)
-        return self._local_models
 
 
 def _load(module: str, model: Model) -> None:

@@ -2,7 +2,7 @@
 
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from watchbill.agents.hosts.catalog import HOSTS, Host
 from watchbill.agents.hosts.conversation import Conversation
@@ -13,6 +13,7 @@ from watchbill.agents.hosts.upstream import Upstream
 from watchbill.agents.hosts.wires import Wire
 from watchbill.agents.hosts.wires.events import bearer
 from watchbill.agents.journal import Journal
+from watchbill.agents.local import LocalModels
 from watchbill.agents.providers.provider_failures import read_key
 from watchbill.agents.tools.tool import Tool
 from watchbill.agents.turn import Agent, Reply, Turn
@@ -23,20 +24,17 @@ from watchbill.base.home import Home
 from watchbill.base.secrets import Secrets
 from watchbill.config.agents import Api
 
-if TYPE_CHECKING:
-    from watchbill.agents.local import LocalModels
-
 _OR_LOG_IN = "To use the host's own login, set login = true in the preset and apply again."
 
 
 class HostRunner:
     def __init__(self, home: Home) -> None:
         self._home = home
-        self._local_models: LocalModels | None = None
+        self._local_models = LocalModels(home)
 
     async def prepare(self, agent: Agent) -> None:
         if agent.model.embedded:
-            await self._local().endpoint(agent.model.name)
+            await self._local_models.endpoint(agent.model.name)
 
     async def run(
         self, turn: Turn, secrets: Secrets, journal: Journal, cancel: CancelSignal
@@ -45,9 +43,7 @@ class HostRunner:
         return await turn_state.hold(partial(self._converse, turn_state))
 
     async def close(self) -> None:
-        local_models, self._local_models = self._local_models, None
-        if local_models is not None:
-            await local_models.close()
+        await self._local_models.close()
 
     async def _converse(self, turn_state: TurnState) -> None:
         turn, cancel, toolbox = turn_state.turn, turn_state.cancel, turn_state.toolbox
@@ -73,7 +69,7 @@ class HostRunner:
     async def _upstream(self, agent: Agent, wire: Wire, secrets: Secrets) -> Upstream:
         model = agent.model
         if model.base_url is None:
-            endpoint = await self._local().endpoint(model.name)
+            endpoint = await self._local_models.endpoint(model.name)
             return Upstream(wire, endpoint.base_url, wire.key_headers(endpoint.api_key))
         base_url = model.base_url
         if model.api == Api.ANTHROPIC:
@@ -85,13 +81,6 @@ class HostRunner:
         can_log_in = login is not None and login.provider == model.provider
         key = read_key(model, secrets, _OR_LOG_IN if can_log_in else "")
         return Upstream(wire, base_url, wire.key_headers(key) if key else {})
-
-    def _local(self) -> "LocalModels":
-        if self._local_models is None:
-            from watchbill.agents.local import LocalModels
-
-            self._local_models = LocalModels(self._home)
-        return self._local_models
 
 
 def _launcher_of(agent: Agent) -> Launcher:
