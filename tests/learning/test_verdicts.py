@@ -4,7 +4,7 @@ from sqlalchemy.exc import IntegrityError
 from tests.support.automations import agent, message, routine
 from tests.support.commands import wait_until
 from tests.support.model_server import fail, say
-from watchbill.automations.runs import sums
+from watchbill.automations.runs import results, sums
 from watchbill.learning import proofs
 
 
@@ -83,11 +83,11 @@ def test_a_secret_in_a_comment_never_reaches_the_ledger(owner, run):
 
 
 @pytest.mark.parametrize("status", ["cancelled", "unknown"])
-def test_a_cancelled_or_unknown_run_can_be_judged_but_is_never_evidence(owner, status):
+def test_a_cancelled_or_unknown_run_can_be_judged_but_is_never_evidence(owner, monkeypatch, status):
     @owner.wb.routine("work")
     def work(run):
         if status == "unknown":
-            return "x" * 2**21  # Too large to be stored.
+            return monkeypatch.setattr(results, "store", lambda tx, by_run: {})
         owner.wb.cancel(run.run_id)
         return wait_until(lambda: run.cancelled)
 

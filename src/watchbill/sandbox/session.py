@@ -261,4 +261,5 @@ def _git_settings(folder: Path, top: Path, hidden: Sequence[Path]) -> dict[str, 
         "maintenance": {"auto": "false"},
     }
     (folder / "gitconfig").write_bytes(os.fsencode(repository.as_config(sections)))
-    return {"GIT_CONFIG_GLOBAL": str(folder / "gitconfig"), "GIT_CONFIG_NOSYSTEM": "1"}
+    # As the system's, so that a test suite can have global settings in a `HOME` of its own.
+    return {"GIT_CONFIG_SYSTEM": str(folder / "gitconfig")}
