@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from tests.support.automations import agent, message
 from tests.support.commands import PATIENCE
 from tests.support.model_server import call, hold, say
-from tests.web.browsing import assert_fits, catch_up, follow, press, shows
+from tests.web.browsing import SCREENS, assert_fits, catch_up, follow, press, shows
 from tests.web.work import BROKEN, FIXED
 
 pytestmark = pytest.mark.slow
@@ -39,44 +39,41 @@ def test_reviewing_approving_and_undoing(wb, shop, visit):
     assert (shop.folder / "invoices.py").read_text() == BROKEN
 
 
-def test_reading_600_files_asking_for_changes_and_rejecting(wb, shop, visit):
-    run = shop.touch_600_files()
-    page = visit(f"/review/{run.run_id}")
+def test_reading_600_files(shop, console):
+    path = f"/review/{shop.touch_600_files().run_id}"
 
-    expect(page.locator(".file")).to_have_count(600)
-    page.get_by_text("api/orders/", exact=True).click()
-    page.get_by_text("api/orders/part_77.py").click()
-    expect(page.locator(".patch")).to_have_text("value = 77")
-    assert_fits(page)
-
-    press(page, "Ask for changes")
-    page.get_by_label("What should change?").fill("Fewer files, please.")
-    press(page, "Send it back")
-    expect(page.locator("main")).to_contain_text("You saidFewer files, please.")
-    page.goto(f"/review/{run.run_id}")
-    expect(page.get_by_role("link", name="Follow that run")).to_be_visible()
-    press(page, "Reject")
-    page.get_by_label("Reason, which").fill("Too many.")
-    press(page, "Reject it")
-    expect(page.locator("#standing")).to_contain_text("Rejected. “Too many.”")
-    page.goto(f"/review/{run.run_id}/files/599")
-    shows(page, "web/part_99.py", "value = 99")
+    for screen in SCREENS:
+        page = console(path, screen=screen)
+        expect(page.locator(".file")).to_have_count(600)
+        page.locator("summary .path", has_text="api/orders/").first.click()
+        page.locator("summary .path", has_text="api/orders/part_77.py").click()
+        expect(page.locator(".patch")).to_have_text("value = 77")
+        assert_fits(page)
+        page.goto(f"{path}/files/599")
+        shows(page, "web/part_99.py", "value = 99")
 
 
-def test_work_in_place_is_taken_back_and_a_runbooks_work_is_merged(shop, visit):
+def test_work_in_place_is_rejected_and_a_runbooks_is_sent_back_and_merged(shop, visit):
     key, run = shop.finish_a_runbook(), shop.run(isolate=None)
     page = visit(f"/review/{run.run_id}")
 
     shows(page, "It worked in your folder", "+ 50) // 100")
     press(page, "Reject")
+    page.get_by_label("Reason, which").fill("Not here.")
     press(page, "Reject it")
-    expect(page.locator("#standing")).not_to_contain_text("already made")
+    shows(page, "“Not here.”", never=["already made"])
     assert (shop.folder / "invoices.py").read_text() == BROKEN
 
     page.goto(f"/runbooks/{key}")
     follow(page, "Review the work")
-    shows(page, "The runbook job", "sh tests/check.sh", "app.txt", "Ask for changes")
+    shows(page, "The runbook job", "sh tests/check.sh", "app.txt")
     expect(page.locator("#check")).to_contain_text("Before the changeFailed")
+    press(page, "Ask for changes")
+    page.get_by_label("What should change?").fill("Say it louder.")
+    press(page, "Send it back")
+    expect(page.locator("main")).to_contain_text("You saidSay it louder.")
+    follow(page, "The earlier work")
+    shows(page, "Follow that run")
     press(page, "Approve")
     shows(page, "Merged into")
     assert (shop.folder.with_name("app") / "app.txt").read_text() == "good\n"
