@@ -1,4 +1,5 @@
 import re
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -66,6 +67,16 @@ def test_an_approval_needs_the_digest_that_was_shown(wb, workspace, api):
     (shown,) = api.get("proposals").json()["items"]
     assert api.post(approve, json={"digest": shown["digest"]}).json()["state"] == "approved"
     assert [each.id for each in wb.list()] == ["release-notes"]
+
+
+def test_a_channel_is_tested_and_a_good_run_promoted(wb, api):
+    assert api.post("channels/inbox/test").json()["accepted"]
+
+    run = wb.run(message()).run_id
+    wb.verdict(run, "achieved")
+    promote = partial(api.post, f"runs/{run}/promote")
+    assert promote(json={"schedule": "whenever"}).status_code == 400
+    assert "At 08:00" in promote(json={"schedule": "daily at 8:00"}).json()["diff"]
 
 
 def test_wrong_requests_get_a_code_and_change_nothing(wb, api):

@@ -160,11 +160,12 @@ def test_a_changed_address_is_told_and_one_button_sends_on(wb, configure, caller
         wb.apply(message("report", deliver_to="ops"))
         configure(f'[channels.ops]\nwebhook = "{receiver.url}/new"')
         wb.run("report"), wb.run("report")
-        owner, held = callers.bearer(), api.get("deliveries").json()["items"]
+        owner = callers.bearer()
         assert "changed channel holds back 2 messages" in words(owner.get("/"))
         assert "Send all to the new address" in words(owner.get("/deliveries"))
 
-        owner.post(f"/deliveries/{held[0]['id']}/retry-channel")
+        owner.post("/channels/ops/retry")
+        assert api.post("channels/opps/retry").json()["error"]["code"] == "unknown-channel"
         wb.drain()  # Its slot comes too, and that result is not held.
 
     assert [request.path for request in receiver.requests] == ["/hook/new"] * 3

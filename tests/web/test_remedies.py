@@ -27,6 +27,7 @@ from watchbill.web.remedies import with_code
             "Or: watchbill approve ab --unverified",
             "Or: [approve it unverified](/review/ab#approve-unverified)",
         ),
+        ("With `watchbill result RUN --diff`", "With [the review of its work](/review/r1#changes)"),
         ("Start `watchbill serve`.", "Start <code>watchbill serve</code>."),
         ("Use `watchbill run --preview`.", "Use <code>watchbill run --preview</code>."),
         ('<b> `watchbill run "><i>`', "&lt;b&gt; <code>watchbill run &#34;&gt;&lt;i&gt;</code>"),

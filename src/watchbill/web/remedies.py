@@ -52,6 +52,7 @@ _OF_ALL = {
     **{name: name.capitalize() for name in ("deliveries", "inbox", "briefs", "audit")},
     **{name: name.capitalize() for name in ("preferences", "recovery")},
 }
+_DIFF = _Page("/review/{}#changes", "the review of its work")
 _UNHALT = _Page("/", "Today", "lift the halt", "/unhalt")
 
 _CODE = re.compile(
@@ -94,7 +95,8 @@ def _page_for(code: str, meant: dict[str, str]) -> _Page | None:
     for length in (2, 1):
         command, typed = " ".join(words[:length]), "".join(words[length : length + 1])
         subject = meant["ID"] if command == "apply" else meant.get(typed, typed)
-        if (page := _OF_ONE.get(command)) and subject and _ID.fullmatch(subject):
+        page = _DIFF if words[::2] == ["result", "--diff"] and length == 1 else _OF_ONE.get(command)
+        if page and subject and _ID.fullmatch(subject):
             if page.action and len(words) > length + 1:  # With options, it is another deed.
                 page = _Page(page.path, page.name)
             action = page.action and page.action.format(quote(subject))

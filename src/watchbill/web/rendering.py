@@ -29,7 +29,8 @@ from watchbill.web.parts import Reading
 
 MOST_COUNTED = 100
 
-Back = Annotated[str, Form()]
+Typed = Annotated[str, Form()]
+Back = Typed
 """The page that a form was on."""
 
 _FILTERS = (

@@ -18,10 +18,10 @@ from watchbill.automations.states import Mode
 from watchbill.base.durations import format_duration
 from watchbill.base.phrases import some
 from watchbill.config import Config
-from watchbill.config.automations import PREVIEW_BUDGET
+from watchbill.config.automations import PREVIEW_BUDGET, Overlap
 from watchbill.config.sandbox import OFF, SandboxChoice
 from watchbill.sandbox import overview
-from watchbill.schedule import Misfire, describe
+from watchbill.schedule import Dst, Misfire, describe
 
 Rows = list[tuple[str, str]]
 
@@ -29,6 +29,16 @@ _ONLY_IN_PRODUCTION: tuple[str, ...] = (
     *("schedule", "webhook key", "poll gets", "policies", "incidents to", "suppress", "land"),
 )
 _ONLY_WITH_TOOLS = ("held", "read only", "tool servers", "fetch hosts", "verify", "protect")
+
+_OVERLAPS = {
+    Overlap.SKIP: "is skipped",
+    Overlap.QUEUE_ONE: "waits",
+    Overlap.CANCEL_PREVIOUS: "cancels that run",
+}
+_DST = {
+    Dst.ONCE: "it runs once when the clocks change",
+    Dst.LITERAL: "it may run twice or not at all when the clocks change",
+}
 
 
 def rows(definition: Definition, config: Config) -> Rows:
@@ -224,17 +234,18 @@ def _limits(definition: Definition) -> str:
 
 
 def _policies(definition: Definition) -> str:
-    replays = definition.misfire is Misfire.BOUNDED_REPLAY
-    misfire = (
-        f"{definition.misfire} of {definition.replay_limit}" if replays else definition.misfire
-    )
+    misfire = {
+        Misfire.SKIP: "late slots are skipped",
+        Misfire.LATEST: "the newest late slot runs",
+        Misfire.BOUNDED_REPLAY: f"up to {definition.replay_limit} late slots run",
+    }[definition.misfire]
     retries = "no retries"
     if definition.max_retries:
         retries = f"{definition.max_retries} retries, retry safety {definition.retry_safety}"
         retries += f", backoff {format_duration(definition.retry_backoff)}"
     schedule = definition.schedule
-    dst = f", dst {schedule.dst}" if schedule and schedule.cron else ""
-    overlap = f"overlap {definition.overlap}"
+    dst = f"; {_DST[schedule.dst]}" if schedule and schedule.cron else ""
+    overlap = f"a slot during a run {_OVERLAPS[definition.overlap]}"
     if definition.on and not definition.events_obey_overlap:
         overlap += " (events wait their turn)"
-    return f"misfire {misfire}, {overlap}, {retries}{dst}"
+    return f"{misfire}; {overlap}; {retries}{dst}"

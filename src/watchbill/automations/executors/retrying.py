@@ -78,8 +78,8 @@ def failure_of(check: Verification) -> Failure | None:
         names = some([*check.check_files, *check.ignored], 10)
         message = f"The verify command passes only with the agent's changes to {names}."
         remedy = (
-            "That can be honest. Read those changes with `watchbill result RUN`. If one is the"
-            ' program to be fixed, say so in the job: protect = ["!PATH"].'
+            "That can be honest. Read those changes with `watchbill result RUN --diff`. If one is"
+            ' the program to be fixed, say so in the job: protect = ["!PATH"].'
         )
         if check.ignored:
             remedy = (

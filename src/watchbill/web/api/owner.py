@@ -118,6 +118,14 @@ def cancel_delivery(parts: Parts, id: str) -> Delivery:
         return review.cancel(tx, config, id)
 
 
+@router.post("/channels/{name}/retry")
+def send_to_new_address(parts: Parts, name: str) -> list[Delivery]:
+    """Have all that waits for it, and all that is to come, go to the address that it has now."""
+    config = parts.instance.config.load()
+    with parts.instance.ledger.write() as tx:
+        return review.send_on(tx, config, name)
+
+
 @router.post("/channels/{name}/test")
 def test_channel(parts: Parts, name: str) -> ChannelTest:
     """Send one test message now. Look at `accepted`."""

@@ -16,7 +16,7 @@ from watchbill.learning import scorecards, verdicts
 from watchbill.learning.promotion import explaining
 from watchbill.web.paging import Cursor, Number, page_of
 from watchbill.web.parts import Parts, Read
-from watchbill.web.rendering import Back, go_to, render
+from watchbill.web.rendering import Back, Typed, go_to, render
 
 router = APIRouter()
 
@@ -115,8 +115,8 @@ def resume(parts: Parts, id: str, version: Version = None, back: Back = "/") -> 
 def set_note(
     parts: Parts,
     id: str,
-    name: Annotated[str, Form()],
-    text: Annotated[str, Form()] = "",
+    name: Typed,
+    text: Typed = "",
     back: Back = "/",
 ) -> Response:
     with parts.instance.ledger.write() as tx:

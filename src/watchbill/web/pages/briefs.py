@@ -6,7 +6,7 @@ from fastapi import APIRouter, Form, Response
 
 from watchbill.web.paging import Cursor, page_of
 from watchbill.web.parts import Parts, Read
-from watchbill.web.rendering import Back, go_to, render
+from watchbill.web.rendering import Back, Typed, go_to, render
 from watchbill.workflows.brief.findings import holds_a_brief
 from watchbill.workflows.brief.support import mark_support
 from watchbill.workflows.brief.view import View
@@ -45,7 +45,7 @@ def mark(
     finding: str,
     support: Annotated[Support, Form()],
     note: Annotated[str, Form(max_length=2000)] = "",
-    note_shown: Annotated[str, Form()] = "",
+    note_shown: Typed = "",
     back: Back = "/",
 ) -> Response:
     """A note that was not edited is not sent on, so an old page cannot undo a newer one."""

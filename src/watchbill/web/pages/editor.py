@@ -12,11 +12,9 @@ from watchbill.base.errors import BadInput, WatchbillError
 from watchbill.base.userfiles import Problem, problems_of
 from watchbill.install import recipes
 from watchbill.web.parts import Parts, Read, Reading
-from watchbill.web.rendering import go_to, render
+from watchbill.web.rendering import Typed, go_to, render
 
 router = APIRouter()
-
-Field = Annotated[str, Form()]
 
 
 @router.get("/new")
@@ -37,15 +35,15 @@ def act(
     read: Read,
     do: Annotated[Literal["check", "dry-run", "apply"], Form()] = "check",
     *,
-    text: Field = "",
-    folder: Field = "",
-    name: Field = "job",
-    edits: Field = "",
-    seen: Field = "",
-    file: Field = "",
-    recipe: Field = "",
-    target: Field = "",
-    check: Field = "",
+    text: Typed = "",
+    folder: Typed = "",
+    name: Typed = "job",
+    edits: Typed = "",
+    seen: Typed = "",
+    file: Typed = "",
+    recipe: Typed = "",
+    target: Typed = "",
+    check: Typed = "",
 ) -> Response:
     """Whatever goes wrong, the answer is the editor with the text still in it."""
     if recipe:

@@ -16,11 +16,9 @@ from watchbill.learning.preferences.hypotheses import MAX_ACTIVE
 from watchbill.learning.promotion import proposed, trials
 from watchbill.recovery import owner as recovery
 from watchbill.web.parts import Parts, Read
-from watchbill.web.rendering import go_to, render
+from watchbill.web.rendering import Typed, go_to, render
 
 router = APIRouter()
-
-Typed = Annotated[str, Form()]
 
 
 @router.get("/guidance")

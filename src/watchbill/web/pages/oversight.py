@@ -1,8 +1,6 @@
 """Health, undelivered messages, the audit and the halt."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Form, Response
+from fastapi import APIRouter, Response
 
 from watchbill.app import health
 from watchbill.automations.operations import halting
@@ -12,7 +10,7 @@ from watchbill.delivery import checks, review
 from watchbill.policy import audit
 from watchbill.web.paging import PAGE_SIZE, Cursor, Number, page_of
 from watchbill.web.parts import Parts, Read
-from watchbill.web.rendering import Back, go_to, render
+from watchbill.web.rendering import Back, Typed, go_to, render
 
 router = APIRouter()
 
@@ -42,11 +40,11 @@ def retry(parts: Parts, id: str, back: Back = "/") -> Response:
     return go_to(back, "queued")
 
 
-@router.post("/deliveries/{id}/retry-channel")
-def retry_channel(parts: Parts, id: str, back: Back = "/") -> Response:
+@router.post("/channels/{name}/retry")
+def send_to_new_address(parts: Parts, name: str, back: Back = "/") -> Response:
     config = parts.instance.config.load()
     with parts.instance.ledger.write() as tx:
-        review.send_on(tx, config, review.find(tx, id).channel)
+        review.send_on(tx, config, name)
     return go_to(back, "queued")
 
 
@@ -74,7 +72,7 @@ def audit_trail(read: Read, after: Number = None) -> Response:
 
 
 @router.post("/halt")
-def halt(parts: Parts, reason: Annotated[str, Form()] = "", back: Back = "/") -> Response:
+def halt(parts: Parts, reason: Typed = "", back: Back = "/") -> Response:
     halting.halt(parts.engine, reason.strip())
     return go_to(back, "halted")
 

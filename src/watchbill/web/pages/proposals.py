@@ -10,7 +10,7 @@ from watchbill.policy.proposals import ProposalState
 from watchbill.review import lookup
 from watchbill.runbooks.operations import overview
 from watchbill.web.parts import Parts, Read
-from watchbill.web.rendering import Back, go_to, render
+from watchbill.web.rendering import Back, Typed, go_to, render
 
 router = APIRouter()
 
@@ -33,7 +33,7 @@ def proposal(read: Read, id: str) -> Response:
 
 
 @router.post("/proposals/{id}/approve")
-def approve(parts: Parts, id: str, digest: Annotated[str, Form()], back: Back = "/") -> Response:
+def approve(parts: Parts, id: str, digest: Typed, back: Back = "/") -> Response:
     decided = decisions.approve(parts, id, digest, past_failure=False)
     return _outcome(decided, ProposalState.APPROVED, back)
 

@@ -9,7 +9,7 @@ from watchbill.recovery import owner, report
 from watchbill.recovery.intents import Receipt
 from watchbill.recovery.states import RunState
 from watchbill.web.parts import Parts, Read
-from watchbill.web.rendering import go_to, render
+from watchbill.web.rendering import Typed, go_to, render
 
 router = APIRouter()
 
@@ -23,7 +23,7 @@ def jobs(parts: Parts, read: Read) -> Response:
 def enable(
     parts: Parts,
     workspace: Annotated[Path, Form()],
-    preset: Annotated[str, Form()],
+    preset: Typed,
     name: Annotated[str | None, Form()] = None,
     retire_guidance: Annotated[bool, Form()] = True,
 ) -> Response:

@@ -14,7 +14,7 @@ from watchbill.policy.proposals import ProposalState
 from watchbill.review import lookup, overview
 from watchbill.web import patches
 from watchbill.web.parts import Parts, Read
-from watchbill.web.rendering import go_to, render
+from watchbill.web.rendering import Typed, go_to, render
 
 router = APIRouter()
 
@@ -23,8 +23,10 @@ Reason = Annotated[str, Form(max_length=1000)]
 
 @router.get("/review/{id}")
 def review(parts: Parts, read: Read, id: str) -> Response:
-    with parts.instance.ledger.read() as tx:
-        run_id = lookup.required(tx, id).work.run_id
+    try:
+        run_id = decisions.run_of(parts, id)
+    except lookup.NoWork as none:  # As after a dry run, whose own page has its changes.
+        return go_to(f"/runs/{none.run_id}")
     inbox.note_opened(parts.instance, run_id)
     files: list[FileDiff] = []
     no_diff = None
@@ -90,9 +92,7 @@ def reject(parts: Parts, id: str, reason: Reason = "") -> Response:
 
 
 @router.post("/review/{id}/continue")
-def ask_for_changes(
-    parts: Parts, id: str, key: Annotated[str, Form()], message: Annotated[str, Form()] = ""
-) -> Response:
+def ask_for_changes(parts: Parts, id: str, key: Typed, message: Typed = "") -> Response:
     run = decisions.ask_for_changes(parts, id, message.replace("\r\n", "\n"), key)
     return go_to(f"/runs/{run.run_id}", "queued")
 

@@ -12,11 +12,10 @@ from watchbill.runbooks.model.states import ENDED
 from watchbill.runbooks.operations import endings, overview, resumes
 from watchbill.web.paging import Paging
 from watchbill.web.parts import Parts, Read
-from watchbill.web.rendering import Back, go_to, render
+from watchbill.web.rendering import Back, Typed, go_to, render
 
 router = APIRouter()
 
-Typed = Annotated[str, Form()]
 
 _LINK_TO_A_FILE = re.compile(r" \(\[(\S{1,200}\.md)\]\(\1\)\)$", re.MULTILINE)
 

@@ -19,7 +19,7 @@ from watchbill.ledger.schema import storable
 from watchbill.web import steps
 from watchbill.web.paging import PAGE_SIZE, Cursor, page_of
 from watchbill.web.parts import Parts, Read
-from watchbill.web.rendering import Back, go_to, render
+from watchbill.web.rendering import Back, Typed, go_to, render
 
 router = APIRouter()
 
@@ -97,8 +97,8 @@ def run(parts: Parts, read: Read, id: str, all_steps: bool = False) -> Response:
 def give_verdict(
     parts: Parts,
     id: str,
-    verdict: Annotated[str, Form()],
-    comment: Annotated[str, Form()] = "",
+    verdict: Typed,
+    comment: Typed = "",
     revision: Annotated[int | None, Form()] = None,
     back: Back = "/",
 ) -> Response:
@@ -109,9 +109,7 @@ def give_verdict(
 
 
 @router.post("/runs/{id}/feedback")
-def give_feedback(
-    parts: Parts, id: str, preference: Annotated[str, Form()], back: Back = "/"
-) -> Response:
+def give_feedback(parts: Parts, id: str, preference: Typed, back: Back = "/") -> Response:
     with parts.engine.write() as ctx:
         profile = preferences.feedback(ctx, id, preference)
     if preferences.is_in_force(profile, preference):
