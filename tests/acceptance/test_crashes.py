@@ -22,7 +22,7 @@ def test_sigkill_during_a_model_call_gives_one_request_and_an_unknown_run(owner,
 
     assert successor.finish(signal.SIGTERM).code == 0
     assert (outcomes(owner), len(model.requests)) == (["unknown lease-expired"], 1)
-    assert "lease-expired" in owner.inbox()[0].title
+    assert "its process died or froze" in owner.inbox()[0].title
 
 
 @pytest.mark.parametrize("during", ["a request", "a call"])

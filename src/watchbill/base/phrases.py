@@ -12,6 +12,8 @@ _PLAINER = {
     "misfire": "no daemon was awake",
     "overlap": "an earlier run was still going",
     "retry_wait": "waiting to be tried again",
+    "routine-unavailable-at-claim": "routine missing when it was to start",
+    "routine-unavailable-at-materialise": "routine missing when it came due",
     "suppress-exact": "nothing to report",
     "token-cap": "token limit reached",
     "tool-cap": "too many tool calls",

@@ -85,7 +85,7 @@ def test_a_corrupt_definition_is_set_aside_and_the_others_run(wb, clock, ledger)
     assert (outcomes(wb, "good"), outcomes(wb, "bad")) == (["succeeded"] * 2, [])
     assert [each.kind for each in wb.list()] == [None, "message"]
     (notice,) = [each for each in wb.inbox() if each.kind == "incident"]
-    assert "definition-unreadable" in notice.title
+    assert "definition unreadable" in notice.title
 
     wb.apply(message("bad"))
     wb.drain()

@@ -96,7 +96,7 @@ def test_what_a_routine_raises_fails_its_run_alone_and_opens_an_incident(wb, rai
     assert sorted(outcomes(wb)) == ["failed routine-raised", "succeeded"]
     assert "no such log" in wb.history("bad")[0].diagnostic.message
     (notice,) = wb.inbox()
-    assert "routine-raised" in notice.text
+    assert "routine raised" in notice.text
     assert "no such log" not in notice.text
 
 
@@ -120,7 +120,7 @@ def test_a_process_without_the_pinned_routine_makes_no_run(wb, home, clock, othe
         elsewhere.routine("work", **{"catalog_digest": "a"} | other)(repr)
         elsewhere.drain()
     assert wb.history() == []
-    assert "routine-unavailable-at-materialise" in reasons(wb)["incident"].message
+    assert "missing when it came due" in reasons(wb)["incident"].message
 
     clock.advance("1h")
     wb.drain()
@@ -139,7 +139,7 @@ def test_a_routine_that_goes_missing_while_queued_names_that_stage(
     with Watchbill(home.path, clock=clock) as elsewhere:
         elsewhere.drain()
 
-    assert "routine-unavailable-at-claim" in reasons(wb, "b")["incident"].message
+    assert "missing when it was to start" in reasons(wb, "b")["incident"].message
 
 
 def test_a_routine_is_previewed_only_if_it_says_that_it_can_be(wb):
