@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from watchbill.base.errors import BadInput
 from watchbill.base.home import Home
-from watchbill.cli.install import commands
+from watchbill.cli.setup.install import commands
 from watchbill.install import service
 
 ODD = """my "odd" 100%h $HOME it's \\n 家 <&>"""

@@ -122,7 +122,7 @@ def test_a_definition_from_before_the_sandbox_gains_it_until_the_configuration_s
     wb.run("a")
     assert not outside.exists()
     (remark,) = [each for each in wb.doctor().findings if each.code == "sandbox-new"]
-    assert remark.message.endswith("now run in one: a, c.")
+    assert remark.message.endswith("now run in the default one: a, c.")
 
     configure(f'sandbox = "off"\n{provider(lab)}')
     lab.script(*touching)

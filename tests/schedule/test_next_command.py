@@ -10,7 +10,7 @@ import typer
 from typer.testing import CliRunner
 
 from watchbill.base.errors import BadInput
-from watchbill.cli.calendar import commands
+from watchbill.cli.jobs.calendar import commands
 from watchbill.schedule import Schedule, Timetable, describe
 
 MANUAL = (Path(__file__).parents[2] / "docs/reference/schedules.md").read_text(encoding="utf-8")

@@ -54,7 +54,7 @@ def test_a_remedy_has_a_button_for_a_deed_and_no_link_to_its_own_page(said, show
 
 def test_no_command_that_watchbill_names_keeps_a_literal_run_or_id():
     files = Path(watchbill.__file__).parent.rglob("*.py")
-    source = "".join(each.read_text() for each in files if each.parent.name != "cli")
+    source = "".join(each.read_text() for each in files if "cli" not in each.parts)
     named = re.findall(r"(?:`|: )(watchbill [^`\"\n]*?\b(?:RUN|ID)\b[^`\".\n]*)", source)
 
     assert named

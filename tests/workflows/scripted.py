@@ -18,7 +18,6 @@ from watchbill.workflows.programs.registry import find_workflow
 from watchbill.workflows.running.calls import ModelAccess
 from watchbill.workflows.running.execution import Execution, RunRequest
 
-ENTRY = "from watchbill.cli import brief, main; main.app.add_typer(brief.commands); main.main()"
 TEXTS = {
     "alpha.md": "# Alpha\n\nAlpha costs 12 euros\na month.\n\nIt worked in three test cases.\n",
     "beta.md": "# Beta\n\nBeta is free of charge.\n",
@@ -118,7 +117,7 @@ class ScriptedWorkflows:
 
     def start_command(self, *arguments):
         return subprocess.Popen(
-            [sys.executable, "-c", ENTRY, *arguments],
+            [sys.executable, "-m", "watchbill", *arguments],
             cwd=self.workspace,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

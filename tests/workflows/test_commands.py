@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from tests.support.model_server import hold
 from watchbill.base.errors import BadInput, Refused
-from watchbill.cli.brief import commands
+from watchbill.cli.workflows.brief import commands
 from watchbill.workflows.results.store import recent_runs
 
 ROOT = Path(__file__).parents[2]

@@ -36,7 +36,7 @@ def examine(instance: Instance, config: Config) -> Iterator[Finding]:
     if config.sandbox != OFF and (others := list(filter(_has_none_of_its_own, definitions))):
         yield Finding(
             code="sandbox-new",
-            message=f"These run in whatever sandbox config.toml has: {_ids(others)}.",
+            message=f"These name no sandbox, and now run in the default one: {_ids(others)}.",
             remedy="Give each what it needs under [sandbox] in its file, and apply it again.",
             needs_owner=False,
         )

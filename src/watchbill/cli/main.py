@@ -12,28 +12,14 @@ import typer
 from typer.core import TyperGroup
 
 from watchbill.base.errors import BadInput, WatchbillError
-from watchbill.cli import (
-    automations,
-    brief,
-    calendar,
-    console,
-    decisions,
-    fleet,
-    inbox,
-    init,
-    install,
-    job_files,
-    ledger,
-    memory,
-    oversight,
-    promote,
-    runs,
-    serve,
-    verdicts,
-)
 from watchbill.cli.groups import group
+from watchbill.cli.jobs import automations, calendar, job_files, memory, runs
+from watchbill.cli.learning import promote, verdicts
 from watchbill.cli.logs import logging_to_stderr
 from watchbill.cli.output import note, print_json, say
+from watchbill.cli.owner import decisions, inbox, oversight
+from watchbill.cli.setup import console, fleet, init, install, ledger, serve
+from watchbill.cli.workflows import brief
 
 _OBJECTS_OF_THE_START = 400_000
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
@@ -45,21 +31,23 @@ _PANELS = {
         inbox.commands,
         decisions.commands,
         oversight.commands,
-        group("deliveries", "List, retry and cancel messages to outside channels.", "deliveries"),
-        group("channel", "List the channels, and test one.", "channels"),
+        group(
+            "deliveries", "List, retry and cancel messages to outside channels.", "owner.deliveries"
+        ),
+        group("channel", "List the channels, and test one.", "owner.channels"),
     ],
     "Learning and recovery": [
         verdicts.commands,
         promote.commands,
-        group("guidance", "Advise automations that keep missing.", "guidance"),
-        group("preferences", "Set and review the style of answers.", "preferences"),
-        group("goal", "Keep an objective waiting for an event.", "goals"),
-        group("recovery", "Have Watchbill tend itself by fixed rules.", "recovery"),
+        group("guidance", "Advise automations that keep missing.", "learning.guidance"),
+        group("preferences", "Set and review the style of answers.", "learning.preferences"),
+        group("goal", "Keep an objective waiting for an event.", "learning.goals"),
+        group("recovery", "Have Watchbill tend itself by fixed rules.", "learning.recovery"),
     ],
-    "Runbooks": [group("runbook", _RUNBOOKS, "runbook", "driving")],
+    "Runbooks": [group("runbook", _RUNBOOKS, "runbooks.runbook", "runbooks.driving")],
     "Workflows": [
         brief.commands,
-        group("forge", "Turn a method into a tool that others can install.", "forge"),
+        group("forge", "Turn a method into a tool that others can install.", "workflows.forge"),
     ],
     "Setting up and looking after": [
         each.commands for each in (init, serve, console, install, ledger, fleet)

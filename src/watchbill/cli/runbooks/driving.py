@@ -17,9 +17,9 @@ from watchbill.base.errors import BadInput
 from watchbill.base.interrupts import stopping_on_signals
 from watchbill.base.phrases import count
 from watchbill.base.unattended import require_owner
+from watchbill.cli.jobs.run_reports import StepPrinter
 from watchbill.cli.output import Json, local, note, one_line, show
-from watchbill.cli.run_reports import StepPrinter
-from watchbill.cli.runbook import Id, print_status, say_who_drives
+from watchbill.cli.runbooks.runbook import Id, print_status, say_who_drives
 from watchbill.cli.session import assembled
 from watchbill.runbooks.driving import owner
 from watchbill.runbooks.driving.automation import SERVER, budget_in_words

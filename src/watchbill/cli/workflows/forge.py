@@ -12,8 +12,16 @@ from watchbill.base.errors import BadInput
 from watchbill.base.home import Home
 from watchbill.base.secrets import Secrets
 from watchbill.base.userfiles import MAX_FILE_BYTES
-from watchbill.cli.brief import Model, Out, Preset, Resume, Timeout, run_and_report, show_brief
 from watchbill.cli.output import Json, fields, local, note, print_json, say, show
+from watchbill.cli.workflows.brief import (
+    Model,
+    Out,
+    Preset,
+    Resume,
+    Timeout,
+    run_and_report,
+    show_brief,
+)
 from watchbill.config import LiveConfig
 from watchbill.forge import builds, inspection, starters, validation
 from watchbill.forge.authoring import authoring_skill

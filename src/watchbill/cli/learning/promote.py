@@ -6,8 +6,8 @@ import typer
 
 from watchbill.base.errors import BadInput
 from watchbill.base.unattended import require_owner
-from watchbill.cli.decisions import show_filed
 from watchbill.cli.output import Json, print_json, say, show, table
+from watchbill.cli.owner.decisions import show_filed
 from watchbill.cli.session import RunId, assembled
 
 if TYPE_CHECKING:

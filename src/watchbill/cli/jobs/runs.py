@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from watchbill.base.interrupts import stopping_on_signals
-from watchbill.cli.backfill import backfill
-from watchbill.cli.output import Json, note, print_json, say, show
-from watchbill.cli.run_reports import (
+from watchbill.cli.jobs.backfill import backfill
+from watchbill.cli.jobs.run_reports import (
     StepPrinter,
     print_diff,
     print_history,
@@ -16,6 +15,7 @@ from watchbill.cli.run_reports import (
     print_run,
     print_transcript,
 )
+from watchbill.cli.output import Json, note, print_json, say, show
 from watchbill.cli.session import AutomationId, OptionalAutomationId, RunId, opened, reading
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ import typer
 from watchbill.automations.scheduler.coordinator import Coordinator
 from watchbill.base.interrupts import stopping_on_signals
 from watchbill.base.phrases import count
-from watchbill.cli.decisions import show_filed
 from watchbill.cli.output import Json, fields, local, print_json, say, show
+from watchbill.cli.owner.decisions import show_filed
 from watchbill.cli.session import AutomationId, as_owner, assembled
 from watchbill.learning.guidance import advice, analyst, candidates, rules
 from watchbill.learning.guidance.rules import Rule

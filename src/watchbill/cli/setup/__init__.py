@@ -1,0 +1,1 @@
+"""Commands for setting Watchbill up and looking after it."""
