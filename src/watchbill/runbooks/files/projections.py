@@ -79,8 +79,8 @@ def _revision(revision: Revision) -> str:
     facts = [
         f"Kind: {revision.kind}",
         f"Agreed by: {revision.authority}, {when(revision.made_at)}",
-        f"Hash: `{revision.digest}`",
-        f"Parent's hash: `{revision.parent}`" if revision.parent else "Parent: none",
+        f"Digest: `{revision.digest}`",
+        f"Parent's digest: `{revision.parent}`" if revision.parent else "Parent: none",
     ]
     draft = revision.terms.draft
     return page(
