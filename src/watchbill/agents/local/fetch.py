@@ -64,6 +64,7 @@ def _workshop(target: Path, on_progress: OnProgress) -> Iterator[Path]:
             folder.mkdir()
             yield folder
         finally:
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)  # It would leave half of the folder.
             shutil.rmtree(folder, ignore_errors=True)
 
 
