@@ -113,7 +113,7 @@ def every_result_is_delivered(evidence):
 
 
 def every_result_is_in_the_inbox(evidence):
-    kept = {(row["about"], row["text"]) for row in evidence.ledger["inbox"]}
+    kept = {(row["about"], _answer(row["text"])) for row in evidence.ledger["inbox"]}
     for run, output in _successes(evidence):
         if "deliver_to" in _keys(run) and (run["id"], output) not in kept:
             yield f"The result of {_named(run)} is not in the inbox."
@@ -124,15 +124,20 @@ def undelivered(evidence):
     ledger, outside = evidence.ledger, evidence.outside
     deliveries = by([row for row in ledger["deliveries"] if row["kind"] == "result"], "about")
     arrived = {
-        *(("hook", each["run_id"], each["text"]) for each in outside["webhook"]),
-        *(("inbox", row["about"], row["text"]) for row in ledger["inbox"]),
+        *(("hook", each["run_id"], _answer(each["text"])) for each in outside["webhook"]),
+        *(("inbox", row["about"], _answer(row["text"])) for row in ledger["inbox"]),
     }
-    chats = {each["text"] for each in outside["chat"]}
+    chats = {_answer(each["text"]) for each in outside["chat"]}
     for run, output in _successes(evidence):
         channel = _keys(run).get("deliver_to", "inbox")
         came = output in chats if channel == "chat" else (channel, run["id"], output) in arrived
         if not came and not {"routine", "isolate"} & _keys(run).keys():
             yield run, deliveries.get(run["id"])
+
+
+def _answer(message):
+    """What a run changed is described after it."""
+    return message.partition("\n\n")[0]
 
 
 def _is_left_to_the_owner(delivery):
