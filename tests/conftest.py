@@ -173,8 +173,9 @@ def cli(configure, capsys):
 
 
 @pytest.fixture
-def processes(configure, tmp_path):
-    started = Processes(tmp_path)
+def processes(request, configure, tmp_path):
+    forks = any(map(request.node.get_closest_marker, ("slow", "fleet")))
+    started = Processes(tmp_path, forks=forks)
     yield started
     started.close()
 

@@ -1,16 +1,17 @@
 """Briefs and trials are runs in the ledger like any other."""
 
-import json
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from tests.forge.driver import QUESTION, Forge, answer
 from tests.support.automations import outcomes
+from tests.support.commands import Processes
 from tests.support.model_server import hold
 from tests.workflows.scripted import ScriptedWorkflows
 from watchbill import Watchbill
@@ -67,18 +68,16 @@ def test_a_brief_is_in_the_history_the_totals_and_the_audit_and_needs_no_budget(
 
 @pytest.mark.parametrize("code", ["halted", "cancelled"])
 @pytest.mark.slow
-def test_a_brief_can_be_stopped_from_another_terminal(scripted, code):
+def test_a_brief_can_be_stopped_from_another_terminal(scripted, tmp_path, code):
     scripted.model.script(hold())
 
-    with scripted.start_command(*BRIEF.split(), "--json") as process, Watchbill() as wb:
-        try:
-            scripted.model.wait_for_requests(2, timeout=60)
-            wb.halt() if code == "halted" else wb.cancel(wb.history()[0].run_id)
-            printed, _ = process.communicate(timeout=60)
-        finally:
-            process.kill()
+    with closing(Processes(tmp_path)) as processes, Watchbill() as wb:
+        process = processes.start(BRIEF, "--json")
+        scripted.model.wait_for_requests(2, timeout=60)
+        wb.halt() if code == "halted" else wb.cancel(wb.history()[0].run_id)
+        printed = process.finish()
 
-        assert (process.returncode, json.loads(printed)["failure"]["code"]) == (1, code)
+        assert (printed.code, printed.json["failure"]["code"]) == (1, code)
         assert outcomes(wb) == [f"cancelled {code}"]
 
 

@@ -155,7 +155,7 @@ def crash(owner, name, when):
     return work
 
 
-if __name__ == "__main__":
+def main():
     now, step_name, moment = sys.argv[1:]
     with (
         Watchbill(clock=TestClock(now)) as doomed,

@@ -1,6 +1,4 @@
 import signal
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -65,10 +63,9 @@ def test_a_crashed_run_resumes_and_acts_once(owner):
 def test_a_kill_before_and_after_each_action(owner, processes, name, when):
     stage.trouble_everywhere(owner)
     owner.clock.advance("15m")
-    arguments = ("-m tests.recovery.stage", owner.clock.now().isoformat(), name, when)
-    root = {"PYTHONPATH": str(Path(__file__).parents[2])}
+    now = owner.clock.now().isoformat()
 
-    killed = processes.start(*arguments, program=sys.executable, env=root).finish()
+    killed = processes.call("tests.recovery.stage:main", now, name, when).finish()
 
     assert killed.code == -signal.SIGKILL, killed.err
     assert_resumes_and_acts_once(owner, name, when)

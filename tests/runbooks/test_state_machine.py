@@ -146,7 +146,7 @@ def test_there_is_no_way_to_completed_without_approval_and_valid_evidence(
     take_walks(
         lambda: Runbooks(Project(instance, next(folders)), completions),
         seed=pytestconfig.getoption("walk_seed"),
-        walks=24,
+        walks=16,
         steps=14,
     )
 

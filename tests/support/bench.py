@@ -16,6 +16,7 @@ from watchbill.base.cancel import CancelReason, CancelSignal
 from watchbill.base.home import Home
 from watchbill.base.secrets import Secrets
 from watchbill.config import Config
+from watchbill.sandbox.planning import configured, plan
 
 
 class Bench:
@@ -63,6 +64,9 @@ class Bench:
         config = Config(providers=providers, presets={"default": self.preset | (preset or {})})
         agent = resolve_agent(config, model=model)
         defaults = {"prompt": "Go.", "max_tool_calls": 20, "workspace": self.workspace}
+        if agent.runner == "dsh":  # It unpacks 2,700 files, each of which is checked in place.
+            allowed = configured(self.home, self.workspace)
+            defaults["reach"] = plan(allowed, self.workspace, self.home, worktree=self.workspace)
         return Turn(run_id="run-1", agent=agent, **defaults | fields)
 
     def start(self, **options):

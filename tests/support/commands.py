@@ -12,6 +12,8 @@ from pathlib import Path
 
 import psutil
 
+from tests.support.forked import Forked
+
 PROGRAM = str(Path(sys.executable).with_name("watchbill"))
 PATIENCE = 60
 
@@ -44,18 +46,14 @@ class InProcess:
         return self(line, *more, "--json", code=code).json
 
 
-class Process(subprocess.Popen):
-    def __init__(self, arguments, log, env):
+class Process:
+    def __init__(self, started, log):
+        self._started = started
         self._log = log
-        with log.open("w") as errors:
-            super().__init__(
-                arguments,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-                text=True,
-                env=os.environ | env,
-            )
+        self.is_finished = False
+
+    def __getattr__(self, name):
+        return getattr(self._started, name)
 
     @property
     def log(self):
@@ -71,21 +69,29 @@ class Process(subprocess.Popen):
         if with_signal:
             self.send_signal(with_signal)
         out, _ = self.communicate(timeout=PATIENCE)
+        self.is_finished = True
         return Printed(self.returncode, out, self.log)
 
 
 class Processes:
-    """Starts real commands, and kills any that a test leaves behind."""
+    """Starts real commands, and kills any that a test leaves behind.
 
-    def __init__(self, folder):
+    Forking pays only where many are started. Otherwise it is the installed program that runs.
+    """
+
+    def __init__(self, folder, *, forks=True):
         self._folder = folder
+        self._forks = forks
         self._started = []
 
     def start(self, line, *more, env=None, program=PROGRAM):
-        log = self._folder / f"process-{len(self._started)}.log"
-        process = Process([program, *shlex.split(line), *map(str, more)], log, env or {})
-        self._started.append(process)
-        return process
+        arguments = [*shlex.split(line), *map(str, more)]
+        if self._forks and program == PROGRAM:
+            return self.call("watchbill.cli.main:main", *arguments, env=env)
+        return self._keep(_spawned, program, arguments, env)
+
+    def call(self, function, *arguments, env=None):
+        return self._keep(Forked, function, list(map(str, arguments)), env)
 
     def serve(self, env=None):
         daemon = self.start("serve --no-web", env=env)
@@ -94,8 +100,19 @@ class Processes:
 
     def close(self):
         for process in self._started:
-            if not process.stdout.closed:
+            if not process.is_finished:
                 process.finish(signal.SIGKILL)
+
+    def _keep(self, start, what, arguments, env):
+        log = self._folder / f"process-{len(self._started)}.log"
+        self._started.append(Process(start(what, arguments, log, os.environ | (env or {})), log))
+        return self._started[-1]
+
+
+def _spawned(program, arguments, log, env):
+    with log.open("w") as errors:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": errors}
+        return subprocess.Popen([program, *arguments], text=True, env=env, **streams)
 
 
 def wait_until(condition, explain=str, every=0.01):

@@ -3,8 +3,6 @@
 import asyncio
 import json
 import re
-import subprocess
-import sys
 from uuid import uuid4
 
 from tests.support.model_server import say
@@ -114,15 +112,6 @@ class ScriptedWorkflows:
 
         execution = Execution(self.home, workflow, request, access, self.cancel)
         return await execution.settle(listener, clean_up)
-
-    def start_command(self, *arguments):
-        return subprocess.Popen(
-            [sys.executable, "-m", "watchbill", *arguments],
-            cwd=self.workspace,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-        )
 
     def _answer(self, request):
         match kind_of(request):

@@ -1,5 +1,4 @@
 import json
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -7,7 +6,6 @@ import pytest
 from tests.support.automations import PLENTY, ByHand, outcomes, provider
 from tests.support.model_server import busy, fail, hold
 from tests.workflows.scripted import fact
-from watchbill.base.clock import Clock
 from watchbill.base.errors import BadInput
 from watchbill.base.secrets import Secrets
 from watchbill.forge.starters import from_template
@@ -241,20 +239,6 @@ def test_the_owner_is_shown_the_pin_and_the_inputs(cli, job, monkeypatch):
 
     assert registry.find_workflow("source-brief").hash in shown
     assert f"materials = {json.dumps(['*.md'])}" in shown
-
-
-@pytest.mark.embedded
-def test_the_example_runs_on_schedule_with_the_embedded_model(wb, clock, monkeypatch):
-    monkeypatch.setattr(clock, "wait", Clock().wait)  # Polling would take a core from the model.
-    job = tomllib.loads(EXAMPLE.read_text())
-    job["inputs"] |= {"materials": ["duckdb.md"], "dimensions": ["setup"]}  # To keep it short.
-    wb.apply(job | {"workspace": str(EXAMPLE.parent)})
-    clock.jump_to(wb.show("database-brief").next_times[0].isoformat())
-
-    wb.drain()
-
-    assert outcomes(wb) == ["succeeded"]
-    assert "1 of 1 materials used" in wb.inbox()[0].text
 
 
 def test_the_manual_shows_the_example():

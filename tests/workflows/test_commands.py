@@ -2,11 +2,13 @@ import json
 import re
 import shlex
 import signal
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
+from tests.support.commands import Processes
 from tests.support.model_server import hold
 from watchbill.base.errors import BadInput, Refused
 from watchbill.cli.workflows.brief import commands
@@ -100,15 +102,13 @@ def test_a_run_can_neither_start_a_brief_nor_mark_one(invoke, monkeypatch, argum
     ("sent", "status"),
     [(signal.SIGKILL, "interrupted"), (signal.SIGINT, "cancelled"), (signal.SIGTERM, "cancelled")],
 )
-def test_a_signalled_process_leaves_a_true_record(scripted, invoke, sent, status):
+def test_a_signalled_process_leaves_a_true_record(scripted, invoke, tmp_path, sent, status):
     scripted.model.script(hold())
-    with scripted.start_command(*BRIEF) as process:
-        try:
-            scripted.model.wait_for_requests(2)
-            assert "running" in invoke("briefs").stdout
-        finally:
-            process.send_signal(sent)
-        _, errors = process.communicate(timeout=30)
+    with closing(Processes(tmp_path)) as processes:
+        process = processes.start("", *BRIEF)
+        scripted.model.wait_for_requests(2)
+        assert "running" in invoke("briefs").stdout
+        errors = process.finish(sent).err
 
     (run,) = json.loads(invoke("briefs", "--json").stdout)
     assert (run["status"], run["prompt_sent"], run["usage"]["input_tokens"]) == (status, True, None)

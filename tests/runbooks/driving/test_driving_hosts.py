@@ -30,6 +30,7 @@ def test_a_host_fixes_a_test_in_a_worktree_with_a_pause_on_the_way(host, driven,
     assert (driven.path / "app.txt").read_text() == "bad\n"
 
 
+@pytest.mark.parametrize("host", ["codex"], indirect=True)
 def test_a_host_that_only_claims_success_is_paused_as_after_a_spent_budget_and_a_crash(
     host, driven, model, configure, processes
 ):

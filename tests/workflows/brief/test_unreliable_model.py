@@ -119,13 +119,11 @@ def test_a_changed_file_is_read_again(scripted, cli):
 
 
 @pytest.mark.slow
-def test_answers_outlive_a_killed_process(scripted, cli):
+def test_answers_outlive_a_killed_process(scripted, cli, processes):
     sound, scripted.report = scripted.report, hold()
-    with scripted.start_command(*BRIEF.split()) as process:
-        try:
-            scripted.model.wait_for_requests(4, timeout=60)
-        finally:
-            process.send_signal(signal.SIGKILL)
+    process = processes.start(BRIEF)
+    scripted.model.wait_for_requests(4, timeout=60)
+    process.finish(signal.SIGKILL)
     scripted.report = sound
 
     assert cli.json("brief --resume", cli.json("briefs")[0]["run_id"])["reused"] == 3
