@@ -133,14 +133,17 @@ def _cards(
         for row in tx.rows(_BY_OBJECTIVE.where(sums.counted_in(period, only))):
             judged[row[:3]][number].append(row[3:])
     whole = Window(windows[0].start, windows[-1].end)
-    return [
-        Scorecard(
-            *whose,
-            total=_score(whole, chain(*ran[whose]), chain(*judged[whose])),
-            periods=tuple(map(_score, windows, ran[whose], judged[whose])),
+    blanks, unjudged = [_score(window, (), ()) for window in windows], [()] * len(windows)
+    cards = []
+    for whose, own in sorted(ran.items()):
+        verdicts = judged.get(whose, unjudged)
+        scores = (
+            _score(windows[number], each, verdicts[number]) if each else blanks[number]
+            for number, each in enumerate(own)
         )
-        for whose in sorted(ran)
-    ]
+        total = _score(whole, chain(*own), chain(*verdicts))
+        cards.append(Scorecard(*whose, total, tuple(scores)))
+    return cards
 
 
 def _score(window: Window, summed: Iterable[Sum], judged: Iterable[_Judged]) -> Score:
