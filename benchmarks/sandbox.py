@@ -16,6 +16,8 @@ from watchbill.sandbox.planning import plan
 from watchbill.sandbox.session import Sandbox
 from watchbill.sandbox.writes import WriteLog
 
+THINKING_SECONDS = 0.1
+
 
 def sandbox(size):
     """`WATCHBILL_SANDBOX` chooses another back end."""
@@ -29,25 +31,33 @@ def sandbox(size):
         git(workspace, "commit", "-m", "First")
         git(workspace, "worktree", "add", worktree)
         (workspace / ".env").write_text("NAME=value\n")
-        reaches = (
-            plan(Allowed(), worktree, home, worktree=worktree),
-            replace(plan(Allowed(), workspace, home), log=WriteLog.of(home, "run")),
-            plan(OFF, workspace, home),
-        )
-        held, in_place, off = asyncio.run(_compare(reaches, size(100)))
-    yield Row("A command in the sandbox, in a worktree", held, "{:.0f} ms", {"sandbox off": off})
-    yield Row("The same, in your own folder", in_place, "{:.0f} ms", {"sandbox off": off})
+        held = plan(Allowed(), worktree, home, worktree=worktree)
+        in_place = replace(plan(Allowed(), workspace, home), log=WriteLog.of(home, "run"))
+        trials = {
+            "An agent's command in the sandbox, in a worktree": (held, True),
+            "The same, in your own folder": (in_place, True),
+            "A turn's first command, or a check, in a worktree": (held, False),
+            "That, in your own folder": (in_place, False),
+            "off": (plan(OFF, workspace, home), True),
+        }
+        costs = dict(zip(trials, asyncio.run(_compare(trials.values(), size(40))), strict=True))
+    off = {"sandbox off": costs.pop("off")}
+    for measure, cost in costs.items():
+        yield Row(measure, cost, "{:.0f} ms", off)
 
 
-async def _compare(reaches, rounds):
+async def _compare(trials, rounds):
     async with AsyncExitStack() as held:
-        sandboxes = [await held.enter_async_context(Sandbox(reach)) for reach in reaches]
-        taken = [[await _milliseconds(each) for each in sandboxes] for _ in range(rounds)]
+        opened = [(await held.enter_async_context(Sandbox(reach)), more) for reach, more in trials]
+        taken = [[await _milliseconds(*each) for each in opened] for _ in range(rounds)]
     return map(statistics.median, zip(*taken, strict=True))
 
 
-async def _milliseconds(sandbox):
+async def _milliseconds(sandbox, expects_more):
+    await asyncio.sleep(THINKING_SECONDS)
     start = time.perf_counter()
-    done = await sandbox.shell("true", run_id="benchmark", env={}, max_bytes=1000)
+    done = await sandbox.shell(
+        "true", run_id="benchmark", env={}, max_bytes=1000, expects_more=expects_more
+    )
     assert (done.exit_code, done.stderr) == (0, "")
     return 1000 * (time.perf_counter() - start)

@@ -55,7 +55,13 @@ def confined(workspace, home, notes):
             given = reach or plan(settle(Allowed(**allowed), workspace), workspace, home)
             async with Sandbox(given, notes) as sandbox:
                 for command in commands:
-                    done = await sandbox.shell(command, run_id="run-1", env={}, max_bytes=20_000)
+                    done = await sandbox.shell(
+                        command,
+                        run_id="run-1",
+                        env={},
+                        max_bytes=20_000,
+                        expects_more=len(commands) > 1,
+                    )
                     sandbox.explain(done.stderr)
                 return done
 

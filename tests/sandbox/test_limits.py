@@ -5,7 +5,9 @@ import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
+import psutil
 import pytest
 
 from tests.sandbox.scene import put
@@ -17,7 +19,9 @@ from tests.support.trees import TREE, started, survivors
 from watchbill.base.failures import Failed
 from watchbill.base.lifetime import LIFETIME, Lifetime
 from watchbill.base.processes import run_command
+from watchbill.config.sandbox import Allowed
 from watchbill.sandbox import session
+from watchbill.sandbox.planning import plan
 from watchbill.sandbox.scratch import scratch_folder
 
 
@@ -37,6 +41,34 @@ def test_a_command_that_fills_its_temporary_folder_is_stopped_and_the_space_free
 
     assert confined(f"{filling}; touch ended", "test -e $TMPDIR/f").exit_code == 1
     assert not (workspace / "ended").exists()
+
+
+def test_a_supervisor_that_stood_by_is_like_any_other(backend, workspace, home):
+    def waiting():
+        ours = psutil.process_iter(["ppid", "cmdline"])
+        ours = (each for each in ours if each.info["ppid"] == os.getpid())
+        return [each for each in ours if "-" in (each.info["cmdline"] or ())]
+
+    async def in_turn():
+        async with session.Sandbox(plan(Allowed(), workspace, home)) as sandbox:
+            run = partial(sandbox.shell, run_id="run-1", env={}, max_bytes=100, expects_more=True)
+            await run("true")
+            (spare,) = await asyncio.to_thread(wait_until, waiting)
+            assert (await run("cat; echo read")).stdout == "read\n"
+            assert not spare.is_running()
+
+            (spare,) = await asyncio.to_thread(wait_until, waiting)
+            spare.kill()
+            await asyncio.to_thread(wait_until, lambda: not spare.is_running())
+            assert (await run("echo again")).stdout == "again\n"
+
+            LIFETIME.set(Lifetime(-0.9))  # Its terms are those of its command, not of its start.
+            assert (await run("sleep 60")).exit_code == 137
+            await asyncio.to_thread(wait_until, waiting)
+
+    asyncio.run(in_turn())
+
+    assert not waiting()
 
 
 def test_a_secret_that_is_saved_anew_during_a_command_stays_hidden(backend, confined, workspace):

@@ -8,12 +8,12 @@ import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
-from contextlib import AsyncExitStack, nullcontext
+from contextlib import AsyncExitStack, aclosing, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from subprocess import DEVNULL
-from typing import IO, TYPE_CHECKING, Protocol, Self
+from typing import IO, TYPE_CHECKING, Any, Protocol, Self
 
 from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.base.git import GitFailed
@@ -21,10 +21,10 @@ from watchbill.base.processes import Completed, run_program
 from watchbill.base.secrets import Secrets
 from watchbill.base.unattended import CONFINED_MARKER
 from watchbill.sandbox import refusals, repository, scratch, selection, toolchains
-from watchbill.sandbox.backends import Backend, Layout
+from watchbill.sandbox.backends import Backend, Layout, Start
 from watchbill.sandbox.reach import Access, Reach, Rule
 from watchbill.sandbox.refusals import Refusal
-from watchbill.sandbox.supervising import supervisor_with
+from watchbill.sandbox.supervising import Standby, supervisor_with
 
 if TYPE_CHECKING:
     from watchbill.sandbox.proxy import Proxy
@@ -63,6 +63,7 @@ class Sandbox:
         self._ready: _Ready | None = None
         self._opening = asyncio.Lock()
         self._held = AsyncExitStack()
+        self._standbys: list[Standby] = []
         self._untold: dict[Refusal, None] = {}
         self._noted: set[Refusal] = set()
 
@@ -73,6 +74,8 @@ class Sandbox:
         await self.close()
 
     async def close(self) -> None:
+        while self._standbys:
+            await self._standbys.pop().aclose()
         await self._held.aclose()
 
     async def open(self) -> Path:
@@ -88,10 +91,16 @@ class Sandbox:
         max_bytes: int,
         secrets: Secrets | None = None,
         keep_end: bool = False,
+        expects_more: bool = False,
     ) -> Completed:
-        argv = ["/bin/sh", "-c", command]
         return await self.run(
-            argv, run_id=run_id, env=env, max_bytes=max_bytes, secrets=secrets, keep_end=keep_end
+            ["/bin/sh", "-c", command],
+            run_id=run_id,
+            env=env,
+            max_bytes=max_bytes,
+            secrets=secrets,
+            keep_end=keep_end,
+            expects_more=expects_more,
         )
 
     async def run(
@@ -106,36 +115,31 @@ class Sandbox:
         stdin: IO[bytes] | int = DEVNULL,
         rules: Sequence[Rule] = (),
         ports: Sequence[int] = (),
+        expects_more: bool = False,
     ) -> Completed:
-        """`processes.run_program` in the workspace. `rules` and `ports` are for this one only."""
+        """`processes.run_program` in the workspace. `rules` and `ports` are for this one only.
+
+        `expects_more` gets ready for another command with the same options, and no input.
+        """
         ready = await self._prepared()
-        supervisor = None
-        if ready.backend:
-            added = [rule for rule in rules if self.reach.rule_for(rule.inside) is None]
-            reach = _with_private(self.reach.adding(*added), ready.scratch, ready.backend.MOUNTS)
-            if ready.proxy:
-                ready.proxy.own_ports.update(ports)
-                ports = [*ports, ready.proxy.port]
-            layout = Layout(reach, ready.scratch, tuple(ports), ready.checkout_copy)
-            start = ready.backend.start(layout, reach.workspace)
-            argv = [*start.prefix, *argv]
-            settings = {**start.settings, "watch": _watch(layout, has_mounts=ready.backend.MOUNTS)}
-            if reach.log and reach.owners and ready.backend.NOTES_WRITES:
-                settings["log"] = reach.log.prepared()
-            supervisor = supervisor_with(settings, ready.scratch)
+        options: dict[str, Any] = {
+            "cwd": self.reach.workspace,
+            "run_id": run_id,
+            "env": {**ready.variables, **self.reach.variables, **env},
+            "max_bytes": max_bytes,
+            "secrets": secrets,
+            "keep_end": keep_end,
+        }
         is_seen = ready.backend and ready.backend.NOTES_WRITES
         with nullcontext() if is_seen else self.reach.writing_unseen():
-            return await run_program(
-                argv,
-                cwd=self.reach.workspace,
-                run_id=run_id,
-                env={**ready.variables, **self.reach.variables, **env},
-                max_bytes=max_bytes,
-                secrets=secrets,
-                keep_end=keep_end,
-                stdin=stdin,
-                supervisor=supervisor,
-            )
+            if ready.backend is None:
+                return await run_program(argv, stdin=stdin, **options)
+            start = self._start(ready, ready.backend, rules, ports)
+            argv = [*start.prefix, *argv]
+            if expects_more:
+                return await self._run_on_standby(start.settings, argv, options)
+            supervisor = supervisor_with(start.settings, ready.scratch)
+            return await run_program(argv, stdin=stdin, supervisor=supervisor, **options)
 
     def refuse(self, refusal: Refusal) -> None:
         """Tell the owner, once."""
@@ -157,6 +161,32 @@ class Sandbox:
 
     def explain_to_model(self, output: str) -> str:
         return "\n".join(f"[{each.what}]" for each in self.explain(output))
+
+    def _start(
+        self, ready: _Ready, backend: Backend, rules: Sequence[Rule], ports: Sequence[int]
+    ) -> Start:
+        added = [rule for rule in rules if self.reach.rule_for(rule.inside) is None]
+        reach = _with_private(self.reach.adding(*added), ready.scratch, backend.MOUNTS)
+        if ready.proxy:
+            ready.proxy.own_ports.update(ports)
+            ports = [*ports, ready.proxy.port]
+        layout = Layout(reach, ready.scratch, tuple(ports), ready.checkout_copy)
+        start = backend.start(layout, reach.workspace)
+        settings = {**start.settings, "watch": _watch(layout, has_mounts=backend.MOUNTS)}
+        if reach.log and reach.owners and backend.NOTES_WRITES:
+            settings["log"] = reach.log.prepared()
+        return Start(start.prefix, settings)
+
+    async def _run_on_standby(
+        self, settings: Mapping[str, Any], argv: Sequence[str], options: Mapping[str, Any]
+    ) -> Completed:
+        standby = next((each for each in self._standbys if each.can_run(options)), None)
+        if standby:
+            self._standbys.remove(standby)
+        async with aclosing(standby or Standby(options)) as running:
+            done = await running.run(settings, argv)
+        self._standbys.append(Standby(options))
+        return done
 
     async def _prepared(self) -> _Ready:
         async with self._opening:

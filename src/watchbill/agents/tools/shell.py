@@ -33,6 +33,7 @@ def shell_tool(turn: Turn, sandbox: Sandbox, secrets: Secrets) -> Tool:
             max_bytes=MAX_STREAM_BYTES,
             keep_end=True,
             secrets=secrets,
+            expects_more=True,
         )
         sections = [f"Exit code {done.exit_code}."]
         if done.truncated:

@@ -1,4 +1,4 @@
-"""python -I -S __main__.py SOURCE_FOLDER SETTINGS_FILE SUPERVISOR_ARGUMENT..."""
+"""python -I -S __main__.py SOURCE_FOLDER SETTINGS_FILE|- SUPERVISOR_ARGUMENT..."""
 
 import sys
 

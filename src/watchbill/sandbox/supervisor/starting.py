@@ -29,9 +29,13 @@ _CHUNK_BYTES = 256 * 1024
 
 
 def main(settings_file: str, arguments: list[str]) -> None:
-    with open(settings_file, "rb") as file:
-        settings = marshal.load(file)
-    os.unlink(settings_file)
+    if settings_file == "-":
+        settings = _await_orders()
+        arguments[2:] = settings["command"]
+    else:
+        with open(settings_file, "rb") as file:
+            settings = marshal.load(file)
+        os.unlink(settings_file)
     watch = Watch(**settings["watch"]) if "watch" in settings else None
     log = Log(settings["log"]) if settings.get("log") else None
     endings = Endings(log) if log else None
@@ -59,6 +63,16 @@ def main(settings_file: str, arguments: list[str]) -> None:
         with suppress(OSError):
             endings.finish()
     supervisor.leave(exit_code)  # Its threads may be in the middle of a call.
+
+
+def _await_orders() -> "Settings":
+    """As a `supervising.Standby`. The command itself gets no input."""
+    try:
+        settings: Settings = marshal.load(sys.stdin.buffer)
+    except EOFError:
+        sys.exit(NOT_CONFINED)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    return settings
 
 
 def _fork(confine: "Callable[[], None]", argv: list[str], env: dict[str, str]) -> int:
