@@ -155,7 +155,7 @@ def test_no_process_outlives_a_daemon_that_is_killed(bench, runner):
     program = [sys.executable, Path(__file__).with_name("one_turn.py")]
     with subprocess.Popen(program, stdin=subprocess.PIPE, text=True) as daemon:
         try:
-            daemon.stdin.write(bench.turn(tools=[runner.shell]).model_dump_json())
+            daemon.stdin.write(bench.turn(tools=[runner.shell], reach=None).model_dump_json())
             daemon.stdin.close()
             started(bench.workspace)
             processes = descendants(daemon.pid)
