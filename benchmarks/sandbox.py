@@ -17,6 +17,7 @@ from watchbill.sandbox.session import Sandbox
 from watchbill.sandbox.writes import WriteLog
 
 THINKING_SECONDS = 0.1
+OPTIONS = {"run_id": "benchmark", "env": {}, "max_bytes": 1000}
 
 
 def sandbox(size):
@@ -35,9 +36,9 @@ def sandbox(size):
         in_place = replace(plan(Allowed(), workspace, home), log=WriteLog.of(home, "run"))
         trials = {
             "An agent's command in the sandbox, in a worktree": (held, True),
-            "The same, in your own folder": (in_place, True),
-            "A turn's first command, or a check, in a worktree": (held, False),
-            "That, in your own folder": (in_place, False),
+            "An agent's command in your own folder": (in_place, True),
+            "A check in the sandbox, in a worktree": (held, False),
+            "A check in your own folder": (in_place, False),
             "off": (plan(OFF, workspace, home), True),
         }
         costs = dict(zip(trials, asyncio.run(_compare(trials.values(), size(40))), strict=True))
@@ -48,16 +49,18 @@ def sandbox(size):
 
 async def _compare(trials, rounds):
     async with AsyncExitStack() as held:
-        opened = [(await held.enter_async_context(Sandbox(reach)), more) for reach, more in trials]
-        taken = [[await _milliseconds(*each) for each in opened] for _ in range(rounds)]
+        sandboxes = []
+        for reach, is_an_agents in trials:
+            sandboxes.append(await held.enter_async_context(Sandbox(reach)))
+            if is_an_agents:
+                await sandboxes[-1].expect(**OPTIONS)
+        taken = [[await _milliseconds(each) for each in sandboxes] for _ in range(rounds)]
     return map(statistics.median, zip(*taken, strict=True))
 
 
-async def _milliseconds(sandbox, expects_more):
+async def _milliseconds(sandbox):
     await asyncio.sleep(THINKING_SECONDS)
     start = time.perf_counter()
-    done = await sandbox.shell(
-        "true", run_id="benchmark", env={}, max_bytes=1000, expects_more=expects_more
-    )
+    done = await sandbox.shell("true", **OPTIONS)
     assert (done.exit_code, done.stderr) == (0, "")
     return 1000 * (time.perf_counter() - start)

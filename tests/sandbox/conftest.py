@@ -54,14 +54,11 @@ def confined(workspace, home, notes):
         async def in_turn():
             given = reach or plan(settle(Allowed(**allowed), workspace), workspace, home)
             async with Sandbox(given, notes) as sandbox:
+                options = {"run_id": "run-1", "env": {}, "max_bytes": 20_000}
+                if len(commands) > 1:
+                    await sandbox.expect(**options)
                 for command in commands:
-                    done = await sandbox.shell(
-                        command,
-                        run_id="run-1",
-                        env={},
-                        max_bytes=20_000,
-                        expects_more=len(commands) > 1,
-                    )
+                    done = await sandbox.shell(command, **options)
                     sandbox.explain(done.stderr)
                 return done
 

@@ -51,8 +51,9 @@ def test_a_supervisor_that_stood_by_is_like_any_other(backend, workspace, home):
 
     async def in_turn():
         async with session.Sandbox(plan(Allowed(), workspace, home)) as sandbox:
-            run = partial(sandbox.shell, run_id="run-1", env={}, max_bytes=100, expects_more=True)
-            await run("true")
+            options = {"run_id": "run-1", "env": {}, "max_bytes": 100}
+            run = partial(sandbox.shell, **options)
+            await sandbox.expect(**options)
             (spare,) = await asyncio.to_thread(wait_until, waiting)
             assert (await run("cat; echo read")).stdout == "read\n"
             assert not spare.is_running()

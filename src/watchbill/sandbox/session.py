@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from subprocess import DEVNULL
-from typing import IO, TYPE_CHECKING, Any, Protocol, Self
+from typing import IO, TYPE_CHECKING, Any, NotRequired, Protocol, Self, TypedDict, Unpack
 
 from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.base.git import GitFailed
@@ -43,6 +43,16 @@ class Observer(Protocol):
     def note(self, code: str, text: str) -> None: ...
 
 
+class Options(TypedDict):
+    """As for `processes.run_program`."""
+
+    run_id: str
+    env: Mapping[str, str]
+    max_bytes: int
+    secrets: NotRequired[Secrets | None]
+    keep_end: NotRequired[bool]
+
+
 @dataclass(frozen=True)
 class _Ready:
     backend: Backend | None
@@ -63,7 +73,7 @@ class Sandbox:
         self._ready: _Ready | None = None
         self._opening = asyncio.Lock()
         self._held = AsyncExitStack()
-        self._standbys: list[Standby] = []
+        self._standby: Standby | None = None
         self._untold: dict[Refusal, None] = {}
         self._noted: set[Refusal] = set()
 
@@ -74,72 +84,44 @@ class Sandbox:
         await self.close()
 
     async def close(self) -> None:
-        while self._standbys:
-            await self._standbys.pop().aclose()
         await self._held.aclose()
 
     async def open(self) -> Path:
         """Returns a private folder that commands can write. Raises `Failed` if none can be run."""
         return (await self._prepared()).scratch / "private/own"
 
-    async def shell(
-        self,
-        command: str,
-        *,
-        run_id: str,
-        env: Mapping[str, str],
-        max_bytes: int,
-        secrets: Secrets | None = None,
-        keep_end: bool = False,
-        expects_more: bool = False,
-    ) -> Completed:
-        return await self.run(
-            ["/bin/sh", "-c", command],
-            run_id=run_id,
-            env=env,
-            max_bytes=max_bytes,
-            secrets=secrets,
-            keep_end=keep_end,
-            expects_more=expects_more,
-        )
+    async def expect(self, **options: Unpack[Options]) -> None:
+        """Open, and keep a supervisor standing by for each `shell` command with these options."""
+        ready = await self._prepared()
+        if ready.backend:
+            standby = Standby(self._completed(options, ready))
+            self._standby = await self._held.enter_async_context(aclosing(standby))
+
+    async def shell(self, command: str, **options: Unpack[Options]) -> Completed:
+        return await self.run(["/bin/sh", "-c", command], **options)
 
     async def run(
         self,
         argv: Sequence[str],
         *,
-        run_id: str,
-        env: Mapping[str, str],
-        max_bytes: int,
-        secrets: Secrets | None = None,
-        keep_end: bool = False,
         stdin: IO[bytes] | int = DEVNULL,
         rules: Sequence[Rule] = (),
         ports: Sequence[int] = (),
-        expects_more: bool = False,
+        **options: Unpack[Options],
     ) -> Completed:
-        """`processes.run_program` in the workspace. `rules` and `ports` are for this one only.
-
-        `expects_more` gets ready for another command with the same options, and no input.
-        """
+        """`processes.run_program` in the workspace. `rules` and `ports` are for this one only."""
         ready = await self._prepared()
-        options: dict[str, Any] = {
-            "cwd": self.reach.workspace,
-            "run_id": run_id,
-            "env": {**ready.variables, **self.reach.variables, **env},
-            "max_bytes": max_bytes,
-            "secrets": secrets,
-            "keep_end": keep_end,
-        }
+        given = self._completed(options, ready)
         is_seen = ready.backend and ready.backend.NOTES_WRITES
         with nullcontext() if is_seen else self.reach.writing_unseen():
             if ready.backend is None:
-                return await run_program(argv, stdin=stdin, **options)
+                return await run_program(argv, stdin=stdin, **given)
             start = self._start(ready, ready.backend, rules, ports)
             argv = [*start.prefix, *argv]
-            if expects_more:
-                return await self._run_on_standby(start.settings, argv, options)
+            if self._standby and self._standby.options == given and stdin == DEVNULL:
+                return await self._standby.run(start.settings, argv)
             supervisor = supervisor_with(start.settings, ready.scratch)
-            return await run_program(argv, stdin=stdin, supervisor=supervisor, **options)
+            return await run_program(argv, stdin=stdin, supervisor=supervisor, **given)
 
     def refuse(self, refusal: Refusal) -> None:
         """Tell the owner, once."""
@@ -177,16 +159,9 @@ class Sandbox:
             settings["log"] = reach.log.prepared()
         return Start(start.prefix, settings)
 
-    async def _run_on_standby(
-        self, settings: Mapping[str, Any], argv: Sequence[str], options: Mapping[str, Any]
-    ) -> Completed:
-        standby = next((each for each in self._standbys if each.can_run(options)), None)
-        if standby:
-            self._standbys.remove(standby)
-        async with aclosing(standby or Standby(options)) as running:
-            done = await running.run(settings, argv)
-        self._standbys.append(Standby(options))
-        return done
+    def _completed(self, options: Options, ready: _Ready) -> dict[str, Any]:
+        env = {**ready.variables, **self.reach.variables, **options["env"]}
+        return {**options, "cwd": self.reach.workspace, "env": env}
 
     async def _prepared(self) -> _Ready:
         async with self._opening:

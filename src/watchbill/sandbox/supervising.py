@@ -5,7 +5,7 @@ import marshal
 import socket
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,14 +26,33 @@ def supervisor_with(settings: Mapping[str, Any], folder: Path) -> list[str]:
 
 
 class Standby:
-    """A supervisor that starts while the model thinks, and then waits to be told its command.
+    """Starts each command's supervisor beforehand, while the model thinks.
 
-    Python takes longer to start than a sandbox does. It ends if Watchbill does.
+    Python takes longer to start than a sandbox does. A waiting supervisor ends if Watchbill does.
     """
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         """`options` are for `run_program`."""
-        self._options = options
+        self.options = options
+        self._next: _Waiting | None = _Waiting(options)
+
+    async def run(self, settings: Mapping[str, Any], argv: Sequence[str]) -> Completed:
+        waiting, self._next = self._next, None
+        if waiting and waiting.has_ended():
+            await waiting.aclose()
+            waiting = None
+        async with aclosing(waiting or _Waiting(self.options)) as supervisor:
+            done = await supervisor.run(settings, argv)
+        self._next = self._next or _Waiting(self.options)
+        return done
+
+    async def aclose(self) -> None:
+        if self._next:
+            await self._next.aclose()
+
+
+class _Waiting:
+    def __init__(self, options: Mapping[str, Any]) -> None:
         self._orders, theirs = socket.socketpair()
         self._orders.setblocking(False)
         self._running = asyncio.create_task(
@@ -41,8 +60,8 @@ class Standby:
         )
         self._running.add_done_callback(lambda _: theirs.close())
 
-    def can_run(self, options: Mapping[str, Any]) -> bool:
-        return options == self._options and not self._running.done()
+    def has_ended(self) -> bool:
+        return self._running.done()
 
     async def run(self, settings: Mapping[str, Any], argv: Sequence[str]) -> Completed:
         terms = (LIFETIME.get() or Lifetime()).terms(renewed=True)

@@ -21,7 +21,7 @@ from watchbill.agents.tools.fetch import fetch_tool
 from watchbill.agents.tools.reading import read_tool
 from watchbill.agents.tools.remember import remember_tool
 from watchbill.agents.tools.searching import list_tool, search_tool
-from watchbill.agents.tools.shell import shell_tool
+from watchbill.agents.tools.shell import shell_options, shell_tool
 from watchbill.agents.tools.tool import (
     PAGE_CHARACTERS,
     Tool,
@@ -97,7 +97,8 @@ class Toolbox:
             message = f"{model} cannot call tools, and some are listed."
             remedy = "Use a model that can, or remove tools and bring the data in with context."
             raise _bad_setup("no-tool-calls", message, remedy)
-        tools = [*await self._builtin_tools(), *host_tools, *await self._mcp_tools()]
+        builtin = await self._builtin_tools(has_host=bool(host_tools))
+        tools = [*builtin, *host_tools, *await self._mcp_tools()]
         available = {tool.name: tool for tool in tools}
         self._offered = {wire_name(available[n]): available[n] for n in wanted if n in available}
         if missing := set(wanted) - {tool.name for tool in self.tools}:
@@ -208,15 +209,16 @@ class Toolbox:
         asked = holding.fingerprint(tool.name, _as_recorded(request.arguments))
         return asked in turn.made_before and (tool.name in turn.outward or not has_changed)
 
-    async def _builtin_tools(self) -> list[Tool]:
+    async def _builtin_tools(self, *, has_host: bool) -> list[Tool]:
         turn = self._turn
         if not turn.workspace.is_dir():
             message = f"The workspace {turn.workspace} is not a folder."
             remedy = "Restore the folder, or change workspace and apply again."
             raise _bad_setup("missing-workspace", message, remedy)
         sandbox = await self.sandbox()
-        if "shell" in turn.tools:
-            await sandbox.open()  # So that a machine without one fails before the model is paid.
+        if "shell" in turn.tools and not has_host:
+            # Now, so that a machine without a sandbox fails before the model is paid.
+            await sandbox.expect(**shell_options(turn, self._secrets))
         workspace = Workspace(sandbox, self._home)
         try:
             fetch = fetch_tool(turn.fetch_hosts, self._secrets)
