@@ -11,11 +11,13 @@ from tests.support.model_server import call
 from tests.support.trees import TREE, started, survivors
 from watchbill.base.cancel import CancelReason
 from watchbill.base.failures import Failed
-from watchbill.base.processes import run_command, supervised
+from watchbill.base.processes import in_shell, run_program, supervised
 
 
 def command(text, cwd, **options):
-    return run_command(text, cwd=cwd, run_id="run-1", **{"env": {}, "max_bytes": 1000} | options)
+    return run_program(
+        in_shell(text), cwd=cwd, run_id="run-1", **{"env": {}, "max_bytes": 1000} | options
+    )
 
 
 def run(text, cwd, **options):
@@ -110,8 +112,9 @@ def test_a_cancel_while_starting_leaves_nothing(tmp_path, steps):
 
 def test_the_tree_dies_when_watchbill_is_killed(tmp_path):
     program = (
-        "import asyncio, pathlib, sys; from watchbill.base.processes import run_command;"
-        "asyncio.run(run_command(sys.argv[1], cwd=pathlib.Path(), run_id='r', env={}, max_bytes=9))"
+        "import asyncio, pathlib, sys; from watchbill.base.processes import in_shell, run_program;"
+        "argv = in_shell(sys.argv[1]);"
+        "asyncio.run(run_program(argv, cwd=pathlib.Path(), run_id='r', env={}, max_bytes=9))"
     )
     with subprocess.Popen([sys.executable, "-c", program, f"{TREE}; sleep 60"], cwd=tmp_path) as it:
         tree = started(tmp_path)

@@ -18,7 +18,7 @@ from tests.support.model_server import call, say
 from tests.support.trees import TREE, started, survivors
 from watchbill.base.failures import Failed
 from watchbill.base.lifetime import LIFETIME, Lifetime
-from watchbill.base.processes import run_command
+from watchbill.base.processes import in_shell, run_program
 from watchbill.config.sandbox import Allowed
 from watchbill.sandbox import session
 from watchbill.sandbox.planning import plan
@@ -94,7 +94,9 @@ def test_a_secret_that_is_saved_anew_during_a_command_stays_hidden(backend, conf
 def test_a_supervisor_keeps_the_deadline_and_the_lease_by_itself(tmp_path, terms, code):
     async def stand_still():
         LIFETIME.set(Lifetime(**terms))
-        command = run_command(f"{TREE}; sleep 60", cwd=tmp_path, run_id="r", env={}, max_bytes=99)
+        command = run_program(
+            in_shell(f"{TREE}; sleep 60"), cwd=tmp_path, run_id="r", env={}, max_bytes=99
+        )
         running = asyncio.create_task(command)
         tree = await asyncio.to_thread(started, tmp_path)
         assert survivors(tree, patience=20) == []  # The loop does not run meanwhile.

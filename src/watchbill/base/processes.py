@@ -79,36 +79,8 @@ def kill_supervised(variable: str, value: str) -> None:
                 child.terminate()
 
 
-async def run_command(
-    command: str,
-    *,
-    cwd: Path,
-    run_id: str,
-    env: Mapping[str, str],
-    max_bytes: int,
-    keep_end: bool = False,
-    keep_start: int = 0,
-    secrets: Secrets | None = None,
-    supervisor: Sequence[str] | None = None,
-) -> Completed:
-    """Run a shell command, keeping the first (or last) `max_bytes` of each of its two streams.
-
-    With `keep_end`, `keep_start` of those bytes come from the start, and the gap is marked.
-    `secrets` are redacted before anything is cut. Raises `Failed` if it cannot be started.
-    Cancelling the task kills it.
-    """
-    argv = ["/bin/sh", "-c", command]
-    return await run_program(
-        argv,
-        cwd=cwd,
-        run_id=run_id,
-        env=env,
-        max_bytes=max_bytes,
-        keep_end=keep_end,
-        keep_start=keep_start,
-        secrets=secrets,
-        supervisor=supervisor,
-    )
+def in_shell(command: str) -> list[str]:
+    return ["/bin/sh", "-c", command]
 
 
 async def run_program(
@@ -124,7 +96,12 @@ async def run_program(
     stdin: IO[bytes] | int = DEVNULL,
     supervisor: Sequence[str] | None = None,
 ) -> Completed:
-    """`run_command` without a shell."""
+    """Run a program, keeping the first (or last) `max_bytes` of each of its two streams.
+
+    With `keep_end`, `keep_start` of those bytes come from the start, and the gap is marked.
+    `secrets` are redacted before anything is cut. Raises `Failed` if it cannot be started.
+    Cancelling the task kills it.
+    """
     watcher = _Watcher(max_bytes, keep_start if keep_end else max_bytes, secrets or Secrets({}, {}))
     lifetime, began = LIFETIME.get() or Lifetime(), time.monotonic()
     starting = asyncio.ensure_future(

@@ -17,7 +17,7 @@ from typing import IO, TYPE_CHECKING, Any, NotRequired, Protocol, Self, TypedDic
 
 from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.base.git import GitFailed
-from watchbill.base.processes import Completed, run_program
+from watchbill.base.processes import Completed, in_shell, run_program
 from watchbill.base.secrets import Secrets
 from watchbill.base.unattended import CONFINED_MARKER
 from watchbill.sandbox import refusals, repository, scratch, selection, toolchains
@@ -98,7 +98,7 @@ class Sandbox:
             self._standby = await self._held.enter_async_context(aclosing(standby))
 
     async def shell(self, command: str, **options: Unpack[Options]) -> Completed:
-        return await self.run(["/bin/sh", "-c", command], **options)
+        return await self.run(in_shell(command), **options)
 
     async def run(
         self,

@@ -23,7 +23,7 @@ from watchbill.base.cancel import CancelReason, CancelSignal
 from watchbill.base.digests import derive_id
 from watchbill.base.errors import BadInput
 from watchbill.base.failures import Failed, Phase
-from watchbill.base.processes import run_command
+from watchbill.base.processes import run_program
 from watchbill.base.secrets import Secrets
 from watchbill.ledger import LedgerUnavailable
 from watchbill.ledger.schema import storable
@@ -103,7 +103,7 @@ class Polls:
         assert on is not None
         assert on.poll is not None
         passed = secrets.passed([*on.poll_env, *getattr(definition.work, "pass_env", ())])
-        running = run_command(
+        running = run_program(
             context.for_shell(on.poll),
             cwd=Path(definition.workspace),
             run_id=f"poll:{definition.id}",

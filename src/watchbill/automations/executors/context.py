@@ -19,7 +19,7 @@ from watchbill.automations.definitions.definition import AgentWork, CommandWork
 from watchbill.automations.executors.executor import Snapshot
 from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.base.home import Home
-from watchbill.base.processes import Completed, run_command
+from watchbill.base.processes import Completed, in_shell, run_program
 from watchbill.base.secrets import Secrets
 from watchbill.sandbox import following
 
@@ -72,7 +72,7 @@ async def run(
             "WATCHBILL_PAYLOAD_FILE": file,
             "WATCHBILL_SCHEDULED_AT": f"{snapshot.scheduled_at:%Y-%m-%dT%H:%M:%SZ}",
         }
-        return await run_command(
+        return await run_program(
             for_shell(command),
             cwd=folder,
             run_id=snapshot.run_id,
@@ -97,12 +97,12 @@ def _payload_file(payload: str | None) -> Iterator[str]:
         yield str(file)
 
 
-def for_shell(command: str) -> str:
+def for_shell(command: str) -> list[str]:
     if "|" not in command:
-        return command
+        return in_shell(command)
     # These options make bash behave as /bin/sh does.
     watched = f"exec bash --posix -O xpg_echo -c {shlex.quote(_PRELUDE + command)} sh"
-    return f"command -v bash >/dev/null && {watched}; printf {_UNWATCHED} >&2\n{command}"
+    return in_shell(f"command -v bash >/dev/null && {watched}; printf {_UNWATCHED} >&2\n{command}")
 
 
 def check(command: str, done: Completed, accepted: Container[int]) -> None:
