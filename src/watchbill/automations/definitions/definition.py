@@ -1,5 +1,6 @@
 """A definition: everything that decides what an automation does, frozen under one digest."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated, Literal
@@ -126,9 +127,12 @@ Work = Annotated[
 
 
 @lru_cache(maxsize=256)
-def _shared(schedule: Schedule) -> Schedule:
-    """Equal schedules become one object, which is quick to compare."""
-    return schedule
+def _first_seen(value: Hashable) -> Hashable:
+    return value
+
+
+_SHARED = AfterValidator(_first_seen)
+"""Equal values become one object, which is quick to compare and saves memory."""
 
 
 class Definition(Record):
@@ -139,7 +143,7 @@ class Definition(Record):
     work: Work
     queue: str | None = None
     """Whose workers run it. None leaves it to the process that claims it."""
-    schedule: Annotated[Schedule, AfterValidator(_shared)] | None = None
+    schedule: Annotated[Schedule, _SHARED] | None = None
     on: On | None = None
     misfire: Misfire
     replay_limit: int
@@ -149,10 +153,10 @@ class Definition(Record):
     retry_safety: RetrySafety
     max_retries: int
     retry_backoff: Duration
-    limits: FrozenLimits
+    limits: Annotated[FrozenLimits, _SHARED]
     budget: BudgetChoice | None = None
-    route: Route
-    notice_route: Route
+    route: Annotated[Route, _SHARED]
+    notice_route: Annotated[Route, _SHARED]
     suppress_exact: tuple[str, ...] = ()
     request: Request | None = None
     """For a direct run: what policy is asked. It needs no grant; a halt or a deny rule stops it."""

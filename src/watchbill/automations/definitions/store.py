@@ -27,7 +27,7 @@ def load(tx: Tx, digests: Iterable[str]) -> dict[str, Definition]:
     return {digest: found for digest, body in rows if (found := parse(digest, body))}
 
 
-@lru_cache(maxsize=2048)  # About 8 kB each.
+@lru_cache(maxsize=2048)  # A few kB each, and its prompt.
 def parse(digest: str, body: object) -> Definition | None:
     """None when the stored bytes are damaged."""
     if not isinstance(body, str) or digest_bytes(body.encode()) != digest:
