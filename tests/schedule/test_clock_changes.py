@@ -108,7 +108,7 @@ class Job:
 
     def timetable(self, zone, dst):
         cron = f"{self.minute[0]} {self.hour[0]} * * {self.weekday[0]}"
-        active_hours = self.active and f"{self.active[0]}-{self.active[1]}"
+        active_hours = self.active and f"{self.active[0]}-{self.active[1]:02}"
         return timetable(cron=cron, timezone=zone, dst=dst, active_hours=active_hours)
 
     def matches(self, wall):
@@ -214,7 +214,7 @@ def test_active_hours_of_an_interval_follow_the_clock(minutes, active, place):
         every=f"{minutes}m",
         anchor=clock[0][0],
         timezone=place[0],
-        active_hours=f"{active[0]}-{active[1]}",
+        active_hours=f"{active[0]}-{active[1]:02}",
     )
     expected = [moment for moment, wall in clock[::minutes] if is_active(active, wall)]
     assert_agrees(table, clock, expected)

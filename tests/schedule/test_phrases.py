@@ -36,6 +36,14 @@ read = TypeAdapter(WrittenSchedule).validate_python
         ("15 * * * 1-5", ["hourly at :15 on weekdays"]),
         ("*/15 * * * 1-5", ["every 15 minutes on weekdays", "weekdays every 15m"]),
         ("0 */6 * * 6,7", ["every 6h on weekends"]),
+        ("*/1 * * * 1-5", ["every minute on weekdays"]),
+        ("0 9 * * 1,3,5", ["at 9am on Mon/Wed/Fri"]),
+        ("0 9 * * 1#1", ["every first Monday"]),
+        ("0 23 * * 5", ["Friday night", "Friday nights at 11"]),
+        ("0 2 * * 1-5", ["nightly at 2 on weekdays"]),
+        ("0 9,13 * * 1-5", ["every 4h between 9:00 and 17:00 on weekdays"]),
+        ("30 1,4,22 * * *", ["every 3 hours from 22:30 to 6:00"]),
+        ("0 3 * JAN SUN", ["0 3 * january Sunday"]),
     ],
 )
 def test_words_give_a_cron_expression(meant, spellings):
@@ -57,6 +65,7 @@ def test_words_give_a_cron_expression(meant, spellings):
         ("daily at 8:00 (europe/berlin)", {"cron": "0 8 * * *", "timezone": "Europe/Berlin"}),
         ("0 8 * * mon/2 UTC", {"cron": "0 8 * * mon/2", "timezone": "UTC"}),
         ("once on 1 Mar 2027 at 2pm", {"at": "2027-03-01 14:00"}),
+        ("Monday 1 March 2027 at 2pm", {"at": "2027-03-01 14:00"}),
         ("March 1st, 2027", {"at": "2027-03-01 09:00"}),
         ("at 2027-03-01 08:00", {"at": "2027-03-01 08:00"}),
         ("2027-03-01T08:00:00+01:00", {"at": "2027-03-01T07:00Z"}),
@@ -80,6 +89,14 @@ def test_a_line_equals_its_table(typed, table):
         ("every other Friday", "which comes first"),
         ("every second Friday", "which comes first"),
         ("every 2nd Monday", "not understood"),
+        ("every third month", "Name the months"),
+        ("every 3 month", "Name the months"),
+        ("2 days a month", "not understood"),
+        ("Friday night at 1", "fall on the next day"),
+        ("weeknights at midnight", "fall on the next day"),
+        ("every 15m from 9:00 to 5:30", "09:00-17:30 or 09:00-05:30"),
+        ("every 15m from 9am to 5:30", "its am or pm"),
+        ({"every": "15m", "active_hours": "9-5"}, "09:00-17:00 or 09:00-05:00"),
         ("every 2 days at 9:00", "which day comes first"),
         ("every 7m on weekdays", "must divide"),
         ("every 1M", "minutes or months"),
@@ -104,6 +121,7 @@ def test_what_is_ambiguous_or_unknown_is_refused(typed, words):
 
 def test_what_was_filled_in_is_reported():
     assert understand("weekdays at 8:30").assumptions == ()
+    assert "start of the day" in understand("Friday at midnight").assumptions[0]
     time, day = understand("weekly").assumptions
     assert ("09:00" in time, "Monday" in day) == (True, True)
     assert "skipped" in understand("monthly on the 31st at 8:00").assumptions[0]

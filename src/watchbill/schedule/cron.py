@@ -11,7 +11,7 @@ from cronsim import CronSim, CronSimError
 
 from watchbill.base.errors import suggest
 from watchbill.schedule.instants import DAY, EPOCH, HOUR, MINUTE, Batch
-from watchbill.schedule.times import ALL_DAY, ActiveHours
+from watchbill.schedule.times import ALL_DAY, MONTH_NAME, ActiveHours
 
 MAX_LENGTH = 1000
 
@@ -33,6 +33,7 @@ _FIELDS = (
     ("day of week", "0-7 or SUN-SAT", 7),
 )
 _RANGE_TO_SUNDAY = re.compile(r"\b(MON|TUE|WED|THU|FRI|SAT|[1-6])-(?:SUN|0)\b")
+_WHOLE_NAME = re.compile(rf"\b(?:{MONTH_NAME}|(?:MON|TUES|WEDNES|THURS|FRI|SATUR|SUN)DAY)\b")
 _EPOCH_ORDINAL = EPOCH.toordinal()
 
 
@@ -127,7 +128,7 @@ def _checked_spelling(typed: str) -> str:
 def _split(text: str) -> list[str]:
     if text.startswith("@"):
         return _expand_alias(text.lower()).split()
-    fields = text.upper().split()
+    fields = _WHOLE_NAME.sub(lambda name: name[0][:3], text.upper()).split()
     if len(fields) == len(_FIELDS):
         return fields
     problem = (

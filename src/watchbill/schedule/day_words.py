@@ -4,8 +4,8 @@ import re
 from typing import NamedTuple
 
 _WEEK = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
-_DAY = r"(?:mon|tue|tues|wed|wednes|thu|thur|thurs|fri|sat|satur|sun)(?:days?|s)?"
-_SPAN = rf"{_DAY}(?: - {_DAY})?"
+DAY = r"(?:mon|tue|tues|wed|wednes|thu|thur|thurs|fri|sat|satur|sun)(?:days?|s)?"
+_SPAN = rf"{DAY}(?: - {DAY})?"
 _RANKS = {"first": "1", "second": "2", "third": "3", "fourth": "4", "fifth": "5", "last": "L"}
 _RANK = rf"(?:{'|'.join(_RANKS)}|\d\d?(?:st|nd|rd|th)?)"
 _FILLER = r"\b(?:every|each|on|the|of|a|per|and|from)\b|[,&/]"
@@ -35,6 +35,8 @@ def read(typed: str) -> Days | None:
     text = typed.lower()
     for pattern, word in _SYNONYMS.items():
         text = re.sub(pattern, word, text)
+    if re.search(r"(?<!day )\b(?!1 )\d+ (days? )?(a |per )?month", text):  # A count, and no date.
+        return None
     words = " ".join(re.sub(_FILLER, " ", text).split())
     if words == "day":
         return Days("* * *")
@@ -48,7 +50,7 @@ def read(typed: str) -> Days | None:
     # "Every 3rd day" and "every 2nd Monday" are intervals, unless the month is named.
     return (
         _in_month(monthly)
-        if monthly != words or re.match(r"(on )?(the|first|last) ", text)
+        if monthly != words or re.match(r"(on )?the |(on |every )?(first|last) ", text)
         else None
     )
 
@@ -67,7 +69,7 @@ def _weekdays(words: str) -> str:
 def _in_month(words: str) -> Days | None:
     if words == "last weekday":
         return Days("LW * *")
-    found = re.fullmatch(rf"(?:day )?({_RANK}(?: {_RANK})*)(?: days?| ({_DAY}))?", words)
+    found = re.fullmatch(rf"(?:day )?({_RANK}(?: {_RANK})*)(?: days?| ({DAY}))?", words)
     if found is None:
         return None
     ranks = [_RANKS.get(each) or str(int(each.rstrip("stndrh"))) for each in found[1].split()]

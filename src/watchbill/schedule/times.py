@@ -153,6 +153,9 @@ class ActiveHours:
         closes = int(parts[3]) * HOUR + int(parts[4] or 0) * MINUTE
         if opens >= DAY or closes > DAY:
             raise ValueError(f"{parts[0]!r} goes past the end of the day. {how}")
+        if HOUR <= closes < opens < 13 * HOUR and len(parts[3]) == 1:
+            either = (cls(opens, closes + 12 * HOUR), cls(opens, closes))
+            raise ValueError(f"{parts[0]!r} is ambiguous. Write {either[0]} or {either[1]}.")
         if opens == closes:
             raise ValueError("The range begins where it ends. To allow all hours, leave it out.")
         return cls(opens, closes or DAY)
