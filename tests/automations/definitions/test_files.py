@@ -1,5 +1,7 @@
 """Automations as Markdown and TOML files, and back again."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.support.automations import agent, message, routine
@@ -55,6 +57,14 @@ def test_a_cron_line_needs_no_quotes_in_front_matter(wb, workspace, line):
     assert applied.definition.schedule.cron == ("0 * * * *" if "@" in line else line)
 
 
+def test_a_tilde_is_the_owners_home_and_a_missing_folder_is_named(wb, workspace):
+    keys = "workspace: ~\non: {files: nowhere/*}\ncommand: date  # It's 'fine'.\nbudget: shared"
+
+    (applied,) = wb.apply(Text(f"---\n{keys}\n---\n", workspace, "job.md"))
+
+    assert applied.notes == (f"It watches {Path.home() / 'nowhere'}, which is not there yet.",)
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
@@ -68,6 +78,10 @@ def test_a_cron_line_needs_no_quotes_in_front_matter(wb, workspace, line):
         ("---\n\nlimits:\n  timeout: 5\n---\nGo.", "job.md:4: limits.timeout"),
         ("---\nprompt_file: gone.md\n---\n", "job.md:2: prompt_file: Cannot read"),
         ("---\ncommand: true\n---\n", "command: This must be text"),
+        ("---\nverify: ! grep TODO a\n---\nGo.", "job.md:2: verify: YAML would drop its !"),
+        ("---\ncommand:\n  rm -r out\n  make src\n---\n", "command: YAML would join its lines"),
+        ('---\non:\n  poll: find "a #1"\n---\nGo.', "job.md:3: on.poll: YAML would end it"),
+        ("---\non: {files: [$HOME/in]}\n---\nGo.", "Variables are not expanded"),
     ],
 )
 def test_a_slip_in_markdown_is_named(wb, workspace, text, words):

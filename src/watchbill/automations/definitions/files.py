@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from watchbill.base.errors import BadInput
 from watchbill.base.records import tidy_key
 from watchbill.base.userfiles import Source, parse_toml, read_text, user_path
@@ -19,6 +21,9 @@ _OPENING = re.compile(r"\s*---+[^\S\n]*\n")
 _CLOSING = re.compile(r"^(?:---+|\.\.\.)[^\S\n]*$", re.MULTILINE)
 _BARE_CRON = re.compile(r"(?im)^( *(?:schedule|cron) *: +)([*@][^\n'#]*(?:#\d[^\n'#]*)*)")
 """YAML would take its first sign for an alias, or refuse it."""
+_BARE_HOME = re.compile(r"(?im)^( *workspace *: +)(~)(?= *$| +#)")
+"""YAML would take it for no value."""
+_COMMANDS = ("command", "context", "setup", "verify", "poll")
 _COMMENTS_ONLY = re.compile(r"(?:\s*<!--.*?-->)*+\s*", re.DOTALL)
 _TELLING_KEY = re.compile(
     r"(?im)^\W*(prompt|prompt.file|command|workflow|routine|message|schedule|on|budget|context"
@@ -113,11 +118,14 @@ def _parse_markdown(text: str, start: int, name: str) -> tuple[dict[str, Any], S
             "invalid-file", message, "Put a line of --- between its keys and the prompt."
         )
     front = "\n" * text.count("\n", 0, start) + text[start : closing.start()]
-    found = parse_yaml(_BARE_CRON.sub(r"\1'\2'", front), name) or {}
+    for bare in (_BARE_CRON, _BARE_HOME):
+        front = bare.sub(r"\1'\2'", front)
+    found = parse_yaml(front, name) or {}
     if not isinstance(found, dict):
         message = f"The front matter of {name} is not a list of keys."
         raise BadInput("invalid-file", message, "Write each on a line, as in `schedule: daily`.")
     source = Source(name, front, is_yaml=True)
+    _require_commands_whole(yaml.compose(front, yaml.SafeLoader), source)
     keys = {key: value for key, value in found.items() if value is not None}
     given = set(map(tidy_key, keys))
     if "id" not in given:
@@ -130,3 +138,26 @@ def _parse_markdown(text: str, start: int, name: str) -> tuple[dict[str, Any], S
         both = BadInput("invalid-input", "The text below the keys is a prompt already.", remedy)
         raise source.blame(other[:1], both)
     return keys | {"prompt": as_prompt(body)}, source
+
+
+def _require_commands_whole(table: yaml.Node | None, source: Source, *above: str) -> None:
+    """Without quotes, YAML would make another command of some, and say nothing."""
+    for name, node in table.value if isinstance(table, yaml.MappingNode) else ():
+        key = tidy_key(name.value)
+        if key == "on" and not above:
+            _require_commands_whole(node, source, key)
+        elif key in _COMMANDS and isinstance(node, yaml.ScalarNode) and node.style is None:
+            typed = source.text[node.start_mark.index : node.end_mark.index]
+            after = source.text[node.end_mark.index :].partition("\n")[0]
+            if typed.startswith("!"):
+                harm = "drop its !"
+            elif "\n" in typed:
+                harm = "join its lines into one"
+            elif any(typed.count(quote) % 2 and quote in after for quote in "\"'"):
+                harm = "end it at the #"
+            else:
+                continue
+            remedy = f"Write `{key}: |`, and the command indented below."
+            raise source.blame(
+                [*above, key], BadInput("invalid-input", f"YAML would {harm}.", remedy)
+            )

@@ -1,5 +1,6 @@
 """The `[on]` table: the events that start an automation."""
 
+import re
 from datetime import timedelta
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Self
@@ -43,6 +44,8 @@ def _check_glob(text: str) -> str:
         raise ValueError("Separate folders with /, and give each pattern as an item of its own.")
     if "{" in pattern and "," in pattern:
         raise ValueError('Braces are not expanded. List each pattern: ["*.csv", "*.tsv"].')
+    if re.match(r"!?\$[A-Z{]", pattern):
+        raise ValueError("Variables are not expanded. Write the path out, with ~ for your home.")
     return pattern
 
 

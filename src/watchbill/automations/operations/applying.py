@@ -21,7 +21,7 @@ from watchbill.automations.definitions.applied import Automation
 from watchbill.automations.definitions.definition import Definition
 from watchbill.automations.definitions.files import Written
 from watchbill.automations.engine import Engine
-from watchbill.automations.events import chains
+from watchbill.automations.events import chains, listing
 from watchbill.automations.events import files as watching
 from watchbill.automations.events.listing import File
 from watchbill.automations.operations import changes, checking
@@ -248,6 +248,9 @@ def _cautions(checked: Checked, secrets: Secrets, now: datetime) -> Iterator[str
         yield f"Have the sender post to {path} at the console's address."
         if not secrets.get(webhook.secret_env):
             yield f"{webhook.secret_env} is not set here. Put it in secrets.env in the home."
+    for folder in sorted({each.path for each in listing.folders(definition)}):
+        if not os.path.isdir(folder):  # noqa: PTH112
+            yield f"It watches {folder}, which is not there yet."
     if agent := definition.agent:
         variable = None if definition.queue else agent.model.api_key_env
         if variable and not secrets.get(variable):
