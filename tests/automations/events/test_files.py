@@ -102,7 +102,24 @@ def test_a_workspace_that_was_away_brings_no_flood(wb, workspace, inbox, payload
     assert (payloads, "files-failed" in reasons(wb)) == ([], False)
 
 
-def test_nor_does_its_work_when_it_lands(wb, lab, workspace, inbox, monkeypatch, tmp_path):
+def test_nor_does_a_drive_that_was_away(wb, tmp_path, payloads):
+    drive = tmp_path / "drive"
+    drive.mkdir()
+    (drive / "a.csv").touch(), (drive / "b.csv").touch()
+    wb.apply(routine(**watching(f"{drive}/*.csv")))
+
+    away = drive.rename(tmp_path / "away")
+    drive.mkdir()  # As a mount point stays.
+    wb.drain()
+    (away / "b.csv").write_text("1")
+    away.rename(drive)
+    wb.drain()
+    wb.drain()
+
+    assert changes(payloads) == [f"added {drive}/b.csv"]
+
+
+def test_its_own_work_starts_nothing_as_it_lands(wb, lab, workspace, inbox, monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     commit(workspace, {"inbox/index.csv": "old"})
     wb.apply(agent(tools=["write_file"], isolate="worktree", **watching()))

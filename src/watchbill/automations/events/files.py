@@ -1,7 +1,8 @@
 """`files`: a matching file that has appeared or changed, and has then been left alone, is an event.
 
 The truth is a listing, compared with what the ledger has seen. So a change counts whenever it was
-made, and the system's notifications only say when a listing is worth making.
+made, and the system's notifications only say when a listing is worth making. A file that a listing
+lacks is remembered for a time, since it may only be on a drive that is not mounted.
 """
 
 import json
@@ -11,7 +12,7 @@ from collections.abc import Generator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from watchbill.automations.definitions import applied
 from watchbill.automations.definitions.definition import Definition
@@ -35,7 +36,28 @@ _UNPROMPTED_SECONDS = 60
 """Between listings when nothing is reported, as nothing is on a network drive."""
 _UNWATCHED_SECONDS = 5
 _LARGEST_COMPARED = 16 * 1024**2
+_REMEMBERED_SECONDS = 30 * 24 * 3600
 _KIND = SourceKind.FILES
+
+
+class _Seen(NamedTuple):
+    mark: str
+    touched_at: float
+    content: str = ""
+    """Its digest, if the job may have written it unseen."""
+    missed_at: float | None = None
+
+    @classmethod
+    def of(cls, file: File, content: str = "") -> Self:
+        return cls(file.mark, file.touched_at, content)
+
+    def is_still(self, file: File | None) -> bool:
+        """One that was taken away and put back is a new one."""
+        return not self.missed_at or (file is not None and file.touched_at == self.touched_at)
+
+
+def _store(tx: Tx, automation_id: str, seen: Mapping[str, _Seen]) -> None:
+    sources.see(tx, automation_id, _KIND, {key: json.dumps(each) for key, each in seen.items()})
 
 
 def already_there(engine: Engine, definition: Definition) -> dict[str, File]:
@@ -52,7 +74,7 @@ def already_there(engine: Engine, definition: Definition) -> dict[str, File]:
 
 
 def take_note(ctx: WriteContext, automation_id: str, found: Mapping[str, File]) -> None:
-    sources.see(ctx.tx, automation_id, _KIND, {key: file.mark for key, file in found.items()})
+    _store(ctx.tx, automation_id, {key: _Seen.of(file) for key, file in found.items()})
     for source in _sources(ctx.tx, automation_id):
         if source.noted_at is None:
             sources.record_success(ctx, source)
@@ -74,28 +96,38 @@ def scan(engine: Engine, definition: Definition) -> float:
     instance = engine.instance
     now = instance.clock.now().timestamp()
     with instance.ledger.read() as tx:
-        known = sources.seen(tx, definition.id, _KIND, None)
+        stored = sources.seen(tx, definition.id, _KIND, None)
         is_well = all(each.noted_at and not each.problem for each in _sources(tx, definition.id))
     try:
         found, secrets = listing.matching(definition), instance.secrets()
     except BadInput as error:
         sources.record_failure(engine, definition, _KIND, str(error))
         return _UNPROMPTED_SECONDS
-    changed = {key: file for key, file in found.items() if _mark(known.get(key)) != file.mark}
+    last = {key: _Seen(*json.loads(text)) for key, text in stored.items()}
+    known = {key: seen for key, seen in last.items() if seen.is_still(found.get(key))}
+    went_or_came_back = {
+        key: seen._replace(missed_at=None if key in found else now)
+        for key, seen in known.items()
+        if bool(seen.missed_at) == (key in found)
+    }
+    changed = {k: file for k, file in found.items() if k not in known or known[k].mark != file.mark}
     settled = {
         key: file for key, file in changed.items() if now - file.touched_at >= SETTLE_SECONDS
     }
     wait = SETTLE_SECONDS / 2 if len(settled) < len(changed) else _UNPROMPTED_SECONDS
-    if is_well and not settled and known.keys() <= found.keys():
+    if is_well and not settled and not went_or_came_back:
         return wait
     sifted = _sift(engine, definition, settled, known)
     with engine.write() as ctx:
         tx = ctx.tx
         listening = sources.still_listening(tx, definition, _KIND)
-        if not listening or known != sources.seen(tx, definition.id, _KIND, None):
+        if not listening or stored != sources.seen(tx, definition.id, _KIND, None):
             return 0
         automation, source = listening
-        sources.unsee(tx, definition.id, _KIND, known.keys() - found.keys())
+        _store(tx, definition.id, went_or_came_back)
+        long_ago = now - _REMEMBERED_SECONDS
+        gone = [k for k in last.keys() - known.keys() if (last[k].missed_at or now) < long_ago]
+        sources.unsee(tx, definition.id, _KIND, gone)
         if source.noted_at is None:
             take_note(ctx, definition.id, found)
             return _UNPROMPTED_SECONDS
@@ -103,8 +135,7 @@ def scan(engine: Engine, definition: Definition) -> float:
         taken = news[: queue.room(ctx, definition.id)]  # The rest are still new next time.
         described = (_described(definition, found[k], k in known, sifted.news[k]) for k in taken)
         queue.accept(ctx, automation, [Event.of(queue.new_key(), *d, secrets) for d in described])
-        marks = {key: sifted.marks[key] for key in [*taken, *sifted.own]}
-        sources.see(tx, definition.id, _KIND, marks)
+        _store(tx, definition.id, {key: sifted.seen[key] for key in [*taken, *sifted.own]})
         if not sifted.held:
             sources.record_success(ctx, source)
     if sifted.held:
@@ -114,7 +145,7 @@ def scan(engine: Engine, definition: Definition) -> float:
             f'{names}. If the job writes them itself, leave them out, as with "!out/*".'
         )
         sources.record_failure(engine, definition, _KIND, problem)
-    is_more = len(taken) < len(news) or len(sifted.marks) < len(settled)
+    is_more = len(taken) < len(news) or len(sifted.seen) < len(settled)
     return min(wait, _UNWATCHED_SECONDS) if is_more else wait
 
 
@@ -122,15 +153,14 @@ def scan(engine: Engine, definition: Definition) -> float:
 class _Sifted:
     """By key. A file that the job is still writing is in none of these."""
 
-    marks: dict[str, str] = field(default_factory=dict)
-    """To be stored. After one that the job may have written unseen comes its content's digest."""
+    seen: dict[str, _Seen] = field(default_factory=dict)
     own: list[str] = field(default_factory=list)
     news: dict[str, Doubt | None] = field(default_factory=dict)
     held: list[str] = field(default_factory=list)
 
 
 def _sift(
-    engine: Engine, definition: Definition, files: Mapping[str, File], known: Mapping[str, str]
+    engine: Engine, definition: Definition, files: Mapping[str, File], known: Mapping[str, _Seen]
 ) -> _Sifted:
     sifted = _Sifted()
     if not files:
@@ -141,9 +171,9 @@ def _sift(
             continue
         doubt = writes.doubt(file)
         content = _digest(file) if doubt and doubt.is_blind else ""
-        sifted.marks[key] = file.mark + content
-        is_as_it_was = content and known.get(key, "").endswith(content)
-        if is_as_it_was or writes.wrote(file, _mark(known.get(key))):
+        sifted.seen[key], before = _Seen.of(file, content), known.get(key)
+        is_as_it_was = content and before and before.content == content
+        if is_as_it_was or writes.wrote(file, before.mark if before else None):
             sifted.own.append(key)
         else:
             sifted.news[key] = doubt
@@ -154,14 +184,10 @@ def _sift(
     return sifted
 
 
-def _mark(stored: str | None) -> str | None:
-    return stored and stored.partition("#")[0]
-
-
 def _digest(file: File) -> str:
     with suppress(OSError):
         if file.size <= _LARGEST_COMPARED:
-            return f"#{digest_bytes(file.path.read_bytes())}"
+            return digest_bytes(file.path.read_bytes())
     return ""
 
 
