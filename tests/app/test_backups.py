@@ -1,3 +1,4 @@
+import re
 import shutil
 import sqlite3
 import stat
@@ -69,6 +70,7 @@ def test_work_and_sends_that_were_open_in_the_backup_are_not_done_again(
 
     assert (outcomes(wb), len(held.calls)) == (["succeeded", "unknown restored"], 2)
     assert (wb.history("a")[0].delivery, receiver.requests) == ("unknown", [])
+    assert "channel-failing" not in {each.code for each in wb.health().findings}
 
 
 @pytest.mark.sqlite
@@ -79,7 +81,7 @@ def test_a_ledger_that_cannot_be_opened_can_be_restored(cli, home, file):
     home.ledger_file.write_bytes(b"not a database" * 100)
     assert "restore a backup" in cli("history", code=1).err
 
-    assert "halted" in cli("restore", file).out
+    assert re.search("no config.toml.*\n.*halted", cli("restore", file).out)
 
     assert len(cli.json("history")) == 1
 

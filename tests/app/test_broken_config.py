@@ -61,7 +61,9 @@ def test_the_owner_can_still_pause_look_and_back_up(
     home.config_file.write_text(content)
 
     assert "last good configuration" in cli("pause forbidden").err
-    assert cli.json("history") == []
+    assert cli.json("history") == cli.json("inbox") == []
+    assert "paused" in cli("list").out
+    assert "paused" in cli("why forbidden").out
     cli("backup", tmp_path / "backup.db")
     cli("halt")
     cli("run", job, code=2)

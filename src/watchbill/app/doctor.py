@@ -33,6 +33,7 @@ from watchbill.base.home import SQLITE, Home
 from watchbill.base.phrases import count
 from watchbill.base.secrets import Secrets, names_in_file
 from watchbill.config import Config, LiveConfig
+from watchbill.config.delivery import INBOX
 from watchbill.delivery import routes
 from watchbill.fleet import checks as fleet_checks
 from watchbill.install.hosts import health as plugin_health
@@ -199,7 +200,9 @@ def _faults(
         gone = [each for each in both if not routes.is_usable(tx, each, config, owner)]
     if gone:
         name, remedy = gone[0].channel, _APPLY_AGAIN
-        if name in config.channels and not routes.is_for_former_owner(gone[0], config, owner):
+        if name != INBOX and name not in config.channels:
+            remedy = f"Put [channels.{name}] back in config.toml, or apply it with another channel."
+        elif not routes.is_for_former_owner(gone[0], config, owner):
             remedy = f"To use the new address: watchbill deliveries retry --channel {name}"
         yield (
             "route-gone",

@@ -51,6 +51,8 @@ class Restored:
     replaced_files_in: Path | None = None
     left_postgresql: bool = False
     """Whether the backup was of PostgreSQL, and is now in SQLite."""
+    is_unconfigured: bool = False
+    """Whether neither the backup nor the home has a configuration."""
     halted: bool = True
 
 
@@ -101,6 +103,7 @@ def restore(home: Home, path: Path, clock: Clock | None = None) -> Restored:
         tuple(replaced),
         home.path / label if replaced else None,
         left_postgresql=was_on_server and not database,
+        is_unconfigured=not home.config_file.exists(),
     )
 
 

@@ -76,6 +76,8 @@ def backlog(tx: Tx) -> Backlog:
 def _troubles(groups: Sequence[Row]) -> tuple[ChannelTrouble, ...]:
     latest = {}
     for group in sorted(groups, key=lambda group: (group.channel, group.latest)):
+        if group.reason == Reason.RESTORED:  # That says nothing of the channel.
+            continue
         if remedy := remedy_for(group.reason, group.channel):
             latest[group.channel] = ChannelTrouble(
                 group.channel, group.reason, remedy, group.latest

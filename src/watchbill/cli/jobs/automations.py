@@ -55,7 +55,7 @@ def apply(
 @commands.command("list")
 def list_automations(as_json: Json = False) -> None:
     """List the automations, and when each runs next."""
-    with reading() as watchbill:
+    with reading(forgiving=True) as watchbill:
         show(watchbill.list(), as_json, _print_list)
 
 
@@ -120,7 +120,7 @@ def delete(automation: AutomationId, if_version: IfVersion = None, as_json: Json
 @commands.command()
 def why(automation: AutomationId, as_json: Json = False) -> None:
     """Explain why an automation did or did not run, and what to do about it."""
-    with reading() as watchbill:
+    with reading(forgiving=True) as watchbill:
         show(watchbill.why(automation), as_json, _print_explanation)
 
 

@@ -26,7 +26,7 @@ def inbox(
     as_json: Json = False,
 ) -> None:
     """List the messages in the inbox, newest first, or read one."""
-    with opened() as watchbill:
+    with opened(forgiving=True) as watchbill:
         if message is not None:
             show(watchbill.read_message(message), as_json, _print_message)
         else:

@@ -50,6 +50,8 @@ def restore(
         say(f"The files that it replaced are kept in {restored.replaced_files_in}: {listed}")
     if restored.left_postgresql:
         say("The ledger is in SQLite now. `watchbill move-ledger` takes it to PostgreSQL again.")
+    if restored.is_unconfigured:
+        say("It holds no config.toml. If you had one, put it back, for its rules and channels.")
     say("Watchbill is halted. Check `watchbill list`, then run `watchbill unhalt`.")
 
 
