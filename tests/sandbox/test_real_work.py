@@ -97,6 +97,22 @@ def test_everyday_commands_behave_as_they_do_outside(backend, confined, reposito
     assert (inside.stdout, inside.stderr) == (outside.stdout, "")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux keeps semaphores in files.")
+def test_processes_share_locks_and_memory_that_are_private(backend, confined, workspace, home):
+    name = f"test-{os.getpid()}"
+    program = f"""if True:
+        import _posixshmem, multiprocessing, os
+        multiprocessing.get_context("fork").Lock()
+        os.write(_posixshmem.shm_open("/{name}", os.O_CREAT | os.O_RDWR), b"shared")
+        print(os.read(_posixshmem.shm_open("/{name}", os.O_RDWR), 9).decode())
+    """
+    reach = plan(Allowed(read=(sys.prefix,)), workspace, home, worktree=workspace)
+
+    done = confined(f"{sys.executable} -c '{program}'", reach=reach)
+
+    assert (done.stdout, Path("/dev/shm", name).exists()) == ("shared\n", False), done.stderr
+
+
 @pytest.mark.slow
 def test_a_c_build_and_a_node_projects_tests(backend, confined, repository):
     put(repository / "main.c", '#include <stdio.h>\nint main(void) { puts("built"); }')

@@ -34,7 +34,7 @@ def identity() -> str:
 
 
 def differences(in_place: bool) -> list[str]:
-    lacking = "/tmp (only $TMPDIR), /dev/shm, UDP, terminals, a sandbox"
+    lacking = "/tmp (only $TMPDIR), UDP, terminals, a sandbox"
     if abi() < calls.ABI_UNIX_SOCKETS:
         lacking += ", Unix sockets"
     return [
@@ -63,7 +63,6 @@ def start(layout: Layout, cwd: Path) -> Start:
         for path, access in rules.items()
         if access is not Access.HIDDEN and not path.startswith(writable)
     ]
-    protects = bool(taken or reach.owners)
     settings = {
         "abi": abi(),
         "given": [
@@ -73,7 +72,8 @@ def start(layout: Layout, cwd: Path) -> Start:
             *((device, True) for device in _DEVICES),
         ],
         "files": layout.for_the_broker({path: access.value for path, access in rules.items()}),
+        "shared_memory": str(layout.scratch / "tmp"),
         "ports": layout.ports,
-        "filter": seccomp.for_landlock(abi(), hides=Access.HIDDEN in taken, protects=protects),
+        "filter": seccomp.for_landlock(abi(), hides=Access.HIDDEN in taken),
     }
     return Start(settings={"landlock": settings})

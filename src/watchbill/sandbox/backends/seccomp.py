@@ -56,7 +56,7 @@ def for_following() -> bytes:
 
 
 @cache
-def for_landlock(abi: int, *, hides: bool, protects: bool) -> bytes:
+def for_landlock(abi: int, *, hides: bool) -> bytes:
     """What Landlock of that version leaves open. Calls newer than this list are absent."""
     lines = [
         *_always(),
@@ -64,7 +64,7 @@ def for_landlock(abi: int, *, hides: bool, protects: bool) -> bytes:
         *_other_processes(abi),
         *_past_the_broker(),
         *_attributes(),
-        *(_names(reading=hides) if hides or protects else ()),
+        *_names(reading=hides),
     ]
     return _assemble(lines, _FIRST_UNKNOWN_CALL)
 

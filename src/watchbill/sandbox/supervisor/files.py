@@ -32,7 +32,10 @@ class Files:
         owners: tuple[str, ...],
         names: Names,
         log: Log | None,
+        shared_memory: str | None = None,
     ) -> None:
+        """`shared_memory` is the folder that stands for /dev/shm, where none can be mounted."""
+        self._shared_memory = shared_memory
         self._rules = rules
         self._above_exceptions = {
             path[:at] for path in exceptions for at, sign in enumerate(path) if sign == "/"
@@ -50,9 +53,16 @@ class Files:
     def answer(self, name: str, request: Request) -> None:
         method = arguments.SHAPES[name][0]
         with self._pins:
-            getattr(self, f"_{method}")(request, *arguments.of(name, request))
+            getattr(self, f"_{method}")(request, *map(self._meant, arguments.of(name, request)))
         if method != "open":
             request.succeed()
+
+    def _meant(self, argument: int | str) -> int | str:
+        if self._shared_memory and isinstance(argument, str):
+            folder, _, name = argument.rpartition("/")
+            if folder == "/dev/shm" and self._access(argument) not in ("read", "write"):
+                return f"{self._shared_memory}/{name}"
+        return argument
 
     def _open(self, request: Request, path: str, flags: int, mode: int) -> None:
         only_new = flags & os.O_CREAT and flags & os.O_EXCL

@@ -103,7 +103,7 @@ def _files(settings: "Settings", log: Log | None) -> "Files":
     from watchbill.sandbox.supervisor.names import Names
 
     rules, exceptions, owners, names = settings["files"]
-    return Files(rules, exceptions, owners, Names(**names), log)
+    return Files(rules, exceptions, owners, Names(**names), log, settings.get("shared_memory"))
 
 
 def _under_bubblewrap(
