@@ -47,6 +47,8 @@ def test_bad_orders_are_named_and_begin_nothing(driven, options, words):
 
 def test_only_the_owner_drives_and_only_what_they_approved(driven, monkeypatch):
     driven.prepare(title="Something else")
+    refused = driven.cli("runbook drive job --max-cost 5", code=2).err
+    assert ("is not known" in refused, "Approve this" in refused) == (True, False)
     assert driven.drive()["error"]["code"] == "not-approved"
     monkeypatch.setenv("WATCHBILL_RUN", "1")
     assert driven.drive()["error"]["code"] == "inside-run"

@@ -1,6 +1,7 @@
 """`watchbill runbook drive`: work through an approved runbook unattended."""
 
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -98,7 +99,7 @@ def drive(
         if stop:
             show(owner.stop(assembly.engine, handle), as_json, print_status)
             return
-        _take_approval(assembly, handle, ask=not yes)
+        _take_approval(assembly, handle, given, ask=not yes)
         if definition := owner.order(assembly.engine, handle, given, in_worktree=worktree):
             _announce(handle, definition)
         status = (
@@ -111,12 +112,15 @@ def drive(
             raise typer.Exit(1)
 
 
-def _take_approval(assembly: Assembly, handle: RunbookHandle, *, ask: bool) -> None:
+def _take_approval(
+    assembly: Assembly, handle: RunbookHandle, given: Mapping[str, object], *, ask: bool
+) -> None:
     """Without a yes the proposal stays pending, and the runbook then refuses to begin."""
     require_owner("drive a runbook")
     proposal = start.to_approve(handle)
     if proposal is None or proposal.change is None:
         return
+    owner.resolve(assembly.engine, handle.read(), given)  # Nobody should approve in vain.
     note(f"{proposal.change.summary}\n\n{proposal.change.diff}\n")
     if ask:
         note("Approve this, and start? [y/N]")

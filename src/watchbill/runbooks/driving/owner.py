@@ -46,8 +46,7 @@ def order(
             return None
         message = f"Runbook {handle.run_id} is {details.runbook.state.words}."
         raise Refused("wrong-state", message, status.next_step(details))
-    orders = _amended(details.drive.orders if details.drive else Orders(), given)
-    definition = automation.define(engine, details.runbook, orders)
+    orders, definition = resolve(engine, details, given)
     if details.runbook.state is State.DEFINING:
         start.begin(handle)
     if in_worktree:
@@ -64,6 +63,14 @@ def order(
         store.save_drive(ctx.tx, handle.key, ordered)
         store.record(ctx.tx, audit.OWNER, "drive", runbook, definition.id)
         return automation.install(ctx, definition, runbook).definition
+
+
+def resolve(
+    engine: Engine, details: RunbookDetails, given: Mapping[str, object]
+) -> tuple[Orders, Definition]:
+    """What those orders would come to. It refuses bad ones, and changes nothing."""
+    orders = _amended(details.drive.orders if details.drive else Orders(), given)
+    return orders, automation.define(engine, details.runbook, orders)
 
 
 def hand_over(handle: RunbookHandle) -> Status:
