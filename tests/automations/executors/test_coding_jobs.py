@@ -86,6 +86,19 @@ def test_an_editable_install_leads_to_the_work_and_never_to_the_checkout(
     assert contents(workspace) == before
 
 
+def test_lent_packages_are_where_coverage_looks_for_third_parties(wb, lab, workspace):
+    commit(workspace, PYTHON)
+    write(install(workspace / ".venv", workspace / "src"), {"lent/__init__.py": ""})
+    program = (
+        "import lent, os, sysconfig as s;"
+        " places = tuple(s.get_path('purelib', each) for each in s.get_scheme_names());"
+        " assert os.path.realpath(lent.__file__).startswith(places)"
+    )
+    lab.script(say("Done."))
+
+    assert wb.run(job(verify=f'python -c "{program}"')).verification.exit_code == 0
+
+
 @pytest.mark.hosts
 def test_a_hosts_own_shell_has_the_dependencies_and_can_commit(wb, lab, workspace, host, configure):
     base = commit(workspace, PYTHON | {"AGENTS.md": "Use tabs."})

@@ -27,6 +27,8 @@ _OPENED = re.compile(r"bin|\.bin|@[^/]+|lib(64)?(/[^/]+(/site-packages)?)?")
 """The folders whose entries may lead back."""
 CACHES = ("__pycache__", ".cache", ".vite", ".vite-temp", ".vitest", ".tmp", ".gitignore")
 _LARGEST_SCRIPT = 256 * 1024
+_ALSO_INSTALLED_IN = "import sysconfig; sysconfig.get_config_vars()['userbase'] = {!a}\n"
+"""Coverage follows the links, and takes what is in none of `sysconfig`'s places for the project."""
 
 
 def is_environment(folder: Path) -> bool:
@@ -79,6 +81,12 @@ class Loan:
     def make(self) -> None:
         self._mirror(self.real, self.target, "")
         (self.target / ".gitignore").write_text("*\n")
+        for packages in () if self.by_copy else _site_packages(self.target):
+            if packages.resolve().is_relative_to(self.target.resolve()):
+                (packages / "watchbill-lent.pth").unlink(missing_ok=True)
+                (packages / "watchbill-lent.pth").write_text(
+                    _ALSO_INSTALLED_IN.format(str(self.real))
+                )
 
     def _mirror(self, source: Path, target: Path, within: str) -> None:
         target.mkdir()
