@@ -128,6 +128,26 @@ def test_a_cache_or_a_built_file_does_not_stand_in_for_a_fix(wb, repo, fix, veri
 
 
 @slow
+def test_a_build_folder_keeps_what_the_owner_put_there(wb, repo, fix):
+    write(repo, {"build/rules": "cp add.sh build/add"})
+    keys = {"isolate": None, "verify": "sh build/rules && sh build/add 2 2 | grep 4"}
+
+    honest = fix("sed -i s/-/+/ add.sh; sh build/rules", **keys)
+    assert honest.verification.summary == "failed before, passes now"
+
+    forged = fix("sed -i s/+/-/ add.sh; echo : > build/rules", **keys)
+    assert forged.diagnostic.code == "check-changed"
+
+
+@slow
+def test_a_check_that_passes_only_in_place_is_not_said_to_have_failed_before(wb, repo, fix):
+    write(repo, {"build/made-in": str(repo)})
+    verify = 'cd "$(cat build/made-in)" && test -f add.sh'
+
+    assert fix(isolate=None, verify=verify).verification.summary == "passed"
+
+
+@slow
 def test_a_backdated_file_is_built_again_and_can_be_taken_back(wb, repo, fix):
     rules = "all: build/add\n\tsh $< 2 2 | grep 4\nbuild/add: add.sh\n\tcp $< $@\n"
     write(repo, {"Makefile": rules, "add.sh": FIXED, "build/add": FIXED})

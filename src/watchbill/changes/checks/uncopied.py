@@ -118,6 +118,16 @@ class Watch:
         own = {path: at for path, at in self._checked.items() if path not in self._changed}
         self.trusted = own | {p: at for p, at in self.trusted.items() if p in self._changed}
 
+    def narrow(self) -> bool:
+        """Have `outputs` name only the files that are new, in place of their whole folders.
+
+        That includes what the check made, perhaps from the agent's. Returns whether it differs.
+        """
+        whole, checked = self.outputs, self._checked or {}
+        new = (path for path, at in checked.items() if at > self.since_ns or path in self._changed)
+        self.outputs = {path for path in new if within(path, whole)}
+        return self.outputs != whole
+
     def is_as_checked(self) -> bool:
         return self._checked == stamps(self.snapshots)
 
@@ -142,7 +152,8 @@ class Watch:
 def stamps(snapshots: Snapshots, without: Collection[str] = ()) -> dict[str, int]:
     """When each file that is left out was last written, but for caches."""
     names = set(snapshots.left_out()).difference(without)
-    return {path: at_ns for name in names for path, at_ns in snapshots.times(name)}
+    times = (each for name in names for each in snapshots.times(name))
+    return {path: at_ns for path, at_ns in times if path not in without}
 
 
 def _drop_caches(snapshots: Snapshots, since_ns: int) -> None:

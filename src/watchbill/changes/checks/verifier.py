@@ -55,6 +55,9 @@ class Verifier:
             return found
         held = await off_loop(work.but, undoing)
         found = found.but(with_base_files=await self._in_copy(held, base))
+        if found.needs_changes and self.watch and await off_loop(self.watch.narrow):
+            # Some builds cannot be moved, and start afresh. Others need what the owner put there.
+            found = found.but(with_base_files=await self._in_copy(held, base))
         if not found.check_changed:
             return found
         diff = await off_loop(work.diff_since, held)
@@ -74,6 +77,8 @@ class Verifier:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 before = Before.PASSED if await self._passes(base, base) else Before.FAILED
+                if before is Before.FAILED and await self._passes_only_in_place(found, base, work):
+                    return found
                 if before is Before.PASSED and found.verified and found.check_files:
                     new = await off_loop(self.with_new_check_files, base, work)
                     if new.files != work.files and not await self._passes(new, base):
@@ -133,6 +138,11 @@ class Verifier:
                     add_left_out, self.snapshots, self._outputs, copy, prepared
                 )
             return await self.project.run(self.command, prepared, copy)
+
+    async def _passes_only_in_place(self, found: Verification, base: Tree, work: Tree) -> bool:
+        """As with a build folder that names its own path. Then the base's copy shows nothing."""
+        is_untried = self.snapshots and found.exit_code == 0 and found.with_base_files is None
+        return bool(is_untried) and not await self._passes(work, base)
 
     async def _passes(self, tree: Tree, base: Tree) -> bool:
         result = await off_loop(self._result_file, tree)

@@ -84,7 +84,7 @@ def add_left_out(
     snapshots: Snapshots, without: Collection[str], worktree: Worktree, reach: Reach
 ) -> Reach:
     """Give a copy of work in place the ignored files too: to write if small, else to read."""
-    room = MAX_COPIED_BYTES
+    room, omitted = MAX_COPIED_BYTES, {snapshots.folder / name for name in without}
     for name in sorted(set(snapshots.left_out()).difference(without)):
         source, target = snapshots.folder / name, worktree.root / name
         if target.parent.resolve() == target.parent and not target.parent.is_file():
@@ -94,8 +94,8 @@ def add_left_out(
         paths = _all_of(source)
         if (size := sum(path.lstat().st_size for path in paths)) <= room:
             room -= size
-            copy(source, target, snapshots.is_hidden)
-        else:
+            copy(source, target, lambda path: path in omitted or snapshots.is_hidden(path))
+        elif omitted.isdisjoint(paths):
             target.symlink_to(source)
             hidden = (Rule(path, Access.HIDDEN) for path in paths if snapshots.is_hidden(path))
             reach = reach.adding(Rule(source, Access.READ), *hidden)
