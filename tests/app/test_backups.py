@@ -1,4 +1,3 @@
-import re
 import shutil
 import sqlite3
 import stat
@@ -11,7 +10,7 @@ from tests.support.automations import ByHand, Held, message, outcomes, reasons, 
 from tests.support.mishaps import damage_table
 from tests.support.receiver import Receiver
 from watchbill import BadInput, Refused, Watchbill
-from watchbill.app import automatic_backups, backup_files
+from watchbill.app import automatic_backups, backup_files, backups
 from watchbill.app.restoring import restore
 from watchbill.base.home import Home
 from watchbill.delivery import inbox
@@ -81,9 +80,16 @@ def test_a_ledger_that_cannot_be_opened_can_be_restored(cli, home, file):
     home.ledger_file.write_bytes(b"not a database" * 100)
     assert "restore a backup" in cli("history", code=1).err
 
-    assert re.search("no config.toml.*\n.*halted", cli("restore", file).out)
+    assert "halted" in cli("restore", file).out
 
     assert len(cli.json("history")) == 1
+
+
+def test_a_backup_of_only_the_ledger_says_what_a_new_home_lacks(instance, cli, file, monkeypatch):
+    backups.copy_ledger(instance.ledger, file)
+    monkeypatch.setenv("WATCHBILL_HOME", str(file.with_name("new")))
+
+    assert "holds no config.toml" in cli("restore", file).out
 
 
 @pytest.mark.sqlite
