@@ -9,6 +9,10 @@ from watchbill.agents.providers.network import may_use_proxy
 from watchbill.agents.turn import Usage
 
 both_apis = pytest.mark.parametrize("api", ["openai", "anthropic"])
+_OF_A_GATEWAY = {
+    "message": "Provider returned error",
+    "metadata": {"raw": '{"error": {"message": "Too many tools."}}'},
+}
 
 
 @both_apis
@@ -110,6 +114,23 @@ def test_a_key_pasted_with_curly_quotes_is_named_as_the_cause(bench):
     reply = bench.run(say("never"))
     assert (reply.failure.code, reply.prompt_sent) == ("rejected-key", False)
     assert "curly quote" in reply.failure.message
+
+
+@both_apis
+@pytest.mark.parametrize(
+    ("step", "ending"),
+    [
+        (fail(400, 'No tool "x".', "invalid_request_error"), 'refused the request: No tool "x".'),
+        (raw("<html><title>403 Forbidden</title><p>nginx", 403), "the key: 403 Forbidden"),
+        (raw('{"detail": "Not Found"}', 404), "was not found: Not Found"),
+        (raw('{"error": "No such model"}', 404), "was not found: No such model"),
+        (raw(json.dumps({"error": _OF_A_GATEWAY}), 400), "refused the request: Too many tools."),
+        (raw('{"why": "unusual"}', 400), 'refused the request: {"why": "unusual"}'),
+        (raw("", 401), "rejected the key."),
+    ],
+)
+def test_a_failure_quotes_the_providers_reason_without_its_wrapping(bench, api, step, ending):
+    assert bench.run(step, provider={"api": api}).failure.message.endswith(ending)
 
 
 def test_a_key_that_the_provider_echoes_is_not_kept(bench):

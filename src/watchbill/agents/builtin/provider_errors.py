@@ -17,7 +17,7 @@ from pydantic_ai.exceptions import (
 )
 
 from watchbill.agents.providers.provider_failures import provider_failure
-from watchbill.agents.providers.rejections import Rejection, error_in
+from watchbill.agents.providers.rejections import Rejection, error_in, reason_in
 from watchbill.agents.turn import Model
 from watchbill.base.failures import Failed
 
@@ -37,15 +37,18 @@ def was_refused(error: Exception) -> bool:
 
 def words_of(error: Exception) -> str:
     """The provider's own, where there are any, and otherwise the library's."""
+    if was_refused(error):
+        return reason_in(getattr(error, "body", None))
     sent = _error_in_body(error)
-    return str(error) if sent is None else json.dumps(sent, ensure_ascii=False, default=str)
+    return str(error) if sent is None else reason_in(sent)
 
 
 def explain(error: Exception, model: Model, said: str, now: datetime) -> Failed:
     sent, headers = _error_in_body(error), getattr(error, "headers", None) or {}
     rejection = Rejection(_status_of(error), headers, sent if isinstance(sent, dict) else {}, now)
     code = _login_problem(error) or rejection.exact_code or _code_of(error, rejection)
-    return provider_failure(code, model, said or type(error).__name__, rejection)
+    said = said or ("" if was_refused(error) else type(error).__name__)
+    return provider_failure(code, model, said, rejection)
 
 
 def _login_problem(error: Exception) -> str | None:

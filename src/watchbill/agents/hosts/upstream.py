@@ -13,7 +13,7 @@ from watchbill.agents.providers.network import (
     unusable_proxy,
 )
 from watchbill.agents.providers.provider_failures import provider_failure, unusable_address
-from watchbill.agents.providers.rejections import Rejection, error_in
+from watchbill.agents.providers.rejections import Rejection, error_in, reason_in
 from watchbill.agents.providers.reply_limits import ReplyTooLarge, Room, timeout_for
 from watchbill.agents.providers.vendors import vendor_of
 from watchbill.agents.turn import Model
@@ -69,7 +69,7 @@ class Upstream:
                 meter.not_sent()
             with suppress(*_UNREADABLE):
                 meter.answered(self.wire.read(list(map(json.loads, received))).used)
-            said = turn_state.quote(repr(error))
+            said = turn_state.quote(str(error) or type(error).__name__)
             raise provider_failure("provider-unreachable", model, said) from error
         meter.answered(
             answer.used, answer.used.billed if vendor_of(model) == "openrouter" else None
@@ -138,4 +138,4 @@ def _explain(sent: _Rejection, turn_state: TurnState) -> Failed:
     code = rejection.code
     if code == "rejected-key" and agent.login:
         code = "rejected-login"
-    return provider_failure(code, agent.model, turn_state.quote(sent.body), rejection)
+    return provider_failure(code, agent.model, turn_state.quote(reason_in(sent.body)), rejection)

@@ -1,5 +1,7 @@
 """What a provider means by an error: why it refused, and when it will take the request."""
 
+import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -36,6 +38,8 @@ _STATUSES = {
     429: "rate-limited",
 }
 _UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, OverflowError)
+_REASON_KEYS = ("error", "Error", "message", "Message", "detail")
+_PAGE_TITLE = re.compile(r"<title>([^<]+)</title>", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -124,6 +128,30 @@ def error_in(body: object) -> dict[str, Any]:
     if isinstance(body, list) and body:
         body = body[0]
     return _part(body, "error") if isinstance(body, dict) else {}
+
+
+def reason_in(body: object) -> str:
+    """The sentence in an error's body, or the title of a proxy's page. Failing that, all of it."""
+    with suppress(RecursionError):
+        return _reason_in(body)
+    return ""
+
+
+def _reason_in(body: object) -> str:
+    if isinstance(body, str):
+        if body.lstrip().startswith(("{", "[")):
+            with suppress(ValueError):
+                return _reason_in(json.loads(body))
+        title = _PAGE_TITLE.search(body)
+        return (title[1] if title else body).strip()
+    if isinstance(body, list) and len(body) == 1:
+        return _reason_in(body[0])
+    if isinstance(body, dict):
+        # OpenRouter's own message says only that the provider behind it failed.
+        places = (_part(body, "metadata").get("raw"), *map(body.get, _REASON_KEYS))
+        if inner := next(filter(None, places), None):
+            return _reason_in(inner)
+    return json.dumps(body, ensure_ascii=False, default=str) if body else ""
 
 
 def _part(holder: Mapping[str, Any], key: str) -> dict[str, Any]:
