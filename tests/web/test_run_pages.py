@@ -56,6 +56,14 @@ def test_a_preview_shows_what_it_really_had(wb, model, configure, callers):
     assert [each for each in ("Toolsnone", "Budgetpreview", "Nowhere") if each not in shown] == []
 
 
+def test_a_list_says_why_a_run_had_nothing_to_say(wb, model, configure, callers, cli):
+    configure(provider(model))
+    wb.run(agent(context="true"))
+
+    assert "printed nothing, so no model was called" in words(callers.bearer().get("/runs"))
+    assert "nothing to do" in cli("history").out
+
+
 def test_opening_a_result_marks_it_read_and_a_command_s_output_stays_as_printed(wb, callers):
     run = wb.run(message(message=None, command="echo 'rm a/* b/* || c'"))
     owner = callers.bearer()

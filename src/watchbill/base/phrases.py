@@ -5,6 +5,8 @@ from collections.abc import Sequence
 _PLAINER = {
     "circuit-open": "stopped after a failure",
     "coalesced": "replaced by a newer run",
+    "context-empty": "nothing to do",
+    "context-unchanged": "nothing new",
     "cost-cap": "cost limit reached",
     "deadline": "out of time",
     "lease-expired": "its process died or froze",

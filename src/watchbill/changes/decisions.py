@@ -137,5 +137,5 @@ def _undone_in_place(work: Work) -> list[str]:
 def _moved(work: Work, progress: Progress, verb: str, move: Move) -> list[str]:
     assert work.base is not None
     name, remote = work.base.branch, progress.push.remote if progress.push else work.base.remote
-    unpushed = [f"That is not pushed yet: git push {remote} {name}"] if remote else []
+    unpushed = [f"Pushing it is left to you: git push {remote} {name}"] if remote else []
     return [f"{verb} {name}, as {move.after[:12]}.", *unpushed]

@@ -15,6 +15,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from watchbill.automations.incidents import incidents
 from watchbill.automations.views import timeline
+from watchbill.automations.views.endings import outcome_words
 from watchbill.base.phrases import count, words
 from watchbill.delivery import inbox
 from watchbill.delivery.links import page_of
@@ -39,7 +40,7 @@ _FILTERS = (
     *(formatting.tone, words, formatting.dollars, formatting.number, formatting.requester),
     *(formatting.clock_time, formatting.clock_date, formatting.relative, formatting.duration),
     *(formatting.seconds, charts.hour_marks, charts.lane_words, charts.length_of),
-    incidents.queue_of,
+    *(incidents.queue_of, outcome_words),
 )
 _OWN_PAGE = re.compile(r"/(?![/\\])[!-~]*")
 _SETTLED_AT = {

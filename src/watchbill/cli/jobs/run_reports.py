@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from watchbill.base.phrases import dollars
+from watchbill.base import phrases
 from watchbill.cli.output import fields, local, note, one_line, say, table
 
 if TYPE_CHECKING:
@@ -141,7 +141,7 @@ def _judgement(run: "JudgedRun") -> str | None:
 
 def _summary(run: "Run") -> str:
     code = run.diagnostic.code if run.diagnostic else "ok"
-    outcome = one_line(run.preview, 60) if code == "ok" else code
+    outcome = one_line(run.preview, 60) if code == "ok" else phrases.words(code)
     return f"[{one_line(run.event, 60)}] {outcome}" if run.event else outcome
 
 
@@ -177,7 +177,7 @@ def _usage(usage: "Usage | None") -> str | None:
         return None
     if usage.tokens is None:
         return "unknown"
-    cost = "cost unknown" if usage.cost is None else dollars(usage.cost)
+    cost = "cost unknown" if usage.cost is None else phrases.dollars(usage.cost)
     return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out, {cost}"
 
 

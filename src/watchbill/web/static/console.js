@@ -1,4 +1,4 @@
-// Every page works without this. It adds refreshing, forms that keep your place, and keys.
+// Refreshing, forms that keep your place, and keys.
 //
 // What a template can ask for:
 //   data-live    with an id: this region is replaced when the server's copy of it changes
