@@ -1,5 +1,6 @@
 """The page of a run that waits, was stopped, or was only practice."""
 
+import json
 from datetime import timedelta
 
 from tests.support.automations import agent, message, provider
@@ -64,13 +65,35 @@ def test_a_list_says_why_a_run_had_nothing_to_say(wb, model, configure, callers,
     assert "nothing to do" in cli("history").out
 
 
-def test_opening_a_result_marks_it_read_and_a_command_s_output_stays_as_printed(wb, callers):
-    run = wb.run(message(message=None, command="echo 'rm a/* b/* || c'"))
+def test_opening_a_result_marks_it_read(wb, callers):
+    run = wb.run(message())
     owner = callers.bearer()
     assert "Inbox 1" in words(owner.get("/runs"))
 
     shown = words(owner.get(f"/runs/{run.run_id}"))
 
     assert ("Inbox 1" in shown, wb.inbox(unread_only=True)) == (False, [])
-    assert "Output rm a/* b/* || c" in shown
-    assert "rm a/* b/* || c" in words(owner.get("/runs"))
+
+
+def test_what_a_command_printed_and_json_are_never_read_as_markdown(wb, model, configure, callers):
+    printed = "rm a*b*c src/**/__init__.py || d"
+    configure(provider(model))
+    model.script(say(json.dumps({"next": printed})))
+    wb.apply(message("tidy", message=None, command=f"echo '{printed}'"))
+    both = wb.run("tidy"), wb.run(agent(output_schema={"type": "object"}))
+    owner = callers.bearer()
+
+    for page in ("/", "/inbox", "/runs"):
+        assert words(owner.get(page)).count(printed) == 2, page
+    assert words(owner.get("/search?q=rm")).count(printed) == 2
+    assert words(owner.get("/automations/tidy")).count(printed) == 2  # Its command, and its run.
+    for run in both:
+        assert printed in words(owner.get(f"/runs/{run.run_id}")).partition("Did it do")[0]
+
+
+def test_an_agents_reason_for_giving_up_has_no_marks(wb, model, configure, callers):
+    configure(provider(model))
+    model.script(say("BLOCKED: **The database** is not in src/**/db."))
+    wb.run(agent())
+
+    assert "job: The database is not in src/**/db." in words(callers.bearer().get("/runs"))

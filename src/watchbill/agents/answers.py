@@ -8,6 +8,7 @@ from itertools import islice
 _REASONING = re.compile(r"\A\s*<think>.*?(?:</think>\s*|\Z)", re.DOTALL)
 _END_OF_REASONING = re.compile(r"""(?<![`"'])</think>\s*""")
 _BLOCKED = re.compile(r"[\s#>*_`]*BLOCKED[*_`]* ?(?:[:\uff1a]|$)[*_`]*", re.MULTILINE)
+_BOLD = re.compile(r"(?<!\S)\*\*(\w[^*\n]*)\*\*")
 _ONLY_A_FENCE = re.compile(r"```\w*\n(.*)```", re.DOTALL)
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
 _CALL_MARKUP = re.compile(
@@ -29,8 +30,9 @@ def without_reasoning(text: str) -> str:
 
 def reason_for_block(text: str) -> str | None:
     """What follows `BLOCKED:`, if the answer begins with that."""
-    marker = _BLOCKED.match(text)
-    return (text[marker.end() :].strip() or "It gave no reason.") if marker else None
+    if not (marker := _BLOCKED.match(text)):
+        return None
+    return _BOLD.sub(r"\1", text[marker.end() :].strip()) or "It gave no reason."
 
 
 def reason_for_block_in_json(text: str) -> str | None:

@@ -172,6 +172,13 @@ class Definition(Record):
         return self.work.tools if self.work.kind == "agent" else ()
 
     @property
+    def has_verbatim_output(self) -> bool:
+        """A program's output and JSON are not Markdown, so each `*` and `_` in them counts."""
+        if self.work.kind == "agent":
+            return self.work.output_schema is not None
+        return self.work.kind in ("command", "routine")
+
+    @property
     def events_obey_overlap(self) -> bool:
         return bool(self.skips_events) or self.overlap is not Overlap.SKIP
 

@@ -1,5 +1,6 @@
 """Reading what has run, what is running and what was skipped. It goes by each run's snapshot."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -159,6 +160,13 @@ def ended(
         extra = {"preview": row.preview or "", "delivery": delivery, "delivery_reason": reason}
         found.append(Run(run_id=row.id, **stored | extra))
     return _named(tx, found)
+
+
+def with_verbatim_output(tx: Tx, run_ids: Iterable[str]) -> set[str]:
+    """Those of these runs whose output is to be shown character for character."""
+    rows = tx.rows(sa.select(t.runs.c.id, t.runs.c.digest).where(t.runs.c.id.in_(list(run_ids))))
+    found = definitions.load(tx, {row.digest for row in rows if row.digest})
+    return {row.id for row in rows if row.digest in found and found[row.digest].has_verbatim_output}
 
 
 def expand_id(tx: Tx, typed: str) -> str:

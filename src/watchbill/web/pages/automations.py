@@ -92,6 +92,7 @@ def automation(read: Read, id: str, after: Number = None) -> Response:
         live=history.live(tx, name, RUNS_IN_A_ROW),
         runs=runs,
         objectives=verdicts.objectives(tx, (run.run_id for run in runs)),
+        verbatim=history.with_verbatim_output(tx, (run.run_id for run in runs)),
         troubles=browsing.troubles(tx, [found]),
         stopped=name in browsing.stopped(tx, [name]),
         places=RUNS_CHARTED,

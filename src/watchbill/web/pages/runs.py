@@ -52,6 +52,7 @@ def runs(
         page=page_of(found, PAGE_SIZE, lambda run: run.run_id),
         live=[] if after or unsuccessful or last_day else history.live(read.tx, whose, MOST_LIVE),
         objectives=verdicts.objectives(read.tx, (run.run_id for run in found)),
+        verbatim=history.with_verbatim_output(read.tx, (run.run_id for run in found)),
         live_count=tasks.count(read.tx, whose),
         automation=whose,
         unsuccessful=unsuccessful,

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from watchbill.automations.runs import history
 from watchbill.automations.views import search
 from watchbill.web.paging import Cursor, Number, page_of
 from watchbill.web.parts import Read
@@ -25,10 +26,13 @@ def find(
     named = search.automations(
         read.tx, q if after is None else "", FOUND_A_PAGE + 1, after=after_id or ""
     )
+    runs = None if after_id else search.outputs(read.tx, q, FOUND_A_PAGE, after=after)
+    found = runs.items if runs else ()
     return render(
         read,
         "search",
         q=q,
         automations=page_of(named, FOUND_A_PAGE, lambda each: each.id),
-        runs=None if after_id else search.outputs(read.tx, q, FOUND_A_PAGE, after=after),
+        runs=runs,
+        verbatim=history.with_verbatim_output(read.tx, (run.run_id for run in found)),
     )
