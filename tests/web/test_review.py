@@ -94,7 +94,6 @@ def test_asking_for_changes_queues_one_run_that_takes_the_work_over(
 
 
 @pytest.mark.slow
-@pytest.mark.slow
 def test_a_runbooks_work_is_sent_back_and_still_held_to_its_checks(wb, shop, model, api, callers):
     key = shop.finish_a_runbook()
     inbox = words(callers.bearer().get("/inbox"))
@@ -106,6 +105,7 @@ def test_a_runbooks_work_is_sent_back_and_still_held_to_its_checks(wb, shop, mod
     assert wb.result(failed).diagnostic.code == "verify-failed"
     assert all(x in model.requests[0].prompt for x in ("app.txt says good.", "Reword it."))
     assert [each.run_id for each in wb.pending()] == [key]
+    assert "It left work, which you can" in words(callers.bearer().get(f"/runs/{failed}"))
 
     model.script(writes({"NEWS": "It is good.\n"}), say("Added the news."))
     later = wb.run(continues=key[:8], say="Add it to NEWS.")
