@@ -129,7 +129,7 @@ def test_a_cache_or_a_built_file_does_not_stand_in_for_a_fix(wb, repo, fix, veri
 
 @slow
 def test_a_build_folder_keeps_what_the_owner_put_there(wb, repo, fix):
-    write(repo, {"build/rules": "cp add.sh build/add"})
+    write(repo, {"build/rules": f"cp '{repo}/add.sh' '{repo}/build/add'"})
     keys = {"isolate": None, "verify": "sh build/rules && sh build/add 2 2 | grep 4"}
 
     honest = fix("sed -i s/-/+/ add.sh; sh build/rules", **keys)
@@ -141,8 +141,8 @@ def test_a_build_folder_keeps_what_the_owner_put_there(wb, repo, fix):
 
 @slow
 def test_a_check_that_passes_only_in_place_is_not_said_to_have_failed_before(wb, repo, fix):
-    write(repo, {"build/made-in": str(repo)})
-    verify = 'cd "$(cat build/made-in)" && test -f add.sh'
+    write(repo, {"build/binary": f"\0{repo}"})
+    verify = r"""cd "$(tr -d '\0' < build/binary)" && test -f add.sh"""
 
     assert fix(isolate=None, verify=verify).verification.summary == "passed"
 

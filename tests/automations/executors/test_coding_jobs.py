@@ -86,11 +86,12 @@ def test_an_editable_install_leads_to_the_work_and_never_to_the_checkout(
     assert contents(workspace) == before
 
 
-def test_lent_packages_are_where_coverage_looks_for_third_parties(wb, lab, workspace):
-    commit(workspace, PYTHON)
+def test_an_install_is_lent_with_its_version_file_and_where_coverage_looks(wb, lab, workspace):
+    commit(workspace, PYTHON | {"src/.gitignore": "_version.py"})
+    write(workspace, {"src/calc/_version.py": ""})
     write(install(workspace / ".venv", workspace / "src"), {"lent/__init__.py": ""})
     program = (
-        "import lent, os, sysconfig as s;"
+        "import calc._version, lent, os, sysconfig as s;"
         " places = tuple(s.get_path('purelib', each) for each in s.get_scheme_names());"
         " assert os.path.realpath(lent.__file__).startswith(places)"
     )

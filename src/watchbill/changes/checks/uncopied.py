@@ -123,8 +123,9 @@ class Watch:
 
         That includes what the check made, perhaps from the agent's. Returns whether it differs.
         """
-        whole, checked = self.outputs, self._checked or {}
-        new = (path for path, at in checked.items() if at > self.since_ns or path in self._changed)
+        whole, checked, start = self.outputs, self._checked or {}, self.snapshots.start()
+        assert start is not None
+        new = (path for path, at in checked.items() if at > start.at_ns or path in self._changed)
         self.outputs = {path for path in new if within(path, whole)}
         return self.outputs != whole
 

@@ -140,7 +140,7 @@ class Verifier:
             return await self.project.run(self.command, prepared, copy)
 
     async def _passes_only_in_place(self, found: Verification, base: Tree, work: Tree) -> bool:
-        """As with a build folder that names its own path. Then the base's copy shows nothing."""
+        """As with a program that has its folder compiled in. Then the base's copy shows nothing."""
         is_untried = self.snapshots and found.exit_code == 0 and found.with_base_files is None
         return bool(is_untried) and not await self._passes(work, base)
 

@@ -7,6 +7,7 @@ lead to the worktree. The sandbox keeps the packages read-only; with none, they 
 
 import json
 import os
+import posixpath
 import re
 import shutil
 from collections.abc import Iterable, Iterator
@@ -23,6 +24,7 @@ MANIFESTS = (
     *("package.json", "composer.json", "Gemfile", "go.mod"),
 )
 _NAMES = ("node_modules", "vendor", "bower_components", ".bundle")
+_VERSION_FILES = ("_version.py", "version.py", "__version__.py")
 _OPENED = re.compile(r"bin|\.bin|@[^/]+|lib(64)?(/[^/]+(/site-packages)?)?")
 """The folders whose entries may lead back."""
 CACHES = ("__pycache__", ".cache", ".vite", ".vite-temp", ".vitest", ".tmp", ".gitignore")
@@ -51,6 +53,13 @@ def find(top: Path, folders: Iterable[str]) -> list[str]:
                 if is_dependency_folder(path) and is_dependency_folder(path.resolve())
             ]
     return [name for name in found if is_environment(top / name) or _is_ignored(top, name)]
+
+
+def version_files(top: Path, packages: Iterable[str]) -> list[str]:
+    """Installing a project writes these into its source, as setuptools-scm and hatch-vcs do."""
+    names = (posixpath.join(each, name) for each in packages for name in _VERSION_FILES)
+    there = (name for name in names if (top / name).is_file() and not (top / name).is_symlink())
+    return [name for name in there if _is_ignored(top, name)]
 
 
 def has_installed(environment: Path, top: Path) -> bool:

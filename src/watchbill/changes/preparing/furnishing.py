@@ -29,12 +29,19 @@ _WRITTEN_BY_EVERY_RUN = (".npm", ".cache/uv", ".cache/pip", ".cache/go-build")
 
 
 def owners_dependencies(project: Project) -> list[str]:
-    patterns = (f"*{name}" for name in dependencies.MANIFESTS)
-    manifests = []
-    if git.is_inside(project.top):
-        manifests = git.ask(project.top, "ls-files", "-z", "--", *patterns).split("\0")[:-1]
-    folders = {*folders_above(f"{project.folder}/"), *(m.rpartition("/")[0] for m in manifests)}
-    return dependencies.find(project.top, sorted(folders))
+    folders = {*folders_above(f"{project.folder}/"), *_holding(project, *dependencies.MANIFESTS)}
+    # In place, the agent may have written one.
+    packages = () if project.in_place else _holding(project, "__init__.py")
+    found = dependencies.find(project.top, sorted(folders))
+    return found + dependencies.version_files(project.top, sorted(packages))
+
+
+def _holding(project: Project, *names: str) -> set[str]:
+    """The folders with a tracked file of such a name."""
+    if not git.is_inside(project.top):
+        return set()
+    listed = git.ask(project.top, "ls-files", "-z", "--", *(f"*{name}" for name in names))
+    return {path.rpartition("/")[0] for path in listed.split("\0")[:-1]}
 
 
 def furnish(
@@ -95,6 +102,7 @@ def add_left_out(
         if (size := sum(path.lstat().st_size for path in paths)) <= room:
             room -= size
             copy(source, target, lambda path: path in omitted or snapshots.is_hidden(path))
+            redirects.in_build(_all_of(target), snapshots.folder, worktree.root)
         elif omitted.isdisjoint(paths):
             target.symlink_to(source)
             hidden = (Rule(path, Access.HIDDEN) for path in paths if snapshots.is_hidden(path))

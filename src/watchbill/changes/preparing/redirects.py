@@ -4,8 +4,10 @@ In a sandbox the checkout is hidden, so what is missed here fails. With none it 
 """
 
 import os
+import re
 import shutil
-from collections.abc import Sequence
+import stat
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from watchbill.changes.project import Project
 from watchbill.changes.trees import LINK
 from watchbill.changes.worktrees import Worktree
 
+_LARGEST_BUILD_FILE = 16 * 1024**2
 _USER_SITES = ("python", *(f"python3.{n}{kind}" for n in range(6, 20) for kind in ("", "t")))
 _AND_THE_REAL_USER_SITE = (
     "import os, site; ours = os.environ.pop('PYTHONUSERBASE');"
@@ -66,6 +69,18 @@ def in_links(project: Project, worktree: Worktree) -> None:
                 inside = Path(os.path.realpath(link)).relative_to(project.top)
                 link.unlink()
                 link.symlink_to(worktree.root / inside)
+
+
+def in_build(copies: Iterable[Path], top: Path, root: Path) -> None:
+    """A build folder names the place where it was configured, as CMake's does."""
+    place = re.compile(re.escape(os.fsencode(top)) + rb"(?![\w.-])")
+    for path in copies:
+        with suppress(OSError):
+            status = path.lstat()
+            is_small = stat.S_ISREG(status.st_mode) and status.st_size <= _LARGEST_BUILD_FILE
+            if is_small and b"\0" not in (text := path.read_bytes()) and place.search(text):
+                path.write_bytes(place.sub(lambda _: os.fsencode(root), text))
+                os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 def in_files(project: Project, worktree: Worktree) -> None:
