@@ -158,6 +158,23 @@ def test_a_remote_base_is_merged_into_its_local_branch_and_not_pushed(wb, repo, 
 
 
 @pytest.mark.slow
+def test_approved_work_that_is_not_pushed_yet_is_not_done_again(wb, repo, fix, tmp_path):
+    git(tmp_path, "clone", "--quiet", repo, origin := tmp_path / "origin")
+    git(repo, "remote", "add", "origin", origin)
+    commit(repo, {"private": ""})
+    nightly = {"base": "origin/main", "context": "sh check.sh || echo It fails."}
+    first = fix(**nightly)
+    assert first.base.commit == git(origin, "rev-parse", "main")
+    wb.approve(first.run_id)
+
+    assert fix(**nightly).diagnostic.code == "context-empty"
+
+    git(origin, "pull", "--quiet", "--ff-only", repo, "main")
+    commit(repo, {"more": ""})
+    assert fix(**nightly).base.commit == git(origin, "rev-parse", "main")
+
+
+@pytest.mark.slow
 def test_approvals_at_once_each_land_once(wb, repo, fix):
     runs = [fix(), fix({"notes.txt": "new\n"})]
 

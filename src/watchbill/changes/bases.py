@@ -58,6 +58,18 @@ def resolve(checkout: Path, named: str | None, fetch: Fetch | None = None) -> Ba
     return Base(commit=_commit(checkout, full if is_branch else name), branch=local)
 
 
+def with_approved_work(checkout: Path, base: Base) -> Base:
+    """The local branch, while it is ahead of the remote's by work that the owner has approved.
+
+    Approving pushes nothing, so a run that began at the remote's would do that work again.
+    """
+    if base.remote and (local := _full_name(checkout, f"refs/heads/{base.branch}")):
+        ahead = ("--ancestry-path", f"{base.commit}..{local}", "--")
+        if git.ask(checkout, "rev-list", "--max-count=1", "--grep=^Watchbill-Run: ", *ahead):
+            return Base(commit=_commit(checkout, local), branch=base.branch)
+    return base
+
+
 def as_last_fetched(checkout: Path, named: str | None) -> str:
     """The commit to hold a definition against. A remote's branch may never have been fetched."""
     try:

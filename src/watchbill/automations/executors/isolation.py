@@ -33,6 +33,7 @@ from watchbill.changes.trees import Tree
 from watchbill.changes.work import Unproven
 from watchbill.changes.worktrees import Worktree
 from watchbill.config import load_config
+from watchbill.config.automations import Land
 from watchbill.config.sandbox import OFF
 from watchbill.sandbox import selection
 from watchbill.sandbox.reach import Reach
@@ -78,14 +79,17 @@ class Site:
             await off_loop(continuing.take_files, self.worktree, earlier.commit)
 
     async def _find_base(self, fetch: bool) -> Base:
-        fetching = self._fetch if fetch else None
+        checkout, fetching = self.project.checkout, self._fetch if fetch else None
         try:
-            return await off_loop(bases.resolve, self.project.checkout, self.work.base, fetching)
+            base = await off_loop(bases.resolve, checkout, self.work.base, fetching)
         except Failed as failed:
             if isinstance(error := failed.__cause__, FetchFailed) and error.is_passing:
                 details = (FailureClass.INFRASTRUCTURE, Phase.SETUP, error.code, error.message)
                 raise Failed(*details, error.remedy, retryable=True, retry_after=0) from error
             raise
+        if self.work.land in (None, Land.MERGE):
+            return await off_loop(bases.with_approved_work, checkout, base)
+        return base
 
     def _fetch(self, remote: str, branch: str) -> None:
         project, hosts = self.project, {}
