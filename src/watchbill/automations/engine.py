@@ -34,6 +34,9 @@ class Engine:
     def resolve(self, *drafts: Draft) -> list[Sealed]:
         """Resolve against the configuration as it is now. This holds no lock, as it can be slow."""
         config = self.instance.config.load()
+        secrets = self.instance.secrets().unmistakable()
+        for draft in drafts:
+            draft.require_without(secrets)
         with self.instance.ledger.read() as tx:
             owner = owners.require_paired(tx)
         pin = self.wiring.pin_workflow

@@ -22,6 +22,7 @@ SHORTEST_REDACTED = 6
 _SECRET_WORDS = ("KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIAL", "DSN")
 _HINT_OF_A_SECRET = re.compile("KEY|TOKEN|SECRET|PASS|PW|CRED|AUTH|PIN|SALT|PRIV|COOKIE|SESSION")
 _SHORTEST_REDACTED_LINE = 20
+_SHORTEST_UNMISTAKABLE = 16
 
 _WORD = r"(?![a-z]*[b-df-hj-np-tv-xz]{5})(?:[A-Z]?[a-z]{1,13}|[A-Z]{1,8})"
 _DOMAIN = rf"(?:{_WORD}[.-]){{0,3}}{_WORD}\."
@@ -91,6 +92,16 @@ class Secrets:
         if "[redacted " not in text:
             return {}
         return {shown: secret for secret, shown in self._placeholders() if shown in text}
+
+    def unmistakable(self) -> dict[str, str]:
+        """By name, the keys and tokens that no text holds by chance, as it might `postgres`."""
+        known = {name: self._values.get(name, "").strip() for name in sorted(self._hidden)}
+        return {
+            name: value
+            for name, value in known.items()
+            if _sounds_secret(name) and len(value) >= _SHORTEST_UNMISTAKABLE
+            if not value.startswith(("/", "~/"))
+        }
 
     def for_stream(self) -> "StreamRedactor":
         return StreamRedactor(self._placeholders())

@@ -30,6 +30,27 @@ def test_values_that_only_python_takes_for_equal_are_a_change(wb, lab):
     ]
 
 
+@pytest.mark.parametrize(
+    "written",
+    [
+        lambda key: agent(prompt=f"Sign in with {key}."),
+        lambda key: agent(context=f"curl -u me:{key} example.com"),
+        lambda key: message(on={"poll": f"list --token {key}"}),
+    ],
+    ids=["prompt", "context", "poll"],
+)
+def test_a_key_that_is_typed_into_a_job_is_not_stored(wb, home, lab, written):
+    key = "zq81-hh20-ab3d-77f0"
+    home.secrets_file.write_text(f"SITE_TOKEN={key}\nDB_PASSWORD=postgres\n")
+
+    for store in (wb.apply, wb.run):
+        with pytest.raises(BadInput, match="the value of SITE_TOKEN") as refused:
+            store(written(key))
+        assert key not in str(refused.value)
+
+    assert wb.apply(written("postgres"))[0].effect == "created"
+
+
 def test_the_defaults(wb, lab):
     plain, with_tools = wb.apply(agent(), agent("other", tools=["Read_File"]))
 

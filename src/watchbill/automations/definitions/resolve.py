@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +75,14 @@ class Draft:
             text = files.as_prompt(read_text(parsed.folder / user_path(draft.form.prompt_file)))
             prompt = Source(draft.form.prompt_file).validate(_Prompt, {"prompt": text}).prompt
         return replace(draft, form=draft.form.but(prompt=prompt, prompt_file=None))
+
+    def require_without(self, secrets: Mapping[str, str]) -> None:
+        """A definition is stored as it was written, and shown."""
+        for (name, secret), (key, value) in product(secrets.items(), self.form):
+            if secret in str(value):
+                message = f"It holds the value of {name}, which would be stored in the ledger."
+                remedy = f"Take it out. A command can use ${name}, if pass_env lists that name."
+                raise self.source.blame([key], BadInput("secret-in-job", message, remedy))
 
     @contextmanager
     def blaming(self, *key: str) -> Iterator[None]:
