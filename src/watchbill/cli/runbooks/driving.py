@@ -1,7 +1,6 @@
 """`watchbill runbook drive`: work through an approved runbook unattended."""
 
 import sys
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -22,6 +21,7 @@ from watchbill.cli.jobs.run_reports import StepPrinter
 from watchbill.cli.output import Json, local, note, one_line, show
 from watchbill.cli.runbooks.runbook import Id, print_status, say_who_drives
 from watchbill.cli.session import assembled
+from watchbill.policy.proposals import Proposal
 from watchbill.runbooks.driving import owner
 from watchbill.runbooks.driving.automation import SERVER, budget_in_words
 from watchbill.runbooks.driving.owner import Driver
@@ -99,7 +99,10 @@ def drive(
         if stop:
             show(owner.stop(assembly.engine, handle), as_json, print_status)
             return
-        _take_approval(assembly, handle, given, ask=not yes)
+        require_owner("drive a runbook")
+        if proposal := start.to_approve(handle):
+            owner.resolve(assembly.engine, handle, given, in_worktree=worktree)  # It may refuse.
+            _take_approval(assembly, proposal, ask=not yes)
         if definition := owner.order(assembly.engine, handle, given, in_worktree=worktree):
             _announce(handle, definition)
         status = (
@@ -112,15 +115,10 @@ def drive(
             raise typer.Exit(1)
 
 
-def _take_approval(
-    assembly: Assembly, handle: RunbookHandle, given: Mapping[str, object], *, ask: bool
-) -> None:
+def _take_approval(assembly: Assembly, proposal: Proposal, *, ask: bool) -> None:
     """Without a yes the proposal stays pending, and the runbook then refuses to begin."""
-    require_owner("drive a runbook")
-    proposal = start.to_approve(handle)
-    if proposal is None or proposal.change is None:
+    if proposal.change is None:
         return
-    owner.resolve(assembly.engine, handle.read(), given)  # Nobody should approve in vain.
     note(f"{proposal.change.summary}\n\n{proposal.change.diff}\n")
     if ask:
         note("Approve this, and start? [y/N]")

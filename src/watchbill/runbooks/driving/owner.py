@@ -46,7 +46,7 @@ def order(
             return None
         message = f"Runbook {handle.run_id} is {details.runbook.state.words}."
         raise Refused("wrong-state", message, status.next_step(details))
-    orders, definition = resolve(engine, details, given)
+    orders, definition = resolve(engine, handle, given, in_worktree=in_worktree)
     if details.runbook.state is State.DEFINING:
         start.begin(handle)
     if in_worktree:
@@ -66,11 +66,15 @@ def order(
 
 
 def resolve(
-    engine: Engine, details: RunbookDetails, given: Mapping[str, object]
+    engine: Engine, handle: RunbookHandle, given: Mapping[str, object], *, in_worktree: bool
 ) -> tuple[Orders, Definition]:
     """What those orders would come to. It refuses bad ones, and changes nothing."""
+    details = handle.read()
     orders = _amended(details.drive.orders if details.drive else Orders(), given)
-    return orders, automation.define(engine, details.runbook, orders)
+    definition = automation.define(engine, details.runbook, orders)
+    if in_worktree and not details.runbook.worktree:
+        worktree.starting_commit(handle)
+    return orders, definition
 
 
 def hand_over(handle: RunbookHandle) -> Status:

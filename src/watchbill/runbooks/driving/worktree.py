@@ -46,13 +46,18 @@ class Closed:
     """Why there is no branch, if there is none."""
 
 
-def create(handle: RunbookHandle) -> WorktreePlace:
-    """Check the last commit out. That must be all there is, or work would be left behind."""
+def starting_commit(handle: RunbookHandle) -> str:
+    """The last one. That must be all there is, or work would be left behind."""
     checkout = handle.workspace
     base = last_commit(checkout, "Commit it, or leave --worktree out.")
     if changed := uncommitted(checkout, apart_from=ROOT):
         message = f"A worktree would lack what is not committed: {some(changed)}."
         raise Refused("uncommitted-changes", message, "Commit that, or leave --worktree out.")
+    return base
+
+
+def create(handle: RunbookHandle) -> WorktreePlace:
+    checkout, base = handle.workspace, starting_commit(handle)
     root = checkout / handle.folder.path(_PLACE)
     if os.path.lexists(root):
         message = f"{root} is in the way of the worktree."
