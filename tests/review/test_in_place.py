@@ -129,10 +129,11 @@ def test_a_cache_or_a_built_file_does_not_stand_in_for_a_fix(wb, repo, fix, veri
 
 @slow
 def test_a_build_folder_keeps_what_the_owner_put_there(wb, repo, fix):
-    write(repo, {"build/rules": f"cp '{repo}/add.sh' '{repo}/build/add'"})
+    rules = f"cp '{repo}/add.sh' '{repo}/build/add'"
+    write(repo, {"build/rules": rules, "node_modules/.package-lock.json": ""})
     keys = {"isolate": None, "verify": "sh build/rules && sh build/add 2 2 | grep 4"}
 
-    honest = fix("sed -i s/-/+/ add.sh; sh build/rules", **keys)
+    honest = fix("sed -i s/-/+/ add.sh; sh build/rules; touch node_modules/.pack*", **keys)
     assert honest.verification.summary == "failed before, passes now"
 
     forged = fix("sed -i s/+/-/ add.sh; echo : > build/rules", **keys)

@@ -36,6 +36,11 @@ def test_git_works_in_place_and_passes_over_what_is_hidden(backend, confined, re
     assert git("ls-files") == "answer"
 
 
+def test_uv_is_told_not_to_sync_where_it_cannot(backend, confined):
+    assert confined("echo $UV_NO_SYNC").stdout == "1\n"
+    assert confined("echo $UV_NO_SYNC", network=["example.com"]).stdout == "\n"
+
+
 def test_git_works_with_a_clean_environment(backend, confined, repository):
     assert confined('env -i PATH="$PATH" git log --format=%s').stdout == "Start\n"
 

@@ -35,6 +35,11 @@ TOOL_CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache")
 
 _DAY = 24 * 3600
 _NEVER = (".git", ".runbook", *TOOL_CACHES)
+_INSTALLERS_NOTES = (
+    *(".lock", ".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml"),
+    *(".pnpm-workspace-state.json", ".pnpm-workspace-state-v1.json"),
+)
+"""Written even by an install that finds nothing to do."""
 _RAW_BYTES = "* -text -filter -ident -working-tree-encoding\n"
 
 
@@ -136,7 +141,9 @@ class Snapshots:
 
         No process can set those times. No link is followed.
         """
-        installed = (*CACHES, ".lock") if is_dependency_folder(self.folder / name) else ()
+        installed = (
+            (*CACHES, *_INSTALLERS_NOTES) if is_dependency_folder(self.folder / name) else ()
+        )
         unread, skipped = [name], {*TOOL_CACHES, *installed}
         while unread:
             path = unread.pop()

@@ -178,6 +178,8 @@ class Sandbox:
         variables = await asyncio.to_thread(self._variables, backend, folder)
         copy = await asyncio.to_thread(self._copy_checkout, folder) if backend.MOUNTS else None
         if not self.reach.network:
+            if self.reach.workspace in self.reach.owners:
+                variables["UV_NO_SYNC"] = "1"  # `uv run` goes online when a manifest looks newer.
             return _Ready(backend, folder, variables, checkout_copy=copy)
 
         from watchbill.sandbox.proxy import Proxy
