@@ -34,7 +34,7 @@ def test_a_pass_is_compared_with_the_start_once_and_is_stale_while_the_files_dif
 
     (proof,) = project.checkpoint(None).verifications
     assert (proof.stale, proof.comparison) == (False, "failed before, passes now")
-    assert runs.read_text() == "\n" * 3
+    assert runs.read_text() == "\n" * 4  # In place each time, and once in a copy of each state.
 
     project.write("app.txt", "broken\n")
     (proof,) = project.handle.status().verifications
