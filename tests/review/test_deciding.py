@@ -64,6 +64,7 @@ def test_a_fix_waits_is_read_merged_and_undone(wb, repo, fix, cli, clock):
     assert wb.standing(run.run_id).verdicts[-1].comment == "Too soon."
     assert wb.result(run.run_id).objective == "not-achieved"
     assert "undone already" in cli("undo", short, code=1).err
+    assert "Nothing was changed.\nUndone on main" in cli("approve", short, code=1).out
     assert f"+{FIXED}" in cli("result --diff", short).out
 
 

@@ -68,7 +68,7 @@ def approve(
         if decided.next_times or (decided.kind, decided.state) == ("promotion", "approved"):
             remind_of_daemon(watchbill)
     calls = decided.decision.calls if decided.decision else ()
-    if decided.state != "approved" or any(call.state == "failed" for call in calls):
+    if _standing(decided) != "approved" or any(call.state == "failed" for call in calls):
         raise typer.Exit(1)
 
 
@@ -167,10 +167,15 @@ def _print_proposal(proposal: "ProposalView") -> None:
         say(f"\nwatchbill approve {proposal.id}    or    watchbill reject {proposal.id}")
 
 
+def _standing(proposal: "ProposalView") -> str:
+    is_undone = proposal.decision and proposal.decision.state == "undone"
+    return "undone" if is_undone and proposal.state == "approved" else proposal.state
+
+
 def _print_decision(proposal: "ProposalView", wanted: str) -> None:
-    say(f"{proposal.id} is {proposal.state}: {proposal.summary}.")
+    say(f"{proposal.id} is {_standing(proposal)}: {proposal.summary}.")
     if proposal.decision:
-        if proposal.state not in (wanted, "pending"):
+        if _standing(proposal) not in (wanted, "pending"):
             say("Nothing was changed." if proposal.state != "conflicted" else proposal.reason or "")
         say(proposal.decision.words)
         if stays := proposal.decision.not_undone:
