@@ -141,6 +141,7 @@ def test_a_spent_budget_pauses_until_the_owner_grants_more_and_a_worktree_become
     assert "failed before, passes now" in driven.report("final")
 
     (waiting,) = driven.cli.json("pending")
+    assert "It is good now." in waiting["diff"]
     named = driven.status["next"].partition(": watchbill ")[2]
     assert "Check: failed before, passes now" in driven.cli(named).out
     assert "+good" in driven.cli("result --diff", waiting["run_id"][:8]).out

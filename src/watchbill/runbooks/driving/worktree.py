@@ -152,4 +152,5 @@ def _account(details: RunbookDetails) -> str:
     is_its_title = contract.desired_effect.rstrip(".") == contract.title
     purpose = [] if is_its_title else [contract.desired_effect]
     steps = [done] if len(contract.milestones) > 1 else []
-    return abridged("\n\n".join([contract.title, *purpose, *steps]))
+    said = [each.summary for each in details.reports if each.summary]
+    return abridged("\n\n".join([contract.title, *purpose, *steps, *said]))

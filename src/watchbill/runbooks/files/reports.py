@@ -201,7 +201,7 @@ def final(
         section("Files changed since the start", _files(changes)),
         listed("Deviations", [each for request in said for each in request.deviations]),
         section("How it went", history(details)),
-    )
+    ).but(summary=request.summary)
 
 
 def abandoned(details: RunbookDetails, state: State, reason: str | None, now: datetime) -> Report:

@@ -121,6 +121,8 @@ class Report(Record):
     at: datetime
     checkpoint: Checkpoint | None = None
     answer: Resolution | None = None
+    summary: str | None = None
+    """The agent's, when it finished."""
 
 
 @dataclass(frozen=True)
