@@ -73,7 +73,7 @@ def test_old_results_go_only_when_asked_and_then_daily(wb, instance, clock, conf
 def test_minutes_that_may_mean_months_are_refused(cli, configure):
     configure('prune_after = "6m"')
 
-    assert "prune_after: Use a day or more" in cli("list", code=2).err
+    assert "prune_after: Use a day or more" in cli("pending", code=2).err
 
 
 @pytest.mark.slow

@@ -28,7 +28,7 @@ def test_a_halt_cancels_running_work_and_outlives_the_process(
 @pytest.mark.sqlite
 def test_a_broken_configuration_does_not_disarm_the_halt(cli, configure):
     configure('# database = "postgresql://..."\n[scheduler\n')
-    cli("list", code=2)
+    cli("pending", code=2)
 
     assert cli.json("halt")["halted"]
     assert {each["code"] for each in cli.json("doctor", code=1)["findings"]} >= {

@@ -195,7 +195,7 @@ def test_a_proxy_may_drop_or_change_the_port_but_the_origin_is_exact(wb, callers
 def test_a_public_address_that_is_no_origin_is_explained(cli, configure, address):
     configure(f'public_url = "{address}"')
 
-    assert "public_url" in cli("list", code=2).err
+    assert "public_url" in cli("pending", code=2).err
 
 
 @pytest.mark.parametrize(
