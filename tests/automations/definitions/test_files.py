@@ -103,6 +103,7 @@ def test_all_errors_come_at_once_and_none_that_only_follows_from_another(wb, lab
         "replay_limit: 3",
         "deliver_to: ops",
         "workspace: nowhere",
+        "hold: [shel, read_fle]",
         "---",
         "Go.",
     ]

@@ -108,13 +108,15 @@ def _problems(engine: Engine, parsed: Parsed) -> list[Problem]:
 
 def _follows(problem: Problem, set_aside: set[str]) -> bool:
     key = str(problem.key[0]) if problem.key else ""
+    if any(key in _RESTS_ON.get(gone, ()) for gone in set_aside):
+        return True
     if key in set_aside:  # Unless it is about another item of a list, it is about the gap.
         return not re.search(r"'.+'", problem.message)
     said = f"{problem.message.partition(f'{key}: ')[2]} {problem.remedy}"
     asked_for = re.findall(r"(?:Add|needs) (\w+)", said)
     if "no effect on" in said and set_aside & KINDS_OF_WORK:
         return True
-    return any(key in _RESTS_ON.get(gone, ()) or gone in asked_for for gone in set_aside)
+    return not set_aside.isdisjoint(asked_for)
 
 
 def _without(keys: dict[str, Any], problems: Sequence[Problem]) -> dict[str, Any]:
