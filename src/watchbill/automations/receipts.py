@@ -72,6 +72,8 @@ class Result(Record):
 
 REPEATED = "repeated"
 """The code of a success whose answer the owner has just been given."""
+CONTEXT_EMPTY, CONTEXT_UNCHANGED = "context-empty", "context-unchanged"
+"""The codes of a success that found nothing to do."""
 
 NO_USAGE = Usage()
 UNKNOWN_USAGE = Usage(input_tokens=None, output_tokens=None, cost=None)
@@ -106,6 +108,10 @@ class Receipt(Record):
         if self.failure is None:
             return RunStatus.SUCCEEDED
         return _STATUS_BY_CLASS.get(self.failure.failure_class, RunStatus.FAILED)
+
+    @property
+    def did_its_work(self) -> bool:
+        return self.failure is None and self.code not in (CONTEXT_EMPTY, CONTEXT_UNCHANGED)
 
     @property
     def ending(self) -> str:

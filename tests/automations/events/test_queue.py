@@ -186,6 +186,27 @@ def test_a_chain_passes_each_output_on_and_only_after_a_real_success(wb, payload
     assert "first, which is deleted" in reasons(wb, "second")["after-stopped"].message
 
 
+def test_a_job_with_nothing_to_do_starts_no_follower_but_a_silent_command_does(
+    wb, lab, workspace, payloads
+):
+    lab.script(say("News."))
+    wb.apply(
+        agent("watch", at="2099-01-01 08:00", context="cat log", only_on_change=True),
+        agent("quiet", at="2099-01-01 08:00", prompt=None, model=None, command="true"),
+        routine("follower", schedule=None, on={"after": ["watch", "quiet"]}),
+    )
+
+    for log in ("", "A line", "A line"):
+        (workspace / "log").write_text(log)
+        assert wb.run("watch").status == "succeeded"
+        wb.drain()
+    assert payloads == ["News."]
+
+    wb.run("quiet")
+    wb.drain()
+    assert payloads == ["News.", None]
+
+
 def test_a_paused_follower_catches_up_when_it_is_resumed(wb, payloads):
     wb.apply(routine("second", schedule=None, on={"after": "first"}), message("first"))
     wb.pause("second")

@@ -84,7 +84,7 @@ class On(Form):
     files: Annotated[tuple[_Glob, ...], _OneOrMore] = Field((), max_length=200)
     """Run when a matching file appears or changes. Shell patterns, with `**`, `~` and `!`."""
     after: Annotated[tuple[Name, ...], _OneOrMore] = Field((), max_length=200)
-    """Run when any of these automations has succeeded."""
+    """Run when any of these automations has succeeded, unless it had nothing to do."""
 
     @property
     def poll_interval(self) -> timedelta:

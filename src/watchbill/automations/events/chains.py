@@ -26,7 +26,7 @@ def hear_of_runs(ctx: WriteContext, ended: Sequence[tuple[Claim, Receipt]]) -> N
     for name, leader in sources.followers(tx, {claim.definition.id for claim, _ in ended}):
         events = [
             Event((SourceKind.AFTER, task.id), f"after {leader} {task.id[:8]}", result.output, "")
-            for task, result in ((c.task, r.result) for c, r in ended if r.failure is None)
+            for task, result in ((c.task, r.result) for c, r in ended if r.did_its_work)
             if task.automation_id == leader
             and task.is_production
             and not previous.is_trial(tx, task.id)

@@ -18,6 +18,8 @@ from watchbill.automations.executors.isolation import Site
 from watchbill.automations.executors.model import ModelExecutor, fingerprint_of_key
 from watchbill.automations.executors.prompts import Context, compose, shown_payload
 from watchbill.automations.receipts import (
+    CONTEXT_EMPTY,
+    CONTEXT_UNCHANGED,
     REPEATED,
     DryChanges,
     Receipt,
@@ -303,9 +305,9 @@ class AgentRun:
         # Two outputs that were cut at the limit may differ beyond it.
         comparable = self.work.only_on_change and self.in_production and not self.context.left_out
         if not self.context.text.strip():
-            self.code = "context-empty"
+            self.code = CONTEXT_EMPTY
         elif comparable and previous and previous.context_digest == self._context_digest():
-            self.code = "context-unchanged"
+            self.code = CONTEXT_UNCHANGED
         return self.code != "ok"
 
     def _context_digest(self) -> str | None:

@@ -1,11 +1,11 @@
 """How a run ended, and what to do about it, in words."""
 
-from watchbill.automations.receipts import REPEATED
+from watchbill.automations.receipts import CONTEXT_EMPTY, CONTEXT_UNCHANGED, REPEATED
 from watchbill.automations.runs.history import Run
 
 _QUIET_SUCCESSES = {
-    "context-empty": "The context command printed nothing, so no model was called.",
-    "context-unchanged": "The context had not changed, so no model was called.",
+    CONTEXT_EMPTY: "The context command printed nothing, so no model was called.",
+    CONTEXT_UNCHANGED: "The context had not changed, so no model was called.",
     REPEATED: "It had the same to report as last time, so nothing was sent.",
 }
 
