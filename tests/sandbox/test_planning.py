@@ -91,6 +91,17 @@ def test_an_environment_leads_only_to_a_real_python(access, workspace, account):
     assert (access(private), access(Path(sys.base_prefix, "lib").resolve())) == ("hidden", "read")
 
 
+def test_the_owners_certificate_authorities_are_given_unless_a_key_is_among_them(
+    confined, account, monkeypatch
+):
+    public = "-----BEGIN CERTIFICATE-----\n"
+    both = put(account / "both.pem", f"{public}-----BEGIN PRIVATE KEY-----\n")
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(put(account / "company.pem", public)))
+    monkeypatch.setenv("SSL_CERT_FILE", str(both))
+
+    assert confined(f'cat "$REQUESTS_CA_BUNDLE" {both}').stdout == public
+
+
 def test_a_git_file_leads_only_to_a_repository_that_points_back(access, workspace, account):
     git("init", "--quiet", str(account / "other"))
     git("commit", "--quiet", "--allow-empty", "--message", "Start", cwd=account / "other")

@@ -50,6 +50,10 @@ _MANAGERS = {
     "asdf": ("ASDF_DATA_DIR", ".asdf"),
     "mise": ("MISE_DATA_DIR", ".local/share/mise"),
 }
+_AUTHORITIES = """
+    SSL_CERT_FILE REQUESTS_CA_BUNDLE CURL_CA_BUNDLE PIP_CERT NODE_EXTRA_CA_CERTS GIT_SSL_CAINFO
+    CARGO_HTTP_CAINFO
+"""
 _MAX_LINKS = 20
 
 
@@ -61,7 +65,7 @@ def system() -> tuple[Rule, ...]:
 
 
 def on_path() -> Iterator[Rule]:
-    """What the owner's `PATH` leads to."""
+    """What the owner's `PATH` leads to, and what those programs are told to use."""
     for folder in search_path():
         if _is_system(folder) and folder != Path("/usr/local/bin"):
             continue
@@ -70,12 +74,12 @@ def on_path() -> Iterator[Rule]:
             for entry in entries:
                 if entry.is_symlink():
                     yield from program(Path(entry))
-    yield from readable(*(folder for _, folder in _managers()))
+    yield from readable(*{path for _, path in (*_managers(), *_authorities())})
 
 
 def variables() -> dict[str, str]:
-    """What tells each manager of toolchains where they are, since `HOME` no longer does."""
-    return {variable: str(folder) for variable, folder in _managers()}
+    """Where toolchains are, which `HOME` no longer tells, and which authorities to trust."""
+    return {variable: str(path) for variable, path in (*_managers(), *_authorities())}
 
 
 def program(path: Path) -> Iterator[Rule]:
@@ -154,6 +158,16 @@ def _managers() -> Iterator[tuple[str, Path]]:
         in_use = any(os.access(each / name, os.X_OK) or each.parent == data for each in folders)
         if in_use and data.is_dir():
             yield variable, data
+
+
+def _authorities() -> Iterator[tuple[str, Path]]:
+    """Where a network inspects TLS, nothing downloads without these. One with a key is left out."""
+    for variable in _AUTHORITIES.split():
+        path = Path(os.environ.get(variable, ""))
+        with suppress(OSError):
+            content = path.read_bytes() if path.is_absolute() and path.is_file() else b""
+            if b"CERTIFICATE-----" in content and b"PRIVATE KEY" not in content:
+                yield variable, path
 
 
 def _is_system(folder: Path) -> bool:
