@@ -1,5 +1,8 @@
 """`watchbill new`, and what it finds out about a repository."""
 
+import shutil
+from pathlib import Path
+
 import pytest
 
 from tests.support.repositories import NODE, PYTHON, SHELL, commit, git, write
@@ -7,6 +10,11 @@ from watchbill.automations.definitions.files import Text
 from watchbill.install.recipes.repository import examine
 
 UNITTEST = "import unittest\nclass A(unittest.TestCase): ..."
+BUILT = {
+    ".gitignore": "dist/",
+    "package.json": '{"main": "dist/a.js", "scripts": {"build": "tsc", "test": "mocha"}}',
+}
+IN_VENV = {".venv/pyvenv.cfg": "", ".gitignore": ".venv\n*.so"}
 
 
 def test_every_listed_recipe_applies_as_it_is_written(cli, wb, workspace):
@@ -37,14 +45,58 @@ def test_every_listed_recipe_applies_as_it_is_written(cli, wb, workspace):
         ({"tests/test_a.py": UNITTEST}, "python3 -m unittest discover -s tests", None),
         ({"Cargo.toml": ""}, "cargo test", "cargo fetch"),
         ({"test.sh": "#!/bin/sh"}, "./test.sh", None),
+        ({"manage.py": "import django", "app/tests.py": ""}, "python3 manage.py test", None),
+        (BUILT | {"test/a.js": "require('../dist/a')"}, "npm run build && npm test", None),
+        (BUILT | {"a/b.spec.js": "import a from '..'"}, "npm run build && npm test", None),
+        (BUILT | {"test/a.js": "require('../src/a')"}, "npm test", None),
+        (PYTHON | IN_VENV | {".venv/lib/a.so": ""}, "python3 -m pytest -q", None),
+        (
+            PYTHON | IN_VENV | {"setup.py": "", "src/calc/fast.so": ""},
+            "python3 -m pytest -q",
+            "pip install wheel setuptools"
+            " && pip install --no-build-isolation --no-deps --force-reinstall -e .",
+        ),
     ],
 )
 def test_the_test_command_is_found(workspace, files, tests, setup):
-    commit(workspace, files)
+    commit(workspace, {name: text for name, text in files.items() if not name.endswith(".so")})
+    write(workspace, files)
 
     found = examine(workspace)
 
     assert (found.test_command, found.setup) == (tests, setup)
+
+
+def test_where_pytest_is_nowhere_setup_installs_what_the_tests_list(workspace, monkeypatch):
+    settings = (
+        '[project.optional-dependencies]\ntests = ["pytest"]\n[dependency-groups]\ndev = ["a>1"]'
+    )
+    lists = dict.fromkeys(("requirements/tests.txt", "requirements/dev.txt"), "")
+    commit(workspace, {"pyproject.toml": settings, **lists})
+    write(workspace, {"bin/git": Path(shutil.which("git"))})
+    monkeypatch.setenv("PATH", str(workspace / "bin"))
+
+    assert examine(workspace).setup.endswith("pytest -r requirements/tests.txt 'a>1' -e '.[tests]'")
+
+
+def test_maven_may_read_its_downloads_and_nothing_beside_them(
+    cli, wb, workspace, tmp_path, monkeypatch
+):
+    commit(workspace, {"pom.xml": ""})
+    write(tmp_path, {"me/.m2/repository/a.jar": ""})
+    monkeypatch.setenv("HOME", str(tmp_path / "me"))
+
+    cli("new fix-tests")
+    wb.apply("fix-tests.md")
+
+    assert f'"{tmp_path}/me/.m2/repository"' in wb.as_file("fix-tests")
+
+
+@pytest.mark.parametrize("target", ["test", "other"])
+def test_tests_that_a_sandbox_will_stop_are_pointed_out(cli, workspace, target):
+    commit(workspace, {"Makefile": f"{target}:\n\tpython -m tox\ncheck:\n\ttrue\n"})
+
+    assert ("The tests use tox" in cli("new fix-tests").out) == (target == "test")
 
 
 def test_the_default_branch_is_found_from_any_other(workspace, tmp_path):

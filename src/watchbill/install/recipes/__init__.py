@@ -127,9 +127,8 @@ def fit(
     text = text.replace(f'\nid = "{name}"\n', f'\nid = "{values["id"]}"\n', 1)
     if Needs.COMMENTS in recipe.needs:
         create_file(folder / _GITHUB_SERVER, _render(_GITHUB_SERVER, {}))
-    return text, Made(
-        file, is_new=True, fitted=fitted, notes=tuple(_notes(recipe, repository, home))
-    )
+    notes = tuple(_notes(recipe, repository, home, fitted.get("tests", "")))
+    return text, Made(file, is_new=True, fitted=fitted, notes=notes)
 
 
 def _repository(recipe: Recipe, folder: Path) -> Repository:
@@ -190,12 +189,17 @@ def _render(template: str, values: dict[str, object]) -> str:
     return environment.get_template(template).render(values)
 
 
-def _notes(recipe: Recipe, repository: Repository | None, home: Home) -> Iterator[str]:
+def _notes(recipe: Recipe, repository: Repository | None, home: Home, tests: str) -> Iterator[str]:
     """What the job still needs before it can run."""
     if recipe.name != "disk-report" and resolve_agent(load_config(home)).model.embedded:
         yield "The embedded model is too small for this. `watchbill init` sets up a better one."
     if repository and recipe.name == "update-dependencies" and not repository.manager:
         yield "No package manager was recognised. Add setup, so that verify gets the new versions."
+    if repository and (tool := repository.tool_beyond_the_sandbox(tests)):
+        yield (
+            f"The tests use {tool}, and will run in a sandbox that has an empty home and no Docker."
+            " In the file, add a setup that installs what they need, or change the command."
+        )
     if repository and Needs.GITHUB in recipe.needs:
         if not any("github" in host for host in repository.remote_hosts):
             yield "This recipe works only with GitHub, and no remote of this repository is there."

@@ -2,20 +2,19 @@
 
 import re
 import shutil
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from watchbill.base import git
+from watchbill.install.recipes import languages
+from watchbill.install.recipes.languages import ask, text_of
 
-_READ_BYTES = 256 * 1024
 _TEST_SCRIPTS = ("script/test", "scripts/test", "scripts/test.sh", "test.sh", "run_tests.sh")
-_PYTHON_TESTS = ("test_*.py", "*_test.py", "*/test_*.py", "test*/*/test_*.py", "*/*/tests/*.py")
 _TESTS_BY_FILE = {
     "Cargo.toml": "cargo test",
     "go.mod": "go test ./...",
     "gradlew": "./gradlew test",
-    "pom.xml": "mvn -q test",
+    "pom.xml": "mvn --batch-mode --offline -q test",
     "mix.exs": "mix test",
     ".rspec": "bundle exec rspec",
     "phpunit.xml": "vendor/bin/phpunit",
@@ -24,6 +23,9 @@ _TESTS_BY_FILE = {
 _HOST = re.compile(r"\t(?:\w+://|(?=[^\s/]+:))(?:[^\s/]*@)?([\w.-]+)")
 """In a line of `git remote -v`. A folder has none."""
 _NEW_ENVIRONMENT = "python3 -m venv .venv && .venv/bin/pip install"
+_KEEPS_ITS_OWN = re.compile(r"(?<![\w.-])(tox|nox|hatch|docker|gradlew|mix|bundle)(?![\w.-])")
+_MAVENS = "~/.m2/repository"
+_FOR_PIP = ("requirements.txt", "pyproject.toml", "setup.py")
 
 
 @dataclass(frozen=True)
@@ -48,13 +50,13 @@ _MANAGERS_BY_FILE = {
     ),
     "Cargo.toml": PackageManager("cargo fetch", "`cargo update -p NAME`"),
     "go.mod": PackageManager("go mod download", "`go get -u NAME` and `go mod tidy`"),
-    "requirements.txt": PackageManager(
-        f"{_NEW_ENVIRONMENT} pytest -r requirements.txt", "edits to requirements.txt"
+    "Pipfile.lock": PackageManager(
+        "PIPENV_VENV_IN_PROJECT=1 pipenv sync --dev", "`pipenv upgrade NAME`", ".venv"
     ),
-    "pyproject.toml": PackageManager(f"{_NEW_ENVIRONMENT} pytest -e .", "edits to pyproject.toml"),
+    **{name: PackageManager(_NEW_ENVIRONMENT, f"edits to {name}") for name in _FOR_PIP},
     "package.json": PackageManager("npm install --no-package-lock", "edits to package.json"),
 }
-_WITH_NO_LOCK = ("requirements.txt", "pyproject.toml", "package.json")
+_WITH_NO_LOCK = (*_FOR_PIP, "package.json")
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,18 @@ class Repository:
     manager: PackageManager | None
     setup: str | None
     """What the tests need first, unless the checkout has it to lend."""
+    read: str | None
+    """Where the owner's downloads are, for a tool that can work from them without writing there."""
+
+    def tool_beyond_the_sandbox(self, tests: str) -> str | None:
+        """One that those tests start, and that needs the network or the owner's home."""
+        runner, _, target = tests.partition(" ")
+        if runner == "make":
+            rule = rf"(?m)^{re.escape(target)} *:.*((?:\n\t.*)*)"
+            tests = "".join(re.findall(rule, text_of(self.folder / "Makefile")))
+        found = _KEEPS_ITS_OWN.search(tests)
+        is_vendored = found and found[1] == "bundle" and (self.folder / "vendor/bundle").is_dir()
+        return found[1] if found and not is_vendored else None
 
     @property
     def is_elsewhere_than_github(self) -> bool:
@@ -79,7 +93,7 @@ class Repository:
 
 def examine(inside: Path) -> Repository | None:
     """None outside git, and before the first commit."""
-    if not git.is_inside(inside) or not _ask(inside, "rev-parse", "--verify", "--quiet", "HEAD"):
+    if not git.is_inside(inside) or not ask(inside, "rev-parse", "--verify", "--quiet", "HEAD"):
         return None
     top = Path(git.ask(inside, "rev-parse", "--show-toplevel"))
     upward = [each for each in (inside, *inside.parents) if each.is_relative_to(top)]
@@ -87,32 +101,36 @@ def examine(inside: Path) -> Repository | None:
     folder = next(projects, top)
     manifest = _manifest(folder)
     manager = _MANAGERS_BY_FILE[manifest] if manifest else None
+    if manager and manifest in _FOR_PIP:
+        manager = replace(manager, install=f"{manager.install} {languages.pip_arguments(folder)}")
+    tests = _test_command(folder)
     is_installed = manager and manager.installs_in and (folder / manager.installs_in).exists()
     needs_setup = manifest not in _WITH_NO_LOCK and not is_installed
+    if manifest in _FOR_PIP and "pytest" in (tests or ""):
+        needs_setup = languages.lacks_pytest(folder)
     return Repository(
         folder=folder,
         base=_default_branch(top),
-        remote_hosts=tuple(sorted({*_HOST.findall(_ask(top, "remote", "-v").lower())})),
-        test_command=_test_command(folder),
+        remote_hosts=tuple(sorted({*_HOST.findall(ask(top, "remote", "-v").lower())})),
+        test_command=tests,
         manager=manager,
-        setup=manager.install if manager and needs_setup else None,
+        setup=manager.install if manager and needs_setup else languages.extension_build(folder),
+        read=_MAVENS if (folder / "pom.xml").is_file() and _is_there(_MAVENS) else None,
     )
 
 
-def _ask(folder: Path, *arguments: str) -> str:
-    with suppress(git.GitFailed):
-        return git.ask(folder, *arguments)
-    return ""
-
-
 def _default_branch(top: Path) -> str:
-    if named := _ask(top, "symbolic-ref", "--short", "refs/remotes/origin/HEAD"):
+    if named := ask(top, "symbolic-ref", "--short", "refs/remotes/origin/HEAD"):
         return named
     listing = ("for-each-ref", "--format=%(refname:short)", "refs/heads", "refs/remotes/origin")
-    known = _ask(top, *listing).splitlines()
+    known = ask(top, *listing).splitlines()
     usual = (f"{where}{name}" for name in ("main", "master", "trunk") for where in ("origin/", ""))
     found = next((name for name in usual if name in known), None)
-    return found or _ask(top, "branch", "--show-current") or "HEAD"
+    return found or ask(top, "branch", "--show-current") or "HEAD"
+
+
+def _is_there(folder: str) -> bool:
+    return Path(folder).expanduser().is_dir()
 
 
 def _manifest(folder: Path) -> str | None:
@@ -123,38 +141,14 @@ def _test_command(folder: Path) -> str | None:
     """The project's own way in comes before its language's usual one."""
     for name, runner in (("Makefile", "make"), ("makefile", "make"), ("justfile", "just")):
         for target in ("test", "tests", "check"):
-            if re.search(rf"(?m)^{target} *:(?!=)", _text(folder / name)):
+            if re.search(rf"(?m)^{target} *:(?!=)", text_of(folder / name)):
                 return f"{runner} {target}"
-    if re.search(r'"test"\s*:\s*"(?!echo \\"Error)', _text(folder / "package.json")):
+    if re.search(r'"test"\s*:\s*"(?!echo \\"Error)', text_of(folder / "package.json")):
         runners = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn"}
-        return f"{runners.get(_manifest(folder) or '', 'npm')} test"
+        runner = runners.get(_manifest(folder) or "", "npm")
+        first = f"{runner} run build && " if languages.node_tests_need_a_build(folder) else ""
+        return f"{first}{runner} test"
     if script := next((name for name in _TEST_SCRIPTS if (folder / name).is_file()), None):
         return f"./{script}" if shutil.which(folder / script) else f"sh {script}"
     by_file = (command for name, command in _TESTS_BY_FILE.items() if (folder / name).is_file())
-    return next(by_file, None) or _python_tests(folder)
-
-
-def _python_tests(folder: Path) -> str | None:
-    found = (path for pattern in _PYTHON_TESTS for path in folder.glob(pattern))
-    first = next((path for path in found if str(path.relative_to(folder))[0] != "."), None)
-    settings = ("pyproject.toml", "setup.cfg", "tox.ini", "pytest.ini", "requirements.txt")
-    names_pytest = any("pytest" in _text(folder / name) for name in settings)
-    if not names_pytest:
-        if first is None:
-            return None
-        if "unittest.TestCase" in _text(first):
-            where = first.relative_to(folder).parts[0]
-            start = f" -s {where}" if where in ("test", "tests") else ""
-            return f"python3 -m unittest discover{start}"
-    has_own = any((folder / name).exists() for name in (".venv", "venv", "uv.lock", "poetry.lock"))
-    pytest, python = (Path(shutil.which(name) or "").parent for name in ("pytest", "python3"))
-    is_apart = shutil.which("pytest") and pytest != python and not has_own
-    return "pytest -q" if is_apart else "python3 -m pytest -q"
-
-
-def _text(path: Path) -> str:
-    if not path.is_file():
-        return ""
-    with suppress(OSError), path.open(errors="replace") as file:
-        return file.read(_READ_BYTES)
-    return ""
+    return next(by_file, None) or languages.python_tests(folder)
