@@ -234,6 +234,28 @@ def test_a_decision_on_gitea_counts_and_one_here_closes_its_request(
 
 
 @pytest.mark.fleet
+def test_a_request_that_a_reviewer_added_to_stays_open_when_its_run_is_continued(
+    wb, repo, project, fix, model, clock
+):
+    git(repo, "remote", "add", "origin", project.url_with_login)
+    keys = {"land": "pull-request", "base": "origin/main"}
+    first = fix(**keys)
+    project.api("POST", "contents/suggested", content="eAo=", branch=first.branch.name)
+    model.script(writes({"more.txt": "x"}), say("Fixed the sign, and added more."))
+
+    wb.run(job(tools=["write_file"], **keys), continues=first.run_id)
+
+    assert [each["state"] for each in requests(project)] == ["open", "open"]
+    later(wb, clock)
+    assert sum("no run has taken over" in each.text for each in wb.inbox()) == 1
+
+    project.api("POST", "branch_protections", rule_name="main", required_approvals=1)
+    with pytest.raises(Refused, match="approvals") as refused:
+        wb.approve(wb.pending()[0].id)
+    assert "such as a review" in refused.value.remedy
+
+
+@pytest.mark.fleet
 def test_large_files_are_pushed_too_and_gits_stored_login_opens_the_request(
     wb, repo, project, fix, tmp_path
 ):

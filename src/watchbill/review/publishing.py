@@ -78,6 +78,9 @@ def withdraw(case: Case) -> None:
         host, known = _host(case), progress.pull_request
         found = host.get(known.number) if known else host.find(progress.push.branch)
         if found and found.state is RequestState.OPEN:
+            if case.held.state is WorkState.DROPPED and found.head != case.change.after:
+                message = f"{found.url} stays open: it has commits that no run has taken over."
+                raise Refused("branch-altered", message, "Carry them over, and close it.")
             host.close(found.number)
     if is_rejected or (progress.pull_request and _is_merged_there(case, progress.pull_request)):
         _remote(case).delete(progress.push.branch, case.change.after)

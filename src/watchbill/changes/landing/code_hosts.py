@@ -56,8 +56,11 @@ class Login:
 
 class HostRefused(Refused):
     def __init__(self, site: str, cause: str, status: int | None = None) -> None:
-        is_login = status in (401, 403, 404)
-        remedy = "Check that the token may write pull requests there." if is_login else ""
+        remedy = ""
+        if status in (401, 403, 404):
+            remedy = "Check that the token may write pull requests there."
+        elif status == _NOT_ALLOWED:
+            remedy = "Give the pull request what it lacks there, such as a review, and try again."
         super().__init__("code-host-failed", f"{site} {cause}", remedy)
         self.status = status
 
