@@ -425,6 +425,17 @@ def test_only_the_bases_setup_has_the_network_and_no_check_sees_a_stale_build(wb
     assert (run.verification.exit_code, run.verification.output) == (1, "online\noffline\n")
 
 
+def test_a_job_with_a_network_can_add_to_what_setup_downloaded(wb, lab, workspace):
+    commit(workspace, SHELL)
+    setup = "mkdir -p ~/.cargo/registry && touch ~/.cargo/registry/old"
+    lab.script(shell("cd ~/.cargo/registry && touch new && echo *"), say("Done."))
+    online = {"network": ["example.com"]}
+
+    run = wb.run(job(setup=setup, verify="! test -e ~/.cargo/registry/new", sandbox=online))
+
+    assert ("new old" in run.tool_calls[0].result, run.verification.exit_code) == (True, 0)
+
+
 def test_a_failing_setup_ends_the_run_before_the_model(wb, lab, workspace):
     commit(workspace, {})
 

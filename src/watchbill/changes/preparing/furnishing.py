@@ -78,7 +78,7 @@ def furnish(
     readable += [loan.real for loan in loans]
     rules = [rule for loan in loans for rule in toolchains.python_of(loan.real)]
     if project.sandbox != OFF and (for_setup or (kept and any(kept.home.iterdir()))):
-        home = _home(worktree, kept, for_setup)
+        home = _home(worktree, kept, for_setup, is_online=bool(project.sandbox.network))
         variables["HOME"] = str(home)
         readable += [kept.home] if kept else []
         rules.append(Rule(home, Access.WRITE))
@@ -199,8 +199,11 @@ def _search_path(top: Path, root: Path) -> Iterator[Path]:
         yield root / folder.relative_to(top) if folder.is_relative_to(top) else folder
 
 
-def _home(worktree: Worktree, kept: Kept | None, for_setup: bool) -> Path:
-    """Tools take locks and keep caches near the top of a home, and downloads further down."""
+def _home(worktree: Worktree, kept: Kept | None, for_setup: bool, *, is_online: bool) -> Path:
+    """Tools take locks and keep caches near the top of a home, and downloads further down.
+
+    Those are lent read-only, except to a job with a network, whose tools will add to them.
+    """
     home = worktree.beside / "home"
     if kept and for_setup:
         copy(kept.home, home)
@@ -213,8 +216,10 @@ def _home(worktree: Worktree, kept: Kept | None, for_setup: bool) -> Path:
             (home / outer.name).mkdir()
             for inner in outer.iterdir():
                 name = f"{outer.name}/{inner.name}"
-                if not inner.is_dir():
-                    copy(inner, home / name)
-                elif name not in _WRITTEN_BY_EVERY_RUN:
+                if name in _WRITTEN_BY_EVERY_RUN:
+                    continue
+                if inner.is_dir() and not is_online:
                     (home / name).symlink_to(inner)
+                else:
+                    copy(inner, home / name)
     return home
