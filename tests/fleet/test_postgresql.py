@@ -91,7 +91,7 @@ def test_a_home_that_loses_its_database_is_not_a_new_home(new_database, home, cl
         wb.run(message())
 
     home.config_file.write_text("[scheduler]\n")
-    assert cli.json("list", code=2)["error"]["code"] == "database-missing"
+    assert cli.json("pending", code=2)["error"]["code"] == "database-missing"
     assert len(cli.json("history")) == 1
     cli("backup", tmp_path / "backup.db")
 
