@@ -68,6 +68,24 @@ def test_the_check_runs_and_no_branch_is_left(wb, repo, model, isolate):
     assert len(git(repo, "worktree", "list").splitlines()) == 1
 
 
+@pytest.mark.parametrize("isolate", ["worktree", None])
+def test_with_nothing_to_do_a_check_that_needs_more_than_the_sandbox_is_found_out(
+    wb, repo, model, isolate, tmp_path
+):
+    (outside := tmp_path / "outside").touch()
+    check = f"test -e {outside} && cat {outside}"
+    written = job(verify=check, context=f"{check} || echo It fails.", isolate=isolate)
+
+    run = wb.run(written, dry_run=True)
+
+    assert (run.diagnostic.code, run.verification.verified) == ("context-empty", False)
+    assert "`[sandbox]`" in run.cautions[0]
+    assert wb.run(
+        written | {"sandbox": {"read": [str(outside)]}}, dry_run=True
+    ).verification.verified
+    assert (wb.run(written).verification, model.requests) == (None, [])
+
+
 @pytest.mark.slow
 def test_a_copy_below_the_top_has_the_history_and_the_dependencies(wb, repo, model):
     commit(repo, {"app/main.py": "import lent\n"})

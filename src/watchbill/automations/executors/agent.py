@@ -104,6 +104,7 @@ class AgentRun:
             await self._prepare(site)
             await self._gather_context(site)
             if self._has_nothing_to_say():
+                await self._try_the_check(site)
                 return
             if left_out := shown_payload(self.snapshot).left_out:
                 said = f"The event was long: the agent saw both ends, but not {left_out:,} bytes."
@@ -218,6 +219,16 @@ class AgentRun:
             self.cautions.append("The check was not run, since it could change something outside.")
             return None
         return self.work.verify if self.has_tools else None
+
+    async def _try_the_check(self, site: Site) -> None:
+        """A dry run should show a check that cannot pass here, before the night that needs it."""
+        if self.is_dry and self._check_to_run(site):
+            self.verification = await site.verify(await site.files())
+            if self.verification.exit_code:
+                self.cautions.append(
+                    "The check fails on the files as they are, though `context` found nothing to"
+                    " do. If it passes for you, it may need `setup` or a key of `[sandbox]`."
+                )
 
     async def _converse(self, runner: Runner, turn: Turn, site: Site) -> Reply:
         owners = (
