@@ -111,7 +111,7 @@ def test_processes_share_locks_and_memory_that_are_private(backend, confined, wo
         os.write(_posixshmem.shm_open("/{name}", os.O_CREAT | os.O_RDWR), b"shared")
         print(os.read(_posixshmem.shm_open("/{name}", os.O_RDWR), 9).decode())
     """
-    reach = plan(Allowed(read=(sys.prefix,)), workspace, home, worktree=workspace)
+    reach = plan(Allowed(read=(sys.prefix, sys.base_prefix)), workspace, home, worktree=workspace)
 
     done = confined(f"{sys.executable} -c '{program}'", reach=reach)
 
