@@ -59,8 +59,7 @@ def test_a_supervisor_that_stood_by_is_like_any_other(backend, workspace, home):
             assert not spare.is_running()
 
             (spare,) = await asyncio.to_thread(wait_until, waiting)
-            spare.kill()
-            await asyncio.to_thread(wait_until, lambda: not spare.is_running())
+            spare.kill()  # Nobody has noticed yet.
             assert (await run("echo again")).stdout == "again\n"
 
             LIFETIME.set(Lifetime(-0.9))  # Its terms are those of its command, not of its start.

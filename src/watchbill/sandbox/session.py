@@ -118,8 +118,9 @@ class Sandbox:
                 return await run_program(argv, stdin=stdin, **given)
             start = self._start(ready, ready.backend, rules, ports)
             argv = [*start.prefix, *argv]
-            if self._standby and self._standby.options == given and stdin == DEVNULL:
-                return await self._standby.run(start.settings, argv)
+            standby = self._standby_for(given) if stdin == DEVNULL else None
+            if standby and (done := await standby.run(start.settings, argv)):
+                return done
             supervisor = supervisor_with(start.settings, ready.scratch)
             return await run_program(argv, stdin=stdin, supervisor=supervisor, **given)
 
@@ -158,6 +159,9 @@ class Sandbox:
         if reach.log and reach.owners and backend.NOTES_WRITES:
             settings["log"] = reach.log.prepared()
         return Start(start.prefix, settings)
+
+    def _standby_for(self, options: Mapping[str, Any]) -> Standby | None:
+        return self._standby if self._standby and self._standby.options == options else None
 
     def _completed(self, options: Options, ready: _Ready) -> dict[str, Any]:
         env = {**ready.variables, **self.reach.variables, **options["env"]}

@@ -36,11 +36,9 @@ class Standby:
         self.options = options
         self._next: _Waiting | None = _Waiting(options)
 
-    async def run(self, settings: Mapping[str, Any], argv: Sequence[str]) -> Completed:
+    async def run(self, settings: Mapping[str, Any], argv: Sequence[str]) -> Completed | None:
+        """None if the supervisor had died, and the command has therefore not begun."""
         waiting, self._next = self._next, None
-        if waiting and waiting.has_ended():
-            await waiting.aclose()
-            waiting = None
         async with aclosing(waiting or _Waiting(self.options)) as supervisor:
             done = await supervisor.run(settings, argv)
         self._next = self._next or _Waiting(self.options)
@@ -60,15 +58,14 @@ class _Waiting:
         )
         self._running.add_done_callback(lambda _: theirs.close())
 
-    def has_ended(self) -> bool:
-        return self._running.done()
-
-    async def run(self, settings: Mapping[str, Any], argv: Sequence[str]) -> Completed:
+    async def run(self, settings: Mapping[str, Any], argv: Sequence[str]) -> Completed | None:
         terms = (LIFETIME.get() or Lifetime()).terms(renewed=True)
         orders = marshal.dumps({**settings, "command": [terms, *argv]})
-        with suppress(ConnectionError):  # It has just ended, and its exit code says so.
-            await asyncio.get_running_loop().sock_sendall(self._orders, orders)
-        return await self._running
+        loop, is_taken = asyncio.get_running_loop(), False
+        with suppress(ConnectionError):
+            await loop.sock_sendall(self._orders, orders)
+            is_taken = bool(await loop.sock_recv(self._orders, 1))
+        return await self._running if is_taken else None
 
     async def aclose(self) -> None:
         self._orders.close()
