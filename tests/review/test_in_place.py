@@ -1,5 +1,6 @@
 """Work in the workspace itself: how it is decided, and what the next run takes for the check."""
 
+import shutil
 import sys
 
 import pytest
@@ -7,6 +8,8 @@ import pytest
 from tests.review.conftest import ACCOUNT, BROKEN, FIXED, job, writes
 from tests.support.model_server import fail, say
 from tests.support.repositories import commit, git, write
+from watchbill import Watchbill
+from watchbill.app.restoring import restore
 
 CHECKED = {"isolate": None, "verify": "sh check.sh"}
 slow = pytest.mark.slow
@@ -37,6 +40,29 @@ def test_rejecting_spares_later_edits(wb, repo, fix, cli):
 
     assert "could not be taken back" in cli("reject", run.run_id).out
     assert ((repo / "add.sh").read_text(), waiting(wb)) == ("mine", [])
+
+
+@pytest.mark.sqlite
+def test_a_backup_has_the_kept_files_and_the_undo(wb, home, repo, fix, model, clock, tmp_path):
+    commit(repo, {".gitignore": "*.log\n"})
+    kept = fix({"add.sh": FIXED, "night.log": "the only copy"}).kept
+    in_place = fix(isolate=None)
+    wb.approve(in_place.run_id)
+    backup = wb.backup(tmp_path / "backup.db", secrets=True)
+    write(home.path / kept.folder, {"night.log": "newer"})
+    assert restore(home, backup, clock).replaced_files == ()
+    wb.close()
+    shutil.rmtree(home.path)
+
+    restore(home, backup, clock)
+
+    assert (home.path / kept.folder / "night.log").read_text() == "the only copy"
+    with Watchbill(home.path, clock=clock) as restored:
+        restored.unhalt()
+        restored.undo(in_place.run_id)
+        assert (repo / "add.sh").read_text() == BROKEN
+        model.script(writes({"add.sh": FIXED}), say(ACCOUNT))
+        assert "add.sh" in restored.run(job(tools=["write_file"], isolate=None)).edits.diffstat
 
 
 def test_a_nightly_report_is_listed_once_and_a_change_to_other_files_again(wb, repo, fix):

@@ -29,11 +29,13 @@ _DRAFT_LOCK = "unfinished-copy.lock"
 
 _LEFT_OUT = (
     *("cache", "logs", "runbook-marks", "runbooks", "service.log*", "turns"),  # Caches and logs.
-    *("snapshots", "work", "locks"),  # Copies of workspaces, which can be large and hold secrets.
+    *("locks", "snapshots/*/index*", "snapshots/*/tidied"),  # A run makes these again.
     *("backups", "before-restore-*", "ledger[-.]*", "*watchbill-*Z.db", "*.last-good.toml"),
     *("console/serving-*", "halt-requested", f"*{_DRAFT_PREFIX}*"),  # True only of this moment.
 )
-_SECRETS = ("*secrets.env*", "console")
+_FROM_WORKSPACES = ("snapshots/*", "work/*")
+"""Kept files, and what undoes work in place. Git holds none of it, so it may hold any secret."""
+_SECRETS = ("*secrets.env*", "console", *_FROM_WORKSPACES)
 
 
 def remove_drafts(parent: Path) -> None:
@@ -67,7 +69,7 @@ def chosen(instance: Instance, target: Path, *, secrets: bool) -> dict[str, Path
     patterns = _LEFT_OUT if secrets else (*_LEFT_OUT, *_SECRETS)
 
     def walk(folder: Path) -> Iterator[tuple[str, Path]]:
-        for path in sorted(folder.iterdir()):
+        for path in sorted(folder.iterdir(), reverse=True):  # Git's refs before their objects.
             name = path.relative_to(home.path).as_posix()
             # A link at the top stands for a part that the owner keeps elsewhere.
             is_stray_link = path.is_symlink() and folder != home.path
@@ -135,7 +137,8 @@ def install(folder: Path, home: Home, keep_in: Path) -> list[str]:
         name, content = file.relative_to(folder), file.read_bytes()
         place = (home.path / name).resolve()
         if place.exists():
-            if (before := place.read_bytes()) == content:
+            # The home's own record of a workspace is the newer, and agrees with that workspace.
+            if _matches(str(name), _FROM_WORKSPACES) or (before := place.read_bytes()) == content:
                 continue
             _write(keep_in / name, before, like=place)
             replaced.append(str(name))

@@ -17,15 +17,17 @@ def backup(
     path: Annotated[str, typer.Argument(metavar="PATH", help="A new file, or a folder.")],
     force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
     secrets: Annotated[
-        bool, typer.Option("--secrets", help="Add secrets.env, and the console's tokens.")
+        bool,
+        typer.Option("--secrets", help="Add keys, tokens, and what runs kept of your workspaces."),
     ] = False,
     as_json: Json = False,
 ) -> None:
     """Write the ledger, configuration and workflows to one file, even while the daemon runs."""
     with opened(forgiving=True) as watchbill:
         written = watchbill.backup(path, overwrite=force, secrets=secrets)
-    left_out = "" if secrets else "\nIt leaves out secrets.env. To add that, use --secrets."
-    show({"path": written}, as_json, f"Wrote and verified {written}{left_out}")
+    left_out = "To add secrets.env, and what runs kept of your workspaces, use --secrets."
+    said = f"Wrote and verified {written}"
+    show({"path": written}, as_json, said if secrets else f"{said}\n{left_out}")
 
 
 @commands.command()
