@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.automations import agent, message, provider, write_toml
 from tests.support.model_server import call, fail, say
+from tests.support.repositories import commit
 
 
 @pytest.fixture
@@ -124,9 +125,15 @@ def test_a_narrow_terminal_cuts_no_id_or_status(cli, workspace, monkeypatch):
 
 
 @pytest.mark.slow
-def test_reading_loads_no_engine_and_applying_no_model_library(cli, workspace):
+def test_reading_loads_no_engine_and_applying_no_model_library(cli, workspace, model, configure):
+    configure(provider(model))
+    commit(workspace, {"README": ""})
+    model.script(call(("write_file", {"path": "README", "content": "Fixed."})), say("Done."))
+    fixing = agent(workspace=str(workspace), isolate="worktree", tools=["write_file"])
+    run_id = cli.json("run", write_toml(workspace / "fix.toml", fixing))["run_id"]
     job = write_toml(workspace / "job.toml", message("hello"))
-    reading = [["list"], ["pending"], ["scorecard"], ["result", cli.json("run", job)["run_id"]]]
+    assert [each["run_id"] for each in cli.json("pending")] == [run_id]
+    reading = [["list"], ["pending"], ["scorecard"], ["result", run_id]]
     program = f"""
 import sys
 from watchbill.cli.main import invoke

@@ -1,17 +1,19 @@
-"""Proposals of every kind, as the owner is shown them."""
+"""Proposals of every kind, as the owner is shown them.
+
+Most hold a run's work, so what only the others need is imported late, and `pending` starts sooner.
+"""
 
 from datetime import datetime
 
 from watchbill.base.errors import Refused
 from watchbill.base.records import Record
+from watchbill.changes import store
 from watchbill.changes.decisions import Decision
 from watchbill.changes.store import Held
 from watchbill.changes.work import Work
 from watchbill.ledger import Tx
 from watchbill.policy import proposals
 from watchbill.policy.proposals import Proposal, ProposalState
-from watchbill.review import lookup
-from watchbill.runbooks.operations.approvals import runbook_of
 
 
 class ProposalView(Record):
@@ -53,6 +55,8 @@ def ended_lately(tx: Tx, limit: int) -> list[ProposalView]:
 
 def find(tx: Tx, typed: str) -> ProposalView:
     """By its own id, or by that of the run whose work it holds."""
+    from watchbill.review import lookup
+
     found = lookup.meant(tx, typed)
     return view(tx, proposal_of(tx, found) if isinstance(found, Held) else found)
 
@@ -71,14 +75,15 @@ def view(tx: Tx, proposal: Proposal) -> ProposalView:
     will_run = proposal.state is ProposalState.PENDING or (
         proposal.state is ProposalState.APPROVED and proposal.decided_at == tx.now
     )
-    if held := lookup.work_of(tx, proposal):
+    if held := store.offered_by(tx, proposal):
         shown |= {"run_id": held.work.run_id, "work": held.work, "decision": held.decision}
-    elif proposal.change and will_run:
+    elif proposal.change:
         from watchbill.automations.operations import proposed
+        from watchbill.runbooks.operations.approvals import runbook_of
 
-        shown["next_times"] = proposed.next_times(proposal.change, tx.now)
-    if proposal.change:
         shown["runbook"] = runbook_of(proposal.change)
+        if will_run:
+            shown["next_times"] = proposed.next_times(proposal.change, tx.now)
     if proposal.expires_at == proposals.NEVER:
         shown["expires_at"] = None
     return ProposalView(**shown)

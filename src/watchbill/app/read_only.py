@@ -159,12 +159,14 @@ class ReadOnlyWatchbill:
             return proposal_views.find(tx, id)
 
     def _notice_merges(self) -> None:
-        """The one thing here that can write. It needs an engine, but only if some work waits."""
+        """The one thing here that can write. It needs an engine only if there is news."""
         from watchbill.changes import store
+        from watchbill.review.sighting import only_waits
 
         with self._ledger.read() as tx:
-            if not (store.interrupted(tx) or store.waiting(tx)):
-                return
+            undecided = [*store.interrupted(tx), *store.waiting(tx)]
+        if all(map(only_waits, undecided)):
+            return
         from watchbill.app.assembly import assemble
         from watchbill.review import upkeep
 

@@ -20,7 +20,7 @@ from watchbill.ledger.database import Row
 from watchbill.ledger.prefixes import expand
 from watchbill.ledger.schema import Moment, Prose, Serial, Stored, choice, metadata, required
 from watchbill.policy import audit, owners, proposals
-from watchbill.policy.proposals import Change, ProposalState
+from watchbill.policy.proposals import Change, Proposal, ProposalState
 
 KIND = "work"
 
@@ -148,6 +148,12 @@ def get(tx: Tx, run_id: str) -> Held:
 def find(tx: Tx, run_id: str) -> Held | None:
     row = tx.row(run_work.select().filter_by(run_id=run_id))
     return _held(tx, row) if row else None
+
+
+def offered_by(tx: Tx, proposal: Proposal) -> Held | None:
+    """None for a proposal of another kind."""
+    change = proposal.change
+    return find(tx, change.target) if change and change.kind == KIND else None
 
 
 def expand_id(tx: Tx, typed: str) -> str:

@@ -24,15 +24,13 @@ from watchbill.base.errors import Refused
 from watchbill.base.locks import locked
 from watchbill.changes import keeping, store
 from watchbill.changes.decisions import WorkState
-from watchbill.changes.landing import branches, commits
-from watchbill.changes.landing.branches import Move
-from watchbill.changes.landing.target import Target
-from watchbill.changes.store import Held
+from watchbill.changes.landing import branches
 from watchbill.changes.work import Work
 from watchbill.learning import judging, verdicts
 from watchbill.learning.states import Verdict
 from watchbill.policy import audit, owners
 from watchbill.policy.proposals import ProposalState
+from watchbill.review.sighting import News, Sighting
 
 WATCHBILL = "watchbill"
 
@@ -41,31 +39,8 @@ _LAST_WRITES = timedelta(seconds=2)
 
 
 @dataclass
-class Case:
+class Case(Sighting):
     engine: Engine
-    held: Held
-
-    @property
-    def work(self) -> Work:
-        return self.held.work
-
-    @property
-    def target(self) -> Target:
-        base, push = self.work.base, self.held.progress.push
-        assert base is not None
-        return Target(self.repository, base.branch, push.remote if push else base.remote)
-
-    @property
-    def change(self) -> Move:
-        base, branch = self.work.base, self.work.branch
-        assert base is not None
-        assert branch is not None
-        assert branch.commit is not None
-        return Move(before=base.commit, after=branch.commit)
-
-    @cached_property
-    def repository(self) -> Path:
-        return git.top_of(Path(self.work.workspace))
 
     @cached_property
     def definition(self) -> Definition:
@@ -75,11 +50,6 @@ class Case:
             message = f"The stored definition of {self.work.job} is damaged."
             raise Refused("definition-unreadable", message, "Merge or reject the work by hand.")
         return found[self.work.definition]
-
-    @property
-    def is_here(self) -> bool:
-        """A worker on another machine leaves its branch there."""
-        return commits.find(self.repository, self.change.after) is not None
 
     @contextmanager
     def writing(self) -> Iterator[WriteContext]:
@@ -114,29 +84,17 @@ class Case:
     def catch_up(self) -> None:
         if self.held.state is WorkState.INTERRUPTED:
             self._rescue()
-        elif self.held.state is WorkState.WAITING and self.work.branch and self.is_here:
-            self._notice_merge(self.work.branch.name)
-        elif self.held.state is WorkState.LANDED and self._was_made(self.held.progress.undoing):
-            self.settle_as_undone()
-
-    def _notice_merge(self, name: str) -> None:
-        change, progress = self.change, self.held.progress
-        if self._was_made(progress.landing):
-            self.settle(WorkState.LANDED)
-        elif any(
-            commits.holds(self.repository, tip, change.before, change.after)
-            for tip in self.target.tips(apart_from=name)
-        ):
-            self.note(landing=None)
-            self.settle(WorkState.LANDED, "It was merged by hand.")
-        elif not (progress.push or branches.tip(self.repository, name)):
-            self.settle(WorkState.DROPPED, "Its branch was deleted.", WATCHBILL)
-
-    def _was_made(self, move: Move | None) -> bool:
-        if move is None:
-            return False
-        tip = branches.tip(self.repository, self.target.name)
-        return tip is not None and commits.includes(self.repository, tip, move.after)
+            return
+        match self.news():
+            case News.LANDED:
+                self.settle(WorkState.LANDED)
+            case News.MERGED_BY_HAND:
+                self.note(landing=None)
+                self.settle(WorkState.LANDED, "It was merged by hand.")
+            case News.BRANCH_DELETED:
+                self.settle(WorkState.DROPPED, "Its branch was deleted.", WATCHBILL)
+            case News.UNDONE:
+                self.settle_as_undone()
 
     def _rescue(self) -> None:
         instance, run_id = self.engine.instance, self.work.run_id
@@ -173,5 +131,5 @@ def opened(engine: Engine, work: Work, *, wait: bool = True) -> Iterator[Case]:
         place = branches.common_folder(git.top_of(place))
     with locked(engine.instance.home.folder("locks") / derive_id(ascii(place)), wait=wait):
         with engine.instance.ledger.read() as tx:
-            case = Case(engine, store.get(tx, work.run_id))
+            case = Case(store.get(tx, work.run_id), engine)
         yield case

@@ -54,11 +54,7 @@ def meant(tx: Tx, typed: str) -> Proposal | Held:
 
 
 def work_of(tx: Tx, found: Proposal | Held) -> Held | None:
-    """None for a proposal of another kind."""
-    if isinstance(found, Held):
-        return found
-    is_work = found.change and found.change.kind == store.KIND
-    return store.find(tx, found.change.target) if found.change and is_work else None
+    return found if isinstance(found, Held) else store.offered_by(tx, found)
 
 
 def required(tx: Tx, typed: str) -> Held:

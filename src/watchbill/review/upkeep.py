@@ -115,7 +115,7 @@ def _drop_replaced(case: Case) -> None:
     """They are in the same repository, so its lock covers them too."""
     for find, did in ((store.taken_over, "continues it"), (store.repeated, "made the same change")):
         with case.engine.instance.ledger.read() as tx:
-            replaced = [Case(case.engine, each) for each in find(tx, case.held)]
+            replaced = [Case(each, case.engine) for each in find(tx, case.held)]
         for older in replaced:
             older.settle(WorkState.DROPPED, f"Run {case.work.short_id} {did}.", cases.WATCHBILL)
             attend(older)
