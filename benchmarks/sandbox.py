@@ -1,10 +1,11 @@
-"""An agent's command `true`, with the sandbox on and off, in a repository with a `.env` file."""
+"""The command `true`, with the sandbox on and off, in a repository with a `.env` file."""
 
 import asyncio
 import statistics
 import time
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -34,33 +35,41 @@ def sandbox(size):
         (workspace / ".env").write_text("NAME=value\n")
         held = plan(Allowed(), worktree, home, worktree=worktree)
         in_place = replace(plan(Allowed(), workspace, home), log=WriteLog.of(home, "run"))
-        trials = {
-            "An agent's command in the sandbox, in a worktree": (held, True),
-            "An agent's command in your own folder": (in_place, True),
-            "A check in the sandbox, in a worktree": (held, False),
-            "A check in your own folder": (in_place, False),
-            "off": (plan(OFF, workspace, home), True),
-        }
-        costs = dict(zip(trials, asyncio.run(_compare(trials.values(), size(40))), strict=True))
-    off = {"sandbox off": costs.pop("off")}
-    for measure, cost in costs.items():
-        yield Row(measure, cost, "{:.0f} ms", off)
+        reaches = [held, in_place, plan(OFF, workspace, home)]
+        commands = asyncio.run(_commands(reaches, size(40)))
+        checks = asyncio.run(_medians([partial(_check, each) for each in reaches], size(40)))
+    for what, (*costs, off) in {"An agent's command": commands, "A check": checks}.items():
+        for where, cost in zip(("a worktree", "your own folder"), costs, strict=True):
+            yield Row(f"{what} in {where}", cost, "{:.0f} ms", {"sandbox off": off})
 
 
-async def _compare(trials, rounds):
+async def _commands(reaches, rounds):
+    """An agent's commands share one sandbox."""
     async with AsyncExitStack() as held:
-        sandboxes = []
-        for reach, is_an_agents in trials:
-            sandboxes.append(await held.enter_async_context(Sandbox(reach)))
-            if is_an_agents:
-                await sandboxes[-1].expect(**OPTIONS)
-        taken = [[await _milliseconds(each) for each in sandboxes] for _ in range(rounds)]
-    return map(statistics.median, zip(*taken, strict=True))
+        sandboxes = [await held.enter_async_context(Sandbox(each)) for each in reaches]
+        for each in sandboxes:
+            await each.expect(**OPTIONS)
+        return await _medians([partial(_command, each) for each in sandboxes], rounds)
 
 
-async def _milliseconds(sandbox):
-    await asyncio.sleep(THINKING_SECONDS)
-    start = time.perf_counter()
+async def _check(reach):
+    """Each check has a new one."""
+    async with Sandbox(reach) as sandbox:
+        await _command(sandbox)
+
+
+async def _command(sandbox):
     done = await sandbox.shell("true", **OPTIONS)
     assert (done.exit_code, done.stderr) == (0, "")
+
+
+async def _medians(trials, rounds):
+    taken = [[await _milliseconds(each) for each in trials] for _ in range(rounds)]
+    return [statistics.median(each) for each in zip(*taken, strict=True)]
+
+
+async def _milliseconds(trial):
+    await asyncio.sleep(THINKING_SECONDS)
+    start = time.perf_counter()
+    await trial()
     return 1000 * (time.perf_counter() - start)
