@@ -10,7 +10,8 @@ from tests.support.commands import wait_until
 from tests.support.mcp_servers import mcp_json
 from tests.support.model_server import call, fail, say
 from tests.support.repositories import git
-from watchbill.base.errors import BadInput, Refused
+from watchbill import BadInput, Refused, Watchbill
+from watchbill.app.restoring import restore
 
 RUN = "mcp__lab__run"
 
@@ -194,3 +195,25 @@ def test_a_restore_cannot_lead_to_a_second_call(cli, wb, hold, repo, tmp_path):
     cli("unhalt")
     cli("approve", run.run_id)
     assert (repo / "sent").read_text() == "x\n"
+
+
+@pytest.mark.sqlite
+def test_a_change_goes_on_waiting_after_a_restore_unless_git_shows_it_decided(
+    wb, home, clock, hold, fix, repo, tmp_path
+):
+    undecided = hold(fixing(), post("echo x >> sent"))
+    merged, rejected = (fix({name: ""}, id=name) for name in ("merged", "rejected"))
+    backup = wb.backup(tmp_path / "before.db")
+    wb.approve(merged.run_id)
+    wb.reject(rejected.run_id)
+    wb.close()
+
+    restore(home, backup, clock)
+
+    with Watchbill(home.path, clock=clock) as restored:
+        (waiting,) = restored.pending()
+        assert waiting.run_id == undecided.run_id
+        assert "it will not be made again" in waiting.decision.words
+        restored.unhalt()
+        restored.approve(waiting.id)
+    assert ((repo / "add.sh").read_text(), (repo / "sent").exists()) == (FIXED, False)

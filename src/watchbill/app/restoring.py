@@ -2,8 +2,9 @@
 
 Between a backup and its restoring, anything may have happened, and the backup knows none of it. So
 the copy is made safe before it becomes the ledger: halted, with every slot, task, send and proposal
-that was open in it closed as possibly done. A ledger that a daemon rescued is different while no
-other has taken its place: nothing has happened since, so what waits in it goes on waiting.
+that was open in it closed as possibly done. Only a change to files goes on waiting, since it cannot
+be made twice. A ledger that a daemon rescued is different while no other has taken its place:
+nothing has happened since, so all that waits in it goes on waiting.
 
 The ledger goes where this home keeps its own, whatever the backup's configuration says. So trying a
 backup out in a new home cannot touch the database that it came from.
@@ -27,6 +28,7 @@ from watchbill.base.files import PRIVATE, write_file
 from watchbill.base.home import Home
 from watchbill.base.userfiles import read_text, user_path
 from watchbill.changes import held_calls
+from watchbill.changes import store as work
 from watchbill.config import LiveConfig
 from watchbill.delivery import approvals, outbox
 from watchbill.instance import Instance
@@ -173,7 +175,9 @@ def _make_safe(copy: Instance, source: Path, token: int, *, is_stale: bool) -> N
         halt.engage(ctx.tx, _RESTORED)
         if is_stale:
             outbox.forget_unsent(ctx.tx)
-            approvals.void_pending(ctx.tx, ctx.config, _RESTORED)
+            changes = (each for each in work.waiting(ctx.tx) if each.work.branch or each.work.edits)
+            spared = {each.proposal_id for each in changes}
+            approvals.void_pending(ctx.tx, ctx.config, _RESTORED, but=spared)
             held_calls.doubt_all(ctx.tx)
             upkeep.close_the_past(ctx)
             intents.forget_running(ctx.tx)

@@ -90,7 +90,9 @@ def describe(work: Work, state: WorkState, progress: Progress, calls: Sequence[H
 
 def _of_calls(work: Work, state: WorkState, calls: Sequence[HeldCall]) -> list[str]:
     lines = []
-    for call in calls if state is not WorkState.WAITING else ():
+    for call in calls:
+        if state is WorkState.WAITING and call.state is CallState.HELD:
+            continue  # The proposal lists it.
         said = " ".join((call.result or "").split())[:200]
         lines.append(f"Call {call.number}, {call.tool}, {_CALL_WORDS[call.state]}. {said}".strip())
     if state is WorkState.LANDED and any(call.state is CallState.HELD for call in calls):

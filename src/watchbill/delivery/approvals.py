@@ -1,5 +1,7 @@
 """Telling the owner that a proposal waits, and what became of it."""
 
+from collections.abc import Container
+
 from watchbill.config import Config
 from watchbill.config.policy import SubjectKind
 from watchbill.delivery import inbox, outbox
@@ -43,9 +45,9 @@ def announce(tx: Tx, config: Config, proposal: Proposal) -> None:
         inbox.read(tx, message.inbox_id)
 
 
-def void_pending(tx: Tx, config: Config, reason: str) -> None:
+def void_pending(tx: Tx, config: Config, reason: str, *, but: Container[str | None]) -> None:
     expire(tx, config)
-    for proposal in proposals.void_pending(tx, reason):
+    for proposal in proposals.void_pending(tx, reason, but=but):
         announce(tx, config, proposal)
 
 

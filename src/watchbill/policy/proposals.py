@@ -7,7 +7,7 @@ ledger, as a merge is, has no applier: it is confirmed, then made, and then sett
 """
 
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
@@ -218,9 +218,10 @@ def expire(tx: Tx) -> list[Proposal]:
     return [_end(tx, _proposal(row, tx.now), ProposalState.EXPIRED) for row in tx.rows(overdue)]
 
 
-def void_pending(tx: Tx, reason: str) -> list[Proposal]:
+def void_pending(tx: Tx, reason: str, *, but: Container[str | None]) -> list[Proposal]:
     expire(tx)
-    return [_end(tx, proposal, ProposalState.CONFLICTED, reason) for proposal in pending(tx)]
+    lapsing = [proposal for proposal in pending(tx) if proposal.id not in but]
+    return [_end(tx, proposal, ProposalState.CONFLICTED, reason) for proposal in lapsing]
 
 
 def _objection(tx: Tx, proposal: Proposal) -> str | None:
