@@ -286,14 +286,3 @@ def test_a_merge_by_hand_counts_as_approved(wb, repo, fix, cli, way):
     assert cli.json("pending") == []
     assert wb.result(run.run_id).objective == "achieved"
     assert wb.undo(run.run_id).files == ("add.sh",)
-
-
-@pytest.mark.slow
-def test_work_outlives_its_proposal_when_the_owner_is_replaced(wb, repo, fix, cli):
-    run = fix()
-    (waiting,) = wb.pending()
-    cli("owner pair Ann")
-
-    assert wb.approve(waiting.id).state == "conflicted"
-    assert (repo / "add.sh").read_text() == BROKEN
-    assert wb.approve(run.run_id).state == "approved"

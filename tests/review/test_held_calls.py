@@ -217,3 +217,22 @@ def test_a_change_goes_on_waiting_after_a_restore_unless_git_shows_it_decided(
         restored.unhalt()
         restored.approve(waiting.id)
     assert ((repo / "add.sh").read_text(), (repo / "sent").exists()) == (FIXED, False)
+
+
+def test_the_owner_is_told_of_calls_that_go_with_a_deleted_branch(wb, hold, repo):
+    run = hold(fixing(), post("echo x >> sent"))
+    git(repo, "branch", "-D", run.branch.name)
+
+    assert wb.pending() == []
+    assert f"Call 1, {RUN}, was left out" in wb.inbox()[0].text
+
+
+def test_calls_that_wait_after_a_merge_by_hand_go_to_a_new_owner(wb, hold, repo, cli):
+    run = hold(fixing(), post("echo x >> sent"))
+    git(repo, "merge", run.branch.name)
+    wb.pending()
+    cli("owner pair Ann")
+
+    (waiting,) = wb.pending()
+    assert wb.approve(waiting.id).state == "approved"
+    assert (repo / "sent").read_text() == "x\n"

@@ -6,13 +6,15 @@ from watchbill.app.assembly import Assembly
 from watchbill.app.proposal_views import ProposalView, proposal_of, view
 from watchbill.automations.operations import owner
 from watchbill.automations.runs.history import FullRun
+from watchbill.changes import store
 from watchbill.changes.decisions import WorkState
 from watchbill.changes.store import Held
 from watchbill.changes.work import Work
 from watchbill.delivery import approvals
 from watchbill.ledger import Tx
 from watchbill.ledger.schema import storable
-from watchbill.policy import proposals
+from watchbill.policy import owners, proposals
+from watchbill.policy.owners import Owner
 from watchbill.policy.proposals import Proposal, ProposalState
 from watchbill.review import deciding, lookup, undoing, upkeep
 from watchbill.review.undoing import Undone
@@ -70,6 +72,17 @@ def ask_for_changes(assembly: Assembly, typed: str, message: str, key: str | Non
     """Have the daemon go on from a run. Its work waits until the new run takes it over."""
     upkeep.notice_merges(assembly.engine)
     return owner.queue_continuation(assembly.engine, typed, message, key)
+
+
+def pair_owner(assembly: Assembly, name: str) -> Owner:
+    """Proposals lapse. Work that is done already is put before the new owner."""
+    with assembly.instance.ledger.write() as tx:
+        paired, undecided = owners.pair(tx, name), store.for_a_new_owner(tx)
+        config = assembly.instance.config.latest()
+        approvals.void_pending(tx, config, proposals.FOR_AN_EARLIER_OWNER, but=())
+        for held in undecided:
+            store.offer(tx, held.work)
+    return paired
 
 
 def run_of(assembly: Assembly, typed: str) -> str:

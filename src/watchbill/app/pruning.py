@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 
 from watchbill.automations.runs import journal, payloads, results, texts
 from watchbill.base.home import Home
@@ -55,6 +56,8 @@ def prune(ledger: Ledger, home: Home, older_than: timedelta, *, actor: str = aud
         before = tx.now - older_than
         detail = f"before {before:%Y-%m-%dT%H:%M:%SZ}"
         audit.record(tx, [audit.Event(actor, "prune", "results", "done", detail)])
+        waiting = [each.work for each in store.waiting(tx)]
+    spared = {run_id for work in waiting for run_id in (*work.continues, work.run_id)}
 
     def in_batches(delete: Callable[[Tx, datetime, int], int]) -> int:
         total, deleted = 0, _BATCH
@@ -64,9 +67,9 @@ def prune(ledger: Ledger, home: Home, older_than: timedelta, *, actor: str = aud
             total += deleted
         return total
 
-    in_batches(payloads.prune)
-    in_batches(journal.prune)
-    pruned_results = in_batches(results.prune)
+    in_batches(partial(payloads.prune, but=spared))
+    in_batches(partial(journal.prune, but=spared))
+    pruned_results = in_batches(partial(results.prune, but=spared))
     in_batches(texts.prune)
     in_batches(store.prune)
     with ledger.read() as tx:

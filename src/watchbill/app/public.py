@@ -38,7 +38,7 @@ from watchbill.delivery.inbox import InboxMessage
 from watchbill.learning import judging
 from watchbill.learning.verdicts import JudgedFullRun, Standing
 from watchbill.policy.halt import Halt
-from watchbill.review import publishing, upkeep
+from watchbill.review import notices, upkeep
 from watchbill.review.undoing import Undone
 
 Function = TypeVar("Function", bound=Callable[[RoutineRun], object])
@@ -324,7 +324,7 @@ class Watchbill(ReadOnlyWatchbill):
         upkeep.tend(self._engine)
         with self._ledger.read() as tx:
             incident = incidents.latest_topic(tx, run.automation_id)
-        self._assembly.courier.flush([run.run_id, incident, *publishing.topics(run.run_id)])
+        self._assembly.courier.flush([run.run_id, incident, *notices.topics(run.run_id)])
         return self.result(run.run_id)
 
     @contextmanager

@@ -67,6 +67,8 @@ class Progress(Record):
     """Why it ended as it did."""
     not_undone: tuple[str, ...] = ()
     """What else rejected work in place did, or may have done, which stays."""
+    found_nothing: bool = False
+    """Whether the undo of work in place met none of it. It may come back, as from a stash."""
 
 
 class Decision(Progress):
@@ -117,6 +119,9 @@ def _standing(work: Work, state: WorkState, progress: Progress) -> list[str]:
             return [*filter(None, [progress.reason]), undo]
         case WorkState.UNDONE if progress.undoing:
             return _moved(work, progress, "Undone on", progress.undoing)
+        case WorkState.UNDONE if progress.found_nothing:
+            said = "Nothing had to be put back: its files are as they were before the run."
+            return [said, f"If the change comes back, as from a stash: {undoing}"]
         case WorkState.UNDONE:
             return _undone_in_place(work)
     if work.edits and state is WorkState.REJECTED:
@@ -124,7 +129,7 @@ def _standing(work: Work, state: WorkState, progress: Progress) -> list[str]:
     if work.branch is None:
         return [f"Its changes in place stay. {undo}"] if work.edits else []
     what = "Rejected." if state is WorkState.REJECTED else progress.reason
-    return [f"{what} To get the branch back: git branch {work.branch.name} {work.ref}"]
+    return [f"{what} To get the branch back: {work.recovery}"]
 
 
 def _undone_in_place(work: Work) -> list[str]:

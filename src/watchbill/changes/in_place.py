@@ -136,7 +136,7 @@ def saved_in(snapshots: Snapshots) -> Path:
 
 
 def restore(snapshots: Snapshots, edits: Edits) -> list[str]:
-    """Returns the paths that are as they were before the run again."""
+    """Returns the paths that it put back."""
     start, top = require_kept(snapshots, edits), snapshots.folder
     before, after = Tree(snapshots.store, edits.before), Tree(snapshots.store, edits.after)
     changed, now = after.changed_since(before), snapshots.take().files
@@ -174,7 +174,7 @@ def restore(snapshots: Snapshots, edits: Edits) -> list[str]:
             for folder in folders_above(path):
                 if folder and folder not in before.folders:
                     (top / folder).rmdir()
-    return list(map(diffs.printable, changed))
+    return list(map(diffs.printable, wanted))
 
 
 def _is_newer(snapshots: Snapshots, name: str, than_ns: int) -> bool:

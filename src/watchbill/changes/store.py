@@ -95,7 +95,7 @@ def offer(tx: Tx, work: Work) -> None:
 
 
 def is_offered(tx: Tx, held: Held) -> bool:
-    """A restore or a change of owner ends its proposal, and leaves the work undecided."""
+    """A proposal can lapse, as in a restore, and leave the work undecided."""
     proposal = held.proposal_id and proposals.get(tx, held.proposal_id)
     return bool(proposal and proposal.state is ProposalState.PENDING)
 
@@ -230,6 +230,17 @@ def waiting(tx: Tx, jobs: Iterable[str] | None = None) -> list[Held]:
     return _where(tx, *_is_before_owner(), *own)
 
 
+def for_a_new_owner(tx: Tx) -> list[Held]:
+    """What is before the owner, with its calls or its changes, or would be if there were one."""
+    has_no_proposal = (run_work.c.state == WorkState.WAITING, run_work.c.proposal_id.is_(None))
+    found = _where(tx, _has_pending_proposal())
+    for held in _where(tx, *has_no_proposal):
+        check = held.work.verification
+        if not held.work.unverified or (check and check.check_changed):
+            found.append(held)
+    return found
+
+
 def undecided(tx: Tx) -> set[str]:
     states = (WorkState.INTERRUPTED, WorkState.WAITING)
     query = sa.select(run_work.c.run_id).where(run_work.c.state.in_(states))
@@ -264,8 +275,12 @@ def _of_job(work: Work) -> list[sa.ColumnElement[bool]]:
 
 
 def _is_before_owner() -> list[sa.ColumnElement[bool]]:
+    return [run_work.c.state == WorkState.WAITING, _has_pending_proposal()]
+
+
+def _has_pending_proposal() -> sa.ColumnElement[bool]:
     pending = sa.select(proposals.proposals.c.id).filter_by(state=ProposalState.PENDING)
-    return [run_work.c.state == WorkState.WAITING, run_work.c.proposal_id.in_(pending)]
+    return run_work.c.proposal_id.in_(pending)
 
 
 def _repeats(work: Work, older: Held) -> bool:

@@ -123,6 +123,13 @@ class Work(Record):
         return f"refs/watchbill/{self.run_id[:12]}"
 
     @property
+    def recovery(self) -> str:
+        """The command that brings its branch back."""
+        assert self.branch is not None
+        assert self.branch.commit is not None
+        return f"git branch {self.branch.name} {self.branch.commit[:12]}"
+
+    @property
     def title(self) -> str:
         return title_of(self.account, self.job)
 

@@ -25,6 +25,7 @@ from watchbill.ledger.prefixes import expand
 from watchbill.ledger.schema import Moment, Prose, choice, metadata, partial_index, required
 from watchbill.policy import audit, owners
 
+FOR_AN_EARLIER_OWNER = "It was addressed to an earlier owner."
 MAX_PENDING_PER_WORKSPACE = 50
 NEVER = datetime(9000, 1, 1, tzinfo=UTC)
 """The expiry of a proposal that waits until it is decided."""
@@ -228,7 +229,7 @@ def _objection(tx: Tx, proposal: Proposal) -> str | None:
     if proposal.change is None:
         return "The stored proposal no longer matches its hash."
     if owners.current(tx).version != proposal.owner_version:
-        return "It was addressed to an earlier owner."
+        return FOR_AN_EARLIER_OWNER
     return None
 
 

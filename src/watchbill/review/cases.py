@@ -30,6 +30,7 @@ from watchbill.learning import judging, verdicts
 from watchbill.learning.states import Verdict
 from watchbill.policy import audit, owners
 from watchbill.policy.proposals import ProposalState
+from watchbill.review import notices
 from watchbill.review.sighting import News, Sighting
 
 WATCHBILL = "watchbill"
@@ -75,7 +76,8 @@ class Case(Sighting):
     def settle_as_undone(self) -> None:
         with self.writing() as ctx:
             run_id, reason = self.work.run_id, self.held.progress.reason
-            store.move(ctx.tx, run_id, WorkState.UNDONE)
+            if self.held.state is not WorkState.UNDONE:
+                store.move(ctx.tx, run_id, WorkState.UNDONE)
             store.close_calls(ctx.tx, self.held, ProposalState.REJECTED, reason)
             event = audit.Event(audit.OWNER, "undo", f"run:{run_id}", "done", reason or "")
             audit.record(ctx.tx, [event])
@@ -92,9 +94,20 @@ class Case(Sighting):
                 self.note(landing=None)
                 self.settle(WorkState.LANDED, "It was merged by hand.")
             case News.BRANCH_DELETED:
-                self.settle(WorkState.DROPPED, "Its branch was deleted.", WATCHBILL)
+                self._drop("Its branch was deleted.")
+            case News.TAKEN_BACK:
+                self._drop("It was merged, and has been taken back since.")
             case News.UNDONE:
                 self.settle_as_undone()
+
+    def _drop(self, reason: str) -> None:
+        """The owner may not have meant its held calls to go too."""
+        left_out = [f"Call {c.number}, {c.tool}, was left out." for c in self.held.waiting_calls]
+        if left_out:
+            definition, text = self.definition, "\n".join([reason, *left_out])
+            with self.writing() as ctx:
+                notices.tell(ctx, definition, self.work, "dropped", text)
+        self.settle(WorkState.DROPPED, reason, WATCHBILL)
 
     def _rescue(self) -> None:
         instance, run_id = self.engine.instance, self.work.run_id

@@ -94,5 +94,9 @@ def _files(home: Home, work: Work) -> list[FileDiff]:
 
 
 def not_here(work: Work) -> Refused:
+    if not Path(work.workspace).is_dir():
+        message = f"{work.workspace}, where the run {work.short_id} left its work, is gone."
+        remedy = "If you have moved it, put a link to it there until that work is decided."
+        return Refused("missing-workspace", message, remedy)
     message = f"The commit of the run {work.short_id} is not in {work.workspace}."
     return Refused("work-elsewhere", message, "If a worker ran it, fetch its branch from there.")

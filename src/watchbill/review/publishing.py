@@ -7,8 +7,6 @@ the same commit again changes nothing, and a pull request is looked for before o
 import re
 import textwrap
 
-from watchbill.automations.definitions.definition import Definition
-from watchbill.automations.write_context import WriteContext
 from watchbill.base import git
 from watchbill.base.credentials import scrub
 from watchbill.base.errors import Refused
@@ -20,9 +18,8 @@ from watchbill.changes.landing.remotes import Remote
 from watchbill.changes.landing.target import Target
 from watchbill.changes.work import Work, trailers
 from watchbill.config.automations import Land
-from watchbill.delivery import outbox
-from watchbill.delivery.messages import Message, MessageKind
 from watchbill.policy import audit
+from watchbill.review import notices
 from watchbill.review.cases import WATCHBILL, Case
 
 MERGED = "Its pull request was merged."
@@ -86,24 +83,6 @@ def withdraw(case: Case) -> None:
         _remote(case).delete(progress.push.branch, case.change.after)
 
 
-def tell(ctx: WriteContext, definition: Definition, work: Work, event: str, text: str) -> None:
-    """Once for each event."""
-    message = Message(
-        kind=MessageKind.NOTICE,
-        about=f"{work.run_id}:{event}",
-        sender=definition.subject,
-        route=definition.route,
-        title=f"{definition.name or definition.id}: {work.title}",
-        text=f"Run {work.short_id}. {text}",
-    )
-    outbox.post(ctx.tx, ctx.config, [message])
-
-
-def topics(run_id: str) -> list[str]:
-    """What `tell` may have posted as soon as the run ended."""
-    return [f"{run_id}:{event}" for event in ("push", "pull-request", "waiting-stuck")]
-
-
 def altered(branch: str) -> Refused:
     message = f"The branch {branch} was altered after the run, so it is not what was verified."
     return Refused(
@@ -156,7 +135,7 @@ def _record(case: Case, action: str, news: str, **progress: object) -> None:
         store.note(ctx.tx, case.work.run_id, **progress)
         audit.record(ctx.tx, [audit.Event(WATCHBILL, action, f"run:{case.work.run_id}", "done")])
         if news:
-            tell(ctx, definition, case.work, action, news)
+            notices.tell(ctx, definition, case.work, action, news)
 
 
 def _is_merged_there(case: Case, request: PullRequest) -> bool:

@@ -20,6 +20,7 @@ class News(Enum):
 
     LANDED = auto()
     MERGED_BY_HAND = auto()
+    TAKEN_BACK = auto()
     BRANCH_DELETED = auto()
     UNDONE = auto()
 
@@ -63,11 +64,14 @@ class Sighting:
             return None
         if self._was_made(progress.landing):
             return News.LANDED
-        change, tips = self.change, self.target.tips(apart_from=branch.name)
-        if any(commits.holds(self.repository, tip, change.before, change.after) for tip in tips):
-            return News.MERGED_BY_HAND
-        is_gone = not (progress.push or branches.tip(self.repository, branch.name))
-        return News.BRANCH_DELETED if is_gone else None
+        repository, ends = self.repository, (self.change.before, self.change.after)
+        tips = self.target.tips(older_than=self.change.after, apart_from=branch.name)
+        if merged := [tip for tip in tips if commits.holds(repository, tip, *ends)]:
+            is_reverted = all(commits.lacks(repository, tip, *ends) for tip in merged)
+            return News.TAKEN_BACK if is_reverted else News.MERGED_BY_HAND
+        if progress.push or branches.tip(repository, branch.name):
+            return None
+        return None if branches.any_at(repository, self.change.after) else News.BRANCH_DELETED
 
     def _was_made(self, move: Move | None) -> bool:
         if move is None:

@@ -13,6 +13,7 @@ from watchbill.base.records import Record
 from watchbill.changes import diffs, in_place, keeping
 from watchbill.changes.decisions import WorkState
 from watchbill.changes.held_calls import CallState
+from watchbill.changes.landing import commits
 from watchbill.changes.snapshots import Snapshots
 from watchbill.changes.store import Held
 from watchbill.changes.work import Work, trailers
@@ -37,7 +38,7 @@ def undo(engine: Engine, work: Work, reason: str | None) -> Undone:
     with engine.instance.ledger.read() as tx:
         owners.require_paired(tx)
     with cases.opened(engine, work) as case:
-        was_undone = case.held.state is WorkState.UNDONE
+        was_undone = case.held.state is WorkState.UNDONE and not case.held.progress.found_nothing
         case.catch_up()
         files = []
         if case.held.state is WorkState.LANDED or (case.work.edits and not was_undone):
@@ -97,7 +98,7 @@ def _restore(case: Case, reason: str | None) -> list[str]:
     except OSError as error:
         message = f"A file could not be put back: {error}"
         raise Refused("files-failed", message, "Fix that, and undo it again.") from error
-    case.note(reason=reason)
+    case.note(reason=reason, found_nothing=bool(work.diffstat and not files))
     return files
 
 
@@ -109,7 +110,10 @@ def _revert(case: Case, reason: str | None) -> None:
         publishing.fetch_base(case)
     parts = [f'Revert "{work.title}"', reason, trailers(work.job, work.run_id)]
     message = "\n\n".join(filter(None, parts)) + "\n"
-    plan = target.reverting(case.held.progress.landing or case.change, message)
+    landing = case.held.progress.landing
+    if not (landing and commits.find(case.repository, landing.after)):  # It was rewritten.
+        landing = case.change
+    plan = target.reverting(landing, message)
     plan.require_free()
     case.note(undoing=plan.move, reason=reason)
     plan.carry_out(f"watchbill undo {work.short_id}")

@@ -17,7 +17,7 @@ from watchbill.changes.landing import branches
 from watchbill.changes.store import Held
 from watchbill.config.automations import Land
 from watchbill.policy import halt
-from watchbill.review import cases, lookup, publishing
+from watchbill.review import cases, lookup, notices, publishing
 from watchbill.review.cases import Case
 
 logger = logging.getLogger(__name__)
@@ -75,7 +75,7 @@ def attend(case: Case) -> None:
         store.update(ctx.tx, case.work.run_id, due_at=None if is_done else ctx.tx.now + wait)
         store.note(ctx.tx, case.work.run_id, problem=problem)
         if problem:
-            publishing.tell(ctx, definition, case.work, f"{case.held.state}-stuck", problem)
+            notices.tell(ctx, definition, case.work, f"{case.held.state}-stuck", problem)
 
 
 def _do_due(case: Case, is_halted: bool) -> bool:

@@ -40,7 +40,7 @@ def record(tx: Tx, ended: Sequence[tuple[Claim, Receipt]]) -> dict[str, str]:
             _record_in_place(tx, work)
             if result.edits.diffstat and not work.unverified:
                 reports[work.run_id] = work.offer if work.checks else work.footnote
-        elif receipt.status is RunStatus.UNKNOWN and job.changes_files:
+        elif job.changes_files and _may_have_left_work(receipt):
             store.add(tx, _work(claim, job, receipt), WorkState.INTERRUPTED, is_due=True)
     return reports
 
@@ -48,6 +48,12 @@ def record(tx: Tx, ended: Sequence[tuple[Claim, Receipt]]) -> dict[str, str]:
 def is_offered(receipt: Receipt) -> bool:
     """A change to the check can be honest. Other failed work is landed only when asked for."""
     return receipt.failure is None or receipt.failure.code == "check-changed"
+
+
+def _may_have_left_work(receipt: Receipt) -> bool:
+    """Nobody saw its end, or git could not keep what the agent wrote."""
+    is_git_failure = receipt.failure is not None and receipt.failure.code == "git-failed"
+    return receipt.status is RunStatus.UNKNOWN or bool(is_git_failure and receipt.prompt_sent)
 
 
 def _record_in_place(tx: Tx, work: Work) -> None:

@@ -6,7 +6,7 @@ after the last one that it saw misses nothing.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -100,9 +100,9 @@ def read(
     ]
 
 
-def prune(tx: Tx, before: datetime, limit: int) -> int:
+def prune(tx: Tx, before: datetime, limit: int, *, but: Collection[str]) -> int:
     is_old = sa.exists().where(runs.c.id == journal.c.run_id, runs.c.ended_at < before)
-    old = sa.select(journal.c.seq).where(is_old).limit(limit)
+    old = sa.select(journal.c.seq).where(is_old, journal.c.run_id.not_in(but)).limit(limit)
     return tx.execute(journal.delete().where(journal.c.seq.in_(old))).rowcount
 
 

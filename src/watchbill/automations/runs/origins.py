@@ -119,6 +119,7 @@ def require_usable(
         raise Refused("nothing-to-start-from", message, "Name another run, or run the job afresh.")
     if origin.continues:
         _require_continuable(run, definition, driven)
+        _require_whole_record(tx, run.run_id)
 
 
 def add_to(tx: Tx, snapshot: Snapshot, origin: Origin) -> None:
@@ -160,6 +161,14 @@ def _require_continuable(run: FullRun, definition: Definition, driven: Container
         remedy = f"To use its input again: watchbill run --like {short}"
         raise Refused("cannot-continue", message, remedy)
     _require_same_place(run.definition, definition, short)
+
+
+def _require_whole_record(tx: Tx, run_id: str) -> None:
+    """Or a call that an earlier run made could be made again."""
+    for earlier in continued_by(tx, run_id):
+        if not (left_by_runbook(tx, earlier) or journal.read(tx, earlier, kinds=["request"])):
+            message = f"The run {run_id[:8]} went on from {earlier[:8]}, which has been pruned."
+            raise Refused("nothing-to-start-from", message, "Run the job afresh.")
 
 
 def _require_same_place(then: Definition | None, definition: Definition, short: str) -> None:

@@ -1,6 +1,6 @@
 """What is stored of a run's event. Its key outlives its payload, so a replay is still seen."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -34,8 +34,8 @@ def attach(tx: Tx, run_id: str, payload: str) -> None:
     tx.insert(run_events, [row], received_at=tx.now)
 
 
-def prune(tx: Tx, before: datetime, limit: int) -> int:
-    waits = sa.exists().where(tasks.c.id == run_events.c.run_id)
+def prune(tx: Tx, before: datetime, limit: int, *, but: Collection[str]) -> int:
+    waits = sa.exists().where(tasks.c.id == run_events.c.run_id) | run_events.c.run_id.in_(but)
     old = sa.select(run_events.c.id).where(
         run_events.c.payload.is_not(None), run_events.c.received_at < before, ~waits
     )

@@ -1,6 +1,6 @@
 """Full results. They are in a table of their own, so pruning them leaves outcomes intact."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -39,8 +39,9 @@ def amend(tx: Tx, run_id: str, **found: object) -> None:
     store(tx, {run_id: result})
 
 
-def prune(tx: Tx, before: datetime, limit: int) -> int:
-    old = sa.select(results.c.run_id).where(results.c.stored_at < before).limit(limit)
+def prune(tx: Tx, before: datetime, limit: int, *, but: Collection[str]) -> int:
+    is_old, is_spared = results.c.stored_at < before, results.c.run_id.in_(but)
+    old = sa.select(results.c.run_id).where(is_old, ~is_spared).limit(limit)
     return tx.execute(results.delete().where(results.c.run_id.in_(old))).rowcount
 
 

@@ -83,6 +83,17 @@ def advance(repository: Path, name: str, old: str | None, new: str, reason: str)
         raise
 
 
+def any_at(repository: Path, commit: str) -> bool:
+    return bool(git.ask(repository, "for-each-ref", f"--points-at={commit}", "refs/heads"))
+
+
+def is_older(repository: Path, ref: str, than: str) -> bool:
+    """Whether a branch, by this or an earlier name, was there when that commit was made."""
+    moves = git.ask(repository, "log", "--walk-reflogs", "--date=unix", "--format=%gd", ref, "--")
+    made = int(git.ask(repository, "log", "-1", "--format=%ct", than, "--"))
+    return any(int(move.rpartition("{")[2].rstrip("}")) <= made for move in moves.split())
+
+
 def remove(repository: Path, branch: Branch, keep_as: str) -> None:
     """Unless it was altered or is in use. `keep_as` is a ref that will still lead to its commit."""
     assert branch.commit is not None

@@ -71,6 +71,13 @@ def holds(repository: Path, tip: str, old: str, new: str) -> bool:
     return False
 
 
+def lacks(repository: Path, tip: str, old: str, new: str) -> bool:
+    """Whether the files of `tip` have nothing of the change, as after a revert."""
+    with suppress(Refused):
+        return applied(repository, new, old, tip) == files_of(repository, tip)
+    return False
+
+
 def message_of(repository: Path, commit: str) -> str:
     stored = git.run(repository, "cat-file", "commit", commit)
     return stored.partition(b"\n\n")[2].decode(errors="replace")

@@ -44,13 +44,17 @@ class Target:
             raise Refused("no-base-branch", message, "Merge it by hand, and set base to a branch.")
         return self.branch
 
-    def tips(self, apart_from: str) -> list[str]:
-        """Where a merge by hand would show. With the branch gone, that is the owner's checkout."""
+    def tips(self, *, older_than: str, apart_from: str) -> list[str]:
+        """Where a merge by hand would show.
+
+        With the branch gone, that is the owner's checkout, unless it was made to try the change.
+        """
         if found := list(dict.fromkeys(filter(None, [self._local(), self.upstream()]))):
             return found
         with suppress(git.GitFailed):
             current = git.ask(self.repository, "symbolic-ref", "HEAD")
-            if current != f"refs/heads/{apart_from}":
+            is_other = current != f"refs/heads/{apart_from}"
+            if is_other and branches.is_older(self.repository, current, than=older_than):
                 return list(filter(None, [commits.find(self.repository, current)]))
         return []
 
@@ -106,5 +110,6 @@ class Target:
             return local, upstream
         if local is None:
             message = f"The branch {self.name}, which the work began on, is gone."
-            raise Refused("no-base-branch", message, "Merge the work by hand, or reject it.")
+            remedy = "Do it by hand, or give that name to the branch that took its place."
+            raise Refused("no-base-branch", message, remedy)
         return local, local

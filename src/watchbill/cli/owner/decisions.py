@@ -108,12 +108,12 @@ def pair(
     name: Annotated[str, typer.Argument(metavar="NAME", help="What to call the new owner.")],
     as_json: Json = False,
 ) -> None:
-    """Hand over to a new owner. Pending proposals and the old owner's routes lapse."""
-    from watchbill.policy import owners
+    """Hand over to a new owner. Proposals and routes lapse; the work of runs goes on waiting."""
+    from watchbill.app import decisions
 
     require_owner("replace the owner")
-    with assembled() as assembly, assembly.instance.ledger.write() as tx:
-        paired = owners.pair(tx, name)
+    with assembled() as assembly:
+        paired = decisions.pair_owner(assembly, name)
     show(paired, as_json, _print_owner)
     if not as_json:
         say("Apply each automation again, so that its results reach this owner.")
