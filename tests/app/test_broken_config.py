@@ -1,10 +1,12 @@
 """Settings do not lapse because their file is empty, gone or broken."""
 
 import logging
+import signal
 
 import pytest
 
 from tests.support.automations import ByHand, message, outcomes, write_toml
+from tests.support.commands import wait_until
 from tests.support.receiver import Receiver
 
 DENY = '[[rules]]\neffect = "deny"\nresource = {id = "forbidden"}\n'
@@ -63,6 +65,7 @@ def test_the_owner_can_still_pause_look_and_back_up(
     assert "last good configuration" in cli("pause forbidden").err
     assert cli.json("history") == cli.json("inbox") == []
     assert "paused" in cli("list").out
+    assert cli.json("deliveries") == []
     assert "paused" in cli("why forbidden").out
     cli("backup", tmp_path / "backup.db")
     cli("halt")
@@ -71,3 +74,20 @@ def test_the_owner_can_still_pause_look_and_back_up(
     monkeypatch.setenv("WATCHBILL_HOME", str(tmp_path / "new"))
     cli("restore", tmp_path / "backup.db")
     assert DENY in (tmp_path / "new/config.toml").read_text()
+
+
+@pytest.mark.slow
+def test_a_daemon_starts_with_the_last_good_rules_and_never_without(
+    cli, home, configure, workspace, processes
+):
+    cli("apply", write_toml(workspace / "job.toml", message("forbidden", every="1s")))
+    configure(DENY)
+    cli("list")
+    home.config_file.write_text("[[rules")
+
+    daemon = processes.serve()
+    wait_until(lambda: "denied by rule" in cli("history").out)
+    daemon.finish(signal.SIGTERM)
+
+    home.last_good_config_file.unlink()
+    assert "invalid-toml" in cli("serve", code=2).err

@@ -24,7 +24,9 @@ from watchbill.automations.definitions.definition import Definition
 from watchbill.automations.definitions.file_links import FileState
 from watchbill.automations.definitions.funding import funding_for
 from watchbill.automations.definitions.resolve import has_drifted
+from watchbill.automations.events import sources
 from watchbill.automations.operations import heartbeat
+from watchbill.automations.states import SourceKind
 from watchbill.base.clock import Clock
 from watchbill.base.errors import BadInput, Refused, WatchbillError
 from watchbill.base.failures import Failed
@@ -147,6 +149,7 @@ def _setup(assembly: Assembly) -> Iterator[Finding]:
     with instance.ledger.read() as tx:
         held = duty.current(tx)
         setups = applied.one_of_each_setup(tx)
+        with_webhooks = sources.listening(tx, SourceKind.WEBHOOK)
     users: dict[str, str] = {}
     for automation in setups:
         if definition := automation.definition:
@@ -156,6 +159,9 @@ def _setup(assembly: Assembly) -> Iterator[Finding]:
             agent = None if definition.queue else definition.agent  # Workers hold their own keys.
             if agent and (variable := agent.model.api_key_env):
                 users.setdefault(variable, definition.id)
+    for job in with_webhooks:
+        if job.on and job.on.webhook:
+            users.setdefault(job.on.webhook.secret_env, job.id)
     for name, channel in config.channels.items():
         if variable := channel.secret_env or channel.apprise_env:
             users.setdefault(variable, f"the channel {name}")

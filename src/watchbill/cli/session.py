@@ -27,11 +27,11 @@ def reading(*, forgiving: bool = False) -> "ReadOnlyWatchbill":
     return ReadOnlyWatchbill(forgiving=forgiving)
 
 
-def instance_alone() -> "closing[Instance]":
+def instance_alone(*, forgiving: bool = False) -> "closing[Instance]":
     """The home, ledger and configuration, with no feature loaded."""
     from watchbill.instance import Instance
 
-    return closing(Instance.open())
+    return closing(Instance.open(forgiving=forgiving))
 
 
 def assembled(*, forgiving: bool = False) -> "closing[Assembly]":

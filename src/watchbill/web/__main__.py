@@ -23,7 +23,7 @@ _SHUTDOWN_SECONDS = 3
 def main(home: str, descriptor: str) -> None:
     require_owner("serve the console")
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
-    with closing(assemble(Instance.open(home))) as assembly:
+    with closing(assemble(Instance.open(home, forgiving=True))) as assembly:
         checkups = Checkups(assembly)
         threading.Thread(target=checkups.repeat, daemon=True).start()
         settings = uvicorn.Config(

@@ -5,10 +5,12 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.support.automations import agent, outcomes, reasons, routine
+from tests.support.automations import agent, message, outcomes, reasons, routine
 from tests.support.commands import wait_until
 from tests.support.model_server import call, say
 from tests.support.repositories import commit
+from watchbill import Watchbill
+from watchbill.app.restoring import restore
 from watchbill.automations.events import files
 from watchbill.base.clock import Clock
 
@@ -155,3 +157,20 @@ def test_the_daemon_is_told_of_files_also_in_a_folder_that_is_made_anew(
         wait_until(lambda: len(payloads) == 4)
 
     assert changes(payloads)[1] == "added inbox/deep/second.csv"
+
+
+@pytest.mark.sqlite
+def test_after_a_restore_only_the_files_that_are_there_at_unhalt_start_nothing(
+    wb, home, inbox, tmp_path
+):
+    wb.apply(message(**watching()))
+    backup = wb.backup(tmp_path / "backup.db")
+    wb.close()
+    (inbox / "perhaps-done.csv").touch()
+    restore(home, backup)
+
+    with Watchbill(home.path) as restored:
+        restored.unhalt()
+        (inbox / "new.csv").touch()
+        restored.drain()
+        assert [run.event for run in restored.history()] == ["file inbox/new.csv"]

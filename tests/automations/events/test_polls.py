@@ -116,3 +116,26 @@ def test_the_daemon_polls_at_the_interval_and_a_hung_poll_delays_nothing(
 
     assert ids(payloads)[0] == 2
     assert "poll-failed" not in reasons(wb, "hung")
+
+
+def test_a_poll_that_works_again_resolves_no_other_failure(wb, poll):
+    wb.routine("work")(lambda run: 1 / 0)
+    wb.apply(polling())
+    poll("[]")
+    poll('{"id": 1}')
+    failing = reasons(wb)["incident"].message
+
+    for printed in ("offline", "offline", "offline", "[]"):
+        poll(printed)
+
+    assert reasons(wb)["incident"].message == failing
+
+
+def test_the_incident_of_a_poll_ends_with_the_poll(wb, payloads, poll):
+    wb.apply(polling())
+    poll("offline")
+    assert "incident" in reasons(wb)
+
+    wb.apply(routine())
+
+    assert "incident" not in reasons(wb)

@@ -2,7 +2,16 @@
 
 import pytest
 
-from tests.support.automations import ByHand, Held, agent, message, outcomes, reasons, routine
+from tests.support.automations import (
+    ByHand,
+    Held,
+    agent,
+    message,
+    outcomes,
+    reasons,
+    routine,
+    write_toml,
+)
 from tests.support.model_server import fail, say
 from watchbill import BadInput, Refused
 from watchbill.automations.operations import triggers
@@ -261,3 +270,23 @@ def test_a_markdown_command_gets_the_payload_and_shows_as_it_was_applied(
 
     assert "[trigger] '; 你好" in cli("history").out
     assert wb.apply("shown.toml")[0].effect == "unchanged"
+
+
+def test_doctor_names_a_missing_webhook_secret(wb, cli):
+    wb.apply(message(**LISTENS))
+
+    assert "HOOK, which job needs, is not set" in cli("doctor", code=1).out
+
+
+def test_pruning_a_job_tells_of_its_events_and_doctor_of_its_follower(wb, workspace, cli, send):
+    (folder := workspace / "jobs").mkdir()
+    file = write_toml(folder / "job.toml", message())
+    wb.apply(folder, message("next", schedule=None, on={"after": ["job"]}))
+    send("a"), send("b")
+    file.unlink()
+
+    for options in (["--dry-run"], []):
+        said = cli("apply", folder, "--prune", *options).out
+        assert "events that wait for it: 2" in said
+        assert "next runs after it" in said
+    assert "next runs after job, which is deleted" in cli("doctor", code=1).out

@@ -149,7 +149,7 @@ def _snapshot(
     )
     if work.kind == "agent" and work.verify and not work.isolate:
         snapshot.unproven = store.unproven(ctx.tx, claim.definition.id, claim.definition.workspace)
-    may_have_origin = work.kind == "agent" and task.trigger is Trigger.MANUAL
+    may_have_origin = task.trigger in (Trigger.MANUAL, Trigger.PROBE)
     if may_have_origin and (origin := origins.find(ctx.tx, task.id)):
         origins.add_to(ctx.tx, snapshot, origin)
     return snapshot

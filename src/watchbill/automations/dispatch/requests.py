@@ -9,7 +9,8 @@ from watchbill.automations.definitions.definition import Definition
 from watchbill.automations.dispatch import occurrences, outcomes
 from watchbill.automations.dispatch.occurrences import Arrival, occurrence_id
 from watchbill.automations.incidents import circuits
-from watchbill.automations.runs import history, tasks
+from watchbill.automations.receipts import SideEffects
+from watchbill.automations.runs import history, origins, tasks
 from watchbill.automations.states import CircuitState, Mode, Skip, Trigger, explain_skip
 from watchbill.automations.tables import probe_operations
 from watchbill.automations.write_context import WriteContext
@@ -105,10 +106,27 @@ def arm_probe(
         requester=requester,
         key=operation_id,
     )
+    if earlier_id := _event_to_probe_with(tx, definition, circuit.opened_at, actor):
+        origins.attach(tx, run_id, origins.Origin(earlier_id=earlier_id))
     armed = circuits.arm(tx, circuit, run_id, lease or circuits.probe_lease(definition), actor)
     receipt = {"request_digest": request, "run_id": run_id, "circuit_version": armed.version}
     tx.insert(probe_operations, [{"id": operation_id, **receipt}])
     return ArmedProbe(run_id, armed.version, replayed=False)
+
+
+def _event_to_probe_with(tx: Tx, job: Definition, since: datetime, actor: str) -> str | None:
+    """The run that last met the failure, if it had an event. Without it, the job may well fail.
+
+    What may have had effects is done again only for the owner, and never by an agent.
+    """
+    failed = history.ended(
+        tx, None, automation_id=job.id, unsuccessful=True, with_cancelled=False, since=since
+    )
+    last = next((run for run in failed if run.mode is Mode.PRODUCTION), None)
+    if not (last and last.diagnostic and origins.event_of(tx, last.run_id)):
+        return None
+    may_repeat = actor == audit.OWNER and job.work.kind != "agent"
+    return last.run_id if may_repeat or last.diagnostic.side_effects is SideEffects.NONE else None
 
 
 def cancel(ctx: WriteContext, run_id: str, actor: str = audit.OWNER) -> None:

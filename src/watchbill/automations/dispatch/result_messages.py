@@ -25,6 +25,8 @@ def result_message(claim: Claim, receipt: Receipt, offered: str | None) -> Messa
     """`offered` tells of the work that the run left. Then the message is never kept back."""
     task, definition, _ = claim
     failure, result = receipt.failure, receipt.result
+    if task.is_an_event and failure and failure.code == CancelReason.SHUTDOWN:
+        return _cut_off(claim)
     is_silent = failure and not (offered or _has_account(definition, receipt))
     if definition.work.kind == "routine" or is_silent:
         return None
@@ -51,6 +53,19 @@ def result_message(claim: Claim, receipt: Receipt, offered: str | None) -> Messa
         title=definition.name or definition.id,
         text=text,
         suppress=None if offered else _why_suppressed(text, definition, receipt),
+    )
+
+
+def _cut_off(claim: Claim) -> Message:
+    """It opens no incident, and unlike a slot, the event does not come again."""
+    task, definition, _ = claim
+    return Message(
+        kind=MessageKind.NOTICE,
+        about=f"{task.id}:shutdown",
+        sender=definition.subject,
+        route=definition.notice_route,
+        title=f"{definition.name or definition.id}: an event was left unfinished",
+        text=f"Watchbill was told to stop. To go on: watchbill run --continue {task.id[:8]}",
     )
 
 

@@ -84,6 +84,15 @@ def _sources(tx: Tx, automation_id: str) -> list[Source]:
     return [each for each in sources.of_automations(tx, [automation_id]) if each.kind is _KIND]
 
 
+def take_note_afresh(engine: Engine) -> None:
+    """After a restore. Left to a daemon, this would pass over what comes before it starts."""
+    with engine.instance.ledger.read() as tx:
+        listening = sources.listening(tx, _KIND)
+        unnoted = [job for job in listening if not all(s.noted_at for s in _sources(tx, job.id))]
+    for definition in unnoted:
+        scan(engine, definition)
+
+
 def scan_all(engine: Engine) -> None:
     with engine.instance.ledger.read() as tx:
         listening = sources.listening(tx, _KIND)

@@ -57,14 +57,16 @@ class Source:
     problem: str | None
 
 
-def follow(tx: Tx, definitions: Sequence[Definition]) -> None:
+def follow(ctx: WriteContext, definitions: Sequence[Definition]) -> None:
     """Keep the sources that these still have, with their state, and add their new ones."""
+    tx = ctx.tx
     stored = of_automations(tx, (each.id for each in definitions))
     had = {(each.automation_id, each.kind, each.subject) for each in stored}
     wanted = {(each.id, *source) for each in definitions for source in _sources_of(each)}
     for name, kind, subject in had - wanted:
         tx.execute(event_sources.delete().filter_by(automation_id=name, kind=kind, subject=subject))
         tx.execute(seen_items.delete().filter_by(automation_id=name, kind=kind))
+        _resolve_incident(ctx, name, kind)
     columns = ("automation_id", "kind", "subject")
     rows = [dict(zip(columns, source, strict=True)) for source in wanted - had]
     tx.insert(event_sources, rows, failures=0)
@@ -101,6 +103,16 @@ def followers(tx: Tx, ids: Iterable[str]) -> Sequence[tuple[str, str]]:
     return tx.fetch(_FOLLOWERS, kind=SourceKind.AFTER, keys=ids)
 
 
+def orphans(tx: Tx, limit: int) -> list[tuple[str, str]]:
+    """Each active automation that runs after a deleted one, with that one's id."""
+    deleted = sa.select(automations.c.id).filter_by(state=AutomationState.DELETED).correlate(None)
+    query = _OF_KIND.add_columns(event_sources.c.subject).where(
+        automations.c.state == AutomationState.ACTIVE, event_sources.c.subject.in_(deleted)
+    )
+    rows = tx.rows(query.limit(limit), {"kind": SourceKind.AFTER})
+    return [(row.automation_id, row.subject) for row in rows]
+
+
 def still_listening(
     tx: Tx, definition: Definition, kind: SourceKind
 ) -> tuple[Automation, Source] | None:
@@ -134,11 +146,18 @@ def unsee(tx: Tx, automation_id: str, kind: SourceKind, keys: Iterable[str]) -> 
 
 
 def record_success(ctx: WriteContext, source: Source) -> None:
-    tx, name = ctx.tx, source.automation_id
-    _update(tx, source, noted_at=source.noted_at or tx.now, failures=0, problem=None)
-    incident = incidents.unresolved(tx, [name]).get(name)
-    if incident and incident.code == failure_code(source.kind):
+    _update(ctx.tx, source, noted_at=source.noted_at or ctx.tx.now, failures=0, problem=None)
+    _resolve_incident(ctx, source.automation_id, source.kind)
+
+
+def _resolve_incident(ctx: WriteContext, name: str, kind: SourceKind) -> None:
+    if _incident_code(ctx.tx, name) == failure_code(kind):
         incidents.resolve(ctx, name)
+
+
+def _incident_code(tx: Tx, name: str) -> str | None:
+    incident = incidents.unresolved(tx, [name]).get(name)
+    return incident.code if incident else None
 
 
 def record_failure(engine: Engine, definition: Definition, kind: SourceKind, problem: str) -> None:
@@ -147,7 +166,9 @@ def record_failure(engine: Engine, definition: Definition, kind: SourceKind, pro
             return
         automation, source = found
         _update(ctx.tx, source, failures=source.failures + 1, problem=problem)
-        if source.noted_at is None or source.failures + 1 >= FAILURES_BEFORE_INCIDENT:
+        is_lasting = source.noted_at is None or source.failures + 1 >= FAILURES_BEFORE_INCIDENT
+        # Another failure keeps the incident, or this source's next success would resolve it.
+        if is_lasting and _incident_code(ctx.tx, definition.id) in (None, failure_code(kind)):
             remedy = f"Fix {kind} under [on]. Until then, it starts nothing."
             incidents.report(ctx, definition, automation.digest, failure_code(kind), remedy)
 

@@ -21,14 +21,14 @@ from watchbill.automations.definitions.applied import Automation
 from watchbill.automations.definitions.definition import Definition
 from watchbill.automations.definitions.files import Written
 from watchbill.automations.engine import Engine
-from watchbill.automations.events import chains, listing
+from watchbill.automations.events import chains, listing, sources
 from watchbill.automations.events import files as watching
 from watchbill.automations.events.listing import File
 from watchbill.automations.operations import changes, checking
 from watchbill.automations.operations.changes import Effect
 from watchbill.automations.operations.checking import Checked
 from watchbill.automations.states import AutomationState
-from watchbill.automations.views import summaries
+from watchbill.automations.views import events, summaries
 from watchbill.automations.views.summaries import Summary
 from watchbill.automations.write_context import WriteContext
 from watchbill.base.errors import BadInput, Refused
@@ -36,6 +36,7 @@ from watchbill.base.phrases import some
 from watchbill.base.secrets import Secrets
 from watchbill.base.userfiles import Invalid, Problem, user_path
 from watchbill.config import Config
+from watchbill.ledger import Tx
 from watchbill.policy import audit, settings
 from watchbill.sandbox import overview, writes
 from watchbill.schedule import warnings_about
@@ -93,12 +94,12 @@ def apply(
             _take_over(ctx, expected, before)
         elif problems := list(_of_other_workspaces(batch, before)):
             raise Invalid.of(problems)
-        gone = _prune(ctx, list(folders), set(ids)) if prune else []
+        gone = _prune(ctx, list(folders), set(ids)) if prune else {}
         effects = _store(ctx, batch)
         file_links.record(ctx.tx, came_from)
         for name, found in existing.items():
             watching.take_note(ctx, name, found)
-        after = applied.by_id(ctx.tx, ids + gone)
+        after = applied.by_id(ctx.tx, [*ids, *gone])
         outrun = outrunning.warnings(ctx.tx, ctx.config, [each.sealed.definition for each in batch])
         if dry_run:
             raise _TakeBack
@@ -115,8 +116,10 @@ def apply(
             old = before[definition.id].definition if definition.id in before else None
             answer = answer.but(diff=description.diff(old, definition, ctx.config, context=2))
         answers.append(answer.but(notes=tuple(filter(None, notes))))
-    deleted = (dict(summaries.summarise(after[name])) for name in gone)
-    return answers + [Applied(**each, effect=Effect.DELETED) for each in deleted]
+    for name, losses in gone.items():
+        summary = dict(summaries.summarise(after[name]))
+        answers.append(Applied(**summary, effect=Effect.DELETED, notes=tuple(losses)))
+    return answers
 
 
 def _as_folder(written: Written) -> Path | None:
@@ -203,12 +206,21 @@ def _existing_files(
             raise each.parsed.source.blame(["on", "files"], error) from error
 
 
-def _prune(ctx: WriteContext, folders: Sequence[Path], kept: set[str]) -> list[str]:
+def _prune(ctx: WriteContext, folders: Sequence[Path], kept: set[str]) -> dict[str, list[str]]:
+    """Each that it deletes, with what else is lost by that."""
     came = {name for folder in folders for name in applied.files_in(ctx.tx, folder.resolve())}
-    gone = sorted(came - kept)
+    gone = {name: list(_losses(ctx.tx, name, came | kept)) for name in sorted(came - kept)}
     for automation in applied.by_id(ctx.tx, gone).values():
         changes.set_state(ctx, automation, AutomationState.DELETED, audit.OWNER)
     return gone
+
+
+def _losses(tx: Tx, name: str, in_hand: set[str]) -> Iterator[str]:
+    if waiting := events.waiting(tx, name, None):
+        yield f"With it go the events that wait for it: {len(waiting):,}."
+    for follower, _ in sources.followers(tx, [name]):
+        if follower not in in_hand:
+            yield f"{follower} runs after it. Change `after` there, and apply that again."
 
 
 def _store(ctx: WriteContext, batch: Sequence[Checked]) -> list[Effect]:

@@ -80,7 +80,7 @@ def apply(
     definitions.save(tx, changed)
     tx.insert(automations, inserts)
     tx.exactly(automations.update().where(_THIS_VERSION), updates)
-    sources.follow(tx, [sealed.definition for sealed in changed])
+    sources.follow(ctx, [sealed.definition for sealed in changed])
     tasks.stop_putting_off(
         tx, [each.definition.id for each in changed if each.definition.id in stored]
     )

@@ -6,6 +6,7 @@ from watchbill.automations.definitions import applied
 from watchbill.automations.dispatch import requests
 from watchbill.automations.dispatch.materialise import write_off
 from watchbill.automations.engine import Engine
+from watchbill.automations.events import files
 from watchbill.automations.remote import queues
 from watchbill.automations.states import Skip
 from watchbill.base import processes
@@ -56,7 +57,9 @@ def unhalt(engine: Engine) -> bool:
             # With no daemon to skip them, the slots of the halt would now count as misfires.
             due = applied.due(ctx.tx, ctx.tx.now, None)
             write_off(ctx, due, ctx.tx.now, Skip.HALTED)
-        return emergency.lift(ctx.tx)
+        was_halted = emergency.lift(ctx.tx)
+    files.take_note_afresh(engine)
+    return was_halted
 
 
 def _stop_for_a_frozen_daemon(ledger: Ledger) -> None:

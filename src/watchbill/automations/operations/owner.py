@@ -50,7 +50,7 @@ def set_state(
 
 
 def mode_of(*, preview: bool, dry_run: bool, like: str | None) -> Mode:
-    """Old input is never acted on for real."""
+    """`like` never acts on old input for real."""
     if preview and dry_run:
         raise BadInput("invalid-input", "A run is a preview or a dry run.", "Leave out one.")
     if preview:
@@ -72,7 +72,11 @@ def origin_of(
     with engine.write() as ctx:
         reaping.reap_if_no_daemon(ctx)
         earlier_id = (origins.expand_id if continues else history.expand_id)(ctx.tx, typed)
-    return Origin(earlier_id=earlier_id, continues=bool(continues), said=said)
+        is_afresh = origins.has_only_its_event(ctx.tx, earlier_id)
+    if is_afresh and said:
+        message = f"The run {earlier_id[:8]} sent no prompt, so there is nothing to --say to."
+        raise BadInput("invalid-input", message, "Leave that out, and its event is run again.")
+    return Origin(earlier_id=earlier_id, continues=bool(continues) and not is_afresh, said=said)
 
 
 def run(

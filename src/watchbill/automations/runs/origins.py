@@ -3,7 +3,7 @@
 A run that continues another is a fresh agent that is told the journal, so it works on every runner.
 Watchbill replays no call. Calls that were only held are never made once a later run takes over, so
 the agent asks again for those that still fit. The work that a runbook left is continued as a run's
-is, under the runbook's key.
+is, under the runbook's key. A run that sent no prompt has only its event to pass on.
 """
 
 import json
@@ -19,7 +19,7 @@ from watchbill.automations.executors.executor import Earlier, Snapshot
 from watchbill.automations.runs import history, journal
 from watchbill.automations.runs.history import FullRun
 from watchbill.automations.runs.payloads import payload_of
-from watchbill.automations.states import Mode, Trigger
+from watchbill.automations.states import Mode, RunStatus, Trigger
 from watchbill.automations.tables import occurrences, origins
 from watchbill.base.errors import BadInput, Refused
 from watchbill.base.records import Record
@@ -40,7 +40,7 @@ _IN_FULL, _IN_SHORT = 4000, 200
 class Origin(Record):
     earlier_id: str
     continues: bool = False
-    """Otherwise only its input is taken."""
+    """Otherwise only its input is taken: by a real run, only its event."""
     said: str | None = None
 
 
@@ -84,6 +84,22 @@ def continued_by(tx: Tx, run_id: str) -> list[str]:
     return chain
 
 
+def event_of(tx: Tx, run_id: str) -> str | None:
+    """The payload of its own event, or of the one that it took from an earlier run."""
+    while (payload := payload_of(tx, run_id)) is None and (origin := find(tx, run_id)):
+        run_id = origin.earlier_id
+    return payload
+
+
+def has_only_its_event(tx: Tx, run_id: str) -> bool:
+    """Whether it ended short of success with no prompt sent, as a command always does."""
+    if left_by_runbook(tx, run_id) or event_of(tx, run_id) is None:
+        return False
+    run = history.full(tx, run_id)
+    is_unfinished = run.ended_at is not None and run.status is not RunStatus.SUCCEEDED
+    return is_unfinished and run.mode is Mode.PRODUCTION and _prompt_of(run) is None
+
+
 def continuations_of(tx: Tx, run_id: str) -> list[tuple[str, str | None]]:
     """Each run that goes on from this one, oldest first, with what the owner said."""
     query = (
@@ -107,6 +123,8 @@ def require_usable(
         _require_same_place(job, definition, short)
         return
     run = history.full(tx, origin.earlier_id)
+    if has_only_its_event(tx, run.run_id):
+        return
     if not isinstance(definition.work, AgentWork):
         message = f"{definition.id} is a {definition.work.kind}, which has no prompt of its own."
         raise BadInput("no-prompt", message, "Leave out --like and --continue.")
@@ -124,9 +142,12 @@ def require_usable(
 
 def add_to(tx: Tx, snapshot: Snapshot, origin: Origin) -> None:
     if not left_by_runbook(tx, origin.earlier_id):
-        given = prompts.inputs_in(_prompt_of(history.full(tx, origin.earlier_id)) or "")
-        snapshot.inputs = given.but(payload=None)
-        snapshot.payload = payload_of(tx, origin.earlier_id) or given.payload
+        snapshot.payload = event_of(tx, origin.earlier_id)
+        is_afresh = snapshot.mode is Mode.PRODUCTION and not origin.continues
+        if not is_afresh and (prompt := _prompt_of(history.full(tx, origin.earlier_id))):
+            given = prompts.inputs_in(prompt)
+            snapshot.inputs = given.but(payload=None)
+            snapshot.payload = snapshot.payload or given.payload
     snapshot.earlier = _earlier(tx, origin) if origin.continues else None
 
 

@@ -2,6 +2,7 @@
 
 from watchbill.automations.receipts import CONTEXT_EMPTY, CONTEXT_UNCHANGED, REPEATED
 from watchbill.automations.runs.history import Run
+from watchbill.automations.states import Mode
 
 _QUIET_SUCCESSES = {
     CONTEXT_EMPTY: "The context command printed nothing, so no model was called.",
@@ -18,4 +19,10 @@ def outcome_words(run: Run) -> str:
 
 def remedy_words(run: Run) -> str:
     """A run's remedy, with its own id in any command that it names."""
-    return run.diagnostic.remedy.replace(" RUN", f" {run.run_id[:8]}") if run.diagnostic else ""
+    if run.diagnostic is None:
+        return ""
+    remedy, again = run.diagnostic.remedy, "watchbill run --continue RUN"
+    has_open_event = run.event and run.mode is Mode.PRODUCTION and run.diagnostic.failure_class
+    if has_open_event and again not in remedy:
+        remedy = f"{remedy} To go on with its event: `{again}`".lstrip()
+    return remedy.replace(" RUN", f" {run.run_id[:8]}")

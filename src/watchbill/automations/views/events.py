@@ -47,6 +47,10 @@ def waiting(tx: Tx, automation_id: str, limit: int | None, *, after: int = 0) ->
 
 def findings(tx: Tx) -> Iterator[Finding]:
     """Any other obstacle is a finding of its own."""
+    for name, leader in sources.orphans(tx, MAX_OF_A_KIND):
+        message = f"{name} runs after {leader}, which is deleted."
+        remedy = "Change `after` in its file, and apply it again."
+        yield Finding(code="after-deleted", subject=name, message=message, remedy=remedy)
     firsts = (
         sa.select(task_table.c.automation_id, run_events.c.waits_for)
         .join(run_events, run_events.c.run_id == task_table.c.id)

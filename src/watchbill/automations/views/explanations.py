@@ -179,7 +179,8 @@ def _past(tx: Tx, automation: Automation) -> Iterator[Reason]:
         what = "event" if all(skip.trigger is Trigger.EVENT for skip in alike) else "slot"
         slots = f"1 recent {what} was" if count == 1 else f"{count:,} recent {what}s were"
         is_recent = not last or alike[0].noticed_at >= last[0].scheduled_at
-        still_matters = is_recent and reason not in _TOLD_WHILE_THEY_LAST
+        is_gone = what == "event" and reason == Skip.RESTORED  # Only its sender can repeat it.
+        still_matters = is_recent and reason not in _TOLD_WHILE_THEY_LAST and not is_gone
         yield Reason(
             code=reason,
             message=f"{slots} skipped. {cause}",

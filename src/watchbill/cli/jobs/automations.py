@@ -140,6 +140,8 @@ def _print_applied(applied: "Applied", dry_run: bool, *, alone: bool) -> None:
     effect = f"would be {applied.effect}" if dry_run else applied.effect
     if applied.effect == "deleted":
         say(f"{applied.id}: {effect}, since it is gone from {Path(applied.file or '').parent}")
+        for loss in applied.notes:
+            say(f"  Note: {loss}")
         return
     paused = ", paused" if applied.state == "paused" else ""
     say(f"{applied.id}: {effect} (version {applied.version}{paused})")

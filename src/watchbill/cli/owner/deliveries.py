@@ -38,7 +38,7 @@ def list_deliveries(
     as_json: Json = False,
 ) -> None:
     if context.invoked_subcommand is None:
-        with instance_alone() as instance, instance.ledger.read() as tx:
+        with instance_alone(forgiving=True) as instance, instance.ledger.read() as tx:
             found = review.listing(tx, states=_states(states), channel=channel, limit=limit)
         show(found, as_json, _print_deliveries)
     elif states or channel or as_json:

@@ -27,8 +27,11 @@ def serve(
     as_json: Json = False,
 ) -> None:
     """Run automations as they come due, and serve the web console."""
+    from watchbill.base.home import Home
+
     logging.getLogger("watchbill").setLevel(logging.INFO)
-    with opened() as watchbill:
+    # A typo and a reboot must not stop every job, but nor may jobs run without their rules.
+    with opened(forgiving=Home.find().last_good_config_file.exists()) as watchbill:
         logger.info("Serving %s", watchbill.home)
         watchbill.serve(scheduler=not no_scheduler, web=not no_web, port=port)
     logger.info("Stopped.")
