@@ -105,9 +105,12 @@ def followers(tx: Tx, ids: Iterable[str]) -> Sequence[tuple[str, str]]:
 
 def orphans(tx: Tx, limit: int) -> list[tuple[str, str]]:
     """Each active automation that runs after a deleted one, with that one's id."""
-    deleted = sa.select(automations.c.id).filter_by(state=AutomationState.DELETED).correlate(None)
-    query = _OF_KIND.add_columns(event_sources.c.subject).where(
-        automations.c.state == AutomationState.ACTIVE, event_sources.c.subject.in_(deleted)
+    leaders = automations.alias("leaders")
+    query = (
+        _OF_KIND.add_columns(event_sources.c.subject)
+        .join(leaders, leaders.c.id == event_sources.c.subject)
+        .where(automations.c.state == AutomationState.ACTIVE)
+        .where(leaders.c.state == AutomationState.DELETED)
     )
     rows = tx.rows(query.limit(limit), {"kind": SourceKind.AFTER})
     return [(row.automation_id, row.subject) for row in rows]
