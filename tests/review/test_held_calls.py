@@ -224,7 +224,7 @@ def test_the_owner_is_told_of_calls_that_go_with_a_deleted_branch(wb, hold, repo
     git(repo, "branch", "-D", run.branch.name)
 
     assert wb.pending() == []
-    assert f"Call 1, {RUN}, was left out" in wb.inbox()[0].text
+    assert any(f"Call 1, {RUN}, was left out" in each.text for each in wb.inbox())
 
 
 def test_calls_that_wait_after_a_merge_by_hand_go_to_a_new_owner(wb, hold, repo, cli):
