@@ -29,7 +29,9 @@ NOTES_WRITES = True
 
 _SHARED_MEMORY_BYTES = 1024**3
 _ROOT, _ETC, _TMP = Path("/"), Path("/etc"), Path("/tmp")
-_LARGE = re.compile(r"/(alternatives|certs|ca-certificates|ca-trust|crypto-policies)$")
+_LARGE = re.compile(
+    r"/(alternatives|certs|ca-certificates|ca-trust|crypto-policies|fonts|java[^/]*)$"
+)
 
 
 def identity() -> str:
