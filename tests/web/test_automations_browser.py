@@ -158,3 +158,24 @@ def test_todays_counts_and_badges_agree_with_the_lists_and_an_incident_leads_to_
 
     page.goto(f"/runs/{cancelled.run_id}")
     shows(page, "Why it stopped", never=["wrong"])
+
+
+def test_an_event_whose_runs_fail_goes_on_from_the_page_of_each(wb, api, workspace, visit):
+    job = {"id": "job", "budget": "shared", "command": "cat ready $WATCHBILL_PAYLOAD_FILE"}
+    wb.apply(job | {"schedule": "daily", "workspace": str(workspace)})
+    api.post("automations/job/trigger", content="the-event").raise_for_status()
+    wb.drain()
+    page = visit(f"/runs/{wb.history()[0].run_id}")
+    assert_fits(page)
+
+    press(page, "Go on with its event")
+    wb.drain()
+    page.reload()
+    (workspace / "ready").touch()
+    press(page, "Go on with its event")
+    wb.drain()
+    page.reload()
+
+    expect(page.locator("#output")).to_contain_text("the-event")
+    expect(page.get_by_role("button", name="Go on with its event")).to_have_count(0)
+    assert sorted(run.status for run in wb.history()) == ["failed", "failed", "succeeded"]

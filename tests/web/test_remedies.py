@@ -28,6 +28,7 @@ from watchbill.web.remedies import with_code
             "Or: [approve it unverified](/review/ab#approve-unverified)",
         ),
         ("With `watchbill result RUN --diff`", "With [the review of its work](/review/r1#changes)"),
+        ("To go on: watchbill run --continue ab", "To go on: [the run&#39;s page](/runs/ab)"),
         ("Start `watchbill serve`.", "Start <code>watchbill serve</code>."),
         ("Use `watchbill run --preview`.", "Use <code>watchbill run --preview</code>."),
         ('<b> `watchbill run "><i>`', "&lt;b&gt; <code>watchbill run &#34;&gt;&lt;i&gt;</code>"),

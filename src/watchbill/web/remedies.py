@@ -33,6 +33,7 @@ _OF_ONE = {
     "apply": _Page("/editor?id={}", "the editor"),
     "history": _Page("/runs?automation={}", "the list of its runs"),
     "run": _Page(*_AUTOMATION, "run it now", "/automations/{}/run"),
+    "run --continue": _Page(*_RUN),
     "probe": _Page(*_AUTOMATION, "try it again", "/automations/{}/probe"),
     "resume": _Page(*_AUTOMATION, "resume it", "/automations/{}/resume"),
     **dict.fromkeys(("pending", "approve", "reject", "undo"), _Page(*_REVIEW)),

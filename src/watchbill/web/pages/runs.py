@@ -7,7 +7,7 @@ from fastapi import APIRouter, Form, Response
 from watchbill.automations.definitions import description
 from watchbill.automations.definitions.definition import WorkflowWork
 from watchbill.automations.operations import owner
-from watchbill.automations.runs import history, origins, payloads, tasks
+from watchbill.automations.runs import history, origins, tasks
 from watchbill.automations.runs.history import FullRun
 from watchbill.automations.states import explain_skip
 from watchbill.automations.views import endings, live, timeline
@@ -68,7 +68,7 @@ def run(parts: Parts, read: Read, id: str, all_steps: bool = False) -> Response:
             return go_to(f"/review/{id}")
     inbox.note_opened(parts.instance, id)
     tx = read.tx
-    payload = payloads.payload_of(tx, id)
+    payload = origins.event_of(tx, id)
     if skip := history.find_skipped(tx, id):
         cause, remedy = explain_skip(skip.reason, skip.automation_id)
         return render(
