@@ -168,13 +168,16 @@ def test_an_event_whose_runs_fail_goes_on_from_the_page_of_each(wb, api, workspa
     page = visit(f"/runs/{wb.history()[0].run_id}")
     assert_fits(page)
 
-    press(page, "Go on with its event")
-    wb.drain()
-    page.reload()
+    def go_on():
+        failed = page.url
+        press(page, "Go on with its event")
+        expect(page).not_to_have_url(failed)
+        wb.drain()
+        page.reload()
+
+    go_on()
     (workspace / "ready").touch()
-    press(page, "Go on with its event")
-    wb.drain()
-    page.reload()
+    go_on()
 
     expect(page.locator("#output")).to_contain_text("the-event")
     expect(page.get_by_role("button", name="Go on with its event")).to_have_count(0)
