@@ -3,6 +3,7 @@ import os
 import pty
 import socket
 from pathlib import Path
+from subprocess import Popen
 
 import psutil
 import pytest
@@ -83,6 +84,15 @@ def test_two_processes_download_once(models, hub, tmp_path):
 
 @pytest.mark.slow
 def test_closing_ends_a_download_and_leaves_nothing(models, hub, model_cache):
+    give_up_halfway(models, hub)
+    asyncio.run(models.close())
+    assert kept(model_cache) == []
+
+
+@pytest.mark.slow
+def test_a_download_that_misses_a_signal_still_cleans_up(models, hub, model_cache, monkeypatch):
+    first, terminate = iter([lambda _: None]), Popen.terminate
+    monkeypatch.setattr(Popen, "terminate", lambda child: next(first, terminate)(child))
     give_up_halfway(models, hub)
     asyncio.run(models.close())
     assert kept(model_cache) == []

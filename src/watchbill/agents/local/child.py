@@ -22,7 +22,8 @@ from typing import Any
 from watchbill.base.errors import missing_extra
 from watchbill.base.failures import Failed, FailureClass, Phase
 
-_GRACE_SECONDS = 2.0
+_REQUESTS_TO_END, _SECONDS_FOR_EACH = 4, 0.5
+"""Python does not act on a signal that comes just before it blocks in a read, so one is too few."""
 
 OnProgress = Callable[[str, int, int], None]
 """Takes the name of a step, the bytes done, and the bytes in all (0 when not known)."""
@@ -79,12 +80,12 @@ class Child:
         return self._process.poll() is None
 
     def stop(self) -> None:
-        self._process.terminate()
-        try:
-            self._process.wait(_GRACE_SECONDS)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
+        for _ in range(_REQUESTS_TO_END):
+            self._process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_SECONDS_FOR_EACH)
+        self._process.kill()
+        self._process.wait()
 
 
 class Parent:
@@ -120,8 +121,9 @@ def _end_with(parent: int) -> None:
     # Polled, because macOS has no parent-death signal and a fork would hold a pipe open.
     while os.getppid() == parent:
         time.sleep(0.25)
-    os.kill(os.getpid(), signal.SIGTERM)
-    time.sleep(_GRACE_SECONDS)
+    for _ in range(_REQUESTS_TO_END):
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(_SECONDS_FOR_EACH)
     os._exit(1)
 
 
