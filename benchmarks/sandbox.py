@@ -4,7 +4,6 @@ import asyncio
 import statistics
 import time
 from contextlib import AsyncExitStack
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,9 +11,13 @@ from tempfile import TemporaryDirectory
 from benchmarks.trials import Row
 from tests.support.repositories import git, write
 from watchbill.base.home import Home
+from watchbill.base.secrets import Secrets
+from watchbill.changes.project import Project
+from watchbill.changes.worktrees import Worktree
 from watchbill.config.sandbox import OFF, Allowed
 from watchbill.sandbox.planning import plan
 from watchbill.sandbox.session import Sandbox
+from watchbill.sandbox.supervising import Standby
 from watchbill.sandbox.writes import WriteLog
 
 THINKING_SECONDS = 0.1
@@ -25,19 +28,23 @@ def sandbox(size):
     """`WATCHBILL_SANDBOX` chooses another back end."""
     with TemporaryDirectory() as scratch:
         workspace, home = Path(scratch, "workspace"), Home(Path(scratch, "home"))
-        worktree = Path(scratch, "worktree")
         home.create()
         write(workspace, {"README": ""})
         git(workspace, "init")
         git(workspace, "add", ".")
         git(workspace, "commit", "-m", "First")
-        git(workspace, "worktree", "add", worktree)
+        worktree = Worktree.create(workspace, Path(scratch, "worktree"), "HEAD")
         (workspace / ".env").write_text("NAME=value\n")
-        held = plan(Allowed(), worktree, home, worktree=worktree)
-        in_place = replace(plan(Allowed(), workspace, home), log=WriteLog.of(home, "run"))
-        reaches = [held, in_place, plan(OFF, workspace, home)]
-        commands = asyncio.run(_commands(reaches, size(40)))
-        checks = asyncio.run(_medians([partial(_check, each) for each in reaches], size(40)))
+        log = WriteLog.of(home, "run")
+        project = Project(workspace, home, Allowed(), "run", Secrets({}, {}), log=log)
+        places = [
+            (plan(Allowed(), worktree.root, home, worktree=worktree.root), worktree),
+            (project.noting(plan(Allowed(), workspace, home)), None),
+            (plan(OFF, worktree.root, home), worktree),
+        ]
+        commands = asyncio.run(_commands([reach for reach, _ in places], size(40)))
+        checks = [partial(_check, project, *place) for place in places]
+        checks = asyncio.run(_medians(checks, size(40)))
     for what, (*costs, off) in {"An agent's command": commands, "A check": checks}.items():
         for where, cost in zip(("a worktree", "your own folder"), costs, strict=True):
             yield Row(f"{what} in {where}", cost, "{:.0f} ms", {"sandbox off": off})
@@ -46,20 +53,23 @@ def sandbox(size):
 async def _commands(reaches, rounds):
     """An agent's commands share one sandbox."""
     async with AsyncExitStack() as held:
-        sandboxes = [await held.enter_async_context(Sandbox(each)) for each in reaches]
-        for each in sandboxes:
-            await each.expect(**OPTIONS)
-        return await _medians([partial(_command, each) for each in sandboxes], rounds)
+        trials = []
+        for reach in reaches:
+            sandbox = await held.enter_async_context(Sandbox(reach))
+            standby = await held.enter_async_context(Standby(reach, **OPTIONS))
+            trials.append(partial(_command, sandbox, standby))
+        return await _medians(trials, rounds)
 
 
-async def _check(reach):
-    """Each check has a new one."""
-    async with Sandbox(reach) as sandbox:
-        await _command(sandbox)
+async def _check(project, reach, worktree):
+    """Each check has a new one, and in a worktree a new repository."""
+    done = await project.run("true", reach, worktree)
+    assert (done.exit_code, done.output) == (0, "")
 
 
-async def _command(sandbox):
-    done = await sandbox.shell("true", **OPTIONS)
+async def _command(sandbox, standby):
+    done = await sandbox.shell_under(standby, "true")
+    standby.expect()
     assert (done.exit_code, done.stderr) == (0, "")
 
 

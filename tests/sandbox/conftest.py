@@ -10,6 +10,7 @@ from watchbill.config.sandbox import Allowed
 from watchbill.sandbox import selection
 from watchbill.sandbox.planning import plan, settle
 from watchbill.sandbox.session import Sandbox
+from watchbill.sandbox.supervising import Standby
 
 __all__ = ["account", "host"]
 
@@ -53,12 +54,12 @@ def confined(workspace, home, notes):
     def run(*commands, reach=None, **allowed):
         async def in_turn():
             given = reach or plan(settle(Allowed(**allowed), workspace), workspace, home)
-            async with Sandbox(given, notes) as sandbox:
-                options = {"run_id": "run-1", "env": {}, "max_bytes": 20_000}
+            standby = Standby(given, run_id="run-1", env={}, max_bytes=20_000)
+            async with Sandbox(given, notes) as sandbox, standby:
                 if len(commands) > 1:
-                    await sandbox.expect(**options)
+                    standby.expect()
                 for command in commands:
-                    done = await sandbox.shell(command, **options)
+                    done = await sandbox.shell_under(standby, command)
                     sandbox.explain(done.stderr)
                 return done
 

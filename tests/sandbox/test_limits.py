@@ -23,6 +23,7 @@ from watchbill.config.sandbox import Allowed
 from watchbill.sandbox import session
 from watchbill.sandbox.planning import plan
 from watchbill.sandbox.scratch import scratch_folder
+from watchbill.sandbox.supervising import Standby
 
 
 def test_a_command_with_too_many_processes_is_stopped(backend, confined, monkeypatch):
@@ -50,21 +51,30 @@ def test_a_supervisor_that_stood_by_is_like_any_other(backend, workspace, home):
         return [each for each in ours if "-" in (each.info["cmdline"] or ())]
 
     async def in_turn():
-        async with session.Sandbox(plan(Allowed(), workspace, home)) as sandbox:
-            options = {"run_id": "run-1", "env": {}, "max_bytes": 100}
-            run = partial(sandbox.shell, **options)
-            await sandbox.expect(**options)
-            (spare,) = await asyncio.to_thread(wait_until, waiting)
-            assert (await run("cat; echo read")).stdout == "read\n"
-            assert not spare.is_running()
+        reach = plan(Allowed(), workspace, home)
+        standby = Standby(reach, run_id="run-1", env={"GIVEN": "值"}, max_bytes=20_000)
 
+        async def expected():
+            standby.expect()
             (spare,) = await asyncio.to_thread(wait_until, waiting)
-            spare.kill()  # Nobody has noticed yet.
+            return spare
+
+        async with standby, session.Sandbox(reach) as sandbox:
+            run = partial(sandbox.shell_under, standby)
+            show = "cat; env | grep -v ^WATCHBILL_TREE= | sort"
+            spare = await expected()  # Before the sandbox has its `HOME`.
+            early = await run(show)
+            assert not spare.is_running()
+            assert "GIVEN=值\n" in early.stdout
+            assert early == await sandbox.shell(show, **standby.options)
+
+            (await expected()).kill()  # Nobody has noticed yet.
             assert (await run("echo again")).stdout == "again\n"
 
+            await expected()
             LIFETIME.set(Lifetime(-0.9))  # Its terms are those of its command, not of its start.
             assert (await run("sleep 60")).exit_code == 137
-            await asyncio.to_thread(wait_until, waiting)
+            await expected()
 
     asyncio.run(in_turn())
 

@@ -9,7 +9,7 @@ its own: use no command that looks inside one, as `status` and `add` do unless t
 import os
 import re
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from watchbill.base.errors import Refused
@@ -58,21 +58,38 @@ class GitFailed(Refused):
         super().__init__("git-failed", f"git {command} failed in {folder}: {cause}", remedy)
 
 
+class Session:
+    """Git in one folder. Its settings are read once, so nothing else may run there meanwhile."""
+
+    def __init__(self, folder: Path, **variables: str) -> None:
+        """`variables` are added to git's environment."""
+        inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        env = inherited | _ENVIRONMENT | variables
+        configured = list(_configured(folder, env))
+        settings = _SETTINGS | _without_programs(configured)
+        settings |= {} if env["GIT_ALLOW_PROTOCOL"] else _NO_LFS_SERVER
+        env["GIT_CONFIG_COUNT"] = str(len(settings))
+        for number, (key, value) in enumerate(settings.items()):
+            env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        self._folder, self._env = folder, env
+        self.configuration = {key: value for _, key, value in configured}
+        """As the owner's own git has it."""
+
+    def run(self, *arguments: str, feed: bytes = b"") -> bytes:
+        return _call(self._folder, arguments, self._env, feed)
+
+    def ask(self, *arguments: str) -> str:
+        return os.fsdecode(self.run(*arguments)).rstrip("\n")
+
+
 def run(folder: Path, *arguments: str, feed: bytes = b"", **variables: str) -> bytes:
     """What git prints. `variables` are added to its environment."""
-    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-    env = inherited | _ENVIRONMENT | variables
-    settings = _SETTINGS | _without_programs(folder, env)
-    settings |= {} if env["GIT_ALLOW_PROTOCOL"] else _NO_LFS_SERVER
-    env["GIT_CONFIG_COUNT"] = str(len(settings))
-    for number, (key, value) in enumerate(settings.items()):
-        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-    return _call(folder, arguments, env, feed)
+    return Session(folder, **variables).run(*arguments, feed=feed)
 
 
 def ask(folder: Path, *arguments: str, **variables: str) -> str:
     """`run`, for an answer that is an id, a path or a few lines."""
-    return os.fsdecode(run(folder, *arguments, feed=b"", **variables)).rstrip("\n")
+    return Session(folder, **variables).ask(*arguments)
 
 
 def with_remote(folder: Path, *arguments: str, feed: bytes = b"", **variables: str) -> str:
@@ -105,12 +122,18 @@ def is_inside(folder: Path) -> bool:
     return any(map(is_top, (folder, *folder.parents)))
 
 
-def _without_programs(folder: Path, env: Mapping[str, str]) -> dict[str, str]:
-    """Settings that undo each of the repository's which names a program."""
+def _configured(folder: Path, env: Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
+    """Each setting's scope, key and value."""
     listed = os.fsdecode(_call(folder, ("config", "--list", "--show-scope", "-z"), env)).split("\0")
-    owners, undone = {}, {}
     for scope, entry in zip(listed[:-1:2], listed[1::2], strict=True):
-        key, _, value = entry.partition("\n")
+        key, has_value, value = entry.partition("\n")
+        yield scope, key, value if has_value else "true"
+
+
+def _without_programs(configured: Iterable[tuple[str, str, str]]) -> dict[str, str]:
+    """Settings that undo each of the repository's which names a program."""
+    owners, undone = {}, {}
+    for scope, key, value in configured:
         if scope not in ("local", "worktree"):
             owners[key] = value
             continue

@@ -138,22 +138,19 @@ class PrivateGit:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _create(self, git_dir: Path) -> None:
-        def ask(*arguments: str) -> str:
-            return git.ask(self.root, *arguments, GIT_DIR=str(git_dir))
-
-        own, common = self._own, (git_dir / ask("rev-parse", "--git-common-dir")).resolve()
+        real = git.Session(self.root, GIT_DIR=str(git_dir))
+        shared, _, head = real.ask("rev-parse", "--git-common-dir", "HEAD").rpartition("\n")
+        own, common = self._own, (git_dir / shared).resolve()
         for name in ("objects/info", "refs", "hooks", "info"):
             (own / name).mkdir(parents=True)
         (self._folder / "objects").symlink_to(common / "objects")
         sections = {"core": {"repositoryformatversion": "1", "bare": "false"}}
-        for entry in ask("config", "-z", "--list").split("\0"):
-            key, has_value, value = entry.partition("\n")
+        for key, value in real.configuration.items():
             if key in _COPIED_SETTINGS:
                 section, _, name = key.partition(".")
-                sections.setdefault(section, {})[name] = value if has_value else "true"
+                sections.setdefault(section, {})[name] = value
         listing = ("--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes")
-        refs = ask("for-each-ref", *listing)
-        head = ask("rev-parse", "HEAD")
+        refs = real.ask("for-each-ref", *listing)
         self._borrowed.write_bytes(os.fsencode(f"{head}\n{refs}"))
         contents = {
             "HEAD": head,

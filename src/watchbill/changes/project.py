@@ -29,6 +29,7 @@ from watchbill.changes.worktrees import Worktree, delete_folder
 from watchbill.config.sandbox import SandboxChoice
 from watchbill.sandbox.reach import Reach
 from watchbill.sandbox.session import Observer, Sandbox
+from watchbill.sandbox.supervising import Standby
 from watchbill.sandbox.writes import WriteLog
 
 MAX_OUTPUT_BYTES = 16 * 1024
@@ -111,20 +112,22 @@ class Project:
             ours = f"{shlex.quote(str(worktree.for_python))}:"
             command = self.relocated(command, worktree.root)
             command = _SETS_PYTHON_PATH.sub(lambda found: found[0] + ours, command)
-        env = {**self.env, "WATCHBILL_WORKSPACE": str(reach.workspace)}
-        async with (
-            with_git(reach, worktree, self.run_id, keep_commits=False) as given,
-            Sandbox(self.noting(given), self.observer) as sandbox,
-        ):
+        async with Standby(
+            reach,
+            run_id=self.run_id,
+            env={**self.env, "WATCHBILL_WORKSPACE": str(reach.workspace)},
+            max_bytes=MAX_OUTPUT_BYTES,
+            secrets=self.secrets,
+            keep_end=True,  # A test run's verdict comes last.
+        ) as standby:
+            standby.expect()
+            async with with_git(reach, worktree, self.run_id, keep_commits=False) as given:
+                return await self._in_sandbox(command, given, standby)
+
+    async def _in_sandbox(self, command: str, reach: Reach, standby: Standby) -> Outcome:
+        async with Sandbox(self.noting(reach), self.observer) as sandbox:
             await sandbox.open()
-            running = sandbox.shell(
-                f"exec 2>&1; {command}",
-                run_id=self.run_id,
-                env=env,
-                max_bytes=MAX_OUTPUT_BYTES,
-                secrets=self.secrets,
-                keep_end=True,  # A test run's verdict comes last.
-            )
+            running = sandbox.shell_under(standby, f"exec 2>&1; {command}")
             done, timed_out = await self._in_time(running)
             output = done.stdout + done.stderr
             if done.exit_code:

@@ -110,9 +110,8 @@ def identity() -> dict[str, str]:
     """Who commits, unless a repository says otherwise: the owner, if git knows them."""
     settings = {"name": "Watchbill", "email": "watchbill@localhost"}
     with suppress(git.GitFailed):
-        listed = git.ask(Path("/"), "config", "-z", "--get-regexp", r"^user\.(name|email)$")
-        for key, _, value in (entry.partition("\n") for entry in listed.split("\0")[:-1]):
-            settings[key.removeprefix("user.")] = value
+        known = git.Session(Path("/")).configuration
+        return {key: known.get(f"user.{key}", usual) for key, usual in settings.items()}
     return settings
 
 

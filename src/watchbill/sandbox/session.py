@@ -7,24 +7,23 @@ import asyncio
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
-from contextlib import AsyncExitStack, aclosing, nullcontext
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from subprocess import DEVNULL
-from typing import IO, TYPE_CHECKING, Any, NotRequired, Protocol, Self, TypedDict, Unpack
+from typing import IO, TYPE_CHECKING, Any, Protocol, Self, Unpack
 
 from watchbill.base.failures import Failed, FailureClass, Phase
 from watchbill.base.git import GitFailed
 from watchbill.base.processes import Completed, in_shell, run_program
-from watchbill.base.secrets import Secrets
 from watchbill.base.unattended import CONFINED_MARKER
 from watchbill.sandbox import refusals, repository, scratch, selection, toolchains
 from watchbill.sandbox.backends import Backend, Layout, Start
 from watchbill.sandbox.reach import Access, Reach, Rule
 from watchbill.sandbox.refusals import Refusal
-from watchbill.sandbox.supervising import Standby, supervisor_with
+from watchbill.sandbox.supervising import Options, Standby, supervisor_with
 
 if TYPE_CHECKING:
     from watchbill.sandbox.proxy import Proxy
@@ -41,16 +40,6 @@ class Observer(Protocol):
     def connection(self, host: str, port: int, allowed: bool) -> None: ...
 
     def note(self, code: str, text: str) -> None: ...
-
-
-class Options(TypedDict):
-    """As for `processes.run_program`."""
-
-    run_id: str
-    env: Mapping[str, str]
-    max_bytes: int
-    secrets: NotRequired[Secrets | None]
-    keep_end: NotRequired[bool]
 
 
 @dataclass(frozen=True)
@@ -73,7 +62,6 @@ class Sandbox:
         self._ready: _Ready | None = None
         self._opening = asyncio.Lock()
         self._held = AsyncExitStack()
-        self._standby: Standby | None = None
         self._untold: dict[Refusal, None] = {}
         self._noted: set[Refusal] = set()
 
@@ -90,15 +78,12 @@ class Sandbox:
         """Returns a private folder that commands can write. Raises `Failed` if none can be run."""
         return (await self._prepared()).scratch / "private/own"
 
-    async def expect(self, **options: Unpack[Options]) -> None:
-        """Open, and keep a supervisor standing by for each `shell` command with these options."""
-        ready = await self._prepared()
-        if ready.backend:
-            standby = Standby(self._completed(options, ready))
-            self._standby = await self._held.enter_async_context(aclosing(standby))
-
     async def shell(self, command: str, **options: Unpack[Options]) -> Completed:
         return await self.run(in_shell(command), **options)
+
+    async def shell_under(self, standby: Standby, command: str) -> Completed:
+        """`shell`, with the options of `standby`, and its supervisor if one is waiting."""
+        return await self.run(in_shell(command), standby=standby, **standby.options)
 
     async def run(
         self,
@@ -107,6 +92,7 @@ class Sandbox:
         stdin: IO[bytes] | int = DEVNULL,
         rules: Sequence[Rule] = (),
         ports: Sequence[int] = (),
+        standby: Standby | None = None,
         **options: Unpack[Options],
     ) -> Completed:
         """`processes.run_program` in the workspace. `rules` and `ports` are for this one only."""
@@ -118,8 +104,7 @@ class Sandbox:
                 return await run_program(argv, stdin=stdin, **given)
             start = self._start(ready, ready.backend, rules, ports)
             argv = [*start.prefix, *argv]
-            standby = self._standby_for(given) if stdin == DEVNULL else None
-            if standby and (done := await standby.run(start.settings, argv)):
+            if standby and (done := await standby.run(start.settings, argv, given["env"])):
                 return done
             supervisor = supervisor_with(start.settings, ready.scratch)
             return await run_program(argv, stdin=stdin, supervisor=supervisor, **given)
@@ -159,9 +144,6 @@ class Sandbox:
         if reach.log and reach.owners and backend.NOTES_WRITES:
             settings["log"] = reach.log.prepared()
         return Start(start.prefix, settings)
-
-    def _standby_for(self, options: Mapping[str, Any]) -> Standby | None:
-        return self._standby if self._standby and self._standby.options == options else None
 
     def _completed(self, options: Options, ready: _Ready) -> dict[str, Any]:
         env = {**ready.variables, **self.reach.variables, **options["env"]}

@@ -7,15 +7,27 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import aclosing, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, Self, TypedDict, Unpack
 
 from watchbill.base.lifetime import LIFETIME, Lifetime
-from watchbill.base.processes import Completed, run_program
+from watchbill.base.processes import Completed, child_environment, run_program
+from watchbill.base.secrets import Secrets
+from watchbill.sandbox.reach import Reach
 
 _SUPERVISOR = [
     str(Path(__file__).with_name("supervisor") / "__main__.py"),
     str(Path(__file__).parents[2]),
 ]
+
+
+class Options(TypedDict):
+    """As for `processes.run_program`."""
+
+    run_id: str
+    env: Mapping[str, str]
+    max_bytes: int
+    secrets: NotRequired[Secrets | None]
+    keep_end: NotRequired[bool]
 
 
 def supervisor_with(settings: Mapping[str, Any], folder: Path) -> list[str]:
@@ -26,44 +38,56 @@ def supervisor_with(settings: Mapping[str, Any], folder: Path) -> list[str]:
 
 
 class Standby:
-    """Starts each command's supervisor beforehand, while the model thinks.
+    """Starts a command's supervisor beforehand: while the model thinks, or the sandbox is made.
 
     Python takes longer to start than a sandbox does. A waiting supervisor ends if Watchbill does.
     """
 
-    def __init__(self, options: Mapping[str, Any]) -> None:
-        """`options` are for `run_program`."""
+    def __init__(self, reach: Reach, **options: Unpack[Options]) -> None:
         self.options = options
-        self._next: _Waiting | None = _Waiting(options)
+        self._reach = reach
+        self._waiting: _Waiting | None = None
 
-    async def run(self, settings: Mapping[str, Any], argv: Sequence[str]) -> Completed | None:
-        """None if the supervisor had died, and the command has therefore not begun."""
-        waiting, self._next = self._next, None
-        async with aclosing(waiting or _Waiting(self.options)) as supervisor:
-            done = await supervisor.run(settings, argv)
-        self._next = self._next or _Waiting(self.options)
-        return done
+    async def __aenter__(self) -> Self:
+        return self
 
-    async def aclose(self) -> None:
-        if self._next:
-            await self._next.aclose()
+    async def __aexit__(self, *exception: object) -> None:
+        if self._waiting:
+            await self._waiting.aclose()
+
+    def expect(self) -> None:
+        """One more command is likely to come."""
+        if self._reach.confined and self._waiting is None:
+            self._waiting = _Waiting(self._reach.workspace, self.options)
+
+    async def run(
+        self, settings: Mapping[str, Any], argv: Sequence[str], env: Mapping[str, str]
+    ) -> Completed | None:
+        """None if no supervisor was waiting, and the command has therefore not begun."""
+        waiting, self._waiting = self._waiting, None
+        if waiting is None:
+            return None
+        terms = (LIFETIME.get() or Lifetime()).terms(renewed=True)
+        env = child_environment(self.options["run_id"], env)
+        async with aclosing(waiting):
+            return await waiting.obey({**settings, "command": [terms, *argv], "env": env})
 
 
 class _Waiting:
-    def __init__(self, options: Mapping[str, Any]) -> None:
+    def __init__(self, workspace: Path, options: Options) -> None:
         self._orders, theirs = socket.socketpair()
         self._orders.setblocking(False)
+        program = [*_SUPERVISOR, "-"]
         self._running = asyncio.create_task(
-            run_program([], stdin=theirs.fileno(), supervisor=[*_SUPERVISOR, "-"], **options)
+            run_program([], cwd=workspace, stdin=theirs.fileno(), supervisor=program, **options)
         )
         self._running.add_done_callback(lambda _: theirs.close())
 
-    async def run(self, settings: Mapping[str, Any], argv: Sequence[str]) -> Completed | None:
-        terms = (LIFETIME.get() or Lifetime()).terms(renewed=True)
-        orders = marshal.dumps({**settings, "command": [terms, *argv]})
+    async def obey(self, orders: dict[str, Any]) -> Completed | None:
+        """None if the supervisor had died before it took them."""
         loop, is_taken = asyncio.get_running_loop(), False
         with suppress(ConnectionError):
-            await loop.sock_sendall(self._orders, orders)
+            await loop.sock_sendall(self._orders, marshal.dumps(orders))
             is_taken = bool(await loop.sock_recv(self._orders, 1))
         return await self._running if is_taken else None
 

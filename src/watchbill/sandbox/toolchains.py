@@ -155,8 +155,8 @@ def _managers() -> Iterator[tuple[str, Path]]:
     folders = search_path()
     for name, (variable, usual) in _MANAGERS.items():
         data = Path(os.environ.get(variable) or Path.home() / usual)
-        in_use = any(os.access(each / name, os.X_OK) or each.parent == data for each in folders)
-        if in_use and data.is_dir():
+        uses = (os.access(each / name, os.X_OK) or each.parent == data for each in folders)
+        if data.is_dir() and any(uses):
             yield variable, data
 
 

@@ -6,7 +6,8 @@ from watchbill.agents.tools.tool import Tool, ToolError, define
 from watchbill.agents.turn import Turn
 from watchbill.base.records import Record
 from watchbill.base.secrets import Secrets
-from watchbill.sandbox.session import Options, Sandbox
+from watchbill.sandbox.session import Sandbox
+from watchbill.sandbox.supervising import Standby
 
 MAX_COMMAND_BYTES = 100_000
 MAX_STREAM_BYTES = 1024 * 1024
@@ -21,8 +22,9 @@ class Shell(Record):
     command: str = Field(min_length=1)
 
 
-def shell_options(turn: Turn, secrets: Secrets) -> Options:
-    return Options(
+def shell_standby(turn: Turn, sandbox: Sandbox, secrets: Secrets) -> Standby:
+    return Standby(
+        sandbox.reach,
         run_id=turn.run_id,
         env=secrets.passed(turn.pass_env),
         max_bytes=MAX_STREAM_BYTES,
@@ -31,12 +33,13 @@ def shell_options(turn: Turn, secrets: Secrets) -> Options:
     )
 
 
-def shell_tool(turn: Turn, sandbox: Sandbox, secrets: Secrets) -> Tool:
+def shell_tool(sandbox: Sandbox, standby: Standby) -> Tool:
     async def perform(arguments: Shell) -> str:
         command = arguments.command
         if "\0" in command or len(command.encode()) > MAX_COMMAND_BYTES:
             raise ToolError(f"A command has no NUL and at most {MAX_COMMAND_BYTES:,} bytes.")
-        done = await sandbox.shell(command, **shell_options(turn, secrets))
+        done = await sandbox.shell_under(standby, command)
+        standby.expect()
         sections = [f"Exit code {done.exit_code}."]
         if done.truncated:
             sections.append("[The start of the output is left out.]")

@@ -21,7 +21,7 @@ from watchbill.agents.tools.fetch import fetch_tool
 from watchbill.agents.tools.reading import read_tool
 from watchbill.agents.tools.remember import remember_tool
 from watchbill.agents.tools.searching import list_tool, search_tool
-from watchbill.agents.tools.shell import shell_options, shell_tool
+from watchbill.agents.tools.shell import shell_standby, shell_tool
 from watchbill.agents.tools.tool import (
     PAGE_CHARACTERS,
     Tool,
@@ -216,9 +216,12 @@ class Toolbox:
             remedy = "Restore the folder, or change workspace and apply again."
             raise _bad_setup("missing-workspace", message, remedy)
         sandbox = await self.sandbox()
+        standby = shell_standby(turn, sandbox, self._secrets)
+        await self._servers.enter_async_context(standby)
         if "shell" in turn.tools and not has_host:
             # Now, so that a machine without a sandbox fails before the model is paid.
-            await sandbox.expect(**shell_options(turn, self._secrets))
+            await sandbox.open()
+            standby.expect()
         workspace = Workspace(sandbox, self._home)
         try:
             fetch = fetch_tool(turn.fetch_hosts, self._secrets)
@@ -232,7 +235,7 @@ class Toolbox:
             edit_tool(workspace, self._secrets),
             fetch,
             remember_tool(turn.notes),
-            shell_tool(turn, sandbox, self._secrets),
+            shell_tool(sandbox, standby),
         ]
 
     async def _mcp_tools(self) -> list[Tool]:

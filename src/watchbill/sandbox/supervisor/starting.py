@@ -71,6 +71,7 @@ def _await_orders() -> "Settings":
         settings: Settings = marshal.load(sys.stdin.buffer)
     except EOFError:
         sys.exit(NOT_CONFINED)
+    os.environ.update(settings["env"])
     os.write(0, b".")  # From here on the command may have begun, and is never started again.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     return settings
