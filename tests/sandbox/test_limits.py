@@ -19,6 +19,8 @@ from tests.support.trees import TREE, started, survivors
 from watchbill.base.failures import Failed
 from watchbill.base.lifetime import LIFETIME, Lifetime
 from watchbill.base.processes import in_shell, run_program
+from watchbill.base.secrets import Secrets
+from watchbill.changes.project import Project
 from watchbill.config.sandbox import Allowed
 from watchbill.sandbox import session
 from watchbill.sandbox.planning import plan
@@ -44,12 +46,18 @@ def test_a_command_that_fills_its_temporary_folder_is_stopped_and_the_space_free
     assert not (workspace / "ended").exists()
 
 
-def test_a_supervisor_that_stood_by_is_like_any_other(backend, workspace, home):
-    def waiting():
-        ours = psutil.process_iter(["ppid", "cmdline"])
-        ours = (each for each in ours if each.info["ppid"] == os.getpid())
-        return [each for each in ours if "-" in (each.info["cmdline"] or ())]
+def waiting():
+    ours = psutil.process_iter(["ppid", "cmdline"])
+    ours = (each for each in ours if each.info["ppid"] == os.getpid())
+    return [each for each in ours if "-" in (each.info["cmdline"] or ())]
 
+
+def check(command, workspace, home, **terms):
+    project = Project(workspace, home, Allowed(), "run-1", Secrets({}, {}), **terms)
+    return project.run(command, plan(Allowed(), workspace, home), None)
+
+
+def test_a_supervisor_that_stood_by_is_like_any_other(backend, workspace, home):
     async def in_turn():
         reach = plan(Allowed(), workspace, home)
         standby = Standby(reach, run_id="run-1", env={"GIVEN": "值"}, max_bytes=20_000)
@@ -79,6 +87,32 @@ def test_a_supervisor_that_stood_by_is_like_any_other(backend, workspace, home):
     asyncio.run(in_turn())
 
     assert not waiting()
+
+
+def test_a_check_with_no_sandbox_to_run_in_leaves_no_supervisor(workspace, home, monkeypatch):
+    monkeypatch.setenv("WATCHBILL_SANDBOX", "none")
+
+    async def attempt():
+        with pytest.raises(Failed, match="no working sandbox"):
+            await check("touch ran", workspace, home)
+        return asyncio.all_tasks() - {asyncio.current_task()}, waiting()
+
+    assert asyncio.run(attempt()) == (set(), [])
+    assert not (workspace / "ran").exists()
+
+
+@pytest.mark.slow
+def test_a_check_times_out_while_watchbill_stands_still(workspace, home):
+    async def stand_still():
+        running = asyncio.create_task(check("touch begun; sleep 60", workspace, home, seconds=2))
+        await asyncio.to_thread(wait_until, (workspace / "begun").exists)
+        assert waiting()
+        wait_until(lambda: not waiting())  # The loop does not run meanwhile.
+        return await running
+
+    done = asyncio.run(stand_still())
+
+    assert (done.timed_out, done.exit_code) == (True, 137)
 
 
 def test_a_secret_that_is_saved_anew_during_a_command_stays_hidden(backend, confined, workspace):
