@@ -56,9 +56,8 @@ def confined(workspace, home, notes):
             given = reach or plan(settle(Allowed(**allowed), workspace), workspace, home)
             standby = Standby(given, run_id="run-1", env={}, max_bytes=20_000)
             async with Sandbox(given, notes) as sandbox, standby:
-                if len(commands) > 1:
-                    standby.expect()
                 for command in commands:
+                    standby.expect()
                     done = await sandbox.shell_under(standby, command)
                     sandbox.explain(done.stderr)
                 return done

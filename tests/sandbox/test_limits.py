@@ -16,10 +16,12 @@ from tests.support.commands import wait_until
 from tests.support.mishaps import frozen_with_the_lock
 from tests.support.model_server import call, say
 from tests.support.trees import TREE, started, survivors
+from watchbill.base.cancel import CancelReason
 from watchbill.base.failures import Failed
 from watchbill.base.lifetime import LIFETIME, Lifetime
 from watchbill.base.processes import in_shell, run_program
 from watchbill.base.secrets import Secrets
+from watchbill.base.supervisor import HALT
 from watchbill.changes.project import Project
 from watchbill.config.sandbox import Allowed
 from watchbill.sandbox import session
@@ -98,6 +100,22 @@ def test_a_check_with_no_sandbox_to_run_in_leaves_no_supervisor(workspace, home,
         return asyncio.all_tasks() - {asyncio.current_task()}, waiting()
 
     assert asyncio.run(attempt()) == (set(), [])
+    assert not (workspace / "ran").exists()
+
+
+def test_a_halt_that_reaches_a_waiting_supervisor_keeps_its_command_from_starting(workspace, home):
+    async def halted():
+        reach = plan(Allowed(), workspace, home)
+        standby = Standby(reach, run_id="run-1", env={}, max_bytes=100)
+        async with standby, session.Sandbox(reach) as sandbox:
+            standby.expect()
+            (spare,) = await asyncio.to_thread(wait_until, waiting)
+            spare.send_signal(HALT)
+            await sandbox.shell_under(standby, "touch ran")
+
+    with pytest.raises(Failed) as stopped:
+        asyncio.run(halted())
+    assert stopped.value.failure.code == CancelReason.HALT
     assert not (workspace / "ran").exists()
 
 

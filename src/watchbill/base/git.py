@@ -73,7 +73,7 @@ class Session:
             env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
         self._folder, self._env = folder, env
         self.configuration = {key: value for _, key, value in configured}
-        """As the owner's own git has it."""
+        """As git's files have it, without Watchbill's own settings."""
 
     def run(self, *arguments: str, feed: bytes = b"") -> bytes:
         return _call(self._folder, arguments, self._env, feed)

@@ -9,9 +9,12 @@ from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import Any, NotRequired, Self, TypedDict, Unpack
 
+from watchbill.base.cancel import CancelReason
+from watchbill.base.failures import Failed
 from watchbill.base.lifetime import LIFETIME, Lifetime
 from watchbill.base.processes import Completed, child_environment, run_program
 from watchbill.base.secrets import Secrets
+from watchbill.base.unattended import CONFINED_MARKER
 from watchbill.sandbox.reach import Reach
 
 _SUPERVISOR = [
@@ -63,7 +66,7 @@ class Standby:
     async def run(
         self, settings: Mapping[str, Any], argv: Sequence[str], env: Mapping[str, str]
     ) -> Completed | None:
-        """None if no supervisor was waiting, and the command has therefore not begun."""
+        """None if no supervisor was waiting, or it had died. The command has then not begun."""
         waiting, self._waiting = self._waiting, None
         if waiting is None:
             return None
@@ -78,18 +81,26 @@ class _Waiting:
         self._orders, theirs = socket.socketpair()
         self._orders.setblocking(False)
         program = [*_SUPERVISOR, "-"]
+        # Other processes see only the environment that it starts with, and not what it is sent.
+        options = options | {"env": {**options["env"], CONFINED_MARKER: "standby"}}
         self._running = asyncio.create_task(
             run_program([], cwd=workspace, stdin=theirs.fileno(), supervisor=program, **options)
         )
         self._running.add_done_callback(lambda _: theirs.close())
 
     async def obey(self, orders: dict[str, Any]) -> Completed | None:
-        """None if the supervisor had died before it took them."""
         loop, is_taken = asyncio.get_running_loop(), False
         with suppress(ConnectionError):
             await loop.sock_sendall(self._orders, marshal.dumps(orders))
             is_taken = bool(await loop.sock_recv(self._orders, 1))
-        return await self._running if is_taken else None
+        if is_taken:
+            return await self._running
+        try:
+            await self._running
+        except Failed as error:
+            if error.failure.code == CancelReason.HALT:
+                raise
+        return None
 
     async def aclose(self) -> None:
         self._orders.close()
