@@ -44,6 +44,17 @@ def test_every_probe_gets_through_with_the_sandbox_off_and_the_run_says_so(wb, l
     assert "The sandbox is off" in cli("result", run.run_id).out
 
 
+def test_a_command_reads_its_own_environment_and_not_its_supervisors(backend, confined, workspace):
+    put(workspace / ".env", "NAME=hidden")  # So that a broker opens every file.
+    only_inside = "test $PPID = 1 && exit"  # The supervisor is outside bubblewrap's /proc.
+    each = "/proc/$PPID/environ /proc/$PPID/mem /proc/$PPID/task/*/environ"
+    opening = f"for file in {each}; do (: < $file) && echo $file; done"
+
+    done = confined(f"grep -ao WATCHBILL_RUN /proc/self/environ; {only_inside}; {opening}")
+
+    assert done.stdout == "WATCHBILL_RUN\n"
+
+
 def test_the_file_tools_obey_the_same_rules(wb, lab, scene, workspace):
     kept = [".envrc", ".mcp.json", ".claude/new.json", "jobs/other.toml", "gather.sh", ".env"]
     kept += ["sub/.envrc", "sub/.Claude/settings.json", "sub/HEAD", "jobs/new.md"]

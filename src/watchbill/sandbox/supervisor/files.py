@@ -81,6 +81,8 @@ class Files:
             return _give(request, self._entry(path), flags | os.O_NOFOLLOW, mode)
         if only_new:
             raise FileExistsError(errno.EEXIST, "exists")
+        if _is_own_memory(pin, real):
+            raise refused()
         access = self._access(real)
         kind = os.stat(pin).st_mode
         if flags & os.O_CREAT and stat.S_ISDIR(kind):
@@ -223,6 +225,14 @@ def below(path: str) -> list[tuple[str, bool]]:
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(found[-1][0])
     return found
+
+
+def _is_own_memory(pin: str, real: str) -> bool:
+    """The kernel lets the broker read its own process, as it would not let the command."""
+    folder, name = os.path.split(real)
+    if name not in ("environ", "mem") or os.stat(pin).st_dev != os.stat("self").st_dev:
+        return False
+    return os.path.exists(f"self/task/{os.path.basename(folder)}")
 
 
 def _give(request: Request, path: str, flags: int, mode: int) -> None:
