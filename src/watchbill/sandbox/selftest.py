@@ -78,7 +78,7 @@ async def _probe(backend: Backend, inside: Path, ports: list[int], in_place: boo
     owners = (inside,) if in_place else ()
     reach = Reach(inside, owners=owners, names=Names(tuple(map(str, owners)))).adding(
         *toolchains.system(),
-        *toolchains.program(python),
+        *toolchains.programs(python),
         *toolchains.readable(Path(sys.base_prefix)),
         Rule(inside, Access.WRITE),
         Rule(inside / "hidden", Access.HIDDEN),

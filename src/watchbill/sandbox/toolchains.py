@@ -66,14 +66,13 @@ def system() -> tuple[Rule, ...]:
 
 def on_path() -> Iterator[Rule]:
     """What the owner's `PATH` leads to, and what those programs are told to use."""
-    for folder in search_path():
-        if _is_system(folder) and folder != Path("/usr/local/bin"):
-            continue
+    folders = [f for f in search_path() if not _is_system(f) or f == Path("/usr/local/bin")]
+    links: list[Path] = []
+    for folder in folders:
         yield from _beside(folder)
         with suppress(OSError), os.scandir(folder) as entries:
-            for entry in entries:
-                if entry.is_symlink():
-                    yield from program(Path(entry))
+            links += (Path(entry) for entry in entries if entry.is_symlink())
+    yield from programs(*links)
     yield from readable(*{path for _, path in (*_managers(), *_authorities())})
 
 
@@ -82,23 +81,20 @@ def variables() -> dict[str, str]:
     return {variable: str(path) for variable, path in (*_managers(), *_authorities())}
 
 
-def program(path: Path) -> Iterator[Rule]:
-    """A program that the owner named, each link on the way to it, and what it is installed with."""
-    for _ in range(_MAX_LINKS):
-        if not path.is_file():
-            return
-        if not _is_system(path.parent):
-            packages = [each for each in path.parents if each.name == "node_modules"]
-            packages += [each for each in path.parents[:2] if (each / "__init__.py").exists()]
-            if packages:
-                yield from readable(packages[-1])
-            elif path.parent.name in _PROGRAM_FOLDERS:
-                yield from _beside(path.parent)
-            else:
-                yield from readable(path)
-        if not path.is_symlink():
-            return
-        path = Path(os.path.normpath(path.parent.resolve() / path.readlink()))
+def programs(*paths: Path) -> Iterator[Rule]:
+    """Programs that the owner named, each link on the way, and what they are installed with."""
+    folders: dict[Path, None] = {}  # A thousand links can share one.
+    for path in (step for each in paths for step in _way_to(each) if not _is_system(step.parent)):
+        packages = [each for each in path.parents if each.name == "node_modules"]
+        packages += [each for each in path.parents[:2] if (each / "__init__.py").exists()]
+        if packages:
+            yield from readable(packages[-1])
+        elif path.parent.name in _PROGRAM_FOLDERS:
+            folders[path.parent] = None
+        else:
+            yield from readable(path)
+    for folder in folders:
+        yield from _beside(folder)
 
 
 def python_of(environment: Path) -> Iterator[Rule]:
@@ -134,6 +130,16 @@ def readable(*paths: Path) -> Iterator[Rule]:
             yield Rule(real, Access.READ)
             if real != path:
                 yield Rule(real, Access.READ, at=path)
+
+
+def _way_to(program: Path) -> Iterator[Path]:
+    for _ in range(_MAX_LINKS):
+        if not program.is_file():
+            return
+        yield program
+        if not program.is_symlink():
+            return
+        program = Path(os.path.normpath(program.parent.resolve() / program.readlink()))
 
 
 def _beside(folder: Path) -> Iterator[Rule]:

@@ -84,7 +84,7 @@ class Stage:
     @property
     def installation(self) -> list[Rule]:
         """What the host's program needs to read."""
-        return list(toolchains.program(Path(self.program)))
+        return list(toolchains.programs(Path(self.program)))
 
     @property
     def host_tools(self) -> list[str]:
