@@ -1,8 +1,11 @@
 """A process that is frozen or killed, with or without SQLite's lock."""
 
+import shutil
 import signal
+import sqlite3
 import sys
 import threading
+from contextlib import closing
 
 import pytest
 
@@ -114,6 +117,27 @@ def test_a_halt_ends_the_commands_of_a_daemon_that_froze_with_the_lock(
     assert cli.json("history")[0]["status"] == "cancelled"
     assert "halted" in cli("health", code=1).out
     assert model.requests == []
+
+
+def test_a_halt_ends_the_commands_of_a_suspended_run_and_not_another_homes(
+    cli, processes, configure, model, home, workspace, tmp_path
+):
+    configure(f"{provider(model)}[scheduler]\ntask_lease = '1h'\nduty_lease = '1h'")
+    (other := tmp_path / "other").mkdir()
+    shutil.copy(home.config_file, other)
+    job = write_toml(workspace / "job.toml", sleeping_job())
+    runs = [processes.start("run", job, env={"WATCHBILL_HOME": str(h)}) for h in (home.path, other)]
+    ours, theirs = map(sleeper_of, runs)
+    for run, each in zip(runs, (home.path, other), strict=True):
+        with closing(sqlite3.connect(each / "ledger.db", timeout=PATIENCE)) as ledger:
+            ledger.execute("BEGIN IMMEDIATE")  # So that it does not freeze with the lock.
+            run.send_signal(signal.SIGSTOP)
+            wait_until(run.is_frozen)
+
+    cli("halt")
+
+    wait_for_the_end_of(ours)
+    assert theirs.status() == "sleeping"
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -219,6 +219,20 @@ def stop_commands_of(pid: int) -> None:
     with suppress(psutil.Error):
         for child in psutil.Process(pid).children():
             with suppress(psutil.Error):
-                words = child.cmdline()
-                if words[1:3] == ["-I", "-S"] and "watchbill" in Path(words[3]).parts:
+                if _is_supervisor(child):
                     child.send_signal(HALT)
+
+
+def at_work_on(run_ids: Collection[str]) -> Iterator[int]:
+    """The processes of this machine that have a command under way for one of these runs."""
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if _is_supervisor(process) and process.environ().get(RUN_MARKER) in run_ids:
+                yield process.ppid()
+
+
+def _is_supervisor(process: psutil.Process) -> bool:
+    match process.cmdline():
+        case [_, "-I", "-S", script, *_]:
+            return "watchbill" in Path(script).parts
+    return False

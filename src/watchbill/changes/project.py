@@ -146,7 +146,7 @@ class Project:
             # It is killed and not cancelled, which would lose the output that says where it hung.
             while not running.done():
                 kill_supervised(RUN_MARKER, self.run_id)
-                await asyncio.wait([running], timeout=1)
+                await asyncio.wait([running], timeout=0.1)
         finally:
             running.cancel()
             await asyncio.wait([running])

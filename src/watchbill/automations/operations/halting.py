@@ -8,6 +8,7 @@ from watchbill.automations.dispatch.materialise import write_off
 from watchbill.automations.engine import Engine
 from watchbill.automations.events import files
 from watchbill.automations.remote import queues
+from watchbill.automations.runs import tasks
 from watchbill.automations.states import Skip
 from watchbill.base import processes
 from watchbill.base.errors import BadInput, WatchbillError
@@ -38,7 +39,7 @@ def halt(engine: Engine, reason: str) -> Halt:
             raise _only_here(error) from error
         return Halt(engine.instance.clock.now(), reason, unrecorded=str(error))
     finally:
-        _stop_for_a_frozen_daemon(ledger)
+        _stop_for_the_frozen(ledger)
     emergency.forget_request(home)
     queues.tell_workers(engine)
     return stop
@@ -62,13 +63,15 @@ def unhalt(engine: Engine) -> bool:
     return was_halted
 
 
-def _stop_for_a_frozen_daemon(ledger: Ledger) -> None:
-    """It cannot obey, and its commands are not frozen with it."""
+def _stop_for_the_frozen(ledger: Ledger) -> None:
+    """A frozen daemon, or a run after Ctrl-Z, cannot obey. Its commands are not frozen with it."""
     with suppress(LedgerUnavailable):
         with ledger.read() as tx:
-            pid = duty.current(tx).local_pid
-        if pid and (daemon := holders.find(pid)) and daemon.is_frozen:
-            processes.stop_commands_of(pid)
+            daemon = duty.current(tx).local_pid
+            active = {task.id for task in tasks.where(tx) if task.is_active}
+        for pid in {daemon, *processes.at_work_on(active)}:
+            if pid and (process := holders.find(pid)) and process.is_frozen:
+                processes.stop_commands_of(pid)
 
 
 def _only_here(error: WatchbillError) -> WatchbillError:
